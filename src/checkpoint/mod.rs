@@ -1,0 +1,1 @@
+//! From receipts to a position that is safe to confirm.

@@ -1,0 +1,23 @@
+//! The words that every other part shares. This module imports none of them.
+
+mod error;
+mod event;
+mod key;
+mod notice;
+mod position;
+mod records;
+mod rows;
+mod schema_change;
+mod table;
+mod value;
+
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Batch, Change, Event, Message, Operation, Origin, Place};
+pub use key::{Key, Scalar};
+pub use notice::{Notification, SnapshotMarker};
+pub use position::{AttachmentChange, Attachments, Position};
+pub use records::{Header, Record, Records};
+pub use rows::{Row, RowId, Rows};
+pub use schema_change::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition};
+pub use table::{Column, Engine, Kind, SourceType, Table, TableName};
+pub use value::{Interval, Value};

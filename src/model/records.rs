@@ -1,0 +1,135 @@
+//! Finished records, as the bytes that a sink gets, in one flat buffer.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Append a record's parts to [`Records::buffer`], then name their ranges with `push_header` and `push`.
+#[derive(Debug, Default)]
+pub struct Records {
+    buffer: Vec<u8>,
+    entries: Vec<Entry>,
+    headers: Vec<HeaderEntry>,
+    /// One for each run of records with the same topic.
+    topics: Vec<Arc<str>>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    topic: usize,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+    headers: Range<usize>,
+    partition: Option<i32>,
+    timestamp: Option<i64>,
+}
+
+#[derive(Debug)]
+struct HeaderEntry {
+    name: Range<usize>,
+    value: Option<Range<usize>>,
+}
+
+impl Records {
+    /// Only ever append to it.
+    #[inline]
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.buffer
+    }
+
+    /// Appends `bytes` to the buffer and says where they are.
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) -> Range<usize> {
+        let start = self.buffer.len();
+        self.buffer.extend_from_slice(bytes);
+        start..self.buffer.len()
+    }
+
+    /// Adds a header to the record that is pushed next. Ranges may be shared.
+    #[inline]
+    pub fn push_header(&mut self, name: Range<usize>, value: Option<Range<usize>>) {
+        self.headers.push(HeaderEntry { name, value });
+    }
+
+    #[inline]
+    pub fn push(&mut self, topic: &Arc<str>, key: Option<Range<usize>>, value: Option<Range<usize>>) {
+        if !self.topics.last().is_some_and(|last| Arc::ptr_eq(last, topic)) {
+            self.topics.push(topic.clone());
+        }
+        let headers = self.entries.last().map_or(0, |entry| entry.headers.end)..self.headers.len();
+        self.entries.push(Entry {
+            topic: self.topics.len() - 1,
+            key,
+            value,
+            headers,
+            partition: None,
+            timestamp: None,
+        });
+    }
+
+    /// Gives the last record a partition or a timestamp (milliseconds since 1970) of its own.
+    pub fn place_last(&mut self, partition: Option<i32>, timestamp: Option<i64>) {
+        if let Some(entry) = self.entries.last_mut() {
+            (entry.partition, entry.timestamp) = (partition, timestamp);
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
+        self.entries.iter().map(|entry| Record {
+            topic: &self.topics[entry.topic],
+            key: entry.key.clone().map(|range| &self.buffer[range]),
+            value: entry.value.clone().map(|range| &self.buffer[range]),
+            partition: entry.partition,
+            timestamp: entry.timestamp,
+            headers: &self.headers[entry.headers.clone()],
+            buffer: &self.buffer,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The memory in use, in bytes.
+    pub fn size(&self) -> usize {
+        self.buffer.len() + self.entries.len() * size_of::<Entry>() + self.headers.len() * size_of::<HeaderEntry>()
+    }
+
+    /// Empties the buffers for reuse.
+    pub fn clear(&mut self) {
+        self.buffer.clear();
+        self.entries.clear();
+        self.headers.clear();
+        self.topics.clear();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub topic: &'a Arc<str>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub partition: Option<i32>,
+    pub timestamp: Option<i64>,
+    headers: &'a [HeaderEntry],
+    buffer: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    /// UTF-8.
+    pub name: &'a [u8],
+    pub value: Option<&'a [u8]>,
+}
+
+impl<'a> Record<'a> {
+    pub fn headers(self) -> impl ExactSizeIterator<Item = Header<'a>> {
+        self.headers.iter().map(|header| Header {
+            name: &self.buffer[header.name.clone()],
+            value: header.value.clone().map(|range| &self.buffer[range]),
+        })
+    }
+}

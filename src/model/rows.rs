@@ -1,0 +1,228 @@
+//! The values of many rows in a few flat buffers, so that a row costs no allocation.
+
+use std::fmt;
+
+use super::{Interval, Value};
+
+#[derive(Clone, Copy, Debug)]
+enum Cell {
+    Null,
+    Unchanged,
+    Absent,
+    Bool(bool),
+    Int(i64),
+    UInt(u64),
+    Float(f32),
+    Double(f64),
+    Decimal(usize, usize),
+    Text(usize, usize),
+    Bytes(usize, usize),
+    Date(i32),
+    Time(i64),
+    Timestamp(i64),
+    Interval(Interval),
+    Array(usize, usize),
+}
+
+/// Push a row's values in column order, then call [`Rows::finish_row`].
+#[derive(Clone, Debug, Default)]
+pub struct Rows {
+    cells: Vec<Cell>,
+    /// Where each finished row's cells end.
+    ends: Vec<usize>,
+    items: Vec<Cell>,
+    text: String,
+    bytes: Vec<u8>,
+}
+
+/// A row's index in the [`Rows`] that gave it out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowId(pub usize);
+
+impl Rows {
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>) {
+        let cell = match value {
+            Value::Null => Cell::Null,
+            Value::Unchanged => Cell::Unchanged,
+            Value::Absent => Cell::Absent,
+            Value::Bool(value) => Cell::Bool(value),
+            Value::Int(value) => Cell::Int(value),
+            Value::UInt(value) => Cell::UInt(value),
+            Value::Float(value) => Cell::Float(value),
+            Value::Double(value) => Cell::Double(value),
+            Value::Date(value) => Cell::Date(value),
+            Value::Time(value) => Cell::Time(value),
+            Value::Timestamp(value) => Cell::Timestamp(value),
+            Value::Interval(value) => Cell::Interval(value),
+            Value::Decimal(digits) => return self.push_decimal_with(|text| text.push_str(digits)),
+            Value::Text(value) => return self.push_text_with(|text| text.push_str(value)),
+            Value::Bytes(value) => return self.push_bytes_with(|bytes| bytes.extend_from_slice(value)),
+            Value::Array(items) => return self.push_array_copy(items),
+        };
+        self.cells.push(cell);
+    }
+
+    fn push_array_copy(&mut self, items: Row<'_>) {
+        self.push_array_with(|rows| items.iter().for_each(|item| rows.push(item)));
+    }
+
+    /// Pushes the text that `write` appends.
+    #[inline]
+    pub fn push_text_with<T>(&mut self, write: impl FnOnce(&mut String) -> T) -> T {
+        let start = self.text.len();
+        let outcome = write(&mut self.text);
+        self.cells.push(Cell::Text(start, self.text.len()));
+        outcome
+    }
+
+    /// Pushes the decimal whose digits `write` appends.
+    #[inline]
+    pub fn push_decimal_with<T>(&mut self, write: impl FnOnce(&mut String) -> T) -> T {
+        let start = self.text.len();
+        let outcome = write(&mut self.text);
+        self.cells.push(Cell::Decimal(start, self.text.len()));
+        outcome
+    }
+
+    /// Pushes the bytes that `write` appends.
+    #[inline]
+    pub fn push_bytes_with<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let start = self.bytes.len();
+        let outcome = write(&mut self.bytes);
+        self.cells.push(Cell::Bytes(start, self.bytes.len()));
+        outcome
+    }
+
+    /// Pushes one array of the values that `write` pushes.
+    pub fn push_array_with<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let first = self.cells.len();
+        let outcome = write(self);
+        let start = self.items.len();
+        self.items.extend(self.cells.drain(first..));
+        self.cells.push(Cell::Array(start, self.items.len()));
+        outcome
+    }
+
+    /// Makes a row of the values pushed since the last one.
+    #[inline]
+    pub fn finish_row(&mut self) -> RowId {
+        self.ends.push(self.cells.len());
+        RowId(self.ends.len() - 1)
+    }
+
+    pub fn push_row<'a>(&mut self, values: impl IntoIterator<Item = Value<'a>>) -> RowId {
+        values.into_iter().for_each(|value| self.push(value));
+        self.finish_row()
+    }
+
+    /// Pushes the value that a finished row has in `column`, without copying its text.
+    pub fn push_same_as(&mut self, row: RowId, column: usize) {
+        let cell = self.row(row).cells.get(column).copied();
+        self.cells.push(cell.unwrap_or(Cell::Absent));
+    }
+
+    #[inline]
+    pub fn row(&self, RowId(index): RowId) -> Row<'_> {
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        Row { rows: self, cells: &self.cells[start..self.ends[index]] }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> + DoubleEndedIterator {
+        (0..self.len()).map(|index| self.row(RowId(index)))
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The memory in use, in bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        (self.cells.len() + self.items.len()) * size_of::<Cell>() + self.text.len() + self.bytes.len()
+    }
+
+    /// Empties the buffers for reuse, giving back what an outsized value made them grow to.
+    pub fn clear(&mut self) {
+        const KEPT: usize = 4 << 20;
+        if self.size() > KEPT {
+            *self = Self::default();
+        }
+        self.cells.clear();
+        self.ends.clear();
+        self.items.clear();
+        self.text.clear();
+        self.bytes.clear();
+    }
+}
+
+/// A row's values in column order, or an array's items.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    rows: &'a Rows,
+    cells: &'a [Cell],
+}
+
+impl<'a> Row<'a> {
+    /// The value in `column`; `Absent` past the row's end.
+    #[inline]
+    pub fn get(self, column: usize) -> Value<'a> {
+        self.cells.get(column).map_or(Value::Absent, |cell| self.value(cell))
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = Value<'a>> {
+        self.cells.iter().map(move |cell| self.value(cell))
+    }
+
+    pub fn len(self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.cells.is_empty()
+    }
+
+    pub fn has_unchanged(self) -> bool {
+        self.cells.iter().any(|cell| matches!(cell, Cell::Unchanged))
+    }
+
+    #[inline]
+    fn value(self, cell: &Cell) -> Value<'a> {
+        let rows = self.rows;
+        match *cell {
+            Cell::Null => Value::Null,
+            Cell::Unchanged => Value::Unchanged,
+            Cell::Absent => Value::Absent,
+            Cell::Bool(value) => Value::Bool(value),
+            Cell::Int(value) => Value::Int(value),
+            Cell::UInt(value) => Value::UInt(value),
+            Cell::Float(value) => Value::Float(value),
+            Cell::Double(value) => Value::Double(value),
+            Cell::Date(value) => Value::Date(value),
+            Cell::Time(value) => Value::Time(value),
+            Cell::Timestamp(value) => Value::Timestamp(value),
+            Cell::Interval(value) => Value::Interval(value),
+            Cell::Decimal(start, end) => Value::Decimal(&rows.text[start..end]),
+            Cell::Text(start, end) => Value::Text(&rows.text[start..end]),
+            Cell::Bytes(start, end) => Value::Bytes(&rows.bytes[start..end]),
+            Cell::Array(start, end) => Value::Array(Row { rows, cells: &rows.items[start..end] }),
+        }
+    }
+}
+
+impl PartialEq for Row<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl fmt::Debug for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,1 @@
+//! Joins a sink to a checkpoint store.

@@ -1,0 +1,1 @@
+//! From changes to Debezium's records.

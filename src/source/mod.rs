@@ -1,0 +1,115 @@
+//! What the rest of the program needs from a database: a log to follow, and key ranges to read.
+
+pub mod mysql;
+pub mod postgres;
+mod reader;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use crate::model::{Attachments, Batch, Origin, Position, Result, SchemaChange, Table, TableName};
+pub use reader::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+
+pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
+
+/// One configured database. Making one connects to nothing, and any call may be repeated after a transient error.
+pub trait Source: Send + Sync + Sized + 'static {
+    type Position: Position;
+    type Log: Log<Position = Self::Position>;
+    type Reader: Reader<Position = Self::Position>;
+
+    /// Checks the server's settings and our privileges, reporting all faults in one error, and changes nothing.
+    /// Fails with `PositionLost` where the log can no longer be read from `stored` on.
+    fn inspect(&self, stored: Option<&Self::Position>) -> impl Future<Output = Result<Inspection>> + Send;
+
+    /// Finds the first position of a connector that has none or has lost its own, making the publication and the slot.
+    /// With a slot made beforehand, the position is the slot's and the frozen point lies ahead of it.
+    /// With no `readers`, no data is wanted and the frozen point may simply be the position.
+    fn begin(&self, readers: usize) -> impl Future<Output = Result<Start<Self>>> + Send;
+
+    /// Opens `readers` connections that all see the database as it is now. A log may be open meanwhile.
+    fn freeze(&self, readers: usize) -> impl Future<Output = Result<Frozen<Self>>> + Send;
+
+    /// Today's catalog in place of a stored one, for `snapshot.mode=recovery`.
+    fn recover(&self, at: &Self::Position) -> impl Future<Output = Result<Attachments>> + Send;
+
+    /// Opens the log just after `from`, checking again that nothing is missing there.
+    /// Only a position that `checkpointed` has shown may be confirmed to the server.
+    fn follow(
+        &self,
+        from: &Self::Position,
+        attachments: &Attachments,
+        checkpointed: watch::Receiver<Option<Self::Position>>,
+    ) -> impl Future<Output = Result<Self::Log>> + Send;
+
+    /// A connection whose every read sees the present.
+    fn reader(&self) -> impl Future<Output = Result<Self::Reader>> + Send;
+
+    /// Removes what should not outlive the run (`slot.drop.on.stop`, a URL's publication). The log is closed by then.
+    fn close(&self) -> impl Future<Output = Result<()>> + Send;
+}
+
+#[derive(Debug, Default)]
+pub struct Inspection {
+    /// The name of a replication slot that exists already, and that reading would move.
+    pub existing_slot: Option<String>,
+}
+
+pub struct Start<S: Source> {
+    pub position: S::Position,
+    pub attachments: Attachments,
+    pub frozen: Frozen<S>,
+}
+
+/// One point in time, held open.
+pub struct Frozen<S: Source> {
+    /// The readers see exactly the transactions that the log has before this mark.
+    pub mark: MarkOf<S>,
+    pub origin: Origin,
+    /// The captured tables, in the order in which Debezium reads them.
+    pub tables: Vec<FrozenTable>,
+    /// What Debezium publishes ahead of a snapshot's rows.
+    pub schema_changes: Vec<SchemaChange>,
+    /// Empty where the server grants no lock to line them up under; rows then go through the watermark window.
+    pub readers: Vec<S::Reader>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FrozenTable {
+    pub table: Arc<Table>,
+    /// The server's guess, which may be 0 for a large table.
+    pub estimated_rows: u64,
+}
+
+/// An open log. It keeps its connection alive by itself, however long it goes unread.
+pub trait Log: Send + 'static {
+    type Position: Position;
+
+    /// Returns once `read` has something to do, and fails if the connection went silent. It may be cancelled.
+    fn wait(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Decodes what has arrived into `batch` until that is full, without waiting for more. The position may move
+    /// with no event. With a `limit`, it stops before the first transaction beyond that mark, and the position has
+    /// then reached it. It is never cancelled. After an error, the batch and the position are not used.
+    fn read(
+        &mut self,
+        batch: &mut Batch,
+        limit: Option<&<Self::Position as Position>::Mark>,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// The position after all that `read` has given.
+    fn position(&self) -> Self::Position;
+
+    /// The position as an origin, for records that no log event carries (incremental snapshots, heartbeats).
+    fn origin(&self) -> Origin;
+
+    /// Says that somebody waits for `mark`, so that the log asks an idle server how far it is.
+    fn expect(&mut self, mark: &<Self::Position as Position>::Mark);
+
+    /// The table as of the position, where the log has DDL to tell it by.
+    fn table(&mut self, name: &TableName) -> Option<Arc<Table>>;
+
+    /// Confirms the last checkpointed position and hangs up, within a few seconds.
+    fn close(self) -> impl Future<Output = ()> + Send;
+}

@@ -1,0 +1,1 @@
+//! The tables as of a binlog position, followed through DDL.

@@ -1,0 +1,4 @@
+//! MySQL and MariaDB: the binlog and snapshots.
+
+mod catalog;
+mod reader;

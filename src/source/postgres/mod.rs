@@ -1,0 +1,1 @@
+//! PostgreSQL: the replication stream and snapshots.

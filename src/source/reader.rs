@@ -1,0 +1,110 @@
+//! Reading a table's rows by key.
+//!
+//! A row has a value for each of its table's columns, `Absent` for those that the selection does not read. A key column's
+//! value equals the one that the log gives for the same row. A reader takes back any key that it made, and any
+//! made with `Key::of` from a row of the table.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use crate::model::{Key, Position, Result, Rows, Table, TableName};
+
+/// One connection. After an error or a cancelled call it is dropped.
+pub trait Reader: Send + 'static {
+    type Position: Position;
+
+    /// The captured tables that hold rows of their own today, in the order in which Debezium reads them.
+    fn tables(&mut self) -> impl Future<Output = Result<Vec<TableName>>> + Send;
+
+    /// The table as it is today; `None` if there is none.
+    fn describe(&mut self, table: &TableName) -> impl Future<Output = Result<Option<Arc<Table>>>> + Send;
+
+    /// The key of the `rows`-th row after `after` in key order; `None` if there are fewer.
+    fn boundary(
+        &mut self,
+        table: &Table,
+        after: Option<&Key>,
+        rows: u64,
+    ) -> impl Future<Output = Result<Option<Key>>> + Send;
+
+    /// Sends the rows in any order, in pieces of about 256 kB, waiting as long as `out` is full.
+    fn scan(
+        &mut self,
+        table: &Table,
+        scan: Scan<'_>,
+        out: &mpsc::Sender<Rows>,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Reads a chunk in a short transaction of its own; `None` if the table is gone.
+    fn chunk(&mut self, request: &ChunkRequest) -> impl Future<Output = Result<Option<Chunk<Self::Position>>>> + Send;
+
+    /// A mark past every transaction that was visible before this call. An idle server's log reaches it.
+    fn end_of_log(&mut self) -> impl Future<Output = Result<<Self::Position as Position>::Mark>> + Send;
+
+    /// Commits a row in the signal table, whose three columns are taken by their order, without waiting for a standby.
+    fn insert_signal(
+        &mut self,
+        table: &TableName,
+        id: &str,
+        kind: &str,
+        data: &str,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    fn delete_signal(&mut self, table: &TableName, id: &str) -> impl Future<Output = Result<()>> + Send;
+
+    /// Runs a statement from the config (`heartbeat.action.query`).
+    fn execute(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// The keys above `after` and up to `through`, as the server orders them. `None` is no bound.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct KeyRange {
+    pub after: Option<Key>,
+    pub through: Option<Key>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scan<'a> {
+    /// By the table's key. Without bounds, the whole table in the server's own order, which needs no key.
+    Range(&'a KeyRange),
+    /// A user's SELECT. Its columns are matched by name, and those that it lacks are `Absent`.
+    Query(&'a str),
+}
+
+#[derive(Clone, Debug)]
+pub struct ChunkRequest {
+    pub table: TableName,
+    /// The columns that `part`'s keys are made of: NOT NULL, together unique, and read even if excluded.
+    pub order: Vec<String>,
+    pub part: Part,
+    /// A user's SQL condition. It runs in a read-only transaction, as part of a single statement.
+    pub filter: Option<String>,
+    /// The chunk ends with the row that reaches either limit. They do not apply to `Part::Keys`.
+    pub max_rows: usize,
+    pub max_bytes: usize,
+    /// Whether to look up [`Chunk::greatest`].
+    pub find_greatest: bool,
+    /// Whether this connection has just committed a low watermark, which on MySQL proves all earlier commits visible.
+    pub after_watermark: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// The range's first rows, in order.
+    Range(KeyRange),
+    /// Those of these rows that exist.
+    Keys(Vec<Key>),
+}
+
+#[derive(Debug)]
+pub struct Chunk<P: Position> {
+    /// The table as this read saw it; the same `Arc` as last time if it has not changed.
+    pub table: Arc<Table>,
+    pub rows: Rows,
+    /// The last row's key, if a limit ended the chunk; `None` says that the part has no more.
+    pub more_after: Option<Key>,
+    /// The greatest key that passes the filter, in the same view as the rows.
+    pub greatest: Option<Key>,
+    pub view: P::View,
+}

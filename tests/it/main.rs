@@ -1,0 +1,12 @@
+//! Tests of the `rowtide` command on real servers. They are one binary, so that they link once and share servers.
+
+mod cases;
+mod config;
+mod ddl;
+mod kafka;
+mod mysql;
+mod pipeline;
+mod postgres;
+mod records;
+mod snapshot;
+mod support;
