@@ -107,6 +107,12 @@ pub trait Log: Send + 'static {
     /// Says that somebody waits for `mark`, so that the log asks an idle server how far it is.
     fn expect(&mut self, mark: &<Self::Position as Position>::Mark);
 
+    /// Makes `read` stop for good before the first transaction that committed after `time`, in microseconds since 1970.
+    fn end_at(&mut self, time: i64);
+
+    /// Whether `read` has come to such a transaction.
+    fn has_ended(&self) -> bool;
+
     /// The table as of the position, where the log has DDL to tell it by.
     fn table(&mut self, name: &TableName) -> Option<Arc<Table>>;
 
