@@ -1,8 +1,109 @@
-//! The command line.
+//! The command line. Records and answers go to stdout, logs and errors to stderr.
 
+mod check;
+mod config;
+mod log;
+mod run;
+mod snapshot;
+
+use std::io::Write;
 use std::process::ExitCode;
+
+use clap::error::{ContextKind, ContextValue};
+use clap::{Parser, Subcommand};
+
+use crate::model::Error;
+
+const MAX_WORKERS: usize = 8;
+
+const AFTER_HELP: &str = "\
+Examples:
+  rowtide run postgres://app@localhost/shop          print a database's rows, then its changes
+  rowtide check connector.json                       find what would stop a Debezium config
+  rowtide run connector.json --set bootstrap.servers=localhost:9092
+
+Exit status: 0 when done or stopped by a signal, 1 on a failure, 2 on a fault in the command line or the config.";
+
+/// Change data capture from PostgreSQL and MySQL into Kafka, with Debezium's configs and records
+#[derive(Parser)]
+#[command(name = "rowtide", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: log::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Arguments),
+    Check(check::Arguments),
+    Snapshot(snapshot::Arguments),
+}
+
+enum Failure {
+    /// Nothing was tried.
+    Config(Vec<String>),
+    Run(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Run(error)
+    }
+}
 
 /// Runs the `rowtide` command with the process's arguments.
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    let cli = Cli::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
+    cli.log.start();
+    let (status, message) = match execute(cli.command) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Run(error)) => (1, error.to_string()),
+        Err(Failure::Config(faults)) => match faults.as_slice() {
+            [fault] => (2, fault.clone()),
+            _ => (2, format!("the config has {} faults:\n  {}", faults.len(), faults.join("\n  "))),
+        },
+    };
+    cli.log.last_word(&message);
+    ExitCode::from(status)
+}
+
+fn execute(command: Command) -> Result<(), Failure> {
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build().map_err(|error| {
+            Error::fatal(format!("cannot start: {error}"), "Raise the limits on threads and open files")
+        })?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run(arguments) => arguments.execute().await,
+            Command::Check(arguments) => arguments.execute().await,
+            Command::Snapshot(arguments) => arguments.execute().await,
+        }
+    });
+    // All that matters is durable by now, and a thread stuck in a name lookup must not hold the exit up.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A reader that has gone away changes nothing about what the command did.
+fn answer(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// clap quotes the argument that it cannot place, which may be a URL or `database.password=...`.
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue] {
+        if let Some(ContextValue::String(argument)) = error.get(kind)
+            && (argument.contains('@')
+                || argument.contains("://")
+                || (argument.contains('=') && !argument.contains('<')))
+            && let Some(end) = argument.find([':', '=', '@'])
+        {
+            error.insert(kind, ContextValue::String(format!("{}...", &argument[..=end])));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }

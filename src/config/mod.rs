@@ -1,33 +1,33 @@
 //! From a user's config to typed settings, one set for each part of the program.
 
+mod connector;
+mod file;
+mod findings;
+mod load;
 pub mod mysql;
 mod options;
 mod patterns;
 pub mod pipeline;
+mod plumbing;
 pub mod postgres;
+mod providers;
 pub mod record;
+mod renames;
 mod selection;
+mod server;
 pub mod sink;
 pub mod snapshot;
-
-use std::sync::Arc;
+mod unknown;
+mod url;
 
 use crate::model::Engine;
+pub use connector::Connector;
+use findings::Findings;
+use load::Environment;
+pub use load::load;
 pub use options::Options;
 pub use patterns::Patterns;
 pub use selection::Selection;
-
-/// What every part's settings may depend on.
-#[derive(Clone, Debug)]
-pub struct Connector {
-    /// The connector's `name`, else its topic prefix. State is stored under it.
-    pub name: String,
-    pub engine: Engine,
-    pub topic_prefix: String,
-    /// The config is a URL and asks for no state, so the run leaves nothing behind.
-    pub ephemeral: bool,
-    pub selection: Arc<Selection>,
-}
 
 #[derive(Debug)]
 pub enum SourceSettings {
@@ -46,8 +46,9 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn read(options: &mut Options, connector: Connector) -> Self {
-        Self {
+    pub fn read(options: &mut Options, ephemeral: bool) -> Self {
+        let connector = Connector::read(options, ephemeral);
+        let config = Self {
             source: match connector.engine {
                 Engine::Postgres => SourceSettings::Postgres(postgres::PostgresSettings::read(options, &connector)),
                 Engine::Mysql | Engine::Mariadb => {
@@ -59,6 +60,8 @@ impl Config {
             sink: sink::SinkSettings::read(options, &connector),
             pipeline: pipeline::PipelineSettings::read(options, &connector),
             connector,
-        }
+        };
+        plumbing::read(options);
+        config
     }
 }

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use super::Patterns;
+use super::{Findings, Patterns};
+
+pub type Values = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Support {
@@ -33,16 +35,15 @@ pub struct Declaration {
 
 #[derive(Default)]
 pub struct Options {
-    values: BTreeMap<String, String>,
+    values: Values,
     read: BTreeSet<String>,
     section: &'static str,
     pub(super) declarations: Vec<Declaration>,
-    pub(super) faults: Vec<String>,
-    pub(super) warnings: Vec<String>,
+    pub(super) findings: Findings,
 }
 
 impl Options {
-    pub fn new(values: BTreeMap<String, String>) -> Self {
+    pub fn new(values: Values) -> Self {
         Self { values, ..Self::default() }
     }
 
@@ -57,11 +58,11 @@ impl Options {
     }
 
     pub fn fault(&mut self, name: &str, cause_and_remedy: impl Display) {
-        self.faults.push(format!("{name}: {cause_and_remedy}"));
+        self.findings.fault(name, cause_and_remedy);
     }
 
     pub fn warn(&mut self, name: &str, text: impl Display) {
-        self.warnings.push(format!("{name}: {text}"));
+        self.findings.warn(name, text);
     }
 
     /// The names that nothing has read.

@@ -1,0 +1,73 @@
+//! `rowtide run`.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use super::Failure;
+use super::config::ConfigArguments;
+use crate::model::{Error, Result};
+use crate::pipeline::{self, Until};
+
+/// Snapshot the tables, then follow their changes
+///
+/// Records go to Kafka where bootstrap.servers is set, else to stdout. SIGTERM or Ctrl-C stops the run cleanly,
+/// and the next one goes on from there; a second signal ends it at once.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+    /// Ends the run: at the log's end as of the start (caught-up), or after the last transaction committed by a
+    /// time (2030-01-31T00:00:00Z; local time if it has no offset)
+    #[arg(long, value_name = "caught-up|TIME", value_parser = |text: &str| parse_until(text, &TimeZone::system()))]
+    until: Option<Until>,
+}
+
+impl Arguments {
+    pub async fn execute(self) -> std::result::Result<(), Failure> {
+        let stop = stop_on_signal()?;
+        let config = self.config.load()?;
+        if config.connector.ephemeral {
+            tracing::info!("this run keeps no state, so the next one starts afresh; set state.dir to go on from here");
+        }
+        Ok(pipeline::run(config, self.until, stop).await?)
+    }
+}
+
+fn stop_on_signal() -> Result<watch::Receiver<bool>> {
+    let listen = |kind| {
+        signal(kind)
+            .map_err(|error| Error::fatal(format!("cannot listen for signals: {error}"), "Allow signal handlers"))
+    };
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let (stop, stopped) = watch::channel(false);
+    tokio::spawn(async move {
+        loop {
+            let kind = tokio::select! {
+                _ = terminate.recv() => SignalKind::terminate(),
+                _ = interrupt.recv() => SignalKind::interrupt(),
+            };
+            if stop.send_replace(true) {
+                tracing::error!("stopped at once by a second signal; the next run may repeat records");
+                std::process::exit(128 + kind.as_raw_value());
+            }
+            tracing::info!("stopping; a second signal ends the run at once");
+        }
+    });
+    Ok(stopped)
+}
+
+fn parse_until(text: &str, local: &TimeZone) -> std::result::Result<Until, &'static str> {
+    let text = text.trim();
+    if text.eq_ignore_ascii_case("caught-up") {
+        return Ok(Until::CaughtUp);
+    }
+    let time = text.parse::<Timestamp>().or_else(|_| {
+        let civil: DateTime = text.parse().map_err(|_| "write caught-up, or a time such as 2030-01-31T00:00:00Z")?;
+        let time = local.to_ambiguous_timestamp(civil).unambiguous();
+        time.map_err(|_| "the clocks change at that local time; add its offset, such as +01:00")
+    })?;
+    Ok(Until::Time(time.as_microsecond()))
+}

@@ -1,0 +1,61 @@
+//! The options that say which connector this is.
+
+use std::sync::Arc;
+
+use super::{Options, Selection};
+use crate::model::Engine;
+
+/// What every part's settings may depend on.
+#[derive(Clone, Debug)]
+pub struct Connector {
+    /// The connector's `name`, else its topic prefix. State is stored under it.
+    pub name: String,
+    pub engine: Engine,
+    pub topic_prefix: String,
+    /// The config is a URL and asks for no state, so the run leaves nothing behind.
+    pub ephemeral: bool,
+    pub selection: Arc<Selection>,
+}
+
+impl Connector {
+    pub fn read(options: &mut Options, ephemeral: bool) -> Self {
+        options.section("Connector");
+        let engine = read_engine(options);
+        let topic_prefix = options.required("topic.prefix", "The first part of every topic's name.");
+        if !topic_prefix.chars().all(fits_topic) {
+            options.fault(
+                "topic.prefix",
+                format!("`{topic_prefix}` cannot start a topic; use letters, digits, `.`, `_` and `-`"),
+            );
+        }
+        let name = options.optional("name", "The name under which state is stored; without it, the topic prefix.");
+        let selection = Arc::new(Selection::read(options, engine));
+        Self { name: name.unwrap_or_else(|| topic_prefix.clone()), engine, topic_prefix, ephemeral, selection }
+    }
+}
+
+pub fn fits_topic(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
+}
+
+fn read_engine(options: &mut Options) -> Engine {
+    const NAME: &str = "connector.class";
+    let class = options.required(
+        NAME,
+        "One of `io.debezium.connector.postgresql.PostgresConnector`, `io.debezium.connector.mysql.MySqlConnector` \
+         and `io.debezium.connector.mariadb.MariaDbConnector`.",
+    );
+    // Connect also takes a class by its last part, with or without `Connector`.
+    match class.to_ascii_lowercase().rsplit('.').next().unwrap_or_default().trim_end_matches("connector") {
+        "postgres" => Engine::Postgres,
+        "mysql" => Engine::Mysql,
+        "mariadb" => Engine::Mariadb,
+        _ => {
+            if !class.is_empty() {
+                options.fault(NAME, format!("`{class}` is not supported; use Debezium's PostgresConnector, MySqlConnector or MariaDbConnector"));
+            }
+            // The config is refused. The guess only lets its other faults be found.
+            if options.peek("database.dbname").is_some() { Engine::Postgres } else { Engine::Mysql }
+        }
+    }
+}

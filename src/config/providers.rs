@@ -1,0 +1,99 @@
+//! `${env:NAME}` and `${file:PATH:KEY}`, as Kafka's config providers spell them.
+//!
+//! What they give is taken as it is and never expanded again. Other `${...}` belong to transforms and stay.
+
+use std::path::Path;
+
+use super::options::Values;
+use super::{Environment, Findings, file};
+
+#[derive(Clone, Copy)]
+enum Provider {
+    Variable,
+    File,
+    Directory,
+}
+
+/// By the name that they usually go by, and their class.
+const PROVIDERS: [(&str, &str, Provider); 3] = [
+    ("env", ".EnvVarConfigProvider", Provider::Variable),
+    ("file", ".FileConfigProvider", Provider::File),
+    ("dir", ".DirectoryConfigProvider", Provider::Directory),
+];
+
+/// With `expressions`, Debezium Server's `${NAME}`, `${NAME:default}` and `$${literal}` are read as well.
+pub fn resolve(values: &mut Values, expressions: bool, environment: Environment, findings: &mut Findings) {
+    let written = values.clone();
+    for (name, value) in values {
+        let mut rest = written[name].as_str();
+        value.clear();
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((reference, after)) = after.split_once('}')
+        {
+            rest = after;
+            let placeholder = format!("${{{reference}}}");
+            if let Some(before) = before.strip_suffix('$').filter(|_| expressions) {
+                value.extend([before, &placeholder]);
+                continue;
+            }
+            value.push_str(before);
+            match look_up(reference, &written, expressions, environment) {
+                Ok(Some(text)) => {
+                    value.push_str(&text);
+                    findings.conceal(&text, &placeholder);
+                }
+                Ok(None) => value.push_str(&placeholder),
+                Err(fault) => {
+                    findings.fault(name, fault);
+                    value.push_str(&placeholder);
+                }
+            }
+        }
+        value.push_str(rest);
+        if *value != written[name] {
+            findings.conceal(value, &written[name]);
+        }
+    }
+}
+
+fn look_up(
+    reference: &str,
+    written: &Values,
+    expressions: bool,
+    environment: Environment,
+) -> Result<Option<String>, String> {
+    let (head, tail) = reference.split_once(':').map_or((reference, None), |(head, tail)| (head, Some(tail)));
+    let class = written.get(&format!("config.providers.{head}.class"));
+    let provider = PROVIDERS
+        .iter()
+        .find(|(name, suffix, _)| class.map_or(*name == head, |class| class.trim().ends_with(suffix)))
+        .map(|(_, _, provider)| *provider);
+    let unset = |name: &str| format!("the environment variable {name} is not set; set it");
+    match (provider, tail) {
+        (Some(Provider::Variable), Some(name)) => {
+            let name = name.trim_start_matches(':');
+            environment(name).ok_or_else(|| unset(name)).map(Some)
+        }
+        (Some(Provider::File), Some(tail)) => {
+            let (path, key) = tail.split_once(':').ok_or("names a file and no key; write `${file:PATH:KEY}`")?;
+            let text = file::read_text(Path::new(path)).map_err(|fault| format!("{path}: {fault}"))?;
+            let value = file::properties(&text, &mut Findings::default()).remove(key);
+            value.ok_or_else(|| format!("{path} has no line `{key}=...`; add it")).map(Some)
+        }
+        (Some(Provider::Directory), Some(tail)) => {
+            let (path, key) = tail.split_once(':').ok_or("names no file; write `${dir:PATH:FILE}`")?;
+            file::read_text(&Path::new(path).join(key)).map_err(|fault| format!("{path}/{key}: {fault}")).map(Some)
+        }
+        // The outbox router's own placeholder.
+        _ if reference == "routedByValue" => Ok(None),
+        _ if expressions => {
+            let variable = head.to_ascii_uppercase().replace(['.', '-'], "_");
+            let value = environment(head).or_else(|| environment(&variable)).or_else(|| written.get(head).cloned());
+            value.or(tail.map(String::from)).ok_or_else(|| unset(&variable)).map(Some)
+        }
+        (None, Some(_)) => {
+            Err("names a config provider that is not supported; use `${env:NAME}` or `${file:PATH:KEY}`".into())
+        }
+        _ => Ok(None),
+    }
+}
