@@ -1,1 +1,58 @@
 //! From receipts to a position that is safe to confirm.
+//!
+//! The [`Ledger`] decides when a checkpoint is due, the [`Journal`] gives it its stored form, and a [`Store`] keeps that.
+
+mod directory;
+mod journal;
+mod ledger;
+mod segment;
+
+use std::fmt::Display;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::{AttachmentChange, Attachments, Result};
+pub use directory::Directory;
+pub use journal::{Journal, Owner};
+pub use ledger::{Cadence, Ledger, Update};
+
+/// What a pipeline needs to go on after a restart. It is stored as JSON.
+pub trait State: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static {}
+
+impl<C: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static> State for C {}
+
+/// The state that holds once some records, and all before them, are durable.
+#[derive(Clone, Debug)]
+pub struct Checkpoint<C> {
+    pub state: C,
+    /// The changes since the last checkpoint.
+    pub attachments: Vec<AttachmentChange>,
+    /// No source transaction is delivered in part, so this is a good place to end a transaction of the sink.
+    pub between_transactions: bool,
+}
+
+/// What an earlier run left.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored<C> {
+    pub state: C,
+    pub attachments: Attachments,
+}
+
+/// A place, held by one instance, for one checkpoint and the segments that it names. It displays as its address.
+///
+/// A write is durable on return or, where the store shares the sink's transaction, when that commits.
+pub trait Store: Display + Send {
+    fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>>;
+
+    /// Replaces the checkpoint atomically.
+    fn write_checkpoint(&mut self, content: &[u8]) -> Result<()>;
+
+    fn read_segment(&mut self, name: &str) -> Result<Option<Vec<u8>>>;
+
+    /// A name is never written twice.
+    fn write_segment(&mut self, name: &str, content: &[u8]) -> Result<()>;
+
+    /// Removes every segment but these.
+    fn retain_segments(&mut self, names: &[&str]) -> Result<()>;
+}

@@ -1,1 +1,52 @@
 //! Where records go.
+//!
+//! A sink tells accepted from durable: [`Sink::write`] only takes records over, and a [`Receipt`] says that they are safe.
+//! Sinks block, so each runs on a thread of its own.
+
+pub mod stdout;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::model::{Error, Records, Result};
+
+pub trait Sink: Send {
+    /// Takes the records over in order, and waits while the sink has no room for them.
+    fn write(&mut self, records: &Records) -> Result<()>;
+
+    /// A receipt for the records written since the last one.
+    fn receipt(&mut self) -> Receipt;
+}
+
+/// Waits until its records are durable. Receipts are redeemed in order, on any thread, while the sink goes on.
+pub type Receipt = Box<dyn FnOnce() -> Result<()> + Send>;
+
+/// Ends the waits that have no deadline, such as that for an absent broker.
+#[derive(Clone, Debug, Default)]
+pub struct Halt(Arc<AtomicBool>);
+
+impl Halt {
+    pub fn raise(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) {
+            return Err(Error::fatal("the sink was closed", "The next run goes on from the last checkpoint"));
+        }
+        Ok(())
+    }
+
+    /// A guard that raises the halt when it is dropped.
+    pub fn on_drop(&self) -> HaltGuard {
+        HaltGuard(self.clone())
+    }
+}
+
+pub struct HaltGuard(Halt);
+
+impl Drop for HaltGuard {
+    fn drop(&mut self) {
+        self.0.raise();
+    }
+}

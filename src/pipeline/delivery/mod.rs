@@ -1,1 +1,121 @@
 //! Joins a sink to a checkpoint store.
+//!
+//! A state is reported as stored only after every record sent before it is durable, and then the state itself. Both happen
+//! on threads of their own, so the stream waits only when the queue to them is full.
+
+mod courier;
+mod output;
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, oneshot, watch};
+
+pub use crate::checkpoint::{Checkpoint, State, Stored};
+use crate::config::Connector;
+use crate::config::sink::SinkSettings;
+use crate::model::{Error, Records, Result};
+use crate::sink::{Halt, HaltGuard};
+use courier::{Courier, Order};
+use output::Output;
+
+/// The bytes that may wait for the sink. A larger batch goes alone.
+const QUEUE_BYTES: usize = 8 << 20;
+/// What a batch counts for beyond its records.
+const BATCH_OVERHEAD: usize = 4 << 10;
+const SPARE_BUFFERS: usize = 4;
+/// A write to a full pipe cannot be interrupted, so closing does not wait for ever.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// After a transient error, close it, open another, and go on from the state that that one finds.
+pub struct Delivery<C> {
+    orders: mpsc::Sender<Order<C>>,
+    room: Arc<Semaphore>,
+    spares: mpsc::Receiver<Records>,
+    /// Closed once the threads have ended.
+    failure: watch::Receiver<Option<Error>>,
+    halt: HaltGuard,
+}
+
+impl<C: State> Delivery<C> {
+    /// Locks or fences, then reads the state. `on_stored` is called, on another thread, for each state that has become durable.
+    pub async fn open(
+        connector: &Connector,
+        settings: &SinkSettings,
+        on_stored: impl Fn(&C) + Send + Sync + 'static,
+    ) -> Result<(Self, Option<Stored<C>>)> {
+        let (connector, settings) = (connector.clone(), settings.clone());
+        Self::start(move |halt| Output::open(&connector, &settings, halt), on_stored).await
+    }
+
+    async fn start(
+        open: impl FnOnce(&Halt) -> Result<(Output, Option<Stored<C>>)> + Send + 'static,
+        on_stored: impl Fn(&C) + Send + Sync + 'static,
+    ) -> Result<(Self, Option<Stored<C>>)> {
+        let (orders, inbox) = mpsc::channel();
+        let (used, spares) = mpsc::sync_channel(SPARE_BUFFERS);
+        let (report, failure) = watch::channel(None);
+        let (opened, opening) = oneshot::channel();
+        let halt = Halt::default();
+        let delivery = Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
+        let courier = Courier { inbox, used, report, halt, on_stored: Box::new(on_stored) };
+        std::thread::spawn(move || courier.run(open, opened));
+        match opening.await {
+            Ok(stored) => Ok((delivery, stored)),
+            Err(_) => Err(delivery.failed().await),
+        }
+    }
+
+    /// An empty buffer, with the memory of an earlier batch where one is free.
+    pub fn buffer(&mut self) -> Records {
+        self.spares.try_recv().unwrap_or_default()
+    }
+
+    /// Queues the records, and the state that holds after them unless it is unchanged. Waits while the queue is full.
+    /// If it is cancelled, nothing was queued.
+    pub async fn send(&mut self, records: Records, checkpoint: Option<Checkpoint<C>>) -> Result<()> {
+        let changes = checkpoint.iter().flat_map(|checkpoint| &checkpoint.attachments);
+        let attached: usize = changes.filter_map(|change| change.content.as_ref()).map(|content| content.len()).sum();
+        let size = (records.size() + attached + BATCH_OVERHEAD).min(QUEUE_BYTES) as u32;
+        let room = tokio::select! {
+            biased;
+            error = self.failed() => return Err(error),
+            Ok(room) = self.room.clone().acquire_many_owned(size) => room,
+        };
+        self.order(Order::Write { records, checkpoint, room }).await
+    }
+
+    /// Waits until all that was sent is durable and its state is stored.
+    pub async fn flush(&mut self) -> Result<()> {
+        let (done, flushed) = oneshot::channel();
+        self.order(Order::Flush(done)).await?;
+        tokio::select! {
+            biased;
+            Ok(()) = flushed => Ok(()),
+            error = self.failed() => Err(error),
+        }
+    }
+
+    async fn order(&mut self, order: Order<C>) -> Result<()> {
+        match self.orders.send(order) {
+            Ok(()) => Ok(()),
+            Err(_) => Err(self.failed().await),
+        }
+    }
+
+    /// Resolves when the sink or the store has failed.
+    pub fn failed(&self) -> impl Future<Output = Error> + Send + use<C> {
+        let mut failure = self.failure.clone();
+        async move {
+            let error = failure.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+            error.unwrap_or_else(|| Error::fatal("the sink's thread ended unexpectedly", "Report the messages above"))
+        }
+    }
+
+    /// Gives up whatever was not flushed, and releases the state for the next instance.
+    pub async fn close(self) {
+        let Self { orders, mut failure, halt, .. } = self;
+        drop((halt, orders));
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, failure.wait_for(|_| false)).await;
+    }
+}

@@ -1,0 +1,104 @@
+//! What has been written to the sink since the last cut, and when the next cut is due.
+//!
+//! A cut pairs the latest state with the sink's receipt for all records up to it. Cuts are settled in order, so a stored
+//! state always stands for an unbroken prefix of the records.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::{Checkpoint, State};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// This many records make a cut due at once.
+const RECORDS: usize = 20_000;
+/// At this many the sink waits for the cut before to be settled, so a crash repeats at most twice as many.
+const MAX_RECORDS: usize = 30_000;
+/// A transaction is committed early when no record has come for this long.
+const PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cadence {
+    /// Records are visible as they are written, and checkpoints follow.
+    Trailing,
+    /// Records are visible when their transaction commits, with its checkpoint.
+    Transactional {
+        /// The age at which it commits, at the next end of a source transaction.
+        interval: Duration,
+        /// The age and size at which it commits even inside a source transaction.
+        max_age: Duration,
+        max_bytes: usize,
+    },
+}
+
+/// Many checkpoints folded into one.
+#[derive(Debug, PartialEq)]
+pub struct Update<C> {
+    pub state: C,
+    pub attachments: BTreeMap<String, Option<Bytes>>,
+}
+
+pub struct Ledger<C> {
+    cadence: Cadence,
+    /// The state of the last cut.
+    settled: Option<C>,
+    update: Option<Update<C>>,
+    between_transactions: bool,
+    records: usize,
+    bytes: usize,
+    changed_at: Option<Instant>,
+    /// When the first and the last records were written.
+    written: Option<(Instant, Instant)>,
+}
+
+impl<C: State> Ledger<C> {
+    pub fn new(cadence: Cadence, settled: Option<C>) -> Self {
+        let (update, changed_at, written) = (None, None, None);
+        Self { cadence, settled, update, between_transactions: true, records: 0, bytes: 0, changed_at, written }
+    }
+
+    pub fn enter(&mut self, now: Instant, records: usize, bytes: usize, checkpoint: Option<Checkpoint<C>>) {
+        if records > 0 {
+            self.records += records;
+            self.bytes += bytes;
+            self.written = Some((self.written.map_or(now, |(first, _)| first), now));
+        }
+        let Some(Checkpoint { state, attachments: changes, between_transactions }) = checkpoint else { return };
+        self.between_transactions = between_transactions;
+        let mut attachments = self.update.take().map(|update| update.attachments).unwrap_or_default();
+        attachments.extend(changes.into_iter().map(|change| (change.name, change.content)));
+        if !attachments.is_empty() || self.settled.as_ref() != Some(&state) {
+            self.update = Some(Update { state, attachments });
+            self.changed_at.get_or_insert(now);
+        }
+    }
+
+    /// When to cut if nothing more comes. `None` while there is nothing to settle.
+    pub fn due(&self) -> Option<Instant> {
+        let Some((first, last)) = self.written else { return self.changed_at.map(|at| at + INTERVAL) };
+        Some(match self.cadence {
+            Cadence::Trailing if self.records >= RECORDS && self.update.is_some() => last,
+            Cadence::Trailing => self.changed_at.map_or(first, |at| at.min(first)) + INTERVAL,
+            Cadence::Transactional { max_bytes, .. } if self.bytes >= max_bytes => last,
+            Cadence::Transactional { interval, max_age, .. } if self.between_transactions => {
+                (first + interval.min(max_age)).min(last + PAUSE)
+            }
+            Cadence::Transactional { max_age, .. } => first + max_age,
+        })
+    }
+
+    /// Whether no more records may be written before a cut.
+    pub fn is_full(&self) -> bool {
+        matches!(self.cadence, Cadence::Trailing) && self.records >= MAX_RECORDS && self.update.is_some()
+    }
+
+    /// Says whether records were written since the last cut, and what is to be stored once they are durable.
+    pub fn cut(&mut self) -> (bool, Option<Update<C>>) {
+        (self.records, self.bytes, self.changed_at) = (0, 0, None);
+        if let Some(update) = &self.update {
+            self.settled = Some(update.state.clone());
+        }
+        (self.written.take().is_some(), self.update.take())
+    }
+}

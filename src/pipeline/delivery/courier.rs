@@ -1,0 +1,165 @@
+//! The threads behind a delivery: one writes to the sink, and one settles the cuts that trail it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+
+use super::output::Output;
+use crate::checkpoint::{Cadence, Checkpoint, Journal, Ledger, State, Stored, Update};
+use crate::model::{Error, Records, Result};
+use crate::sink::{Halt, Receipt, Sink};
+
+/// How soon a cut is tried again while the one before it is being settled.
+const RETRY: Duration = Duration::from_millis(50);
+/// A buffer that held more is freed rather than reused.
+const MAX_SPARE_BYTES: usize = 2 << 20;
+
+pub enum Order<C> {
+    Write { records: Records, checkpoint: Option<Checkpoint<C>>, room: OwnedSemaphorePermit },
+    Flush(oneshot::Sender<()>),
+}
+
+struct Cut<C> {
+    receipt: Option<Receipt>,
+    update: Option<Update<C>>,
+    flush: Option<oneshot::Sender<()>>,
+}
+
+pub struct Courier<C> {
+    pub inbox: mpsc::Receiver<Order<C>>,
+    pub used: mpsc::SyncSender<Records>,
+    pub report: watch::Sender<Option<Error>>,
+    pub halt: Halt,
+    pub on_stored: Box<dyn Fn(&C) + Send + Sync>,
+}
+
+impl<C: State> Courier<C> {
+    pub fn run(
+        self,
+        open: impl FnOnce(&Halt) -> Result<(Output, Option<Stored<C>>)>,
+        opened: oneshot::Sender<Option<Stored<C>>>,
+    ) {
+        let (Output { mut sink, mut journal, cadence }, stored) = match open(&self.halt) {
+            Ok(opened) => opened,
+            Err(error) => return fail(&self.report, &self.halt, error),
+        };
+        let ledger = Ledger::new(cadence, stored.as_ref().map(|stored| stored.state.clone()));
+        let _ = opened.send(stored);
+        match cadence {
+            Cadence::Trailing => self.trail(&mut *sink, ledger, &mut journal),
+            Cadence::Transactional { .. } => {
+                self.write(&mut *sink, ledger, || false, |cut| cut.commit(&mut journal, &self.on_stored));
+            }
+        }
+    }
+
+    fn trail(&self, sink: &mut dyn Sink, ledger: Ledger<C>, journal: &mut Option<Journal>) {
+        let (report, halt, on_stored) = (&self.report, &self.halt, &self.on_stored);
+        let is_busy = &AtomicBool::new(false);
+        let (cuts, to_settle) = mpsc::sync_channel::<Cut<C>>(0);
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                for cut in to_settle {
+                    is_busy.store(true, Ordering::Relaxed);
+                    let settled = cut.settle(journal, on_stored);
+                    is_busy.store(false, Ordering::Relaxed);
+                    if let Err(error) = settled {
+                        return fail(report, halt, error);
+                    }
+                }
+            });
+            let hand_over = move |cut| {
+                cuts.send(cut).map_err(|_| Error::fatal("the checkpoint thread has ended", "Report the messages above"))
+            };
+            self.write(sink, ledger, || is_busy.load(Ordering::Relaxed), hand_over);
+        });
+    }
+
+    /// Returns when the delivery is closed or has failed.
+    fn write(
+        &self,
+        sink: &mut dyn Sink,
+        mut ledger: Ledger<C>,
+        is_busy: impl Fn() -> bool,
+        mut settle: impl FnMut(Cut<C>) -> Result<()>,
+    ) {
+        let mut step = || {
+            let order = match ledger.due().map(|due| due.saturating_duration_since(Instant::now())) {
+                None => self.inbox.recv().map_err(RecvTimeoutError::from),
+                Some(Duration::ZERO) if is_busy() => self.inbox.recv_timeout(RETRY),
+                Some(wait) => self.inbox.recv_timeout(wait),
+            };
+            // A closed inbox comes with a halt.
+            self.halt.check()?;
+            let mut flush = None;
+            match order {
+                Ok(Order::Write { mut records, checkpoint, room }) => {
+                    sink.write(&records)?;
+                    ledger.enter(Instant::now(), records.len(), records.size(), checkpoint);
+                    if records.size() <= MAX_SPARE_BYTES {
+                        records.clear();
+                        let _ = self.used.try_send(records);
+                    }
+                    drop(room);
+                }
+                Ok(Order::Flush(done)) => flush = Some(done),
+                Err(_) => {}
+            }
+            let is_due = ledger.due().is_some_and(|due| due <= Instant::now()) && !is_busy();
+            if is_due || ledger.is_full() || flush.is_some() {
+                let (has_records, update) = ledger.cut();
+                let receipt = (has_records || update.is_some()).then(|| sink.receipt());
+                settle(Cut { receipt, update, flush })?;
+            }
+            Ok(())
+        };
+        loop {
+            if let Err(error) = step() {
+                return fail(&self.report, &self.halt, error);
+            }
+        }
+    }
+}
+
+impl<C: State> Cut<C> {
+    /// The records first, then the state that says so.
+    fn settle(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&C)) -> Result<()> {
+        self.redeem()?;
+        self.save(journal)?;
+        self.announce(on_stored);
+        Ok(())
+    }
+
+    /// The state joins the records' transaction, which the receipt commits.
+    fn commit(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&C)) -> Result<()> {
+        self.save(journal)?;
+        self.redeem()?;
+        self.announce(on_stored);
+        Ok(())
+    }
+
+    fn redeem(&mut self) -> Result<()> {
+        self.receipt.take().map_or(Ok(()), |receipt| receipt())
+    }
+
+    fn save(&self, journal: &mut Option<Journal>) -> Result<()> {
+        journal.as_mut().zip(self.update.as_ref()).map_or(Ok(()), |(journal, update)| journal.save(update))
+    }
+
+    fn announce(self, on_stored: impl Fn(&C)) {
+        if let Some(update) = &self.update {
+            on_stored(&update.state);
+        }
+        if let Some(done) = self.flush {
+            let _ = done.send(());
+        }
+    }
+}
+
+/// Keeps the first error, since later ones only follow from it.
+fn fail(report: &watch::Sender<Option<Error>>, halt: &Halt, error: Error) {
+    report.send_modify(|first| _ = first.get_or_insert(error));
+    halt.raise();
+}

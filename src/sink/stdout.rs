@@ -1,0 +1,190 @@
+//! One line of JSON for each record, on standard output.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use base64::Engine;
+use serde::de::IgnoredAny;
+
+use super::{Receipt, Sink};
+use crate::config::sink::StdoutSettings;
+use crate::model::{Error, Record, Records, Result};
+
+/// Lines are written once this many bytes have gathered, while they are still in the processor's cache.
+const WRITE_SIZE: usize = 128 << 10;
+
+pub struct Stdout {
+    file: Arc<File>,
+    is_regular_file: bool,
+    lines: Lines,
+}
+
+impl Stdout {
+    pub fn open(settings: StdoutSettings) -> Result<Self> {
+        // The standard library's handle would search each write for its last line break.
+        let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(unwritable)?);
+        let metadata = file.metadata().map_err(unwritable)?;
+        if metadata.is_file() && ends_inside_a_line(metadata.len()) {
+            file.write_all(b"\n").map_err(unwritable)?;
+        }
+        Ok(Self { file: Arc::new(file), is_regular_file: metadata.is_file(), lines: Lines::new(settings) })
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        self.file.write_all(&self.lines.text).map_err(unwritable)?;
+        self.lines.text.clear();
+        self.lines.text.shrink_to(4 * WRITE_SIZE);
+        Ok(())
+    }
+}
+
+impl Sink for Stdout {
+    fn write(&mut self, records: &Records) -> Result<()> {
+        for record in records.iter() {
+            self.lines.push(record);
+            if self.lines.text.len() >= WRITE_SIZE {
+                self.drain()?;
+            }
+        }
+        self.drain()
+    }
+
+    fn receipt(&mut self) -> Receipt {
+        let file = self.is_regular_file.then(|| self.file.clone());
+        Box::new(move || file.map_or(Ok(()), |file| file.sync_data().map_err(unwritable)))
+    }
+}
+
+/// A killed run can leave half a line, which would spoil the first record appended to it.
+fn ends_inside_a_line(length: u64) -> bool {
+    let mut last = [0];
+    length > 0
+        && File::open("/dev/stdout").and_then(|file| file.read_exact_at(&mut last, length - 1)).is_ok()
+        && last != *b"\n"
+}
+
+fn unwritable(error: io::Error) -> Error {
+    let remedy = match error.kind() {
+        io::ErrorKind::BrokenPipe => "The program that read it has ended. Start again with a reader that stays",
+        _ => "Make room, or send the output elsewhere, and start again",
+    };
+    Error::fatal(format!("cannot write to standard output: {error}"), remedy)
+}
+
+struct Lines {
+    settings: StdoutSettings,
+    text: Vec<u8>,
+    topic: Option<Arc<str>>,
+    /// The start of a line for `topic`.
+    opening: Vec<u8>,
+}
+
+impl Lines {
+    fn new(settings: StdoutSettings) -> Self {
+        Self { settings, text: Vec::new(), topic: None, opening: Vec::new() }
+    }
+
+    fn push(&mut self, record: Record<'_>) {
+        if !self.topic.as_ref().is_some_and(|topic| Arc::ptr_eq(topic, record.topic)) {
+            self.topic = Some(record.topic.clone());
+            self.opening.clear();
+            self.opening.extend_from_slice(b"{\"topic\":");
+            push_string(&mut self.opening, record.topic);
+            self.opening.extend_from_slice(b",\"key\":");
+        }
+        let text = &mut self.text;
+        text.extend_from_slice(&self.opening);
+        push_part(text, record.key, self.settings.keys_are_json);
+        text.extend_from_slice(b",\"value\":");
+        push_part(text, record.value, self.settings.values_are_json);
+        if record.headers().len() > 0 {
+            push_headers(text, record);
+        }
+        text.extend_from_slice(b"}\n");
+    }
+}
+
+/// JSON goes out as it is, other text as a string, and other bytes as a string of base64.
+fn push_part(out: &mut Vec<u8>, part: Option<&[u8]>, is_json: bool) {
+    let is_a_line_of_json =
+        |text: &str| !text.contains(['\n', '\r']) && serde_json::from_str::<IgnoredAny>(text).is_ok();
+    match part {
+        None => out.extend_from_slice(b"null"),
+        Some(bytes) if is_json => out.extend_from_slice(bytes),
+        Some(bytes) => match str::from_utf8(bytes) {
+            Ok(text) if is_a_line_of_json(text) => out.extend_from_slice(bytes),
+            Ok(text) => push_string(out, text),
+            Err(_) => push_string(out, &base64::prelude::BASE64_STANDARD.encode(bytes)),
+        },
+    }
+}
+
+/// An object cannot repeat a name, so a repeated header keeps its first place and its last value.
+fn push_headers(out: &mut Vec<u8>, record: Record<'_>) {
+    out.extend_from_slice(b",\"headers\":");
+    for (index, header) in record.headers().enumerate() {
+        if record.headers().take(index).any(|earlier| earlier.name == header.name) {
+            continue;
+        }
+        out.push(if index == 0 { b'{' } else { b',' });
+        push_string(out, &String::from_utf8_lossy(header.name));
+        out.push(b':');
+        match record.headers().filter(|other| other.name == header.name).last().and_then(|last| last.value) {
+            Some(value) => push_string(out, &String::from_utf8_lossy(value)),
+            None => out.extend_from_slice(b"null"),
+        }
+    }
+    out.push(b'}');
+}
+
+fn push_string(out: &mut Vec<u8>, text: &str) {
+    serde_json::to_writer(out, text).expect("a string can always be written to memory");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(are_json: bool, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[(&str, Option<&str>)]) -> String {
+        let mut records = Records::default();
+        for (name, value) in headers {
+            let (name, value) = (records.append(name.as_bytes()), value.map(|value| records.append(value.as_bytes())));
+            records.push_header(name, value);
+        }
+        let (key, value) = (key.map(|key| records.append(key)), value.map(|value| records.append(value)));
+        records.push(&"shop.t".into(), key, value);
+        let mut lines = Lines::new(StdoutSettings { keys_are_json: are_json, values_are_json: are_json });
+        records.iter().for_each(|record| lines.push(record));
+        String::from_utf8(lines.text).unwrap()
+    }
+
+    #[test]
+    fn json_is_printed_as_it_is() {
+        assert_eq!(line(true, Some(br#"{"id":1}"#), None, &[]), "{\"topic\":\"shop.t\",\"key\":{\"id\":1},\"value\":null}\n");
+    }
+
+    #[test]
+    fn any_bytes_give_one_valid_line() {
+        let cases: [(&[u8], &str); 6] = [
+            (b"Struct{id=1}", r#""Struct{id=1}""#),
+            (br#"{"a": 1}"#, r#"{"a": 1}"#),
+            (b"{\n}", r#""{\n}""#),
+            (br#"1,"topic":"x""#, r#""1,\"topic\":\"x\"""#),
+            (b"", r#""""#),
+            (b"\"\xff\"", r#""Iv8i""#),
+        ];
+        for (bytes, printed) in cases {
+            let expected = format!("{{\"topic\":\"shop.t\",\"key\":{printed},\"value\":{printed}}}\n");
+            assert_eq!(line(false, Some(bytes), Some(bytes), &[]), expected);
+        }
+    }
+
+    #[test]
+    fn a_repeated_header_keeps_its_first_place_and_last_value() {
+        let printed = line(true, None, None, &[("a", Some("1")), ("b", None), ("a", Some("\"2\"\t"))]);
+        assert!(printed.ends_with(concat!(r#""value":null,"headers":{"a":"\"2\"\t","b":null}}"#, "\n")), "{printed}");
+    }
+}
