@@ -9,7 +9,7 @@ mod snapshot;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::model::Error;
@@ -92,18 +92,20 @@ fn answer(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-/// clap quotes the argument that it cannot place, which may be a URL or `database.password=...`.
+/// clap quotes the argument that it cannot place, which may be a URL, `--password=...` or a password by itself.
 fn without_secrets(mut error: clap::Error) -> clap::Error {
-    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue] {
-        if let Some(ContextValue::String(argument)) = error.get(kind)
-            && (argument.contains('@')
-                || argument.contains("://")
-                || (argument.contains('=') && !argument.contains('<')))
-            && let Some(end) = argument.find([':', '=', '@'])
-        {
-            error.insert(kind, ContextValue::String(format!("{}...", &argument[..=end])));
-            error.remove(ContextKind::Suggested);
-        }
-    }
+    let kind = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    let Some(ContextValue::String(argument)) = error.get(kind) else { return error };
+    let shown = match argument.find([':', '=']) {
+        Some(end) if argument.contains(['=', '@']) => &argument[..=end],
+        _ if kind == ContextKind::InvalidArg && !argument.starts_with('-') => "",
+        _ => return error,
+    };
+    error.insert(kind, ContextValue::String(format!("{shown}...")));
+    error.remove(ContextKind::Suggested);
     error
 }

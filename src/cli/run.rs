@@ -71,3 +71,21 @@ fn parse_until(text: &str, local: &TimeZone) -> std::result::Result<Until, &'sta
     })?;
     Ok(Until::Time(time.as_microsecond()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_local_unless_it_has_an_offset_and_is_never_guessed() {
+        let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        for text in ["2030-01-01T00:00:00Z", "2030-01-01 02:00:00+02:00", "2030-01-01 01:00"] {
+            assert!(matches!(parse_until(text, &berlin), Ok(Until::Time(1_893_456_000_000_000))), "{text}");
+        }
+        assert!(matches!(parse_until("2030-01-01", &berlin), Ok(Until::Time(1_893_452_400_000_000))));
+        assert!(matches!(parse_until("Caught-Up", &berlin), Ok(Until::CaughtUp)));
+        for (text, cause) in [("2030-10-27 02:30", "clocks change"), ("01/02/2030", "such as")] {
+            assert!(parse_until(text, &berlin).is_err_and(|fault| fault.contains(cause)), "{text}");
+        }
+    }
+}

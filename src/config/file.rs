@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::Findings;
 use super::options::Values;
 
-const MAX_BYTES: u64 = 4 << 20;
+pub const MAX_BYTES: usize = 4 << 20;
 
 /// The error is for a file of which nothing can be read; faults of single options go to `findings`.
 pub fn read(path: &Path, findings: &mut Findings) -> Result<Values, String> {
@@ -35,9 +35,9 @@ pub fn read(path: &Path, findings: &mut Findings) -> Result<Values, String> {
 pub fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read the file: {error}; check its path and permissions"))?;
-    if bytes.len() as u64 > MAX_BYTES {
+    if bytes.len() > MAX_BYTES {
         return Err(format!("the file is larger than the limit of {} MiB; check that it is a config", MAX_BYTES >> 20));
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -77,7 +77,8 @@ pub fn properties(text: &str, findings: &mut Findings) -> Values {
     values
 }
 
-fn insert(values: &mut Values, name: &str, value: String, findings: &mut Findings) {
+/// Which of two values was meant cannot be told, so that is a fault.
+pub fn insert(values: &mut Values, name: &str, value: String, findings: &mut Findings) {
     let name = name.trim();
     if values.get(name).is_some_and(|earlier| earlier.trim() != value.trim()) {
         findings.fault(name, "is set twice, with different values; keep one");
@@ -158,5 +159,78 @@ impl<'a> Visitor<'a> for Members<'a> {
             self.0.push(member);
         }
         Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Result<Values, String> {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut findings) = (folder.path().join(name), Findings::default());
+        std::fs::write(&path, bytes).unwrap();
+        let values = read(&path, &mut findings)?;
+        if findings.faults.is_empty() { Ok(values) } else { Err(findings.faults.join("\n")) }
+    }
+
+    #[test]
+    fn every_way_to_save_a_config_gives_the_same_options() {
+        let expected = [("name", "café"), ("port", "5432"), ("on", "true"), ("list", "a,b")];
+        let expected = Values::from(expected.map(|(name, value)| (name.into(), value.into())));
+        for text in [
+            "{\"name\": \"café\",\n\"port\": \"5432\", \"on\": \"true\", \"list\": \"a,b\"}\n",
+            "{\"name\": \"caf\\u00e9\", \"config\":\n{\"port\": 5432, \"on \": true, \"list\": [\"a\", \"b\"]}, \"tasks\": []}",
+            "name=café\nport=5432\non=true\nlist=a,b\nport=5432",
+            "# C:\\users\n! note\n\n  name = caf\\u00e9\nport: 5432\non true\nlist=a,\\\n   b\\",
+        ] {
+            let marked = format!("\u{feff}{text}");
+            for bytes in [
+                text.into(),
+                text.replace('\n', "\r\n").into_bytes(),
+                text.replace('\n', "\r").into_bytes(),
+                marked.clone().into_bytes(),
+                marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            ] {
+                assert_eq!(read_bytes("config", &bytes).as_ref(), Ok(&expected), "{bytes:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_number_keeps_its_spelling_and_null_is_unset() {
+        let values = read_bytes("c.json", r#"{"a": 1.50, "b": 123456789012345678901234, "c": null}"#).unwrap();
+        assert_eq!(Vec::from_iter(values.into_values()), ["1.50", "123456789012345678901234", ""]);
+    }
+
+    #[test]
+    fn an_unclear_file_is_refused_with_the_cause_and_without_its_text() {
+        let deep = format!("{{\"a\": {}\"hunter2\"{}}}", "[".repeat(100_000), "]".repeat(100_000));
+        let large = "#".repeat(MAX_BYTES + 1);
+        let cases: [(&str, &[u8], &str); 18] = [
+            ("c.json", b" \n", "is empty"),
+            ("c.json", br#"{"a": "hunter2", "a": "b"}"#, "a: is set twice"),
+            ("c.json", br#"{"name": "a", "config": {"name": "b"}}"#, "name: is set twice"),
+            ("c.json", b"{\n\"a\": \"hunter2\",\n}", "trailing comma at line 3"),
+            ("c.json", b"{\"config\": {\n\"a\": hunter2}}", "at line 2"),
+            ("c.json", br#""hunter2""#, "not an object"),
+            ("c.json", br#"{"config": "hunter2"}"#, "in `config`, the JSON is not an object"),
+            ("c.json", br#"[{"a": "hunter2"}]"#, "not an object"),
+            ("c.json", br#"{"database": {"password": "hunter2"}}"#, "database: is not a string"),
+            ("c.json", deep.as_bytes(), "a: is not a string"),
+            ("c.yaml", b"a: hunter2", "YAML"),
+            ("c.properties", b"a=hunter2\na=b", "a: is set twice"),
+            ("c.properties", b"a=b,\n  hunter2", "line 2: is not `name=value`"),
+            ("c.properties", b"\"a\": \"hunter2\",", "line 1: has a name in quotes"),
+            ("c.properties", b"a=b\nc=\\uhunter2", "line 2: has a `\\u` escape"),
+            ("c.properties", b"a=b\nc=hunter2\xe9", "line 2 is not UTF-8"),
+            ("c.properties", b"a\0=\0b\0", "line 1 is not UTF-8"),
+            ("c.properties", large.as_bytes(), "limit of 4 MiB"),
+        ];
+        for (name, bytes, cause) in cases {
+            let fault = read_bytes(name, bytes).unwrap_err();
+            assert!(fault.contains(cause) && !fault.contains("hunter2"), "wanted {cause}: {fault}");
+        }
     }
 }

@@ -2,6 +2,11 @@
 
 use std::fmt::Display;
 
+/// Of faults, and of warnings. A file with more is not a config.
+pub const MAX_LINES: usize = 100;
+/// In characters. A line that quotes a long value loses its middle, so the remedy at its end stays.
+const MAX_LINE: usize = 800;
+
 #[derive(Debug, Default)]
 pub struct Findings {
     pub faults: Vec<String>,
@@ -12,17 +17,11 @@ pub struct Findings {
 
 impl Findings {
     pub fn fault(&mut self, place: &str, cause_and_remedy: impl Display) {
-        let line = self.line(place, cause_and_remedy);
-        if !self.faults.contains(&line) {
-            self.faults.push(line);
-        }
+        add(&mut self.faults, &self.concealed, place, cause_and_remedy);
     }
 
     pub fn warn(&mut self, place: &str, text: impl Display) {
-        let line = self.line(place, text);
-        if !self.warnings.contains(&line) {
-            self.warnings.push(line);
-        }
+        add(&mut self.warnings, &self.concealed, place, text);
     }
 
     /// From now on a message that quotes `value` shows `placeholder` instead.
@@ -31,9 +30,25 @@ impl Findings {
             self.concealed.push((format!("`{}`", value.trim()), format!("`{placeholder}`")));
         }
     }
+}
 
-    fn line(&self, place: &str, text: impl Display) -> String {
-        let conceal = |text: String, (value, placeholder): &(String, String)| text.replace(value, placeholder);
-        format!("{place}: {}", self.concealed.iter().fold(text.to_string(), conceal))
+fn add(lines: &mut Vec<String>, concealed: &[(String, String)], place: &str, text: impl Display) {
+    if lines.len() >= MAX_LINES {
+        lines.resize(MAX_LINES + 1, "and more, which are not shown".into());
+        return;
+    }
+    let text = concealed.iter().fold(text.to_string(), |text, (value, placeholder)| text.replace(value, placeholder));
+    // A hash's salt is a secret that is written in the option's name.
+    let line = match place.split_once(".salt.") {
+        Some((start, _)) => format!("{start}.salt.***: {text}"),
+        None => format!("{place}: {text}"),
+    };
+    let mut line: Vec<_> = line.chars().map(|character| if character.is_control() { ' ' } else { character }).collect();
+    if line.len() > MAX_LINE {
+        line.splice(MAX_LINE / 2..line.len() - MAX_LINE / 2, ['.'; 3]);
+    }
+    let line = String::from_iter(line);
+    if !lines.contains(&line) {
+        lines.push(line);
     }
 }

@@ -9,7 +9,7 @@ use super::{Config, Findings, Options, file, providers, renames, server, unknown
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Setting one of these makes a URL's run keep state, as a file's always does.
-const ASKS_FOR_STATE: [&str; 3] = ["state.dir", "offset.storage.topic", "exactly.once.source.support"];
+const ASKS_FOR_STATE: [&str; 3] = ["state.dir", "state.topic", "exactly.once.source.support"];
 
 /// Reads a file or a URL with `overrides` on top. There is a config exactly when `findings` has no faults.
 pub fn load(source: &str, overrides: Values, environment: Environment) -> (Option<Config>, Findings) {
@@ -20,12 +20,14 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
     } else {
         // A connection string or a mistyped URL is not shown.
         let place = if source.contains(['@', '=']) { "the config" } else { source };
-        file::read(Path::new(source), &mut findings)
-            .map(|values| normalize(values, environment, &mut findings))
-            .map_err(|fault| (place, fault))
+        file::read(Path::new(source), &mut findings).map_err(|fault| (place, fault))
     };
+    // In a file with broken lines, what looks like a name may be a piece of a secret.
+    let legible = findings.faults.is_empty();
     let mut values = match written {
-        Ok(values) => values,
+        // Nothing in a URL is expanded: its password may hold any text.
+        Ok(values) if is_url => renames::translate(values, &mut findings),
+        Ok(values) => normalize(values, environment, &mut findings),
         Err((place, fault)) => {
             findings.fault(place, fault);
             return (None, findings);
@@ -46,13 +48,135 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
     let mut options = Options::new(values);
     options.findings = findings;
     let config = Config::read(&mut options, ephemeral);
-    unknown::warn(&mut options);
+    if legible {
+        unknown::warn(&mut options);
+    }
     (options.findings.faults.is_empty().then_some(config), options.findings)
 }
 
-fn normalize(mut values: Values, environment: Environment, findings: &mut Findings) -> Values {
+fn normalize(values: Values, environment: Environment, findings: &mut Findings) -> Values {
+    let mut values = server::apply_profile(values);
     let expressions = server::is_server_config(&values);
     providers::resolve(&mut values, expressions, environment, findings);
     let values = server::translate(values, findings);
     renames::translate(values, findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn environment(name: &str) -> Option<String> {
+        [("SECRET", "hunter2"), ("DB_HOST", "db"), ("INNER", "${env:SECRET}")]
+            .iter()
+            .find_map(|(known, value)| (*known == name).then(|| (*value).into()))
+    }
+
+    fn values(text: &str) -> Values {
+        file::properties(text, &mut Findings::default())
+    }
+
+    #[track_caller]
+    fn assert_reads_as(written: &str, expected: &str) -> Findings {
+        let mut findings = Findings::default();
+        assert_eq!(normalize(values(written), &environment, &mut findings), values(expected));
+        assert_eq!(findings.faults, [""; 0]);
+        findings
+    }
+
+    fn faults(written: &str) -> String {
+        let mut findings = Findings::default();
+        normalize(values(written), &environment, &mut findings);
+        findings.faults.join("\n")
+    }
+
+    #[test]
+    fn providers_fill_in_variables_and_files_once() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("secrets"), "\u{feff}user=app\r\n").unwrap();
+        std::fs::write(folder.path().join("token"), "abc").unwrap();
+        let folder = folder.path().display();
+        let untouched = "e=${routedByValue}.$1${topic}${\nconfig.providers.own.class=org.example.EnvVarConfigProvider";
+        assert_reads_as(
+            &format!(
+                "a=${{env:DB_HOST}}:${{own:SECRET}}!\nb=${{file:{folder}/secrets:user}}\nc=${{dir:{folder}:token}}\n\
+                 d=${{env:INNER}}\n{untouched}"
+            ),
+            &format!("a=db:hunter2!\nb=app\nc=abc\nd=${{env:SECRET}}\n{untouched}"),
+        );
+        assert!(faults(&format!("a=${{file:{folder}/secrets:pw}}")).contains("has no line `pw=...`"));
+    }
+
+    #[test]
+    fn a_reference_that_gives_nothing_is_a_fault() {
+        for (written, cause) in [
+            ("a=${env:ABSENT}", "a: the environment variable ABSENT is not set"),
+            ("a=${file:absent.properties:key}", "a: absent.properties: cannot read"),
+            ("a=${file:absent.properties}", "no key"),
+            ("a=${vault:path:key}", "provider that is not supported"),
+            ("debezium.source.a=${ABSENT}", "ABSENT is not set"),
+            ("debezium.source.a=${b}\nb=${SECRET}", "leads to another"),
+            (&format!("a={}", "${env:SECRET}".repeat(1001)), "past the limit"),
+            (&format!("debezium.source.a={}\nb={}", "${b}".repeat(900), "x".repeat(10_000)), "past the limit"),
+        ] {
+            assert!(faults(written).contains(cause), "wanted {cause}: {}", faults(written));
+        }
+    }
+
+    #[test]
+    fn debezium_servers_names_become_connects() {
+        assert_reads_as(
+            "debezium.sink.type=kafka
+             debezium.sink.kafka.producer.bootstrap.servers=${BROKER:kafka:9092}
+             debezium.sink.kafka.producer.linger.ms=5
+             debezium.sink.kafka.producer.key.serializer=org.apache.kafka.common.serialization.StringSerializer
+             debezium.source.database.hostname=${db.host}
+             debezium.source.table.whitelist=a
+             %prod.debezium.source.table.whitelist=b
+             %dev.debezium.source.table.whitelist=${ABSENT}
+             debezium.format.value=JSON
+             debezium.format.schemas.enable=false
+             debezium.format.key.schemas.enable=true
+             debezium.transforms=outbox
+             debezium.transforms.outbox.route.topic.replacement=$${routedByValue}
+             state.dir=here",
+            "sink.type=kafka
+             bootstrap.servers=kafka:9092
+             producer.linger.ms=5
+             database.hostname=db
+             table.include.list=b
+             value.converter=org.apache.kafka.connect.json.JsonConverter
+             value.converter.schemas.enable=false
+             key.converter.schemas.enable=true
+             transforms=outbox
+             transforms.outbox.route.topic.replacement=${routedByValue}
+             state.dir=here",
+        );
+        assert!(faults("debezium.transforms=a\ndebezium.source.transforms=b").contains("transforms: is set twice"));
+    }
+
+    #[test]
+    fn old_names_become_todays_and_yield_to_them() {
+        let findings = assert_reads_as(
+            "database.server.name=old\ntopic.prefix=new\ncolumn.blacklist=c\ndatabase.history.kafka.topic=t\n\
+             sanitize.field.names=TRUE\ntruncate.handling.mode=include",
+            "topic.prefix=new\ncolumn.exclude.list=c\nschema.history.internal.kafka.topic=t\n\
+             field.name.adjustment.mode=avro\nskipped.operations=none",
+        );
+        assert_eq!(findings.warnings.len(), 1);
+        assert!(findings.warnings[0].starts_with("database.server.name: has no effect"));
+    }
+
+    #[test]
+    fn a_url_keeps_state_only_when_asked_to() {
+        let ephemeral = |set| load("postgres://app@db/shop", values(set), &environment).0.unwrap().connector.ephemeral;
+        assert!(ephemeral("") && ephemeral("bootstrap.servers=kafka:9092") && ephemeral("state.dir="));
+        assert!(!ephemeral("state.dir=here"));
+    }
+
+    #[test]
+    fn a_fault_shows_the_reference_and_not_what_it_gave() {
+        let (_, findings) = load("postgres://app@db/shop", values("table.ignore.builtin=${env:SECRET}"), &environment);
+        assert_eq!(findings.faults, ["table.ignore.builtin: `${env:SECRET}` is not supported; use one of true, false"]);
+    }
 }

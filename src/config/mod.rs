@@ -12,6 +12,8 @@ mod plumbing;
 pub mod postgres;
 mod providers;
 pub mod record;
+#[cfg(test)]
+mod reference;
 mod renames;
 mod selection;
 mod server;

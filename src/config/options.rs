@@ -191,6 +191,9 @@ impl Options {
     /// An option that is refused unless it is unset or has one of the `harmless` values.
     pub fn refuse(&mut self, name: &str, harmless: &[&'static str], why_and_remedy: &'static str) {
         let given = self.declare(name, harmless.first().unwrap_or(&""), Support::Refused, why_and_remedy);
+        if let Some(declaration) = self.declarations.last_mut() {
+            declaration.choices = harmless.into();
+        }
         if given.is_some_and(|given| !harmless.iter().any(|value| value.eq_ignore_ascii_case(&given))) {
             self.fault(name, format!("is not supported. {why_and_remedy}"));
         }

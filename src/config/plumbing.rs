@@ -1,8 +1,24 @@
-//! The options of Kafka Connect, Debezium Server and the JVM that no part of rowtide has a use for.
+//! The options of Kafka Connect, Debezium Server, the JVM and old releases of Debezium that no part of rowtide has a use for.
 
 use super::Options;
 
-const INERT: [(&str, &[&str]); 8] = [
+const INERT: &[(&str, &[&str])] = &[
+    (
+        "The connector runs by itself, not in a Connect cluster.",
+        &[
+            "config.storage.*",
+            "group.id",
+            "internal.key.converter*",
+            "internal.value.converter*",
+            "listeners",
+            "rest.*",
+            "status.storage.*",
+        ],
+    ),
+    (
+        "It chose between implementations that Debezium has since removed.",
+        &["ddl.parser.mode", "gtid.new.channel.position", "internal.implementation", "snapshot.minimal.locks"],
+    ),
     ("A connector is always one task.", &["tasks.max", "tasks.max.enforce"]),
     (
         "Batches are bounded in bytes, and leave as soon as the server has no more.",
@@ -29,19 +45,39 @@ const INERT: [(&str, &[&str]); 8] = [
         "`${env:...}`, `${file:...}` and `${dir:...}` need no declaring, and are read once, at the start.",
         &["config.action.reload", "config.providers", "config.providers.*"],
     ),
+    ("A record that cannot be made stops the run, and the message has the cause.", &["errors.log.*", "errors.retry.*"]),
     (
-        "A record that cannot be made always stops the run, with the cause.",
-        &["errors.deadletterqueue.*", "errors.log.*", "errors.retry.*", "errors.tolerance"],
+        "The checkpoint holds the tables' definitions, so there is no schema history.",
+        &[
+            "schema.history.internal",
+            "schema.history.internal.consumer.*",
+            "schema.history.internal.file.*",
+            "schema.history.internal.jdbc.*",
+            "schema.history.internal.kafka.*",
+            "schema.history.internal.name*",
+            "schema.history.internal.producer.*",
+            "schema.history.internal.redis.*",
+        ],
     ),
 ];
 
 pub fn read(options: &mut Options) {
     options.section("Kafka Connect and the JVM");
-    for (why, names) in INERT {
+    for &(why, names) in INERT {
         for name in names {
             if !options.declarations.iter().any(|declaration| declaration.name == *name) {
                 options.inert(name, why);
             }
         }
     }
+    options.refuse(
+        "source.struct.version",
+        &["v2"],
+        "Debezium 2.0 removed the old form of `source`; remove the option.",
+    );
+    options.refuse(
+        "transaction.topic",
+        &["${database.server.name}.transaction"],
+        "The transaction topic always starts with the topic prefix; name the rest in `topic.transaction`.",
+    );
 }

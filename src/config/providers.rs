@@ -7,6 +7,8 @@ use std::path::Path;
 use super::options::Values;
 use super::{Environment, Findings, file};
 
+const MAX_REFERENCES: usize = 1000;
+
 #[derive(Clone, Copy)]
 enum Provider {
     Variable,
@@ -24,12 +26,19 @@ const PROVIDERS: [(&str, &str, Provider); 3] = [
 /// With `expressions`, Debezium Server's `${NAME}`, `${NAME:default}` and `$${literal}` are read as well.
 pub fn resolve(values: &mut Values, expressions: bool, environment: Environment, findings: &mut Findings) {
     let written = values.clone();
+    let (mut references, mut bytes) = (0, 0);
     for (name, value) in values {
         let mut rest = written[name].as_str();
         value.clear();
         while let Some((before, after)) = rest.split_once("${")
             && let Some((reference, after)) = after.split_once('}')
         {
+            references += 1;
+            if references > MAX_REFERENCES || bytes > file::MAX_BYTES {
+                let limits = format!("{MAX_REFERENCES} references that give {} MiB", file::MAX_BYTES >> 20);
+                findings.fault("the config", format!("its `${{...}}` are past the limit of {limits}; use fewer"));
+                break;
+            }
             rest = after;
             let placeholder = format!("${{{reference}}}");
             if let Some(before) = before.strip_suffix('$').filter(|_| expressions) {
@@ -39,6 +48,7 @@ pub fn resolve(values: &mut Values, expressions: bool, environment: Environment,
             value.push_str(before);
             match look_up(reference, &written, expressions, environment) {
                 Ok(Some(text)) => {
+                    bytes += text.len();
                     value.push_str(&text);
                     findings.conceal(&text, &placeholder);
                 }
@@ -86,6 +96,11 @@ fn look_up(
         }
         // The outbox router's own placeholder.
         _ if reference == "routedByValue" => Ok(None),
+        _ if expressions
+            && (reference.contains("${") || written.get(head).is_some_and(|value| value.contains("${"))) =>
+        {
+            Err("has a `${...}` that leads to another; write the inner one in its place".into())
+        }
         _ if expressions => {
             let variable = head.to_ascii_uppercase().replace(['.', '-'], "_");
             let value = environment(head).or_else(|| environment(&variable)).or_else(|| written.get(head).cloned());

@@ -1,7 +1,7 @@
 //! Debezium Server's option names as Kafka Connect's.
 
-use super::Findings;
 use super::options::Values;
+use super::{Findings, file};
 
 const FORMATS: [(&str, &str); 7] = [
     ("json", "org.apache.kafka.connect.json.JsonConverter"),
@@ -30,32 +30,33 @@ pub fn is_server_config(values: &Values) -> bool {
     values.keys().any(|name| name.starts_with("debezium.source."))
 }
 
+/// The server runs under Quarkus's profile `prod`: `%prod.name` wins over `name`, and other profiles do not count.
+pub fn apply_profile(values: Values) -> Values {
+    let (scoped, mut values): (Values, Values) = values.into_iter().partition(|(name, _)| name.starts_with('%'));
+    values.extend(scoped.into_iter().filter_map(|(name, value)| Some((name.strip_prefix("%prod.")?.into(), value))));
+    values
+}
+
 pub fn translate(values: Values, findings: &mut Findings) -> Values {
-    let (mut translated, mut for_both, mut profile) = (Values::new(), Values::new(), Values::new());
-    for (name, value) in values {
-        // The server runs under Quarkus's profile `prod`, whose options win.
-        if let Some(scoped) = name.strip_prefix('%') {
-            profile.extend(scoped.strip_prefix("prod.").map(|name| (name.into(), value)));
-        } else if let Some(new) = STARTS.iter().find_map(|(old, new)| Some(format!("{new}{}", name.strip_prefix(old)?)))
-        {
-            let format = FORMATS
-                .iter()
-                .find(|(format, _)| new.ends_with(".converter") && format.eq_ignore_ascii_case(value.trim()));
-            let value = format.map_or(value, |(_, class)| (*class).into());
-            if translated.insert(new.clone(), value.clone()).is_some_and(|other| other != value) {
-                findings.fault(&name, format!("gives {new} a second, different value; keep one"));
+    let (mut translated, mut for_both) = (Values::new(), Values::new());
+    for (name, mut value) in values {
+        let new = STARTS.iter().find_map(|(old, new)| Some(format!("{new}{}", name.strip_prefix(old)?)));
+        match (new, name.strip_prefix("debezium.format.")) {
+            // The server needs these spelled out; the bytes are the converter's either way.
+            (Some(new), _) if new == "producer.key.serializer" || new == "producer.value.serializer" => {}
+            (None, Some(rest)) => {
+                for_both.extend(["key", "value"].map(|part| (format!("{part}.converter.{rest}"), value.clone())));
             }
-        } else if let Some(rest) = name.strip_prefix("debezium.format.") {
-            for_both.extend(["key", "value"].map(|part| (format!("{part}.converter.{rest}"), value.clone())));
-        } else if translated.insert(name.clone(), value.clone()).is_some_and(|other| other != value) {
-            findings.fault(&name, "has a different value under its `debezium.` name; keep one");
+            (new, format) => {
+                if format.is_some_and(|part| !part.contains('.'))
+                    && let Some((_, class)) = FORMATS.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.trim()))
+                {
+                    value = (*class).into();
+                }
+                file::insert(&mut translated, &new.unwrap_or(name), value, findings);
+            }
         }
     }
     for_both.extend(translated);
-    if !profile.is_empty() {
-        for_both.extend(translate(profile, findings));
-    }
-    // The server needs them spelled out; the bytes are the converter's either way.
-    for_both.retain(|name, _| name != "producer.key.serializer" && name != "producer.value.serializer");
     for_both
 }

@@ -1,10 +1,8 @@
 //! Warnings for the options that nothing has read.
 
+use super::findings::MAX_LINES;
 use super::options::{Declaration, Values};
 use super::{Config, Options};
-
-/// More would bury the faults, and each costs a search.
-const MAX_WARNINGS: usize = 50;
 
 /// What is declared for a connector of that class.
 pub fn declarations(class: &str) -> Vec<Declaration> {
@@ -14,12 +12,12 @@ pub fn declarations(class: &str) -> Vec<Declaration> {
 }
 
 pub fn warn(options: &mut Options) {
-    let unread: Vec<_> = options.unread().map(String::from).collect();
+    let unread: Vec<_> = options.unread().take(MAX_LINES + 1).map(String::from).collect();
     if unread.is_empty() {
         return;
     }
     let elsewhere = [declarations("Postgres"), declarations("MySql")].concat();
-    for name in unread.iter().take(MAX_WARNINGS) {
+    for name in &unread {
         let text = if elsewhere.iter().any(|declaration| declaration.name == *name) {
             "does not apply to this connector, and has no effect".into()
         } else if let Some(list) = unlisted(options, name) {
@@ -28,9 +26,6 @@ pub fn warn(options: &mut Options) {
             format!("is not a known option, and has no effect; the nearest is {}", nearest(options, name))
         };
         options.warn(name, text);
-    }
-    if unread.len() > MAX_WARNINGS {
-        options.warn("the config", format!("has {} more unknown options", unread.len() - MAX_WARNINGS));
     }
 }
 

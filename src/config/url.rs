@@ -145,3 +145,81 @@ fn decode(part: &str) -> Result<String, String> {
     let decoded = percent_decode_str(part).decode_utf8();
     decoded.map(Cow::into_owned).map_err(|_| format!("it has a percent escape that is not UTF-8; {ESCAPES}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn assert_gives(url: &str, variables: &[(&str, &str)], expected: &[(&str, &str)]) {
+        let variable =
+            |name: &str| variables.iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).into());
+        let values = read(url, &variable).unwrap();
+        for (name, value) in expected {
+            assert_eq!(values.get(*name).map_or("", String::as_str), *value, "{name}");
+        }
+    }
+
+    #[test]
+    fn each_part_is_unescaped_and_wins_over_the_environment() {
+        assert_gives(
+            "PostgreSQL://a%40b:p%2F+%23%25@[::1]:6432/my%20shop?sslMode=require&application_name=x&slot.name=s+1",
+            &[("PGPASSWORD", "other"), ("PGSSLMODE", "disable"), ("PGHOST", "other")],
+            &[
+                ("database.user", "a@b"),
+                ("database.password", "p/+#%"),
+                ("database.hostname", "::1"),
+                ("database.port", "6432"),
+                ("database.dbname", "my shop"),
+                ("database.sslmode", "require"),
+                ("slot.name", "s+1"),
+                ("plugin.name", "pgoutput"),
+                ("topic.prefix", "my_shop"),
+            ],
+        );
+    }
+
+    #[test]
+    fn missing_parts_come_from_the_variables_of_the_databases_client() {
+        let variables = [("USER", "me"), ("PGUSER", "app"), ("PGPASSWORD", "pg"), ("MYSQL_PWD", "my")];
+        assert_gives(
+            "postgres://",
+            &variables,
+            &[("database.hostname", "localhost"), ("database.dbname", "app"), ("database.password", "pg")],
+        );
+        assert_gives(
+            "mariadb://db",
+            &variables,
+            &[
+                ("connector.class", "MariaDbConnector"),
+                ("database.user", "me"),
+                ("database.password", "my"),
+                ("topic.prefix", "mariadb"),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_mysql_database_is_matched_by_its_name_and_not_as_a_pattern() {
+        let values = read("jdbc:mysql://app@db/a.b$(1),c?ssl-mode=REQUIRED", &|_| None).unwrap();
+        let patterns = crate::config::Patterns::parse(&values["database.include.list"]).unwrap();
+        assert!(patterns.matches("a.b$(1),c") && !patterns.matches("axb$(1),c") && !patterns.matches("c"));
+        assert_eq!(values["database.ssl.mode"], "REQUIRED");
+    }
+
+    #[test]
+    fn a_malformed_url_is_refused_without_a_piece_of_its_password() {
+        for (url, cause) in [
+            ("postgres://app:hunter/2@db/shop", "invalid port"),
+            ("postgres://app:12/hunter@db/shop", "where the password ends"),
+            ("postgres://app:12?hunter@db/shop", "where the password ends"),
+            ("postgres://app:1@2#hunter@db/shop", "where the password ends"),
+            ("postgres://app:hunter%ff@db/shop", "not UTF-8"),
+            ("postgres://db/shop?password=1&hunter=2", "parameter 2 is not known"),
+            ("oracle://app:hunter@db/shop", "scheme"),
+        ] {
+            let fault = read(url, &|_| None).unwrap_err();
+            assert!(fault.contains(cause) && !fault.contains("hunter"), "{url}: {fault}");
+        }
+    }
+}

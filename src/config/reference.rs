@@ -1,0 +1,130 @@
+//! Makes `docs/options.md` from the declarations, and fails while the page differs.
+
+use std::fmt::Write;
+
+use super::options::{Declaration, Support};
+use super::{renames, unknown};
+
+const INTRODUCTION: &str = "\
+# Options
+
+<!-- Generated from the code by `UPDATE_DOCS=1 cargo test --lib options_page`. -->
+
+Names and defaults are Debezium's. Each option is honoured, [without effect](#without-effect) or [refused](#refused).
+[Configuration](configuration.md) says how to write them, and [Transforms](transforms.md) has the options of each
+transform and predicate.
+";
+
+/// An option as the PostgreSQL and the MySQL connector declare it: one entry where they agree, else one each.
+struct Entry {
+    declaration: Declaration,
+    only: Option<&'static str>,
+}
+
+impl Entry {
+    fn name(&self) -> String {
+        let only = self.only.filter(|only| !self.declaration.section.contains(only));
+        format!("`{}`{}", self.declaration.name, only.map(|only| format!(" ({only})")).unwrap_or_default())
+    }
+}
+
+fn entries() -> Vec<Entry> {
+    let same = |a: &Declaration, b: &Declaration| {
+        (&a.name, &a.default, &a.choices, &a.support, a.doc) == (&b.name, &b.default, &b.choices, &b.support, b.doc)
+    };
+    let (postgres, mysql) = (unknown::declarations("Postgres"), unknown::declarations("MySql"));
+    let mut entries: Vec<Entry> = Vec::new();
+    for (engine, own, other) in [("PostgreSQL", &postgres, &mysql), ("MySQL", &mysql, &postgres)] {
+        for declaration in own {
+            if !entries.iter().any(|entry| same(&entry.declaration, declaration)) {
+                let shared = other.iter().any(|other| same(other, declaration));
+                entries.push(Entry { declaration: declaration.clone(), only: (!shared).then_some(engine) });
+            }
+        }
+    }
+    entries
+}
+
+fn code<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
+    let values = values.into_iter().filter(|value| !value.is_empty());
+    values
+        .map(|value| if value.starts_with('(') { value.into() } else { format!("`{value}`") })
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn table<const N: usize>(
+    page: &mut String,
+    title: &str,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) {
+    writeln!(page, "\n## {title}\n\n| {} |\n{}|", header.join(" | "), "|---".repeat(N)).unwrap();
+    for row in rows {
+        writeln!(page, "| {} |", row.map(|cell| cell.replace('|', "\\|")).join(" | ")).unwrap();
+    }
+}
+
+/// Groups in the order of their first members.
+fn grouped<'a>(
+    entries: impl Iterator<Item = &'a Entry>,
+    key: impl Fn(&Declaration) -> &'static str,
+) -> Vec<(&'static str, Vec<&'a Entry>)> {
+    let mut groups: Vec<(_, Vec<_>)> = Vec::new();
+    for entry in entries {
+        let key = key(&entry.declaration);
+        match groups.iter_mut().find(|(other, _)| *other == key) {
+            Some((_, members)) => members.push(entry),
+            None => groups.push((key, vec![entry])),
+        }
+    }
+    groups
+}
+
+fn page() -> String {
+    let entries = entries();
+    let with = |support| entries.iter().filter(move |entry| entry.declaration.support == support);
+    let mut page = String::from(INTRODUCTION);
+
+    let mut sections = grouped(with(Support::Honoured), |declaration| declaration.section);
+    sections.sort_by_key(|(title, _)| (*title != "Connector", !title.contains("SQL")));
+    for (title, members) in sections {
+        let rows = members.into_iter().map(|entry| {
+            let Declaration { default, choices, doc, .. } = &entry.declaration;
+            let meaning = match choices.as_slice() {
+                [] | ["true", "false"] => (*doc).into(),
+                choices => format!("{doc} Values: {}.", code(choices.iter().copied())),
+            };
+            [entry.name(), code([default.as_str()]), meaning]
+        });
+        table(&mut page, title, ["option", "default", "meaning"], rows);
+    }
+
+    let inert = grouped(with(Support::Inert), |declaration| declaration.doc)
+        .into_iter()
+        .map(|(why, members)| [members.into_iter().map(Entry::name).collect::<Vec<_>>().join(", "), why.into()]);
+    table(&mut page, "Without effect", ["options", "why"], inert);
+
+    let refused = with(Support::Refused)
+        .map(|entry| [entry.name(), code(entry.declaration.choices.iter().copied()), entry.declaration.doc.into()]);
+    table(&mut page, "Refused", ["option", "unless unset or", "why"], refused);
+
+    let names = renames::NAMES.iter().map(|(old, new)| [code([*old]), code([*new])]);
+    let values = renames::VALUES
+        .iter()
+        .flat_map(|(old, new, values)| values.map(|(from, to)| [format!("`{old}={from}`"), format!("`{new}={to}`")]));
+    table(&mut page, "Names from Debezium 0.x and 1.x", ["old", "read as"], names.chain(values));
+    page
+}
+
+#[test]
+fn options_page_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/options.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, page()).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).is_ok_and(|written| written == page()),
+        "docs/options.md is stale; run `UPDATE_DOCS=1 cargo test --lib options_page` and commit it"
+    );
+}
