@@ -1,1 +1,26 @@
-//! Tests: support.
+//! Real servers, SQL sessions and the `rowtide` process, for tests that read as a story in SQL.
+//!
+//! Everything here blocks, waits on conditions up to a generous deadline, and panics with what it saw.
+#![allow(dead_code, unused_imports)]
+
+mod config;
+mod database;
+mod kafka;
+mod pool;
+mod process;
+mod proxy;
+mod record;
+mod server;
+mod session;
+mod tests;
+mod wait;
+
+pub use config::Config;
+pub use database::Database;
+pub use kafka::Kafka;
+pub use process::{Outcome, Rowtide, rowtide};
+pub use proxy::Proxy;
+pub use record::{Record, fold};
+pub use server::{Engine, Server};
+pub use session::Session;
+pub use wait::{PATIENCE, block_on, wait_until};

@@ -1,0 +1,1 @@
+"""Installs and runs throw-away database servers and Kafka brokers on loopback."""

@@ -1,0 +1,16 @@
+"""The servers that can be asked for, by name."""
+
+from __future__ import annotations
+
+from . import kafka, mysql, postgres
+from .server import Request, Server
+
+NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES]
+
+
+def install(request: Request) -> Server:
+    if request.name in postgres.NAMES:
+        return postgres.Postgres(request)
+    if request.name in mysql.NAMES:
+        return mysql.Mysql(request)
+    return kafka.Kafka(request)

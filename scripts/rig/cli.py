@@ -1,0 +1,85 @@
+"""Runs a throw-away server on loopback, or installs servers ahead of their use.
+
+`run` prints the server's address as one line of JSON. It then reads commands from stdin (stop, kill,
+start, promote) and answers each with a line of JSON, which has "error" if the command failed. When
+stdin closes, the server and its data are removed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from . import catalog
+from .server import Request, Server
+from .shell import Failure, say
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/server", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    names = ", ".join(catalog.NAMES)
+    run = commands.add_parser("run", help="run a server until stdin closes")
+    run.add_argument("name", choices=catalog.NAMES, metavar="NAME", help=names)
+    run.add_argument("settings", nargs="*", metavar="SETTING=VALUE", help="in the server's own spelling")
+    run.add_argument("--tls", action="store_true", help="serve TLS, and for Kafka SASL too")
+    run.add_argument("--replica-of", type=int, metavar="PORT", help="follow the server on this port")
+    install = commands.add_parser("install", help="install servers")
+    install.add_argument("names", nargs="+", choices=catalog.NAMES, metavar="NAME", help=names)
+    arguments = parser.parse_args()
+
+    clean_up_on_signals()
+    if arguments.command == "install":
+        return 0 if install_all(arguments.names) else 1
+    try:
+        with catalog.install(Request(arguments.name, arguments.settings, arguments.tls, arguments.replica_of)) as server:
+            serve(server)
+    except Failure as failure:
+        answer({"error": str(failure)})
+        return 1
+    return 0
+
+
+def clean_up_on_signals() -> None:
+    def leave(number: int, _frame: object) -> None:
+        sys.exit(128 + number)
+
+    # What root installs, `nobody` must be able to run.
+    os.umask(0o022)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, leave)
+
+
+def install_all(names: list[str]) -> bool:
+    """Goes on after a failure, so that one run names everything that is missing."""
+    complete = True
+    for name in names:
+        try:
+            catalog.install(Request(name))
+        except Failure as failure:
+            say(str(failure))
+            complete = False
+    return complete
+
+
+def serve(server: Server) -> None:
+    commands: dict[str, Callable[[], None]] = {
+        "stop": server.stop, "kill": server.kill, "start": server.start, "promote": server.promote,
+    }
+    answer(server.address())
+    for line in sys.stdin:
+        try:
+            if line.strip() not in commands:
+                raise Failure(f"unknown command {line.strip()!r}; the commands are {', '.join(commands)}")
+            commands[line.strip()]()
+            answer({})
+        except Failure as failure:
+            answer({"error": str(failure)})
+
+
+def answer(message: dict[str, object]) -> None:
+    print(json.dumps(message), flush=True)

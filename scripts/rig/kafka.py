@@ -1,0 +1,110 @@
+"""One Apache Kafka broker that is its own controller.
+
+With TLS it has three more listeners. SASL takes the user `cdc` with the password `secret`, by PLAIN,
+SCRAM-SHA-256 or SCRAM-SHA-512.
+"""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from . import cache, certificates, packages
+from .server import Request, Server
+from .shell import Word, run
+
+VERSION = "4.1.0"
+NAMES = ["kafka"]
+ARTIFACTS = [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"]
+SCRAM = ["SCRAM-SHA-256", "SCRAM-SHA-512"]
+READY = "Kafka Server started"
+
+SETTINGS = [
+    "process.roles=broker,controller", "node.id=1", "controller.listener.names=CONTROLLER",
+    "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,"
+    "SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+    "offsets.topic.replication.factor=1", "offsets.topic.num.partitions=1", "group.initial.rebalance.delay.ms=0",
+    "transaction.state.log.replication.factor=1", "transaction.state.log.min.isr=1",
+    "transaction.state.log.num.partitions=1", "num.network.threads=1", "num.io.threads=2", "background.threads=2",
+    "log.cleaner.dedupe.buffer.size=8388608", "log.index.size.max.bytes=262144",
+    # After a kill the broker is let back in once its old session has run out.
+    "broker.session.timeout.ms=6000", "broker.heartbeat.interval.ms=500",
+]
+
+
+class Kafka(Server):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.jars = packages.maven(f"kafka-{VERSION}", *ARTIFACTS)
+        self.java_home = packages.java()
+        self.empty = cache.entry(f"kafka-{VERSION}-data", self.initialise)
+        self.ports: dict[str, int] = {}
+        self.starts = 0
+
+    def java(self, *arguments: Word) -> list[Word]:
+        return [self.java_home / "bin/java", *packages.QUICK_JVM.split(), "-Xms128m", "-Xmx1g",
+                "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+                "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info", "-cp", self.jars / "*", *arguments]
+
+    def initialise(self, target: Path) -> None:
+        target.mkdir()
+        # Formatting opens no port, and records none.
+        file = self.configure(target, {"PLAINTEXT": 9092, "CONTROLLER": 9093}, [])
+        users = [f"--add-scram={mechanism}=[name=cdc,password=secret]" for mechanism in SCRAM]
+        run(*self.java("kafka.tools.StorageTool", "format", "-t", "cm93dGlkZS10ZXN0LXJpZw", "-c", file, *users))
+
+    @staticmethod
+    def configure(folder: Path, ports: dict[str, int], settings: list[str]) -> Path:
+        # The certificate names localhost.
+        advertised = [f"{name}://{'localhost' if 'SSL' in name else '127.0.0.1'}:{port}" for name, port in ports.items()]
+        placed = [
+            f"log.dirs={folder}/data",
+            f"controller.quorum.voters=1@127.0.0.1:{ports['CONTROLLER']}",
+            "listeners=" + ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
+            "advertised.listeners=" + ",".join(advertised),
+        ]
+        file = folder / "server.properties"
+        file.write_text("\n".join([*SETTINGS, *placed, *settings]) + "\n")
+        return file
+
+    def prepare(self) -> None:
+        shutil.copytree(self.empty / "data", self.data)
+        self.ports = {"PLAINTEXT": self.port, "CONTROLLER": self.claim_port()}
+        security = self.secure() if self.request.tls else []
+        self.configure(self.folder, self.ports, security + self.request.settings)
+
+    def secure(self) -> list[str]:
+        for listener in ("SSL", "SASL_PLAINTEXT", "SASL_SSL"):
+            self.ports[listener] = self.claim_port()
+        issued = certificates.folder()
+        keystore = self.folder / "keystore.pem"
+        keystore.write_text((issued / "server.key").read_text() + (issued / "server.pem").read_text())
+        settings = [
+            "ssl.keystore.type=PEM", f"ssl.keystore.location={keystore}", "ssl.truststore.type=PEM",
+            f"ssl.truststore.location={issued}/ca.pem", "ssl.client.auth=requested",
+            "sasl.enabled.mechanisms=" + ",".join(["PLAIN", *SCRAM]),
+        ]
+        modules = {
+            "plain": 'plain.PlainLoginModule required user_cdc="secret"',
+            **{mechanism.lower(): "scram.ScramLoginModule required" for mechanism in SCRAM},
+        }
+        for listener in ("sasl_plaintext", "sasl_ssl"):
+            for mechanism, module in modules.items():
+                settings += [f"listener.name.{listener}.{mechanism}.sasl.jaas.config=org.apache.kafka.common.security.{module};"]
+        return settings
+
+    def command(self) -> list[Word]:
+        return self.java("kafka.Kafka", self.folder / "server.properties")
+
+    def start(self) -> None:
+        self.starts = self.log().count(READY) if (self.folder / "log").exists() else 0
+        super().start()
+
+    def answers(self) -> bool:
+        return self.log().count(READY) > self.starts
+
+    def furnish(self) -> None:
+        """Its users were made when the storage was formatted."""
+
+    def address(self) -> dict[str, object]:
+        return {**super().address(), "listeners": self.ports}

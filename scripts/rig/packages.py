@@ -1,0 +1,125 @@
+"""Installing from PyPI, conda-forge, Debian and Maven Central, into the cache and without root.
+
+Each registry is reached through its own client, so the user's mirrors and proxies apply.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import cache
+from .shell import Failure, Word, run, say
+
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+BOOTSTRAP_MICROMAMBA = """
+import asyncio, os, sys, rattler
+async def install() -> None:
+    records = await rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, sys.argv[1], show_progress=False)
+asyncio.run(install())
+os._exit(0)  # Its worker threads can crash an interpreter that is shutting down.
+"""
+
+
+def install(name: str, remedy: str, make: Callable[[Path], object]) -> Path:
+    def announced(folder: Path) -> None:
+        say(f"installing {name} in {folder}")
+        try:
+            make(folder)
+        except Failure as failure:
+            raise Failure(f"cannot install {name}: {failure}\n{remedy}") from None
+
+    return cache.entry(name, announced)
+
+
+def pypi(name: str, requirement: str) -> dict[str, str]:
+    """Returns an environment in which Python finds the package."""
+    folder = install(
+        name,
+        "It needs pip (on Debian and Ubuntu: apt-get install python3-pip) and access to PyPI.",
+        lambda folder: run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, requirement),
+    )
+    return {**os.environ, "PYTHONPATH": str(folder)}
+
+
+def micromamba() -> Word:
+    if found := shutil.which("micromamba"):
+        return found
+    folder = install(
+        "micromamba",
+        "Put micromamba on the PATH, or allow access to PyPI and conda-forge.",
+        lambda folder: run(sys.executable, "-c", BOOTSTRAP_MICROMAMBA, folder, env=pypi("py-rattler", "py-rattler")),
+    )
+    return folder / "bin" / "micromamba"
+
+
+def conda(name: str, *specs: str) -> Path:
+    """Returns the prefix of an environment with these packages."""
+
+    def create(folder: Path) -> None:
+        program = micromamba()
+        # Environments share one package cache, which two installations must not fill at once.
+        with cache.locked("conda"):
+            run(program, "create", "-qy", "-p", folder, "--override-channels", "-c", "conda-forge", *specs)
+
+    return install(name, f"It needs conda-forge's {' '.join(specs)} for this platform.", create)
+
+
+def debian(name: str, *wanted: str) -> Path:
+    """Unpacks the packages, and the libraries that the system lacks for them. Returns their root."""
+
+    def unpack(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as work:
+            (Path(work) / "lists" / "partial").mkdir(parents=True)
+            apt = ["apt-get", "-q", "-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}"]
+            run(*apt, "update")
+            plan = run(*apt, "install", "--simulate", "--no-install-recommends", *wanted)
+            # LLVM and its solver serve only PostgreSQL's JIT, and are most of the download.
+            libraries = re.findall(r"^Inst (lib(?!llvm|z3|c6|c-|\S*perl)\S+)", plan, re.MULTILINE)
+            run(*apt, "download", *wanted, *libraries, cwd=work)
+            for package in Path(work).glob("*.deb"):
+                run("dpkg", "-x", package, folder)
+
+    remedy = f"It needs apt and Debian 12's {' '.join(wanted)}. On another system, run the tests in a Debian 12 container."
+    return install(name, remedy, unpack)
+
+
+def debian_environment(root: Path) -> dict[str, str]:
+    folders = [*root.glob("usr/lib/*-linux-gnu"), *root.glob("lib/*-linux-gnu")]
+    return {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
+
+
+def java() -> Path:
+    """Returns the home of a Java that is new enough for Kafka 4."""
+    if shutil.which("java"):
+        asked = subprocess.run(["java", "-XshowSettings:properties", "-version"], capture_output=True, text=True)
+        settings = dict(re.findall(r"^\s*(java\.\S+) = (.*)$", asked.stderr, re.MULTILINE))
+        if float(settings.get("java.specification.version", 0)) >= 17:
+            return Path(settings["java.home"])
+    return conda("java", "openjdk=17") / "lib" / "jvm"
+
+
+def maven(name: str, *artifacts: str) -> Path:
+    """Returns a folder with the jars of each `group:artifact:version` and of all that they need."""
+
+    def fetch(folder: Path) -> None:
+        program = shutil.which("mvn") or conda("maven", "maven", "openjdk=17") / "bin" / "mvn"
+        template = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+        dependencies = "".join(template.format(*artifact.split(":")) for artifact in artifacts)
+        folder.mkdir()
+        (folder / "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>rowtide</groupId><artifactId>jars</artifactId>"
+            f"<version>0</version><dependencies>{dependencies}</dependencies></project>"
+        )
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+        environment = {**os.environ, "JAVA_HOME": str(java()), "MAVEN_OPTS": os.environ.get("MAVEN_OPTS", QUICK_JVM)}
+        run(program, "-B", "-q", goal, f"-DoutputDirectory={folder}", cwd=folder, env=environment)
+
+    return install(name, "It needs Java 17 or later, Maven and access to Maven Central.", fetch)

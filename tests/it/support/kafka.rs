@@ -1,0 +1,182 @@
+//! A real Kafka broker, and a consumer's view of its topics.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use super::config::Config;
+use super::database::Database;
+use super::process::Rowtide;
+use super::record::Record;
+use super::server::Server;
+use super::wait::{PATIENCE, block_on, wait_until};
+
+pub struct Kafka {
+    pub server: Arc<Server>,
+    /// Unique to this value, which keeps tests on the shared broker apart.
+    pub prefix: String,
+}
+
+impl Kafka {
+    /// The broker that all tests share, with every listener. Do not stop it.
+    pub fn shared() -> Kafka {
+        static BROKER: LazyLock<Arc<Server>> = LazyLock::new(|| Arc::new(Server::start("kafka --tls")));
+        Kafka::at(BROKER.clone())
+    }
+
+    /// A broker to stop and kill, with settings such as `message.max.bytes=1000`. It takes seconds to start.
+    #[track_caller]
+    pub fn private(settings: &str) -> Kafka {
+        Kafka::at(Arc::new(Server::start(&format!("kafka {settings}"))))
+    }
+
+    fn at(server: Arc<Server>) -> Kafka {
+        static NEXT: AtomicU32 = AtomicU32::new(100);
+        Kafka { server, prefix: format!("shop{}", NEXT.fetch_add(1, Ordering::Relaxed)) }
+    }
+
+    pub fn bootstrap(&self) -> String {
+        format!("127.0.0.1:{}", self.server.port())
+    }
+
+    /// The address for `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`. SASL takes `cdc` and `secret` by PLAIN and SCRAM.
+    pub fn listener(&self, protocol: &str) -> String {
+        format!("localhost:{}", self.server.address.listeners[protocol])
+    }
+
+    /// A connector from the database to this broker, named and prefixed by `self.prefix`, with its state in Kafka.
+    pub fn config(&self, database: &Database) -> Config {
+        database
+            .config()
+            .set("bootstrap.servers", self.bootstrap())
+            .set("topic.prefix", &self.prefix)
+            .set("name", &self.prefix)
+    }
+
+    /// A table's topic under [`Kafka::config`].
+    pub fn topic(&self, database: &Database, table: &str) -> String {
+        format!("{}.{}", self.prefix, database.qualified(table))
+    }
+
+    /// For a client of the test's own.
+    pub fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.bootstrap());
+        config
+    }
+
+    /// What a `read_committed` consumer gets, partition by partition. A missing topic is empty.
+    #[track_caller]
+    pub fn read(&self, topic: &str) -> Vec<Record> {
+        self.read_at(topic, "read_committed")
+    }
+
+    /// With the records of open and aborted transactions.
+    #[track_caller]
+    pub fn read_uncommitted(&self, topic: &str) -> Vec<Record> {
+        self.read_at(topic, "read_uncommitted")
+    }
+
+    /// Waits for at least so many committed records, and returns all.
+    #[track_caller]
+    pub fn wait_for_records(&self, rowtide: &Rowtide, topic: &str, count: usize) -> Vec<Record> {
+        let mut records = Vec::new();
+        rowtide.wait_until(&format!("{count} records on {topic}"), || {
+            records = self.read(topic);
+            records.len() >= count
+        });
+        records
+    }
+
+    /// Waits until a table's topic, folded, equals these integer or text columns of it.
+    #[track_caller]
+    pub fn wait_until_folded(&self, rowtide: &Rowtide, database: &Database, table: &str, columns: &[&str]) {
+        rowtide.wait_until_folded_from(database, table, columns, |topic| self.read(topic));
+    }
+
+    /// Zero for a missing topic.
+    #[track_caller]
+    pub fn partitions(&self, topic: &str) -> usize {
+        partitions(&self.consumer("read_uncommitted"), topic)
+    }
+
+    #[track_caller]
+    pub fn create_topic(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let mut new = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        new.config = settings.to_vec();
+        block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the topic to appear", || self.partitions(topic) > 0);
+    }
+
+    #[track_caller]
+    pub fn topic_setting(&self, topic: &str, name: &str) -> String {
+        let described =
+            block_on(self.admin().describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+        described.unwrap().remove(0).unwrap().get(name).and_then(|entry| entry.value.clone()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn produce(&self, topic: &str, key: &str, value: &str) {
+        let producer: FutureProducer = self.client_config().create().unwrap();
+        block_on(producer.send(FutureRecord::to(topic).key(key).payload(value), PATIENCE)).unwrap();
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.client_config().create().unwrap()
+    }
+
+    fn consumer(&self, isolation: &str) -> BaseConsumer {
+        let mut config = self.client_config();
+        config.set("group.id", "tests").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        config.set("isolation.level", isolation).set("fetch.wait.max.ms", "10").create().unwrap()
+    }
+
+    #[track_caller]
+    fn read_at(&self, topic: &str, isolation: &str) -> Vec<Record> {
+        let consumer = self.consumer(isolation);
+        let mut unfinished: Vec<i32> = (0..partitions(&consumer, topic) as i32).collect();
+        let mut assignment = TopicPartitionList::new();
+        for &partition in &unfinished {
+            assignment.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+        }
+        consumer.assign(&assignment).unwrap();
+        let (start, mut records, mut trouble) = (Instant::now(), Vec::new(), None);
+        while !unfinished.is_empty() {
+            assert!(start.elapsed() < PATIENCE, "gave up reading {topic}: {trouble:?}");
+            match consumer.poll(Duration::from_millis(100)) {
+                Some(Ok(message)) => records.push(record(&message)),
+                Some(Err(KafkaError::PartitionEOF(ended))) => unfinished.retain(|&partition| partition != ended),
+                Some(Err(error)) => trouble = Some(error),
+                None => {}
+            }
+        }
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+}
+
+#[track_caller]
+fn partitions(consumer: &BaseConsumer, topic: &str) -> usize {
+    consumer.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len()
+}
+
+fn record(message: &BorrowedMessage) -> Record {
+    let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    let headers = message.headers().into_iter().flat_map(Headers::iter);
+    let headers = headers.map(|header| (header.key.to_owned(), text(header.value))).collect();
+    Record::new(
+        message.topic().to_owned(),
+        text(message.key()),
+        text(message.payload()),
+        headers,
+        Some(message.partition()),
+    )
+}

@@ -1,0 +1,153 @@
+//! A throw-away server, run by `scripts/server`. That tool removes it when its stdin closes, so it ends with this
+//! process however that ends.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Postgres,
+    /// MariaDB too.
+    Mysql,
+}
+
+pub struct Server {
+    /// The arguments of `scripts/server run`, such as `mysql-8.4 gtid-mode=OFF --tls`.
+    pub(super) spec: String,
+    pub(super) address: Address,
+    tool: Mutex<Tool>,
+    disturbed: AtomicBool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Address {
+    port: u16,
+    folder: PathBuf,
+    certificates: Option<PathBuf>,
+    #[serde(default)]
+    pub url: String,
+    #[serde(default)]
+    pub client: Vec<String>,
+    #[serde(default)]
+    pub environment: BTreeMap<String, String>,
+    #[serde(default)]
+    pub listeners: BTreeMap<String, u16>,
+}
+
+impl Server {
+    #[track_caller]
+    pub(super) fn start(spec: &str) -> Server {
+        let (flags, words): (Vec<_>, Vec<_>) = spec.split_whitespace().partition(|word| word.starts_with("--"));
+        let mut process = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/server"))
+            .arg("run")
+            .args(words)
+            .args(flags)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("scripts/server needs python3");
+        let mut tool = Tool { answers: BufReader::new(process.stdout.take().unwrap()), process };
+        let address = serde_json::from_value(tool.answer(spec)).unwrap();
+        Server { spec: spec.to_owned(), address, tool: Mutex::new(tool), disturbed: AtomicBool::new(false) }
+    }
+
+    /// On 127.0.0.1. It stays the same over restarts.
+    pub fn port(&self) -> u16 {
+        self.address.port
+    }
+
+    /// A file of a server started with `--tls`: `ca.pem`, `other-ca.pem` (which signed nothing), `client.pem` and
+    /// `client.key` (CN=cdc), or `client.p12` (password `secret`). The server's certificate names `localhost` only.
+    pub fn certificate(&self, file: &str) -> String {
+        self.address.certificates.as_ref().expect("the server lacks --tls").join(file).display().to_string()
+    }
+
+    /// Its data directory, for a test that edits files there. The server is not used again afterwards.
+    pub fn data_dir(&self) -> PathBuf {
+        self.disturb();
+        self.address.folder.join("data")
+    }
+
+    /// What the server itself has logged.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.address.folder.join("log")).unwrap()).into_owned()
+    }
+
+    /// Shuts it down cleanly.
+    #[track_caller]
+    pub fn stop(&self) {
+        self.command("stop");
+    }
+
+    /// Crashes it.
+    #[track_caller]
+    pub fn kill(&self) {
+        self.command("kill");
+    }
+
+    /// After `stop` or `kill`, with the same data and port.
+    #[track_caller]
+    pub fn start_again(&self) {
+        self.command("start");
+    }
+
+    /// Makes a replica take writes.
+    #[track_caller]
+    pub fn promote(&self) {
+        self.command("promote");
+    }
+
+    pub(super) fn disturb(&self) {
+        self.disturbed.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_disturbed(&self) -> bool {
+        self.disturbed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn engine(&self) -> Engine {
+        if self.spec.starts_with("postgres") { Engine::Postgres } else { Engine::Mysql }
+    }
+
+    #[track_caller]
+    fn command(&self, command: &str) {
+        self.disturb();
+        let mut tool = self.tool.lock().unwrap();
+        writeln!(tool.process.stdin.as_mut().unwrap(), "{command}").unwrap();
+        tool.answer(command);
+    }
+}
+
+struct Tool {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Tool {
+    #[track_caller]
+    fn answer(&mut self, request: &str) -> Value {
+        let mut line = String::new();
+        self.answers.read_line(&mut line).unwrap();
+        let Ok(answer) = serde_json::from_str::<Value>(&line) else {
+            panic!("scripts/server did not answer `{request}`; its stderr says why");
+        };
+        if let Some(error) = answer["error"].as_str() {
+            panic!("`{request}` failed: {error}");
+        }
+        answer
+    }
+}
+
+impl Drop for Tool {
+    fn drop(&mut self) {
+        // Waiting closes its stdin first.
+        let _ = self.process.wait();
+    }
+}
