@@ -1,12 +1,253 @@
-//! The mysql options.
+//! The options of the MySQL and MariaDB source.
 
-use super::{Connector, Options};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+use super::{Connector, Options, Patterns};
 
 #[derive(Clone, Debug)]
-pub struct MysqlSettings {}
+pub struct MysqlSettings {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub password: Option<SecretString>,
+    pub tls: TlsSettings,
+    pub connect_timeout: Duration,
+    pub initial_statements: Vec<String>,
+    /// The id under which the log is read; the server ends an earlier reader that has the same.
+    pub replica_id: Option<u32>,
+    /// How long the log's connection may say nothing before it counts as dead.
+    pub silence_limit: Duration,
+    pub include_query: bool,
+    pub gtid_sources: GtidSources,
+    /// Go by file and offset although the position has GTIDs.
+    pub ignore_gtids: bool,
+    pub locking: Locking,
+    pub lock_timeout: Duration,
+    pub publishing: Publishing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SslMode {
+    Disabled,
+    Preferred,
+    Required,
+    VerifyCa,
+    VerifyIdentity,
+}
+
+#[derive(Clone, Debug)]
+pub struct TlsSettings {
+    pub mode: SslMode,
+    pub truststore: Option<Store>,
+    pub keystore: Option<Store>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub option: &'static str,
+    pub path: PathBuf,
+    pub password: Option<SecretString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locking {
+    Minimal,
+    Extended,
+    Percona,
+    PerconaNoTableLocks,
+    None,
+}
+
+/// What schema change records show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Publishing {
+    pub comments: bool,
+    pub only_captured_tables: bool,
+    pub only_captured_databases: bool,
+    pub schema_changes: bool,
+}
+
+/// Whose transactions count, by server UUID (MariaDB: `domain-server`).
+#[derive(Clone, Debug, Default)]
+pub struct GtidSources {
+    include: Patterns,
+    exclude: Patterns,
+    /// Whether the rows of the other sources are left out.
+    pub filter_rows: bool,
+}
+
+impl GtidSources {
+    pub fn is_empty(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
+    pub fn includes(&self, source: &str) -> bool {
+        (self.include.is_empty() || self.include.matches(source)) && !self.exclude.matches(source)
+    }
+
+    fn read(options: &mut Options) -> Self {
+        let sources = Self {
+            include: options.patterns("gtid.source.includes", "Patterns of the server UUIDs whose transactions count."),
+            exclude: options.patterns("gtid.source.excludes", "Patterns of the server UUIDs to disregard."),
+            filter_rows: options.flag(
+                "gtid.source.filter.dml.events",
+                true,
+                "Leaves out the rows of disregarded sources. Their DDL is followed either way.",
+            ),
+        };
+        if !sources.include.is_empty() && !sources.exclude.is_empty() {
+            options.fault("gtid.source.excludes", "cannot be used together with gtid.source.includes; keep one of them");
+        }
+        sources
+    }
+}
 
 impl MysqlSettings {
-    pub fn read(_options: &mut Options, _connector: &Connector) -> Self {
-        Self {}
+    pub fn read(options: &mut Options, _connector: &Connector) -> Self {
+        options.section("MySQL and MariaDB");
+        let settings = Self {
+            host: options.required("database.hostname", "The server's name or address."),
+            port: options.number("database.port", 3306, 1..=u16::MAX, "The server's port."),
+            user: options.required("database.user", "The account to connect as."),
+            password: options.secret("database.password", "The account's password."),
+            tls: read_tls(options),
+            connect_timeout: Duration::from_millis(options.number(
+                "connect.timeout.ms",
+                30_000,
+                1..=u64::from(u32::MAX),
+                "How long connecting may take.",
+            )),
+            initial_statements: read_initial_statements(options),
+            replica_id: Some(options.number(
+                "database.server.id",
+                0,
+                1..=u32::MAX,
+                "The replica id to read the binlog under, unique among the server's replicas. 0 takes a random one.",
+            ))
+            .filter(|&id| id != 0),
+            silence_limit: Duration::from_millis(
+                options
+                    .number(
+                        "connect.keep.alive.interval.ms",
+                        60_000,
+                        1..=u64::from(u32::MAX),
+                        "The binlog connection is replaced after this much silence, kept between 1 s and 30 s.",
+                    )
+                    .clamp(1_000, 30_000),
+            ),
+            include_query: options.flag(
+                "include.query",
+                false,
+                "Puts the statement in `source.query`. Needs `binlog_rows_query_log_events` (MariaDB: `binlog_annotate_row_events`).",
+            ),
+            gtid_sources: GtidSources::read(options),
+            ignore_gtids: options.flag(
+                "gtid.ignore.on.recovery",
+                false,
+                "Resumes by file and offset although GTIDs are on, which rules out going on at another server.",
+            ),
+            locking: options.choice(
+                "snapshot.locking.mode",
+                "minimal",
+                &[
+                    ("minimal", Locking::Minimal),
+                    ("extended", Locking::Extended),
+                    ("minimal_percona", Locking::Percona),
+                    ("minimal_percona_no_table_locks", Locking::PerconaNoTableLocks),
+                    ("none", Locking::None),
+                ],
+                "The lock under which a snapshot's readers are lined up with the binlog.",
+            ),
+            lock_timeout: options.millis("snapshot.lock.timeout.ms", 10_000, "How long to try for that lock."),
+            publishing: read_publishing(options),
+        };
+        declare_the_rest(options);
+        settings
+    }
+}
+
+fn read_tls(options: &mut Options) -> TlsSettings {
+    let mode = options.choice(
+        "database.ssl.mode",
+        "preferred",
+        &[
+            ("disabled", SslMode::Disabled),
+            ("preferred", SslMode::Preferred),
+            ("required", SslMode::Required),
+            ("verify_ca", SslMode::VerifyCa),
+            ("verify_identity", SslMode::VerifyIdentity),
+            ("disable", SslMode::Disabled),
+            ("trust", SslMode::Required),
+            ("verify-ca", SslMode::VerifyCa),
+            ("verify-full", SslMode::VerifyIdentity),
+        ],
+        "Whether to use TLS, and what to check. The last four are the MariaDB connector's names.",
+    );
+    let mut store = |option: &'static str, doc| {
+        let path = options.optional(option, doc);
+        let password = options.secret(&format!("{option}.password"), "That file's password.");
+        path.map(|path| Store { option, path: path.strip_prefix("file:").unwrap_or(&path).into(), password })
+    };
+    TlsSettings {
+        mode,
+        truststore: store("database.ssl.truststore", "The authorities to trust, as PEM or PKCS #12; else the system's."),
+        keystore: store("database.ssl.keystore", "The client's certificate and key, as PKCS #12."),
+    }
+}
+
+fn read_initial_statements(options: &mut Options) -> Vec<String> {
+    let given = options.optional(
+        "database.initial.statements",
+        "Statements to run on each query connection, between semicolons; `;;` is a semicolon.",
+    );
+    let given = given.unwrap_or_default().replace(";;", "\0");
+    given.split(';').map(|sql| sql.trim().replace('\0', ";")).filter(|sql| !sql.is_empty()).collect()
+}
+
+fn read_publishing(options: &mut Options) -> Publishing {
+    Publishing {
+        schema_changes: options.flag("include.schema.changes", true, "Publishes DDL on the topic `topic.prefix`."),
+        comments: options.flag("include.schema.comments", false, "Shows the comments of tables and columns."),
+        only_captured_tables: options.flag(
+            "schema.history.internal.store.only.captured.tables.ddl",
+            false,
+            "Publishes the DDL of captured tables only. That of the others is still followed.",
+        ),
+        only_captured_databases: options.flag(
+            "schema.history.internal.store.only.captured.databases.ddl",
+            false,
+            "Publishes the DDL of captured databases only.",
+        ),
+    }
+}
+
+fn declare_the_rest(options: &mut Options) {
+    const JDBC: &str = "There is no JDBC driver.";
+    const UTC: &str = "Sessions run in UTC, and the binlog has no zone.";
+    for (name, why) in [
+        ("binlog.buffer.size", "Rows are always held back until it is known that they were not rolled back."),
+        ("binlog.net.read.timeout", "Heartbeats notice a silent connection; see `connect.keep.alive.interval.ms`."),
+        ("binlog.net.write.timeout", "The server is told to wait for as long as the sink takes."),
+        ("connect.keep.alive", "The connection is always watched."),
+        ("database.server.id.offset", "Snapshots do not read the binlog."),
+        ("database.jdbc.driver", JDBC),
+        ("database.protocol", JDBC),
+        ("database.allowPublicKeyRetrieval", "The server's key is fetched where a password must go without TLS."),
+        ("database.connectionTimeZone", UTC),
+        ("database.serverTimezone", UTC),
+        ("ddl.parser.type", "There is one parser."),
+        ("min.row.count.to.stream.results", "Results are always streamed."),
+        ("use.nongraceful.disconnect", "Hanging up never waits for the server."),
+        (
+            "schema.history.internal.skip.unparseable.ddl",
+            "DDL that cannot be read stops the run only when the rows of a captured table depend on it.",
+        ),
+        ("event.deserialization.failure.handling.mode", "An event that cannot be decoded always stops the run."),
+        ("inconsistent.schema.handling.mode", "Rows that do not fit their table always stop the run."),
+    ] {
+        options.inert(name, why);
     }
 }
