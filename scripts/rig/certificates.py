@@ -26,7 +26,7 @@ def issue(target: Path) -> None:
             *signer, cwd=target)
 
     for authority in ("ca", "other-ca"):
-        sign(authority, f"rowtide test {authority}", "basicConstraints=critical,CA:true", "-signkey", f"{authority}.key")
+        sign(authority, f"rowtide {authority}", "basicConstraints=critical,CA:true", "-signkey", f"{authority}.key")
     by_ca = ("-CA", "ca.pem", "-CAkey", "ca.key", "-CAcreateserial")
     sign("server", "localhost", "subjectAltName=DNS:localhost", *by_ca)
     sign("client", "cdc", "extendedKeyUsage=clientAuth", *by_ca)

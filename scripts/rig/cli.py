@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import signal
 import sys
 from collections.abc import Callable
 
@@ -19,7 +17,7 @@ from .server import Request, Server
 from .shell import Failure, say
 
 
-def main() -> int:
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="scripts/server", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     names = ", ".join(catalog.NAMES)
@@ -30,28 +28,17 @@ def main() -> int:
     run.add_argument("--replica-of", type=int, metavar="PORT", help="follow the server on this port")
     install = commands.add_parser("install", help="install servers")
     install.add_argument("names", nargs="+", choices=catalog.NAMES, metavar="NAME", help=names)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
 
-    clean_up_on_signals()
     if arguments.command == "install":
-        return 0 if install_all(arguments.names) else 1
+        sys.exit(0 if install_all(arguments.names) else 1)
+    request = Request(arguments.name, arguments.settings, arguments.tls, arguments.replica_of)
     try:
-        with catalog.install(Request(arguments.name, arguments.settings, arguments.tls, arguments.replica_of)) as server:
+        with catalog.install(request) as server:
             serve(server)
     except Failure as failure:
         answer({"error": str(failure)})
-        return 1
-    return 0
-
-
-def clean_up_on_signals() -> None:
-    def leave(number: int, _frame: object) -> None:
-        sys.exit(128 + number)
-
-    # What root installs, `nobody` must be able to run.
-    os.umask(0o022)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, leave)
+        sys.exit(1)
 
 
 def install_all(names: list[str]) -> bool:

@@ -15,8 +15,9 @@ from .shell import Word, run
 
 VERSION = "4.1.0"
 NAMES = ["kafka"]
-ARTIFACTS = [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"]
+LOGGER = "org.slf4j:slf4j-simple:1.7.36"
 SCRAM = ["SCRAM-SHA-256", "SCRAM-SHA-512"]
+CLUSTER_ID = "cm93dGlkZS10ZXN0LXJpZw"
 READY = "Kafka Server started"
 
 SETTINGS = [
@@ -35,33 +36,33 @@ SETTINGS = [
 class Kafka(Server):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self.jars = packages.maven(f"kafka-{VERSION}", *ARTIFACTS)
+        self.jars = packages.maven(f"kafka-{VERSION}", f"org.apache.kafka:kafka_2.13:{VERSION}", LOGGER)
         self.java_home = packages.java()
         self.empty = cache.entry(f"kafka-{VERSION}-data", self.initialise)
         self.ports: dict[str, int] = {}
         self.starts = 0
 
-    def java(self, *arguments: Word) -> list[Word]:
+    def java(self, jars: Path, *arguments: Word) -> list[Word]:
         return [self.java_home / "bin/java", *packages.QUICK_JVM.split(), "-Xms128m", "-Xmx1g",
                 "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-                "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info", "-cp", self.jars / "*", *arguments]
+                "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info", "-cp", jars / "*", *arguments]
 
     def initialise(self, target: Path) -> None:
         target.mkdir()
         # Formatting opens no port, and records none.
         file = self.configure(target, {"PLAINTEXT": 9092, "CONTROLLER": 9093}, [])
         users = [f"--add-scram={mechanism}=[name=cdc,password=secret]" for mechanism in SCRAM]
-        run(*self.java("kafka.tools.StorageTool", "format", "-t", "cm93dGlkZS10ZXN0LXJpZw", "-c", file, *users))
+        run(*self.java(self.jars, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", file, *users))
 
     @staticmethod
     def configure(folder: Path, ports: dict[str, int], settings: list[str]) -> Path:
         # The certificate names localhost.
-        advertised = [f"{name}://{'localhost' if 'SSL' in name else '127.0.0.1'}:{port}" for name, port in ports.items()]
+        hosts = {name: "localhost" if "SSL" in name else "127.0.0.1" for name in ports}
         placed = [
             f"log.dirs={folder}/data",
             f"controller.quorum.voters=1@127.0.0.1:{ports['CONTROLLER']}",
             "listeners=" + ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
-            "advertised.listeners=" + ",".join(advertised),
+            "advertised.listeners=" + ",".join(f"{name}://{hosts[name]}:{port}" for name, port in ports.items()),
         ]
         file = folder / "server.properties"
         file.write_text("\n".join([*SETTINGS, *placed, *settings]) + "\n")
@@ -90,11 +91,12 @@ class Kafka(Server):
         }
         for listener in ("sasl_plaintext", "sasl_ssl"):
             for mechanism, module in modules.items():
-                settings += [f"listener.name.{listener}.{mechanism}.sasl.jaas.config=org.apache.kafka.common.security.{module};"]
+                name = f"listener.name.{listener}.{mechanism}.sasl.jaas.config"
+                settings.append(f"{name}=org.apache.kafka.common.security.{module};")
         return settings
 
     def command(self) -> list[Word]:
-        return self.java("kafka.Kafka", self.folder / "server.properties")
+        return self.java(self.jars, "kafka.Kafka", self.folder / "server.properties")
 
     def start(self) -> None:
         self.starts = self.log().count(READY) if (self.folder / "log").exists() else 0
@@ -105,6 +107,13 @@ class Kafka(Server):
 
     def furnish(self) -> None:
         """Its users were made when the storage was formatted."""
+
+    def console_consumer(self, *arguments: str) -> list[Word]:
+        """The command line of Kafka's own consumer."""
+        tools = packages.maven(f"kafka-tools-{VERSION}", f"org.apache.kafka:kafka-tools:{VERSION}", LOGGER)
+        return self.java(tools, "-Dorg.slf4j.simpleLogger.log.org.apache.kafka=error",
+                         "org.apache.kafka.tools.consumer.ConsoleConsumer",
+                         "--bootstrap-server", f"127.0.0.1:{self.port}", *arguments)
 
     def address(self) -> dict[str, object]:
         return {**super().address(), "listeners": self.ports}

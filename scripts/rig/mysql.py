@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,9 @@ MARIADB = "mariadb-10.11"
 DEBIAN_BUILD = ["mariadb-server-core", "mariadb-server", "mariadb-client-core"]
 NAMES = [*CONDA_BUILDS, MARIADB]
 
-# A `loose` setting is skipped by the versions that do not have it.
 STORAGE = [
     "innodb-buffer-pool-size=64M", "innodb-flush-log-at-trx-commit=0", "innodb-doublewrite=0",
-    "innodb-flush-method=nosync", "innodb-use-native-aio=0", "loose-innodb-redo-log-capacity=32M",
+    "innodb-flush-method=nosync", "innodb-use-native-aio=0",
 ]
 SETTINGS = [
     "bind-address=127.0.0.1", "socket=socket", "pid-file=pid", "loose-mysqlx=OFF", "log-bin=binlog", "relay-log=relay",
@@ -52,7 +52,7 @@ class Mysql(Database):
         return {"env": self.full_environment()}
 
     def arguments(self, data: Path) -> list[str]:
-        storage = ["innodb-log-file-size=16M", *STORAGE[:-1]] if self.old_words else STORAGE
+        storage = [*STORAGE, "innodb-log-file-size=16M" if self.old_words else "innodb-redo-log-capacity=32M"]
         user = ["--user=root"] if IS_ROOT else []
         return ["--no-defaults", f"--basedir={self.base}", f"--datadir={data}", *user, *(f"--{s}" for s in storage)]
 
@@ -109,7 +109,7 @@ class Mysql(Database):
 
     def worded(self, statement: str) -> str:
         if self.old_words:
-            return statement.replace("REPLICATION SOURCE", "MASTER").replace("SOURCE", "MASTER").replace("REPLICA", "SLAVE")
+            return re.sub("(REPLICATION )?SOURCE", "MASTER", statement).replace("REPLICA", "SLAVE")
         return statement
 
     def client(self) -> list[str]:

@@ -5,6 +5,7 @@ Each registry is reached through its own client, so the user's mirrors and proxi
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import shutil
@@ -39,12 +40,19 @@ def install(name: str, remedy: str, make: Callable[[Path], object]) -> Path:
     return cache.entry(name, announced)
 
 
+def pip() -> list[Word]:
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    # Debian's Python comes without it, and pip runs from its own wheel.
+    return [sys.executable, next(debian("pip", "python3-pip-whl").glob("usr/share/python-wheels/pip-*.whl")) / "pip"]
+
+
 def pypi(name: str, requirement: str) -> dict[str, str]:
     """Returns an environment in which Python finds the package."""
     folder = install(
         name,
         "It needs pip (on Debian and Ubuntu: apt-get install python3-pip) and access to PyPI.",
-        lambda folder: run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, requirement),
+        lambda folder: run(*pip(), "install", "--quiet", "--target", folder, requirement),
     )
     return {**os.environ, "PYTHONPATH": str(folder)}
 
@@ -87,7 +95,7 @@ def debian(name: str, *wanted: str) -> Path:
             for package in Path(work).glob("*.deb"):
                 run("dpkg", "-x", package, folder)
 
-    remedy = f"It needs apt and Debian 12's {' '.join(wanted)}. On another system, run the tests in a Debian 12 container."
+    remedy = f"It needs apt and Debian 12's {' '.join(wanted)}. Elsewhere, use a Debian 12 container."
     return install(name, remedy, unpack)
 
 

@@ -15,13 +15,14 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from . import certificates
 from .shell import Failure, Word
 
 PATIENCE_SECONDS = 240
 PR_SET_PDEATHSIG = 1
+AnyServer = TypeVar("AnyServer", bound="Server")
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Server(ABC):
             address["certificates"] = str(certificates.folder())
         return address
 
-    def __enter__(self) -> Server:
+    def __enter__(self: AnyServer) -> AnyServer:
         self.folder = Path(tempfile.mkdtemp(prefix="rowtide-server-"))
         self.data = self.folder / "data"
         try:

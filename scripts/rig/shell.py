@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Union
 
@@ -30,4 +32,20 @@ def run(*command: Word, stdin: str = "", **options: Any) -> str:
     if done.returncode != 0:
         said = (done.stdout + done.stderr).strip()[-1500:]
         raise Failure(f"{Path(words[0]).name} ended with status {done.returncode}:\n{said}")
-    return done.stdout
+    return str(done.stdout)
+
+
+def run_script(main: Callable[[list[str]], None]) -> None:
+    """Runs a script's `main`. A signal unwinds it, so that its servers are removed, and a failure is one message."""
+
+    def leave(number: int, _frame: object) -> None:
+        sys.exit(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, leave)
+    # What root installs, `nobody` must be able to run.
+    os.umask(0o022)
+    try:
+        main(sys.argv[1:])
+    except Failure as failure:
+        sys.exit(f"error: {failure}")
