@@ -51,7 +51,8 @@ pub struct Journal {
 impl Journal {
     /// Writes nothing, so a state that is refused stays as it was.
     pub fn open<C: State>(store: Box<dyn Store>, owner: Owner) -> Result<(Self, Option<Stored<C>>)> {
-        let mut journal = Self { store, owner, segments: Vec::new(), attachments: Attachments::new(), has_strays: true };
+        let mut journal =
+            Self { store, owner, segments: Vec::new(), attachments: Attachments::new(), has_strays: true };
         let stored = journal.store.read_checkpoint()?.map(|content| journal.load(&content)).transpose()?;
         Ok((journal, stored))
     }
@@ -93,7 +94,9 @@ impl Journal {
         if *connector != owner.connector {
             return Err(Error::fatal(
                 format!("{store} holds the state of the connector `{connector}`, and this is `{}`", owner.connector),
-                format!("Give each connector its own state.dir or state.topic. To go on from this state, set name={connector}"),
+                format!(
+                    "Give each connector its own state.dir or state.topic. To go on from this state, set name={connector}"
+                ),
             ));
         }
         if owner.sink_is_implied && sink != owner.sink {

@@ -6,6 +6,7 @@ mod directory;
 mod journal;
 mod ledger;
 mod segment;
+mod topic;
 
 use std::fmt::Display;
 
@@ -16,6 +17,7 @@ use crate::model::{AttachmentChange, Attachments, Result};
 pub use directory::Directory;
 pub use journal::{Journal, Owner};
 pub use ledger::{Cadence, Ledger, Update};
+pub use topic::StateTopic;
 
 /// What a pipeline needs to go on after a restart. It is stored as JSON.
 pub trait State: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static {}

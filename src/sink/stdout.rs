@@ -163,7 +163,10 @@ mod tests {
 
     #[test]
     fn json_is_printed_as_it_is() {
-        assert_eq!(line(true, Some(br#"{"id":1}"#), None, &[]), "{\"topic\":\"shop.t\",\"key\":{\"id\":1},\"value\":null}\n");
+        assert_eq!(
+            line(true, Some(br#"{"id":1}"#), None, &[]),
+            "{\"topic\":\"shop.t\",\"key\":{\"id\":1},\"value\":null}\n"
+        );
     }
 
     #[test]

@@ -57,7 +57,8 @@ impl<C: State> Delivery<C> {
         let (report, failure) = watch::channel(None);
         let (opened, opening) = oneshot::channel();
         let halt = Halt::default();
-        let delivery = Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
+        let delivery =
+            Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
         let courier = Courier { inbox, used, report, halt, on_stored: Box::new(on_stored) };
         std::thread::spawn(move || courier.run(open, opened));
         match opening.await {

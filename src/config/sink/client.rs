@@ -1,0 +1,378 @@
+//! The properties of Kafka's Java clients, translated to librdkafka's.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use secrecy::SecretString;
+
+use super::jaas;
+use crate::config::Options;
+
+/// Java's name and librdkafka's, for properties that mean the same in both.
+const CONNECTION: &[(&str, &str)] = &[
+    ("client.id", "client.id"),
+    ("client.rack", "client.rack"),
+    ("client.dns.lookup", "client.dns.lookup"),
+    ("security.protocol", "security.protocol"),
+    ("connections.max.idle.ms", "connections.max.idle.ms"),
+    ("metadata.max.age.ms", "topic.metadata.refresh.interval.ms"),
+    ("receive.buffer.bytes", "socket.receive.buffer.bytes"),
+    ("send.buffer.bytes", "socket.send.buffer.bytes"),
+    ("reconnect.backoff.ms", "reconnect.backoff.ms"),
+    ("reconnect.backoff.max.ms", "reconnect.backoff.max.ms"),
+    ("retry.backoff.ms", "retry.backoff.ms"),
+    ("retry.backoff.max.ms", "retry.backoff.max.ms"),
+    ("socket.connection.setup.timeout.ms", "socket.connection.setup.timeout.ms"),
+];
+const PRODUCER: &[(&str, &str)] = &[
+    ("linger.ms", "linger.ms"),
+    ("compression.type", "compression.type"),
+    ("request.timeout.ms", "request.timeout.ms"),
+];
+/// Properties that have a rule of their own below.
+const SECURITY: &[&str] = &[
+    "bootstrap.servers",
+    "sasl.mechanism",
+    "sasl.jaas.config",
+    "ssl.endpoint.identification.algorithm",
+    "ssl.key.password",
+    "ssl.keystore.certificate.chain",
+    "ssl.keystore.key",
+    "ssl.keystore.location",
+    "ssl.keystore.password",
+    "ssl.truststore.certificates",
+    "ssl.truststore.location",
+    "ssl.truststore.password",
+];
+const TUNING: &[&str] = &[
+    "batch.size",
+    "buffer.memory",
+    "compression.gzip.level",
+    "compression.lz4.level",
+    "compression.zstd.level",
+    "max.in.flight.requests.per.connection",
+    "max.request.size",
+    "transaction.timeout.ms",
+    "transactional.id",
+];
+/// Other values than these could lose or reorder records.
+const FIXED: &[(&str, &[&str])] = &[
+    ("acks", &["all", "-1"]),
+    ("enable.idempotence", &["true"]),
+    ("retries", &["2147483647"]),
+    ("delivery.timeout.ms", &["2147483647"]),
+];
+/// Starts of the names of properties that have no counterpart here and cannot change a record.
+const INERT: &[&str] = &[
+    "auto.",
+    "enable.auto.commit",
+    "enable.metrics.push",
+    "group.id",
+    "isolation.level",
+    "key.deserializer",
+    "key.serializer",
+    "max.block.ms",
+    "max.poll.",
+    "metadata.",
+    "metric",
+    "partitioner.",
+    "session.timeout.ms",
+    "socket.connection.setup.timeout.max.ms",
+    "ssl.client.auth",
+    "ssl.keystore.type",
+    "ssl.protocol",
+    "ssl.truststore.type",
+    "value.deserializer",
+    "value.serializer",
+];
+const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
+
+/// How one client reaches a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct ClientSettings {
+    pub servers: String,
+    /// By librdkafka's names. None is a secret.
+    pub properties: BTreeMap<&'static str, String>,
+    pub login: Option<(String, SecretString)>,
+    pub trust: Option<TlsMaterial>,
+    pub identity: Option<TlsMaterial>,
+}
+
+/// Certificates, perhaps with a key.
+#[derive(Clone, Debug)]
+pub struct TlsMaterial {
+    /// The option that gave it.
+    pub option: String,
+    pub source: TlsSource,
+    pub store_password: Option<SecretString>,
+    pub key_password: Option<SecretString>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TlsSource {
+    /// PEM or PKCS #12.
+    File(PathBuf),
+    Pem(SecretString),
+}
+
+#[derive(Clone, Debug)]
+pub struct ProducerSettings {
+    pub client: ClientSettings,
+    pub max_record_bytes: usize,
+    pub batch_bytes: usize,
+    pub buffer_bytes: usize,
+    pub compresses: bool,
+    pub(super) transactional_id: Option<String>,
+    pub(super) transaction_timeout: Duration,
+}
+
+impl ProducerSettings {
+    /// Java's defaults, but for larger batches, since librdkafka sends one partition's batch a request.
+    pub fn plain(client: ClientSettings) -> Self {
+        Self {
+            client,
+            max_record_bytes: 1 << 20,
+            batch_bytes: 512 << 10,
+            buffer_bytes: 32 << 20,
+            compresses: false,
+            transactional_id: None,
+            transaction_timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+/// By Java's names: the option that set each, and its value.
+#[derive(Clone, Default)]
+pub(super) struct JavaProperties(BTreeMap<String, (String, String)>);
+
+impl JavaProperties {
+    pub fn at(option: &str, servers: String) -> Self {
+        Self([("bootstrap.servers".into(), (option.into(), servers))].into())
+    }
+
+    /// A worker's own connection, overlaid with the producer's properties.
+    pub fn read_producer(options: &mut Options) -> Self {
+        let mut properties = Self::default();
+        for (name, doc) in [
+            ("bootstrap.servers", "The brokers, as `host:port` between commas."),
+            ("security.protocol", "`PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`."),
+        ] {
+            if let Some(value) = options.optional(name, doc) {
+                properties.set(options, name.into(), name.into(), value);
+            }
+        }
+        for (prefix, doc) in [
+            ("sasl.", "`sasl.mechanism` (PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512) and `sasl.jaas.config`, as in Java."),
+            ("ssl.", "Trust store, key store and host name check, as in Java. Stores are PEM or PKCS12."),
+        ] {
+            for (rest, value) in options.family(prefix, "*", doc) {
+                properties.set(options, format!("{prefix}{rest}"), format!("{prefix}{rest}"), value);
+            }
+        }
+        properties.overlaid(
+            options,
+            &["producer.", "producer.override."],
+            "A property of the producer, by Java's name.",
+        )
+    }
+
+    /// Later prefixes win.
+    pub fn overlaid(mut self, options: &mut Options, prefixes: &[&str], doc: &'static str) -> Self {
+        for prefix in prefixes {
+            for (name, value) in options.family(prefix, "*", doc) {
+                if !name.starts_with("override.") {
+                    self.set(options, format!("{prefix}{name}"), name, value);
+                }
+            }
+        }
+        self
+    }
+
+    fn set(&mut self, options: &mut Options, option: String, name: String, value: String) {
+        let given = value.trim();
+        let is_class = name.ends_with(".class") || name.ends_with(".classes");
+        if is_connection(&name) || PRODUCER.iter().any(|(java, _)| *java == name) || TUNING.contains(&&*name) {
+            self.0.insert(name, (option, value));
+        } else if given.is_empty() {
+        } else if let Some((_, values)) = FIXED.iter().find(|(fixed, _)| *fixed == name) {
+            if !values.iter().any(|value| value.eq_ignore_ascii_case(given)) {
+                options
+                    .warn(&option, "is ignored: the producer is idempotent, waits for all replicas and never gives up");
+            }
+        } else if is_class && !given.ends_with(".DefaultPartitioner") {
+            options.fault(&option, "names Java code, which cannot run here; remove it");
+        } else if name == "partitioner.ignore.keys" && !given.eq_ignore_ascii_case("false") {
+            options.fault(&option, "is not supported, since a row's changes must stay in order; remove it");
+        } else if !INERT.iter().any(|start| name.starts_with(start)) {
+            options.warn(&option, "is not a client property that rowtide knows, and has no effect");
+        }
+    }
+
+    /// The part that other clients of the same cluster share.
+    pub fn connection(&self) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|(name, _)| is_connection(name))
+                .map(|(name, set)| (name.clone(), set.clone()))
+                .collect(),
+        )
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|(_, value)| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    fn secret(&self, name: &str) -> Option<SecretString> {
+        self.0.get(name).filter(|(_, value)| !value.is_empty()).map(|(_, value)| value.as_str().into())
+    }
+
+    fn option<'a>(&'a self, name: &'a str) -> &'a str {
+        self.0.get(name).map_or(name, |(option, _)| option)
+    }
+
+    fn number(&self, options: &mut Options, name: &str, default: usize, range: RangeInclusive<usize>) -> usize {
+        let Some(given) = self.get(name) else { return default };
+        given.parse::<usize>().map(|number| number.clamp(*range.start(), *range.end())).unwrap_or_else(|_| {
+            options.fault(self.option(name), format!("`{given}` is not a whole number; correct it"));
+            default
+        })
+    }
+
+    fn translate(&self, options: &mut Options, names: &[(&str, &'static str)], client: &mut ClientSettings) {
+        for &(java, native) in names {
+            let Some(given) = self.get(java) else { continue };
+            // Java's -1 and librdkafka's 0 both leave the matter to the system.
+            let value = if given == "-1" && java != "client.id" { "0" } else { given };
+            match ClientConfig::new().set(native, value).create_native_config() {
+                Ok(_) => _ = client.properties.insert(native, value.into()),
+                Err(KafkaError::ClientConfig(_, why, ..)) => {
+                    options.fault(self.option(java), format!("{}; correct it", why.trim()))
+                }
+                Err(error) => options.fault(self.option(java), format!("{error}; correct it")),
+            }
+        }
+    }
+
+    pub fn client(&self, options: &mut Options, connector: &str) -> ClientSettings {
+        let servers = self.get("bootstrap.servers").unwrap_or_default().split(',').map(str::trim);
+        // Java ignores a listener's name in front of an address.
+        let servers: Vec<_> =
+            servers.filter_map(|server| server.rsplit("://").next()).filter(|server| !server.is_empty()).collect();
+        let mut client = ClientSettings { servers: servers.join(","), ..ClientSettings::default() };
+        client.properties.insert("client.id", format!("rowtide-{connector}"));
+        self.translate(options, CONNECTION, &mut client);
+        let protocol = self.get("security.protocol").unwrap_or_default().to_ascii_uppercase();
+        if protocol.starts_with("SASL_") {
+            self.read_sasl(options, &mut client);
+        }
+        if protocol.ends_with("SSL") {
+            self.read_tls(options, &mut client);
+        }
+        client
+    }
+
+    fn read_sasl(&self, options: &mut Options, client: &mut ClientSettings) {
+        let mechanism = self.get("sasl.mechanism").unwrap_or("GSSAPI").to_ascii_uppercase();
+        if !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&&*mechanism) {
+            let fault = format!("`{mechanism}` is not supported; use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512");
+            return options.fault(self.option("sasl.mechanism"), fault);
+        }
+        client.properties.insert("sasl.mechanism", mechanism);
+        match self.get("sasl.jaas.config").ok_or("is missing, and SASL needs it; set it").and_then(jaas::credentials) {
+            Ok((user, password)) => client.login = Some((user, password.into())),
+            Err(fault) => options.fault(self.option("sasl.jaas.config"), fault),
+        }
+    }
+
+    fn read_tls(&self, options: &mut Options, client: &mut ClientSettings) {
+        const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
+        if self.0.contains_key(HOST_CHECK) {
+            match self.get(HOST_CHECK).unwrap_or("none").to_ascii_lowercase() {
+                check if check == "https" || check == "none" => _ = client.properties.insert(HOST_CHECK, check),
+                _ => {
+                    options.fault(self.option(HOST_CHECK), "must be `https`, or empty for no check of the host's name")
+                }
+            }
+        }
+        client.trust = self.material(options, "truststore", &["ssl.truststore.certificates"]);
+        client.identity = self.material(options, "keystore", &["ssl.keystore.key", "ssl.keystore.certificate.chain"]);
+    }
+
+    fn material(&self, options: &mut Options, store: &str, inline: &[&str]) -> Option<TlsMaterial> {
+        let location = format!("ssl.{store}.location");
+        let (option, source) = match inline.iter().find(|name| self.get(name).is_some()) {
+            Some(name) => {
+                let parts: Vec<_> = inline.iter().filter_map(|name| self.get(name)).collect();
+                (self.option(name), TlsSource::Pem(parts.join("\n").into()))
+            }
+            None => {
+                let path = self.get(&location)?;
+                refuse_jks(options, self.option(&location), path);
+                (self.option(&location), TlsSource::File(path.into()))
+            }
+        };
+        let store_password = self.secret(&format!("ssl.{store}.password"));
+        Some(TlsMaterial {
+            option: option.into(),
+            source,
+            store_password,
+            key_password: self.secret("ssl.key.password"),
+        })
+    }
+
+    pub fn producer(&self, options: &mut Options, connector: &str) -> ProducerSettings {
+        let mut client = self.client(options, connector);
+        self.translate(options, PRODUCER, &mut client);
+        let codec = self.get("compression.type").unwrap_or("none").to_ascii_lowercase();
+        // librdkafka has no level outside -1 to 12.
+        if let Some(level) = self.get(&format!("compression.{codec}.level")).and_then(|level| level.parse::<i32>().ok())
+        {
+            client.properties.insert("compression.level", level.clamp(-1, 12).to_string());
+        }
+        let in_flight = self.number(options, "max.in.flight.requests.per.connection", 5, 1..=5);
+        client.properties.insert("max.in.flight", in_flight.to_string());
+        let plain = ProducerSettings::plain(client);
+        let timeout = plain.transaction_timeout.as_millis() as usize;
+        let timeout = self.number(options, "transaction.timeout.ms", timeout, 1000..=i32::MAX as usize);
+        ProducerSettings {
+            client: plain.client,
+            max_record_bytes: self.number(options, "max.request.size", plain.max_record_bytes, 1000..=1_000_000_000),
+            batch_bytes: self.number(options, "batch.size", plain.batch_bytes, 1..=1_000_000_000),
+            buffer_bytes: self.number(options, "buffer.memory", plain.buffer_bytes, 1..=usize::MAX),
+            compresses: codec != "none",
+            transactional_id: self.get("transactional.id").map(String::from),
+            transaction_timeout: Duration::from_millis(timeout as u64),
+        }
+    }
+}
+
+fn is_connection(name: &str) -> bool {
+    SECURITY.contains(&name) || CONNECTION.iter().any(|(java, _)| *java == name)
+}
+
+/// Goes by content where it can: keytool has long written PKCS #12 into files named `.jks`.
+fn refuse_jks(options: &mut Options, option: &str, path: &str) {
+    let convert = || {
+        let stem = path.strip_suffix(".jks").unwrap_or(path);
+        format!(
+            "convert it with `keytool -importkeystore -srckeystore '{path}' -destkeystore '{stem}.p12' -deststoretype PKCS12`"
+        )
+    };
+    let mut magic = [0; 4];
+    match File::open(path).and_then(|mut file| file.read_exact(&mut magic)) {
+        Ok(()) if magic == JKS_MAGIC => {
+            options.fault(option, format!("is a JKS store, which only Java reads; {}", convert()))
+        }
+        Err(_) if path.ends_with(".jks") => {
+            options.warn(option, format!("cannot be read here; if it is a JKS store, {}", convert()))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,338 @@
+//! Where records and state go.
+
+mod client;
+mod creation;
+mod jaas;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Connector, Options};
+use client::JavaProperties;
+pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
+pub use creation::{TopicCreation, TopicShape};
+
+#[derive(Clone, Debug)]
+pub struct SinkSettings {
+    pub target: Target,
+    pub state: StateLocation,
+    /// Set where `signal.enabled.channels` has `kafka`.
+    pub signal_topic: Option<SignalTopicSettings>,
+    is_implied: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Stdout(StdoutSettings),
+    Kafka(Box<KafkaSettings>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct StdoutSettings {
+    pub keys_are_json: bool,
+    pub values_are_json: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct KafkaSettings {
+    pub producer: ProducerSettings,
+    pub admin: ClientSettings,
+    /// For reading the state topic.
+    pub consumer: ClientSettings,
+    pub transactions: Option<Transactions>,
+    pub creation: Option<TopicCreation>,
+    pub dead_letter_topic: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Transactions {
+    pub id: String,
+    pub interval: Duration,
+    /// After this the broker aborts a transaction.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum StateLocation {
+    Nowhere,
+    Directory(PathBuf),
+    /// Only with the Kafka sink.
+    Topic(StateTopicSettings),
+}
+
+#[derive(Clone, Debug)]
+pub struct StateTopicSettings {
+    pub name: String,
+    pub replication_factor: Option<i32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SignalTopicSettings {
+    pub topic: String,
+    pub group: String,
+    pub client: ClientSettings,
+}
+
+impl SinkSettings {
+    pub fn read(options: &mut Options, connector: &Connector) -> Self {
+        options.section("Sink and state");
+        let has_broker = ["", "producer.", "producer.override."]
+            .iter()
+            .any(|prefix| options.peek(&format!("{prefix}bootstrap.servers")).is_some());
+        let is_kafka = options.choice(
+            "sink.type",
+            if has_broker { "kafka" } else { "stdout" },
+            &[("stdout", false), ("kafka", true)],
+            "Where records go. The default is `kafka` where `bootstrap.servers` is set.",
+        );
+        if is_kafka && !has_broker {
+            options
+                .fault("bootstrap.servers", "is missing, and sink.type=kafka needs it; set it to a broker's host:port");
+        }
+        options.refuse("sink.url", &[], "No sink of this release takes one; Kafka's address is `bootstrap.servers`.");
+        let state = read_state(options, connector, is_kafka);
+
+        options.section("Kafka");
+        let producer = JavaProperties::read_producer(options);
+        let kafka = KafkaSettings::read(options, connector, &producer, is_kafka);
+        if kafka.transactions.is_some() && options.peek("state.dir").is_some() {
+            options.fault(
+                "state.dir",
+                "cannot be used with exactly-once, whose state commits in Kafka with the records; remove it",
+            );
+        }
+        let is_json = |name| options.peek(name).is_none_or(|class| class.ends_with(".JsonConverter"));
+        let stdout =
+            StdoutSettings { keys_are_json: is_json("key.converter"), values_are_json: is_json("value.converter") };
+        Self {
+            target: if is_kafka { Target::Kafka(Box::new(kafka)) } else { Target::Stdout(stdout) },
+            state,
+            signal_topic: SignalTopicSettings::read(options, connector, &producer),
+            is_implied: options.peek("sink.type").is_none(),
+        }
+    }
+
+    /// The sink's name in `sink.type`.
+    pub fn name(&self) -> &'static str {
+        match self.target {
+            Target::Stdout(_) => "stdout",
+            Target::Kafka(_) => "kafka",
+        }
+    }
+
+    /// Records go to stdout only because the config names no sink.
+    pub fn is_implicit_stdout(&self) -> bool {
+        self.is_implied && matches!(self.target, Target::Stdout(_))
+    }
+
+    pub fn is_exactly_once(&self) -> bool {
+        matches!(&self.target, Target::Kafka(kafka) if kafka.transactions.is_some())
+    }
+
+    /// One line for people.
+    pub fn describe(&self) -> String {
+        let sink = match &self.target {
+            Target::Stdout(_) => "stdout".into(),
+            Target::Kafka(kafka) => {
+                let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };
+                format!("Kafka at {}, {guarantee}", kafka.producer.client.servers)
+            }
+        };
+        match &self.state {
+            StateLocation::Nowhere => format!("{sink}, keeping no state"),
+            StateLocation::Directory(path) => format!("{sink}, with state in {}", path.display()),
+            StateLocation::Topic(topic) => format!("{sink}, with state in the topic {}", topic.name),
+        }
+    }
+}
+
+fn read_state(options: &mut Options, connector: &Connector, is_kafka: bool) -> StateLocation {
+    let directory = options.optional(
+        "state.dir",
+        "Keeps the state in files there. Without it the state goes to `state.topic`, or for stdout to `./rowtide-state/NAME`.",
+    );
+    let topic = topic_name(
+        options,
+        "state.topic",
+        "The compacted topic for this connector's state; `rowtide-state.NAME` if unset.",
+    );
+    let replicas = options.number(
+        "state.topic.replication.factor",
+        -1,
+        1..=i32::from(i16::MAX),
+        "For creating the state topic. -1 means three, or the number of brokers if that is less.",
+    );
+    if topic.is_some() && (directory.is_some() || !is_kafka) {
+        options.fault("state.topic", "is used only with the Kafka sink and without state.dir; remove one of them");
+    }
+    let name = escape(&connector.name);
+    match directory {
+        Some(directory) => StateLocation::Directory(directory.into()),
+        None if connector.ephemeral && topic.is_none() => StateLocation::Nowhere,
+        None if is_kafka => StateLocation::Topic(StateTopicSettings {
+            name: topic.unwrap_or_else(|| format!("rowtide-state.{name}")),
+            replication_factor: (replicas > 0).then_some(replicas),
+        }),
+        None => StateLocation::Directory(PathBuf::from("rowtide-state").join(name)),
+    }
+}
+
+/// A connector's name, fit for a topic or a directory.
+fn escape(name: &str) -> String {
+    let only_dots = name.bytes().all(|byte| byte == b'.');
+    name.bytes()
+        .map(
+            |byte| {
+                if is_topic_byte(byte) && !only_dots { char::from(byte).to_string() } else { format!("_{byte:02x}") }
+            },
+        )
+        .collect()
+}
+
+fn is_topic_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._-".contains(&byte)
+}
+
+pub const TOPIC_NAME_RULE: &str = "a topic's name has at most 249 letters, digits, dots, hyphens and underscores";
+
+pub fn is_topic_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && name.len() <= 249 && name.bytes().all(is_topic_byte)
+}
+
+fn topic_name(options: &mut Options, option: &str, doc: &'static str) -> Option<String> {
+    let name = options.optional(option, doc)?;
+    if !is_topic_name(&name) {
+        options.fault(option, format!("Kafka does not allow `{name}`; {TOPIC_NAME_RULE}"));
+    }
+    Some(name)
+}
+
+impl KafkaSettings {
+    fn read(options: &mut Options, connector: &Connector, producer: &JavaProperties, is_kafka: bool) -> Self {
+        let admin = producer.connection().overlaid(
+            options,
+            &["admin.", "admin.override."],
+            "Connection properties for creating and describing topics, where they differ from the producer's.",
+        );
+        let consumer = producer.connection().overlaid(
+            options,
+            &["consumer.", "consumer.override."],
+            "Connection properties for reading the state topic, where they differ from the producer's.",
+        );
+        let producer = producer.producer(options, &connector.name);
+        Self {
+            admin: admin.client(options, &connector.name),
+            consumer: consumer.client(options, &connector.name),
+            transactions: Transactions::read(options, connector, &producer, is_kafka),
+            creation: TopicCreation::read(options),
+            dead_letter_topic: read_dead_letter_topic(options),
+            producer,
+        }
+    }
+}
+
+impl Transactions {
+    fn read(options: &mut Options, connector: &Connector, producer: &ProducerSettings, is_kafka: bool) -> Option<Self> {
+        const SUPPORT: &str = "exactly.once.source.support";
+        let is_enabled = options.choice(
+            SUPPORT,
+            "disabled",
+            &[("disabled", false), ("preparing", false), ("enabled", true)],
+            "`enabled` commits records and checkpoint in one Kafka transaction.",
+        );
+        let is_required = options.choice(
+            "exactly.once.support",
+            "requested",
+            &[("requested", false), ("required", true)],
+            "`required` turns exactly-once on, as `exactly.once.source.support=enabled` does.",
+        );
+        options.inert("transaction.boundary", "Kafka transactions end with source transactions wherever those fit.");
+        let interval = options.millis(
+            "transaction.boundary.interval.ms",
+            500,
+            "How long a Kafka transaction gathers source transactions while records keep coming.",
+        );
+        if is_required && !is_enabled && options.peek(SUPPORT).is_some() {
+            options.fault(SUPPORT, "contradicts exactly.once.support=required; set it to `enabled`");
+        }
+        if is_enabled && !is_kafka {
+            options.fault(SUPPORT, "needs the Kafka sink; set bootstrap.servers, or remove this option");
+        } else if is_required && !is_kafka {
+            options
+                .warn("exactly.once.support", "holds only for the Kafka sink; stdout can repeat records after a crash");
+        }
+        (is_kafka && (is_enabled || is_required)).then(|| Self {
+            id: producer.transactional_id.clone().unwrap_or_else(|| format!("rowtide-{}", connector.name)),
+            interval,
+            timeout: producer.transaction_timeout,
+        })
+    }
+}
+
+fn read_dead_letter_topic(options: &mut Options) -> Option<String> {
+    const TOPIC: &str = "errors.deadletterqueue.topic.name";
+    let is_tolerant = options.choice(
+        "errors.tolerance",
+        "none",
+        &[("none", false), ("all", true)],
+        "With `all`, a record too large for Kafka goes to the dead-letter topic as a stub. Nothing else is ever skipped.",
+    );
+    let topic =
+        topic_name(options, TOPIC, "The topic for stubs of records that are too large. Needs `errors.tolerance=all`.");
+    options
+        .inert("errors.deadletterqueue.topic.replication.factor", "The dead-letter topic is created like any other.");
+    options.inert("errors.deadletterqueue.context.headers.enable", "A stub has its context in its value.");
+    match (is_tolerant, &topic) {
+        (true, None) => options.warn(
+            "errors.tolerance",
+            format!("no record is dropped in silence; to go on past one that is too large, set {TOPIC}"),
+        ),
+        (false, Some(_)) => options.warn(TOPIC, "has no effect without errors.tolerance=all"),
+        _ => {}
+    }
+    topic.filter(|_| is_tolerant)
+}
+
+impl SignalTopicSettings {
+    fn read(options: &mut Options, connector: &Connector, producer: &JavaProperties) -> Option<Self> {
+        const SERVERS: &str = "signal.kafka.bootstrap.servers";
+        options.section("Signals from Kafka");
+        let topic = topic_name(
+            options,
+            "signal.kafka.topic",
+            "The topic of the `kafka` signal channel; `PREFIX-signal` if unset.",
+        );
+        let servers =
+            options.optional(SERVERS, "The signal topic's brokers. If unset, the sink's, with its credentials.");
+        let group = options.text(
+            "signal.kafka.groupId",
+            "kafka-signal",
+            "The reader's group. Its offsets are kept in the checkpoint.",
+        );
+        options.inert("signal.kafka.poll.timeout.ms", "Signals are read as they arrive.");
+        options.inert(
+            "signal.kafka.consumer.offset.commit.enabled",
+            "The signal topic's offsets are kept in the checkpoint.",
+        );
+        // The sink's credentials must not go to another cluster.
+        let base = match servers {
+            Some(servers) if producer.get("bootstrap.servers") != Some(&servers) => {
+                JavaProperties::at(SERVERS, servers)
+            }
+            _ => producer.connection(),
+        };
+        let properties = base.overlaid(
+            options,
+            &["signal.consumer."],
+            "Connection properties for the signal topic, by Java's names.",
+        );
+        let channels = options.peek("signal.enabled.channels")?;
+        channels.split(',').find(|channel| channel.trim().eq_ignore_ascii_case("kafka"))?;
+        let client = properties.client(options, &connector.name);
+        if client.servers.is_empty() {
+            options
+                .fault(SERVERS, "is missing, and the `kafka` signal channel needs it; set it to a broker's host:port");
+        }
+        Some(Self { topic: topic.unwrap_or_else(|| format!("{}-signal", connector.topic_prefix)), group, client })
+    }
+}

@@ -1,0 +1,169 @@
+//! Records into Kafka, each on the partition that Java's client would give it.
+
+mod acks;
+mod admin;
+mod link;
+mod oversize;
+mod producer;
+mod reader;
+mod signals;
+mod tls;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use super::{Halt, Receipt, Sink};
+use crate::config::sink::{KafkaSettings, StateTopicSettings, TopicShape};
+use crate::model::{Error, Record, Records, Result};
+pub use acks::Offset;
+use admin::{Admin, TopicConfig};
+pub use producer::Producer;
+pub use reader::Reader;
+pub use signals::SignalTopic;
+
+/// What the client keeps for a queued record, beyond its bytes.
+const RECORD_OVERHEAD: usize = 256;
+/// The admin client is closed when no topic was new for this long.
+const ADMIN_IDLE: Duration = Duration::from_secs(10);
+
+pub struct Kafka {
+    settings: KafkaSettings,
+    producer: Arc<Producer>,
+    admin: Option<(Admin, Instant)>,
+    topics: HashMap<Arc<str>, Limits>,
+    /// The bytes sent to narrow topics since all records were last acknowledged.
+    narrow_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    record: usize,
+    /// Set where the topic takes less than a full batch. The client cannot split one, so it must never gather that much.
+    narrow_batch: Option<usize>,
+}
+
+impl Kafka {
+    /// Waits for a broker, and under exactly-once fences earlier instances.
+    pub fn open(settings: &KafkaSettings, halt: &Halt) -> Result<Self> {
+        let producer = Arc::new(Producer::new(&settings.producer, settings.transactions.as_ref(), halt)?);
+        producer.connect(None)?;
+        producer.fence()?;
+        Ok(Self { settings: settings.clone(), producer, admin: None, topics: HashMap::default(), narrow_bytes: 0 })
+    }
+
+    /// The producer, for a state topic that shares its transactions. The topic is created if it is missing.
+    pub fn share_with_state(&mut self, topic: &StateTopicSettings) -> Result<Arc<Producer>> {
+        let producer = self.producer.clone();
+        let shape = |_: &str| {
+            let replication_factor = match topic.replication_factor {
+                Some(factor) => factor,
+                None => producer.broker_count()?.clamp(1, 3) as i32,
+            };
+            // Only closed segments are compacted, and a start reads the whole topic.
+            let configs = [("cleanup.policy", "compact"), ("segment.ms", "14400000"), ("segment.bytes", "52428800")];
+            let configs = configs.map(|(name, value)| (name.into(), value.into())).into();
+            Ok(Some(TopicShape { partitions: 1, replication_factor, configs }))
+        };
+        let configs = admin(&mut self.admin, &self.settings)?.ensure(&producer, &[&topic.name], shape)?;
+        match configs.first().and_then(|config| config.get("cleanup.policy")) {
+            Some(policy) if policy != "compact" => Err(Error::fatal(
+                format!("the state topic {} has cleanup.policy={policy}, so the state would expire", topic.name),
+                "Set its cleanup.policy to compact",
+            )),
+            _ => Ok(producer),
+        }
+    }
+
+    /// Prepares all the batch's new topics together, since each takes several requests.
+    fn limits(&mut self, topic: &str, records: &Records) -> Result<Limits> {
+        if !self.topics.contains_key(topic) {
+            let names = records.iter().map(|record| &**record.topic).chain([topic]);
+            let new: Vec<_> =
+                names.filter(|name| !self.topics.contains_key(*name)).collect::<BTreeSet<_>>().into_iter().collect();
+            let shape = |topic: &str| Ok(self.settings.creation.as_ref().map(|creation| creation.shape(topic).clone()));
+            let configs = admin(&mut self.admin, &self.settings)?.ensure(&self.producer, &new, shape)?;
+            for (name, config) in new.into_iter().zip(configs) {
+                self.topics.insert(name.into(), Limits::of(name, &config, &self.settings));
+            }
+        }
+        Ok(self.topics[topic])
+    }
+
+    fn dead_letter(&mut self, record: Record<'_>, limit: usize, records: &Records) -> Result<()> {
+        let Some(topic) = self.settings.dead_letter_topic.clone() else { return Err(oversize::error(record, limit)) };
+        let described = oversize::describe(record.topic, record.key, record.value, oversize::size(record));
+        tracing::warn!("{described} is too large for Kafka, which takes {limit}; a stub goes to {topic} in its place");
+        let room = self.limits(&topic, records)?.record;
+        let key = record.key.filter(|key| key.len() < room / 2).unwrap_or(record.topic.as_bytes());
+        self.producer.send_one(&topic, None, key, Some(&oversize::stub(record, limit))).map(drop)
+    }
+}
+
+impl Sink for Kafka {
+    fn write(&mut self, records: &Records) -> Result<()> {
+        let Some(first) = records.iter().next() else { return Ok(()) };
+        let (mut topic, mut limits) = (first.topic, self.limits(first.topic, records)?);
+        // Records may share their bytes here, but not in the client's queue.
+        let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
+        let mut ticket = self.producer.admit(memory)?;
+        for record in records.iter() {
+            if !Arc::ptr_eq(topic, record.topic) {
+                (topic, limits) = (record.topic, self.limits(record.topic, records)?);
+            }
+            let size = oversize::size(record);
+            if size > limits.record {
+                self.dead_letter(record, limits.record, records)?;
+                continue;
+            }
+            if let Some(narrow_batch) = limits.narrow_batch {
+                self.narrow_bytes += size;
+                if self.narrow_bytes > narrow_batch {
+                    drop(ticket);
+                    self.producer.settle(self.producer.mark())?;
+                    (ticket, self.narrow_bytes) = (self.producer.admit(memory)?, size);
+                }
+            }
+            self.producer.send(&ticket, record)?;
+        }
+        Ok(())
+    }
+
+    fn receipt(&mut self) -> Receipt {
+        if let Some(idle) = self.admin.take_if(|(_, used_at)| used_at.elapsed() > ADMIN_IDLE) {
+            // Closing a client takes a tenth of a second.
+            std::thread::spawn(move || drop(idle));
+        }
+        let (producer, mark) = (self.producer.clone(), self.producer.mark());
+        Box::new(move || if producer.is_transactional() { producer.commit() } else { producer.settle(mark) })
+    }
+}
+
+impl Limits {
+    fn of(topic: &str, config: &TopicConfig, settings: &KafkaSettings) -> Self {
+        let producer = &settings.producer;
+        let batch = config.get("max.message.bytes").and_then(|bytes| bytes.parse::<usize>().ok());
+        let batch = batch.map_or(usize::MAX, |bytes| bytes.saturating_sub(oversize::BATCH_FRAMING));
+        let is_narrow = batch < producer.batch_bytes.min(producer.max_record_bytes.max(1 << 20));
+        if is_narrow {
+            tracing::warn!(
+                "the topic {topic} takes less than a full batch, which slows the producer; set producer.batch.size={batch}"
+            );
+        }
+        // The broker measures a record after compression, so its limit then says nothing beforehand.
+        let record = if producer.compresses { producer.max_record_bytes } else { producer.max_record_bytes.min(batch) };
+        Self { record, narrow_batch: is_narrow.then_some(batch) }
+    }
+}
+
+fn admin<'a>(slot: &'a mut Option<(Admin, Instant)>, settings: &KafkaSettings) -> Result<&'a Admin> {
+    let admin = slot.take().map_or_else(|| Admin::new(&settings.admin), |(admin, _)| Ok(admin))?;
+    Ok(&slot.insert((admin, Instant::now())).0)
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,340 @@
+//! An idempotent producer that never gives a record up, with its transactions.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientContext, Message};
+
+use super::acks::{Acks, Offset, Rejection, Tally, Ticket};
+use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
+use super::{lock, oversize};
+use crate::config::sink::{ProducerSettings, Transactions};
+use crate::model::{Error, Record, Result};
+use crate::sink::Halt;
+
+pub struct Producer {
+    inner: ThreadedProducer<Reports>,
+    buffer_bytes: usize,
+    transactions: Option<Transactions>,
+    in_transaction: Mutex<bool>,
+}
+
+struct Reports {
+    link: Link,
+    acks: Arc<Acks>,
+}
+
+impl ClientContext for Reports {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.link.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.link.error(error, reason);
+    }
+}
+
+impl ProducerContext for Reports {
+    type DeliveryOpaque = Arc<Ticket>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Arc<Ticket>) {
+        match (result, &ticket.offset) {
+            (Ok(_), None) => {}
+            (Ok(message), Some(offset)) => _ = offset.set(message.offset()),
+            (Err((error, message)), _) => {
+                self.acks.reject(|| rejection(error, message.topic(), message.key(), message.payload()));
+            }
+        }
+    }
+}
+
+fn rejection(error: &KafkaError, topic: &str, key: Option<&[u8]>, value: Option<&[u8]>) -> Rejection {
+    let size = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
+    Rejection {
+        code: error.rdkafka_error_code().unwrap_or(Code::Unknown),
+        record: oversize::describe(topic, key, value, size),
+    }
+}
+
+impl Producer {
+    pub fn new(settings: &ProducerSettings, transactions: Option<&Transactions>, halt: &Halt) -> Result<Self> {
+        let mut config = link::configure(&settings.client)?;
+        config
+            .set("enable.idempotence", "true")
+            .set("partitioner", "murmur2_random")
+            // Sizes are checked before sending, and the state topic's records must pass whatever the limit.
+            .set("message.max.bytes", settings.max_record_bytes.max(1 << 20).to_string())
+            .set("batch.size", settings.batch_bytes.to_string())
+            // The client's own bound overlooks keys and headers, so the tickets bound the queue.
+            .set("queue.buffering.max.messages", "0")
+            .set("queue.buffering.max.kbytes", i32::MAX.to_string());
+        match transactions {
+            None => config.set("message.timeout.ms", "0"),
+            Some(Transactions { id, timeout, .. }) => {
+                config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string())
+            }
+        };
+        let reports = Reports { link: Link::new(&settings.client, halt), acks: Arc::default() };
+        let (transactions, buffer_bytes) = (transactions.cloned(), settings.buffer_bytes);
+        Ok(Self {
+            inner: link::create(&config, reports)?,
+            buffer_bytes,
+            transactions,
+            in_transaction: Mutex::new(false),
+        })
+    }
+
+    pub(super) fn link(&self) -> &Link {
+        &self.inner.context().link
+    }
+
+    fn acks(&self) -> &Arc<Acks> {
+        &self.inner.context().acks
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.transactions.is_some()
+    }
+
+    /// Waits for a broker, for ever unless `patience` is given.
+    pub fn connect(&self, patience: Option<Duration>) -> Result<()> {
+        let mut wait = self.link().wait("answer");
+        while self.inner.client().fetch_cluster_id(TICK).is_none() {
+            self.link().check_refusal()?;
+            let waited = wait.tick()?;
+            if patience.is_some_and(|patience| waited > patience) {
+                let cause = format!("Kafka at {} does not answer{}", self.link().servers, self.link().trouble());
+                return Err(Error::fatal(cause, "Check the address and security.protocol"));
+            }
+        }
+        wait.done();
+        Ok(())
+    }
+
+    /// Shuts out every earlier producer with this transactional id, and settles the transaction that it left open.
+    pub fn fence(&self) -> Result<()> {
+        if !self.is_transactional() {
+            return Ok(());
+        }
+        let purpose = "start transactions, which needs as many brokers as its transaction.state.log.replication.factor";
+        self.persist(purpose, || self.inner.init_transactions(REQUEST_TIMEOUT))
+    }
+
+    pub(super) fn broker_count(&self) -> Result<usize> {
+        let mut count = 0;
+        self.persist("list its brokers", || {
+            self.inner.client().fetch_metadata(None, REQUEST_TIMEOUT).map(|metadata| count = metadata.brokers().len())
+        })?;
+        Ok(count)
+    }
+
+    /// Why the topic cannot be written to yet, if so. Asking has the broker create it, where it does that.
+    pub(super) fn probe(&self, topic: &str) -> Result<Option<Code>> {
+        let mut error = None;
+        self.persist("describe a topic", || {
+            let metadata = self.inner.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
+            error = metadata.topics().first().map_or(Some(Code::UnknownTopic), |topic| topic.error().map(Code::from));
+            Ok(())
+        })?;
+        Ok(error)
+    }
+
+    /// A ticket for a batch that takes `bytes` of memory, once there is room for it.
+    pub(super) fn admit(&self, bytes: usize) -> Result<Arc<Ticket>> {
+        self.wait_until(|tally| tally.bytes == 0 || tally.bytes + bytes <= self.buffer_bytes)?;
+        self.issue(bytes, None)
+    }
+
+    fn issue(&self, bytes: usize, offset: Option<Offset>) -> Result<Arc<Ticket>> {
+        if self.is_transactional() && !std::mem::replace(&mut lock(&self.in_transaction), true) {
+            self.inner.begin_transaction().map_err(|error| self.explain(&error))?;
+        }
+        Ok(self.acks().issue(bytes, offset))
+    }
+
+    #[inline]
+    pub(super) fn send(&self, ticket: &Arc<Ticket>, record: Record<'_>) -> Result<()> {
+        let headers = (record.headers().len() > 0).then(|| {
+            record.headers().fold(OwnedHeaders::new_with_capacity(record.headers().len()), |headers, header| {
+                headers.insert(Header { key: &String::from_utf8_lossy(header.name), value: header.value })
+            })
+        });
+        let Record { topic, key, value: payload, partition, timestamp, .. } = record;
+        self.enqueue(BaseRecord { topic, partition, payload, key, timestamp, headers, delivery_opaque: ticket.clone() })
+    }
+
+    /// Sends one record by itself. It does not wait for room, which a stalled topic could deny a checkpoint for ever.
+    pub fn send_one(&self, topic: &str, partition: Option<i32>, key: &[u8], payload: Option<&[u8]>) -> Result<Offset> {
+        let offset = Offset::default();
+        let delivery_opaque = self.issue(key.len() + payload.map_or(0, <[u8]>::len), Some(offset.clone()))?;
+        self.enqueue(BaseRecord {
+            topic,
+            partition,
+            payload,
+            key: Some(key),
+            timestamp: None,
+            headers: None,
+            delivery_opaque,
+        })?;
+        Ok(offset)
+    }
+
+    #[inline]
+    fn enqueue(&self, record: BaseRecord<'_, [u8], [u8], Arc<Ticket>>) -> Result<()> {
+        self.inner.send(record).or_else(|(error, record)| {
+            self.acks().reject(|| rejection(&error, record.topic, record.key, record.payload));
+            // Reports the first rejection, which may be the cause of this one.
+            self.wait_until(|_| true)
+        })
+    }
+
+    /// A mark for [`Producer::settle`] that stands for all records sent so far.
+    pub(super) fn mark(&self) -> u64 {
+        self.acks().issued()
+    }
+
+    /// Waits until the records up to the mark are acknowledged.
+    pub(super) fn settle(&self, mark: u64) -> Result<()> {
+        self.wait_until(|tally| tally.is_settled_up_to(mark))
+    }
+
+    /// Waits until one record is acknowledged, and gives its offset if the broker did.
+    pub fn settle_one(&self, offset: &Offset) -> Result<Option<i64>> {
+        self.wait_until(|_| offset.get().is_some())?;
+        Ok(offset.get().copied().filter(|offset| *offset >= 0))
+    }
+
+    /// Settles all records and commits the open transaction, if there is one.
+    pub fn commit(&self) -> Result<()> {
+        self.settle(self.mark())?;
+        if !*lock(&self.in_transaction) {
+            return Ok(());
+        }
+        // The last report may not be freed yet, and a commit that finds it sleeps for 100 ms.
+        for _ in (0..50).take_while(|_| self.inner.in_flight_count() > 0) {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        self.persist("commit a transaction", || self.inner.commit_transaction(REQUEST_TIMEOUT))?;
+        *lock(&self.in_transaction) = false;
+        Ok(())
+    }
+
+    fn wait_until(&self, condition: impl Fn(&Tally) -> bool) -> Result<()> {
+        let mut wait = self.link().wait("acknowledge records");
+        while !self.acks().wait_until(&condition).map_err(|rejection| self.explain_rejection(rejection))? {
+            self.tick(&mut wait)?;
+        }
+        wait.done();
+        Ok(())
+    }
+
+    fn persist(&self, purpose: &'static str, mut request: impl FnMut() -> KafkaResult<()>) -> Result<()> {
+        let mut wait = self.link().wait(purpose);
+        loop {
+            match request() {
+                Ok(()) => break,
+                Err(KafkaError::Transaction(error)) if error.is_retriable() => self.link().note_if_silent(error),
+                Err(error @ (KafkaError::Flush(_) | KafkaError::MetadataFetch(_))) => self.link().note_if_silent(error),
+                Err(error) => return Err(self.explain(&error)),
+            }
+            wait.pause()?;
+            self.tick(&mut wait)?;
+        }
+        wait.done();
+        Ok(())
+    }
+
+    /// Gives a transaction up before the broker does, since that could not be told from being fenced.
+    pub(super) fn tick(&self, wait: &mut Wait<'_>) -> Result<()> {
+        let waited = wait.tick()?;
+        if let Some((code, reason)) = self.inner.client().fatal_error() {
+            return Err(self.verdict(code, reason));
+        }
+        match &self.transactions {
+            Some(transactions) if waited > transactions.timeout / 2 && *lock(&self.in_transaction) => Err(self
+                .verdict(
+                    Code::OperationTimedOut,
+                    format!("no answer for {} s{}", waited.as_secs(), self.link().trouble()),
+                )),
+            _ => Ok(()),
+        }
+    }
+
+    fn explain(&self, error: &KafkaError) -> Error {
+        let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+        let (code, reason) = self.inner.client().fatal_error().unwrap_or_else(|| (code, error.to_string()));
+        self.verdict(code, reason)
+    }
+
+    fn explain_rejection(&self, Rejection { code, record }: Rejection) -> Error {
+        // These only say that the transaction or the producer had failed already. Beginning another gives the cause.
+        if matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::Fatal) {
+            let cause = self.is_transactional().then(|| self.inner.begin_transaction().err()).flatten();
+            return self.explain(&cause.unwrap_or(KafkaError::MessageProduction(code)));
+        }
+        self.verdict(code, format!("{code}, for {record}"))
+    }
+
+    /// Decides whether an error is worth a new start from the checkpoint, and what the operator should do.
+    fn verdict(&self, code: Code, reason: String) -> Error {
+        let cause = format!("cannot write to Kafka at {}: {reason}", self.link().servers);
+        let remedy = match (code, &self.transactions) {
+            (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, Some(Transactions { id, .. })) => {
+                return Error::fatal(
+                    format!(
+                        "this instance was fenced: another has taken over the transactional id `{id}`, or a transaction timed out"
+                    ),
+                    "Run one instance for each connector name. If this is the only one, start it again",
+                );
+            }
+            (Code::MessageSizeTooLarge | Code::MessageBatchTooLarge, _) => {
+                "Raise the topic's max.message.bytes, or lower producer.batch.size and producer.max.request.size to it"
+            }
+            (Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed, _) => {
+                "Grant this user Write and Describe on the topic"
+            }
+            (Code::TransactionalIdAuthorizationFailed, _) => {
+                "Grant this user Write and Describe on the transactional id"
+            }
+            (Code::InvalidTransactionTimeout, _) => {
+                "Lower producer.transaction.timeout.ms to the broker's transaction.max.timeout.ms"
+            }
+            (Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition, _) => {
+                "Create the topic, with that partition, and start again"
+            }
+            (Code::InvalidRecord | Code::InvalidTimestamp, _) => {
+                "Check the topic's settings: a compacted topic takes no record without a key, and timestamps may be limited"
+            }
+            (
+                Code::UnsupportedFeature
+                | Code::UnsupportedVersion
+                | Code::UnsupportedCompressionType
+                | Code::PolicyViolation,
+                _,
+            ) => "Check that the broker allows idempotent producers, transactions and this compression",
+            (_, Some(_)) => {
+                return Error::transient(
+                    cause,
+                    "The transaction is given up, and the work goes on from the last checkpoint",
+                );
+            }
+            (_, None) => "Nothing was lost. Look at the broker's log, and start again",
+        };
+        Error::fatal(cause, remedy)
+    }
+}
+
+impl Drop for Producer {
+    /// An open transaction would hold `read_committed` consumers up until it times out.
+    fn drop(&mut self) {
+        if *lock(&self.in_transaction)
+            && let Err(error) = self.inner.abort_transaction(Duration::from_secs(1))
+        {
+            tracing::debug!("the open transaction is left to the next start or the broker's timeout: {error}");
+        }
+    }
+}
