@@ -15,9 +15,11 @@ pub struct Batch {
 
 impl Batch {
     /// Whether a log should stop adding to this batch. It is small enough to stay in the processor's cache.
+    /// It ends with a transaction where it can, since only there may a Kafka transaction end without splitting one.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.rows.size() + self.events.len() * size_of::<Event>() >= 256 << 10
+        let size = self.rows.size() + self.events.len() * size_of::<Event>();
+        size >= 192 << 10 && (size >= 384 << 10 || matches!(self.events.last(), Some(Event::Commit { .. })))
     }
 
     pub fn clear(&mut self) {

@@ -13,7 +13,7 @@ pub trait Position: Clone + PartialEq + Debug + Display + Serialize + Deserializ
     /// The log's end at some moment.
     type Mark: Clone + Debug + Display + Send + Sync + 'static;
     /// The transactions that one read could see.
-    type View: Debug + Send + 'static;
+    type View: Debug + Send + Sync + 'static;
 
     /// Whether every transaction that committed before `mark` has been read.
     fn has_reached(&self, mark: &Self::Mark) -> bool;

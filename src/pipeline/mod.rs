@@ -1,12 +1,23 @@
 //! The only place that knows all the parts: queues, retries, shutdown.
 
 mod delivery;
+mod flow;
+mod frozen;
+mod heartbeat;
+mod outlet;
+mod reselect;
+mod runner;
+mod signals;
+mod stream;
+
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use crate::config::Config;
-use crate::model::{Error, Result};
+use crate::model::Result;
 use crate::snapshot::Request;
+use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Until {
@@ -15,18 +26,40 @@ pub enum Until {
     Time(i64),
 }
 
-fn unfinished() -> Error {
-    Error::fatal("this build has no pipeline yet", "Use a later one")
+/// Evaluates `$body` with the config's source, whichever type that has.
+macro_rules! with_source {
+    ($config:expr, $source:ident => $body:expr) => {
+        match &$config.source {
+            $crate::config::SourceSettings::Postgres(settings) => {
+                let _ = settings; return Err($crate::model::Error::fatal("no PostgreSQL source yet", ""));
+                // let $source = $crate::source::postgres::PostgresSource::new(&$config.connector, settings);
+                // $body
+            }
+            $crate::config::SourceSettings::Mysql(settings) => {
+                let _ = settings; return Err($crate::model::Error::fatal("no MySQL source yet", ""));
+                // let $source = $crate::source::mysql::MysqlSource::new(&$config.connector, settings);
+                // $body
+            }
+        }
+    };
 }
 
-pub async fn run(_config: Config, _until: Option<Until>, _stop: watch::Receiver<bool>) -> Result<()> {
-    Err(unfinished())
+/// Runs a connector until it fails, comes to its end, or `stop` turns true.
+pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<bool>) -> Result<()> {
+    let (config, stop) = (Arc::new(config), flow::Stop::new(stop));
+    // As a task it runs on the thread that sees its socket become ready, which saves a wake-up for each batch.
+    let task: tokio::task::JoinHandle<Result<()>> = with_source!(config, source => tokio::spawn(runner::run(config.clone(), source, until, stop)));
+    task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 
-pub async fn inspect(_config: &Config) -> Result<()> {
-    Err(unfinished())
+/// Checks the server's settings and our privileges.
+pub async fn inspect(config: &Config) -> Result<()> {
+    with_source!(config, source => source.inspect(None).await.map(drop))
 }
 
-pub async fn send_signal(_config: &Config, _signal: Request) -> Result<String> {
-    Err(unfinished())
+/// Sends a signal to the running connector, and says how.
+pub async fn send_signal(config: &Config, request: Request) -> Result<String> {
+    with_source!(config, source => signals::send(config, &source, &request).await)
 }
+
+fn _is_send<S: Source>(config: Arc<Config>, source: S, stop: flow::Stop) { tokio::spawn(runner::run(config, source, None, stop)); }

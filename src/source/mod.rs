@@ -46,6 +46,16 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// A connection whose every read sees the present.
     fn reader(&self) -> impl Future<Output = Result<Self::Reader>> + Send;
 
+    /// The `idle` connection, else a new one.
+    fn reader_unless(&self, idle: Option<Self::Reader>) -> impl Future<Output = Result<Self::Reader>> + Send {
+        async move {
+            match idle {
+                Some(reader) => Ok(reader),
+                None => self.reader().await,
+            }
+        }
+    }
+
     /// Removes what should not outlive the run (`slot.drop.on.stop`, a URL's publication). The log is closed by then.
     fn close(&self) -> impl Future<Output = Result<()>> + Send;
 }

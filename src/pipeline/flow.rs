@@ -1,0 +1,89 @@
+//! The ways out of a run, and the pauses before trying again.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tracing::warn;
+
+use crate::config::pipeline::PipelineSettings;
+use crate::model::{Error, Result};
+
+pub enum Break {
+    /// Somebody has asked the run to end.
+    Stopped,
+    Fault(Error),
+}
+
+impl From<Error> for Break {
+    fn from(error: Error) -> Self {
+        Self::Fault(error)
+    }
+}
+
+pub type Flow<T = ()> = std::result::Result<T, Break>;
+
+#[derive(Clone)]
+pub struct Stop(watch::Receiver<bool>);
+
+impl Stop {
+    pub fn new(asked: watch::Receiver<bool>) -> Self {
+        Self(asked)
+    }
+
+    pub fn is_asked(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub async fn asked(&mut self) {
+        if self.0.wait_for(|&asked| asked).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Runs `work`, which must be safe to cancel, unless a stop is asked for first.
+    pub async fn unless<T>(&mut self, work: impl Future<Output = Result<T>>) -> Flow<T> {
+        tokio::select! {
+            biased;
+            () = self.asked() => Err(Break::Stopped),
+            outcome = work => Ok(outcome?),
+        }
+    }
+
+    pub async fn sleep(&mut self, time: Duration) -> Flow {
+        if time.is_zero() {
+            return Ok(());
+        }
+        tokio::time::timeout(time, self.asked()).await.map_or(Ok(()), |()| Err(Break::Stopped))
+    }
+}
+
+pub struct Backoff {
+    most: Option<u32>,
+    longest: Duration,
+    failures: u32,
+}
+
+impl Backoff {
+    pub fn new(settings: &PipelineSettings) -> Self {
+        Self { most: settings.max_retries, longest: settings.longest_pause, failures: 0 }
+    }
+
+    pub fn reset(&mut self) {
+        self.failures = 0;
+    }
+
+    /// Waits if the fault is worth another try, and otherwise gives it back.
+    pub async fn pause(&mut self, fault: Error, stop: &mut Stop) -> Flow {
+        if !fault.is_transient() {
+            return Err(fault.into());
+        }
+        if self.most.is_some_and(|most| self.failures >= most) {
+            let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
+            return Err(Error::fatal(cause, fault.remedy).into());
+        }
+        let pause = Duration::from_millis(100 << self.failures.min(20)).min(self.longest);
+        self.failures = self.failures.saturating_add(1);
+        warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
+        stop.sleep(pause).await
+    }
+}

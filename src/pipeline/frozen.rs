@@ -1,0 +1,75 @@
+//! Publishes a snapshot of one point in time, while the stream waits at that point.
+
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::flow::{Break, Flow};
+use super::outlet::Outlet;
+use super::runner::Run;
+use crate::model::Position;
+use crate::snapshot::Pass;
+use crate::source::{Frozen, Source};
+
+/// How long a stop waits for the ranges that are being read, so that the next start repeats none of their rows.
+const LAST_RANGES: Duration = Duration::from_secs(10);
+
+pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>, point: Frozen<S>) -> Flow {
+    let Frozen { origin, tables, mut readers, .. } = point;
+    let streams = run.config.snapshot.mode.streams;
+    if readers.is_empty() {
+        // No point could be held. Rows read later than the stream's position are set right as the stream replays.
+        if streams {
+            info!("the server grants no lock, so tables with a key are read through watermark windows");
+            outlet.agenda.progress.thaw();
+        }
+        if !outlet.agenda.progress.frozen.is_empty() {
+            readers.push(run.stop.unless(run.source.reader()).await?);
+        }
+    }
+    let mut pass = Pass::new(&mut outlet.agenda, tables, readers);
+    let mut stop = run.stop.clone();
+    let mut too_late = std::pin::pin!(async {
+        stop.asked().await;
+        tokio::time::sleep(LAST_RANGES).await;
+    });
+    loop {
+        if run.stop.is_asked() {
+            pass.wind_down();
+        }
+        if !pass.deal(&mut outlet.agenda) {
+            break;
+        }
+        let message = tokio::select! {
+            message = pass.listen() => message,
+            fault = outlet.failure() => return Err(fault.into()),
+            () = &mut too_late => break,
+        };
+        let emissions = pass.receive(&mut outlet.agenda, message)?;
+        outlet.emit(&emissions, &origin).await?;
+        outlet.send().await?;
+    }
+    let emissions = pass.end(&mut outlet.agenda);
+    outlet.emit(&emissions, &origin).await?;
+    if streams && !run.stop.is_asked() {
+        thaw(outlet);
+    }
+    outlet.send().await?;
+    if run.stop.is_asked() { Err(Break::Stopped) } else { Ok(()) }
+}
+
+/// Says what becomes of a snapshot whose point in time is gone, and arranges it.
+pub fn thaw<P: Position>(outlet: &mut Outlet<P>) {
+    let progress = &mut outlet.agenda.progress;
+    if progress.frozen.is_empty() {
+        return;
+    }
+    for started in progress.frozen.started.iter().filter(|started| started.task.whole) {
+        warn!(
+            "{} has no key or has a SELECT of its own, so it is read again whole; its consumers may see rows twice",
+            started.task.table
+        );
+    }
+    info!("resuming a snapshot with {} tables to go", progress.frozen.tasks().count());
+    progress.thaw();
+}

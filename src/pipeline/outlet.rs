@@ -1,0 +1,225 @@
+//! Where records and the state that holds after them leave together.
+//!
+//! Whoever changes the state here also encodes the records that the change accounts for, before the next `send`.
+//! So every checkpoint is true of the records that precede it.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tracing::info;
+
+use super::delivery::{Checkpoint, Delivery};
+use crate::config::Config;
+use crate::config::pipeline::NotificationChannels;
+use crate::model::{
+    AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
+};
+use crate::record::{Encoder, Tally};
+use crate::snapshot::{Agenda, Emission, Meter, Notifier, Progress};
+
+/// A chunk's records go out in pieces of about this size, since they can be many times as large as its rows.
+const PIECE_BYTES: usize = 512 << 10;
+
+/// What a checkpoint holds. A new field needs a serde default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State<P> {
+    /// `None` says only that this connector has been started, and so owns a slot that it may find.
+    position: Option<P>,
+    tally: Tally,
+    snapshots: Progress,
+    /// The last signal handled in each partition of the signal topic.
+    signal_offsets: BTreeMap<i32, i64>,
+}
+
+impl<P> Default for State<P> {
+    fn default() -> Self {
+        let (position, tally, snapshots, signal_offsets) = Default::default();
+        Self { position, tally, snapshots, signal_offsets }
+    }
+}
+
+pub struct Outlet<P: Position> {
+    pub agenda: Agenda,
+    pub signal_offsets: BTreeMap<i32, i64>,
+    position: Option<P>,
+    /// The source's, as of the position.
+    attachments: Attachments,
+    changed: Vec<AttachmentChange>,
+    /// `None` before the connector's first checkpoint.
+    sent: Option<State<P>>,
+    checkpointed: watch::Receiver<Option<P>>,
+    encoder: Encoder,
+    records: Records,
+    delivery: Delivery<State<P>>,
+    has_failed: bool,
+    notifier: Notifier,
+    channels: NotificationChannels,
+    meter: Meter,
+}
+
+impl<P: Position> Outlet<P> {
+    pub async fn open(config: &Config) -> Result<Self> {
+        let (tell, checkpointed) = watch::channel(None);
+        let told = tell.clone();
+        let on_stored = move |state: &State<P>| drop(told.send_replace(state.position.clone()));
+        let (delivery, stored) = Delivery::open(&config.connector, &config.sink, on_stored).await?;
+        let (mut sent, mut attachments) = stored.map_or_else(Default::default, |it| (Some(it.state), it.attachments));
+        if let Some(state) = &mut sent {
+            state.snapshots.restore(&mut attachments)?;
+        }
+        let state = sent.clone().unwrap_or_default();
+        tell.send_replace(state.position.clone());
+        let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+        encoder.resume(state.tally);
+        Ok(Self {
+            agenda: Agenda { progress: state.snapshots, reports: Vec::new() },
+            signal_offsets: state.signal_offsets,
+            position: state.position,
+            attachments,
+            changed: Vec::new(),
+            sent,
+            checkpointed,
+            encoder,
+            records: Records::default(),
+            delivery,
+            has_failed: false,
+            notifier: Notifier::new(&config.connector.topic_prefix),
+            channels: config.pipeline.notifications.clone(),
+            meter: Meter::default(),
+        })
+    }
+
+    /// Whether this connector has never stored a checkpoint.
+    pub fn is_new(&self) -> bool {
+        self.sent.is_none()
+    }
+
+    pub fn position(&self) -> Option<&P> {
+        self.position.as_ref()
+    }
+
+    pub fn attachments(&self) -> &Attachments {
+        &self.attachments
+    }
+
+    /// The positions that have become durable.
+    pub fn checkpointed(&self) -> watch::Receiver<Option<P>> {
+        self.checkpointed.clone()
+    }
+
+    /// Jumps to a position that does not follow from the last one.
+    pub fn restart_at(&mut self, position: Option<P>, attachments: Attachments) {
+        if position != self.position {
+            self.encoder.resume(Tally::default());
+        }
+        let gone = self.attachments.keys().filter(|name| !attachments.contains_key(*name)).map(|name| (name, None));
+        let new = attachments.iter().map(|(name, content)| (name, Some(content.clone())));
+        self.changed.extend(gone.chain(new).map(|(name, content)| AttachmentChange { name: name.clone(), content }));
+        (self.position, self.attachments) = (position, attachments);
+    }
+
+    /// Takes a batch of the log, which ends at `position`.
+    pub fn advance(&mut self, batch: &mut Batch, position: P) -> Result<()> {
+        self.encoder.encode(batch, now(), &mut self.records)?;
+        batch.attachments.iter().for_each(|change| change.apply_to(&mut self.attachments));
+        self.changed.append(&mut batch.attachments);
+        self.position = Some(position);
+        Ok(())
+    }
+
+    pub async fn emit(&mut self, emissions: &[Emission], origin: &Origin) -> Result<()> {
+        for emission in emissions {
+            let now = now();
+            for rows in emission.runs(64) {
+                self.encoder.snapshot_rows(&emission.table, rows, origin, emission.marker, now, &mut self.records)?;
+                if self.records.size() >= PIECE_BYTES {
+                    self.deliver(None).await?;
+                }
+            }
+            self.meter.advance(emission.len() as u64, &self.agenda.progress);
+        }
+        Ok(())
+    }
+
+    pub fn emit_schema(&mut self, changes: &[SchemaChange], origin: &Origin) -> Result<()> {
+        let (marker, now) = (SnapshotMarker::Middle, now());
+        changes
+            .iter()
+            .try_for_each(|change| self.encoder.snapshot_schema(change, origin, marker, now, &mut self.records))
+    }
+
+    pub fn heartbeat(&mut self) -> Result<()> {
+        self.encoder.heartbeat(now(), &mut self.records)
+    }
+
+    fn notify(&mut self) -> Result<()> {
+        let NotificationChannels { topic, log } = &self.channels;
+        for report in self.agenda.reports.drain(..).filter(|_| topic.is_some() || *log) {
+            let notification = self.notifier.word(&report, &self.agenda.progress);
+            if *log {
+                let data = notification.additional_data.iter().map(|(name, value)| format!("{name}={value}"));
+                let (what, kind, id) = (notification.aggregate_type, notification.kind, &notification.id);
+                info!("notification {id:?}: {what} {kind}: {}", data.collect::<Vec<_>>().join(", "));
+            }
+            if let Some(topic) = topic {
+                self.encoder.notification(topic, &notification, now(), &mut self.records)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues what has been encoded, with the state as it is now. Waits while the sink is behind.
+    pub async fn send(&mut self) -> Result<()> {
+        if !self.agenda.reports.is_empty() {
+            self.meter.advance(0, &self.agenda.progress);
+            self.notify()?;
+        }
+        let state = State {
+            position: self.position.clone(),
+            tally: self.encoder.tally(),
+            snapshots: self.agenda.progress.clone(),
+            signal_offsets: self.signal_offsets.clone(),
+        };
+        if self.sent.as_ref() == Some(&state) && self.changed.is_empty() {
+            return if self.records.is_empty() { Ok(()) } else { self.deliver(None).await };
+        }
+        let earlier = self.sent.replace(state.clone()).unwrap_or_default();
+        let mut attachments = std::mem::take(&mut self.changed);
+        attachments.extend(state.snapshots.attachments_since(&earlier.snapshots));
+        let between_transactions = state.position.as_ref().is_none_or(P::is_between_transactions);
+        self.deliver(Some(Checkpoint { state, attachments, between_transactions })).await
+    }
+
+    async fn deliver(&mut self, checkpoint: Option<Checkpoint<State<P>>>) -> Result<()> {
+        let records = std::mem::replace(&mut self.records, self.delivery.buffer());
+        self.delivery.send(records, checkpoint).await.inspect_err(|_| self.has_failed = true)
+    }
+
+    /// Waits until all that was sent is durable, with its checkpoint.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.delivery.flush().await.inspect_err(|_| self.has_failed = true)
+    }
+
+    /// Resolves when the sink or the store has failed. It may be cancelled.
+    pub async fn failure(&mut self) -> Error {
+        let error = self.delivery.failed().await;
+        self.has_failed = true;
+        error
+    }
+
+    /// Whether what was sent may be lost, so that the run can go on only from the stored state.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    pub async fn close(self) {
+        self.delivery.close().await;
+    }
+}
+
+/// Nanoseconds since 1970.
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64)
+}

@@ -1,0 +1,223 @@
+//! A connector's life: what it does at a start, after a failure and at its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::Until;
+use super::flow::{Backoff, Break, Flow, Stop};
+use super::frozen;
+use super::outlet::Outlet;
+use super::stream::{End, Goal, Stream};
+use crate::config::Config;
+use crate::config::snapshot::When;
+use crate::model::{Error, ErrorKind, Position, Result};
+use crate::source::{Frozen, Reader, Source};
+
+/// How long an ending run waits for its sink. Kubernetes kills a process 30 s after asking it to stop.
+const GRACE: Duration = Duration::from_secs(20);
+
+/// What lasts for the whole run.
+pub struct Run<S: Source> {
+    pub config: Arc<Config>,
+    pub source: Arc<S>,
+    pub stop: Stop,
+    pub end: End<S>,
+    until: Option<Until>,
+    /// Whether what the snapshot mode asks for at a start has been done and stored.
+    has_begun: bool,
+}
+
+pub async fn run<S: Source>(config: Arc<Config>, source: S, until: Option<Until>, stop: Stop) -> Result<()> {
+    let (source, mut deadline) = (Arc::new(source), stop.clone());
+    let mut run = Run { config, source: source.clone(), stop, end: End::of(until), until, has_begun: false };
+    let grace_is_over = async {
+        deadline.asked().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    let outcome = tokio::select! {
+        outcome = run.deliver() => outcome,
+        () = grace_is_over => {
+            warn!("the sink has not taken the last records; the next start reads them again");
+            Ok(())
+        }
+    };
+    let closed = source.close().await;
+    match outcome {
+        Err(Break::Fault(fault)) => Err(fault),
+        Ok(()) | Err(Break::Stopped) => closed,
+    }
+}
+
+impl<S: Source> Run<S> {
+    /// Goes on from the stored state, and again from there if the sink loses what it was sent.
+    async fn deliver(&mut self) -> Flow {
+        let mut backoff = Backoff::new(&self.config.pipeline);
+        loop {
+            let outcome = match self.stop.unless(Outlet::open(&self.config)).await {
+                Ok(outlet) => self.feed(outlet).await,
+                Err(reason) => Err(reason),
+            };
+            match outcome {
+                Err(Break::Fault(fault)) => backoff.pause(fault, &mut self.stop).await?,
+                ended => return ended,
+            }
+        }
+    }
+
+    async fn feed(&mut self, mut outlet: Outlet<S::Position>) -> Flow {
+        let mut stream = None;
+        let mut outcome = self.persist(&mut outlet, &mut stream).await;
+        if !outlet.has_failed() {
+            match outcome {
+                Err(Break::Fault(_)) => drop(tokio::time::timeout(GRACE, outlet.flush()).await),
+                Ok(()) | Err(Break::Stopped) => outcome = outlet.flush().await.map_err(Break::from),
+            }
+        }
+        if let Some(stream) = stream {
+            stream.close().await;
+        }
+        outlet.close().await;
+        outcome
+    }
+
+    /// Connects to the database, and again from the position in memory if the connection fails.
+    async fn persist(&mut self, outlet: &mut Outlet<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
+        let mut backoff = Backoff::new(&self.config.pipeline);
+        loop {
+            let before = outlet.position().cloned();
+            let fault = match self.connect(outlet, stream).await {
+                Err(Break::Fault(fault)) if !outlet.has_failed() => fault,
+                ended => return ended,
+            };
+            if outlet.position() != before.as_ref() {
+                backoff.reset();
+            }
+            match fault.kind {
+                ErrorKind::PositionLost if self.config.snapshot.mode.starts_over && outlet.position().is_some() => {
+                    warn!("{}. Taking a new snapshot, which cannot show the rows deleted meanwhile", fault.cause);
+                    *stream = None;
+                    outlet.restart_at(None, Default::default());
+                }
+                // A config that has never worked is more likely wrong than its server is down.
+                ErrorKind::Transient if outlet.is_new() => return Err(Error::fatal(fault.cause, fault.remedy).into()),
+                ErrorKind::Transient => {
+                    *stream = None;
+                    backoff.pause(fault, &mut self.stop).await?;
+                }
+                ErrorKind::Fatal | ErrorKind::PositionLost => return Err(fault.into()),
+            }
+        }
+    }
+
+    async fn connect(&mut self, outlet: &mut Outlet<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
+        let config = self.config.clone();
+        let mut frozen = self.start(outlet).await?;
+        let mut backoff = Backoff::new(&config.pipeline);
+        loop {
+            if frozen.is_none() && !outlet.agenda.progress.frozen.is_empty() {
+                frozen = Some(self.stop.unless(self.source.freeze(config.snapshot.readers)).await?);
+            }
+            let Some(point) = frozen.take() else {
+                if !config.snapshot.mode.streams || self.follow(outlet, stream, Goal::End).await? {
+                    return Ok(());
+                }
+                continue;
+            };
+            let is_behind = outlet.position().is_some_and(|position| !position.has_reached(&point.mark));
+            if is_behind && config.snapshot.mode.streams && self.follow(outlet, stream, Goal::Mark(&point.mark)).await?
+            {
+                return Ok(());
+            }
+            frozen::read(self, outlet, point).await?;
+            if !outlet.agenda.progress.frozen.is_empty() {
+                let fault = Error::transient("a snapshot is unfinished", "The rest is read at a new point in time");
+                backoff.pause(fault, &mut self.stop).await?;
+            } else if stream.is_none() && config.snapshot.mode.streams {
+                self.stop.sleep(config.pipeline.streaming_delay).await?;
+            }
+        }
+    }
+
+    /// Streams until the goal is met or a blocking snapshot is asked for; true at the run's end.
+    async fn follow(
+        &mut self,
+        outlet: &mut Outlet<S::Position>,
+        stream: &mut Option<Stream<S>>,
+        goal: Goal<'_, S>,
+    ) -> Flow<bool> {
+        let stream = match stream {
+            Some(stream) => stream,
+            None => stream.insert(Stream::open(self, outlet).await?),
+        };
+        stream.follow(self, outlet, goal).await
+    }
+
+    /// Checks the server and does what the snapshot mode says. Gives the point of a snapshot that it has planned.
+    async fn start(&mut self, outlet: &mut Outlet<S::Position>) -> Flow<Option<Frozen<S>>> {
+        let (config, source) = (self.config.clone(), self.source.clone());
+        let mode = config.snapshot.mode;
+        let position = outlet.position().cloned();
+        let inspection = self.stop.unless(source.inspect(position.as_ref().filter(|_| mode.streams))).await?;
+        if let Some(slot) = inspection.existing_slot.filter(|_| outlet.is_new() && config.sink.is_implicit_stdout()) {
+            return Err(Break::Fault(Error::fatal(
+                format!("the slot `{slot}` exists already, and this config would drain it to stdout"),
+                "Set bootstrap.servers to publish to Kafka, another slot.name for a trial, or sink.type=stdout to go ahead",
+            )));
+        }
+        if self.until == Some(Until::CaughtUp) && self.end.mark.is_none() && mode.streams {
+            self.end.mark = Some(self.stop.unless(async { source.reader().await?.end_of_log().await }).await?);
+        }
+
+        let is_first = position.is_none();
+        let wants_rows = match mode.rows {
+            When::Never => is_first && self.has_begun,
+            When::FirstStart => is_first,
+            When::EveryStart => is_first || !self.has_begun,
+        };
+        let readers = if wants_rows { config.snapshot.readers } else { 0 };
+        self.stop.sleep(if wants_rows { config.snapshot.delay } else { Duration::ZERO }).await?;
+        let frozen = match position {
+            None if mode.recovers_catalog => {
+                let cause = "snapshot.mode=recovery needs a stored position, and there is none";
+                return Err(Error::fatal(cause, "Use snapshot.mode=initial or no_data for a first start").into());
+            }
+            None => {
+                // This claims the slot before it is made, in case the run dies in between.
+                outlet.send().await?;
+                outlet.flush().await?;
+                let start = self.stop.unless(source.begin(readers)).await?;
+                outlet.restart_at(Some(start.position), start.attachments);
+                Some(start.frozen)
+            }
+            Some(_) if wants_rows => Some(self.stop.unless(source.freeze(readers)).await?),
+            Some(position) if mode.recovers_catalog && !self.has_begun => {
+                let attachments = self.stop.unless(source.recover(&position)).await?;
+                outlet.restart_at(Some(position), attachments);
+                None
+            }
+            Some(_) => None,
+        };
+        if mode.streams {
+            frozen::thaw(outlet);
+        }
+        match &frozen {
+            Some(frozen) if wants_rows => {
+                info!("taking a snapshot of {} tables", frozen.tables.len());
+                outlet.agenda.plan_initial(&frozen.tables, &config.snapshot);
+            }
+            _ if !self.has_begun && !outlet.agenda.progress.has_work() => outlet.agenda.skip_initial(),
+            _ => {}
+        }
+        if let Some(frozen) = &frozen {
+            outlet.emit_schema(&frozen.schema_changes, &frozen.origin)?;
+        }
+        outlet.send().await?;
+        if frozen.is_some() {
+            outlet.flush().await?;
+        }
+        self.has_begun = true;
+        Ok(frozen.filter(|_| wants_rows))
+    }
+}

@@ -1,0 +1,106 @@
+//! The signal file: JSON signals one after another, which are taken out of it once they have been handled.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use tokio::time::{Interval, MissedTickBehavior};
+use tracing::warn;
+
+use crate::model::{Error, Result};
+
+/// How much of the file one look takes in.
+const MOST_BYTES: u64 = 2 << 20;
+
+pub struct SignalFile {
+    path: PathBuf,
+    looks: Interval,
+    /// What the last look left, because it ended inside a signal.
+    unfinished: Vec<u8>,
+}
+
+/// The start of the file.
+pub struct Taken {
+    path: PathBuf,
+    content: Vec<u8>,
+}
+
+impl SignalFile {
+    pub fn new(path: PathBuf, poll: Duration) -> Self {
+        let mut looks = tokio::time::interval(poll);
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { path, looks, unfinished: Vec::new() }
+    }
+
+    /// It may be cancelled.
+    pub async fn next(&mut self) -> Taken {
+        loop {
+            self.looks.tick().await;
+            let mut content = Vec::new();
+            match File::open(&self.path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut content)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => warn!("{}", unusable(&self.path, &error)),
+                Err(_) | Ok(0) => {}
+                // Somebody may be in the middle of writing it.
+                Ok(_) if content != self.unfinished && split(&content).any(|(_, is_cut)| is_cut) => {
+                    self.unfinished = content
+                }
+                Ok(_) => return Taken { path: self.path.clone(), content },
+            }
+        }
+    }
+}
+
+impl Taken {
+    pub fn messages(&self) -> impl Iterator<Item = &[u8]> {
+        split(&self.content).map(|(message, _)| message)
+    }
+
+    /// Takes these signals out of the file, and leaves what was added meanwhile.
+    pub fn remove(self) -> Result<()> {
+        let removed = fs::read(&self.path).and_then(|now| match now.strip_prefix(self.content.as_slice()) {
+            Some(rest) => fs::write(&self.path, rest),
+            None => Ok(()),
+        });
+        removed.or_else(
+            |error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(unusable(&self.path, &error)) },
+        )
+    }
+}
+
+pub fn unusable(path: &Path, error: &std::io::Error) -> Error {
+    Error::fatal(
+        format!("cannot use the signal file {}: {error}", path.display()),
+        "Make it readable and writable for rowtide, or correct signal.file",
+    )
+}
+
+/// Each JSON value, or each line where no value starts; with it, whether the content ends before the value does.
+fn split(content: &[u8]) -> impl Iterator<Item = (&[u8], bool)> {
+    let mut rest = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+    std::iter::from_fn(move || {
+        rest = rest.trim_ascii_start();
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+        let (end, is_cut) = match values.next()? {
+            Ok(_) => (values.byte_offset(), false),
+            Err(error) => (memchr::memchr(b'\n', rest).unwrap_or(rest.len()), error.is_eof()),
+        };
+        let message;
+        (message, rest) = rest.split_at(end);
+        Some((message, is_cut))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split;
+
+    #[test]
+    fn a_file_as_an_editor_saves_it_splits_into_its_signals() {
+        let content = "\u{feff}{\"a\": 1}\r\n\r\n{\r\n  \"b\": 2\r\n}\r\n{\"c\" 3}\n{\"d\": 4}{\"e\":";
+        let parts: Vec<_> = split(content.as_bytes()).map(|(part, cut)| (str::from_utf8(part).unwrap(), cut)).collect();
+        let whole = ["{\"a\": 1}", "{\r\n  \"b\": 2\r\n}", "{\"c\" 3}", "{\"d\": 4}"].map(|part| (part, false));
+        assert_eq!(parts, [&whole[..], &[("{\"e\":", true)]].concat());
+    }
+}

@@ -1,0 +1,181 @@
+//! Adds tables to the progress and takes them off, and reports each such step.
+
+use std::sync::Arc;
+
+use tracing::{error, info, warn};
+
+use super::progress::{Cause, Progress, Task};
+use super::signal::{Execute, TableList};
+use crate::config::snapshot::{SnapshotSettings, TableOrder};
+use crate::model::{Error, Key, Result, TableName};
+use crate::source::FrozenTable;
+
+#[derive(Debug)]
+pub struct Report {
+    pub cause: Cause,
+    /// The id of the signal that asked for the snapshot.
+    pub id: Option<String>,
+    pub step: Step,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Started,
+    Skipped,
+    /// A table's reading has begun, or a chunk of it has been published.
+    Reading {
+        table: TableName,
+        last: Option<Key>,
+        greatest: Option<Key>,
+    },
+    Scanned {
+        table: TableName,
+        rows: u64,
+        status: Status,
+    },
+    Completed,
+    Paused,
+    Resumed,
+    Aborted(Vec<TableName>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Succeeded,
+    NoKey,
+    Gone,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Frozen,
+    Windowed,
+}
+
+#[derive(Debug, Default)]
+pub struct Agenda {
+    pub progress: Progress,
+    /// The steps since somebody last took them.
+    pub reports: Vec<Report>,
+}
+
+impl Agenda {
+    pub fn report(&mut self, task: &Task, step: Step) {
+        self.reports.push(Report { cause: task.cause, id: task.id.clone(), step });
+    }
+
+    /// Puts an initial snapshot in place of what is left of an earlier one.
+    pub fn plan_initial(&mut self, tables: &[FrozenTable], settings: &SnapshotSettings) {
+        self.progress.frozen.retain(|task| task.cause != Cause::Initial);
+        self.progress.windowed.retain(|task| task.cause != Cause::Initial);
+        let listed = |name: &TableName| settings.tables.is_empty() || settings.tables.matches(&name.to_string());
+        let tasks = tables.iter().filter(|frozen| listed(&frozen.table.name)).map(|frozen| {
+            let select = settings.select_for(&frozen.table.name).map(String::from);
+            Task {
+                whole: select.is_some() || frozen.table.key.is_empty(),
+                select,
+                estimated_rows: frozen.estimated_rows,
+                ..Task::new(frozen.table.name.clone(), Cause::Initial)
+            }
+        });
+        let mut tasks: Vec<_> = tasks.collect();
+        match settings.order {
+            TableOrder::AsListed => {}
+            TableOrder::SmallestFirst => tasks.sort_by_key(|task| task.estimated_rows),
+            TableOrder::LargestFirst => tasks.sort_by_key(|task| std::cmp::Reverse(task.estimated_rows)),
+        }
+        let none = tasks.is_empty();
+        self.reports.push(Report { cause: Cause::Initial, id: None, step: Step::Started });
+        self.reports.extend(none.then_some(Report { cause: Cause::Initial, id: None, step: Step::Completed }));
+        self.progress.frozen.edit_waiting(|waiting| waiting.extend(tasks));
+    }
+
+    pub fn skip_initial(&mut self) {
+        self.reports.push(Report { cause: Cause::Initial, id: None, step: Step::Skipped });
+    }
+
+    /// Adds the `captured` tables that a signal asks for.
+    pub fn execute(&mut self, id: &str, request: &Execute, captured: &[TableName], settings: &SnapshotSettings) {
+        for pattern in request.tables.unmatched(captured) {
+            warn!(
+                "signal {id:?} asks for `{pattern}`, which matches no captured table. Write it as schema.table, and check the include lists"
+            );
+        }
+        let cause = if request.blocking { Cause::Blocking } else { Cause::Incremental };
+        let mut tables: Vec<_> = captured.iter().filter(|table| request.tables.matches(table)).collect();
+        if !request.blocking {
+            tables.sort();
+        }
+        let tasks = tables.into_iter().map(|table| {
+            let condition = request.condition_for(table).map(String::from);
+            let task = Task { id: Some(id.into()), ..Task::new(table.clone(), cause) };
+            match request.blocking {
+                // Whether it has a key is not known yet, and reading it again whole is always possible.
+                true => {
+                    Task { select: condition.or(settings.select_for(table).map(String::from)), whole: true, ..task }
+                }
+                false => Task { filter: condition, surrogate_key: request.surrogate_key.clone(), ..task },
+            }
+        });
+        let tasks: Vec<_> = tasks.collect();
+        let Some(first) = tasks.first() else { return };
+        info!("signal {id:?} starts a snapshot of {} tables", tasks.len());
+        self.report(first, Step::Started);
+        let lane = if request.blocking { &mut self.progress.frozen } else { &mut self.progress.windowed };
+        lane.edit_waiting(|waiting| waiting.extend(tasks));
+    }
+
+    /// Ends the incremental snapshots of `tables`, or all. What an initial snapshot owes cannot be called off.
+    pub fn stop(&mut self, id: &str, tables: Option<&TableList>) {
+        let stops = |task: &Task| task.cause != Cause::Initial && tables.is_none_or(|list| list.matches(&task.table));
+        let stopped: Vec<_> = self.progress.windowed.tasks().filter(|task| stops(task)).cloned().collect();
+        let Some(first) = stopped.first() else {
+            return warn!("signal {id:?} finds no incremental snapshot to stop");
+        };
+        info!("signal {id:?} stops the snapshot of {} tables", stopped.len());
+        self.report(first, Step::Aborted(stopped.iter().map(|task| task.table.clone()).collect()));
+        self.progress.windowed.retain(|task| !stops(task));
+        self.progress.paused &= !self.progress.windowed.is_empty();
+    }
+
+    pub fn pause(&mut self, id: &str, paused: bool) {
+        let verb = if paused { "pause" } else { "resume" };
+        let Some(task) = self.progress.windowed.tasks().next().filter(|_| self.progress.paused != paused).cloned()
+        else {
+            return warn!("signal {id:?} finds no snapshot to {verb}");
+        };
+        info!("signal {id:?} {verb}s the snapshot");
+        self.progress.paused = paused;
+        self.report(&task, if paused { Step::Paused } else { Step::Resumed });
+    }
+
+    /// Takes a started table off the agenda.
+    pub fn finish(&mut self, way: Way, index: usize, status: Status) {
+        let lane = if way == Way::Frozen { &mut self.progress.frozen } else { &mut self.progress.windowed };
+        let started = Arc::unwrap_or_clone(lane.started.remove(index));
+        let (task, rows) = (started.task, started.rows);
+        match status {
+            Status::Succeeded => info!("snapshot of {} is done: {rows} rows", task.table),
+            Status::Gone => warn!("snapshot of {} has ended: the table is gone, or no longer captured", task.table),
+            Status::NoKey | Status::Failed => {}
+        }
+        self.report(&task, Step::Scanned { table: task.table.clone(), rows, status });
+        if !self.progress.frozen.tasks().chain(self.progress.windowed.tasks()).any(|other| other.cause == task.cause) {
+            self.report(&task, Step::Completed);
+        }
+    }
+
+    /// Gives up a started table. A signal's failure must not stop the stream, while an initial snapshot's must.
+    pub fn fail(&mut self, way: Way, index: usize, status: Status, fault: Error) -> Result<()> {
+        let lane = if way == Way::Frozen { &self.progress.frozen } else { &self.progress.windowed };
+        let task = &lane.started[index].task;
+        let fault = fault.during(format_args!("snapshot of {} failed", task.table));
+        if task.cause == Cause::Initial {
+            return Err(fault);
+        }
+        error!("{fault}");
+        self.finish(way, index, status);
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! The columns by which a table is read in chunks, and those by which its rows are recognised in the log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Error, Kind, Result, Table};
+
+/// Stored keys mean something only while the table still gives an equal `Paging`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Paging {
+    order: Vec<(String, Kind)>,
+    identity: Vec<(String, Kind)>,
+    /// Whether the server guarantees that the columns are unique.
+    pub is_unique: bool,
+}
+
+impl Paging {
+    /// `record_key` is used where the table has no key of its own.
+    pub fn of(table: &Table, surrogate: Option<&str>, record_key: &[usize]) -> Result<Self> {
+        let name = &table.name;
+        let mut order = Vec::new();
+        if let Some(wanted) = surrogate {
+            let in_any_case = || table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(wanted));
+            order.push(table.column_index(wanted).or_else(in_any_case).ok_or_else(|| {
+                Error::fatal(format!("{name} has no column `{wanted}`"), "Correct the signal's surrogate-key")
+            })?);
+        }
+        // The key breaks ties, so a surrogate that repeats a value skips no row.
+        let first = order.first().copied();
+        order.extend(table.key.iter().filter(|&&column| Some(column) != first));
+        if order.is_empty() {
+            order.extend(record_key);
+        }
+        if order.is_empty() {
+            return Err(Error::fatal(
+                format!("{name} has no primary key and no unique index on NOT NULL columns"),
+                "Add one, name a unique NOT NULL column as the signal's surrogate-key, or ask for a blocking snapshot",
+            ));
+        }
+        if let Some(column) = order.iter().map(|&column| &table.columns[column]).find(|column| column.nullable) {
+            return Err(Error::fatal(
+                format!("{name} cannot be read in the order of `{}`, which may hold NULL", column.name),
+                "Make the column NOT NULL, choose another key, or ask for a blocking snapshot",
+            ));
+        }
+        let identity = [&table.identity, &table.key].into_iter().find(|key| !key.is_empty()).unwrap_or(&order);
+        let named = |columns: &[usize]| {
+            columns
+                .iter()
+                .map(|&index| (table.columns[index].name.clone(), table.columns[index].kind.clone()))
+                .collect()
+        };
+        Ok(Self { order: named(&order), identity: named(identity), is_unique: !table.key.is_empty() })
+    }
+
+    pub fn order(&self) -> Vec<String> {
+        self.order.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn identity(&self) -> Vec<String> {
+        self.identity.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Where this version of the table has the identity's columns.
+    pub fn identity_in(&self, table: &Table) -> Option<Vec<usize>> {
+        self.identity.iter().map(|(name, _)| table.column_index(name)).collect()
+    }
+
+    /// Whether an update can move a row in the order without changing its identity, so without the log showing it.
+    pub fn hides_moves(&self) -> bool {
+        self.order.iter().any(|column| !self.identity.contains(column))
+    }
+
+    /// Whether a change of collation would change the order.
+    pub fn is_collated(&self) -> bool {
+        self.order.iter().any(|(_, kind)| *kind == Kind::Text)
+    }
+}

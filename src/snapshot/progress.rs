@@ -1,0 +1,167 @@
+//! The rows that snapshots still owe, as a checkpoint stores them. A new field needs a serde default.
+//!
+//! It is cloned with every batch and may list many thousands of tables. So the list of waiting tables is shared, and
+//! stored as an attachment that changes only when a snapshot is asked for; the checkpoint itself has a cursor into it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::paging::Paging;
+use crate::model::{AttachmentChange, Attachments, Error, Key, Result, TableName};
+use crate::source::KeyRange;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Initial,
+    Blocking,
+    Incremental,
+}
+
+/// One table to read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub table: TableName,
+    pub cause: Cause,
+    /// The signal's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// A user's condition, for an incremental snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// A user's whole SELECT, for the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub select: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surrogate_key: Option<String>,
+    /// It cannot be read by key ranges, so it cannot go through a window either.
+    #[serde(default)]
+    pub whole: bool,
+    #[serde(default)]
+    pub estimated_rows: u64,
+}
+
+impl Task {
+    pub fn new(table: TableName, cause: Cause) -> Self {
+        let (id, filter, select, surrogate_key) = Default::default();
+        Self { table, cause, id, filter, select, surrogate_key, whole: false, estimated_rows: 0 }
+    }
+}
+
+/// A table that is being read. All of its rows have been published but those in `ranges` and `keys`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    pub task: Task,
+    /// What the keys below are made of; `None` until the table has been looked at.
+    pub paging: Option<Paging>,
+    pub ranges: Vec<KeyRange>,
+    /// The identities of rows that moved without the log showing all their values.
+    pub keys: Vec<Key>,
+    pub rows: u64,
+}
+
+impl Started {
+    pub fn new(task: Task) -> Self {
+        Self { task, paging: None, ranges: vec![KeyRange::default()], keys: Vec::new(), rows: 0 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lane {
+    pub started: Vec<Arc<Started>>,
+    #[serde(skip)]
+    listed: Arc<Vec<Task>>,
+    taken: usize,
+}
+
+impl Lane {
+    pub fn is_empty(&self) -> bool {
+        self.started.is_empty() && self.waiting().is_empty()
+    }
+
+    pub fn waiting(&self) -> &[Task] {
+        self.listed.get(self.taken..).unwrap_or_default()
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.started.iter().map(|started| &started.task).chain(self.waiting())
+    }
+
+    pub fn edit_waiting<T>(&mut self, edit: impl FnOnce(&mut Vec<Task>) -> T) -> T {
+        let mut tasks = self.waiting().to_vec();
+        let outcome = edit(&mut tasks);
+        (self.listed, self.taken) = (Arc::new(tasks), 0);
+        outcome
+    }
+
+    /// Moves the first waiting table to the end of `started`.
+    pub fn start_next(&mut self) -> Option<&mut Started> {
+        let task = self.waiting().first()?.clone();
+        self.taken += 1;
+        if self.waiting().is_empty() {
+            (self.listed, self.taken) = Default::default();
+        }
+        self.started.push(Arc::new(Started::new(task)));
+        self.started.last_mut().map(Arc::make_mut)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Task) -> bool) {
+        self.started.retain(|started| keep(&started.task));
+        self.edit_waiting(|tasks| tasks.retain(keep));
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// To be read at a frozen point in time.
+    pub frozen: Lane,
+    /// To be read through watermark windows.
+    pub windowed: Lane,
+    pub paused: bool,
+}
+
+/// No source gives an attachment such a name.
+const LISTS: [&str; 2] = ["rowtide.snapshot.frozen", "rowtide.snapshot.windowed"];
+
+impl Progress {
+    /// Whether there is something to read now.
+    pub fn has_work(&self) -> bool {
+        !self.frozen.is_empty() || !(self.paused || self.windowed.is_empty())
+    }
+
+    /// The attachments that a checkpoint of this progress needs, after one of `earlier`.
+    pub fn attachments_since(&self, earlier: &Self) -> impl Iterator<Item = AttachmentChange> {
+        let lists = [(&self.frozen.listed, &earlier.frozen.listed), (&self.windowed.listed, &earlier.windowed.listed)];
+        LISTS.into_iter().zip(lists).filter(|(_, (now, before))| now != before).map(|(name, (list, _))| {
+            let json = serde_json::to_vec(list).expect("tasks are plain data");
+            AttachmentChange { name: name.into(), content: (!list.is_empty()).then(|| json.into()) }
+        })
+    }
+
+    /// Completes a stored progress, taking its lists out of `attachments`.
+    pub fn restore(&mut self, attachments: &mut Attachments) -> Result<()> {
+        for (name, lane) in LISTS.into_iter().zip([&mut self.frozen, &mut self.windowed]) {
+            if let Some(json) = attachments.remove(name) {
+                lane.listed = serde_json::from_slice(&json).map_err(|error| {
+                    Error::fatal(
+                        format!("the stored list of tables to snapshot is unreadable ({error})"),
+                        "Restore the state from a backup, or remove it to start over",
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives up the frozen point: what can be read by key goes through windows, and the rest waits for a new point.
+    pub fn thaw(&mut self) {
+        let (whole, by_key): (Vec<_>, _) = self.frozen.started.drain(..).partition(|started| started.task.whole);
+        self.windowed.started.extend::<Vec<_>>(by_key);
+        let by_key: Vec<_> = self.frozen.edit_waiting(|tasks| {
+            tasks.splice(..0, whole.iter().map(|started| started.task.clone()));
+            tasks.extract_if(.., |task| !task.whole).collect()
+        });
+        self.windowed.edit_waiting(|tasks| drop(tasks.splice(..0, by_key)));
+    }
+}

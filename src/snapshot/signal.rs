@@ -1,0 +1,267 @@
+//! Debezium's signals, from their JSON and to it.
+
+use serde_json::{Map, Value as Json, json};
+
+use crate::config::Patterns;
+use crate::model::{Row, TableName, Value};
+
+/// The most bytes in one signal.
+const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+pub struct Signal {
+    pub id: String,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Execute(Execute),
+    /// Without a list, all tables.
+    Stop(Option<TableList>),
+    Pause,
+    Resume,
+    Log(String),
+    /// A window's own row in the signal table.
+    Watermark,
+}
+
+#[derive(Debug)]
+pub struct Execute {
+    pub tables: TableList,
+    pub blocking: bool,
+    conditions: Vec<(TableList, String)>,
+    pub surrogate_key: Option<String>,
+}
+
+impl Execute {
+    pub fn condition_for(&self, table: &TableName) -> Option<&str> {
+        self.conditions.iter().find(|(tables, _)| tables.matches(table)).map(|(_, condition)| condition.as_str())
+    }
+}
+
+/// Each entry is a table's name, in quotes or not, or a pattern of names.
+#[derive(Debug)]
+pub struct TableList(Vec<(String, Option<Patterns>)>);
+
+impl TableList {
+    fn of(names: &[&str]) -> Self {
+        // A name such as `t(1` is no pattern, and still names a table.
+        let entry = |name: &&str| (name.trim().replace(['"', '`'], ""), Patterns::of([name.trim()]).ok());
+        Self(names.iter().map(entry).collect())
+    }
+
+    pub fn matches(&self, table: &TableName) -> bool {
+        let name = table.to_string();
+        self.0.iter().any(|entry| entry_matches(entry, &name))
+    }
+
+    pub fn unmatched(&self, tables: &[TableName]) -> Vec<&str> {
+        let names: Vec<_> = tables.iter().map(TableName::to_string).collect();
+        let lonely = self.0.iter().filter(|entry| !names.iter().any(|name| entry_matches(entry, name)));
+        lonely.map(|(name, _)| name.as_str()).collect()
+    }
+}
+
+fn entry_matches((plain, pattern): &(String, Option<Patterns>), name: &str) -> bool {
+    plain.eq_ignore_ascii_case(name) || pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
+}
+
+/// A JSON object whose keys match in any letter case.
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a Map<String, Json>);
+
+impl<'a> Fields<'a> {
+    fn of(json: &'a Json, what: &str) -> Result<Self, String> {
+        json.as_object().map(Self).ok_or_else(|| format!("{what} is not a JSON object"))
+    }
+
+    fn get(self, name: &str) -> Option<&'a Json> {
+        self.0.iter().find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null()).map(|(_, value)| value)
+    }
+
+    fn text(self, name: &str) -> Result<Option<&'a str>, String> {
+        let text = self.get(name).map(|value| value.as_str().ok_or_else(|| format!("`{name}` is not a string")));
+        Ok(text.transpose()?.map(str::trim).filter(|text| !text.is_empty()))
+    }
+
+    fn list(self, name: &str) -> Result<&'a [Json], String> {
+        let list = self.get(name).map(|value| value.as_array().ok_or_else(|| format!("`{name}` is not an array")));
+        Ok(list.transpose()?.map_or(&[], Vec::as_slice))
+    }
+
+    fn tables(self) -> Result<Option<TableList>, String> {
+        let names = self.list("data-collections")?.iter().map(Json::as_str).collect::<Option<Vec<_>>>();
+        let names = names.ok_or("`data-collections` holds something other than strings")?;
+        Ok((!names.is_empty()).then(|| TableList::of(&names)))
+    }
+}
+
+fn parse(text: &[u8]) -> Result<Json, String> {
+    if text.len() > MOST_BYTES {
+        return Err(format!("it has {} bytes, and the limit is {MOST_BYTES}", text.len()));
+    }
+    serde_json::from_slice(text).map_err(|error| format!("it is not JSON ({error})"))
+}
+
+impl Signal {
+    /// From a row of the signal table, whose columns are taken by their order. The error is a sentence for the log.
+    pub fn from_row(row: Row<'_>) -> Result<Self, String> {
+        let text = |column| match row.get(column) {
+            Value::Text(text) => text.trim().to_owned(),
+            Value::Int(number) => number.to_string(),
+            _ => String::new(),
+        };
+        let (id, data) = (text(0), text(2));
+        let data = if data.is_empty() { Ok(json!({})) } else { parse(data.as_bytes()) };
+        let action = data.and_then(|data| action(&text(1), &data));
+        Self::named(id, action)
+    }
+
+    /// From a Kafka message or a line of the signal file.
+    pub fn from_message(message: &[u8]) -> Result<Self, String> {
+        let mut id = uuid::Uuid::new_v4().to_string();
+        let action = parse(message).and_then(|json| {
+            let fields = Fields::of(&json, "it")?;
+            if let Some(given) = fields.get("id") {
+                id = given.as_str().map_or_else(|| given.to_string(), String::from);
+            }
+            action(fields.text("type")?.unwrap_or_default(), fields.get("data").unwrap_or(&json!({})))
+        });
+        Self::named(id, action)
+    }
+
+    fn named(id: String, action: Result<Action, String>) -> Result<Self, String> {
+        match action {
+            Ok(action) => Ok(Self { id, action }),
+            Err(why) => Err(format!("signal {id:?} is ignored: {why}. Correct it and send it again")),
+        }
+    }
+}
+
+fn action(kind: &str, data: &Json) -> Result<Action, String> {
+    let data = Fields::of(data, "its data")?;
+    Ok(match kind.to_ascii_lowercase().as_str() {
+        "execute-snapshot" => Action::Execute(execute(data)?),
+        "stop-snapshot" => Action::Stop(data.tables()?),
+        "pause-snapshot" => Action::Pause,
+        "resume-snapshot" => Action::Resume,
+        "log" => Action::Log(data.text("message")?.ok_or("it has no `message`")?.into()),
+        "snapshot-window-open" | "snapshot-window-close" => Action::Watermark,
+        _ => {
+            let known = "execute-snapshot, stop-snapshot, pause-snapshot, resume-snapshot and log";
+            return Err(format!("its type {kind:?} is none of {known}"));
+        }
+    })
+}
+
+fn execute(data: Fields<'_>) -> Result<Execute, String> {
+    let blocking = match data.text("type")?.map(str::to_ascii_lowercase).as_deref() {
+        None | Some("incremental") => false,
+        Some("blocking") => true,
+        Some(other) => return Err(format!("the snapshot type {other:?} is neither incremental nor blocking")),
+    };
+    let mut conditions = Vec::new();
+    for entry in data.list("additional-conditions")? {
+        let entry = Fields::of(entry, "an additional condition")?;
+        let both = entry.text("data-collection")?.zip(entry.text("filter")?);
+        let (tables, filter) = both.ok_or("an additional condition lacks its `data-collection` or its `filter`")?;
+        conditions.push((TableList::of(&[tables]), filter.into()));
+    }
+    // Debezium 2.0 to 2.3 had one condition for all tables.
+    conditions.extend(data.text("additional-condition")?.map(|filter| (TableList::of(&[".*"]), filter.into())));
+    Ok(Execute {
+        tables: data.tables()?.ok_or("`data-collections` names no table")?,
+        blocking,
+        conditions,
+        surrogate_key: data.text("surrogate-key")?.map(String::from),
+    })
+}
+
+/// What `rowtide snapshot` can ask for.
+#[derive(Debug)]
+pub enum Request {
+    Snapshot { tables: Vec<String>, filter: Option<String> },
+    Pause,
+    Resume,
+    Stop,
+}
+
+impl Request {
+    /// The signal's type and data.
+    pub fn spell(&self) -> (&'static str, Json) {
+        let mut data = json!({"type": "incremental"});
+        let kind = match self {
+            Self::Pause => "pause-snapshot",
+            Self::Resume => "resume-snapshot",
+            Self::Stop => "stop-snapshot",
+            Self::Snapshot { tables, filter } => {
+                data["data-collections"] = json!(tables);
+                if let Some(filter) = filter {
+                    data["additional-conditions"] = json!([{"data-collection": ".*", "filter": filter}]);
+                }
+                "execute-snapshot"
+            }
+        };
+        (kind, data)
+    }
+
+    /// The tables that it names and that are not among `captured`.
+    pub fn unknown_tables(&self, captured: &[TableName]) -> Vec<String> {
+        let Self::Snapshot { tables, .. } = self else { return Vec::new() };
+        let list = TableList::of(&tables.iter().map(String::as_str).collect::<Vec<_>>());
+        list.unmatched(captured).into_iter().map(String::from).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn execute_of(message: &str) -> Execute {
+        match Signal::from_message(message.as_bytes()).unwrap().action {
+            Action::Execute(execute) => execute,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn letter_case_changes_nothing() {
+        let execute = execute_of(
+            r#"{"Type": "EXECUTE-SNAPSHOT", "DATA": {"Data-Collections": ["PUBLIC.Ord.*"], "type": "Blocking"}}"#,
+        );
+        assert!(execute.blocking && execute.tables.matches(&TableName::new("public", "orders")));
+        assert!(!execute.tables.matches(&TableName::new("public", "reorders")));
+    }
+
+    #[test]
+    fn a_table_is_found_by_its_name_even_where_that_is_no_pattern() {
+        let execute = execute_of(
+            r#"{"type": "execute-snapshot", "data": {"data-collections": ["s.a(1", "\"s\".\"b.c$\"", "s.none"]}}"#,
+        );
+        assert_eq!(execute.tables.unmatched(&[TableName::new("s", "a(1"), TableName::new("s", "b.c$")]), ["s.none"]);
+    }
+
+    #[test]
+    fn the_command_spells_what_is_read_back() {
+        let (kind, data) = Request::Snapshot { tables: vec!["s.t".into()], filter: Some("a = 'b'".into()) }.spell();
+        let execute = execute_of(&json!({"type": kind, "data": data}).to_string());
+        assert_eq!(execute.condition_for(&TableName::new("s", "t")), Some("a = 'b'"));
+    }
+
+    #[test]
+    fn a_malformed_signal_is_named_with_its_fault() {
+        let long = format!(r#"{{"type": "log", "data": {{"message": "{}"}}}}"#, "x".repeat(MOST_BYTES));
+        for (message, fault) in [
+            (r#"{"type": "#, "not JSON"),
+            (r#"{"id": 7, "type": "execute"}"#, r#"signal "7" is ignored: its type "execute" is none of"#),
+            (r#"{"type": "execute-snapshot", "data": {"data-collections": "s.t"}}"#, "is not an array"),
+            (r#"{"type": "execute-snapshot", "data": {"data-collections": []}}"#, "names no table"),
+            (r#"{"type": "execute-snapshot", "data": {"additional-conditions": [{"filter": "a"}]}}"#, "lacks its"),
+            (&long, "the limit is 1048576"),
+        ] {
+            let error = Signal::from_message(message.as_bytes()).unwrap_err();
+            assert!(error.contains(fault), "{error}");
+        }
+    }
+}
