@@ -116,4 +116,4 @@ class Kafka(Server):
                          "--bootstrap-server", f"127.0.0.1:{self.port}", *arguments)
 
     def address(self) -> dict[str, object]:
-        return {**super().address(), "listeners": self.ports}
+        return {**super().address(), "listeners": self.ports, "java_home": str(self.java_home), "jars": str(self.jars)}

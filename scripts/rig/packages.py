@@ -105,11 +105,11 @@ def debian_environment(root: Path) -> dict[str, str]:
 
 
 def java() -> Path:
-    """Returns the home of a Java that is new enough for Kafka 4."""
+    """Returns the home of a JDK that is new enough for Kafka 4."""
     if shutil.which("java"):
         asked = subprocess.run(["java", "-XshowSettings:properties", "-version"], capture_output=True, text=True)
         settings = dict(re.findall(r"^\s*(java\.\S+) = (.*)$", asked.stderr, re.MULTILINE))
-        if float(settings.get("java.specification.version", 0)) >= 17:
+        if float(settings.get("java.specification.version", 0)) >= 17 and Path(settings["java.home"], "bin/javac").exists():
             return Path(settings["java.home"])
     return conda("java", "openjdk=17") / "lib" / "jvm"
 

@@ -102,3 +102,60 @@ impl<C: State> Ledger<C> {
         (self.written.take().is_some(), self.update.take())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::AttachmentChange;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    fn at(state: u32, between_transactions: bool) -> Option<Checkpoint<u32>> {
+        Some(Checkpoint { state, attachments: Vec::new(), between_transactions })
+    }
+
+    #[test]
+    fn an_unchanged_state_is_never_due() {
+        let mut ledger = Ledger::new(Cadence::Trailing, Some(1));
+        ledger.enter(Instant::now(), 0, 0, at(1, true));
+        assert_eq!((ledger.due(), ledger.cut()), (None, (false, None)));
+    }
+
+    #[test]
+    fn checkpoints_fold_into_one_that_is_due_a_second_after_the_first() {
+        let (mut ledger, start) = (Ledger::new(Cadence::Trailing, None), Instant::now());
+        for (state, name, content) in [(1, "a", Some("x")), (2, "b", Some("y")), (3, "a", None)] {
+            let attachments = vec![AttachmentChange { name: name.into(), content: content.map(Bytes::from) }];
+            ledger.enter(start + state * MS, 1, 1, Some(Checkpoint { state, attachments, between_transactions: true }));
+        }
+        assert_eq!(ledger.due(), Some(start + MS + INTERVAL));
+        let attachments = [("a".into(), None), ("b".into(), Some("y".into()))].into();
+        assert_eq!(ledger.cut(), (true, Some(Update { state: 3, attachments })));
+        assert_eq!(ledger.due(), None);
+    }
+
+    #[test]
+    fn many_records_make_the_next_state_due_at_once() {
+        let (mut ledger, now) = (Ledger::new(Cadence::Trailing, None), Instant::now());
+        ledger.enter(now, RECORDS, 1, None);
+        assert_eq!(ledger.due(), Some(now + INTERVAL));
+        ledger.enter(now, 0, 0, at(1, true));
+        assert_eq!((ledger.due(), ledger.is_full()), (Some(now), false));
+        ledger.enter(now, MAX_RECORDS - RECORDS, 1, None);
+        assert!(ledger.is_full());
+    }
+
+    #[test]
+    fn a_transaction_ends_inside_a_source_transaction_only_at_its_bounds() {
+        let cadence = Cadence::Transactional { interval: 100 * MS, max_age: 900 * MS, max_bytes: 1000 };
+        let (mut ledger, start) = (Ledger::new(cadence, None), Instant::now());
+        ledger.enter(start, 1, 10, at(1, true));
+        assert_eq!(ledger.due(), Some(start + PAUSE));
+        ledger.enter(start + 5 * MS, 1, 10, at(2, false));
+        assert_eq!(ledger.due(), Some(start + 900 * MS));
+        ledger.enter(start + 95 * MS, 1, 10, at(3, true));
+        assert_eq!(ledger.due(), Some(start + 100 * MS));
+        ledger.enter(start + 96 * MS, 1, 970, at(4, false));
+        assert_eq!(ledger.due(), Some(start + 96 * MS));
+    }
+}

@@ -6,6 +6,8 @@ mod directory;
 mod journal;
 mod ledger;
 mod segment;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::fmt::Display;

@@ -3,6 +3,8 @@
 mod client;
 mod creation;
 mod jaas;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -5,6 +5,8 @@
 
 mod courier;
 mod output;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

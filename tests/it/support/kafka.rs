@@ -66,6 +66,13 @@ impl Kafka {
         format!("{}.{}", self.prefix, database.qualified(table))
     }
 
+    /// A program of the broker's JDK, such as `java` or `keytool`, with Kafka's jars on its class path.
+    pub fn jdk(&self, program: &str) -> std::process::Command {
+        let mut command = std::process::Command::new(self.server.address.java_home.join("bin").join(program));
+        command.env("CLASSPATH", self.server.address.jars.join("*"));
+        command
+    }
+
     /// For a client of the test's own.
     pub fn client_config(&self) -> ClientConfig {
         let mut config = ClientConfig::new();

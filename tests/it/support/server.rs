@@ -39,6 +39,10 @@ pub(super) struct Address {
     pub environment: BTreeMap<String, String>,
     #[serde(default)]
     pub listeners: BTreeMap<String, u16>,
+    #[serde(default)]
+    pub java_home: PathBuf,
+    #[serde(default)]
+    pub jars: PathBuf,
 }
 
 impl Server {

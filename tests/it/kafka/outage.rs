@@ -1,0 +1,44 @@
+//! A broker that goes away.
+
+use super::*;
+
+/// One story for all, since each restart of a broker takes seconds.
+#[test]
+fn an_absent_broker_holds_the_source_back_in_bounded_memory_and_nothing_is_lost() {
+    const ROWS: i64 = 4000;
+    let mut kafka = Kafka::private("");
+    let (db, exact_db) = (Database::postgres(), Database::postgres());
+    let mut rowtide = one_row_published(&kafka, &db, kafka.config(&db));
+    let topic = kafka.topic(&db, "t");
+    kafka.prefix.push_str("exact");
+    let settings = exactly_once::config(&kafka, &exact_db).set("producer.transaction.timeout.ms", 6000);
+    let exact = one_row_published(&kafka, &exact_db, settings);
+    let exact_topic = kafka.topic(&exact_db, "t");
+
+    let insert = |id| format!("INSERT INTO t VALUES ({id}, 'x')");
+    let written = while_writing(&exact_db, insert, || {
+        wait_for_more(&kafka, &exact, &exact_topic, 20);
+        kafka.server.kill();
+        let before = db.value("SELECT pg_current_wal_lsn()");
+        db.sql(&format!("INSERT INTO t SELECT id, repeat('x', 50000) FROM generate_series(1, {ROWS}) id"));
+        let mut latecomer = Rowtide::start(rowtide.config.clone().set("name", "latecomer"));
+
+        rowtide.wait_for_log("waiting for Kafka");
+        exact.wait_for_log("The transaction is given up");
+        latecomer.wait_for_log("waiting for Kafka");
+        latecomer.stop();
+        let confirmed = format!("SELECT (confirmed_flush_lsn <= '{before}')::int FROM pg_replication_slots");
+        assert_eq!(db.value(&confirmed), "1");
+    });
+    kafka.server.start_again();
+
+    let end = db.value("SELECT pg_current_wal_lsn()");
+    let confirmed = format!("SELECT (confirmed_flush_lsn >= '{end}')::int FROM pg_replication_slots");
+    rowtide.wait_until("the backlog to be confirmed", || db.value(&confirmed) == "1");
+    let peak = rowtide.peak_rss_bytes();
+    assert!(peak < 128 << 20, "it held {peak} bytes of a backlog of 200 MB");
+    rowtide.stop();
+    assert_eq!(ids(&kafka.read(&topic)), Vec::from_iter(0..=ROWS));
+    kafka.wait_until_folded(&exact, &exact_db, "t", &["id"]);
+    assert_eq!(ids(&kafka.read(&exact_topic)), Vec::from_iter(0..=written as i64));
+}

@@ -1,0 +1,90 @@
+//! Java's security properties against the broker's secured listeners.
+
+use super::*;
+
+fn jaas(module: &str, password: &str) -> String {
+    format!("org.apache.kafka.common.security.{module} required\n  username=\"cdc\" password=\"{password}\";")
+}
+
+fn secured(kafka: &Kafka, db: &Database, protocol: &str) -> Config {
+    let config = kafka.config(db).set("bootstrap.servers", kafka.listener(protocol));
+    config.set("producer.security.protocol", protocol)
+}
+
+fn trust_store(kafka: &Kafka, folder: &std::path::Path, kind: &str) -> String {
+    let store = folder.join(format!("{kind}.jks")).display().to_string();
+    let mut keytool = kafka.jdk("keytool");
+    keytool.args(["-importcert", "-noprompt", "-storepass", "changeit", "-storetype", kind, "-keystore", &store]);
+    output_of(keytool.arg("-file").arg(kafka.server.certificate("ca.pem")));
+    store
+}
+
+#[test]
+fn records_and_state_pass_under_sasl_and_tls() {
+    let (kafka, db) = (Kafka::shared(), Database::postgres());
+    db.sql("CREATE TABLE t (id int PRIMARY KEY)");
+    let mut rowtide = Rowtide::new(kafka.config(&db));
+    let file = |name| kafka.server.certificate(name);
+    let on_one_line = |name| std::fs::read_to_string(file(name)).unwrap().replace('\n', " ");
+    let configs = [
+        secured(&kafka, &db, "SASL_PLAINTEXT")
+            .set("producer.sasl.mechanism", "PLAIN")
+            .set("producer.sasl.jaas.config", jaas("plain.PlainLoginModule", "secret")),
+        secured(&kafka, &db, "SASL_SSL")
+            .set("sasl.mechanism", "SCRAM-SHA-256")
+            .set("sasl.jaas.config", jaas("scram.ScramLoginModule", "secret"))
+            .set("ssl.truststore.type", "PEM")
+            .set("ssl.truststore.location", file("ca.pem")),
+        secured(&kafka, &db, "SASL_SSL")
+            .set("producer.override.sasl.mechanism", "SCRAM-SHA-512")
+            .set("producer.override.sasl.jaas.config", jaas("scram.ScramLoginModule", "secret"))
+            .set("producer.override.ssl.truststore.location", trust_store(&kafka, rowtide.folder(), "PKCS12"))
+            .set("producer.override.ssl.truststore.password", "changeit"),
+        secured(&kafka, &db, "SSL")
+            .set("ssl.truststore.certificates", on_one_line("ca.pem"))
+            .set("ssl.keystore.location", file("client.p12"))
+            .set("ssl.keystore.password", "secret"),
+        secured(&kafka, &db, "SSL")
+            .set("bootstrap.servers", kafka.listener("SSL").replace("localhost", "127.0.0.1"))
+            .set("ssl.endpoint.identification.algorithm", "")
+            .set("ssl.truststore.location", file("ca.pem"))
+            .set("ssl.keystore.key", on_one_line("client.key"))
+            .set("ssl.keystore.certificate.chain", on_one_line("client.pem")),
+    ];
+    for (id, config) in configs.into_iter().enumerate() {
+        db.sql(&format!("INSERT INTO t VALUES ({id})"));
+        rowtide.config = config;
+        rowtide.catch_up();
+    }
+    assert_eq!(ids(&kafka.read(&kafka.topic(&db, "t"))), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_refused_login_or_certificate_gives_the_cause_and_no_secret() {
+    let (kafka, db, folder) = (Kafka::shared(), Database::postgres(), tempfile::tempdir().unwrap());
+    let file = |name| kafka.server.certificate(name);
+    let login = |mechanism, module| {
+        let config = secured(&kafka, &db, "SASL_PLAINTEXT").set("sasl.mechanism", mechanism);
+        config.set("sasl.jaas.config", jaas(module, "hunter2"))
+    };
+    let trusting = |store: String| secured(&kafka, &db, "SSL").set("ssl.truststore.location", store);
+    for (config, expected) in [
+        (login("PLAIN", "plain.PlainLoginModule"), "password in sasl.jaas.config"),
+        (login("SCRAM-SHA-256", "scram.ScramLoginModule"), "password in sasl.jaas.config"),
+        (trusting(file("other-ca.pem")), "certificate verify failed"),
+        (
+            trusting(file("ca.pem")).set("bootstrap.servers", kafka.listener("SSL").replace("localhost", "127.0.0.1")),
+            "certificate verify failed",
+        ),
+        (
+            trusting(file("ca.pem"))
+                .set("ssl.keystore.location", file("client.p12"))
+                .set("ssl.keystore.password", "hunter2"),
+            "cannot use ssl.keystore.location: the password is wrong",
+        ),
+        (trusting(trust_store(&kafka, folder.path(), "JKS")), "keytool -importkeystore -srckeystore"),
+    ] {
+        let message = Rowtide::start(config).wait_for_failure();
+        assert!(message.contains(expected) && !message.contains("hunter2"), "{expected}: {message}");
+    }
+}
