@@ -1,0 +1,67 @@
+//! The converters that turn keys, values and headers into bytes.
+
+use super::simple_name;
+use crate::config::Options;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Converter {
+    Json {
+        schemas: bool,
+        replace_null: bool,
+        numeric_decimals: bool,
+    },
+    String,
+    Header,
+    /// With the converter for data that is not bytes.
+    Bytes {
+        otherwise: Option<Box<Converter>>,
+    },
+}
+
+impl Converter {
+    pub(super) fn read(options: &mut Options, name: &str, default: &str) -> Self {
+        options.section("Converters");
+        let doc = "JsonConverter, StringConverter, ByteArrayConverter, BinaryDataConverter or SimpleHeaderConverter, \
+                   with or without its Java package.";
+        let class = options.text(name, default, doc);
+        let json = Self::read_json(options, name);
+        let is = |known: &str| simple_name(&class).eq_ignore_ascii_case(known);
+        if is("JsonConverter") {
+            json
+        } else if is("StringConverter") {
+            let why = "Text is always written as UTF-8; remove it.";
+            options.refuse(&format!("{name}.converter.encoding"), &["UTF-8", "UTF8"], why);
+            Self::String
+        } else if is("SimpleHeaderConverter") {
+            Self::Header
+        } else if is("ByteArrayConverter") {
+            Self::Bytes { otherwise: None }
+        } else if is("BinaryDataConverter") || is("ByteBufferConverter") {
+            let delegate = format!("{name}.delegate.converter.type");
+            let given = options.peek(&delegate).is_some();
+            Self::Bytes { otherwise: given.then(|| Self::read(options, &delegate, "").into()) }
+        } else {
+            options.fault(name, format!("the converter `{class}` is not supported; use {doc}"));
+            options.inert(&format!("{name}.*"), "The options of a refused converter.");
+            json
+        }
+    }
+
+    fn read_json(options: &mut Options, name: &str) -> Self {
+        options.inert(&format!("{name}.schemas.cache.size"), "A schema is written once for each version of a table.");
+        Self::Json {
+            schemas: options.flag(&format!("{name}.schemas.enable"), true, "Embeds the schema in JSON."),
+            replace_null: options.flag(
+                &format!("{name}.replace.null.with.default"),
+                true,
+                "Writes a column's default in place of its NULL in JSON.",
+            ),
+            numeric_decimals: options.choice(
+                &format!("{name}.decimal.format"),
+                "base64",
+                &[("base64", false), ("numeric", true)],
+                "How JSON shows a precise decimal.",
+            ),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The options that shape records.
+
+mod columns;
+mod converter;
+mod outbox;
+mod rewrite;
+mod topics;
+mod transforms;
+mod unwrap;
+mod values;
+
+use super::{Connector, Options};
+pub use columns::{ColumnRules, Hash, Mask};
+pub use converter::Converter;
+pub use outbox::{Outbox, Placement};
+pub use rewrite::Rewrite;
+pub use topics::{Adjustment, Reroute, Topics};
+pub use transforms::{FieldChange, Inserted, Predicate, Side, Step, Transform};
+pub use unwrap::{Deletes, Metadata, Unwrap};
+pub use values::{BinaryMode, DecimalMode, TimeMode, ValueModes};
+
+/// The operations that make no record.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Skipped {
+    pub create: bool,
+    pub update: bool,
+    pub delete: bool,
+    pub truncate: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct RecordSettings {
+    pub skipped: Skipped,
+    pub tombstones: bool,
+    pub skip_unchanged: bool,
+    pub transactions: bool,
+    pub schema_changes: bool,
+    pub comments: bool,
+    pub context_headers: bool,
+    pub topics: Topics,
+    pub schema_names: Adjustment,
+    pub field_names: Adjustment,
+    pub values: ValueModes,
+    pub columns: ColumnRules,
+    pub key_converter: Converter,
+    pub value_converter: Converter,
+    pub header_converter: Converter,
+    pub transforms: Vec<Step>,
+}
+
+impl RecordSettings {
+    pub fn read(options: &mut Options, connector: &Connector) -> Self {
+        options.section("Records");
+        refuse_java_classes(options);
+        Self {
+            skipped: read_skipped(options),
+            tombstones: options.flag("tombstones.on.delete", true, "Follows each delete with a tombstone."),
+            skip_unchanged: options.flag(
+                "skip.messages.without.change",
+                false,
+                "Leaves out an update that changes no published column. It needs whole old rows.",
+            ),
+            transactions: options.flag(
+                "provide.transaction.metadata",
+                false,
+                "Publishes BEGIN and END records, and each change's place in its transaction.",
+            ),
+            schema_changes: options.flag(
+                "include.schema.changes",
+                true,
+                "Publishes MySQL's DDL on the topic `topic.prefix`.",
+            ),
+            comments: options.flag("include.schema.comments", false, "Shows the comments of tables and columns."),
+            context_headers: options.flag("extended.headers.enabled", true, "Adds the `__debezium.context.*` headers."),
+            topics: Topics::read(options, connector),
+            schema_names: Adjustment::read(options, "schema.name.adjustment.mode", "Makes schema names fit for Avro."),
+            field_names: Adjustment::read(options, "field.name.adjustment.mode", "Makes field names fit for Avro."),
+            values: ValueModes::read(options, connector.engine),
+            columns: ColumnRules::read(options),
+            key_converter: Converter::read(options, "key.converter", "JsonConverter"),
+            value_converter: Converter::read(options, "value.converter", "JsonConverter"),
+            header_converter: Converter::read(options, "header.converter", "SimpleHeaderConverter"),
+            transforms: transforms::read(options),
+        }
+    }
+}
+
+fn read_skipped(options: &mut Options) -> Skipped {
+    const NAME: &str = "skipped.operations";
+    let mut skipped = Skipped::default();
+    for code in options.list(NAME, "t", "Operations to leave out: any of `c`, `u`, `d` and `t`, or `none`.") {
+        match code.to_ascii_lowercase().as_str() {
+            "c" => skipped.create = true,
+            "u" => skipped.update = true,
+            "d" => skipped.delete = true,
+            "t" => skipped.truncate = true,
+            "none" => {}
+            _ => options.fault(NAME, format!("`{code}` is not an operation; use c, u, d, t or none")),
+        }
+    }
+    skipped
+}
+
+fn refuse_java_classes(options: &mut Options) {
+    options.refuse("converters", &[], "Custom converters are Java classes; remove it, and convert in the consumer.");
+    options.refuse(
+        "sourceinfo.struct.maker",
+        &[
+            "io.debezium.connector.postgresql.PostgresSourceInfoStructMaker",
+            "io.debezium.connector.mysql.MySqlSourceInfoStructMaker",
+            "io.debezium.connector.mariadb.MariaDbSourceInfoStructMaker",
+        ],
+        "`source` always has Debezium's own fields; remove it.",
+    );
+    options.refuse("source.struct.version", &["v2"], "`source` always has today's fields; remove it.");
+    options.refuse(
+        "transaction.metadata.factory",
+        &["io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"],
+        "Transaction metadata always has Debezium's own fields; remove it.",
+    );
+}
+
+/// A Java class's name without its package.
+fn simple_name(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}

@@ -1,0 +1,216 @@
+//! From the model's values to those of a Connect schema.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+
+use super::loss;
+use super::temporal::Temporal;
+use crate::config::record::{BinaryMode, DecimalMode};
+use crate::format::{Schema, Type, decimal, json};
+use crate::model::{Row, Rows, Value};
+
+#[derive(Debug)]
+pub enum Conversion {
+    Same,
+    Bool,
+    /// An unsigned integer's bits as a signed one.
+    Wrap,
+    Widen,
+    /// With the number of fraction digits, where the column fixes it.
+    Decimal {
+        mode: DecimalMode,
+        digits: Option<usize>,
+    },
+    Binary(BinaryMode),
+    Temporal(Temporal),
+    MapAsJson,
+    Point,
+    Geometry,
+    SparseVector,
+    Array(Box<Conversion>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub label: &'a str,
+    pub in_snapshot: bool,
+}
+
+impl Reading<'_> {
+    /// Pushes a null for a value that the schema cannot hold, and says so.
+    pub fn lose(self, message: &'static str, rows: &mut Rows) {
+        loss::report(self.label, message);
+        rows.push(Value::Null);
+    }
+
+    pub fn lose_unexpected(self, rows: &mut Rows) {
+        self.lose(
+            "has a value that does not fit its type, which is published as null. Report this with the type",
+            rows,
+        );
+    }
+}
+
+impl Conversion {
+    /// The everyday cases, which need no buffer.
+    #[inline]
+    pub fn plain<'a>(&self, value: Value<'a>) -> Option<Value<'a>> {
+        Some(match (self, value) {
+            (_, Value::Unchanged | Value::Absent) => return None,
+            (Self::Same, _) | (_, Value::Null) => value,
+            (Self::Bool, Value::Bool(_)) | (Self::Widen, Value::Double(_)) | (Self::Wrap, Value::Int(_)) => value,
+            (Self::Binary(BinaryMode::Bytes), Value::Bytes(_)) => value,
+            (Self::Bool, Value::Int(number)) => Value::Bool(number != 0),
+            (Self::Wrap, Value::UInt(number)) => Value::Int(number as i64),
+            (Self::Widen, Value::Float(number)) => Value::Double(number.into()),
+            (Self::Temporal(temporal), _) => Value::Int(temporal.number(value)?),
+            (&Self::Decimal { mode, digits }, Value::Decimal(text)) => plain_decimal(text, mode, digits)?,
+            _ => return None,
+        })
+    }
+
+    /// MySQL's dates with a zero part come as text.
+    pub fn is_zero_date(&self, value: Value<'_>) -> bool {
+        matches!((self, value), (Self::Temporal(_), Value::Text(_)))
+    }
+
+    pub fn push(&self, value: Value<'_>, reading: Reading<'_>, rows: &mut Rows) {
+        if let Some(converted) = self.plain(value) {
+            return rows.push(converted);
+        }
+        match (self, value) {
+            (Self::Temporal(temporal), _) => temporal.push(value, reading, rows),
+            (&Self::Decimal { mode, digits }, Value::Decimal(text)) => push_decimal(text, mode, digits, reading, rows),
+            (Self::Decimal { .. }, Value::UInt(number)) => {
+                self.push(Value::Decimal(itoa::Buffer::new().format(number)), reading, rows);
+            }
+            (Self::Binary(mode), Value::Bytes(bytes)) => push_binary(bytes, *mode, rows),
+            (Self::Binary(mode), Value::Text(text)) => push_binary(text.as_bytes(), *mode, rows),
+            (Self::MapAsJson, Value::Array(entries)) => rows.push_text_with(|text| push_json_object(entries, text)),
+            (Self::Point | Self::Geometry, Value::Bytes(bytes)) => {
+                push_geometry(bytes, matches!(self, Self::Point), rows)
+                    .unwrap_or_else(|| reading.lose_unexpected(rows));
+            }
+            (Self::SparseVector, Value::Text(text)) => push_sparse_vector(text, rows).unwrap_or_else(|| {
+                reading.lose("has a vector of more than 32,767 dimensions, which is published as null", rows);
+            }),
+            (Self::Array(item), Value::Array(items)) => {
+                rows.push_array_with(|rows| items.iter().for_each(|value| item.push(value, reading, rows)));
+            }
+            _ => reading.lose_unexpected(rows),
+        }
+    }
+
+    /// What Debezium shows in a required field that has neither a value nor a default.
+    pub fn push_zero(&self, schema: &Schema, reading: Reading<'_>, rows: &mut Rows) {
+        const ORIGIN: [u8; 25] = *b"\0\0\0\0\x01\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+        const EMPTY_COLLECTION: [u8; 13] = *b"\0\0\0\0\x01\x07\0\0\0\0\0\0\0";
+        match (self, &schema.kind) {
+            (Self::Temporal(temporal), _) => temporal.push_zero(reading, rows),
+            (Self::Decimal { .. }, _) => self.push(Value::Decimal("0"), reading, rows),
+            (Self::Point, _) => self.push(Value::Bytes(&ORIGIN), reading, rows),
+            (Self::Geometry, _) => self.push(Value::Bytes(&EMPTY_COLLECTION), reading, rows),
+            (Self::SparseVector, _) => self.push(Value::Text("{}/0"), reading, rows),
+            (Self::MapAsJson, _) => rows.push(Value::Text("{}")),
+            (_, Type::Boolean) => rows.push(Value::Bool(false)),
+            (_, Type::Float) => rows.push(Value::Float(0.0)),
+            (_, Type::Double) => rows.push(Value::Double(0.0)),
+            (_, Type::String) => rows.push(Value::Text("")),
+            (_, Type::Bytes) => rows.push(Value::Bytes(&[])),
+            (_, Type::Array(_) | Type::Map(..)) => rows.push_array_with(|_| {}),
+            _ => rows.push(Value::Int(0)),
+        }
+    }
+}
+
+#[inline]
+fn plain_decimal(text: &str, mode: DecimalMode, digits: Option<usize>) -> Option<Value<'_>> {
+    let fits = |digits| decimal::is_finite(text) && decimal::scale(text) == digits;
+    match mode {
+        DecimalMode::Precise => digits.is_some_and(fits).then_some(Value::Decimal(text)),
+        DecimalMode::String => (decimal::is_finite(text) && digits.is_none_or(fits)).then_some(Value::Text(text)),
+        DecimalMode::Double => text.parse().ok().map(Value::Double),
+    }
+}
+
+fn push_decimal(text: &str, mode: DecimalMode, digits: Option<usize>, reading: Reading<'_>, rows: &mut Rows) {
+    match (mode, text, digits) {
+        (DecimalMode::String, "NaN", _) => rows.push(Value::Text("NAN")),
+        (DecimalMode::String, "Infinity", _) => rows.push(Value::Text("POSITIVE_INFINITY")),
+        (DecimalMode::String, "-Infinity", _) => rows.push(Value::Text("NEGATIVE_INFINITY")),
+        (DecimalMode::Precise, "NaN" | "Infinity" | "-Infinity", _) => reading.lose(
+            "has a NaN or an infinity, which is published as null. Set decimal.handling.mode=string or double to keep it",
+            rows,
+        ),
+        (DecimalMode::String, _, Some(digits)) => rows.push_text_with(|out| decimal::push_rescaled(text, digits, out)),
+        (DecimalMode::Precise, _, Some(digits)) => {
+            rows.push_decimal_with(|out| decimal::push_rescaled(text, digits, out));
+        }
+        (DecimalMode::Precise, _, None) => {
+            let text = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+            let scale = decimal::scale(text) as i32;
+            rows.push_array_with(|rows| {
+                rows.push(Value::Int(scale.into()));
+                decimal::unscaled(text, scale, |bytes| rows.push(Value::Bytes(bytes)));
+            });
+        }
+        _ => reading.lose_unexpected(rows),
+    }
+}
+
+pub fn push_binary(bytes: &[u8], mode: BinaryMode, rows: &mut Rows) {
+    match mode {
+        BinaryMode::Bytes => rows.push(Value::Bytes(bytes)),
+        BinaryMode::Base64 => rows.push_text_with(|text| STANDARD.encode_string(bytes, text)),
+        BinaryMode::Base64UrlSafe => rows.push_text_with(|text| URL_SAFE.encode_string(bytes, text)),
+        BinaryMode::Hex => rows.push_text_with(|text| {
+            let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            text.extend(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+        }),
+    }
+}
+
+fn push_json_object(entries: Row<'_>, out: &mut String) {
+    out.push('{');
+    for (index, item) in entries.iter().enumerate() {
+        out.extend((index > 0).then_some(if index % 2 == 0 { ',' } else { ':' }));
+        match item {
+            Value::Text(text) => json::push_string(text, out),
+            _ => out.push_str("null"),
+        }
+    }
+    out.push('}');
+}
+
+/// Pushes nothing where the bytes are too short.
+fn push_geometry(bytes: &[u8], is_point: bool, rows: &mut Rows) -> Option<()> {
+    let (srid, wkb) = bytes.split_first_chunk()?;
+    let srid = i32::from_le_bytes(*srid);
+    let coordinate = |at: usize| {
+        let bytes = *wkb.get(at..)?.first_chunk()?;
+        Some(Value::Double(if wkb.first() == Some(&0) { f64::from_be_bytes(bytes) } else { f64::from_le_bytes(bytes) }))
+    };
+    let coordinates = if is_point { Some([coordinate(5)?, coordinate(13)?]) } else { None };
+    rows.push_array_with(|rows| {
+        coordinates.into_iter().flatten().for_each(|value| rows.push(value));
+        rows.push(Value::Bytes(wkb));
+        rows.push(if srid == 0 { Value::Null } else { Value::Int(srid.into()) });
+    });
+    Some(())
+}
+
+/// From `{1:0.5,3:2}/5`. Pushes nothing where that does not fit Debezium's schema.
+fn push_sparse_vector(text: &str, rows: &mut Rows) -> Option<()> {
+    let (entries, dimensions) = text.strip_prefix('{')?.split_once("}/")?;
+    let index = |text: &str| text.parse::<i16>().ok().map(|index| Value::Int(index.into()));
+    let entries = entries.split_terminator(',').map(|entry| {
+        let (place, value) = entry.split_once(':')?;
+        Some([index(place)?, Value::Double(value.parse().ok()?)])
+    });
+    let (dimensions, entries) = (index(dimensions)?, entries.collect::<Option<Vec<_>>>()?);
+    rows.push_array_with(|rows| {
+        rows.push(dimensions);
+        rows.push_array_with(|rows| entries.into_iter().flatten().for_each(|value| rows.push(value)));
+    });
+    Some(())
+}

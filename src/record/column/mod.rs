@@ -1,0 +1,159 @@
+//! A column's field: its schema, and how the model's values become that schema's.
+
+mod convert;
+mod loss;
+mod mapping;
+mod mask;
+mod placeholder;
+mod temporal;
+
+use std::sync::Arc;
+
+use super::envelope::Layout;
+use super::naming;
+use crate::format::{Constant, Schema, Type, stage};
+use crate::model::{Column, Kind, Row, Rows, Table, Value};
+pub use convert::push_binary;
+use convert::{Conversion, Reading};
+pub use mapping::binary_schema;
+use mask::Masking;
+
+#[derive(Debug)]
+pub struct ColumnPlan {
+    pub index: usize,
+    pub field: String,
+    pub schema: Arc<Schema>,
+    /// `schema.table.column`.
+    label: String,
+    conversion: Conversion,
+    masking: Option<Masking>,
+    placeholder: Arc<[u8]>,
+}
+
+impl ColumnPlan {
+    /// A key's field is never masked, and never left out: keys that lack a column would collide.
+    pub fn in_key(table: &Table, index: usize, layout: &Layout) -> Self {
+        let (column, settings) = (&table.columns[index], &layout.settings);
+        let (conversion, mut schema) = mapping::of(&column.kind, column, layout);
+        let label = format!("{}.{}", table.name, column.name);
+        schema.optional = column.nullable;
+        schema.default = default(column, &schema, &conversion, &label);
+        if settings.comments && column.comment.is_some() {
+            schema.doc.clone_from(&column.comment);
+        }
+        let field = naming::field(&column.name, settings.field_names);
+        let placeholder = settings.values.placeholder.clone();
+        Self { index, field, schema: schema.into(), label, conversion, masking: None, placeholder }
+    }
+
+    /// `None` for a type that is not published.
+    pub fn in_value(table: &Table, index: usize, layout: &Layout) -> Option<Self> {
+        let (column, rules) = (&table.columns[index], &layout.settings.columns);
+        let mut plan = Self::in_key(table, index, layout);
+        let item = if let Kind::Array(item) = &column.kind { item } else { &column.kind };
+        if *item == Kind::Unknown && !layout.settings.values.include_unknown {
+            let why = "has a type without a mapping and is left out. Set include.unknown.datatypes=true to publish it";
+            loss::mention(&plan.label, why);
+            return None;
+        }
+        if column.generated && layout.is_postgres() {
+            loss::mention(&plan.label, "is generated, so snapshots have it but PostgreSQL's log may not");
+        }
+
+        let schema = Arc::make_mut(&mut plan.schema);
+        let mask = rules.masks.iter().find(|(columns, _)| columns.matches(&plan.label)).map(|(_, mask)| mask);
+        let type_name = format!("{}.{}", table.name, column.source_type.name);
+        if let Some(mask) = mask {
+            plan.masking = Masking::plan(mask, column, &plan.label, schema);
+        } else if rules.propagated_columns.matches(&plan.label) || rules.propagated_types.matches(&type_name) {
+            propagate(column, layout.settings.comments, schema);
+        }
+        Some(plan)
+    }
+
+    /// The field's value. Debezium spells some values differently where a snapshot read them.
+    #[inline]
+    pub fn read<'a>(&'a self, row: Row<'a>, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
+        let value = row.get(self.index);
+        match self.conversion.plain(value) {
+            Some(converted) if self.masking.is_none() => converted,
+            _ => self.read_other(value, Reading { label: &self.label, in_snapshot }, scratch),
+        }
+    }
+
+    fn read_other<'a>(&'a self, value: Value<'a>, reading: Reading<'_>, scratch: &'a mut Rows) -> Value<'a> {
+        let is_missing = value == Value::Absent || self.conversion.is_zero_date(value);
+        // A required field needs some value where the log has none: its default, else a zero.
+        let ready = match &self.schema.default {
+            _ if !is_missing => self.conversion.plain(value),
+            _ if self.schema.optional => Some(Value::Null),
+            default => default.as_ref().map(Constant::get),
+        };
+        match &self.masking {
+            Some(Masking::Stars(stars)) => Value::Text(stars),
+            // A sink must be able to tell the placeholder, so it is neither hashed nor cut.
+            _ if value == Value::Unchanged => stage(scratch, |rows| {
+                placeholder::push(&self.placeholder, &self.conversion, &self.schema, reading, rows)
+            }),
+            Some(Masking::Hash(hashing)) => stage(scratch, |rows| hashing.push(ready.unwrap_or(Value::Text("")), rows)),
+            masking => {
+                let converted = match ready {
+                    Some(ready) => ready,
+                    None if is_missing => stage(scratch, |rows| self.conversion.push_zero(&self.schema, reading, rows)),
+                    None => stage(scratch, |rows| self.conversion.push(value, reading, rows)),
+                };
+                if let Some(Masking::Truncate(length)) = masking {
+                    mask::truncate(converted, *length)
+                } else {
+                    converted
+                }
+            }
+        }
+    }
+
+    /// Whether both rows are known to show the same in this field.
+    #[inline]
+    pub fn is_same(&self, one: Row<'_>, other: Row<'_>, [first, second]: &mut [Rows; 2]) -> bool {
+        let (old, new) = (one.get(self.index), other.get(self.index));
+        old.is_known()
+            && new.is_known()
+            && (is_identical(old, new) || is_identical(self.read(one, false, first), self.read(other, false, second)))
+    }
+}
+
+/// Equality of the bytes that would be written: NaN is itself, and -0.0 is not 0.0.
+#[inline]
+fn is_identical(one: Value<'_>, other: Value<'_>) -> bool {
+    match (one, other) {
+        (Value::Float(one), Value::Float(other)) => one.to_bits() == other.to_bits(),
+        (Value::Double(one), Value::Double(other)) => one.to_bits() == other.to_bits(),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other.iter()).all(|(one, other)| is_identical(one, other))
+        }
+        _ => one == other,
+    }
+}
+
+fn default(column: &Column, schema: &Schema, conversion: &Conversion, label: &str) -> Option<Constant> {
+    // Connect cannot compare a struct's default with its schema, so Debezium gives such fields none.
+    let scalar = column.default.as_ref().filter(|_| !matches!(schema.kind, Type::Struct(_) | Type::Array(_)))?;
+    let (given, reading) = (Constant::with(|rows| scalar.push_to(rows)), Reading { label, in_snapshot: false });
+    let converted = match conversion.is_zero_date(given.get()) {
+        true if column.nullable => return None,
+        true => Constant::with(|rows| conversion.push_zero(schema, reading, rows)),
+        false => Constant::with(|rows| conversion.push(given.get(), reading, rows)),
+    };
+    (converted.get() != Value::Null).then_some(converted)
+}
+
+fn propagate(column: &Column, comments: bool, schema: &mut Schema) {
+    let source = &column.source_type;
+    let parameters = [
+        ("__debezium.source.column.type", Some(source.name.clone())),
+        ("__debezium.source.column.length", source.length.map(|length| length.to_string())),
+        ("__debezium.source.column.scale", source.scale.map(|scale| scale.to_string())),
+        ("__debezium.source.column.comment", column.comment.clone().filter(|comment| comments && !comment.is_empty())),
+        ("__debezium.source.column.name", Some(column.name.clone())),
+    ];
+    schema.parameters.extend(parameters.into_iter().filter_map(|(name, value)| Some((name, value?))));
+}

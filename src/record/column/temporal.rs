@@ -1,0 +1,167 @@
+//! Dates, times, timestamps and intervals.
+
+use std::fmt::Write;
+
+use super::convert::Reading;
+use super::loss;
+use crate::format::calendar::{self, DAY};
+use crate::model::{Interval, Rows, Value};
+
+/// The microseconds that Debezium has from PostgreSQL's JDBC driver for the two infinities.
+const INFINITY: i64 = 9_223_372_036_825_200_000;
+const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Millis,
+    Micros,
+    Nanos,
+    Iso,
+}
+
+/// With `adjust`, the years 0 to 99 stand for 1970 to 2069.
+#[derive(Clone, Copy, Debug)]
+pub enum Temporal {
+    Date { iso: bool, adjust: bool },
+    Time(Form),
+    Timestamp { form: Form, adjust: bool },
+    Zoned { digits: u8, trimmed_in_snapshots: bool },
+    Duration,
+    IsoInterval,
+}
+
+impl Temporal {
+    /// The value, where its form is a number that can hold it.
+    #[inline]
+    pub fn number(self, value: Value<'_>) -> Option<i64> {
+        match (self, value) {
+            (Self::Date { iso: false, adjust }, Value::Date(days)) => Some(day(days, adjust)),
+            (Self::Time(Form::Millis), Value::Time(micros)) => (0..=DAY).contains(&micros).then_some(micros / 1000),
+            (Self::Time(form), Value::Time(micros)) => counted(micros, form),
+            (Self::Timestamp { form: Form::Nanos, .. }, Value::Timestamp(limit @ (i64::MIN | i64::MAX))) => Some(limit),
+            (Self::Timestamp { form, adjust }, Value::Timestamp(micros)) => counted(moment(micros, adjust), form),
+            (Self::Duration, Value::Interval(interval)) => {
+                Some(duration(interval)).filter(|micros| micros.abs() < i64::MAX as f64).map(|micros| micros as i64)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn push(self, value: Value<'_>, reading: Reading<'_>, rows: &mut Rows) {
+        if let Some(number) = self.number(value) {
+            return rows.push(Value::Int(number));
+        }
+        match (self, value) {
+            (Self::Zoned { .. }, Value::Timestamp(i64::MAX)) => rows.push(Value::Text("infinity")),
+            (Self::Zoned { .. }, Value::Timestamp(i64::MIN)) => rows.push(Value::Text("-infinity")),
+            (Self::Zoned { digits, trimmed_in_snapshots }, Value::Timestamp(micros)) => {
+                let digits = if trimmed_in_snapshots && reading.in_snapshot { 0 } else { digits };
+                push_utc(rows, |text| calendar::timestamp(micros, digits, text));
+            }
+            (Self::Date { adjust, .. }, Value::Date(days)) => {
+                push_utc(rows, |text| calendar::date(day(days, adjust), text))
+            }
+            (Self::Timestamp { form: Form::Iso, adjust }, Value::Timestamp(micros)) => {
+                push_utc(rows, |text| calendar::timestamp(moment(micros, adjust), 0, text));
+            }
+            (Self::Timestamp { .. }, Value::Timestamp(_)) => reading.lose(
+                "has a timestamp outside 1677 to 2262, which is published as null. Use another time.precision.mode",
+                rows,
+            ),
+            (Self::Time(Form::Iso), Value::Time(micros)) => {
+                if !(0..=DAY).contains(&micros) {
+                    let message = "has a time outside the day, which wraps around. Use another time.precision.mode";
+                    loss::report(reading.label, message);
+                }
+                push_utc(rows, |text| calendar::time(micros, 0, text));
+            }
+            (Self::Time(_), Value::Time(_)) => reading
+                .lose("has a time outside the day, which is published as null. Use another time.precision.mode", rows),
+            (Self::Duration, Value::Interval(interval)) => {
+                let message =
+                    "has an interval beyond 292,000 years, which is cut short. Set interval.handling.mode=string";
+                loss::report(reading.label, message);
+                rows.push(Value::Int(duration(interval) as i64));
+            }
+            (Self::IsoInterval, Value::Interval(interval)) => rows.push_text_with(|text| iso_interval(interval, text)),
+            _ => reading.lose_unexpected(rows),
+        }
+    }
+
+    pub fn push_zero(self, reading: Reading<'_>, rows: &mut Rows) {
+        let zero = match self {
+            Self::Zoned { .. } => return rows.push(Value::Text("1970-01-01T00:00:00Z")),
+            Self::Date { .. } => Value::Date(0),
+            Self::Time(_) => Value::Time(0),
+            Self::Timestamp { .. } => Value::Timestamp(0),
+            Self::Duration | Self::IsoInterval => Value::Interval(Interval { months: 0, days: 0, micros: 0 }),
+        };
+        self.push(zero, reading, rows);
+    }
+}
+
+fn push_utc(rows: &mut Rows, write: impl FnOnce(&mut String)) {
+    rows.push_text_with(|text| {
+        write(text);
+        text.push('Z');
+    });
+}
+
+#[inline]
+fn counted(micros: i64, form: Form) -> Option<i64> {
+    match form {
+        Form::Millis => Some(micros.div_euclid(1000)),
+        Form::Micros => Some(micros),
+        Form::Nanos => micros.checked_mul(1000),
+        Form::Iso => None,
+    }
+}
+
+/// How many days the adjuster moves a day: 2000 years for the years 0 to 69, and 1900 for 70 to 99.
+#[inline]
+fn adjustment(days: i64) -> i64 {
+    const YEAR_0: i64 = -719_528;
+    const YEAR_70: i64 = -693_960;
+    const YEAR_100: i64 = -683_003;
+    match days {
+        YEAR_0..YEAR_70 => 730_485,
+        YEAR_70..YEAR_100 => -YEAR_70,
+        _ => 0,
+    }
+}
+
+#[inline]
+fn day(days: i32, adjust: bool) -> i64 {
+    i64::from(days) + if adjust { adjustment(days.into()) } else { 0 }
+}
+
+#[inline]
+fn moment(micros: i64, adjust: bool) -> i64 {
+    match micros {
+        i64::MAX => INFINITY,
+        i64::MIN => NEGATIVE_INFINITY,
+        ..0 if adjust => micros + adjustment(micros.div_euclid(DAY)) * DAY,
+        _ => micros,
+    }
+}
+
+/// Hours, minutes and microseconds, all with the sign of the whole.
+fn clock(micros: i64) -> (i64, i64, i64) {
+    (micros / 3_600_000_000, micros / 60_000_000 % 60, micros % 60_000_000)
+}
+
+/// Microseconds, with a month of 30.4375 days. The rounding of each step is Debezium's, and can cost a microsecond.
+fn duration(interval: Interval) -> f64 {
+    let (hours, minutes, micros) = clock(interval.micros);
+    let days = f64::from(interval.months) * 30.4375 + f64::from(interval.days);
+    let seconds = (micros / 1_000_000) as f64 + (micros % 1_000_000) as f64 / 1e6;
+    (((days * 24.0 + hours as f64) * 60.0 + minutes as f64) * 60.0 + seconds) * 1e6
+}
+
+fn iso_interval(Interval { months, days, micros }: Interval, out: &mut String) {
+    let (hours, minutes, micros) = clock(micros);
+    let (sign, micros) = (if micros < 0 { "-" } else { "" }, micros.abs());
+    let _ = write!(out, "P{}Y{}M{days}DT{hours}H{minutes}M{sign}{}", months / 12, months % 12, micros / 1_000_000);
+    calendar::fraction(micros % 1_000_000, 0, out);
+    out.push('S');
+}

@@ -1,0 +1,109 @@
+//! A record described without its values.
+
+use super::facts::{Derivation, Leaf};
+use crate::format::{self, Schema};
+use crate::model::{Error, Result};
+
+pub type Data = format::Data<Leaf>;
+pub type Node = format::Node<Leaf>;
+
+pub struct Draft {
+    pub topic: String,
+    /// `None`, here and for the value, is a null without a schema, which every converter leaves null.
+    pub key: Option<Data>,
+    pub value: Option<Data>,
+    pub headers: Vec<(String, Data)>,
+    pub partition: Node,
+    pub timestamp: Node,
+    /// For a tombstone, the envelope of its delete. In Debezium the two share one list of headers until a
+    /// transform has copied it, so the headers that the first transform adds to the delete show on both.
+    pub deleted: Option<Data>,
+}
+
+impl Draft {
+    pub fn new(topic: &str, key: Option<Data>, value: Option<Data>) -> Self {
+        let (partition, timestamp) = (Node::Null, Node::Null);
+        Self { topic: topic.into(), key, value, headers: Vec::new(), partition, timestamp, deleted: None }
+    }
+
+    /// The value, if it is a change event. Debezium's transforms tell by the schema's name.
+    pub fn envelope(&self) -> Option<&Data> {
+        self.value.as_ref().filter(|value| value.schema.name.as_ref().is_some_and(|name| name.ends_with(".Envelope")))
+    }
+
+    pub fn is_tombstone(&self) -> bool {
+        self.value.as_ref().is_none_or(Data::is_null)
+    }
+}
+
+impl Data {
+    pub fn leaf(schema: Schema, leaf: Leaf) -> Self {
+        Self::new(schema, Node::Leaf(leaf))
+    }
+
+    /// Whether it is null in every record.
+    pub fn is_null(&self) -> bool {
+        matches!(self.node, Node::Null)
+    }
+
+    fn field_at(&self, index: usize) -> Self {
+        let node = match &self.node {
+            Node::Struct(nodes) => nodes[index].clone(),
+            Node::Leaf(leaf) => Node::Leaf(leaf.clone().derive(Derivation::Field(index))),
+            Node::Null | Node::Constant(_) => Node::Null,
+        };
+        Self::new(self.schema.fields()[index].schema.clone(), node)
+    }
+
+    pub fn fields(&self) -> Vec<(String, Self)> {
+        let fields = self.schema.fields().iter().enumerate();
+        fields.map(|(index, field)| (field.name.clone(), self.field_at(index))).collect()
+    }
+
+    pub fn field(&self, name: &str) -> Option<Self> {
+        self.schema.fields().iter().position(|field| field.name == name).map(|index| self.field_at(index))
+    }
+
+    pub fn required_field(&self, name: &str) -> Result<Self> {
+        self.field(name).ok_or_else(|| {
+            Error::fatal(
+                format!("the record has no field `{name}`"),
+                "Correct the field's name, or give the transform a predicate that leaves such records out",
+            )
+        })
+    }
+
+    /// Gives one field of a struct another source.
+    pub fn set(&mut self, name: &str, node: Node) {
+        let index = self.schema.fields().iter().position(|field| field.name == name);
+        if let (Some(index), Node::Struct(nodes)) = (index, &mut self.node) {
+            nodes[index] = node;
+        }
+    }
+
+    /// A required struct of other fields under this one's name, version and parameters.
+    pub fn with_fields(&self, fields: Vec<(String, Self)>) -> Result<Self> {
+        let Self { schema, node } = Self::distinct(fields)?;
+        let kind = schema.kind.clone();
+        Ok(Self::new(Schema { kind, optional: false, default: None, ..(*self.schema).clone() }, node))
+    }
+
+    /// A struct of fields whose names come from users.
+    pub fn distinct(fields: Vec<(String, Self)>) -> Result<Self> {
+        let mut names = foldhash::HashSet::default();
+        if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
+            return Err(Error::fatal(format!("two fields would be named `{name}`"), "Rename or exclude one of them"));
+        }
+        Ok(Self::structure(fields))
+    }
+
+    /// With the schema's default in place of a null, as Connect's `Struct.get` gives it.
+    pub fn or_default(self) -> Self {
+        let node = match (self.node, self.schema.default.clone()) {
+            (Node::Null, Some(default)) => Node::Constant(default),
+            (Node::Leaf(leaf), Some(default)) => Node::Leaf(leaf.derive(Derivation::IfNull(default))),
+            (node, _) => node,
+        };
+        Self { schema: self.schema, node }
+    }
+}

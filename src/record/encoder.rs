@@ -1,0 +1,239 @@
+//! Which records an event makes.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::envelope::Layout;
+use super::facts::Facts;
+use super::notices::{self, Notice};
+use super::recipe::{Commons, Publisher, Recipes};
+use super::table::{Op, Plans};
+use super::tally::Tally;
+use crate::config::Connector;
+use crate::config::record::RecordSettings;
+use crate::model::{
+    Batch, Change, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows, SchemaChange,
+    SnapshotMarker, Table,
+};
+
+/// For the records that show no origin.
+const NOWHERE: Origin = Origin {
+    time: 0,
+    offset: 0,
+    place: Place::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },
+};
+
+/// Makes records. `now` is nanoseconds since 1970.
+pub struct Encoder {
+    layout: Layout,
+    publisher: Publisher,
+    tables: Plans,
+    notices: HashMap<Notice, (Recipes, Commons)>,
+    /// The last origin of the log.
+    origin: Origin,
+    /// Where the open transaction began, if its records are counted.
+    begin: Option<u64>,
+    tally: Tally,
+    epoch: u64,
+    scratch: [Rows; 2],
+}
+
+impl Encoder {
+    /// `database` is PostgreSQL's, and empty for MySQL.
+    pub fn new(connector: &Connector, settings: &RecordSettings, database: &str) -> Self {
+        let settings = Arc::new(settings.clone());
+        Self {
+            layout: Layout::new(connector, settings.clone(), database),
+            publisher: Publisher::new(settings),
+            tables: Plans::default(),
+            notices: HashMap::default(),
+            origin: NOWHERE,
+            begin: None,
+            tally: Tally::default(),
+            epoch: 0,
+            scratch: Default::default(),
+        }
+    }
+
+    pub fn encode(&mut self, batch: &Batch, now: i64, out: &mut Records) -> Result<()> {
+        let earlier = std::mem::replace(&mut self.origin, NOWHERE);
+        let mut facts = self.new_epoch(&earlier, now);
+        let outcome = batch.events.iter().try_for_each(|event| {
+            if let Event::Origin(origin) = event {
+                facts = self.new_epoch(origin, now);
+            }
+            self.event(event, &batch.rows, Facts { begin: self.begin.unwrap_or(0), ..facts }, out)
+        });
+        self.origin = facts.origin.clone();
+        outcome
+    }
+
+    pub fn snapshot_rows<'a>(
+        &mut self,
+        table: &Arc<Table>,
+        rows: impl Iterator<Item = Row<'a>>,
+        origin: &Origin,
+        marker: SnapshotMarker,
+        now: i64,
+        out: &mut Records,
+    ) -> Result<()> {
+        let facts = Facts { marker: Some(marker), ..self.new_epoch(origin, now) };
+        let op = if marker == SnapshotMarker::Incremental { Op::Incremental } else { Op::Read };
+        let plan = self.tables.get(table, &self.layout);
+        for row in rows {
+            plan.publish(op, false, &Facts { after: Some(row), ..facts }, (&self.layout, &mut self.publisher), out)?;
+        }
+        Ok(())
+    }
+
+    pub fn snapshot_schema(
+        &mut self,
+        change: &SchemaChange,
+        origin: &Origin,
+        marker: SnapshotMarker,
+        now: i64,
+        out: &mut Records,
+    ) -> Result<()> {
+        let facts = Facts { marker: Some(marker), ..self.new_epoch(origin, now) };
+        self.schema_change(change, facts, out)
+    }
+
+    pub fn heartbeat(&mut self, now: i64, out: &mut Records) -> Result<()> {
+        let nowhere = NOWHERE;
+        let facts = self.new_epoch(&nowhere, now);
+        self.notice(Notice::Heartbeat, |_, _| {}, facts, out)
+    }
+
+    pub fn notification(&mut self, topic: &str, report: &Notification, now: i64, out: &mut Records) -> Result<()> {
+        let nowhere = NOWHERE;
+        let facts = self.new_epoch(&nowhere, now);
+        let notice = Notice::Notification { topic: topic.into() };
+        self.notice(notice, |_, cells| notices::push_notification(report, cells), facts, out)
+    }
+
+    /// The counts as of the last batch, to be stored with its position.
+    pub fn tally(&self) -> Tally {
+        self.tally.clone()
+    }
+
+    /// Takes up the counts that were stored with the position from which the log is read again.
+    pub fn resume(&mut self, tally: Tally) {
+        (self.tally, self.begin) = (tally, None);
+    }
+
+    /// Every call starts an epoch, since the clock has moved and the output may be another.
+    fn new_epoch<'a>(&mut self, origin: &'a Origin, now: i64) -> Facts<'a> {
+        self.epoch += 1;
+        Facts::new(self.epoch, origin, now)
+    }
+
+    fn event<'a>(&mut self, event: &Event, rows: &'a Rows, facts: Facts<'a>, out: &mut Records) -> Result<()> {
+        let settings = &self.layout.settings;
+        match *event {
+            Event::Change(ref change) => self.change(change, rows, facts, out),
+            Event::Begin { offset, resumed } if settings.transactions => {
+                self.begin = Some(offset);
+                if resumed {
+                    return Ok(());
+                }
+                self.tally = Tally::default();
+                let facts = Facts { offset, begin: offset, ..facts };
+                self.notice(Notice::Transaction, |_, cells| notices::push_begin(cells), facts, out)
+            }
+            Event::Commit { offset } if self.begin.is_some() => {
+                self.begin = None;
+                let (tally, facts) = (std::mem::take(&mut self.tally), Facts { offset, ..facts });
+                self.notice(Notice::Transaction, |_, cells| notices::push_end(&tally, cells), facts, out)
+            }
+            Event::Truncate { ref table, offset } if !settings.skipped.truncate => {
+                let plan = self.tables.get(table, &self.layout);
+                let order = self.begin.map_or((0, 0), |_| self.tally.count(&plan.label));
+                plan.publish(
+                    Op::Truncate,
+                    false,
+                    &Facts { offset, order, ..facts },
+                    (&self.layout, &mut self.publisher),
+                    out,
+                )
+            }
+            Event::Message(ref message) => self.message(message, facts, out),
+            Event::Schema(ref change) => self.schema_change(change, Facts { offset: change.offset, ..facts }, out),
+            Event::Origin(_) | Event::Begin { .. } | Event::Commit { .. } | Event::Truncate { .. } => Ok(()),
+        }
+    }
+
+    fn change<'a>(&mut self, change: &Change, rows: &'a Rows, facts: Facts<'a>, out: &mut Records) -> Result<()> {
+        let (before, after) = (change.before.map(|id| rows.row(id)), change.after.map(|id| rows.row(id)));
+        let mut facts = Facts { offset: change.offset, row: change.row, before, after, ..facts };
+        let (settings, plan) = (&self.layout.settings, self.tables.get(&change.table, &self.layout));
+        let both = before.zip(after);
+        let is_key_change = both.is_some_and(|(before, after)| plan.is_key_change(before, after, &mut self.scratch));
+
+        // Of a key change, PostgreSQL's connector skips each half by its own operation; MySQL's skips the update.
+        let skipped = settings.skipped;
+        let by_halves = self.layout.is_postgres();
+        let steps: &[(Op, bool)] = match change.operation {
+            Operation::Insert => &[(Op::Create, skipped.create)],
+            Operation::Delete => &[(Op::Delete, skipped.delete)],
+            _ if is_key_change && by_halves => &[(Op::Delete, skipped.delete), (Op::Create, skipped.create)],
+            _ if is_key_change => &[(Op::Delete, skipped.update), (Op::Create, skipped.update)],
+            Operation::Update => {
+                let is_idle = |(before, after)| plan.is_unchanged(before, after, &mut self.scratch);
+                &[(Op::Update, skipped.update || (settings.skip_unchanged && both.is_some_and(is_idle)))]
+            }
+        };
+        for &(op, _) in steps.iter().filter(|(_, is_skipped)| !is_skipped) {
+            if self.begin.is_some() {
+                facts.order = self.tally.count(&plan.label);
+            }
+            plan.publish(op, is_key_change, &facts, (&self.layout, &mut self.publisher), out)?;
+            if op == Op::Delete && settings.tombstones {
+                plan.publish(Op::Tombstone, is_key_change, &facts, (&self.layout, &mut self.publisher), out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, message: &Message, facts: Facts<'_>, out: &mut Records) -> Result<()> {
+        let is_counted = message.transactional && self.begin.is_some();
+        let order = if is_counted { self.tally.count(&"LOGICAL_DECODING_MESSAGE".into()) } else { (0, 0) };
+        let facts = Facts { offset: message.offset, order, ..facts };
+        self.notice(
+            Notice::Message { is_counted },
+            |layout, cells| notices::push_message(message, layout, cells),
+            facts,
+            out,
+        )
+    }
+
+    fn schema_change(&mut self, change: &SchemaChange, facts: Facts<'_>, out: &mut Records) -> Result<()> {
+        if !(change.published && self.layout.settings.schema_changes) {
+            return Ok(());
+        }
+        let push =
+            |layout: &Layout, cells: &mut _| notices::push_schema_change(change, layout.settings.comments, cells);
+        self.notice(Notice::SchemaChange { in_snapshot: facts.marker.is_some() }, push, facts, out)
+    }
+
+    fn notice(
+        &mut self,
+        notice: Notice,
+        push_cells: impl FnOnce(&Layout, &mut Rows),
+        facts: Facts<'_>,
+        out: &mut Records,
+    ) -> Result<()> {
+        let [cells, _] = &mut self.scratch;
+        cells.clear();
+        push_cells(&self.layout, cells);
+        let row = cells.finish_row();
+        let (recipes, commons) = self.notices.entry(notice.clone()).or_default();
+        let facts = Facts { after: Some(cells.row(row)), ..facts };
+        self.publisher.publish(recipes, commons, || Ok(notice.draft(&self.layout)), &facts, out)
+    }
+
+    #[cfg(test)]
+    pub(super) fn plans_kept(&self) -> usize {
+        self.tables.len()
+    }
+}

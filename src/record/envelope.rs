@@ -1,0 +1,171 @@
+//! The parts that all of a connector's records share: `source`, `transaction` and the context headers.
+
+use std::sync::{Arc, LazyLock};
+
+use super::draft::{Data, Node};
+use super::facts::{Leaf, Shared, Unit};
+use super::naming;
+use crate::config::Connector;
+use crate::config::record::RecordSettings;
+use crate::format::{Constant, Schema, Type};
+use crate::model::{Engine, Value};
+
+static RUN_ID: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
+
+/// Where a record comes from, as far as it changes the fields of `source`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Path {
+    Rows,
+    /// A streamed event that has no rows: DDL, a truncate, a message.
+    Statement,
+    Snapshot,
+    Incremental,
+}
+
+pub struct Layout {
+    pub connector: Connector,
+    pub settings: Arc<RecordSettings>,
+    source: Data,
+    transaction: Data,
+    clock: [(&'static str, Data); 3],
+    pub context_headers: Vec<(String, Data)>,
+}
+
+fn shared(schema: Schema, shared: Shared) -> Data {
+    Data::leaf(schema, Leaf::Shared(shared))
+}
+
+pub fn zero() -> Node {
+    Node::Constant(Constant::new(Value::Int(0)))
+}
+
+impl Layout {
+    pub fn new(connector: &Connector, settings: Arc<RecordSettings>, database: &str) -> Self {
+        let name = connector_name(connector.engine);
+        let context = [
+            ("connectorLogicalName", connector.topic_prefix.as_str()),
+            ("taskId", "0"),
+            ("connectorName", name),
+            ("runId", &RUN_ID),
+        ];
+        let context_headers = context
+            .iter()
+            .filter(|_| settings.context_headers)
+            .map(|(name, value)| (format!("__debezium.context.{name}"), Data::text(value)))
+            .collect();
+        let transaction = Data::structure([
+            ("id", Data::leaf(Type::String.required(), Leaf::TransactionId)),
+            ("total_order", Data::leaf(Type::Int64.required(), Leaf::TotalOrder)),
+            ("data_collection_order", Data::leaf(Type::Int64.required(), Leaf::TableOrder)),
+        ]);
+        let clock = [("ts_ms", Unit::Millis), ("ts_us", Unit::Micros), ("ts_ns", Unit::Nanos)];
+        Self {
+            connector: connector.clone(),
+            settings,
+            source: source(connector, database),
+            transaction: transaction.named("event.block", Some(1)).optional(),
+            clock: clock.map(|(name, unit)| (name, shared(Type::Int64.optional(), Shared::Now(unit)))),
+            context_headers,
+        }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        self.connector.engine == Engine::Postgres
+    }
+
+    pub fn schema_name(&self, name: &str) -> String {
+        naming::schema(name, self.settings.schema_names)
+    }
+
+    /// The name of one of this connector's own schemas.
+    pub fn own_schema_name(&self, name: &str) -> String {
+        self.schema_name(&format!("io.debezium.connector.{}.{name}", connector_name(self.connector.engine)))
+    }
+
+    pub fn source(&self, path: Path, namespace: Node, table: Node) -> Data {
+        let mut source = self.source.clone();
+        source.set(if self.is_postgres() { "schema" } else { "db" }, namespace);
+        source.set("table", table);
+        if path != Path::Rows {
+            source.set("row", zero());
+        }
+        if path == Path::Statement {
+            source.set("thread", Node::Null);
+        }
+        if matches!(path, Path::Snapshot | Path::Incremental) {
+            source.set("snapshot", Node::Leaf(Leaf::Shared(Shared::Marker)));
+            source.set("sequence", Node::Leaf(Leaf::Shared(Shared::Sequence)));
+            source.set(if self.is_postgres() { "lsn" } else { "pos" }, Node::Leaf(Leaf::Shared(Shared::Offset)));
+        }
+        if path == Path::Incremental {
+            ["txId", "lsn", "xmin"].into_iter().for_each(|name| source.set(name, Node::Null));
+        }
+        source
+    }
+
+    pub fn transaction(&self, is_counted: bool) -> Data {
+        if is_counted { self.transaction.clone() } else { self.transaction.null() }
+    }
+
+    /// `fields` are `before`, `after`, `source` and `transaction`.
+    pub fn envelope(&self, topic: &str, fields: [Data; 4], operation: &str) -> Data {
+        let fields = ["before", "after", "source", "transaction"].into_iter().zip(fields);
+        Data::structure(fields.chain([("op", Data::text(operation))]).chain(self.clock.clone()))
+            .named(self.schema_name(&format!("{topic}.Envelope")), Some(2))
+    }
+}
+
+fn connector_name(engine: Engine) -> &'static str {
+    match engine {
+        Engine::Postgres => "postgresql",
+        Engine::Mysql => "mysql",
+        Engine::Mariadb => "mariadb",
+    }
+}
+
+fn source(connector: &Connector, database: &str) -> Data {
+    const MARKERS: &str = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
+    let (name, is_postgres) = (connector_name(connector.engine), connector.engine == Engine::Postgres);
+    // A streamed record has no marker: its "false" is this default, which a converter may decline to print.
+    let marker = Schema {
+        default: Some(Constant::new(Value::Text("false"))),
+        ..Type::String.named("io.debezium.data.Enum").parameter("allowed", MARKERS).optional()
+    };
+    let common = [
+        ("version", Data::text(env!("CARGO_PKG_VERSION"))),
+        ("connector", Data::text(name)),
+        ("name", Data::text(&connector.topic_prefix)),
+        ("ts_ms", shared(Type::Int64.required(), Shared::Time(Unit::Millis))),
+        ("snapshot", Data::new(marker, Node::Null)),
+        ("db", Data::text(database)),
+        (
+            "sequence",
+            Data::new(Type::String.optional(), if is_postgres { Node::Leaf(Leaf::Sequence) } else { Node::Null }),
+        ),
+        ("ts_us", shared(Type::Int64.optional(), Shared::Time(Unit::Micros))),
+        ("ts_ns", shared(Type::Int64.optional(), Shared::Time(Unit::Nanos))),
+    ];
+    let own = if is_postgres {
+        vec![
+            ("schema", Data::text("")),
+            ("table", Data::text("")),
+            ("txId", shared(Type::Int64.optional(), Shared::Xid)),
+            ("lsn", Data::leaf(Type::Int64.optional(), Leaf::Offset)),
+            ("xmin", shared(Type::Int64.optional(), Shared::Xmin)),
+            ("origin", shared(Type::String.optional(), Shared::ReplicationOrigin)),
+            ("origin_lsn", shared(Type::Int64.optional(), Shared::ReplicationLsn)),
+        ]
+    } else {
+        vec![
+            ("table", Data::text("").optional()),
+            ("server_id", shared(Type::Int64.required(), Shared::ServerId)),
+            ("gtid", shared(Type::String.optional(), Shared::Gtid)),
+            ("file", shared(Type::String.required(), Shared::File)),
+            ("pos", Data::leaf(Type::Int64.required(), Leaf::Offset)),
+            ("row", Data::leaf(Type::Int32.required(), Leaf::Row)),
+            ("thread", shared(Type::Int64.optional(), Shared::Thread)),
+            ("query", shared(Type::String.optional(), Shared::Query)),
+        ]
+    };
+    Data::structure(common.into_iter().chain(own)).named(format!("io.debezium.connector.{name}.Source"), Some(1))
+}

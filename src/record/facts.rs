@@ -1,0 +1,215 @@
+//! What one record is made from, and the leaves by which a draft names it.
+
+use std::sync::Arc;
+
+use super::column::ColumnPlan;
+use super::transform::expand;
+use crate::format::{Constant, Input, Schema, stage};
+use crate::model::{Origin, Place, Row, Rows, SnapshotMarker, Value};
+
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    /// Changes whenever `origin`, `now` or `marker` may have.
+    pub epoch: u64,
+    pub origin: &'a Origin,
+    pub now: i64,
+    pub marker: Option<SnapshotMarker>,
+    pub offset: u64,
+    pub row: u32,
+    /// The offset of the transaction's first log record.
+    pub begin: u64,
+    /// The record's place in its transaction, and among those of its table.
+    pub order: (i64, i64),
+    pub before: Option<Row<'a>>,
+    /// A record that is about no table has its values here.
+    pub after: Option<Row<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Image {
+    Before,
+    After,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Unit {
+    Millis,
+    Micros,
+    Nanos,
+}
+
+/// A value that all records of an epoch share.
+#[derive(Clone, Copy, Debug)]
+pub enum Shared {
+    Now(Unit),
+    Time(Unit),
+    Marker,
+    Offset,
+    Sequence,
+    Xid,
+    Xmin,
+    ReplicationOrigin,
+    ReplicationLsn,
+    ServerId,
+    Gtid,
+    File,
+    Thread,
+    Query,
+}
+
+#[derive(Clone, Debug)]
+pub enum Leaf {
+    Column(Image, Arc<ColumnPlan>),
+    Shared(Shared),
+    Offset,
+    Sequence,
+    Row,
+    TransactionId,
+    TotalOrder,
+    TableOrder,
+    /// A value of `after` that is in its final form already.
+    Cell(usize),
+    /// What a transform has made of another leaf.
+    Derived(Arc<(Leaf, Derivation)>),
+}
+
+#[derive(Debug)]
+pub enum Derivation {
+    /// One field of a struct.
+    Field(usize),
+    IfNull(Constant),
+    UnlessNull(Constant),
+    Divided(i64),
+    /// JSON text, parsed into this schema.
+    Expanded(Arc<Schema>),
+}
+
+impl Leaf {
+    pub fn derive(self, derivation: Derivation) -> Self {
+        Self::Derived(Arc::new((self, derivation)))
+    }
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(epoch: u64, origin: &'a Origin, now: i64) -> Self {
+        let offset = origin.offset;
+        Self { epoch, origin, now, marker: None, offset, row: 0, begin: 0, order: (0, 0), before: None, after: None }
+    }
+
+    fn shared(&self, shared: Shared, scratch: &'a mut Rows) -> Value<'a> {
+        let number = |number: Option<u64>| number.map_or(Value::Null, |number| Value::Int(number as i64));
+        let text = |text: Option<&'a str>| text.map_or(Value::Null, Value::Text);
+        match (shared, &self.origin.place) {
+            (Shared::Now(Unit::Millis), _) => Value::Int(self.now / 1_000_000),
+            (Shared::Now(Unit::Micros), _) => Value::Int(self.now / 1000),
+            (Shared::Now(Unit::Nanos), _) => Value::Int(self.now),
+            (Shared::Time(Unit::Millis), _) => Value::Int(self.origin.time.div_euclid(1000)),
+            (Shared::Time(Unit::Micros), _) => Value::Int(self.origin.time),
+            (Shared::Time(Unit::Nanos), _) => Value::Int(self.origin.time.saturating_mul(1000)),
+            (Shared::Marker, _) => text(self.marker.map(marker_name)),
+            (Shared::Offset, _) => number(Some(self.origin.offset)),
+            (Shared::Sequence, _) => self.sequence(self.origin.offset, scratch),
+            (Shared::Xid, Place::Postgres { xid, .. }) => number(*xid),
+            (Shared::Xmin, Place::Postgres { xmin, .. }) => number(*xmin),
+            (Shared::ReplicationOrigin, Place::Postgres { replication_origin: Some((name, _)), .. }) => {
+                Value::Text(name)
+            }
+            (Shared::ReplicationLsn, Place::Postgres { replication_origin: Some((_, lsn)), .. }) => number(Some(*lsn)),
+            (Shared::ServerId, Place::Mysql { server_id, .. }) => Value::Int((*server_id).into()),
+            (Shared::Gtid, Place::Mysql { gtid, .. }) => text(gtid.as_deref()),
+            (Shared::File, Place::Mysql { file, .. }) => Value::Text(file),
+            (Shared::Thread, Place::Mysql { thread, .. }) => number(thread.map(u64::from)),
+            (Shared::Query, Place::Mysql { query, .. }) => text(query.as_deref()),
+            _ => Value::Null,
+        }
+    }
+
+    fn sequence(&self, offset: u64, scratch: &'a mut Rows) -> Value<'a> {
+        let Place::Postgres { previous_commit, .. } = self.origin.place else { return Value::Null };
+        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
+        match previous_commit {
+            Some(commit) => joined(["[\"", first.format(commit), "\",\"", second.format(offset), "\"]"], scratch),
+            None => joined(["[null,\"", second.format(offset), "\"]"], scratch),
+        }
+    }
+
+    fn transaction_id(&self, scratch: &'a mut Rows) -> Value<'a> {
+        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
+        match &self.origin.place {
+            Place::Postgres { xid, .. } => {
+                joined([first.format(xid.unwrap_or(0)), ":", second.format(self.offset)], scratch)
+            }
+            Place::Mysql { gtid: Some(gtid), .. } => Value::Text(gtid),
+            Place::Mysql { file, .. } => joined(["file=", file, ",pos=", first.format(self.begin)], scratch),
+        }
+    }
+
+    fn read_other(&self, leaf: &'a Leaf, scratch: &'a mut Rows) -> Value<'a> {
+        match leaf {
+            Leaf::Column(image, column) => self.column(*image, column, scratch),
+            Leaf::Shared(shared) => self.shared(*shared, scratch),
+            Leaf::Offset => Value::Int(self.offset as i64),
+            Leaf::Sequence => self.sequence(self.offset, scratch),
+            Leaf::Row => Value::Int(self.row.into()),
+            Leaf::TransactionId => self.transaction_id(scratch),
+            Leaf::TotalOrder => Value::Int(self.order.0),
+            Leaf::TableOrder => Value::Int(self.order.1),
+            Leaf::Cell(index) => self.after.map_or(Value::Null, |row| row.get(*index)),
+            Leaf::Derived(derived) => self.derived(&derived.0, &derived.1, scratch),
+        }
+    }
+
+    #[inline]
+    fn column(&self, image: Image, column: &'a ColumnPlan, scratch: &'a mut Rows) -> Value<'a> {
+        let row = if image == Image::After { self.after } else { self.before };
+        row.map_or(Value::Null, |row| column.read(row, self.marker.is_some(), scratch))
+    }
+
+    fn derived(&self, leaf: &'a Leaf, derivation: &'a Derivation, scratch: &'a mut Rows) -> Value<'a> {
+        if let Derivation::Expanded(schema) = derivation {
+            let document = expand::parse(self.read_other(leaf, scratch)).unwrap_or_default();
+            return stage(scratch, |rows| expand::push(&document, schema, rows));
+        }
+        match (self.read_other(leaf, scratch), derivation) {
+            (Value::Null, Derivation::IfNull(constant)) => constant.get(),
+            (Value::Null, _) => Value::Null,
+            (_, Derivation::UnlessNull(constant)) => constant.get(),
+            (Value::Array(fields), Derivation::Field(index)) => fields.get(*index),
+            (Value::Int(number), Derivation::Divided(divisor)) => Value::Int(number / divisor),
+            (value, _) => value,
+        }
+    }
+}
+
+impl Input<Leaf> for Facts<'_> {
+    #[inline]
+    fn read<'a>(&'a self, leaf: &'a Leaf, scratch: &'a mut Rows) -> Value<'a> {
+        match leaf {
+            Leaf::Column(image, column) => self.column(*image, column, scratch),
+            _ => self.read_other(leaf, scratch),
+        }
+    }
+
+    fn is_steady(leaf: &Leaf) -> bool {
+        matches!(leaf, Leaf::Shared(_))
+    }
+
+    fn epoch(&self) -> u64 {
+        self.epoch
+    }
+}
+
+fn joined<'a, const N: usize>(parts: [&str; N], scratch: &'a mut Rows) -> Value<'a> {
+    stage(scratch, |rows| rows.push_text_with(|text| text.extend(parts)))
+}
+
+fn marker_name(marker: SnapshotMarker) -> &'static str {
+    match marker {
+        SnapshotMarker::First => "first",
+        SnapshotMarker::FirstInTable => "first_in_data_collection",
+        SnapshotMarker::Middle => "true",
+        SnapshotMarker::LastInTable => "last_in_data_collection",
+        SnapshotMarker::Last => "last",
+        SnapshotMarker::Incremental => "incremental",
+    }
+}

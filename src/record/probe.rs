@@ -1,0 +1,96 @@
+//! How a transform looks at a row.
+//!
+//! A transform may depend on a row's values only through a [`Probe`]. The questions that it asked and their answers
+//! then identify its result, which serves every later row with the same answers.
+
+use std::sync::Arc;
+
+use super::draft::{Data, Node};
+use super::facts::{Facts, Leaf};
+use super::transform::expand;
+use crate::format::json::Json;
+use crate::format::{Input, Schema};
+use crate::model::{Rows, Value};
+
+#[derive(Clone, Copy)]
+enum Aspect {
+    Value,
+    IsNull,
+    IsBlank,
+    JsonSchema { keep_nulls: bool },
+}
+
+pub struct Question(Leaf, Aspect);
+
+impl Question {
+    /// Appends bytes that are equal for equal answers.
+    pub fn answer(&self, facts: &Facts<'_>, scratch: &mut Rows, out: &mut Vec<u8>) {
+        match (self.1, facts.read(&self.0, scratch)) {
+            (Aspect::Value, Value::Text(text)) => out.extend([b"t", text.as_bytes()].into_iter().flatten()),
+            (Aspect::Value, Value::Int(number)) => out.extend(number.to_le_bytes()),
+            (Aspect::Value, _) => {}
+            (Aspect::IsNull, value) => out.push((value == Value::Null).into()),
+            (Aspect::IsBlank, value) => out.push(is_blank(value).into()),
+            (Aspect::JsonSchema { keep_nulls }, value) => {
+                if let Some(schema) = expand::infer(value, "", keep_nulls) {
+                    Json::default().write_schema(&schema, out);
+                }
+            }
+        }
+    }
+}
+
+fn is_blank(value: Value<'_>) -> bool {
+    match value {
+        Value::Text(text) => text.bytes().all(|byte| byte <= b' '),
+        other => other == Value::Null,
+    }
+}
+
+pub struct Probe<'a> {
+    facts: &'a Facts<'a>,
+    scratch: &'a mut Rows,
+    pub trail: Vec<(Question, Vec<u8>)>,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(facts: &'a Facts<'a>, scratch: &'a mut Rows) -> Self {
+        Self { facts, scratch, trail: Vec::new() }
+    }
+
+    /// A struct of nodes is never null nor blank, and is shown as `Absent`.
+    fn look<'b>(&'b mut self, data: &'b Data, aspect: Aspect) -> Value<'b> {
+        match &data.node {
+            Node::Null => Value::Null,
+            Node::Constant(constant) => constant.get(),
+            Node::Struct(_) => Value::Absent,
+            Node::Leaf(leaf) => {
+                let (question, mut answer) = (Question(leaf.clone(), aspect), Vec::new());
+                question.answer(self.facts, self.scratch, &mut answer);
+                self.trail.push((question, answer));
+                self.facts.read(leaf, self.scratch)
+            }
+        }
+    }
+
+    pub fn text(&mut self, data: &Data) -> Option<String> {
+        if let Value::Text(text) = self.look(data, Aspect::Value) { Some(text.into()) } else { None }
+    }
+
+    pub fn int(&mut self, data: &Data) -> Option<i64> {
+        if let Value::Int(number) = self.look(data, Aspect::Value) { Some(number) } else { None }
+    }
+
+    pub fn is_null(&mut self, data: &Data) -> bool {
+        self.look(data, Aspect::IsNull) == Value::Null
+    }
+
+    pub fn is_blank(&mut self, data: &Data) -> bool {
+        is_blank(self.look(data, Aspect::IsBlank))
+    }
+
+    /// The schema of the JSON document in a text; `None` where it has none.
+    pub fn json_schema(&mut self, data: &Data, name: &str, keep_nulls: bool) -> Option<Arc<Schema>> {
+        expand::infer(self.look(data, Aspect::JsonSchema { keep_nulls }), name, keep_nulls).map(Arc::new)
+    }
+}

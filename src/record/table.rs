@@ -1,0 +1,214 @@
+//! All that is decided once for a version of a table.
+
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+
+use super::column::ColumnPlan;
+use super::draft::{Data, Draft, Node};
+use super::envelope::{Layout, Path};
+use super::facts::{Facts, Image, Leaf};
+use super::naming;
+use super::recipe::{Commons, Publisher, Recipes};
+use crate::model::{Records, Result, Row, Rows, Table, TableName};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Op {
+    Read,
+    Incremental,
+    Create,
+    Update,
+    Delete,
+    Tombstone,
+    Truncate,
+}
+
+/// All that a table's records can differ in, but for their values.
+#[derive(Clone, Copy, PartialEq)]
+struct Shape {
+    op: Op,
+    has_before: bool,
+    has_key: bool,
+    is_key_change: bool,
+    is_counted: bool,
+}
+
+/// The plans by the address of their table. A weak reference keeps the address from being given out again.
+#[derive(Default)]
+pub struct Plans {
+    plans: HashMap<usize, (Weak<Table>, Box<TablePlan>)>,
+    sweep_at: usize,
+}
+
+impl Plans {
+    #[inline]
+    pub fn get(&mut self, table: &Arc<Table>, layout: &Layout) -> &mut TablePlan {
+        if self.plans.len() > self.sweep_at {
+            self.plans.retain(|_, (table, _)| table.strong_count() > 0);
+            self.sweep_at = 16 + self.plans.len() * 3 / 2;
+        }
+        let entry = self.plans.entry(Arc::as_ptr(table).addr());
+        &mut entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout).into())).1
+    }
+
+    #[cfg(test)]
+    pub fn len(&self) -> usize {
+        self.plans.len()
+    }
+}
+
+pub struct TablePlan {
+    /// `schema.table`.
+    pub label: Arc<str>,
+    outline: Outline,
+    recipes: Vec<(Shape, Recipes)>,
+    commons: Commons,
+    has_warned_of_key: bool,
+}
+
+struct Outline {
+    name: TableName,
+    topic: String,
+    key: Vec<Arc<ColumnPlan>>,
+    /// The name and value of a further key field, where the naming strategy merges tables.
+    identifier: Option<(String, String)>,
+    columns: Vec<Arc<ColumnPlan>>,
+}
+
+impl TablePlan {
+    fn new(table: &Table, layout: &Layout) -> Self {
+        let (selection, topics) = (&layout.connector.selection, &layout.settings.topics);
+        let (spelt, topic) = naming::topic(&layout.connector.topic_prefix, topics, &table.name);
+        let reroute = topics.reroute.as_ref();
+        let merged = reroute.and_then(|reroute| reroute.topic.apply(&topic)).filter(|topic| !topic.is_empty());
+        let published = (0..table.columns.len())
+            .filter(|&index| selection.captures_column(&table.name, &table.columns[index].name))
+            .filter_map(|index| ColumnPlan::in_value(table, index, layout));
+        let key = selection.key_columns(table).into_iter().map(|index| ColumnPlan::in_key(table, index, layout));
+        let outline = Outline {
+            name: table.name.clone(),
+            topic: merged.unwrap_or(topic),
+            key: key.map(Arc::new).collect(),
+            identifier: reroute.and_then(|reroute| Some((reroute.key_field.clone()?, reroute.identify(&spelt)))),
+            columns: published.map(Arc::new).collect(),
+        };
+        let label = table.name.to_string().into();
+        Self { label, outline, recipes: Vec::new(), commons: Commons::default(), has_warned_of_key: false }
+    }
+
+    #[inline]
+    fn knows_key(&self, row: Row<'_>) -> bool {
+        self.outline.key.iter().all(|column| row.get(column.index).is_known())
+    }
+
+    /// An old row that lacks the key, as under `REPLICA IDENTITY USING INDEX`, shows no change of it.
+    #[inline]
+    pub fn is_key_change(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
+        self.outline.key.iter().any(|column| !column.is_same(before, after, scratch))
+            && self.knows_key(before)
+            && self.knows_key(after)
+    }
+
+    pub fn is_unchanged(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
+        self.outline.columns.iter().all(|column| column.is_same(before, after, scratch))
+    }
+
+    /// Appends one record. A key change has both rows in `facts`, for its headers.
+    #[inline]
+    pub fn publish(
+        &mut self,
+        op: Op,
+        is_key_change: bool,
+        facts: &Facts<'_>,
+        (layout, publisher): (&Layout, &mut Publisher),
+        out: &mut Records,
+    ) -> Result<()> {
+        let keyed_row = if matches!(op, Op::Delete | Op::Tombstone) { facts.before } else { facts.after };
+        let has_key = keyed_row.is_some_and(|row| self.knows_key(row));
+        if !has_key && op != Op::Truncate {
+            self.warn_of_key();
+        }
+        let shape =
+            Shape { op, has_before: facts.before.is_some(), has_key, is_key_change, is_counted: facts.order.0 > 0 };
+        let index = self.recipes.iter().position(|(known, _)| *known == shape).unwrap_or_else(|| {
+            self.recipes.push((shape, Recipes::default()));
+            self.recipes.len() - 1
+        });
+        publisher.publish(
+            &mut self.recipes[index].1,
+            &mut self.commons,
+            || self.outline.draft(shape, layout),
+            facts,
+            out,
+        )
+    }
+
+    #[cold]
+    fn warn_of_key(&mut self) {
+        if !self.outline.key.is_empty() && !std::mem::replace(&mut self.has_warned_of_key, true) {
+            tracing::warn!(
+                "a row of {} came without the columns of its key, so its record has a null key and cannot replace or \
+                 delete an earlier one. Have the log carry them (REPLICA IDENTITY FULL), or set message.key.columns \
+                 to columns that it does carry",
+                self.label
+            );
+        }
+    }
+}
+
+impl Outline {
+    fn draft(&self, shape: Shape, layout: &Layout) -> Result<Draft> {
+        let (code, path) = match shape.op {
+            Op::Read => ("r", Path::Snapshot),
+            Op::Incremental => ("r", Path::Incremental),
+            Op::Create => ("c", Path::Rows),
+            Op::Update => ("u", Path::Rows),
+            Op::Delete | Op::Tombstone => ("d", Path::Rows),
+            Op::Truncate => ("t", Path::Statement),
+        };
+        let row = |image, is_present| {
+            let row = Data::distinct(fields(&self.columns, image))
+                .map_err(|error| error.during(format_args!("making a record of {}", self.name)))?
+                .named(layout.schema_name(&format!("{}.Value", self.topic)), None)
+                .optional();
+            Ok(if is_present { row } else { row.null() })
+        };
+        let parts = [
+            row(Image::Before, shape.has_before && shape.op != Op::Create)?,
+            row(Image::After, !matches!(code, "d" | "t"))?,
+            layout.source(path, Node::text(&self.name.namespace), Node::text(&self.name.name)),
+            layout.transaction(shape.is_counted),
+        ];
+        let envelope = layout.envelope(&self.topic, parts, code);
+
+        let (own, other, header) = match code {
+            "d" => (Image::Before, Image::After, "__debezium.newkey"),
+            _ => (Image::After, Image::Before, "__debezium.oldkey"),
+        };
+        let mut draft = Draft::new(&self.topic, self.key(own, layout)?.filter(|_| shape.has_key), Some(envelope));
+        if shape.is_key_change {
+            draft.headers.extend(self.key(other, layout)?.map(|key| (header.into(), key)));
+        }
+        if shape.op != Op::Incremental {
+            draft.headers.extend_from_slice(&layout.context_headers);
+        }
+        if shape.op == Op::Tombstone {
+            draft.deleted = draft.value.take();
+        }
+        Ok(draft)
+    }
+
+    fn key(&self, image: Image, layout: &Layout) -> Result<Option<Data>> {
+        let mut fields = fields(&self.key, image);
+        fields.extend(self.identifier.iter().map(|(name, value)| (name.clone(), Data::text(value))));
+        let name = layout.schema_name(&format!("{}.Key", self.topic));
+        (!fields.is_empty()).then(|| Ok(Data::distinct(fields)?.named(name, None))).transpose()
+    }
+}
+
+fn fields(columns: &[Arc<ColumnPlan>], image: Image) -> Vec<(String, Data)> {
+    let field = |column: &Arc<ColumnPlan>| {
+        (column.field.clone(), Data::new(column.schema.clone(), Node::Leaf(Leaf::Column(image, column.clone()))))
+    };
+    columns.iter().map(field).collect()
+}

@@ -1,0 +1,101 @@
+//! An outbox's JSON payload as Connect data, with a schema inferred from the document.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use crate::format::{Field, Schema, Type};
+use crate::model::{Rows, Value};
+
+/// An array whose items have no type in common. Its document stays text.
+struct Mixed;
+
+/// `None` unless the text is an object or an array, nested at most 128 deep.
+pub fn parse(value: Value<'_>) -> Option<Json> {
+    match value {
+        Value::Text(text) if text.starts_with(['{', '[']) => serde_json::from_str(text).ok(),
+        _ => None,
+    }
+}
+
+pub fn infer(value: Value<'_>, name: &str, keep_nulls: bool) -> Option<Schema> {
+    schema_of(&parse(value)?, Some(name), keep_nulls).ok().flatten()
+}
+
+/// `None` for what shows no type: an empty array, and a null unless it is kept as bytes.
+fn schema_of(json: &Json, name: Option<&str>, keep_nulls: bool) -> Result<Option<Schema>, Mixed> {
+    let kind = match json {
+        Json::Null if keep_nulls => Type::Bytes,
+        Json::Null => return Ok(None),
+        Json::Bool(_) => Type::Boolean,
+        Json::String(_) => Type::String,
+        Json::Number(number) => match number.as_i64().map(i32::try_from) {
+            Some(Ok(_)) => Type::Int32,
+            Some(Err(_)) => Type::Int64,
+            None => Type::Double,
+        },
+        Json::Array(items) if items.is_empty() => return Ok(None),
+        Json::Array(items) => Type::array(item_schema(items, name, keep_nulls)?),
+        Json::Object(members) => {
+            let mut fields = Vec::new();
+            for (member, json) in members {
+                let path = name.map_or_else(|| member.clone(), |name| format!("{name}.{member}"));
+                let schema = schema_of(json, Some(&path), keep_nulls)?;
+                fields.extend(schema.map(|schema| Field { name: member.clone(), schema: schema.into() }));
+            }
+            return Ok(Some(Schema { name: name.map(Into::into), ..Type::Struct(fields).optional() }));
+        }
+    };
+    Ok(Some(kind.optional()))
+}
+
+fn item_schema(items: &[Json], name: Option<&str>, keep_nulls: bool) -> Result<Schema, Mixed> {
+    let mut known: Option<Schema> = None;
+    for item in items.iter().filter(|item| !item.is_null()) {
+        let Some(schema) = schema_of(item, name.filter(|_| item.is_object()), keep_nulls)? else { continue };
+        match &mut known {
+            None => known = Some(schema),
+            // Debezium takes numbers of different widths for a mixed array.
+            Some(known) if item.is_number() && known.kind != schema.kind => return Err(Mixed),
+            Some(known) => merge(known, &schema)?,
+        }
+    }
+    known.or_else(|| (keep_nulls && items.iter().all(Json::is_null)).then(|| Type::Bytes.optional())).ok_or(Mixed)
+}
+
+/// Widens `known` until it holds the values of `other` too.
+fn merge(known: &mut Schema, other: &Schema) -> Result<(), Mixed> {
+    match (&mut known.kind, &other.kind) {
+        (one, other) if one == other => {}
+        (Type::Struct(fields), Type::Struct(others)) => {
+            for other in others {
+                match fields.iter_mut().find(|field| field.name == other.name) {
+                    Some(field) => merge(Arc::make_mut(&mut field.schema), &other.schema)?,
+                    None => fields.push(other.clone()),
+                }
+            }
+        }
+        (Type::Array(items), Type::Array(others)) => merge(Arc::make_mut(items), others)?,
+        (_, Type::Bytes) | (Type::Int64 | Type::Double, Type::Int32) | (Type::Double, Type::Int64) => {}
+        (Type::Bytes, _) | (Type::Int32 | Type::Int64, Type::Int64 | Type::Double) => *known = other.clone(),
+        _ => return Err(Mixed),
+    }
+    Ok(())
+}
+
+/// `schema` was inferred from a document of the same shape.
+pub fn push(json: &Json, schema: &Schema, rows: &mut Rows) {
+    match (json, &schema.kind) {
+        (Json::Bool(flag), _) => rows.push(Value::Bool(*flag)),
+        (Json::String(text), _) => rows.push(Value::Text(text)),
+        (Json::Number(number), Type::Double) => rows.push(number.as_f64().map_or(Value::Null, Value::Double)),
+        (Json::Number(number), _) => rows.push(number.as_i64().map_or(Value::Null, Value::Int)),
+        (Json::Array(items), Type::Array(schema)) => {
+            rows.push_array_with(|rows| items.iter().for_each(|item| push(item, schema, rows)));
+        }
+        (Json::Object(_), Type::Struct(fields)) => {
+            rows.push_array_with(|rows| fields.iter().for_each(|field| push(&json[&field.name], &field.schema, rows)));
+        }
+        _ => rows.push(Value::Null),
+    }
+}

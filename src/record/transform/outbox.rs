@@ -1,0 +1,120 @@
+//! The outbox EventRouter: a row of an outbox table as the event that it holds.
+
+use std::sync::Arc;
+
+use crate::config::record::{Outbox, Placement};
+use crate::format::{Schema, Type};
+use crate::model::{Error, Result};
+use crate::record::draft::{Data, Draft, Node};
+use crate::record::facts::Derivation;
+use crate::record::probe::Probe;
+
+/// Debezium names an envelope's schema after the first route that it saw with the same payload schema and version.
+#[derive(Default)]
+pub struct Names(Vec<(Arc<Schema>, Option<i32>, String)>);
+
+impl Names {
+    fn first(&mut self, payload: &Arc<Schema>, version: Option<i32>, name: String) -> String {
+        const MOST: usize = 1000;
+        if let Some((.., first)) = self.0.iter().find(|known| (&known.0, known.1) == (payload, version)) {
+            return first.clone();
+        }
+        if self.0.len() < MOST {
+            self.0.push((payload.clone(), version, name.clone()));
+        }
+        name
+    }
+}
+
+pub fn apply(settings: &Outbox, mut draft: Draft, names: &mut Names, probe: &mut Probe<'_>) -> Result<Option<Draft>> {
+    let Some(envelope) = draft.envelope().cloned() else { return Ok((!draft.is_tombstone()).then_some(draft)) };
+    match probe.text(&envelope.required_field("op")?).as_deref() {
+        Some("c" | "r") => {}
+        Some("u") if settings.stop_on_update => {
+            let remedy = "Only insert into an outbox and delete from it, or set table.op.invalid.behavior=warn";
+            return Err(Error::fatal("a row of the outbox was updated", remedy));
+        }
+        Some("u") => {
+            tracing::warn!("a row of the outbox {} was updated; updates make no event", draft.topic);
+            return Ok(None);
+        }
+        _ => return Ok(None),
+    }
+    let row = envelope.required_field("after")?;
+    let column = |name: &str| row.required_field(name).map(Data::or_default);
+    let route = probe.text(&column(&settings.route_by)?).ok_or_else(|| {
+        let cause = format!("the outbox row has no text in `{}` to be routed by", settings.route_by);
+        Error::fatal(cause, "Name a NOT NULL text column in route.by.field")
+    })?;
+    draft.key = Some(column(&settings.key)?);
+    draft.headers.push(("id".into(), column(&settings.id)?));
+    draft.partition = Node::Null;
+    draft.timestamp = match settings.timestamp.as_deref().map(column).transpose()? {
+        Some(time) if !probe.is_null(&time) => milliseconds(time)?,
+        _ => envelope.required_field("ts_ms")?.node,
+    };
+
+    let mut enveloped = Vec::new();
+    for addition in &settings.additions {
+        if settings.ignore_missing && row.field(&addition.column).is_none() {
+            continue;
+        }
+        let data = column(&addition.column)?;
+        match addition.placement {
+            Placement::Header => draft.headers.push((addition.name.clone(), data)),
+            Placement::Envelope => enveloped.push((addition.name.clone(), data)),
+            Placement::Partition => draft.partition = data.node,
+        }
+    }
+
+    let payload = column(&settings.payload)?;
+    let is_tombstone = settings.tombstone_on_empty && probe.is_blank(&payload);
+    let payload = if settings.expand_json { expanded(payload, settings, probe) } else { payload };
+    draft.value = if is_tombstone {
+        None
+    } else if settings.additions.iter().any(|addition| addition.placement == Placement::Envelope) {
+        let version = settings.version.as_deref().map(column).transpose()?.and_then(|version| probe.int(&version));
+        let version = version.and_then(|version| version.try_into().ok());
+        let name = names.first(&payload.schema, version, schema_name(&row.schema, &route));
+        enveloped.insert(0, ("payload".into(), payload));
+        Some(Data::distinct(enveloped)?.named(name, version))
+    } else {
+        Some(payload)
+    };
+    draft.topic = settings.route.apply(&route).unwrap_or(route);
+    Ok(Some(draft))
+}
+
+/// What is not a JSON document with a schema stays as it is.
+fn expanded(payload: Data, settings: &Outbox, probe: &mut Probe<'_>) -> Data {
+    match (probe.json_schema(&payload, &settings.payload, settings.keep_json_nulls), &payload.node) {
+        (Some(schema), Node::Leaf(text)) => {
+            Data::new(schema.clone(), Node::Leaf(text.clone().derive(Derivation::Expanded(schema))))
+        }
+        _ => payload,
+    }
+}
+
+fn milliseconds(time: Data) -> Result<Node> {
+    let divisor = match time.schema.name.as_deref().filter(|_| time.schema.kind == Type::Int64) {
+        Some("io.debezium.time.Timestamp") => 1,
+        Some("io.debezium.time.MicroTimestamp") => 1000,
+        Some("io.debezium.time.NanoTimestamp") => 1_000_000,
+        _ => {
+            let remedy = "Name a column of type timestamp without a time zone, or DATETIME";
+            return Err(Error::fatal("table.field.event.timestamp is not a timestamp published as a number", remedy));
+        }
+    };
+    Ok(match time.node {
+        Node::Leaf(leaf) => Node::Leaf(leaf.derive(Derivation::Divided(divisor))),
+        other => other,
+    })
+}
+
+/// The route goes before the last part of the row's name.
+fn schema_name(row: &Schema, route: &str) -> String {
+    match row.name.as_deref().and_then(|name| name.rsplit_once('.')) {
+        Some((start, last)) => format!("{start}.{route}.{last}"),
+        None => route.into(),
+    }
+}
