@@ -1,0 +1,251 @@
+//! What the clauses of one statement do to a table.
+//!
+//! The server does not run them in turn. Drops, changes and renames all name the columns as they were, so two can
+//! swap names; placements name them as they will be; and table options count wherever they stand.
+
+use super::Charset;
+use super::constant::{self, Zone};
+use super::parser::Parsed;
+use super::parser::syntax::{Action, Declared, Literal, Placement};
+use super::spec::{BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, TableSpec, same_name};
+use super::indexes;
+
+/// Twice what a server allows.
+const MAX_COLUMNS: usize = 8192;
+
+/// What a session adds to a statement's own words.
+#[derive(Clone, Copy, Debug)]
+pub struct Session<'a> {
+    pub database_charset: Charset,
+    pub zone: Zone<'a>,
+    pub explicit_defaults_for_timestamp: bool,
+    pub mariadb: bool,
+}
+
+/// A column of the new table.
+struct Slot {
+    spec: ColumnSpec,
+    /// Its name before the statement, and whether a clause has claimed it by that name.
+    was: Option<String>,
+    claimed: bool,
+    /// Declared by this statement with no default and no word on NULL, which gives a TIMESTAMP the old rules.
+    bare: bool,
+}
+
+pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<TableSpec> {
+    let mut table = TableSpec { columns: Vec::new(), indexes: Vec::new(), ..old.clone() };
+    let converted = set_options(&mut table, actions, session);
+    let slot = |spec: &ColumnSpec| Slot { spec: spec.clone(), was: Some(spec.name.clone()), claimed: false, bare: false };
+    let mut edit = Edit { slots: old.columns.iter().map(slot).collect(), charset: table.charset, converted, session };
+
+    // A clause that waits for its place, or that names a column which an earlier clause adds.
+    let mut pending = Vec::new();
+    for action in actions.iter().filter(|action| matches!(action, Action::DropColumn { .. })) {
+        edit.drop_column(action)?;
+    }
+    for action in actions {
+        pending.push((action, edit.change(action, true)));
+    }
+    let mut added = Vec::new();
+    for (action, changed) in pending {
+        if edit.settle(action, changed, old)? {
+            added.extend(indexes_of(action));
+        }
+    }
+    if edit.slots.is_empty() || edit.slots.len() > MAX_COLUMNS {
+        return Err(format!("it leaves the table with {} columns", edit.slots.len()));
+    }
+    edit.finish_columns();
+
+    let new_name = |name: &str| {
+        let was = edit.slots.iter().find(|slot| slot.was.as_deref().is_some_and(|was| same_name(was, name)));
+        // The indexes of a column that is dropped and added again go over to the new one.
+        let again = || edit.slots.iter().find(|slot| slot.was.is_none() && same_name(&slot.spec.name, name));
+        was.or_else(again).map(|slot| slot.spec.name.clone())
+    };
+    let kept = indexes::keep(&old.indexes, actions, new_name);
+    table.columns = edit.slots.into_iter().map(|slot| slot.spec).collect();
+    indexes::settle(&mut table, kept, added, session.mariadb)?;
+    Ok(table)
+}
+
+/// Returns the character set that all text columns are converted to.
+fn set_options(table: &mut TableSpec, actions: &[Action], session: Session) -> Option<Charset> {
+    let (mut converted, mut default) = (None, None);
+    for action in actions {
+        match action {
+            Action::Charset(charset) => default = Some(charset.unwrap_or(session.database_charset)),
+            Action::Convert(charset) => converted = Some(charset.unwrap_or(session.database_charset)),
+            Action::Comment(comment) => table.comment = Some(comment.clone()).filter(|comment| !comment.is_empty()),
+            Action::Versioning(versioned) => table.versioned = *versioned,
+            Action::AddColumn { column, .. } => table.versioned |= column.versioned,
+            _ => {}
+        }
+    }
+    table.charset = default.or(converted).unwrap_or(table.charset);
+    converted
+}
+
+/// The indexes that a clause adds, each with its `IF NOT EXISTS`.
+fn indexes_of(action: &Action) -> Vec<(Index, bool)> {
+    match action {
+        Action::AddIndex { index, lenient } => vec![(index.clone(), *lenient)],
+        Action::AddColumn { column, .. } | Action::ChangeColumn { column, .. } => {
+            let has = |kind| column.keys.contains(&kind);
+            let part = IndexPart { column: Some(column.spec.name.clone()), prefix: None };
+            [IndexKind::Primary, IndexKind::Unique, IndexKind::Implicit]
+                .into_iter()
+                .filter(|&kind| has(kind))
+                .map(|kind| (Index { name: String::new(), kind, parts: vec![part.clone()] }, false))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unknown(column: &str) -> String {
+    format!("it names the column `{column}`, which the table was not known to have")
+}
+
+struct Edit<'a> {
+    slots: Vec<Slot>,
+    charset: Charset,
+    converted: Option<Charset>,
+    session: Session<'a>,
+}
+
+impl Edit<'_> {
+    fn position(&self, name: &str) -> Option<usize> {
+        self.slots.iter().position(|slot| same_name(&slot.spec.name, name))
+    }
+
+    fn drop_column(&mut self, action: &Action) -> Parsed<()> {
+        if let Action::DropColumn { name, lenient } = action {
+            match self.position(name) {
+                Some(at) => drop(self.slots.remove(at)),
+                None if *lenient => {}
+                None => return Err(unknown(name)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes a column where it stands: one of the old table, or else one that the statement has added.
+    fn change(&mut self, action: &Action, of_old_table: bool) -> bool {
+        let (Action::ChangeColumn { name, .. } | Action::RenameColumn { name, .. } | Action::SetDefault { name, .. }) =
+            action
+        else {
+            return false;
+        };
+        let found = if of_old_table {
+            self.slots.iter().position(|slot| !slot.claimed && same_name(&slot.spec.name, name))
+        } else {
+            self.position(name)
+        };
+        let Some(at) = found else { return false };
+        let declared = if let Action::ChangeColumn { column, .. } = action { Some(self.declare(column)) } else { None };
+        let slot = &mut self.slots[at];
+        match (action, declared) {
+            (_, Some(declared)) => *slot = Slot { was: slot.was.take(), ..declared },
+            (Action::RenameColumn { to, .. }, _) => (slot.spec.name, slot.claimed) = (to.clone(), true),
+            (Action::SetDefault { default, .. }, _) => {
+                slot.spec.default = constant::default(default, &slot.spec, self.session.zone);
+            }
+            _ => {}
+        }
+        true
+    }
+
+    /// Adds or moves a clause's column, and says whether the clause took effect.
+    fn settle(&mut self, action: &Action, changed: bool, old: &TableSpec) -> Parsed<bool> {
+        match action {
+            Action::AddColumn { column, placement, lenient } => {
+                let name = &column.spec.name;
+                if *lenient && (old.position(name).is_some() || self.position(name).is_some()) {
+                    return Ok(false);
+                }
+                if self.position(name).is_some() {
+                    return Err(format!("it adds the column `{name}`, which the table was known to have"));
+                }
+                self.place(self.declare(column), placement.as_ref())?;
+            }
+            Action::ChangeColumn { name, lenient, .. }
+            | Action::RenameColumn { name, lenient, .. }
+            | Action::SetDefault { name, lenient, .. }
+                if !changed && (*lenient || !self.change(action, false)) =>
+            {
+                return if *lenient { Ok(false) } else { Err(unknown(name)) };
+            }
+            Action::ChangeColumn { column, placement: Some(placement), .. } => {
+                let at = self.position(&column.spec.name).ok_or_else(|| unknown(&column.spec.name))?;
+                let slot = self.slots.remove(at);
+                self.place(slot, Some(placement))?;
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    fn place(&mut self, slot: Slot, placement: Option<&Placement>) -> Parsed<()> {
+        let at = match placement {
+            None => self.slots.len(),
+            Some(Placement::First) => 0,
+            Some(Placement::After(name)) => self.position(name).ok_or_else(|| unknown(name))? + 1,
+        };
+        self.slots.insert(at, slot);
+        Ok(())
+    }
+
+    fn declare(&self, column: &Declared) -> Slot {
+        let mut spec = column.spec.clone();
+        let charset = spec.charset.take().unwrap_or(self.converted.unwrap_or(self.charset));
+        if spec.base.has_charset() {
+            set_charset(&mut spec, charset);
+        }
+        let labels = column.labels.iter().map(|label| constant::text(label, &spec).unwrap_or_default());
+        let padding: &[char] = if charset == Charset::BINARY { &[] } else { &[' '] };
+        spec.labels = labels.map(|label| label.trim_end_matches(padding).to_owned()).collect();
+        spec.not_null = column.null == Some(false);
+
+        let mut default = column.default.clone();
+        let old_rules = spec.base == BaseType::Timestamp && !self.session.explicit_defaults_for_timestamp;
+        let bare = old_rules && column.null != Some(true) && !spec.generated;
+        if bare {
+            spec.not_null = true;
+            default.get_or_insert(Literal::Text(b"0000-00-00 00:00:00".into(), Charset::LATIN1));
+        }
+        spec.default = default.and_then(|default| constant::default(&default, &spec, self.session.zone));
+        Slot { bare: bare && column.default.is_none() && !spec.automatic, spec, was: None, claimed: true }
+    }
+
+    fn finish_columns(&mut self) {
+        let first_timestamp = self.slots.iter_mut().find(|slot| slot.spec.base == BaseType::Timestamp);
+        if let Some(Slot { spec, bare: true, .. }) = first_timestamp {
+            (spec.default, spec.automatic) = (Some(ColumnDefault::Now), true);
+        }
+        let Some(converted) = self.converted else { return };
+        for Slot { spec, .. } in &mut self.slots {
+            if spec.charset.is_some_and(|charset| charset != Charset::BINARY) {
+                set_charset(spec, converted);
+            }
+        }
+    }
+}
+
+/// Text in the set `binary` is a binary type.
+fn set_charset(spec: &mut ColumnSpec, charset: Charset) {
+    spec.charset = Some(charset);
+    (spec.base, spec.type_name) = match (spec.base, charset) {
+        (BaseType::Char, Charset::BINARY) => (BaseType::Binary, "BINARY".into()),
+        (BaseType::VarChar, Charset::BINARY) => (BaseType::VarBinary, "VARBINARY".into()),
+        (BaseType::Text, Charset::BINARY) if spec.keyword().ends_with("TEXT") => {
+            (BaseType::Blob, spec.keyword().replace("TEXT", "BLOB"))
+        }
+        (BaseType::Text, Charset::BINARY) => (BaseType::Blob, "MEDIUMBLOB".into()),
+        _ => return,
+    };
+    spec.charset = None;
+    if let Some(ColumnDefault::Constant { text, .. }) = spec.default.take() {
+        spec.default = constant::default(&Literal::Text(text.into(), Charset::UTF8MB4), spec, Zone::default());
+    }
+}

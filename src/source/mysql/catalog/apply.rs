@@ -1,0 +1,297 @@
+//! Following one statement of the binlog.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::alter::{Session, alter};
+use super::constant::Zone;
+use super::parser::syntax::{Action, AlterForm, Body, Rename, Syntax};
+use super::parser::{self, Dialect, Parsed};
+use super::publish::quote_table;
+use super::reach::{Program, VIEW};
+use super::spec::{Entry, TableSpec};
+use super::store::{database_key, program_key, programs_prefix, table_key, table_prefix};
+use super::{Catalog, Charset, ServerVersion};
+use crate::model::{AttachmentChange, Result, SchemaChange, TableChangeKind, TableName};
+
+/// A query event, with what it says of the session that ran it.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub sql: &'a [u8],
+    pub database: &'a str,
+    pub sql_mode: u64,
+    pub client_collation: Option<u16>,
+    pub server_collation: Option<u16>,
+    pub time_zone: Option<&'a str>,
+    pub explicit_defaults_for_timestamp: Option<bool>,
+    pub server: ServerVersion,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Statement {
+    /// A write whose rows are not in the log, with the captured tables that it may have changed.
+    Write(Vec<TableName>),
+    Truncate(TableName, SchemaChange),
+    Schema(Vec<SchemaChange>),
+    Ignored,
+}
+
+impl Catalog {
+    /// Only a damaged store is an error. A statement that cannot be read marks its table, and [`Catalog::table`] says so.
+    pub fn apply(&mut self, query: &Query, attachments: &mut Vec<AttachmentChange>) -> Result<Statement> {
+        let dialect = Dialect {
+            server: query.server,
+            sql_mode: query.sql_mode,
+            charset: query.client_collation.and_then(Charset::of_collation).unwrap_or(Charset::UTF8MB4),
+            database: query.database.into(),
+            folds_names: self.server.folds_names,
+        };
+        let (syntax, span) = parser::parse(query.sql, &dialect);
+        let statement = Step { catalog: self, query, charset: dialect.charset, span }.run(syntax)?;
+        attachments.append(&mut self.store.changes);
+        Ok(statement)
+    }
+
+    pub(super) fn database_charset(&self, database: &str) -> Result<Charset> {
+        Ok(self.store.get(&database_key(database))?.unwrap_or(self.server.charset))
+    }
+}
+
+struct Step<'a> {
+    catalog: &'a mut Catalog,
+    query: &'a Query<'a>,
+    charset: Charset,
+    /// The statement without the comments around it.
+    span: Range<usize>,
+}
+
+impl Step<'_> {
+    fn run(&mut self, syntax: Syntax) -> Result<Statement> {
+        Ok(Statement::Schema(match syntax {
+            Syntax::Other => return Ok(Statement::Ignored),
+            Syntax::Write(reach) => return self.catalog.reached(reach).map(Statement::Write),
+            Syntax::Truncate(name) => {
+                let change = self.catalog.table_change(TableChangeKind::Alter, &name, None, None, self.ddl());
+                return Ok(Statement::Truncate(name, SchemaChange { published: false, ..change }));
+            }
+            Syntax::CreateProgram { name, if_absent, program } => {
+                let key = program_key(&program.kind, &name);
+                if !if_absent || !self.catalog.store.documents.contains_key(&key) {
+                    self.catalog.store.put(key, &program);
+                }
+                return Ok(Statement::Ignored);
+            }
+            Syntax::DropPrograms(kind, names) => {
+                for name in names {
+                    self.catalog.store.remove(program_key(kind, &name));
+                }
+                return Ok(Statement::Ignored);
+            }
+            Syntax::CreateTable { name, if_absent: true, .. } if self.catalog.has_table(&name) => vec![self.plain(None)],
+            Syntax::CreateTable { name, body: Ok(Body::Selected), .. } if self.catalog.captures(&name) => {
+                return Ok(Statement::Write(vec![name]));
+            }
+            Syntax::CreateTable { name, body, .. } => vec![self.create_table(&name, body)?],
+            Syntax::AlterTable { name, form, actions } => vec![self.alter_table(&name, &form, actions)?],
+            Syntax::RenameTables(renames) => self.rename_tables(&renames)?,
+            Syntax::DropTables { names, if_exists } => self.drop_tables(&names, if_exists)?,
+            Syntax::CreateDatabase { name, if_absent, charset } => {
+                let mut change = self.catalog.database_change(&name, self.ddl());
+                if !if_absent || !self.catalog.store.documents.contains_key(&database_key(&name)) {
+                    // MariaDB's OR REPLACE drops what was there.
+                    change.touched = self.drop_database(&name);
+                    self.set_database_charset(&name, charset);
+                }
+                vec![change]
+            }
+            Syntax::AlterDatabase { name, charset } => {
+                if let Some(charset) = charset {
+                    self.set_database_charset(&name, charset);
+                }
+                vec![self.plain(None)]
+            }
+            Syntax::DropDatabase(name) => {
+                let touched = self.drop_database(&name);
+                vec![SchemaChange { touched, ..self.catalog.database_change(&name, self.ddl()) }]
+            }
+            Syntax::Garbled { mut names, reason } => {
+                names.retain(|name| self.catalog.has_table(name));
+                for name in &names {
+                    self.catalog.set(name, Some(&unreadable(&reason)));
+                }
+                vec![SchemaChange { touched: names, ..self.plain(None) }]
+            }
+            Syntax::Announced => vec![self.plain(None)],
+        }))
+    }
+
+    fn text(&self, span: Range<usize>) -> String {
+        self.charset.lossy(self.query.sql.get(span).unwrap_or_default())
+    }
+
+    fn ddl(&self) -> String {
+        self.text(self.span.clone())
+    }
+
+    fn plain(&self, touched: Option<&TableName>) -> SchemaChange {
+        let ddl = self.charset.lossy(self.query.sql.trim_ascii());
+        self.catalog.plain_change(self.query.database, ddl, touched.into_iter().cloned().collect())
+    }
+
+    fn session(&self, table: &TableName) -> Result<Session<'_>> {
+        let server = self.query.server;
+        let explicit_by_default = server.number >= if server.mariadb { 101_000 } else { 80000 };
+        Ok(Session {
+            database_charset: self.catalog.database_charset(&table.namespace)?,
+            zone: Zone { name: self.query.time_zone, system: self.catalog.server.system_offset },
+            explicit_defaults_for_timestamp: self.query.explicit_defaults_for_timestamp.unwrap_or(explicit_by_default),
+            mariadb: server.mariadb,
+        })
+    }
+
+    fn create_table(&mut self, name: &TableName, body: Parsed<Body>) -> Result<SchemaChange> {
+        let session = self.session(name)?;
+        let entry = match body {
+            Ok(Body::Defined(actions)) => entry(alter(&TableSpec::empty(session.database_charset), &actions, session)),
+            Ok(Body::Like(model)) => self.catalog.entry(&model)?.unwrap_or_else(|| {
+                Entry::Unreadable(format!("it was made LIKE {model}, which the account cannot see"))
+            }),
+            Ok(Body::Selected) => Entry::Unreadable("it was made by a SELECT that was logged as a statement".into()),
+            Ok(Body::Sequence) => Entry::Sequence,
+            Err(reason) => unreadable(&reason),
+        };
+        self.catalog.set(name, Some(&entry));
+        Ok(self.catalog.table_change(TableChangeKind::Create, name, None, Some(&entry), self.ddl()))
+    }
+
+    fn alter_table(&mut self, name: &TableName, form: &AlterForm, actions: Parsed<Vec<Action>>) -> Result<SchemaChange> {
+        let altered = match (self.catalog.entry(name)?, &actions) {
+            (Some(Entry::Table(spec)), Ok(actions)) => Some(entry(alter(&spec, actions, self.session(name)?))),
+            (Some(Entry::Table(_)), Err(reason)) => Some(unreadable(reason)),
+            (other, _) => other,
+        };
+        self.catalog.set(name, altered.as_ref());
+        let (mut new_name, mut others) = (name, Vec::new());
+        for action in actions.iter().flatten() {
+            match action {
+                Action::RenameTo(to) => new_name = to,
+                Action::Exchange(other) | Action::Detach(other) | Action::Absorb(other) => others.push(other.clone()),
+                _ => {}
+            }
+            match action {
+                Action::Detach(other) => self.catalog.set(other, altered.as_ref()),
+                Action::Absorb(other) => self.catalog.set(other, None),
+                _ => {}
+            }
+        }
+        let previous = (new_name != name).then_some(name);
+        if previous.is_some() {
+            self.rename(name, new_name)?;
+        }
+        let ddl = match *form {
+            AlterForm::Table => self.ddl(),
+            AlterForm::CreateUniqueIndex(start) => self.text(start..self.span.end),
+            AlterForm::OtherIndex => return Ok(self.plain(Some(name))),
+        };
+        let mut change = self.catalog.table_change(TableChangeKind::Alter, new_name, previous, altered.as_ref(), ddl);
+        change.touched.extend(others);
+        Ok(change)
+    }
+
+    /// A name that is not known changes nothing: MariaDB's IF EXISTS allows it, and the new name stays unknown too.
+    fn rename(&mut self, from: &TableName, to: &TableName) -> Result<Option<Entry>> {
+        let catalog = &mut *self.catalog;
+        for (key, trigger) in catalog.triggers_on(from)? {
+            catalog.store.put(key, &Program { table: Some(to.clone()), ..trigger });
+        }
+        if let Some(view) = catalog.store.get::<Program>(&program_key(VIEW, from))? {
+            catalog.store.remove(program_key(VIEW, from));
+            catalog.store.put(program_key(VIEW, to), &view);
+        }
+        let entry = catalog.entry(from)?;
+        if entry.is_some() {
+            catalog.set(from, None);
+            catalog.set(to, entry.as_ref());
+        }
+        Ok(entry)
+    }
+
+    fn rename_tables(&mut self, renames: &[Rename]) -> Result<Vec<SchemaChange>> {
+        let mut changes = Vec::new();
+        for Rename { from, to, span } in renames {
+            let entry = self.rename(from, to)?;
+            let ddl = if renames.len() == 1 { self.ddl() } else { format!("RENAME TABLE {}", self.text(span.clone())) };
+            changes.push(self.catalog.table_change(TableChangeKind::Alter, to, Some(from), entry.as_ref(), ddl));
+        }
+        Ok(name_all_tables(changes))
+    }
+
+    fn drop_tables(&mut self, names: &[TableName], if_exists: bool) -> Result<Vec<SchemaChange>> {
+        let mut changes = Vec::new();
+        for name in names {
+            for (key, _) in self.catalog.triggers_on(name)? {
+                self.catalog.store.remove(key);
+            }
+            self.catalog.set(name, None);
+            let ddl = format!("DROP TABLE {}{}", if if_exists { "IF EXISTS " } else { "" }, quote_table(name));
+            changes.push(self.catalog.table_change(TableChangeKind::Drop, name, None, None, ddl));
+        }
+        Ok(name_all_tables(changes))
+    }
+
+    fn set_database_charset(&mut self, name: &str, charset: Option<Charset>) {
+        let charset = charset.or(self.query.server_collation.and_then(Charset::of_collation));
+        self.catalog.store.put(database_key(name), &charset.unwrap_or(self.catalog.server.charset));
+    }
+
+    /// Returns the tables that it had.
+    fn drop_database(&mut self, name: &str) -> Vec<TableName> {
+        let store = &mut self.catalog.store;
+        for key in store.keys(&programs_prefix(name)).into_iter().chain([database_key(name)]) {
+            store.remove(key);
+        }
+        let prefix = table_prefix(name);
+        let tables: Vec<_> = store.keys(&prefix).iter().map(|key| TableName::new(name, &key[prefix.len()..])).collect();
+        for table in &tables {
+            self.catalog.set(table, None);
+        }
+        tables
+    }
+}
+
+impl Catalog {
+    /// `None` removes the table.
+    pub(super) fn set(&mut self, name: &TableName, entry: Option<&Entry>) {
+        let changed = match entry {
+            Some(entry) => self.store.put(table_key(name), entry),
+            None => self.store.remove(table_key(name)),
+        };
+        if changed {
+            self.shapes.remove(name);
+        }
+    }
+}
+
+fn unreadable(reason: &str) -> Entry {
+    Entry::Unreadable(format!("a statement on it could not be followed: {reason}"))
+}
+
+fn entry(spec: Parsed<TableSpec>) -> Entry {
+    spec.map_or_else(|reason| unreadable(&reason), Entry::Table)
+}
+
+/// Each change of a statement on several tables names all those of its database in `source.table`.
+fn name_all_tables(mut changes: Vec<SchemaChange>) -> Vec<SchemaChange> {
+    // Beyond this, the lists would take memory by the square of the statement's length.
+    const MAX_NAMED: usize = 1000;
+    if changes.len() <= MAX_NAMED {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for change in &changes {
+            names.entry(change.database.clone()).or_default().extend(change.table.clone());
+        }
+        for change in &mut changes {
+            change.table = names.get(&change.database).map(|names| names.join(","));
+        }
+    }
+    changes
+}

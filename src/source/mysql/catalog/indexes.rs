@@ -1,0 +1,124 @@
+//! A table's indexes through one statement: their names, their order, and so its key.
+
+use super::parser::Parsed;
+use super::parser::syntax::Action;
+use super::spec::{BaseType, Index, IndexKind, TableSpec, same_name};
+
+/// Twice what any server allows.
+const MAX_INDEXES: usize = 256;
+
+/// The old indexes that the statement leaves, with their columns under `new_name`.
+pub fn keep(old: &[Index], actions: &[Action], new_name: impl Fn(&str) -> Option<String>) -> Vec<Index> {
+    let mut kept = Vec::new();
+    'indexes: for old in old {
+        let mut index = old.clone();
+        for action in actions {
+            match action {
+                Action::DropIndex(name) if same_name(name, &old.name) => continue 'indexes,
+                Action::DropConstraint(name) if same_name(name, &old.name) && is_unique(old) => continue 'indexes,
+                Action::RenameIndex { name, to } if same_name(name, &old.name) => {
+                    index.name.clone_from(to);
+                    if index.kind == IndexKind::Implicit {
+                        index.kind = IndexKind::Plain;
+                    }
+                }
+                _ => {}
+            }
+        }
+        index.parts.retain_mut(|part| match &mut part.column {
+            Some(column) => new_name(column).map(|name| *column = name).is_some(),
+            None => true,
+        });
+        if !index.parts.is_empty() {
+            kept.push(index);
+        }
+    }
+    kept
+}
+
+fn is_unique(index: &Index) -> bool {
+    matches!(index.kind, IndexKind::Primary | IndexKind::Unique)
+}
+
+/// Gives `table` the indexes that were `kept` and those `added`, each with its `IF NOT EXISTS`.
+pub fn settle(table: &mut TableSpec, kept: Vec<Index>, added: Vec<(Index, bool)>, mariadb: bool) -> Parsed<()> {
+    let mut indexes = kept;
+    for (mut index, lenient) in added {
+        if index.kind == IndexKind::Primary {
+            index.name = "PRIMARY".into();
+        }
+        let name = if index.name.is_empty() { stem(&index) } else { &index.name };
+        if lenient && indexes.iter().any(|other| same_name(&other.name, name)) {
+            continue;
+        }
+        resolve_parts(table, &mut index)?;
+        if index.kind == IndexKind::Implicit && indexes.iter().any(|other| serves(other, &index) && !yields(other, &index)) {
+            continue;
+        }
+        indexes.retain(|other| !yields(other, &index));
+        indexes.push(index);
+        if indexes.len() > MAX_INDEXES {
+            return Err(format!("it leaves the table with more than {MAX_INDEXES} indexes"));
+        }
+    }
+    for at in 0..indexes.len() {
+        resolve_parts(table, &mut indexes[at])?;
+        if indexes[at].name.is_empty() {
+            indexes[at].name = free_name(stem(&indexes[at]), &indexes);
+        }
+    }
+    indexes.sort_by_cached_key(|index| rank(table, index, mariadb));
+    table.indexes = indexes;
+    Ok(())
+}
+
+/// Spells the columns as the table does, forgets prefixes that are none, and makes a primary key's columns NOT NULL.
+fn resolve_parts(table: &mut TableSpec, index: &mut Index) -> Parsed<()> {
+    for part in &mut index.parts {
+        let Some(name) = &mut part.column else { continue };
+        let at = table.position(name).ok_or_else(|| format!("its index names the unknown column `{name}`"))?;
+        let column = &mut table.columns[at];
+        name.clone_from(&column.name);
+        column.not_null |= index.kind == IndexKind::Primary;
+        part.prefix = part.prefix.filter(|&prefix| match column.base {
+            BaseType::Char | BaseType::VarChar | BaseType::Binary | BaseType::VarBinary => {
+                prefix < column.length.unwrap_or(1)
+            }
+            base => matches!(base, BaseType::Text | BaseType::Blob),
+        });
+    }
+    Ok(())
+}
+
+/// Whether `index` starts with the columns of `foreign_key`.
+fn serves(index: &Index, foreign_key: &Index) -> bool {
+    index.kind != IndexKind::Special && index.parts.starts_with(&foreign_key.parts)
+}
+
+/// Whether the server drops `old` for `new`.
+fn yields(old: &Index, new: &Index) -> bool {
+    old.kind == IndexKind::Implicit && serves(new, old)
+}
+
+fn stem(index: &Index) -> &str {
+    index.parts.first().and_then(|part| part.column.as_deref()).unwrap_or("functional_index")
+}
+
+fn free_name(stem: &str, indexes: &[Index]) -> String {
+    let is_free = |name: &String| !same_name(name, "PRIMARY") && !indexes.iter().any(|index| same_name(&index.name, name));
+    let mut names = [stem.to_owned()].into_iter().chain((2_u32..).map(|number| format!("{stem}_{number}")));
+    names.find(is_free).unwrap_or_default()
+}
+
+/// The server's order, as far as it decides which index is the key.
+fn rank(table: &TableSpec, index: &Index, mariadb: bool) -> [bool; 5] {
+    if !is_unique(index) {
+        return [true; 5];
+    }
+    let is_whole_blob = |column: &str| {
+        table.position(column).is_some_and(|at| matches!(table.columns[at].base, BaseType::Text | BaseType::Blob))
+    };
+    let hashed = mariadb && index.parts.iter().any(|part| part.prefix.is_none() && part.column.as_deref().is_some_and(is_whole_blob));
+    let prefixed = index.parts.iter().any(|part| part.prefix.is_some());
+    [false, hashed, table.candidate_key(index).is_none(), index.kind != IndexKind::Primary, prefixed]
+}

@@ -1,0 +1,260 @@
+//! A column's definition: its type, and the attributes that show in rows or records.
+
+use super::cursor::{Cursor, Parsed};
+use super::lexer::Kind;
+use super::syntax::{Declared, Literal};
+use crate::source::mysql::catalog::Charset;
+use crate::source::mysql::catalog::spec::{BaseType, ColumnSpec, IndexKind};
+
+/// Every spelling of a type. Of two that start alike, the longer comes first.
+const TYPES: &[(BaseType, &[&str])] = &[
+    (BaseType::Int, &["INT", "INTEGER", "INT4"]),
+    (BaseType::BigInt, &["BIGINT", "INT8", "SERIAL"]),
+    (BaseType::TinyInt, &["TINYINT", "INT1", "BOOL", "BOOLEAN"]),
+    (BaseType::SmallInt, &["SMALLINT", "INT2"]),
+    (BaseType::MediumInt, &["MEDIUMINT", "MIDDLEINT", "INT3"]),
+    (BaseType::VarChar, &["VARCHAR", "VARCHARACTER", "CHAR VARYING", "CHARACTER VARYING", "VARCHAR2"]),
+    (BaseType::VarChar, &["NVARCHAR", "NCHAR VARCHAR", "NCHAR VARCHARACTER", "NCHAR VARYING", "NATIONAL VARCHAR"]),
+    (BaseType::VarChar, &["NATIONAL VARCHARACTER", "NATIONAL CHAR VARYING", "NATIONAL CHARACTER VARYING"]),
+    (BaseType::Char, &["CHAR", "CHARACTER", "NCHAR", "NATIONAL CHAR", "NATIONAL CHARACTER"]),
+    (BaseType::Decimal, &["DECIMAL", "DEC", "NUMERIC", "FIXED", "NUMBER"]),
+    (BaseType::Float, &["FLOAT", "FLOAT4"]),
+    (BaseType::Double, &["DOUBLE PRECISION", "DOUBLE", "FLOAT8", "REAL"]),
+    (BaseType::Bit, &["BIT"]),
+    (BaseType::Year, &["YEAR", "SQL_TSI_YEAR"]),
+    (BaseType::Date, &["DATE"]),
+    (BaseType::Time, &["TIME"]),
+    (BaseType::DateTime, &["DATETIME"]),
+    (BaseType::Timestamp, &["TIMESTAMP"]),
+    (BaseType::Binary, &["BINARY"]),
+    (BaseType::VarBinary, &["VARBINARY", "RAW"]),
+    (BaseType::Blob, &["BLOB", "TINYBLOB", "MEDIUMBLOB", "LONGBLOB", "LONG VARBINARY"]),
+    (BaseType::Text, &["TEXT", "TINYTEXT", "MEDIUMTEXT", "LONGTEXT", "CLOB", "LONG VARCHAR", "LONG VARCHARACTER"]),
+    (BaseType::Text, &["LONG CHAR VARYING", "LONG CHARACTER VARYING", "LONG"]),
+    (BaseType::Enum, &["ENUM"]),
+    (BaseType::Set, &["SET"]),
+    (BaseType::Json, &["JSON"]),
+    (BaseType::Geometry, &["GEOMETRY", "POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING"]),
+    (BaseType::Geometry, &["MULTIPOLYGON", "GEOMETRYCOLLECTION", "GEOMCOLLECTION"]),
+    (BaseType::Vector, &["VECTOR"]),
+    (BaseType::Uuid, &["UUID"]),
+    (BaseType::Inet4, &["INET4"]),
+    (BaseType::Inet6, &["INET6"]),
+];
+
+/// The words after which a column's attributes are over, though its clause is not.
+const AFTER_ATTRIBUTES: &[&str] = &["FIRST", "AFTER", "PARTITION", "REMOVE"];
+
+pub fn column(cursor: &mut Cursor) -> Parsed<Declared> {
+    let mut column = Declared::default();
+    column.spec.name = cursor.column_name()?;
+    data_type(cursor, &mut column)?;
+    while !cursor.ends_clause() && !cursor.token.is_any(AFTER_ATTRIBUTES) {
+        attribute(cursor, &mut column)?;
+    }
+    Ok(column)
+}
+
+fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
+    let oracle = !cursor.eat("mariadb_schema .") && (cursor.eat("oracle_schema .") || cursor.dialect.is_oracle());
+    let mut spellings = TYPES.iter().flat_map(|&(base, names)| names.iter().map(move |&name| (base, name)));
+    let (base, name) = spellings.find(|(_, name)| cursor.eat(name)).ok_or_else(|| cursor.expected("a known type"))?;
+    let spec = &mut column.spec;
+    (spec.base, spec.type_name) = (base, name.into());
+    if cursor.eat("(") {
+        if matches!(base, BaseType::Enum | BaseType::Set) {
+            while column.labels.is_empty() || cursor.eat(",") {
+                column.labels.push(literal(cursor)?);
+                if column.labels.len() > usize::from(u16::MAX) {
+                    return Err(cursor.expected("the last label"));
+                }
+            }
+        } else {
+            spec.length = Some(cursor.number()?);
+            if cursor.eat(",") {
+                spec.scale = Some(cursor.number()?);
+            }
+        }
+        cursor.expect(")")?;
+    }
+    match name {
+        "FLOAT" | "FLOAT4" if spec.scale.is_none() && spec.length > Some(24) => spec.base = BaseType::Double,
+        "REAL" if cursor.dialect.has_real_as_float() => spec.base = BaseType::Float,
+        "NUMBER" if spec.length.is_none() => spec.base = BaseType::Double,
+        "DATE" if oracle => (spec.base, spec.type_name) = (BaseType::DateTime, "DATETIME".into()),
+        "JSON" if cursor.dialect.server.mariadb => (spec.base, spec.charset) = (BaseType::Text, Some(Charset::UTF8MB4)),
+        "BIT" => spec.length = Some(spec.length.unwrap_or(1).clamp(1, 64)),
+        _ if base.has_charset() && name.starts_with('N') => spec.charset = Some(Charset::UTF8MB3),
+        _ => {}
+    }
+    if spec.base == BaseType::Decimal {
+        spec.length = Some(spec.length.filter(|&length| length > 0).unwrap_or(10));
+        spec.scale = Some(spec.scale.unwrap_or(0));
+    }
+    signedness(cursor, spec);
+    if name == "SERIAL" {
+        (spec.type_name, spec.unsigned) = ("BIGINT UNSIGNED".into(), true);
+        serial(column);
+    }
+    Ok(())
+}
+
+fn signedness(cursor: &mut Cursor, spec: &mut ColumnSpec) {
+    let (mut signed, mut zerofill) = (false, false);
+    while cursor.token.is_any(&["SIGNED", "UNSIGNED", "ZEROFILL"]) {
+        let word = cursor.advance();
+        signed |= word.is("SIGNED");
+        zerofill |= word.is("ZEROFILL");
+        spec.unsigned |= !word.is("SIGNED");
+    }
+    spec.type_name += match (zerofill, spec.unsigned, signed) {
+        (true, ..) => " UNSIGNED ZEROFILL",
+        (_, true, _) => " UNSIGNED",
+        (.., true) => " SIGNED",
+        _ => "",
+    };
+}
+
+fn serial(column: &mut Declared) {
+    (column.spec.automatic, column.null) = (true, Some(false));
+    column.keys.push(IndexKind::Unique);
+}
+
+/// One that is not known is passed over: the table map of the next row shows whether it mattered.
+fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
+    let spec = &mut column.spec;
+    if cursor.eat("NOT NULL") {
+        column.null = Some(false);
+    } else if cursor.eat("NULL") {
+        column.null = Some(true);
+    } else if cursor.eat("DEFAULT") {
+        column.default = Some(literal(cursor)?);
+    } else if cursor.eat("AUTO_INCREMENT") {
+        (spec.automatic, column.null) = (true, Some(false));
+    } else if cursor.eat("ON UPDATE") {
+        spec.automatic = true;
+        literal(cursor)?;
+    } else if cursor.eat("SERIAL DEFAULT VALUE") {
+        serial(column);
+    } else if cursor.eat_any(&["PRIMARY KEY", "KEY"]) {
+        column.keys.push(IndexKind::Primary);
+    } else if cursor.eat_any(&["UNIQUE KEY", "UNIQUE"]) {
+        column.keys.push(IndexKind::Unique);
+    } else if cursor.eat_charset_keyword() {
+        spec.charset = cursor.charset()?;
+    } else if cursor.eat("COLLATE") {
+        spec.charset = spec.charset.or(cursor.collation());
+    } else if cursor.eat("ASCII") {
+        spec.charset = Some(Charset::LATIN1);
+    } else if cursor.eat("UNICODE") {
+        spec.charset = Charset::named("ucs2");
+    } else if cursor.eat("BYTE") {
+        spec.charset = Some(Charset::BINARY);
+    } else if cursor.eat("BINARY") {
+        if !spec.type_name.ends_with(" BINARY") {
+            spec.type_name += " BINARY";
+        }
+    } else if cursor.eat("COMMENT") {
+        spec.comment = Some(cursor.word_or_text()).filter(|comment| !comment.is_empty());
+    } else if cursor.eat("AS ROW") {
+        (spec.generated, spec.row_end, column.null) = (true, cursor.advance().is("END"), Some(false));
+    } else if cursor.eat("AS") {
+        spec.generated = true;
+    } else if cursor.eat("WITH SYSTEM VERSIONING") {
+        column.versioned = true;
+    } else if cursor.eat("REFERENCES") {
+        references(cursor)?;
+        // Before 9.0 MySQL reads this clause and does nothing with it.
+        if cursor.dialect.server.number >= 90000 {
+            column.keys.push(IndexKind::Implicit);
+        }
+    } else if cursor.eat_any(&["COLUMN_FORMAT", "STORAGE"]) {
+        cursor.advance();
+    } else if cursor.eat("CONSTRAINT") {
+        if !cursor.token.is_any(&["CHECK", "REFERENCES"]) {
+            cursor.advance();
+        }
+    } else {
+        cursor.skip()?;
+    }
+    Ok(())
+}
+
+/// Its actions have `NULL`, `DEFAULT` and `ON UPDATE` in them, which say nothing about the column.
+fn references(cursor: &mut Cursor) -> Parsed<()> {
+    cursor.table_name()?;
+    if cursor.token.is("(") {
+        cursor.skip()?;
+    }
+    while cursor.eat_any(&["MATCH", "ON DELETE", "ON UPDATE"]) {
+        cursor.eat_any(&["SET", "NO"]);
+        cursor.advance();
+    }
+    Ok(())
+}
+
+pub fn literal(cursor: &mut Cursor) -> Parsed<Literal> {
+    let dialect = cursor.dialect;
+    // MariaDB stores a constant in parentheses as the constant, MySQL as an expression.
+    let mut inner = cursor.clone();
+    if dialect.server.mariadb && inner.eat("(") && !inner.token.is("(") {
+        let constant = bare_literal(&mut inner)?;
+        if inner.eat(")") {
+            *cursor = inner;
+            return Ok(constant);
+        }
+    }
+    bare_literal(cursor)
+}
+
+fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
+    let dialect = cursor.dialect;
+    let mut charset = None;
+    if cursor.token.kind == Kind::Word && matches!(cursor.second().kind, Kind::Text | Kind::Hex | Kind::Bits) {
+        let word = cursor.word_or_text();
+        charset = if word.eq_ignore_ascii_case("N") { Some(Charset::UTF8MB3) } else { introducer(&word) };
+    }
+    let negative = cursor.eat("-");
+    cursor.eat("+");
+    let token = cursor.token;
+    if token.kind == Kind::Text {
+        let mut bytes = Vec::new();
+        while cursor.token.kind == Kind::Text {
+            bytes.extend(cursor.advance().unquoted(dialect));
+        }
+        return Ok(Literal::Text(bytes, charset.unwrap_or(dialect.charset)));
+    }
+    if cursor.ends_clause() {
+        return Err(cursor.expected("a value"));
+    }
+    cursor.skip()?;
+    if token.kind == Kind::Word && cursor.token.is("(") {
+        cursor.skip()?;
+    }
+    let digits = || token.bytes.iter().skip(2).filter_map(|&digit| char::from(digit).to_digit(16));
+    let binary = |bytes| match charset {
+        Some(charset) => Literal::Text(bytes, charset),
+        None => Literal::Binary(bytes),
+    };
+    Ok(match token.kind {
+        Kind::Number => {
+            Literal::Number(format!("{}{}", if negative { "-" } else { "" }, String::from_utf8_lossy(token.bytes)))
+        }
+        Kind::Hex => binary(pack(digits().collect(), 4)),
+        Kind::Bits => binary(pack(digits().collect(), 1)),
+        _ if token.is("NULL") => Literal::Null,
+        _ if token.is_any(&["TRUE", "FALSE"]) => Literal::Truth(String::from_utf8_lossy(token.bytes).into_owned()),
+        _ if token.is_any(&["CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"]) => Literal::Now,
+        _ => Literal::Expression,
+    })
+}
+
+fn introducer(word: &str) -> Option<Charset> {
+    Charset::named(word.strip_prefix('_')?)
+}
+
+/// Packs digits of `bits` bits each into bytes, filling the first byte up with zeros.
+fn pack(digits: Vec<u32>, bits: usize) -> Vec<u8> {
+    let byte = |digits: &[u32]| digits.iter().fold(0, |byte, digit| byte << bits | digit) as u8;
+    digits.rchunks(8 / bits).rev().map(byte).collect()
+}

@@ -1,0 +1,281 @@
+//! A parser for the part of SQL that decides what a table's rows look like.
+//!
+//! The server has accepted every statement that comes here, so nothing is validated. The first words classify a
+//! statement, and one that cannot change a table is read no further. Nothing recurses.
+
+mod column;
+mod cursor;
+mod lexer;
+pub mod syntax;
+mod table;
+mod writes;
+
+use std::ops::Range;
+
+use super::reach::{Program, ROUTINE_KINDS, Reach, TRIGGER, VIEW};
+use super::spec::{Index, IndexKind};
+use super::{Charset, ServerVersion};
+use crate::model::TableName;
+use cursor::Cursor;
+pub use cursor::Parsed;
+use syntax::{Action, AlterForm, Body, Rename, Syntax};
+
+/// The longest statement on a table that is read, in bytes.
+pub const MAX_LENGTH: usize = 16 << 20;
+pub const MAX_DEPTH: usize = 10_000;
+/// The most columns, indexes and other clauses in one statement. A server allows 4,096 columns.
+pub const MAX_CLAUSES: usize = 10_000;
+
+/// All that decides how a statement's bytes read.
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub server: ServerVersion,
+    pub sql_mode: u64,
+    pub charset: Charset,
+    pub database: String,
+    /// `lower_case_table_names`.
+    pub folds_names: bool,
+}
+
+impl Dialect {
+    pub const ANSI_QUOTES: u64 = 1 << 2;
+
+    fn has_real_as_float(&self) -> bool {
+        self.sql_mode & 1 != 0
+    }
+
+    fn has_ansi_quotes(&self) -> bool {
+        self.sql_mode & Self::ANSI_QUOTES != 0
+    }
+
+    fn is_oracle(&self) -> bool {
+        self.server.mariadb && self.sql_mode & 1 << 9 != 0
+    }
+
+    fn has_backslash_escapes(&self) -> bool {
+        self.sql_mode & 1 << 20 == 0
+    }
+
+    fn table_name(&self, database: &str, name: &str) -> TableName {
+        TableName::new(fold(database, self.folds_names), fold(name, self.folds_names))
+    }
+}
+
+pub fn fold(name: &str, folds_names: bool) -> String {
+    // The server lowers a character at a time, with no regard for its neighbours.
+    name.chars().map(|letter| letter.to_lowercase().next().filter(|_| folds_names).unwrap_or(letter)).collect()
+}
+
+/// The statement, and where it stands between any comments around it.
+pub fn parse(sql: &[u8], dialect: &Dialect) -> (Syntax, Range<usize>) {
+    let mut cursor = Cursor::new(sql, dialect);
+    let start = cursor.token.start;
+    if cursor.eat("SET STATEMENT") {
+        while !cursor.eat("FOR") && cursor.skip().is_ok() {}
+    }
+    let mut beginning = cursor.clone();
+    let mut syntax = statement(&mut cursor, sql.len()).unwrap_or_else(|reason| {
+        let Reach { tables, routines } = writes::names(&mut beginning);
+        Syntax::Garbled { names: tables.into_iter().chain(routines).collect(), reason }
+    });
+    if !matches!(syntax, Syntax::Other) {
+        cursor.finish();
+    }
+    if matches!(syntax, Syntax::Announced) && mentions_account(Cursor::new(sql, dialect)) {
+        syntax = Syntax::Other;
+    }
+    (syntax, start..cursor.passed.max(start))
+}
+
+/// What the body of a trigger or a routine writes.
+pub fn parse_body(sql: &[u8], dialect: &Dialect) -> Reach {
+    writes::writes(&mut Cursor::new(sql, dialect))
+}
+
+/// What a view's query names.
+pub fn parse_query(sql: &[u8], dialect: &Dialect) -> Reach {
+    writes::names(&mut Cursor::new(sql, dialect))
+}
+
+/// An event's body can hold any statement.
+fn mentions_account(mut cursor: Cursor) -> bool {
+    while !cursor.is_done() && !cursor.token.is_any(&["IDENTIFIED", "PASSWORD"]) {
+        cursor.advance();
+    }
+    !cursor.is_done()
+}
+
+fn statement(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
+    const WRITES: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH", "SELECT", "DO", "CALL", "("];
+    if cursor.token.is_any(WRITES) {
+        Ok(Syntax::Write(writes::writes(cursor)))
+    } else if cursor.eat("CREATE") {
+        create(cursor, length)
+    } else if cursor.eat("ALTER") {
+        alter(cursor, length)
+    } else if cursor.eat("DROP") {
+        drop_object(cursor)
+    } else if cursor.eat_any(&["RENAME TABLE", "RENAME TABLES"]) {
+        rename(cursor)
+    } else if cursor.eat_any(&["TRUNCATE TABLE", "TRUNCATE"]) {
+        cursor.table_name().map(Syntax::Truncate)
+    } else if cursor.eat("FLUSH") && !cursor.token.is_any(&["PRIVILEGES", "RELAY"]) {
+        Ok(Syntax::Announced)
+    } else {
+        Ok(Syntax::Other)
+    }
+}
+
+fn within_limit(length: usize) -> Parsed<()> {
+    if length > MAX_LENGTH { Err(format!("it is longer than the limit of {} MiB", MAX_LENGTH >> 20)) } else { Ok(()) }
+}
+
+fn create(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
+    let replaces = cursor.eat("OR REPLACE");
+    if cursor.token.is_any(&["TABLE", "SEQUENCE"]) {
+        let sequence = cursor.advance().is("SEQUENCE");
+        let (if_absent, name) = (cursor.eat("IF NOT EXISTS"), cursor.table_name()?);
+        let body = if sequence { Ok(Body::Sequence) } else { within_limit(length).and_then(|()| table::create_body(cursor)) };
+        return Ok(Syntax::CreateTable { name, if_absent, body });
+    }
+    if cursor.eat_any(&["DATABASE", "SCHEMA"]) {
+        let (if_absent, name) = (cursor.eat("IF NOT EXISTS"), database_name(cursor)?);
+        return Ok(Syntax::CreateDatabase { name, if_absent, charset: database_charset(cursor)?.flatten() });
+    }
+    let start = cursor.token.start;
+    let kind = if cursor.eat("UNIQUE INDEX") {
+        IndexKind::Unique
+    } else if cursor.eat_any(&["FULLTEXT INDEX", "SPATIAL INDEX", "VECTOR INDEX"]) {
+        IndexKind::Special
+    } else if cursor.eat("INDEX") {
+        IndexKind::Plain
+    } else {
+        return Ok(program(cursor));
+    };
+    let (lenient, index) = (cursor.eat("IF NOT EXISTS"), cursor.name()?);
+    while !cursor.eat("ON") {
+        cursor.skip()?;
+    }
+    let name = cursor.table_name()?;
+    let replaced = replaces.then(|| Action::DropIndex(index.clone()));
+    let added = table::index_parts(cursor).map(|parts| Action::AddIndex { index: Index { name: index, kind, parts }, lenient });
+    let form = if kind == IndexKind::Unique { AlterForm::CreateUniqueIndex(start) } else { AlterForm::OtherIndex };
+    Ok(Syntax::AlterTable { name, form, actions: added.map(|added| replaced.into_iter().chain([added]).collect()) })
+}
+
+fn alter(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
+    while cursor.eat_any(&["ONLINE", "IGNORE"]) {}
+    if cursor.eat("TABLE") {
+        cursor.eat("IF EXISTS");
+        let name = cursor.table_name()?;
+        cursor.skip_wait();
+        let actions = within_limit(length).and_then(|()| table::alter_actions(cursor));
+        return Ok(Syntax::AlterTable { name, form: AlterForm::Table, actions });
+    }
+    if cursor.eat_any(&["DATABASE", "SCHEMA"]) {
+        // The name may be left out, and the words that start an option may be names too.
+        let unnamed = cursor.token.is_any(&["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ"])
+            || (cursor.token.is_any(&["CHARSET", "ENCRYPTION", "COMMENT"])
+                && !cursor.second().is_any(&["DEFAULT", "CHARACTER", "CHARSET", "COLLATE"]));
+        let dialect = cursor.dialect;
+        let name = if unnamed { fold(&dialect.database, dialect.folds_names) } else { database_name(cursor)? };
+        return Ok(Syntax::AlterDatabase { name, charset: database_charset(cursor)? });
+    }
+    Ok(match program(cursor) {
+        // Of the programs, only a view gets a new body by ALTER.
+        Syntax::CreateProgram { program, .. } if program.kind != VIEW => Syntax::Other,
+        syntax => syntax,
+    })
+}
+
+fn database_name(cursor: &mut Cursor) -> Parsed<String> {
+    cursor.name().map(|name| fold(&name, cursor.dialect.folds_names))
+}
+
+/// `Some(None)` asks for the server's.
+fn database_charset(cursor: &mut Cursor) -> Parsed<Option<Option<Charset>>> {
+    let mut charset = None;
+    while !cursor.ends_clause() {
+        if cursor.eat_charset_keyword() {
+            charset = Some(cursor.charset()?);
+        } else if cursor.eat("COLLATE") {
+            charset = cursor.collation().map(Some).or(charset);
+        } else {
+            cursor.advance();
+        }
+    }
+    Ok(charset)
+}
+
+/// What else can follow CREATE or ALTER. Nothing here can fail, since none of it changes a table.
+fn program(cursor: &mut Cursor) -> Syntax {
+    loop {
+        if cursor.eat_any(&["ALGORITHM =", "SQL SECURITY", "DEFINER =", "@"]) {
+            cursor.advance();
+        } else if !cursor.eat_any(&["( )", "AGGREGATE"]) {
+            break;
+        }
+    }
+    if cursor.token.is_any(&["EVENT", "TABLESPACE", "UNDO"]) {
+        return Syntax::Announced;
+    }
+    let Some(kind) = program_kind(cursor) else { return Syntax::Other };
+    let if_absent = cursor.eat("IF NOT EXISTS");
+    let Ok(name) = cursor.table_name() else { return Syntax::Other };
+    // Names in a body are those of the program's own database, whichever the session was in.
+    let dialect = Dialect { database: name.namespace.clone(), ..cursor.dialect.clone() };
+    let mut body = Cursor::new(cursor.rest(), &dialect);
+    let mut table = None;
+    if kind == TRIGGER {
+        while !body.eat("ON") && body.skip().is_ok() {}
+        table = body.table_name().ok();
+    }
+    let reach = if kind == VIEW { writes::names(&mut body) } else { writes::writes(&mut body) };
+    // A trigger lives in its table's database.
+    let name = TableName::new(table.as_ref().map_or(name.namespace, |table| table.namespace.clone()), name.name);
+    Syntax::CreateProgram { name, if_absent, program: Program { kind: kind.into(), table, reach } }
+}
+
+fn program_kind(cursor: &mut Cursor) -> Option<&'static str> {
+    [VIEW, TRIGGER].into_iter().chain(ROUTINE_KINDS).find(|kind| cursor.eat(kind))
+}
+
+fn drop_object(cursor: &mut Cursor) -> Parsed<Syntax> {
+    if cursor.eat_any(&["TABLE", "TABLES", "SEQUENCE"]) {
+        let if_exists = cursor.eat("IF EXISTS");
+        Ok(Syntax::DropTables { names: table_names(cursor)?, if_exists })
+    } else if cursor.eat_any(&["DATABASE", "SCHEMA"]) {
+        cursor.eat("IF EXISTS");
+        database_name(cursor).map(Syntax::DropDatabase)
+    } else if cursor.eat("INDEX") {
+        cursor.eat("IF EXISTS");
+        let actions = Ok(vec![Action::DropIndex(cursor.name()?)]);
+        cursor.expect("ON")?;
+        Ok(Syntax::AlterTable { name: cursor.table_name()?, form: AlterForm::OtherIndex, actions })
+    } else if let Some(kind) = program_kind(cursor) {
+        cursor.eat("IF EXISTS");
+        Ok(Syntax::DropPrograms(kind, table_names(cursor).unwrap_or_default()))
+    } else {
+        Ok(if cursor.token.is_any(&["EVENT", "TABLESPACE", "UNDO"]) { Syntax::Announced } else { Syntax::Other })
+    }
+}
+
+fn table_names(cursor: &mut Cursor) -> Parsed<Vec<TableName>> {
+    let mut names = vec![cursor.table_name()?];
+    while cursor.eat(",") {
+        names.push(cursor.table_name()?);
+    }
+    Ok(names)
+}
+
+fn rename(cursor: &mut Cursor) -> Parsed<Syntax> {
+    cursor.eat("IF EXISTS");
+    let mut renames = Vec::new();
+    while renames.is_empty() || cursor.eat(",") {
+        let (start, from) = (cursor.token.start, cursor.table_name()?);
+        cursor.skip_wait();
+        cursor.expect("TO")?;
+        renames.push(Rename { from, to: cursor.table_name()?, span: start..cursor.passed });
+    }
+    Ok(Syntax::RenameTables(renames))
+}

@@ -1,0 +1,111 @@
+//! What the parser finds in a statement.
+
+use std::ops::Range;
+
+use super::Parsed;
+use crate::model::TableName;
+use crate::source::mysql::catalog::Charset;
+use crate::source::mysql::catalog::reach::{Program, Reach};
+use crate::source::mysql::catalog::spec::{ColumnSpec, Index, IndexKind};
+
+#[derive(Debug)]
+pub enum Syntax {
+    CreateTable { name: TableName, if_absent: bool, body: Parsed<Body> },
+    AlterTable { name: TableName, form: AlterForm, actions: Parsed<Vec<Action>> },
+    RenameTables(Vec<Rename>),
+    DropTables { names: Vec<TableName>, if_exists: bool },
+    Truncate(TableName),
+    CreateDatabase { name: String, if_absent: bool, charset: Option<Charset> },
+    AlterDatabase { name: String, charset: Option<Option<Charset>> },
+    DropDatabase(String),
+    CreateProgram { name: TableName, if_absent: bool, program: Program },
+    DropPrograms(&'static str, Vec<TableName>),
+    Write(Reach),
+    /// DDL on tables that could not even be told: any name in it may be one of them.
+    Garbled { names: Vec<TableName>, reason: String },
+    /// It changes no table, and Debezium publishes it.
+    Announced,
+    Other,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    Defined(Vec<Action>),
+    Like(TableName),
+    /// `CREATE ... SELECT` logged as it was typed, so that its rows are not in the log either.
+    Selected,
+    Sequence,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum AlterForm {
+    Table,
+    /// With the offset of the word `UNIQUE`.
+    CreateUniqueIndex(usize),
+    OtherIndex,
+}
+
+#[derive(Debug)]
+pub struct Rename {
+    pub from: TableName,
+    pub to: TableName,
+    pub span: Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Null,
+    Number(String),
+    /// `TRUE` or `FALSE`, as it was spelt.
+    Truth(String),
+    Text(Vec<u8>, Charset),
+    /// Hexadecimal or binary digits, which are a number or a string as the column needs.
+    Binary(Vec<u8>),
+    Now,
+    Expression,
+}
+
+/// A column as declared, before the table and the session have had their say.
+#[derive(Clone, Debug, Default)]
+pub struct Declared {
+    pub spec: ColumnSpec,
+    pub labels: Vec<Literal>,
+    /// Whether the last word on it was `NULL` or `NOT NULL`.
+    pub null: Option<bool>,
+    pub default: Option<Literal>,
+    pub keys: Vec<IndexKind>,
+    pub versioned: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Placement {
+    First,
+    After(String),
+}
+
+/// One clause of `ALTER TABLE`, or of `CREATE TABLE`, which adds to an empty table.
+/// `lenient` is MariaDB's `IF EXISTS` or `IF NOT EXISTS`.
+#[derive(Clone, Debug)]
+pub enum Action {
+    AddColumn { column: Declared, placement: Option<Placement>, lenient: bool },
+    ChangeColumn { name: String, column: Declared, placement: Option<Placement>, lenient: bool },
+    DropColumn { name: String, lenient: bool },
+    RenameColumn { name: String, to: String, lenient: bool },
+    SetDefault { name: String, default: Literal, lenient: bool },
+    AddIndex { index: Index, lenient: bool },
+    DropIndex(String),
+    DropConstraint(String),
+    RenameIndex { name: String, to: String },
+    /// `None` is the database's, here and in `Convert`.
+    Charset(Option<Charset>),
+    Convert(Option<Charset>),
+    Comment(String),
+    Versioning(bool),
+    RenameTo(TableName),
+    /// A partition trades its rows with this table.
+    Exchange(TableName),
+    /// A partition becomes this table.
+    Detach(TableName),
+    /// This table becomes a partition.
+    Absorb(TableName),
+}

@@ -1,0 +1,274 @@
+//! The bodies of `CREATE TABLE` and `ALTER TABLE`.
+
+use super::MAX_CLAUSES;
+use super::column::{column, literal};
+use super::cursor::{Cursor, Parsed};
+use super::syntax::{Action, Body, Literal, Placement};
+use crate::source::mysql::catalog::spec::{Index, IndexKind, IndexPart};
+
+const QUERY_STARTS: &[&str] = &["SELECT", "WITH", "TABLE", "VALUES", "AS", "("];
+
+/// Table options that may be written without `=`, and the clauses that leave columns and keys alone.
+const HARMLESS: &[&str] = &[
+    "ALGORITHM", "AUTOEXTEND_SIZE", "AUTO_INCREMENT", "AVG_ROW_LENGTH", "CHARACTER", "CHARSET", "CHAR", "CHECKSUM",
+    "COLLATE", "COMMENT", "COMPRESSION", "CONNECTION", "DATA", "DEFAULT", "DELAY_KEY_WRITE", "DISABLE", "ENABLE",
+    "ENCRYPTION", "ENGINE", "ENGINE_ATTRIBUTE", "FORCE", "INDEX", "INSERT_METHOD", "KEY_BLOCK_SIZE", "LOCK",
+    "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_CHECKSUM", "PASSWORD", "ROW_FORMAT", "SECONDARY_ENGINE",
+    "SECONDARY_ENGINE_ATTRIBUTE", "STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "STORAGE",
+    "TABLESPACE", "TABLE_CHECKSUM", "TRANSACTIONAL", "UNION", "UPGRADE", "WITH", "WITHOUT",
+];
+
+/// Clauses that leave columns and keys alone and run to the statement's end, commas included.
+const HARMLESS_TO_THE_END: &[&str] = &[
+    "PARTITION BY", "REMOVE PARTITIONING", "ORDER BY", "ADD PARTITION", "DROP PARTITION", "TRUNCATE PARTITION",
+    "COALESCE", "REORGANIZE", "ANALYZE", "CHECK PARTITION", "OPTIMIZE", "REBUILD", "REPAIR", "DISCARD", "IMPORT",
+    "SECONDARY_LOAD", "SECONDARY_UNLOAD",
+];
+
+pub fn create_body(cursor: &mut Cursor) -> Parsed<Body> {
+    if cursor.eat_any(&["LIKE", "( LIKE"]) {
+        return cursor.table_name().map(Body::Like);
+    }
+    let mut actions = Vec::new();
+    if cursor.token.is("(") && !cursor.second().is_any(QUERY_STARTS) {
+        definitions(cursor, &mut actions, false)?;
+    }
+    let mut partitioned = false;
+    while !cursor.is_done() && !cursor.token.is(";") {
+        let query = cursor.token.is("(") && cursor.second().is_any(&["SELECT", "WITH", "TABLE"]);
+        if query || cursor.token.is_any(&["SELECT", "AS", "TABLE", "VALUES"]) {
+            return Ok(Body::Selected);
+        }
+        if cursor.eat_any(&["SEQUENCE = 1", "SEQUENCE 1"]) {
+            return Ok(Body::Sequence);
+        }
+        partitioned |= cursor.token.is("PARTITION");
+        if partitioned { cursor.skip()? } else { option(cursor, &mut actions)? }
+    }
+    Ok(Body::Defined(actions))
+}
+
+fn definitions(cursor: &mut Cursor, actions: &mut Vec<Action>, lenient: bool) -> Parsed<()> {
+    cursor.expect("(")?;
+    loop {
+        if !constraint(cursor, actions)? {
+            actions.push(Action::AddColumn { column: column(cursor)?, placement: None, lenient });
+        }
+        check_count(actions)?;
+        if !cursor.eat(",") {
+            return cursor.expect(")");
+        }
+    }
+}
+
+fn check_count(actions: &[Action]) -> Parsed<()> {
+    if actions.len() > MAX_CLAUSES { Err(format!("it has more clauses than the limit of {MAX_CLAUSES}")) } else { Ok(()) }
+}
+
+/// Reads an index or a constraint, if one comes next.
+fn constraint(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<bool> {
+    let (mut symbol, mut lenient) = (String::new(), false);
+    if cursor.eat("CONSTRAINT") {
+        lenient = cursor.eat("IF NOT EXISTS");
+        if !cursor.token.is_any(&["PRIMARY", "UNIQUE", "FOREIGN", "CHECK"]) {
+            symbol = cursor.name()?;
+        }
+    }
+    let kind = if cursor.eat("PRIMARY KEY") {
+        IndexKind::Primary
+    } else if cursor.eat("FOREIGN KEY") {
+        IndexKind::Implicit
+    } else if cursor.eat_any(&["UNIQUE KEY", "UNIQUE INDEX", "UNIQUE"]) {
+        IndexKind::Unique
+    } else if cursor.eat_any(&["KEY", "INDEX"]) {
+        IndexKind::Plain
+    } else if cursor.eat_any(&["FULLTEXT", "SPATIAL", "VECTOR KEY", "VECTOR INDEX"]) {
+        cursor.eat_any(&["KEY", "INDEX"]);
+        IndexKind::Special
+    } else if cursor.eat_any(&["CHECK", "PERIOD FOR", "PERIOD IF NOT EXISTS"]) {
+        return skip_to_partitioning(cursor).map(|()| true);
+    } else {
+        return Ok(false);
+    };
+    lenient |= cursor.eat("IF NOT EXISTS");
+    let given = if cursor.token.is_any(&["(", "USING"]) { String::new() } else { cursor.name()? };
+    let name = if given.is_empty() || (kind == IndexKind::Implicit && !symbol.is_empty()) { symbol } else { given };
+    actions.push(Action::AddIndex { index: Index { name, kind, parts: index_parts(cursor)? }, lenient });
+    skip_to_partitioning(cursor).map(|()| true)
+}
+
+fn skip_to_partitioning(cursor: &mut Cursor) -> Parsed<()> {
+    while !cursor.ends_clause() && !cursor.token.is("PARTITION") {
+        cursor.skip()?;
+    }
+    Ok(())
+}
+
+pub fn index_parts(cursor: &mut Cursor) -> Parsed<Vec<IndexPart>> {
+    if cursor.eat_any(&["USING", "TYPE"]) {
+        cursor.advance();
+    }
+    cursor.expect("(")?;
+    let mut parts = Vec::new();
+    while parts.is_empty() || (parts.len() < 64 && cursor.eat(",")) {
+        let mut part = IndexPart::default();
+        if !cursor.token.is("(") {
+            part.column = Some(cursor.name()?);
+            if cursor.eat("(") {
+                part.prefix = Some(cursor.number()?);
+                cursor.expect(")")?;
+            }
+        }
+        // MariaDB's `p WITHOUT OVERLAPS` names a period, whose columns are not followed.
+        if cursor.token.is("WITHOUT") {
+            part.column = None;
+        }
+        cursor.skip_clause()?;
+        parts.push(part);
+    }
+    cursor.expect(")").map(|()| parts)
+}
+
+/// Reads one table option that matters, or passes a token.
+fn option(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
+    if cursor.eat_charset_keyword() {
+        actions.push(Action::Charset(cursor.charset()?));
+    } else if cursor.eat("COLLATE") {
+        actions.extend(cursor.collation().map(|charset| Action::Charset(Some(charset))));
+    } else if cursor.eat_any(&["COMMENT =", "COMMENT"]) {
+        actions.push(Action::Comment(cursor.word_or_text()));
+    } else if cursor.eat("WITH SYSTEM VERSIONING") {
+        actions.push(Action::Versioning(true));
+    } else {
+        // A value such as `ENGINE = comment` is no option.
+        cursor.eat("=");
+        cursor.skip()?;
+    }
+    check_count(actions)
+}
+
+pub fn alter_actions(cursor: &mut Cursor) -> Parsed<Vec<Action>> {
+    let mut actions = Vec::new();
+    while !cursor.is_done() && !cursor.token.is(";") {
+        if cursor.eat_any(HARMLESS_TO_THE_END) {
+            break;
+        }
+        alter_action(cursor, &mut actions)?;
+        check_count(&actions)?;
+        if !cursor.eat(",") && !cursor.is_done() && !cursor.token.is_any(&[";", "PARTITION", "REMOVE"]) {
+            return Err(cursor.expected("the clause's end"));
+        }
+    }
+    Ok(actions)
+}
+
+fn alter_action(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
+    if cursor.eat("ADD") {
+        return add(cursor, actions);
+    } else if cursor.eat("DROP") {
+        actions.extend(drop_action(cursor)?);
+    } else if cursor.token.is_any(&["CHANGE", "MODIFY"]) {
+        let renames = cursor.advance().is("CHANGE");
+        cursor.eat("COLUMN");
+        let lenient = cursor.eat("IF EXISTS");
+        let name = if renames { Some(cursor.column_name()?) } else { None };
+        let column = column(cursor)?;
+        let name = name.unwrap_or_else(|| column.spec.name.clone());
+        actions.push(Action::ChangeColumn { name, column, placement: placement(cursor)?, lenient });
+    } else if cursor.eat("ALTER") {
+        actions.extend(alter_default(cursor)?);
+    } else if cursor.eat("RENAME") {
+        actions.push(rename(cursor)?);
+    } else if cursor.eat("CONVERT TO") && cursor.eat_charset_keyword() {
+        actions.push(Action::Convert(cursor.charset()?));
+        if cursor.eat("COLLATE") {
+            cursor.advance();
+        }
+    } else if cursor.eat("CONVERT TABLE") {
+        actions.push(Action::Absorb(cursor.table_name()?));
+        cursor.finish();
+    } else if cursor.eat_any(&["EXCHANGE PARTITION", "CONVERT PARTITION"]) {
+        cursor.name()?;
+        let action = if cursor.advance().is("WITH") { Action::Exchange } else { Action::Detach };
+        cursor.expect("TABLE")?;
+        actions.push(action(cursor.table_name()?));
+        cursor.finish();
+    } else if cursor.token.is_any(HARMLESS) || (cursor.token.is_name() && cursor.second().is("=")) {
+        while !cursor.ends_clause() && !cursor.token.is("PARTITION") {
+            option(cursor, actions)?;
+        }
+    } else {
+        return Err(cursor.expected("a known clause"));
+    }
+    Ok(())
+}
+
+fn add(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
+    if cursor.eat("SYSTEM VERSIONING") {
+        actions.push(Action::Versioning(true));
+    } else if cursor.eat("COLUMN") || !constraint(cursor, actions)? {
+        let lenient = cursor.eat("IF NOT EXISTS");
+        if cursor.token.is("(") {
+            return definitions(cursor, actions, lenient);
+        }
+        actions.push(Action::AddColumn { column: column(cursor)?, placement: placement(cursor)?, lenient });
+    }
+    Ok(())
+}
+
+fn placement(cursor: &mut Cursor) -> Parsed<Option<Placement>> {
+    if cursor.eat("AFTER") {
+        return cursor.name().map(|name| Some(Placement::After(name)));
+    }
+    Ok(cursor.eat("FIRST").then_some(Placement::First))
+}
+
+fn drop_action(cursor: &mut Cursor) -> Parsed<Option<Action>> {
+    let name = |cursor: &mut Cursor| {
+        cursor.eat("IF EXISTS");
+        cursor.column_name()
+    };
+    Ok(if cursor.eat("PRIMARY KEY") {
+        Some(Action::DropIndex("PRIMARY".into()))
+    } else if cursor.eat_any(&["INDEX", "KEY"]) {
+        Some(Action::DropIndex(name(cursor)?))
+    } else if cursor.eat("CONSTRAINT") {
+        Some(Action::DropConstraint(name(cursor)?))
+    } else if cursor.eat("SYSTEM VERSIONING") {
+        Some(Action::Versioning(false))
+    } else if cursor.eat_any(&["FOREIGN KEY", "CHECK", "PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+        name(cursor)?;
+        None
+    } else {
+        cursor.eat("COLUMN");
+        let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
+        cursor.eat_any(&["RESTRICT", "CASCADE"]);
+        Some(Action::DropColumn { name, lenient })
+    })
+}
+
+fn alter_default(cursor: &mut Cursor) -> Parsed<Option<Action>> {
+    let mut action = None;
+    if !cursor.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]) {
+        cursor.eat("COLUMN");
+        let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
+        if cursor.eat("SET DEFAULT") {
+            action = Some(Action::SetDefault { name, default: literal(cursor)?, lenient });
+        } else if cursor.eat("DROP DEFAULT") {
+            action = Some(Action::SetDefault { name, default: Literal::Null, lenient });
+        }
+    }
+    skip_to_partitioning(cursor).map(|()| action)
+}
+
+fn rename(cursor: &mut Cursor) -> Parsed<Action> {
+    if cursor.token.is_any(&["COLUMN", "INDEX", "KEY"]) {
+        let of_column = cursor.advance().is("COLUMN");
+        let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
+        cursor.expect("TO")?;
+        let to = cursor.column_name()?;
+        return Ok(if of_column { Action::RenameColumn { name, to, lenient } } else { Action::RenameIndex { name, to } });
+    }
+    cursor.eat_any(&["TO", "AS", "="]);
+    cursor.table_name().map(Action::RenameTo)
+}

@@ -1,0 +1,63 @@
+//! The tables that SQL names as the targets of its writes, and the routines that it calls.
+//!
+//! This is a scan and not a grammar: it may name too much, such as an alias, but not too little.
+
+use super::cursor::Cursor;
+use crate::model::TableName;
+use crate::source::mysql::catalog::reach::Reach;
+
+const MODIFIERS: &[&str] = &["LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "QUICK", "IGNORE", "INTO"];
+
+/// Reads to the end of one statement, or of a routine's body with many.
+pub fn writes(cursor: &mut Cursor) -> Reach {
+    let mut reach = Reach::default();
+    // Whether the names at hand are among the tables of an UPDATE or a DELETE, and the word that ends those.
+    let mut listing_until: &[&str] = &[];
+    while !cursor.is_done() {
+        if cursor.eat_any(&["KEY UPDATE", "FOR UPDATE"]) {
+            continue;
+        }
+        let token = cursor.token;
+        if token.is_any(listing_until) {
+            listing_until = &[];
+            cursor.advance();
+        } else if cursor.eat("UPDATE") {
+            listing_until = &["SET", ";"];
+        } else if cursor.eat("DELETE") {
+            listing_until = &["WHERE", ";"];
+        } else if cursor.eat_any(&["INSERT", "REPLACE", "INTO TABLE", "TRUNCATE TABLE"]) {
+            while cursor.eat_any(MODIFIERS) {}
+            cursor.eat("TABLE");
+            reach.tables.extend(cursor.table_name().ok());
+        } else if cursor.eat("CALL") {
+            reach.routines.extend(cursor.table_name().ok());
+        } else if let Some(name) = name(cursor) {
+            if cursor.token.is("(") {
+                reach.routines.insert(name);
+            } else if !listing_until.is_empty() {
+                reach.tables.insert(name);
+            }
+        }
+    }
+    reach
+}
+
+/// Every name that is left, taken as a table's.
+pub fn names(cursor: &mut Cursor) -> Reach {
+    let mut reach = Reach::default();
+    while !cursor.is_done() {
+        if let Some(name) = name(cursor) {
+            if cursor.token.is("(") { &mut reach.routines } else { &mut reach.tables }.insert(name);
+        }
+    }
+    reach
+}
+
+/// Passes at least one token.
+fn name(cursor: &mut Cursor) -> Option<TableName> {
+    if cursor.token.is_name() {
+        return cursor.table_name().ok();
+    }
+    cursor.advance();
+    None
+}

@@ -1,0 +1,155 @@
+//! One version of a table, as rows are decoded by it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::Charset;
+use super::spec::{BaseType, ColumnDefault, ColumnSpec, IndexKind, TableSpec};
+use crate::model::{Column, Kind, Scalar, SourceType, Table, TableName};
+
+#[derive(Debug, PartialEq)]
+pub struct Shape {
+    pub table: Arc<Table>,
+    /// One for each of the table's columns.
+    pub fields: Vec<Field>,
+    /// How many columns of the server's own a row image may have after those: MariaDB's hashes for unique indexes,
+    /// MySQL's for indexes on expressions.
+    pub hidden: usize,
+    /// MariaDB keeps this table's old rows in it, and logs them as rows.
+    pub versioned: bool,
+}
+
+/// What decoding a column needs beyond the binlog's table map.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub base: BaseType,
+    pub unsigned: bool,
+    /// `binary` for all but text.
+    pub charset: Charset,
+    /// The declared length, which BINARY is padded back to.
+    pub length: u32,
+    pub labels: Vec<String>,
+}
+
+impl Shape {
+    pub(super) fn new(name: &TableName, spec: &TableSpec, mariadb: bool, comments: bool) -> Self {
+        let specs = all_columns(spec);
+        let mut key = spec.key();
+        // The server adds a versioned table's period end to each of its unique indexes.
+        let row_end = specs.iter().position(|column| column.row_end).filter(|at| !key.is_empty() && !key.contains(at));
+        key.extend(row_end);
+        let columns = specs.iter().map(|column| model_column(column, comments)).collect();
+        let hidden = spec.indexes.iter().map(|index| match index.kind {
+            IndexKind::Unique if mariadb => 1,
+            _ => index.parts.iter().filter(|part| part.column.is_none()).count(),
+        });
+        Self {
+            table: Arc::new(Table { name: name.clone(), columns, identity: key.clone(), key }),
+            fields: specs.iter().map(field).collect(),
+            hidden: hidden.sum(),
+            versioned: spec.versioned,
+        }
+    }
+}
+
+/// With the period columns that MariaDB adds to a versioned table which declares none.
+fn all_columns(spec: &TableSpec) -> Cow<'_, [ColumnSpec]> {
+    if !spec.versioned || spec.columns.iter().any(|column| column.row_end) {
+        return Cow::Borrowed(&spec.columns);
+    }
+    let period = ["row_start", "row_end"].map(|name| ColumnSpec {
+        name: name.into(),
+        base: BaseType::Timestamp,
+        type_name: "TIMESTAMP".into(),
+        length: Some(6),
+        not_null: true,
+        generated: true,
+        row_end: name == "row_end",
+        ..ColumnSpec::default()
+    });
+    spec.columns.iter().cloned().chain(period).collect()
+}
+
+fn field(column: &ColumnSpec) -> Field {
+    Field {
+        base: column.base,
+        unsigned: column.unsigned,
+        charset: column.charset.unwrap_or(Charset::BINARY),
+        length: column.length.unwrap_or(1),
+        labels: column.labels.clone(),
+    }
+}
+
+fn model_column(column: &ColumnSpec, comments: bool) -> Column {
+    Column {
+        name: column.name.clone(),
+        kind: kind(column),
+        nullable: !column.not_null,
+        default: default(column),
+        generated: column.generated,
+        source_type: SourceType {
+            name: column.type_name.clone(),
+            length: reported_length(column),
+            scale: column.scale.and_then(|scale| scale.try_into().ok()),
+        },
+        comment: column.comment.clone().filter(|_| comments),
+    }
+}
+
+/// Debezium counts a character for each label, and one for each comma between a set's.
+pub(super) fn reported_length(column: &ColumnSpec) -> Option<u32> {
+    match column.base {
+        BaseType::Enum => Some(1),
+        BaseType::Set => (column.labels.len() * 2).saturating_sub(1).try_into().ok(),
+        _ => column.length,
+    }
+}
+
+fn kind(column: &ColumnSpec) -> Kind {
+    let precision = column.precision();
+    match (column.base, column.unsigned) {
+        (BaseType::TinyInt, _) if column.keyword().starts_with("BOOL") => Kind::Bool,
+        (BaseType::TinyInt, _) | (BaseType::SmallInt, false) => Kind::Int16,
+        (BaseType::SmallInt | BaseType::MediumInt, _) | (BaseType::Int, false) => Kind::Int32,
+        (BaseType::Int, true) | (BaseType::BigInt, false) => Kind::Int64,
+        (BaseType::BigInt, true) => Kind::UInt64,
+        (BaseType::Decimal, _) => {
+            Kind::Decimal { precision: column.length, scale: column.scale.and_then(|scale| scale.try_into().ok()) }
+        }
+        (BaseType::Float, _) if column.scale.is_none() => Kind::Float,
+        (BaseType::Float | BaseType::Double, _) => Kind::Double,
+        (BaseType::Bit, _) if column.length == Some(1) => Kind::Bool,
+        (BaseType::Bit, _) => Kind::Bits { length: column.length },
+        (BaseType::Year, _) => Kind::Year,
+        (BaseType::Date, _) => Kind::Date,
+        (BaseType::Time, _) => Kind::Time { precision },
+        (BaseType::DateTime, _) => Kind::Timestamp { precision },
+        (BaseType::Timestamp, _) => Kind::ZonedTimestamp { precision },
+        (BaseType::Json | BaseType::Text, _) if column.keyword() == "JSON" => Kind::Json,
+        (BaseType::Char | BaseType::VarChar | BaseType::Text | BaseType::Json | BaseType::Inet4 | BaseType::Inet6, _) => {
+            Kind::Text
+        }
+        (BaseType::Binary | BaseType::VarBinary | BaseType::Blob, _) => Kind::Bytes,
+        (BaseType::Enum, _) => Kind::Enum { labels: column.labels.clone() },
+        (BaseType::Set, _) => Kind::Set { labels: column.labels.clone() },
+        (BaseType::Geometry, _) if column.keyword() == "POINT" => Kind::Point,
+        (BaseType::Geometry, _) => Kind::Geometry,
+        (BaseType::Vector, _) => Kind::FloatVector,
+        (BaseType::Uuid, _) => Kind::Uuid,
+    }
+}
+
+/// Debezium shows the epoch for a default that is on no calendar, but nothing where the column can hold NULL instead.
+fn default(column: &ColumnSpec) -> Option<Scalar> {
+    match (column.default.as_ref()?, column.base) {
+        (ColumnDefault::Now, BaseType::DateTime) => Some(Scalar::Timestamp(0)),
+        (ColumnDefault::Now, _)
+        | (ColumnDefault::Constant { value: Scalar::Text(_), .. }, BaseType::DateTime | BaseType::Timestamp) => {
+            column.not_null.then_some(Scalar::Timestamp(0))
+        }
+        (ColumnDefault::Constant { value: Scalar::Text(_), .. }, BaseType::Date) => {
+            column.not_null.then_some(Scalar::Date(0))
+        }
+        (ColumnDefault::Constant { value, .. }, _) => Some(value.clone()),
+    }
+}

@@ -1,0 +1,188 @@
+//! A table's definition as DDL leaves it.
+//!
+//! These types are the stored form of the catalog: a name here never changes, and a new field needs a default.
+
+use serde::{Deserialize, Serialize};
+
+use super::Charset;
+use crate::model::Scalar;
+
+/// A column's type with all synonyms resolved. The sizes of TEXT and BLOB are not told apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BaseType {
+    TinyInt,
+    SmallInt,
+    MediumInt,
+    #[default]
+    Int,
+    BigInt,
+    Decimal,
+    Float,
+    Double,
+    Bit,
+    Year,
+    Date,
+    Time,
+    DateTime,
+    Timestamp,
+    Char,
+    VarChar,
+    Text,
+    Binary,
+    VarBinary,
+    Blob,
+    Enum,
+    Set,
+    Json,
+    Geometry,
+    Vector,
+    Uuid,
+    Inet4,
+    Inet6,
+}
+
+impl BaseType {
+    pub fn has_charset(self) -> bool {
+        matches!(self, Self::Char | Self::VarChar | Self::Text | Self::Enum | Self::Set)
+    }
+}
+
+fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Table(TableSpec),
+    /// MariaDB logs a sequence's progress as rows, which are nobody's data.
+    Sequence,
+    /// The table exists, and this is why its columns are not known.
+    Unreadable(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableSpec {
+    pub charset: Charset,
+    pub columns: Vec<ColumnSpec>,
+    /// In the server's order, where the primary key and then the other candidates for it come first.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub indexes: Vec<Index>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub comment: Option<String>,
+    /// MariaDB's `WITH SYSTEM VERSIONING`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub versioned: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ColumnSpec {
+    pub name: String,
+    pub base: BaseType,
+    /// As it was declared, in capitals and without its numbers: `BOOL`, `INT UNSIGNED`.
+    pub type_name: String,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub length: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub scale: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub unsigned: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub charset: Option<Charset>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub not_null: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub default: Option<ColumnDefault>,
+    /// `AUTO_INCREMENT` or `ON UPDATE`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub automatic: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub generated: bool,
+    /// MariaDB's `AS ROW END`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub row_end: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnDefault {
+    /// What a row would hold, and how the statement spelt it.
+    Constant { value: Scalar, text: String },
+    Now,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IndexKind {
+    Primary,
+    Unique,
+    #[default]
+    Plain,
+    /// Made by the server for a foreign key, and dropped by it once another index serves.
+    Implicit,
+    /// FULLTEXT, SPATIAL or VECTOR.
+    Special,
+}
+
+/// Every index is kept, since the names that the server makes up depend on all of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Index {
+    /// Empty until the statement that leaves it to the server has been applied.
+    pub name: String,
+    pub kind: IndexKind,
+    pub parts: Vec<IndexPart>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct IndexPart {
+    /// `None` for an expression.
+    pub column: Option<String>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub prefix: Option<u32>,
+}
+
+/// Column and index names ignore letter case on every platform.
+pub fn same_name(one: &str, other: &str) -> bool {
+    if one.is_ascii() && other.is_ascii() {
+        return one.eq_ignore_ascii_case(other);
+    }
+    one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
+}
+
+impl TableSpec {
+    pub fn empty(charset: Charset) -> Self {
+        Self { charset, columns: Vec::new(), indexes: Vec::new(), comment: None, versioned: false }
+    }
+
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|candidate| same_name(&candidate.name, column))
+    }
+
+    /// The index's columns, if they can stand for a row: unique together, and never NULL.
+    pub fn candidate_key(&self, index: &Index) -> Option<Vec<usize>> {
+        let column = |part: &IndexPart| self.position(part.column.as_ref()?).filter(|&at| self.columns[at].not_null);
+        matches!(index.kind, IndexKind::Primary | IndexKind::Unique).then(|| index.parts.iter().map(column).collect())?
+    }
+
+    /// The columns of the first candidate key.
+    pub fn key(&self) -> Vec<usize> {
+        self.indexes.iter().find_map(|index| self.candidate_key(index)).unwrap_or_default()
+    }
+}
+
+impl ColumnSpec {
+    /// The first word of the declared type.
+    pub fn keyword(&self) -> &str {
+        self.type_name.split(' ').next().unwrap_or_default()
+    }
+
+    /// The number of fraction digits of a time.
+    pub fn precision(&self) -> u8 {
+        self.length.map_or(0, |length| length.min(6) as u8)
+    }
+}
