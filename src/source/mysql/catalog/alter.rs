@@ -5,10 +5,10 @@
 
 use super::Charset;
 use super::constant::{self, Zone};
+use super::indexes;
 use super::parser::Parsed;
 use super::parser::syntax::{Action, Declared, Literal, Placement};
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, TableSpec, same_name};
-use super::indexes;
 
 /// Twice what a server allows.
 const MAX_COLUMNS: usize = 8192;
@@ -35,7 +35,8 @@ struct Slot {
 pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<TableSpec> {
     let mut table = TableSpec { columns: Vec::new(), indexes: Vec::new(), ..old.clone() };
     let converted = set_options(&mut table, actions, session);
-    let slot = |spec: &ColumnSpec| Slot { spec: spec.clone(), was: Some(spec.name.clone()), claimed: false, bare: false };
+    let slot =
+        |spec: &ColumnSpec| Slot { spec: spec.clone(), was: Some(spec.name.clone()), claimed: false, bare: false };
     let mut edit = Edit { slots: old.columns.iter().map(slot).collect(), charset: table.charset, converted, session };
 
     // A clause that waits for its place, or that names a column which an earlier clause adds.

@@ -87,7 +87,9 @@ impl Step<'_> {
                 }
                 return Ok(Statement::Ignored);
             }
-            Syntax::CreateTable { name, if_absent: true, .. } if self.catalog.has_table(&name) => vec![self.plain(None)],
+            Syntax::CreateTable { name, if_absent: true, .. } if self.catalog.has_table(&name) => {
+                vec![self.plain(None)]
+            }
             Syntax::CreateTable { name, body: Ok(Body::Selected), .. } if self.catalog.captures(&name) => {
                 return Ok(Statement::Write(vec![name]));
             }
@@ -164,7 +166,12 @@ impl Step<'_> {
         Ok(self.catalog.table_change(TableChangeKind::Create, name, None, Some(&entry), self.ddl()))
     }
 
-    fn alter_table(&mut self, name: &TableName, form: &AlterForm, actions: Parsed<Vec<Action>>) -> Result<SchemaChange> {
+    fn alter_table(
+        &mut self,
+        name: &TableName,
+        form: &AlterForm,
+        actions: Parsed<Vec<Action>>,
+    ) -> Result<SchemaChange> {
         let altered = match (self.catalog.entry(name)?, &actions) {
             (Some(Entry::Table(spec)), Ok(actions)) => Some(entry(alter(&spec, actions, self.session(name)?))),
             (Some(Entry::Table(_)), Err(reason)) => Some(unreadable(reason)),

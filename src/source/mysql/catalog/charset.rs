@@ -106,9 +106,12 @@ impl Charset {
         SETS[self.0].0
     }
 
-    /// Whether decoded text always converts back to the bytes that it came from.
-    pub fn round_trips(self) -> bool {
-        self == Self::LATIN1 || matches!(SETS[self.0].1, Utf8 | Utf16(_) | Utf32)
+    /// Whether the decoded text is sure to convert back to these bytes.
+    pub fn round_trips(self, bytes: &[u8]) -> bool {
+        match SETS[self.0].1 {
+            Utf8 => str::from_utf8(bytes).is_ok(),
+            _ => self == Self::LATIN1 || (self.name() == "ascii" && bytes.is_ascii()),
+        }
     }
 
     /// The length of the character that starts `bytes`, in the sets where a later byte of one can look like ASCII.
@@ -116,9 +119,9 @@ impl Charset {
         let Multibyte(encoding) = SETS[self.0].1 else { return 1 };
         let width = match *bytes {
             [0xA0..=0xDF, ..] if encoding == SHIFT_JIS => 1,
-            [0x8F, 0xA1.., ..] if encoding == EUC_JP => 3,
+            [0x8F, 0xA1..=0xFE, ..] if encoding == EUC_JP => 3,
             [0x81..=0xFE, b'0'..=b'9', ..] if self.name() == "gb18030" => 4,
-            [0x81..=0xFE, 0x40.., ..] => 2,
+            [0x81..=0xFE, 0x40..=0xFE, ..] => 2,
             _ => 1,
         };
         if width <= bytes.len() { width } else { 1 }
@@ -187,7 +190,7 @@ impl Charset {
         static RUNS: [OnceLock<Vec<Run>>; SETS.len()] = [const { OnceLock::new() }; SETS.len()];
         let runs = RUNS[self.0].get_or_init(|| runs_of(self.name()));
         let run = runs.get(runs.partition_point(|run| run.last < code)).filter(|run| run.first <= code)?;
-        char::from_u32(if run.character == '?'.into() { run.character } else { run.character + (code - run.first) })
+        char::from_u32(if run.character == u32::from('?') { run.character } else { run.character + (code - run.first) })
     }
 }
 

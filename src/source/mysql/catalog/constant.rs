@@ -18,7 +18,7 @@ impl Zone<'_> {
     fn offset(&self, local: i64) -> i64 {
         let named = |name| {
             let local = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_microsecond(local).ok()?);
-            Some(i64::from(local.to_zoned(jiff::tz::TimeZone::get(name).ok()?).ok()?.offset().seconds()))
+            Some(i64::from(local.in_tz(name).ok()?.offset().seconds()))
         };
         self.name.and_then(|name| calendar::parse_offset(name).or_else(|| named(name))).unwrap_or(self.system)
     }
@@ -77,7 +77,8 @@ pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Sc
             Scalar::Double(digits.parse::<f64>().ok()?.to_bits())
         }
         BaseType::Bit => {
-            let number = if let Literal::Text(bytes, _) = literal { number_of(bytes)? } else { whole()?.parse().ok()? };
+            let number =
+                if let Literal::Text(bytes, _) = literal { number_of(bytes)? } else { whole()?.parse().ok()? };
             match column.length? {
                 1 => Scalar::Bool(number != 0),
                 bits => Scalar::Bytes(number.to_le_bytes().into_iter().take(bits.div_ceil(8) as usize).collect()),
@@ -110,7 +111,8 @@ pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Sc
         }
         BaseType::Set => {
             let members = text.split(',').filter_map(|member| label(member, column));
-            let mask = if is_number { text.parse().ok()? } else { members.fold(0, |mask, bit| mask | 1_u64 << (bit % 64)) };
+            let mask =
+                if is_number { text.parse().ok()? } else { members.fold(0, |mask, bit| mask | 1_u64 << (bit % 64)) };
             let chosen = column.labels.iter().take(64).enumerate().filter(|(bit, _)| mask >> bit & 1 == 1);
             Scalar::Text(chosen.map(|(_, label)| label.as_str()).collect::<Vec<_>>().join(","))
         }
@@ -136,7 +138,9 @@ fn moment(text: &str, column: &ColumnSpec, zone: Zone) -> Option<Scalar> {
     };
     Some(match (column.base, given_offset) {
         (BaseType::Date, _) => Scalar::Date(civil.days()?),
-        (BaseType::Timestamp, given) => Scalar::Timestamp(local - given.unwrap_or_else(|| zone.offset(local)) * 1_000_000),
+        (BaseType::Timestamp, given) => {
+            Scalar::Timestamp(local - given.unwrap_or_else(|| zone.offset(local)) * 1_000_000)
+        }
         (_, Some(given)) => Scalar::Timestamp(local + (zone.offset(local) - given) * 1_000_000),
         (_, None) => Scalar::Timestamp(local),
     })

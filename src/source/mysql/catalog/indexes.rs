@@ -52,7 +52,9 @@ pub fn settle(table: &mut TableSpec, kept: Vec<Index>, added: Vec<(Index, bool)>
             continue;
         }
         resolve_parts(table, &mut index)?;
-        if index.kind == IndexKind::Implicit && indexes.iter().any(|other| serves(other, &index) && !yields(other, &index)) {
+        if index.kind == IndexKind::Implicit
+            && indexes.iter().any(|other| serves(other, &index) && !yields(other, &index))
+        {
             continue;
         }
         indexes.retain(|other| !yields(other, &index));
@@ -105,7 +107,8 @@ fn stem(index: &Index) -> &str {
 }
 
 fn free_name(stem: &str, indexes: &[Index]) -> String {
-    let is_free = |name: &String| !same_name(name, "PRIMARY") && !indexes.iter().any(|index| same_name(&index.name, name));
+    let is_free =
+        |name: &String| !same_name(name, "PRIMARY") && !indexes.iter().any(|index| same_name(&index.name, name));
     let mut names = [stem.to_owned()].into_iter().chain((2_u32..).map(|number| format!("{stem}_{number}")));
     names.find(is_free).unwrap_or_default()
 }
@@ -118,7 +121,8 @@ fn rank(table: &TableSpec, index: &Index, mariadb: bool) -> [bool; 5] {
     let is_whole_blob = |column: &str| {
         table.position(column).is_some_and(|at| matches!(table.columns[at].base, BaseType::Text | BaseType::Blob))
     };
-    let hashed = mariadb && index.parts.iter().any(|part| part.prefix.is_none() && part.column.as_deref().is_some_and(is_whole_blob));
+    let hashed = mariadb
+        && index.parts.iter().any(|part| part.prefix.is_none() && part.column.as_deref().is_some_and(is_whole_blob));
     let prefixed = index.parts.iter().any(|part| part.prefix.is_some());
     [false, hashed, table.candidate_key(index).is_none(), index.kind != IndexKind::Primary, prefixed]
 }

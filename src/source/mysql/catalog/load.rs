@@ -31,7 +31,7 @@ const SYSTEM: &str = "('information_schema', 'performance_schema', 'sys', 'mysql
 /// SHOW CREATE TABLE prints, pad CHAR, or refuse the zero dates that a key can hold. Results come in each column's own
 /// character set, as the binlog has them.
 const SESSION: &str = "SET character_set_results = NULL, sql_quote_show_create = 1, \
-    sql_mode = CONCAT_WS(',', 'ALLOW_INVALID_DATES', \
+    sql_mode = CONCAT_WS(',', 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES', \
         IF(FIND_IN_SET('ANSI_QUOTES', @@sql_mode), 'ANSI_QUOTES', NULL), \
         IF(FIND_IN_SET('PIPES_AS_CONCAT', @@sql_mode), 'PIPES_AS_CONCAT', NULL), \
         IF(FIND_IN_SET('NO_BACKSLASH_ESCAPES', @@sql_mode), 'NO_BACKSLASH_ESCAPES', NULL), \
@@ -90,7 +90,13 @@ impl Loader {
     fn dialect(&self, database: &str) -> Dialect {
         // The server prints no string in double quotes, and always escapes with backslashes.
         let (server, folds_names) = (self.version, self.facts.folds_names);
-        Dialect { server, sql_mode: Dialect::ANSI_QUOTES, charset: Charset::UTF8MB4, database: database.into(), folds_names }
+        Dialect {
+            server,
+            sql_mode: Dialect::ANSI_QUOTES,
+            charset: Charset::UTF8MB4,
+            database: database.into(),
+            folds_names,
+        }
     }
 
     fn name(&self, row: &Row, column: usize) -> TableName {
@@ -99,7 +105,11 @@ impl Loader {
 
     /// The tables that hold rows, sequences too if asked, that pass an SQL condition on `information_schema.tables`.
     pub async fn list(&self, conn: &mut Conn, condition: &str, sequences: bool) -> Result<Vec<Listed>> {
-        let system = if self.selection.captures_namespace("mysql") { "('information_schema', 'performance_schema')" } else { SYSTEM };
+        let system = if self.selection.captures_namespace("mysql") {
+            "('information_schema', 'performance_schema')"
+        } else {
+            SYSTEM
+        };
         let sql = format!(
             "SELECT table_schema, table_name, create_time FROM information_schema.tables WHERE {condition} \
              AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED'{}) AND table_schema NOT IN {system}",
@@ -113,7 +123,8 @@ impl Loader {
 
     /// The server's guess of each table's rows.
     pub async fn estimates(&self, conn: &mut Conn, condition: &str) -> Result<BTreeMap<TableName, u64>> {
-        let sql = format!("SELECT table_schema, table_name, table_rows FROM information_schema.tables WHERE {condition}");
+        let sql =
+            format!("SELECT table_schema, table_name, table_rows FROM information_schema.tables WHERE {condition}");
         Ok(rows(conn, &sql).await?.iter().map(|row| (self.name(row, 0), text(row, 2).parse().unwrap_or(0))).collect())
     }
 
@@ -121,7 +132,9 @@ impl Loader {
     pub async fn describe(&self, conn: &mut Conn, name: &TableName) -> Result<Option<Shape>> {
         let name = self.facts.name(&name.namespace, &name.name);
         match self.definition(conn, &name).await? {
-            Some((Entry::Table(spec), _)) => Ok(Some(Shape::new(&name, &spec, self.facts.mariadb, self.publishing.comments))),
+            Some((Entry::Table(spec), _)) => {
+                Ok(Some(Shape::new(&name, &spec, self.facts.mariadb, self.publishing.comments)))
+            }
             Some((Entry::Unreadable(reason), _)) => Err(unreadable_now(&name, &reason)),
             Some((Entry::Sequence, _)) | None => Ok(None),
         }
@@ -134,13 +147,20 @@ impl Loader {
             Err(error @ mysql_async::Error::Server(_)) => {
                 // One table that is hidden or broken must not keep the others from being read.
                 let error = classify(error);
-                return if error.is_transient() { Err(error) } else { Ok(Some((Entry::Unreadable(error.cause), String::new()))) };
+                return if error.is_transient() {
+                    Err(error)
+                } else {
+                    Ok(Some((Entry::Unreadable(error.cause), String::new())))
+                };
             }
             Err(error) => return Err(classify(error)),
         };
         let Some(mysql_async::Value::Bytes(sql)) = row.as_ref().and_then(|row| row.as_ref(1)) else { return Ok(None) };
-        let Syntax::CreateTable { body, .. } = parser::parse(sql, &self.dialect(&name.namespace)).0 else { return Ok(None) };
-        let entry = self.entry(body).unwrap_or_else(|reason| Entry::Unreadable(format!("in SHOW CREATE TABLE, {reason}")));
+        let Syntax::CreateTable { body, .. } = parser::parse(sql, &self.dialect(&name.namespace)).0 else {
+            return Ok(None);
+        };
+        let entry =
+            self.entry(body).unwrap_or_else(|reason| Entry::Unreadable(format!("in SHOW CREATE TABLE, {reason}")));
         Ok(Some((entry, String::from_utf8_lossy(sql).into_owned())))
     }
 
@@ -160,7 +180,8 @@ impl Loader {
         let mut store = Store::default();
         store.put(SERVER_KEY.into(), &self.facts);
         let mut databases = BTreeMap::new();
-        let sql = "SELECT schema_name, default_character_set_name, default_collation_name FROM information_schema.schemata";
+        let sql =
+            "SELECT schema_name, default_character_set_name, default_collation_name FROM information_schema.schemata";
         for row in rows(conn, sql).await? {
             let name = parser::fold(&text(&row, 0), self.facts.folds_names);
             store.put(database_key(&name), &charset(&text(&row, 1))?);
@@ -188,7 +209,11 @@ impl Loader {
         let sources = [
             ("views", format!("'{VIEW}', table_schema, table_name, view_definition"), "table_schema"),
             ("routines", "routine_type, routine_schema, routine_name, routine_definition".into(), "routine_schema"),
-            ("triggers", format!("'{TRIGGER}', trigger_schema, trigger_name, action_statement, event_object_table"), "trigger_schema"),
+            (
+                "triggers",
+                format!("'{TRIGGER}', trigger_schema, trigger_name, action_statement, event_object_table"),
+                "trigger_schema",
+            ),
         ];
         for (source, columns, database) in sources {
             let sql = format!("SELECT {columns} FROM information_schema.{source} WHERE {database} NOT IN {SYSTEM}");
@@ -223,7 +248,8 @@ fn unreadable_now(name: &TableName, reason: &str) -> Error {
 /// SHOW CREATE TABLE prints the index that was made for a foreign key like any other. It is told by its columns and
 /// by a name that the server would have chosen.
 fn mark_implicit_indexes(actions: &mut Vec<Action>) {
-    let is_foreign_key = |action: &mut Action| matches!(action, Action::AddIndex { index, .. } if index.kind == IndexKind::Implicit);
+    let is_foreign_key =
+        |action: &mut Action| matches!(action, Action::AddIndex { index, .. } if index.kind == IndexKind::Implicit);
     for foreign_key in actions.extract_if(.., is_foreign_key).collect::<Vec<_>>() {
         let Action::AddIndex { index: foreign_key, .. } = foreign_key else { continue };
         for action in actions.iter_mut() {
@@ -253,7 +279,8 @@ impl Loaded {
             let key = table_key(name);
             self.catalog.store.documents.get(&key) != other.catalog.store.documents.get(&key)
         };
-        let mut names: Vec<_> = self.tables.iter().chain(&other.tables).map(|table| &table.name).filter(differs).cloned().collect();
+        let mut names: Vec<_> =
+            self.tables.iter().chain(&other.tables).map(|table| &table.name).filter(differs).cloned().collect();
         names.sort();
         names.dedup();
         names
@@ -261,7 +288,8 @@ impl Loaded {
 
     /// Says of a table that DDL ran on it at about the catalog's position, on a side that is not known.
     pub fn doubt(&mut self, name: &TableName) {
-        self.catalog.set(name, Some(&Entry::Unreadable("it was being changed when the connector first started".into())));
+        self.catalog
+            .set(name, Some(&Entry::Unreadable("it was being changed when the connector first started".into())));
     }
 
     /// The statements that Debezium makes up to build the catalog from nothing.
@@ -281,13 +309,22 @@ impl Loaded {
             let database = &name.namespace;
             if current.replace(database) != Some(database) {
                 let quoted = quote(database);
-                let options = self.databases.get(database).map(|(charset, collation)| format!(" CHARSET {charset} COLLATE {collation}"));
+                let options = self
+                    .databases
+                    .get(database)
+                    .map(|(charset, collation)| format!(" CHARSET {charset} COLLATE {collation}"));
                 let create = format!("CREATE DATABASE {quoted}{}", options.unwrap_or_default());
                 for ddl in [format!("DROP DATABASE IF EXISTS {quoted}"), create, format!("USE {quoted}")] {
                     changes.push(catalog.database_change(database, ddl));
                 }
             }
-            changes.push(catalog.table_change(TableChangeKind::Create, name, None, catalog.entry(name)?.as_ref(), sql.clone()));
+            changes.push(catalog.table_change(
+                TableChangeKind::Create,
+                name,
+                None,
+                catalog.entry(name)?.as_ref(),
+                sql.clone(),
+            ));
         }
         Ok(changes)
     }

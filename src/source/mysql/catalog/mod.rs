@@ -46,7 +46,10 @@ pub struct ServerVersion {
 impl ServerVersion {
     pub fn parse(version: &str) -> Self {
         let parts = version.split(['.', '-']).take(3).map(|part| part.parse::<u8>().unwrap_or(0));
-        Self { number: parts.fold(0, |number, part| number * 100 + u32::from(part)), mariadb: version.contains("MariaDB") }
+        Self {
+            number: parts.fold(0, |number, part| number * 100 + u32::from(part)),
+            mariadb: version.contains("MariaDB"),
+        }
     }
 }
 
@@ -83,7 +86,11 @@ impl Catalog {
         Self { store, server, shapes: HashMap::new(), selection, publishing }
     }
 
-    pub fn from_attachments(attachments: &Attachments, selection: Arc<Selection>, publishing: Publishing) -> Result<Self> {
+    pub fn from_attachments(
+        attachments: &Attachments,
+        selection: Arc<Selection>,
+        publishing: Publishing,
+    ) -> Result<Self> {
         let store = Store::of(attachments);
         let server = store.get(SERVER_KEY)?.ok_or_else(|| {
             Error::fatal(
@@ -105,7 +112,8 @@ impl Catalog {
 
     /// Whether the table's rows are wanted. Those of a MariaDB sequence never are.
     pub fn captures(&self, name: &TableName) -> bool {
-        self.selection.captures_table(name) && !(self.server.mariadb && matches!(self.entry(name), Ok(Some(Entry::Sequence))))
+        self.selection.captures_table(name)
+            && !(self.server.mariadb && matches!(self.entry(name), Ok(Some(Entry::Sequence))))
     }
 
     /// The same `Arc` until a statement changes the table.
@@ -121,7 +129,8 @@ impl Catalog {
             }
             Some(Entry::Unreadable(reason)) => reason,
             Some(Entry::Sequence) => "it is a sequence".into(),
-            None => "the account could not see it when the connector first started, or it was made with the binlog off".into(),
+            None => "the account could not see it when the connector first started, or it was made with the binlog off"
+                .into(),
         };
         Err(Error::fatal(
             format!("the columns of {name} are not known: {reason}"),

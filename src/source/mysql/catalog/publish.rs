@@ -25,7 +25,12 @@ impl Catalog {
     }
 
     pub(super) fn database_change(&self, database: &str, ddl: String) -> SchemaChange {
-        SchemaChange { database: database.into(), ddl, published: self.publishes_database(database), ..Default::default() }
+        SchemaChange {
+            database: database.into(),
+            ddl,
+            published: self.publishes_database(database),
+            ..Default::default()
+        }
     }
 
     /// A statement in which Debezium sees neither a table nor a database.
@@ -82,7 +87,9 @@ impl Catalog {
             jdbc_type: jdbc_type(column, national),
             type_name: column.type_name.clone(),
             type_expression: column.type_name.clone(),
-            charset: column.charset.map(|charset| if national { "utf8".into() } else { self.charset_name(charset.name()) }),
+            charset: column
+                .charset
+                .map(|charset| if national { "utf8".into() } else { self.charset_name(charset.name()) }),
             length: reported_length(column).map(|length| length.try_into().unwrap_or(i32::MAX)),
             scale: column.scale.and_then(|scale| scale.try_into().ok()),
             optional: !column.not_null,
@@ -123,8 +130,9 @@ fn jdbc_type(column: &ColumnSpec, national: bool) -> i32 {
         (_, BaseType::Binary) => -2,
         (_, BaseType::VarBinary) => -3,
         (_, BaseType::Blob) => 2004,
-        (_, BaseType::Json | BaseType::Geometry | BaseType::Vector | BaseType::Uuid | BaseType::Inet4 | BaseType::Inet6) => {
-            1111
-        }
+        (
+            _,
+            BaseType::Json | BaseType::Geometry | BaseType::Vector | BaseType::Uuid | BaseType::Inet4 | BaseType::Inet6,
+        ) => 1111,
     }
 }

@@ -46,7 +46,11 @@ impl Catalog {
                     }
                 }
             } else {
-                return Ok(seen.tables.into_iter().filter(|name| self.has_table(name) && self.captures(name)).collect());
+                return Ok(seen
+                    .tables
+                    .into_iter()
+                    .filter(|name| self.has_table(name) && self.captures(name))
+                    .collect());
             }
             for program in programs {
                 reach.tables.extend(program.reach.tables);
@@ -61,7 +65,8 @@ impl Catalog {
         if self.has_table(table) {
             for key in self.store.keys(&program_prefix(TRIGGER, &table.namespace)) {
                 let trigger = self.store.get::<Program>(&key)?;
-                triggers.extend(trigger.filter(|trigger| trigger.table.as_ref() == Some(table)).map(|found| (key, found)));
+                triggers
+                    .extend(trigger.filter(|trigger| trigger.table.as_ref() == Some(table)).map(|found| (key, found)));
             }
         }
         Ok(triggers)

@@ -126,9 +126,10 @@ fn kind(column: &ColumnSpec) -> Kind {
         (BaseType::DateTime, _) => Kind::Timestamp { precision },
         (BaseType::Timestamp, _) => Kind::ZonedTimestamp { precision },
         (BaseType::Json | BaseType::Text, _) if column.keyword() == "JSON" => Kind::Json,
-        (BaseType::Char | BaseType::VarChar | BaseType::Text | BaseType::Json | BaseType::Inet4 | BaseType::Inet6, _) => {
-            Kind::Text
-        }
+        (
+            BaseType::Char | BaseType::VarChar | BaseType::Text | BaseType::Json | BaseType::Inet4 | BaseType::Inet6,
+            _,
+        ) => Kind::Text,
         (BaseType::Binary | BaseType::VarBinary | BaseType::Blob, _) => Kind::Bytes,
         (BaseType::Enum, _) => Kind::Enum { labels: column.labels.clone() },
         (BaseType::Set, _) => Kind::Set { labels: column.labels.clone() },

@@ -112,7 +112,10 @@ pub struct ColumnSpec {
 #[serde(rename_all = "snake_case")]
 pub enum ColumnDefault {
     /// What a row would hold, and how the statement spelt it.
-    Constant { value: Scalar, text: String },
+    Constant {
+        value: Scalar,
+        text: String,
+    },
     Now,
 }
 
@@ -166,7 +169,8 @@ impl TableSpec {
     /// The index's columns, if they can stand for a row: unique together, and never NULL.
     pub fn candidate_key(&self, index: &Index) -> Option<Vec<usize>> {
         let column = |part: &IndexPart| self.position(part.column.as_ref()?).filter(|&at| self.columns[at].not_null);
-        matches!(index.kind, IndexKind::Primary | IndexKind::Unique).then(|| index.parts.iter().map(column).collect())?
+        matches!(index.kind, IndexKind::Primary | IndexKind::Unique)
+            .then(|| index.parts.iter().map(column).collect())?
     }
 
     /// The columns of the first candidate key.

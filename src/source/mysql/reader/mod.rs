@@ -1,1 +1,296 @@
-//! Snapshot reads.
+//! Reading MySQL tables, at a frozen point or in the present.
+//!
+//! Every read first takes its table's metadata lock and then reads the definition, so the columns that it names are
+//! those of the rows that it gets. It gives the lock back when it ends: DDL waits for one range, never for a snapshot.
+
+mod freeze;
+mod lock;
+mod select;
+mod values;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Row};
+use tokio::sync::mpsc;
+
+use super::catalog::{Loader, Shape, is_missing, quote, quote_table};
+use super::connection::{classify, connect};
+use super::position::{BinlogPosition, Mark, View};
+use super::server::Server;
+use crate::config::Selection;
+use crate::config::mysql::MysqlSettings;
+use crate::model::{Error, Key, Result, Rows, Table, TableName};
+use crate::source::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+use freeze::Witness;
+pub use freeze::{freeze, recover};
+use select::{Paging, text_literal};
+use values::Decoder;
+
+const PIECE: usize = 256 << 10;
+
+/// How long a read waits behind DDL before it is tried again, in seconds.
+const LOCK_WAIT: u32 = 60;
+
+const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
+
+/// No limit of the server's may end a read that waits for a slow sink, and a sort must look at all of a long key.
+const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
+    SET sql_big_selects = 1, max_sort_length = 65536, sort_buffer_size = GREATEST(@@sort_buffer_size, 4194304) \
+    /*!50708 , max_execution_time = 0 */ \
+    /*M!100300 , max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */";
+
+pub struct MysqlReader {
+    conn: Conn,
+    server: Server,
+    loader: Loader,
+    selection: Arc<Selection>,
+    /// Set if the connection is in a transaction that holds a frozen point.
+    witness: Option<Arc<Witness>>,
+    last: Option<Arc<Described>>,
+    /// How many rows fitted in the last chunk of that table, if its bytes ended it.
+    fitted: Option<usize>,
+    /// The signal table and its three columns, quoted.
+    signals: Option<(TableName, Vec<String>)>,
+}
+
+struct Described {
+    shape: Shape,
+    /// For each column, whether it is read.
+    wanted: Vec<bool>,
+}
+
+fn changed(table: impl Display) -> Error {
+    Error::transient(format!("DDL changed {table} during the snapshot"), "If this persists, pause the migrations")
+}
+
+impl MysqlReader {
+    pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
+        let mut conn = connect(settings).await?;
+        let server = Server::identify(&mut conn).await?;
+        conn.query_drop(format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT}")).await.map_err(classify)?;
+        let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
+        Ok(Self {
+            conn,
+            server,
+            loader,
+            selection: selection.clone(),
+            witness: None,
+            last: None,
+            fitted: None,
+            signals: None,
+        })
+    }
+
+    async fn run(&mut self, sql: &str) -> Result<()> {
+        self.conn.query_drop(sql).await.map_err(classify)
+    }
+
+    async fn look_up(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
+        let Some(shape) = self.loader.describe(&mut self.conn, name).await? else { return Ok(None) };
+        if self.last.as_ref().is_none_or(|last| last.shape != shape) {
+            let wanted = self.selection.columns_to_read(&shape.table);
+            (self.last, self.fitted) = (Some(Arc::new(Described { shape, wanted })), None);
+        }
+        Ok(self.last.clone())
+    }
+
+    /// Starts a read of the table, which [`Self::leave`] ends.
+    async fn enter(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
+        if self.witness.is_none() {
+            self.run(BEGIN).await?;
+        }
+        match self.conn.query_drop(format!("SELECT 1 FROM {} LIMIT 0", quote_table(name))).await {
+            Err(mysql_async::Error::Server(error)) if is_missing(error.code) => Ok(None),
+            Err(error) => Err(classify(error)),
+            Ok(()) => self.look_up(name).await,
+        }
+    }
+
+    /// As [`Self::enter`], for a table that must still be the one that the caller knows.
+    async fn enter_same(&mut self, table: &Table) -> Result<Arc<Described>> {
+        let is_frozen = self.witness.is_some();
+        let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+        let is_same =
+            |now: &Table| if is_frozen { now == table } else { names(now) == names(table) && now.key == table.key };
+        self.enter(&table.name).await?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed(&table.name))
+    }
+
+    async fn leave(&mut self) -> Result<()> {
+        self.run(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "COMMIT" }).await
+    }
+
+    /// The key of one row, chosen by `ending`.
+    async fn one_key(&mut self, paging: &Paging<'_>, conditions: &[String], ending: &str) -> Result<Option<Key>> {
+        let selected = paging.cursors();
+        let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(conditions));
+        let statement = self.conn.prep(sql).await.map_err(classify)?;
+        let row = self.conn.exec_first::<Row, _, _>(&statement, ()).await.map_err(classify)?;
+        self.conn.close(statement).await.map_err(classify)?;
+        row.map(|row| paging.key(&selected, &row)).transpose()
+    }
+
+    async fn read_chunk(
+        &mut self,
+        described: &Described,
+        request: &ChunkRequest,
+        view: View,
+    ) -> Result<Chunk<BinlogPosition>> {
+        let Described { shape, wanted } = described;
+        let order: Option<Vec<_>> = request.order.iter().map(|name| shape.table.column_index(name)).collect();
+        let mut chunk =
+            Chunk { table: shape.table.clone(), rows: Rows::default(), more_after: None, greatest: None, view };
+        let order = order.ok_or_else(|| changed(&request.table))?;
+        let paging = Paging { shape, order: &order };
+        // The line breaks end a comment at the condition's end.
+        let filter = request.filter.iter().map(|filter| format!("(\n{}\n)", filter.trim_end().trim_end_matches(';')));
+        let mut conditions: Vec<_> = filter.collect();
+        if request.find_greatest {
+            chunk.greatest =
+                self.one_key(&paging, &conditions, &format!("{} LIMIT 1", paging.order_by("DESC"))).await?;
+        }
+        let (max_rows, max_bytes, ending) = match &request.part {
+            Part::Range(range) => {
+                conditions.extend(paging.range(range)?);
+                // Rows past the limit in bytes are sent for nothing, so few more are asked for than fitted last time.
+                let limit =
+                    self.fitted.map_or(usize::MAX, |fitted| fitted + fitted / 8 + 1).min(request.max_rows).max(1);
+                (limit, request.max_bytes, format!("{} LIMIT {limit}", paging.order_by("ASC")))
+            }
+            Part::Keys(keys) => {
+                conditions.push(paging.among(keys)?);
+                (usize::MAX, usize::MAX, paging.order_by("ASC"))
+            }
+        };
+        let mut selected = paging.columns(wanted);
+        selected.extend(paging.cursors().into_iter().filter(|cursor| !cursor.starts_with('`')));
+        let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(&conditions));
+
+        let statement = self.conn.prep(sql).await.map_err(classify)?;
+        let mut result = self.conn.exec_iter(&statement, ()).await.map_err(classify)?;
+        let decoder = Decoder::new(shape, result.columns_ref());
+        while let Some(row) = result.next().await.map_err(classify)? {
+            decoder.push(&row, &mut chunk.rows)?;
+            if chunk.rows.len() >= max_rows || chunk.rows.size() >= max_bytes {
+                chunk.more_after = Some(paging.key(&selected, &row)?);
+                self.fitted = (chunk.rows.len() < request.max_rows).then_some(chunk.rows.len());
+                break;
+            }
+        }
+        result.drop_result().await.map_err(classify)?;
+        self.conn.close(statement).await.map_err(classify)?;
+        Ok(chunk)
+    }
+
+    async fn signal_columns(&mut self, table: &TableName) -> Result<Vec<String>> {
+        if let Some((_, columns)) = self.signals.as_ref().filter(|(known, _)| known == table) {
+            return Ok(columns.clone());
+        }
+        let shape = self.loader.describe(&mut self.conn, table).await?;
+        // A primary key that the server generated comes first, and is none of the three.
+        let declared = shape.iter().flat_map(|shape| &shape.table.columns).filter(|column| column.name != "my_row_id");
+        let columns: Vec<_> = declared.take(3).map(|column| quote(&column.name)).collect();
+        if columns.len() < 3 {
+            return Err(Error::fatal(
+                format!("the signal table {table} does not exist, or has fewer than three columns"),
+                format!(
+                    "Run CREATE TABLE {} (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data varchar(2048))",
+                    quote_table(table)
+                ),
+            ));
+        }
+        self.signals = Some((table.clone(), columns.clone()));
+        Ok(columns)
+    }
+}
+
+impl Reader for MysqlReader {
+    type Position = BinlogPosition;
+
+    async fn tables(&mut self) -> Result<Vec<TableName>> {
+        let listed = self.loader.list(&mut self.conn, "TRUE", false).await?.into_iter().map(|table| table.name);
+        let mut names: Vec<_> = listed.filter(|name| self.selection.captures_table(name)).collect();
+        self.selection.sort(&mut names, |name| name);
+        Ok(names)
+    }
+
+    async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
+        Ok(self.look_up(table).await?.map(|described| described.shape.table.clone()))
+    }
+
+    async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
+        let described = self.enter_same(table).await?;
+        let paging = Paging { shape: &described.shape, order: &table.key };
+        let conditions = paging.range(&KeyRange { after: after.cloned(), through: None })?;
+        let ending = format!("{} LIMIT 1 OFFSET {}", paging.order_by("ASC"), rows.saturating_sub(1));
+        let key = self.one_key(&paging, &conditions, &ending).await?;
+        self.leave().await.map(|()| key)
+    }
+
+    async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
+        let described = self.enter_same(table).await?;
+        if let Some(witness) = &self.witness {
+            witness.confirm(&table.name).await?;
+        }
+        let paging = Paging { shape: &described.shape, order: &table.key };
+        let sql = match scan {
+            Scan::Query(sql) => sql.to_owned(),
+            Scan::Range(range) => {
+                let columns = paging.columns(&described.wanted);
+                let columns = if columns.is_empty() { "NULL".into() } else { columns.join(", ") };
+                format!("SELECT {columns} {}", paging.source(&paging.range(range)?))
+            }
+        };
+        let send =
+            async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
+
+        let statement = self.conn.prep(sql).await.map_err(classify)?;
+        let mut result = self.conn.exec_iter(&statement, ()).await.map_err(classify)?;
+        let decoder = Decoder::new(&described.shape, result.columns_ref());
+        let mut rows = Rows::default();
+        while let Some(row) = result.next().await.map_err(classify)? {
+            decoder.push(&row, &mut rows)?;
+            if rows.size() >= PIECE {
+                send(std::mem::take(&mut rows)).await?;
+            }
+        }
+        result.drop_result().await.map_err(classify)?;
+        self.conn.close(statement).await.map_err(classify)?;
+        self.leave().await?;
+        if rows.is_empty() { Ok(()) } else { send(rows).await }
+    }
+
+    async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<BinlogPosition>>> {
+        let commits_in_order = self.server.variable("binlog_order_commits") != Some("OFF");
+        let view = if request.after_watermark && commits_in_order {
+            View::All
+        } else {
+            self.server.view(&mut self.conn).await?
+        };
+        let chunk = match self.enter(&request.table).await? {
+            Some(described) => Some(self.read_chunk(&described, request, view).await?),
+            None => None,
+        };
+        self.leave().await.map(|()| chunk)
+    }
+
+    async fn end_of_log(&mut self) -> Result<Mark> {
+        self.server.end_of_log(&mut self.conn).await
+    }
+
+    async fn insert_signal(&mut self, table: &TableName, id: &str, kind: &str, data: &str) -> Result<()> {
+        let (columns, values) =
+            (self.signal_columns(table).await?.join(", "), [id, kind, data].map(text_literal).join(", "));
+        self.run(&format!("INSERT INTO {} ({columns}) VALUES ({values})", quote_table(table))).await
+    }
+
+    async fn delete_signal(&mut self, table: &TableName, id: &str) -> Result<()> {
+        let columns = self.signal_columns(table).await?;
+        self.run(&format!("DELETE FROM {} WHERE {} = {}", quote_table(table), columns[0], text_literal(id))).await
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<()> {
+        self.run(sql).await
+    }
+}

@@ -135,7 +135,8 @@ fn create(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
     if cursor.token.is_any(&["TABLE", "SEQUENCE"]) {
         let sequence = cursor.advance().is("SEQUENCE");
         let (if_absent, name) = (cursor.eat("IF NOT EXISTS"), cursor.table_name()?);
-        let body = if sequence { Ok(Body::Sequence) } else { within_limit(length).and_then(|()| table::create_body(cursor)) };
+        let body =
+            if sequence { Ok(Body::Sequence) } else { within_limit(length).and_then(|()| table::create_body(cursor)) };
         return Ok(Syntax::CreateTable { name, if_absent, body });
     }
     if cursor.eat_any(&["DATABASE", "SCHEMA"]) {
@@ -158,7 +159,8 @@ fn create(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
     }
     let name = cursor.table_name()?;
     let replaced = replaces.then(|| Action::DropIndex(index.clone()));
-    let added = table::index_parts(cursor).map(|parts| Action::AddIndex { index: Index { name: index, kind, parts }, lenient });
+    let added =
+        table::index_parts(cursor).map(|parts| Action::AddIndex { index: Index { name: index, kind, parts }, lenient });
     let form = if kind == IndexKind::Unique { AlterForm::CreateUniqueIndex(start) } else { AlterForm::OtherIndex };
     Ok(Syntax::AlterTable { name, form, actions: added.map(|added| replaced.into_iter().chain([added]).collect()) })
 }

@@ -10,19 +10,44 @@ use crate::source::mysql::catalog::spec::{ColumnSpec, Index, IndexKind};
 
 #[derive(Debug)]
 pub enum Syntax {
-    CreateTable { name: TableName, if_absent: bool, body: Parsed<Body> },
-    AlterTable { name: TableName, form: AlterForm, actions: Parsed<Vec<Action>> },
+    CreateTable {
+        name: TableName,
+        if_absent: bool,
+        body: Parsed<Body>,
+    },
+    AlterTable {
+        name: TableName,
+        form: AlterForm,
+        actions: Parsed<Vec<Action>>,
+    },
     RenameTables(Vec<Rename>),
-    DropTables { names: Vec<TableName>, if_exists: bool },
+    DropTables {
+        names: Vec<TableName>,
+        if_exists: bool,
+    },
     Truncate(TableName),
-    CreateDatabase { name: String, if_absent: bool, charset: Option<Charset> },
-    AlterDatabase { name: String, charset: Option<Option<Charset>> },
+    CreateDatabase {
+        name: String,
+        if_absent: bool,
+        charset: Option<Charset>,
+    },
+    AlterDatabase {
+        name: String,
+        charset: Option<Option<Charset>>,
+    },
     DropDatabase(String),
-    CreateProgram { name: TableName, if_absent: bool, program: Program },
+    CreateProgram {
+        name: TableName,
+        if_absent: bool,
+        program: Program,
+    },
     DropPrograms(&'static str, Vec<TableName>),
     Write(Reach),
     /// DDL on tables that could not even be told: any name in it may be one of them.
-    Garbled { names: Vec<TableName>, reason: String },
+    Garbled {
+        names: Vec<TableName>,
+        reason: String,
+    },
     /// It changes no table, and Debezium publishes it.
     Announced,
     Other,
@@ -87,15 +112,41 @@ pub enum Placement {
 /// `lenient` is MariaDB's `IF EXISTS` or `IF NOT EXISTS`.
 #[derive(Clone, Debug)]
 pub enum Action {
-    AddColumn { column: Declared, placement: Option<Placement>, lenient: bool },
-    ChangeColumn { name: String, column: Declared, placement: Option<Placement>, lenient: bool },
-    DropColumn { name: String, lenient: bool },
-    RenameColumn { name: String, to: String, lenient: bool },
-    SetDefault { name: String, default: Literal, lenient: bool },
-    AddIndex { index: Index, lenient: bool },
+    AddColumn {
+        column: Declared,
+        placement: Option<Placement>,
+        lenient: bool,
+    },
+    ChangeColumn {
+        name: String,
+        column: Declared,
+        placement: Option<Placement>,
+        lenient: bool,
+    },
+    DropColumn {
+        name: String,
+        lenient: bool,
+    },
+    RenameColumn {
+        name: String,
+        to: String,
+        lenient: bool,
+    },
+    SetDefault {
+        name: String,
+        default: Literal,
+        lenient: bool,
+    },
+    AddIndex {
+        index: Index,
+        lenient: bool,
+    },
     DropIndex(String),
     DropConstraint(String),
-    RenameIndex { name: String, to: String },
+    RenameIndex {
+        name: String,
+        to: String,
+    },
     /// `None` is the database's, here and in `Convert`.
     Charset(Option<Charset>),
     Convert(Option<Charset>),

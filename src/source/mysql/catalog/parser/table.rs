@@ -10,19 +10,71 @@ const QUERY_STARTS: &[&str] = &["SELECT", "WITH", "TABLE", "VALUES", "AS", "("];
 
 /// Table options that may be written without `=`, and the clauses that leave columns and keys alone.
 const HARMLESS: &[&str] = &[
-    "ALGORITHM", "AUTOEXTEND_SIZE", "AUTO_INCREMENT", "AVG_ROW_LENGTH", "CHARACTER", "CHARSET", "CHAR", "CHECKSUM",
-    "COLLATE", "COMMENT", "COMPRESSION", "CONNECTION", "DATA", "DEFAULT", "DELAY_KEY_WRITE", "DISABLE", "ENABLE",
-    "ENCRYPTION", "ENGINE", "ENGINE_ATTRIBUTE", "FORCE", "INDEX", "INSERT_METHOD", "KEY_BLOCK_SIZE", "LOCK",
-    "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_CHECKSUM", "PASSWORD", "ROW_FORMAT", "SECONDARY_ENGINE",
-    "SECONDARY_ENGINE_ATTRIBUTE", "STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "STORAGE",
-    "TABLESPACE", "TABLE_CHECKSUM", "TRANSACTIONAL", "UNION", "UPGRADE", "WITH", "WITHOUT",
+    "ALGORITHM",
+    "AUTOEXTEND_SIZE",
+    "AUTO_INCREMENT",
+    "AVG_ROW_LENGTH",
+    "CHARACTER",
+    "CHARSET",
+    "CHAR",
+    "CHECKSUM",
+    "COLLATE",
+    "COMMENT",
+    "COMPRESSION",
+    "CONNECTION",
+    "DATA",
+    "DEFAULT",
+    "DELAY_KEY_WRITE",
+    "DISABLE",
+    "ENABLE",
+    "ENCRYPTION",
+    "ENGINE",
+    "ENGINE_ATTRIBUTE",
+    "FORCE",
+    "INDEX",
+    "INSERT_METHOD",
+    "KEY_BLOCK_SIZE",
+    "LOCK",
+    "MAX_ROWS",
+    "MIN_ROWS",
+    "PACK_KEYS",
+    "PAGE_CHECKSUM",
+    "PASSWORD",
+    "ROW_FORMAT",
+    "SECONDARY_ENGINE",
+    "SECONDARY_ENGINE_ATTRIBUTE",
+    "STATS_AUTO_RECALC",
+    "STATS_PERSISTENT",
+    "STATS_SAMPLE_PAGES",
+    "STORAGE",
+    "TABLESPACE",
+    "TABLE_CHECKSUM",
+    "TRANSACTIONAL",
+    "UNION",
+    "UPGRADE",
+    "WITH",
+    "WITHOUT",
 ];
 
 /// Clauses that leave columns and keys alone and run to the statement's end, commas included.
 const HARMLESS_TO_THE_END: &[&str] = &[
-    "PARTITION BY", "REMOVE PARTITIONING", "ORDER BY", "ADD PARTITION", "DROP PARTITION", "TRUNCATE PARTITION",
-    "COALESCE", "REORGANIZE", "ANALYZE", "CHECK PARTITION", "OPTIMIZE", "REBUILD", "REPAIR", "DISCARD", "IMPORT",
-    "SECONDARY_LOAD", "SECONDARY_UNLOAD",
+    "PARTITION BY",
+    "REMOVE PARTITIONING",
+    "ORDER BY",
+    "ADD PARTITION",
+    "DROP PARTITION",
+    "TRUNCATE PARTITION",
+    "COALESCE",
+    "REORGANIZE",
+    "ANALYZE",
+    "CHECK PARTITION",
+    "OPTIMIZE",
+    "REBUILD",
+    "REPAIR",
+    "DISCARD",
+    "IMPORT",
+    "SECONDARY_LOAD",
+    "SECONDARY_UNLOAD",
 ];
 
 pub fn create_body(cursor: &mut Cursor) -> Parsed<Body> {
@@ -62,7 +114,11 @@ fn definitions(cursor: &mut Cursor, actions: &mut Vec<Action>, lenient: bool) ->
 }
 
 fn check_count(actions: &[Action]) -> Parsed<()> {
-    if actions.len() > MAX_CLAUSES { Err(format!("it has more clauses than the limit of {MAX_CLAUSES}")) } else { Ok(()) }
+    if actions.len() > MAX_CLAUSES {
+        Err(format!("it has more clauses than the limit of {MAX_CLAUSES}"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Reads an index or a constraint, if one comes next.
@@ -267,7 +323,11 @@ fn rename(cursor: &mut Cursor) -> Parsed<Action> {
         let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
         cursor.expect("TO")?;
         let to = cursor.column_name()?;
-        return Ok(if of_column { Action::RenameColumn { name, to, lenient } } else { Action::RenameIndex { name, to } });
+        return Ok(if of_column {
+            Action::RenameColumn { name, to, lenient }
+        } else {
+            Action::RenameIndex { name, to }
+        });
     }
     cursor.eat_any(&["TO", "AS", "="]);
     cursor.table_name().map(Action::RenameTo)

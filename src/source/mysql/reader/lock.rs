@@ -1,0 +1,94 @@
+//! Holding commits back for a moment.
+//!
+//! A lock that waits makes every later writer wait behind it, so no request lasts more than a second, and a pause
+//! follows each round. The server ends the session if we fall silent while we hold one.
+
+use std::time::{Duration, Instant};
+
+use mysql_async::Conn;
+use mysql_async::prelude::Queryable;
+use tracing::{info, warn};
+
+use crate::config::mysql::{Locking, MysqlSettings};
+use crate::model::{Result, TableName};
+use crate::source::mysql::catalog::{is_missing, quote_table};
+use crate::source::mysql::connection::{PATIENCE, classify};
+use crate::source::mysql::server::value;
+
+const PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lock {
+    /// Nothing commits, and no DDL runs.
+    Global,
+    /// The captured tables do not change.
+    Tables,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Granted,
+    Busy,
+    Refused,
+}
+
+/// `None` if the account may take no lock, or none came free in `snapshot.lock.timeout.ms`.
+pub async fn acquire(conn: &mut Conn, settings: &MysqlSettings, tables: &[TableName]) -> Result<Option<Lock>> {
+    if settings.locking == Locking::None {
+        return Ok(None);
+    }
+    conn.query_drop("SET lock_wait_timeout = 1, wait_timeout = 10").await.map_err(classify)?;
+    let deadline = Instant::now() + settings.lock_timeout;
+    let mut global = Answer::Busy;
+    let mut by_table = if settings.locking == Locking::PerconaNoTableLocks { Answer::Refused } else { Answer::Busy };
+    loop {
+        if global == Answer::Busy && !has_long_statement(conn).await? {
+            global = request(conn, "FLUSH TABLES WITH READ LOCK".into()).await?;
+            if global == Answer::Granted {
+                return Ok(Some(Lock::Global));
+            }
+        }
+        if by_table == Answer::Busy {
+            let names: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
+            by_table = request(conn, format!("LOCK TABLES {}", names.join(", "))).await?;
+            if by_table == Answer::Granted {
+                return Ok(Some(Lock::Tables));
+            }
+        }
+        if global == Answer::Refused && by_table == Answer::Refused {
+            info!("the account has neither RELOAD nor LOCK TABLES, so the snapshot is read beside the stream");
+            break;
+        }
+        if Instant::now() >= deadline {
+            warn!("no read lock came free in {:?}, so the snapshot is read beside the stream", settings.lock_timeout);
+            break;
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    release(conn).await.map(|()| None)
+}
+
+/// It fails if the server has ended the session, and with it the lock, in the meantime.
+pub async fn release(conn: &mut Conn) -> Result<()> {
+    let sql = format!("UNLOCK TABLES; SET lock_wait_timeout = {}, wait_timeout = {PATIENCE}", super::LOCK_WAIT);
+    conn.query_drop(sql).await.map_err(classify)
+}
+
+/// A flush that meets a running statement blocks that statement's tables until it ends, even after we give up.
+async fn has_long_statement(conn: &mut Conn) -> Result<bool> {
+    let sql = "SELECT COUNT(*) FROM information_schema.processlist \
+               WHERE command IN ('Query', 'Execute') AND time > 1 AND info IS NOT NULL";
+    Ok(value(conn, sql).await? != "0")
+}
+
+async fn request(conn: &mut Conn, sql: String) -> Result<Answer> {
+    match conn.query_drop(sql).await {
+        Ok(()) => Ok(Answer::Granted),
+        Err(mysql_async::Error::Server(error)) if matches!(error.code, 1205 | 1213) => Ok(Answer::Busy),
+        Err(mysql_async::Error::Server(error)) if is_missing(error.code) => Err(super::changed("a captured table")),
+        Err(error) => match classify(error) {
+            error if error.is_transient() => Err(error),
+            _ => Ok(Answer::Refused),
+        },
+    }
+}

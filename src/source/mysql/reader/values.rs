@@ -1,0 +1,179 @@
+//! From the rows of a prepared statement to the model's values.
+//!
+//! The binary protocol is the only one that gives a FLOAT all its digits. Text arrives in its column's own character
+//! set and goes through the decoder that the binlog's text does, so the two cannot differ.
+
+use mysql_async::{Column, Row, Value as Wire};
+
+use crate::model::{Error, Kind, Result, Rows, Scalar, Value};
+use crate::source::mysql::catalog::calendar::Civil;
+use crate::source::mysql::catalog::{BaseType, Charset, Field, Shape};
+
+#[derive(Clone, Copy)]
+struct Source {
+    /// The place in the result.
+    at: usize,
+    base: BaseType,
+    unsigned: bool,
+    charset: Charset,
+    /// The fraction digits of a time, the length of a BIT.
+    size: u8,
+}
+
+/// How to make a table's rows from one result.
+pub struct Decoder<'a> {
+    shape: &'a Shape,
+    /// For each of the table's columns.
+    sources: Vec<Option<Source>>,
+}
+
+impl<'a> Decoder<'a> {
+    /// Columns are matched by name.
+    pub fn new(shape: &'a Shape, result: &[Column]) -> Self {
+        let names: Vec<_> = result.iter().map(|column| column.name_str().to_lowercase()).collect();
+        let source = |column: usize| {
+            let name = shape.table.columns[column].name.to_lowercase();
+            let at = names.iter().position(|candidate| *candidate == name)?;
+            let charset = Charset::of_collation(result[at].character_set());
+            let own = source(shape, column, at);
+            Some(Source { charset: charset.unwrap_or(own.charset), ..own })
+        };
+        Self { shape, sources: (0..shape.fields.len()).map(source).collect() }
+    }
+
+    #[inline]
+    pub fn push(&self, row: &Row, rows: &mut Rows) -> Result<()> {
+        for (column, source) in self.sources.iter().enumerate() {
+            match source.as_ref().and_then(|source| Some((source, row.as_ref(source.at)?))) {
+                Some((source, value)) => push(source, value, rows).ok_or_else(|| misfit(self.shape, column))?,
+                None => rows.push(Value::Absent),
+            }
+        }
+        rows.finish_row();
+        Ok(())
+    }
+}
+
+fn source(shape: &Shape, column: usize, at: usize) -> Source {
+    let Field { base, unsigned, charset, length, .. } = shape.fields[column];
+    let size = match shape.table.columns[column].kind {
+        Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => precision,
+        _ => length.min(64) as u8,
+    };
+    Source { at, base, unsigned, charset, size }
+}
+
+#[cold]
+fn misfit(shape: &Shape, column: usize) -> Error {
+    let (table, column) = (&shape.table.name, &shape.table.columns[column]);
+    Error::fatal(
+        format!("a value read for {table}.{} is not a valid {}", column.name, column.source_type.name),
+        "If a select override computes the column, CAST it to the column's type; otherwise mend the value",
+    )
+}
+
+/// `None` if the value is not of the column's type.
+#[inline]
+fn push(source: &Source, value: &Wire, rows: &mut Rows) -> Option<()> {
+    use BaseType::{BigInt, Int, MediumInt, SmallInt, TinyInt, Year};
+    let value = match (value, source.base) {
+        (Wire::NULL, _) => Value::Null,
+        (&Wire::Int(number), BigInt) if source.unsigned => Value::UInt(number.try_into().ok()?),
+        (&Wire::UInt(number), BigInt) if source.unsigned => Value::UInt(number),
+        (&Wire::Int(number), TinyInt | SmallInt | MediumInt | Int | BigInt | Year) => Value::Int(number),
+        (Wire::Bytes(bytes), _) => return push_bytes(source, bytes, rows),
+        (&Wire::Float(number), BaseType::Float) => Value::Float(number),
+        (&Wire::Double(number), BaseType::Double) => Value::Double(number),
+        (&Wire::Time(negative, days, hours, minutes, seconds, micros), BaseType::Time) => {
+            let micros = micros_of(days.min(35) * 24 + u32::from(hours), minutes, seconds, micros);
+            Value::Time(if negative { -micros } else { micros })
+        }
+        (Wire::Date(..), BaseType::Date | BaseType::DateTime | BaseType::Timestamp) => {
+            let (civil, is_date) = (civil(value)?, source.base == BaseType::Date);
+            match civil.timestamp() {
+                Some(_) if is_date => Value::Date(civil.days()?),
+                Some(timestamp) => Value::Timestamp(timestamp),
+                None => {
+                    rows.push_text_with(|text| civil.spell((!is_date).then_some(source.size), text));
+                    return Some(());
+                }
+            }
+        }
+        // A select override may compute a column, and give a value of another type.
+        _ => return push_bytes(source, value.as_sql(true).trim_matches('\'').as_bytes(), rows),
+    };
+    rows.push(value);
+    Some(())
+}
+
+#[inline]
+fn push_bytes(source: &Source, bytes: &[u8], rows: &mut Rows) -> Option<()> {
+    let text = || simdutf8::basic::from_utf8(bytes).ok();
+    match source.base {
+        BaseType::Char | BaseType::VarChar | BaseType::Text | BaseType::Enum | BaseType::Set => match source.charset {
+            Charset::BINARY => rows.push(Value::Text(&String::from_utf8_lossy(bytes))),
+            charset => rows.push_text_with(|text| charset.decode(bytes, text)).ok()?,
+        },
+        BaseType::Json | BaseType::Uuid | BaseType::Inet4 | BaseType::Inet6 => rows.push(Value::Text(text()?)),
+        BaseType::Decimal => {
+            // ZEROFILL pads on the left.
+            let padding = bytes.windows(2).take_while(|pair| pair[0] == b'0' && pair[1] != b'.').count();
+            let is_plain = bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.')) && !bytes.is_empty();
+            rows.push(Value::Decimal(text().filter(|_| is_plain)?.get(padding..)?));
+        }
+        BaseType::Binary | BaseType::VarBinary | BaseType::Blob | BaseType::Geometry => rows.push(Value::Bytes(bytes)),
+        BaseType::Bit if source.size == 1 => rows.push(Value::Bool(bytes.iter().any(|&byte| byte & 1 != 0))),
+        BaseType::Bit => rows.push_bytes_with(|bits| bits.extend(bytes.iter().rev())),
+        BaseType::Vector => rows.push_array_with(|rows| {
+            bytes.as_chunks().0.iter().for_each(|&item| rows.push(Value::Float(f32::from_le_bytes(item))));
+        }),
+        BaseType::BigInt if source.unsigned => rows.push(Value::UInt(text()?.parse().ok()?)),
+        BaseType::TinyInt
+        | BaseType::SmallInt
+        | BaseType::MediumInt
+        | BaseType::Int
+        | BaseType::BigInt
+        | BaseType::Year => {
+            rows.push(Value::Int(text()?.parse().ok()?));
+        }
+        BaseType::Float => rows.push(Value::Float(text()?.parse().ok()?)),
+        BaseType::Double => rows.push(Value::Double(text()?.parse().ok()?)),
+        BaseType::Date | BaseType::Time | BaseType::DateTime | BaseType::Timestamp => return None,
+    }
+    Some(())
+}
+
+fn micros_of(hours: u32, minutes: u8, seconds: u8, micros: u32) -> i64 {
+    ((i64::from(hours) * 60 + i64::from(minutes)) * 60 + i64::from(seconds)) * 1_000_000 + i64::from(micros)
+}
+
+#[inline]
+fn civil(value: &Wire) -> Option<Civil> {
+    let &Wire::Date(year @ ..=9999, month, day, hours, minutes, seconds, micros) = value else { return None };
+    let micros = micros_of(hours.into(), minutes, seconds, micros);
+    Some(Civil { year: year.into(), month: month.into(), day: day.into(), micros })
+}
+
+/// A key column's value in a form that names its place in the server's order exactly. That is the row's own value,
+/// but for text whose conversion loses something, a date that is on no calendar, and a label, which comes as a number.
+pub fn cursor(shape: &Shape, column: usize, value: &Wire) -> Result<Scalar> {
+    let source = source(shape, column, 0);
+    match (value, source.base) {
+        (&Wire::Int(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index.cast_unsigned())),
+        (&Wire::UInt(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index)),
+        (Wire::Bytes(bytes), BaseType::Char | BaseType::VarChar | BaseType::Text)
+            if !source.charset.round_trips(bytes) =>
+        {
+            return Ok(Scalar::Bytes(bytes.clone()));
+        }
+        _ => {}
+    }
+    if let Some(civil) = civil(value).filter(|civil| civil.timestamp().and_then(Civil::at) != Some(*civil)) {
+        let mut text = String::new();
+        civil.spell((source.base != BaseType::Date).then_some(source.size), &mut text);
+        return Ok(Scalar::Text(text));
+    }
+    let mut rows = Rows::default();
+    let pushed = push(&source, value, &mut rows).map(|()| rows.finish_row());
+    pushed.and_then(|row| Scalar::of(rows.row(row).get(0))).ok_or_else(|| misfit(shape, column))
+}
