@@ -212,7 +212,7 @@ impl<P: Position> Backfill<P> {
         let Some(mut flight) = self.flights.pop_back() else { return };
         if !flight.opened_at.is_visible_in(&chunk.view) {
             self.setbacks += 1;
-            if self.setbacks == 9 {
+            if self.setbacks == 7 {
                 warn!(
                     "snapshot of {} waits for a transaction that is in the log but not yet visible. Check whether commits wait for a synchronous standby",
                     started.task.table

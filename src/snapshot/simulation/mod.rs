@@ -1,0 +1,309 @@
+//! Drives a backfill and its checkpoints through seeded interleavings of writes, reads and crashes.
+//! Whatever happens, folding the output must give the table.
+
+mod database;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::backfill::{Reply, Work};
+use super::paging::Paging;
+use super::progress::{Cause, Task};
+use super::{Agenda, Backfill, Progress};
+use crate::config::Selection;
+use crate::config::snapshot::{Watermarks, WindowSettings};
+use crate::model::{Attachments, Batch, Change, Error, Event, Key, Kind, Operation, Scalar, Table, Value};
+use crate::source::{Chunk, KeyRange};
+use database::{Database, Place, Tuple, Write};
+
+/// A safeguard that the simulation takes away from the backfill, by lying to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Without {
+    Eviction,
+    VisibilityCheck,
+    ToastHandling,
+}
+
+#[derive(Clone, Debug)]
+enum Record {
+    Read(Tuple),
+    Change(Write),
+}
+
+#[derive(Clone)]
+struct Checkpoint {
+    records: usize,
+    position: Place,
+    progress: String,
+    attachments: Attachments,
+}
+
+/// How far the reader is with its order.
+enum Reading {
+    Ordered(Work),
+    Read(String, Chunk<Place>),
+    Done(Reply<Place>),
+}
+
+struct World {
+    rng: Rng,
+    without: Option<Without>,
+    database: Database,
+    signals: Arc<Table>,
+    settings: WindowSettings,
+    output: Vec<Record>,
+    /// The first is durable; the others may be.
+    checkpoints: Vec<Checkpoint>,
+    checkpointed: Progress,
+    runs: usize,
+    agenda: Agenda,
+    position: Place,
+    backfill: Backfill<Place>,
+    reading: Option<Reading>,
+}
+
+fn backfill(settings: &WindowSettings, signals: &Table, run: usize) -> Backfill<Place> {
+    let mut selection = Selection::default();
+    selection.signal_table = Some(signals.name.clone());
+    Backfill::new(settings.clone(), Arc::new(selection), format!("{run}-"))
+}
+
+impl World {
+    fn new(seed: u64, without: Option<Without>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let signals = database::table("signals", &[("id", Kind::Text)]);
+        let settings = WindowSettings {
+            chunk_rows: rng.usize(1..6),
+            watermarks: rng.bool().then(|| Watermarks { table: signals.name.clone(), closes_by_delete: rng.bool() }),
+            changes_are_withheld: rng.u8(..5) == 0,
+        };
+        let mut world = Self {
+            database: Database::filled(&mut rng),
+            backfill: backfill(&settings, &signals, 0),
+            rng,
+            without,
+            signals,
+            settings,
+            output: Vec::new(),
+            checkpoints: Vec::new(),
+            checkpointed: Progress::default(),
+            runs: 0,
+            agenda: Agenda::default(),
+            position: Place::default(),
+            reading: None,
+        };
+        if world.rng.u8(..4) == 0 {
+            world.crash_an_initial_snapshot()
+        } else {
+            world.signal()
+        }
+        world.checkpoint();
+        world
+    }
+
+    fn signal(&mut self) {
+        let surrogate_key = (self.rng.u8(..3) == 0).then(|| "rank".into());
+        let task = Task { surrogate_key, ..Task::new(self.database.table.name.clone(), Cause::Incremental) };
+        self.agenda.progress.windowed.edit_waiting(|tasks| tasks.push(task));
+    }
+
+    /// It had published the range in the middle.
+    fn crash_an_initial_snapshot(&mut self) {
+        let lane = &mut self.agenda.progress.frozen;
+        lane.edit_waiting(|tasks| tasks.push(Task::new(self.database.table.name.clone(), Cause::Initial)));
+        let started = lane.start_next().unwrap();
+        started.paging = Paging::of(&self.database.table, None, &[]).ok();
+        let key = |id| Some(Key(vec![Scalar::Int(id)]));
+        started.ranges =
+            vec![KeyRange { after: None, through: key(3000) }, KeyRange { after: key(6000), through: None }];
+        self.output.extend(self.database.latest.range(3001..=6000).map(|(_, tuple)| Record::Read(*tuple)));
+        self.agenda.progress.thaw();
+    }
+
+    fn checkpoint(&mut self) {
+        let progress = &self.agenda.progress;
+        let mut attachments = self.checkpoints.last().map(|last| last.attachments.clone()).unwrap_or_default();
+        progress.attachments_since(&self.checkpointed).for_each(|change| change.apply_to(&mut attachments));
+        self.checkpointed = progress.clone();
+        let progress = serde_json::to_string(progress).unwrap();
+        self.checkpoints.push(Checkpoint {
+            records: self.output.len(),
+            position: self.position,
+            progress,
+            attachments,
+        });
+    }
+
+    fn crash(&mut self) {
+        let recent = self.checkpoints.len().saturating_sub(8)..self.checkpoints.len();
+        let mut stored = self.checkpoints.swap_remove(self.rng.usize(recent));
+        self.checkpoints = vec![stored.clone()];
+        self.output.truncate(self.rng.usize(stored.records..=self.output.len()));
+        let mut progress: Progress = serde_json::from_str(&stored.progress).unwrap();
+        progress.restore(&mut stored.attachments).unwrap();
+        self.checkpointed = progress.clone();
+        self.runs += 1;
+        (self.agenda, self.position) = (Agenda { progress, reports: Vec::new() }, stored.position);
+        (self.backfill, self.reading) = (backfill(&self.settings, &self.signals, self.runs), None);
+    }
+
+    /// Streams a few writes, in a batch that may end inside a transaction.
+    fn stream(&mut self) {
+        let mut batch = Batch::default();
+        for _ in 0..self.rng.usize(1..5) {
+            let Place(transaction, index) = self.position;
+            let Some(writes) = self.database.log.get(transaction) else { break };
+            self.position =
+                if index + 1 < writes.len() { Place(transaction, index + 1) } else { Place(transaction + 1, 0) };
+            let write = writes[index].clone();
+            self.decode(&write, &mut batch);
+            if !matches!(write, Write::Update { old, new } if old == new && self.settings.changes_are_withheld) {
+                self.output.push(Record::Change(write));
+            }
+        }
+        self.backfill.observe(&mut self.agenda, &batch);
+        self.weave();
+    }
+
+    fn decode(&self, write: &Write, batch: &mut Batch) {
+        let mut table = self.database.table.clone();
+        let rows = &mut batch.rows;
+        let identity = |id| [Value::Int(id), Value::Absent, Value::Absent];
+        let (operation, before, after) = match write {
+            Write::Truncate => return batch.events.push(Event::Truncate { table, offset: 0 }),
+            Write::Signal { id, is_insert } => {
+                table = self.signals.clone();
+                let row = Some(rows.push_row([Value::Text(id)]));
+                if *is_insert { (Operation::Insert, None, row) } else { (Operation::Delete, row, None) }
+            }
+            Write::Insert(new) => {
+                (Operation::Insert, None, Some(rows.push_row([new.id, new.rank, new.big].map(Value::Int))))
+            }
+            Write::Delete(_) if self.without == Some(Without::Eviction) => return,
+            Write::Delete(id) => (Operation::Delete, Some(rows.push_row(identity(*id))), None),
+            Write::Update { old, new } if old.id == new.id && self.without == Some(Without::Eviction) => return,
+            Write::Update { old, new } => {
+                let is_omitted = old.big == new.big && self.without != Some(Without::ToastHandling);
+                let big = if is_omitted { Value::Unchanged } else { Value::Int(new.big) };
+                let before = (old.id != new.id).then(|| rows.push_row(identity(old.id)));
+                (Operation::Update, before, Some(rows.push_row([Value::Int(new.id), Value::Int(new.rank), big])))
+            }
+        };
+        batch.events.push(Event::Change(Change { table, operation, before, after, offset: 0, row: 0 }));
+    }
+
+    fn weave(&mut self) {
+        while let Some(emissions) = self.backfill.close(&mut self.agenda, &self.position, |_| None) {
+            for row in emissions.iter().flat_map(|emission| emission.runs(1).flatten()) {
+                let [Value::Int(id), Value::Int(rank), Value::Int(big)] = [0, 1, 2].map(|column| row.get(column))
+                else {
+                    panic!("a read lacks a value: {row:?}");
+                };
+                self.output.push(Record::Read(Tuple { id, rank, big }));
+            }
+        }
+        if let Some(order) = self.backfill.order(&mut self.agenda, &self.position) {
+            self.reading = Some(Reading::Ordered(order.work));
+        }
+        self.checkpoint();
+    }
+
+    fn watermark(&mut self, id: &str, is_high: bool) {
+        if let Some(watermarks) = &self.settings.watermarks {
+            let is_insert = !(is_high && watermarks.closes_by_delete);
+            let id = format!("{id}-{}", if is_high && is_insert { "close" } else { "open" });
+            self.database.log.push(vec![Write::Signal { id, is_insert }]);
+        }
+    }
+
+    fn read(&mut self) {
+        self.reading = Some(match self.reading.take() {
+            None => return,
+            Some(Reading::Ordered(Work::Describe(_))) => Reading::Done(Reply::Described(self.database.table.clone())),
+            Some(Reading::Ordered(Work::Read { request, id, .. })) => {
+                self.watermark(&id, false);
+                let mut chunk = self.database.chunk(&request);
+                if self.without == Some(Without::VisibilityCheck) {
+                    chunk.view = usize::MAX;
+                }
+                Reading::Read(id, chunk)
+            }
+            Some(Reading::Read(id, chunk)) => {
+                self.watermark(&id, true);
+                if self.rng.u8(..4) == 0 && self.database.log.len() < 60 {
+                    self.database.commit_random(&mut self.rng);
+                }
+                Reading::Done(Reply::Read(chunk, self.database.log.len()))
+            }
+            Some(Reading::Done(reply)) => {
+                let reply = if self.rng.u8(..20) == 0 { Err(Error::transient("cut", "Wait")) } else { Ok(reply) };
+                self.backfill.receive(&mut self.agenda, reply).unwrap();
+                return self.weave();
+            }
+        });
+    }
+
+    /// Whether the folded output equals the table, once the writes have ended and all has been read.
+    fn play(mut self) -> bool {
+        // Each seed has its own odds, so that some starve the stream, some the reader, and some keep commits hidden.
+        let odds: [u32; 5] = [1..8, 1..8, 1..12, 1..16, 0..2].map(|range| self.rng.u32(range));
+        let steps: Vec<_> = (0..odds.len()).flat_map(|step| std::iter::repeat_n(step, odds[step] as usize)).collect();
+        for _ in 0..self.rng.usize(20..200) {
+            match self.rng.choice(&steps).unwrap() {
+                0 => self.database.commit_random(&mut self.rng),
+                1 => drop(self.database.reveal_one(&mut self.rng)),
+                2 => self.stream(),
+                3 => self.read(),
+                _ => self.crash(),
+            }
+        }
+        for round in 0.. {
+            assert!(round < 10_000, "the snapshot does not come to an end");
+            self.database.reveal_one(&mut self.rng);
+            self.read();
+            self.stream();
+            if !self.agenda.progress.has_work() && self.position.0 == self.database.log.len() {
+                break;
+            }
+        }
+        let table = self.database.latest.values().map(|tuple| (tuple.id, (tuple.rank, Some(tuple.big))));
+        fold(&self.output) == table.collect()
+    }
+}
+
+/// As a consumer does that keeps the value which it has where a record omits one.
+fn fold(output: &[Record]) -> BTreeMap<i64, (i64, Option<i64>)> {
+    let mut rows = BTreeMap::new();
+    for record in output {
+        match *record {
+            Record::Read(new) | Record::Change(Write::Insert(new)) => {
+                drop(rows.insert(new.id, (new.rank, Some(new.big))))
+            }
+            Record::Change(Write::Update { old, new }) => {
+                let mut kept = |id| rows.remove(&id).and_then(|(_, big)| big);
+                let big = (old.big != new.big).then_some(new.big).or(kept(old.id)).or(kept(new.id));
+                rows.insert(new.id, (new.rank, big));
+            }
+            Record::Change(Write::Delete(id)) => drop(rows.remove(&id)),
+            Record::Change(Write::Truncate) => rows.clear(),
+            Record::Change(Write::Signal { .. }) => {}
+        }
+    }
+    rows
+}
+
+const SEEDS: std::ops::Range<u64> = 0..3000;
+
+#[test]
+fn the_folded_output_equals_the_table_in_every_interleaving() {
+    assert_eq!(SEEDS.into_iter().find(|&seed| !World::new(seed, None).play()), None);
+}
+
+#[test]
+fn it_does_not_without_any_one_of_the_safeguards() {
+    for without in [Without::Eviction, Without::VisibilityCheck, Without::ToastHandling] {
+        assert!(SEEDS.into_iter().any(|seed| !World::new(seed, Some(without)).play()), "{without:?} is not missed");
+    }
+}
