@@ -1,1 +1,9 @@
-//! Tests: snapshot.
+//! Snapshots on both databases.
+
+mod incremental;
+mod initial;
+mod keys;
+mod modes;
+mod scene;
+mod signals;
+mod windows;

@@ -24,3 +24,16 @@ pub use record::{Record, fold};
 pub use server::{Engine, Server};
 pub use session::Session;
 pub use wait::{PATIENCE, block_on, wait_until};
+
+/// Makes a test on PostgreSQL and one on MySQL of each function, which takes the database.
+macro_rules! on_both {
+    ($($name:ident),+ $(,)?) => {
+        mod postgres {
+            $(#[test] fn $name() { super::$name(&crate::support::Database::postgres()) })+
+        }
+        mod mysql {
+            $(#[test] fn $name() { super::$name(&crate::support::Database::mysql()) })+
+        }
+    };
+}
+pub(crate) use on_both;

@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -51,7 +50,8 @@ pub struct Rowtide {
 #[derive(Default)]
 struct Output {
     lines: Mutex<Vec<String>>,
-    paused: AtomicBool,
+    /// No more lines than this are read.
+    limit: Mutex<Option<usize>>,
 }
 
 struct Run {
@@ -139,7 +139,8 @@ impl Rowtide {
             while stdout.read_until(b'\n', &mut line).is_ok() && line.pop() == Some(b'\n') {
                 output.lines.lock().unwrap().push(String::from_utf8_lossy(&line).into_owned());
                 line.clear();
-                while output.paused.load(Ordering::Relaxed) {
+                let count = output.lines.lock().unwrap().len();
+                while output.limit.lock().unwrap().is_some_and(|limit| count >= limit) {
                     std::thread::sleep(Duration::from_millis(10));
                 }
             }
@@ -175,7 +176,12 @@ impl Rowtide {
 
     /// While paused its stdout is not read, so it blocks as on a stalled sink.
     pub fn pause_output(&self, paused: bool) {
-        self.output.paused.store(paused, Ordering::Relaxed);
+        *self.output.limit.lock().unwrap() = paused.then_some(0);
+    }
+
+    /// Pauses once it has printed so many records since the first start.
+    pub fn pause_output_after(&self, records: usize) {
+        *self.output.limit.lock().unwrap() = Some(records);
     }
 
     pub fn is_running(&self) -> bool {

@@ -1,0 +1,163 @@
+//! Initial snapshots: in parallel, under writes, and after failures.
+
+use std::collections::BTreeSet;
+
+use super::scene::*;
+use crate::support::*;
+
+on_both! {
+    parallel_readers_hand_over_to_the_stream_with_no_gap,
+    a_crashed_snapshot_resumes_and_rows_deleted_meanwhile_go,
+    a_stopped_snapshot_repeats_nothing,
+    a_failed_range_is_read_later_while_the_others_go_on,
+    a_table_without_a_key_is_read_again_whole,
+}
+
+/// Starts a snapshot and stops reading its output after `rows` rows, which holds it in the middle.
+fn held_after(config: Config, rows: usize) -> Rowtide {
+    let rt = Rowtide::start(config);
+    rt.pause_output_after(rows);
+    rt.wait_until("the first rows", || rt.line_count() >= rows);
+    rt
+}
+
+fn markers(rt: &Rowtide) -> Vec<String> {
+    let mut markers: Vec<_> =
+        reads(rt).iter().map(|record| record.source()["snapshot"].as_str().unwrap().into()).collect();
+    markers.dedup();
+    markers
+}
+
+fn parallel_readers_hand_over_to_the_stream_with_no_gap(db: &Database) {
+    stock(db, 80_000);
+    let mut rt = Rowtide::new(plain(db).set("snapshot.max.threads", 3));
+    under_writes(db, 80_000, || {
+        rt.pause_output_after(100);
+        rt.start_again();
+        rt.wait_for_records(100);
+        // Writers are not held up, however long the readers are.
+        db.sql("UPDATE stock SET qty = -1 WHERE id IN (10, 400000, 800000)");
+        rt.pause_output(false);
+        rt.wait_for_log("streaming from");
+    });
+    rt.stop();
+    rt.catch_up();
+    rt.wait_until_folded(db, "stock", &STOCK);
+    assert_eq!(markers(&rt), ["first", "true", "last"]);
+    let ids: Vec<_> = read_column(&rt, "id").iter().map(|id| id.as_i64()).collect();
+    assert!(!ids.is_sorted(), "one reader did it all");
+    assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
+}
+
+fn a_crashed_snapshot_resumes_and_rows_deleted_meanwhile_go(db: &Database) {
+    stock(db, 170_000);
+    let mut rt = held_after(plain(db), 110_000);
+    rt.kill();
+    db.sql("DELETE FROM stock WHERE id IN (10, 1050000, 1700000); UPDATE stock SET qty = 1 WHERE id IN (20, 1600000)");
+    let before = rt.line_count();
+    let repeated = before + rt.catch_up().len() - 170_000;
+    assert!(repeated <= 100_000, "{repeated} rows were repeated");
+    rt.wait_until_folded(db, "stock", &STOCK);
+}
+
+fn a_stopped_snapshot_repeats_nothing(db: &Database) {
+    stock(db, 90_000);
+    let mut rt = held_after(plain(db), 100);
+    rt.stop();
+    assert!(rt.line_count() < 90_000);
+    rt.catch_up();
+    assert_eq!(rt.line_count(), 90_000);
+    rt.wait_until_folded(db, "stock", &STOCK);
+}
+
+fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {
+    stock(db, 110_000);
+    let mut rt = held_after(plain(db).set("snapshot.max.threads", 2), 100);
+    let readers = db.rows(pick(
+        db,
+        "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND query LIKE '%stock%'
+         AND xact_start IS NOT NULL AND pid <> pg_backend_pid()",
+        "SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_mysql_thread_id > 0",
+    ));
+    assert_eq!(readers.len(), 2);
+    db.sql(&pick(db, format!("SELECT pg_terminate_backend({})", readers[0]), format!("KILL {}", readers[0])));
+    rt.pause_output(false);
+    wait_until_done(&mut rt, db, "stock");
+    assert!(rt.stderr().contains("will be read later"));
+    assert_eq!(markers(&rt), ["first", "true", "incremental"]);
+    rt.wait_until_folded(db, "stock", &STOCK);
+}
+
+fn a_table_without_a_key_is_read_again_whole(db: &Database) {
+    db.sql(&format!("CREATE TABLE clicks (n int); INSERT INTO clicks SELECT n FROM {}", numbers(db, 60_000)));
+    let mut rt = held_after(plain(db), 100);
+    rt.kill();
+    db.sql("INSERT INTO clicks VALUES (0)");
+    let again = rt.catch_up();
+    assert!(rt.stderr().contains("clicks has no key") && rt.stderr().contains("may see rows twice"));
+    assert_eq!((again[0].op(), again.len()), ("c", 60_002));
+}
+
+#[test]
+fn a_table_rewritten_before_its_turn_is_not_taken_for_empty() {
+    let db = &Database::postgres();
+    db.sql("CREATE TABLE early AS SELECT n FROM generate_series(1, 60000) n");
+    stock(db, 5);
+    let mut rt = held_after(plain(db), 100);
+    db.sql("ALTER TABLE stock ALTER qty TYPE bigint");
+    rt.pause_output(false);
+    wait_until_done(&mut rt, db, "stock");
+    rt.wait_until_folded(db, "stock", &STOCK);
+}
+
+#[test]
+fn mysql_needs_no_privilege_to_lock() {
+    let db = &Database::mysql();
+    stock(db, 3000);
+    db.sql(
+        "CREATE TABLE clicks (n int); INSERT INTO clicks VALUES (1), (1);
+         DROP USER IF EXISTS modest; CREATE USER modest IDENTIFIED BY 'secret';
+         GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO modest",
+    );
+    let mut rt = Rowtide::new(plain(db).set("database.user", "modest").set("incremental.snapshot.chunk.size", 100));
+    under_writes(db, 3000, || {
+        rt.start_again();
+        rt.wait_for_log("inventory.stock is done");
+    });
+    rt.wait_until_folded(db, "stock", &STOCK);
+    rt.wait_until_folded(db, "clicks", &["n"]);
+    rt.stop();
+}
+
+#[test]
+fn a_slot_made_beforehand_is_streamed_up_to_the_snapshot_and_kept() {
+    let db = &Database::postgres();
+    stock(db, 2);
+    db.sql("CREATE PUBLICATION dbz_publication FOR ALL TABLES");
+    db.sql("SELECT pg_create_logical_replication_slot('debezium', 'pgoutput')");
+    db.sql("DELETE FROM stock WHERE id = 10");
+    let mut rt = Rowtide::start(plain(db));
+    assert!(rt.wait_for_failure().contains("the slot `debezium` exists already"));
+
+    rt.set("sink.type", "stdout");
+    let operations: Vec<_> = rt.catch_up().iter().map(|record| record.op().to_owned()).collect();
+    assert_eq!(operations, ["d", "", "r"]);
+    wait_until("only that slot to be left", || db.rows("SELECT slot_name FROM pg_replication_slots") == ["debezium"]);
+}
+
+#[test]
+fn a_terminal_gets_a_progress_bar() {
+    let db = &Database::postgres();
+    stock(db, 60_000);
+    db.sql("ANALYZE stock");
+    let rt = Rowtide::new(plain(db).set("snapshot.mode", "initial_only"));
+    // The records wait in a pipe for a second, so the snapshot lasts long enough to be given a bar.
+    let on_a_terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    let shell = r#"stty cols 160 rows 24; "$0" run "$1" | (head -c 1; sleep 1; cat) >/dev/null"#;
+    let mut command = std::process::Command::new("python3");
+    command.args(["-c", on_a_terminal, "sh", "-c", shell, env!("CARGO_BIN_EXE_rowtide"), &rt.config_file()]);
+    let screen = String::from_utf8(command.env("TERM", "xterm").output().unwrap().stdout).unwrap();
+    let bar =
+        regex::Regex::new(r"snapshot █+░+ [\d,]+ rows, [\d,]+ a second, about \d+ seconds? left, now public.stock");
+    assert!(bar.unwrap().is_match(&screen), "{screen}");
+}
