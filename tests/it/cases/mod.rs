@@ -42,7 +42,9 @@ cases! { postgres:
     config_include_lists
     config_message_keys
     config_name_adjustment
+    config_numeric_json_and_masks
     config_odd_identifiers
+    config_topic_naming
     decoderbufs_basics
     decoderbufs_toast_and_identity
     decoderbufs_types
@@ -65,7 +67,10 @@ cases! { postgres:
     stream_transaction_metadata
     stream_transactions
     stream_truncate
+    transform_extract
+    transform_fields
     transform_outbox
+    transform_outbox_options
     transform_routers
     transform_unwrap
     transform_unwrap_deletes
@@ -92,6 +97,7 @@ cases! { mysql:
     config_exclude_lists
     config_identifiers
     config_include_lists
+    config_record_options
     ddl_charsets
     ddl_columns
     ddl_noise
