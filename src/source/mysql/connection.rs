@@ -35,12 +35,12 @@ pub async fn connect(settings: &MysqlSettings) -> Result<Conn> {
     Ok(conn)
 }
 
-/// Bounds an attempt to connect, and names the server in its error.
+/// Bounds a step of connecting, and names the server in its error.
 pub async fn in_time<T>(settings: &MysqlSettings, connecting: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = tokio::time::timeout(settings.connect_timeout, connecting).await;
     outcome
         .unwrap_or_else(|_| Err(unreachable(format_args!("no answer in {:?}", settings.connect_timeout))))
-        .map_err(|error| error.during(format_args!("connecting to {}:{}", settings.host, settings.port)))
+        .map_err(|error| error.during(format_args!("at the server {}:{}", settings.host, settings.port)))
 }
 
 async fn open(settings: &MysqlSettings) -> Result<Conn> {

@@ -1,9 +1,115 @@
 //! MySQL and MariaDB: the binlog and snapshots.
 
+mod binlog;
 mod catalog;
 mod connection;
+mod cursor;
+mod dump;
 mod gtid;
+mod log;
+mod lookback;
 mod position;
+mod prerequisites;
 mod reader;
+mod resume;
 mod server;
 mod tls;
+
+use std::sync::Arc;
+
+use mysql_async::Conn;
+use tokio::sync::watch;
+
+use crate::config::mysql::MysqlSettings;
+use crate::config::{Connector, Selection};
+use crate::model::{Attachments, Result};
+use crate::source::{Frozen, Inspection, Source, Start};
+use binlog::{Assembler, Decoder};
+use catalog::{Catalog, ServerVersion};
+use connection::in_time;
+use dump::Dump;
+use log::Binlog;
+use lookback::Lookback;
+use position::BinlogPosition;
+use reader::MysqlReader;
+use server::Server;
+
+pub struct MysqlSource {
+    settings: Arc<MysqlSettings>,
+    selection: Arc<Selection>,
+    /// The same for every connection of a run, so that each ends the dump thread of the one before.
+    replica_id: u32,
+}
+
+impl MysqlSource {
+    pub fn new(connector: &Connector, settings: &MysqlSettings) -> Self {
+        let random = || uuid::Uuid::new_v4().as_fields().0 | 1 << 30;
+        Self {
+            replica_id: settings.replica_id.unwrap_or_else(random),
+            settings: Arc::new(settings.clone()),
+            selection: connector.selection.clone(),
+        }
+    }
+
+    /// Connects to a server that meets the prerequisites. The one behind the address may have changed since last time.
+    async fn connect(&self) -> Result<(Conn, Server)> {
+        let mut conn = connection::connect(&self.settings).await?;
+        let server = in_time(&self.settings, Server::identify(&mut conn)).await?;
+        in_time(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
+        Ok((conn, server))
+    }
+}
+
+impl Source for MysqlSource {
+    type Position = BinlogPosition;
+    type Log = Binlog;
+    type Reader = MysqlReader;
+
+    async fn inspect(&self, stored: Option<&BinlogPosition>) -> Result<Inspection> {
+        let (mut conn, server) = self.connect().await?;
+        if let Some(stored) = stored {
+            in_time(&self.settings, resume::plan(&mut conn, &server, &self.settings, stored)).await?;
+        }
+        _ = conn.disconnect().await;
+        Ok(Inspection::default())
+    }
+
+    async fn begin(&self, readers: usize) -> Result<Start<Self>> {
+        let (attachments, frozen) = reader::freeze(&self.settings, &self.selection, readers).await?;
+        Ok(Start { position: frozen.mark.clone().into(), attachments, frozen })
+    }
+
+    async fn freeze(&self, readers: usize) -> Result<Frozen<Self>> {
+        Ok(reader::freeze(&self.settings, &self.selection, readers).await?.1)
+    }
+
+    async fn recover(&self, _at: &BinlogPosition) -> Result<Attachments> {
+        reader::recover(&self.settings, &self.selection).await
+    }
+
+    async fn follow(
+        &self,
+        from: &BinlogPosition,
+        attachments: &Attachments,
+        _checkpointed: watch::Receiver<Option<BinlogPosition>>,
+    ) -> Result<Binlog> {
+        let (settings, selection) = (self.settings.clone(), self.selection.clone());
+        let catalog = Catalog::from_attachments(attachments, selection.clone(), settings.publishing)?;
+        let (mut conn, server) = self.connect().await?;
+        let resumption = in_time(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
+        _ = conn.disconnect().await;
+        let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
+        let version = ServerVersion::parse(&server.version);
+        let assembler = Assembler::new(&settings, selection.clone(), version, resumption.read_before);
+        let decoder = Decoder::new(assembler, catalog, resumption.position, attachments);
+        Ok(Binlog { dump, decoder, lookback: Lookback { settings, selection, server } })
+    }
+
+    async fn reader(&self) -> Result<MysqlReader> {
+        MysqlReader::connect(&self.settings, &self.selection).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}

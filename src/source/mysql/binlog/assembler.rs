@@ -1,0 +1,309 @@
+//! Groups events into transactions, and holds their rows until it is known that they count.
+//!
+//! The binlog can contain rows that were undone: by `ROLLBACK TO` or `ROLLBACK` where the server could not cut them
+//! out, and by `XA ROLLBACK`. So a transaction is held to its end. Only one that outgrows memory, and in which
+//! nothing foretells an undoing, is released piece by piece.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use super::compression::Payload;
+use super::events::{Control, Opening, Statement, prepared_xid};
+use super::frames::{Frame, Frames, kind};
+use super::rows::is_rows;
+use super::spool::{IN_MEMORY, Spool};
+use super::table_map::MapHead;
+use crate::config::Selection;
+use crate::config::mysql::{GtidSources, MysqlSettings};
+use crate::model::{Error, Result, TableName};
+use crate::source::mysql::catalog::ServerVersion;
+use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
+use crate::source::mysql::gtid::Gtid;
+use crate::source::mysql::resume::lost;
+
+/// How much of a large transaction is released at a time, after its first part.
+const PIECE: u64 = 128 << 10;
+/// A prepared transaction's rows are kept in memory, and stored with the checkpoint.
+const MAX_PREPARED: u64 = 256 << 20;
+const MAX_REMEMBERED_TABLES: usize = 100_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Commit,
+    Prepare(String),
+    CommitPrepared(String),
+    RollbackPrepared(String),
+}
+
+/// The time, in seconds, and the offset of an event.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub time: u32,
+    pub offset: u64,
+}
+
+impl Stamp {
+    fn of(frame: &Frame<'_>) -> Self {
+        Self { time: frame.header.time, offset: frame.offset }
+    }
+}
+
+#[derive(Debug)]
+pub struct Transaction {
+    pub gtid: Option<Gtid>,
+    pub server_id: u32,
+    pub thread: Option<u32>,
+    /// When it was committed on this server, in microseconds.
+    pub committed: i64,
+    /// The time of all its records, where they do not each take their event's.
+    pub time: Option<i64>,
+    /// Its `BEGIN`; a statement that stands alone has none.
+    pub begin: Option<Stamp>,
+    pub end: Option<(Outcome, Stamp)>,
+    /// Whether a piece of it has been released.
+    flowing: bool,
+    may_roll_back: bool,
+    xa: bool,
+    without_effect: bool,
+    without_rows: bool,
+}
+
+pub struct Assembler {
+    pub frames: Frames,
+    pub transaction: Option<Transaction>,
+    pub spool: Spool,
+    payload: Option<Payload>,
+    /// Events of the first file before this offset were read by an earlier connection.
+    read_before: u64,
+    /// The spool's size at each savepoint.
+    savepoints: HashMap<String, u64>,
+    /// Whether a table is captured, by the transaction's table ids and by the names in table maps.
+    captured_ids: HashMap<u64, bool>,
+    captured_names: HashMap<Box<[u8]>, bool>,
+    pub selection: Arc<Selection>,
+    sources: Option<GtidSources>,
+    included_sources: HashMap<String, bool>,
+    include_query: bool,
+}
+
+impl Assembler {
+    pub fn new(settings: &MysqlSettings, selection: Arc<Selection>, version: ServerVersion, read_before: u64) -> Self {
+        Self {
+            frames: Frames::new(version),
+            transaction: None,
+            spool: Spool::default(),
+            payload: None,
+            read_before,
+            savepoints: HashMap::default(),
+            captured_ids: HashMap::default(),
+            captured_names: HashMap::default(),
+            selection,
+            sources: Some(settings.gtid_sources.clone()).filter(|sources| sources.filter_rows && !sources.is_empty()),
+            included_sources: HashMap::default(),
+            include_query: settings.include_query,
+        }
+    }
+
+    /// Takes in one event, from the compressed transaction at hand or else from `next`, and returns its size.
+    #[inline]
+    pub fn step(&mut self, next: impl FnOnce() -> Result<Option<Bytes>>) -> Result<Option<usize>> {
+        let taken = match self.payload.take() {
+            Some(payload) => self.inflate(payload),
+            None => match next()? {
+                Some(event) => self.receive(&event).map(|()| event.len()),
+                None => return Ok(None),
+            },
+        };
+        let Frames { file, offset, .. } = &self.frames;
+        taken.map(Some).map_err(|error| error.during(format_args!("reading the binlog near {file}:{offset}")))
+    }
+
+    pub fn is_inflating(&self) -> bool {
+        self.payload.is_some()
+    }
+
+    /// Whether the spool must be read, and then [`Self::released`] called, before the next step.
+    #[inline]
+    pub fn has_release(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| {
+            let undoable = transaction.xa || transaction.may_roll_back || !self.savepoints.is_empty();
+            let enough = if transaction.flowing { PIECE } else { IN_MEMORY as u64 };
+            transaction.end.is_some() || (!undoable && self.spool.size() >= enough)
+        })
+    }
+
+    /// Forgets what was released, and gives up the transaction if that was its end.
+    #[inline]
+    pub fn released(&mut self) -> Option<Transaction> {
+        self.spool.clear();
+        self.transaction.as_mut()?.flowing = true;
+        self.transaction.take_if(|transaction| transaction.end.is_some())
+    }
+
+    fn inflate(&mut self, mut payload: Payload) -> Result<usize> {
+        let frame = payload.next()?;
+        self.accept(&frame)?;
+        let size = frame.header.size as usize;
+        self.payload = Some(payload).filter(|payload| !payload.is_finished());
+        Ok(size)
+    }
+
+    #[inline]
+    fn receive(&mut self, event: &Bytes) -> Result<()> {
+        let Some(frame) = self.frames.open(event)? else { return Ok(()) };
+        if self.read_before > 0 {
+            if self.frames.offset >= self.read_before {
+                self.read_before = 0;
+            }
+        } else if frame.header.kind == kind::TRANSACTION_PAYLOAD {
+            self.payload = Some(Payload::open(event, &frame)?);
+        } else {
+            self.accept(&frame)?;
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, frame: &Frame<'_>) -> Result<()> {
+        match frame.header.kind {
+            kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID | kind::MARIADB_GTID => self.open(frame),
+            kind::QUERY | kind::COMPRESSED_QUERY | kind::EXECUTE_LOAD_QUERY => self.statement(frame),
+            kind::TABLE_MAP => self.table_map(frame),
+            rows if is_rows(rows) => self.rows(frame),
+            kind::ROWS_QUERY | kind::ANNOTATE_ROWS if self.include_query => self.hold(frame),
+            kind::XID => self.end(Outcome::Commit, frame),
+            kind::XA_PREPARE => match prepared_xid(frame.body)? {
+                Some(xid) if self.spool.size() > MAX_PREPARED => Err(Error::fatal(
+                    format!("the XA transaction {xid} has more than {} MiB of captured rows", MAX_PREPARED >> 20),
+                    "Remove the connector's state to snapshot again, and keep XA transactions smaller",
+                )),
+                xid => self.end(xid.map_or(Outcome::Commit, Outcome::Prepare), frame),
+            },
+            kind::INCIDENT => {
+                let message = frame.body.get(2..).and_then(|rest| Cursor(rest).prefixed(1).ok()).unwrap_or_default();
+                let message = String::from_utf8_lossy(message);
+                Err(lost(format_args!("the server logged an incident, so its binlog lacks changes ({message})")))
+            }
+            // They carry no change: a statement's context, the log's bookkeeping, and Group Replication's.
+            kind::ROWS_QUERY | kind::ANNOTATE_ROWS | kind::INTVAR | kind::RAND | kind::USER_VAR => Ok(()),
+            kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK | kind::DELETE_FILE => Ok(()),
+            kind::STOP | kind::PREVIOUS_GTIDS | kind::GTID_LIST | kind::CHECKPOINT | kind::START_ENCRYPTION => Ok(()),
+            kind::TRANSACTION_CONTEXT | kind::VIEW_CHANGE => Ok(()),
+            _ if frame.header.is_ignorable() => Ok(()),
+            unknown => Err(Error::undecodable(format_args!("an event of the unknown type {unknown}"))),
+        }
+    }
+
+    fn open(&mut self, frame: &Frame<'_>) -> Result<()> {
+        if self.transaction.is_some() {
+            return Err(Malformed("a transaction that begins within another").into());
+        }
+        let opening = Opening::read(frame)?;
+        let logged = i64::from(frame.header.time) * 1_000_000;
+        let (committed, first_committed) = opening.commit_times.unwrap_or((logged, 0));
+        let without_rows = self.sources.as_ref().zip(opening.gtid.as_ref()).is_some_and(|(sources, gtid)| {
+            !*self.included_sources.entry(gtid.source()).or_insert_with_key(|source| sources.includes(source))
+        });
+        self.savepoints.clear();
+        self.captured_ids.clear();
+        self.transaction = Some(Transaction {
+            server_id: frame.header.server_id,
+            thread: None,
+            committed,
+            time: matches!(opening.gtid, Some(Gtid::Mysql { .. }))
+                .then_some(if first_committed == 0 { logged } else { first_committed }),
+            gtid: opening.gtid,
+            begin: opening.begins.then(|| Stamp::of(frame)),
+            end: None,
+            flowing: false,
+            may_roll_back: opening.may_roll_back,
+            xa: opening.prepares_xa,
+            without_effect: opening.without_effect,
+            without_rows,
+        });
+        Ok(())
+    }
+
+    fn current(&mut self) -> Decoded<&mut Transaction> {
+        self.transaction.as_mut().ok_or(Malformed("an event outside any transaction"))
+    }
+
+    fn hold(&mut self, frame: &Frame<'_>) -> Result<()> {
+        self.current()?;
+        self.spool.push(frame)
+    }
+
+    fn end(&mut self, outcome: Outcome, frame: &Frame<'_>) -> Result<()> {
+        self.current()?.end = Some((outcome, Stamp::of(frame)));
+        Ok(())
+    }
+
+    fn statement(&mut self, frame: &Frame<'_>) -> Result<()> {
+        let statement = Statement::read(frame.header.kind, frame.body)?;
+        let transaction = self.current()?;
+        let (begin, thread) = (Some(Stamp::of(frame)), Some(statement.thread));
+        match statement.control() {
+            Some(Control::Begin) => (transaction.begin, transaction.thread) = (begin, thread),
+            Some(Control::XaStart) => (transaction.begin, transaction.thread, transaction.xa) = (begin, thread, true),
+            Some(Control::XaEnd) => {}
+            Some(Control::XaCommit(xid)) => {
+                (transaction.begin, transaction.thread) = (begin, thread);
+                self.end(Outcome::CommitPrepared(xid), frame)?;
+            }
+            Some(Control::XaRollback(xid)) => self.end(Outcome::RollbackPrepared(xid), frame)?,
+            Some(Control::Commit) => self.end(Outcome::Commit, frame)?,
+            Some(Control::Rollback) if transaction.flowing => {
+                return Err(lost("a transaction was logged as rolled back after its first rows had been published"));
+            }
+            Some(Control::Rollback) => {
+                self.spool.undo_since(0);
+                self.end(Outcome::Commit, frame)?;
+            }
+            Some(Control::Savepoint(name)) => drop(self.savepoints.insert(name, self.spool.size())),
+            Some(Control::RollbackTo(name)) => {
+                let size = self.savepoints.get(&name).ok_or(Malformed("a rollback to a savepoint that was never set"))?;
+                self.spool.undo_since(*size);
+            }
+            None => {
+                let alone = transaction.begin.is_none();
+                if !transaction.without_effect {
+                    self.hold(frame)?;
+                }
+                if alone {
+                    self.end(Outcome::Commit, frame)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn table_map(&mut self, frame: &Frame<'_>) -> Result<()> {
+        let head = MapHead::read(&mut Cursor(frame.body))?;
+        let captured = match self.captured_names.get(head.names) {
+            Some(&captured) => captured,
+            None => {
+                if self.captured_names.len() >= MAX_REMEMBERED_TABLES {
+                    self.captured_names.clear();
+                }
+                let captured = self.selection.captures_table(&TableName::new(utf8(head.database)?, utf8(head.table)?));
+                *self.captured_names.entry(head.names.into()).or_insert(captured)
+            }
+        };
+        let captured = captured && !self.current()?.without_rows;
+        self.captured_ids.insert(head.id, captured);
+        if captured { self.hold(frame) } else { Ok(()) }
+    }
+
+    fn rows(&mut self, frame: &Frame<'_>) -> Result<()> {
+        // MariaDB ends a statement with an empty event under this id when it has no rows left to flush.
+        const NO_TABLE: [u64; 2] = [0xff_ffff, 0xffff_ffff_ffff];
+        let id = Cursor(frame.body).uint(6)?;
+        match self.captured_ids.get(&id) {
+            Some(true) => self.hold(frame),
+            Some(false) => Ok(()),
+            None if NO_TABLE.contains(&id) => Ok(()),
+            None => Err(Malformed("rows of a table that no table map names").into()),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Drives the assembler and the emitter, and keeps the position.
+//!
+//! The position describes exactly what has gone into batches. A transaction that is merely held has not begun as far
+//! as it is concerned, and the rows of a prepared one become an attachment in the same batch that moves past them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::assembler::{Assembler, Outcome, Transaction};
+use super::emitter::{Context, Emitter, place};
+use crate::model::{AttachmentChange, Attachments, Batch, Origin, Position, Result, Table, TableName};
+use crate::source::mysql::catalog::Catalog;
+use crate::source::mysql::gtid::Gtid;
+use crate::source::mysql::position::{self, BinlogPosition, Mark};
+use crate::source::mysql::resume::lost;
+
+const PREPARED: &str = "xa/";
+
+/// One call takes in about this many bytes at most, so that the position moves while nothing is captured.
+const INTAKE: usize = 4 << 20;
+
+/// Why [`Decoder::decode`] returned.
+#[derive(Debug, PartialEq)]
+pub enum Pause {
+    /// The batch is full, the events have run out, or the next transaction must wait.
+    Done,
+    /// This XA transaction commits, and was prepared before the connector's first position.
+    NeedsPrepared(String),
+}
+
+pub struct Decoder {
+    assembler: Assembler,
+    emitter: Emitter,
+    /// Its unfinished part is that of an earlier connection, until that transaction comes again.
+    position: BinlogPosition,
+    /// Whether the emitter has begun the assembler's transaction.
+    emitting: bool,
+    last: Option<Transaction>,
+    prepared: BTreeMap<String, Bytes>,
+    end_time: Option<i64>,
+    ended: bool,
+}
+
+impl Decoder {
+    pub fn new(assembler: Assembler, catalog: Catalog, position: BinlogPosition, attachments: &Attachments) -> Self {
+        let prepared = attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
+        Self {
+            emitter: Emitter::new(catalog, assembler.selection.clone()),
+            assembler,
+            position,
+            emitting: false,
+            last: None,
+            prepared: prepared.collect(),
+            end_time: None,
+            ended: false,
+        }
+    }
+
+    /// Fills `batch` from the events that `next` has ready.
+    pub fn decode(
+        &mut self,
+        mut next: impl FnMut() -> Result<Option<Bytes>>,
+        batch: &mut Batch,
+        limit: Option<&Mark>,
+    ) -> Result<Pause> {
+        let mut intake = 0;
+        while !batch.is_full() && intake < INTAKE {
+            if self.assembler.has_release() {
+                if !self.emitting {
+                    if self.must_wait(limit) {
+                        break;
+                    }
+                    if let Some(xid) = self.unknown_prepared() {
+                        return Ok(Pause::NeedsPrepared(xid));
+                    }
+                }
+                self.release(batch)?;
+            } else {
+                let Some(size) = self.assembler.step(&mut next)? else { break };
+                intake += size;
+                if self.assembler.transaction.is_none() {
+                    self.pass_bookkeeping()?;
+                }
+            }
+        }
+        Ok(Pause::Done)
+    }
+
+    /// Whether `decode` has something to do without another event.
+    pub fn has_work(&self) -> bool {
+        self.assembler.has_release() || self.assembler.is_inflating()
+    }
+
+    /// Answers [`Pause::NeedsPrepared`].
+    pub fn found_prepared(&mut self, xid: String, rows: Bytes) {
+        self.prepared.insert(xid, rows);
+    }
+
+    /// The file and the offset up to which events have been taken in.
+    pub fn taken_in(&self) -> (&str, u64) {
+        (&self.assembler.frames.file, self.assembler.frames.offset)
+    }
+
+    pub fn position(&self) -> BinlogPosition {
+        let mut position = self.position.clone();
+        if let Some(transaction) = self.assembler.transaction.as_ref().filter(|_| self.emitting) {
+            position.unfinished = Some(self.emitter.progress(transaction));
+        }
+        position
+    }
+
+    /// The transaction at hand or the last one, with the position's file and offset.
+    pub fn origin(&self, now: i64) -> Origin {
+        let after = &self.position.after;
+        match self.assembler.transaction.as_ref().filter(|_| self.emitting).or(self.last.as_ref()) {
+            Some(transaction) => Origin {
+                time: transaction.time.unwrap_or(transaction.committed),
+                offset: after.offset,
+                place: place(transaction, after.file.clone(), None),
+            },
+            None => after.origin(now),
+        }
+    }
+
+    pub fn table(&mut self, name: &TableName) -> Option<Arc<Table>> {
+        self.emitter.catalog.table(name).ok().map(|shape| shape.table.clone())
+    }
+
+    pub fn end_at(&mut self, time: i64) {
+        self.end_time = Some(time);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    fn must_wait(&mut self, limit: Option<&Mark>) -> bool {
+        if !self.position.is_between_transactions() {
+            return false;
+        }
+        let committed = self.assembler.transaction.as_ref().map(|transaction| transaction.committed);
+        self.ended |= self.end_time.is_some_and(|end| committed > Some(end));
+        self.ended || limit.is_some_and(|limit| self.position.has_reached(limit))
+    }
+
+    fn unknown_prepared(&self) -> Option<String> {
+        match &self.assembler.transaction.as_ref()?.end {
+            Some((Outcome::CommitPrepared(xid), _)) if !self.prepared.contains_key(xid) => Some(xid.clone()),
+            _ => None,
+        }
+    }
+
+    /// Emits what the assembler has released, as far as the batch takes it.
+    fn release(&mut self, batch: &mut Batch) -> Result<()> {
+        let Assembler { transaction: Some(transaction), spool, frames, .. } = &mut self.assembler else { return Ok(()) };
+        let context = Context { transaction, frames };
+        let attachment = |xid, content| AttachmentChange { name: format!("{PREPARED}{xid}"), content };
+        let committed_xa = match &transaction.end {
+            Some((Outcome::Prepare(xid), _)) => {
+                let rows = spool.store()?;
+                self.prepared.insert(xid.clone(), rows.clone());
+                batch.attachments.push(attachment(xid, Some(rows)));
+                self.finish();
+                return Ok(());
+            }
+            Some((Outcome::RollbackPrepared(xid), _)) => {
+                batch.attachments.extend(self.prepared.remove(xid).map(|_| attachment(xid, None)));
+                self.finish();
+                return Ok(());
+            }
+            Some((Outcome::CommitPrepared(xid), stamp)) => Some((xid, *stamp)),
+            Some((Outcome::Commit, _)) | None => None,
+        };
+        if !std::mem::replace(&mut self.emitting, true) {
+            let earlier = self.position.unfinished.take_if(|earlier| {
+                earlier.gtid.is_none() || earlier.gtid == transaction.gtid.as_ref().map(Gtid::text)
+            });
+            self.emitter.begin(context, earlier, batch);
+            if let Some(rows) = committed_xa.and_then(|(xid, _)| self.prepared.remove(xid)) {
+                spool.restore(&rows)?;
+            }
+        }
+        while let Some(mut entry) = spool.next()? {
+            if let Some((_, commit)) = committed_xa {
+                (entry.time, entry.offset) = (commit.time, commit.offset);
+            }
+            let emitted = self.emitter.emit(context, entry, batch);
+            emitted.map_err(|error| error.during(format_args!("reading the binlog at {}:{}", frames.file, entry.offset)))?;
+            if batch.is_full() && !spool.is_read() {
+                return Ok(());
+            }
+        }
+        if let Some((_, end)) = transaction.end {
+            self.emitter.commit(context, end, batch);
+            batch.attachments.extend(committed_xa.map(|(xid, _)| attachment(xid, None)));
+        }
+        self.finish();
+        Ok(())
+    }
+
+    /// Moves the position past the transaction, if the release was its last.
+    fn finish(&mut self) {
+        let Some(transaction) = self.assembler.released() else { return };
+        match (&mut self.position.after.gtids, &transaction.gtid) {
+            (Some(gtids), Some(gtid)) => gtids.insert(gtid),
+            (gtids, _) => *gtids = None,
+        }
+        self.emitting = false;
+        self.move_on();
+        if transaction.begin.is_some() {
+            self.last = Some(transaction);
+        }
+    }
+
+    /// Follows rotations and heartbeats. A dump by GTID starts at the head of a file, and so behind the position.
+    fn pass_bookkeeping(&mut self) -> Result<()> {
+        let (frames, position) = (&self.assembler.frames, &self.position);
+        let created = position.file_created.zip(frames.file_created);
+        if frames.file == position.after.file && created.is_some_and(|(stored, found)| stored != found) {
+            return Err(lost(format_args!("the server's {} is not the file of that name that was read", frames.file)));
+        }
+        if position::place(&frames.file, frames.offset) >= position.after.place() {
+            self.move_on();
+        }
+        Ok(())
+    }
+
+    fn move_on(&mut self) {
+        let (frames, position) = (&self.assembler.frames, &mut self.position);
+        if position.after.file != frames.file {
+            (position.after.file, position.file_created) = (frames.file.clone(), None);
+        }
+        position.after.offset = frames.offset;
+        position.file_created = frames.file_created.or(position.file_created);
+    }
+}

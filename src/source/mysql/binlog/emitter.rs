@@ -1,0 +1,181 @@
+//! Turns the released events of a transaction into a batch's events, less those that an earlier connection delivered.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::assembler::{Stamp, Transaction};
+use super::events::Statement;
+use super::frames::{Frames, kind};
+use super::rows::RowsEvent;
+use super::spool::Entry;
+use super::table_map::Layout;
+use crate::config::Selection;
+use crate::model::{Batch, Change, Error, Event, Origin, Place, Result, Rows, SchemaChange, TableName};
+use crate::source::mysql::catalog::{self, Catalog};
+use crate::source::mysql::cursor::{Cursor, Malformed};
+use crate::source::mysql::gtid::Gtid;
+use crate::source::mysql::position::Unfinished;
+
+/// Table ids change whenever the server reopens a table, so old ones pile up.
+const MAX_LAYOUTS: usize = 50_000;
+
+#[derive(Default)]
+struct Count {
+    rows: HashMap<Arc<str>, u64>,
+    statements: u64,
+}
+
+pub struct Emitter {
+    pub catalog: Catalog,
+    selection: Arc<Selection>,
+    layouts: HashMap<u64, Layout>,
+    /// Of the transaction at hand: all that any connection has delivered, and how much of that is still to come again.
+    delivered: Count,
+    repeated: Count,
+    query: Option<Arc<str>>,
+    /// The time of the transaction's last origin; `None` if the next event needs a new one.
+    announced: Option<i64>,
+}
+
+/// The transaction whose events are being emitted, and the file that it lies in.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub transaction: &'a Transaction,
+    pub frames: &'a Frames,
+}
+
+impl Emitter {
+    pub fn new(catalog: Catalog, selection: Arc<Selection>) -> Self {
+        let (delivered, repeated, layouts) = Default::default();
+        Self { catalog, selection, layouts, delivered, repeated, query: None, announced: None }
+    }
+
+    pub fn begin(&mut self, context: Context<'_>, earlier: Option<Unfinished>, batch: &mut Batch) {
+        for count in [&mut self.delivered, &mut self.repeated] {
+            count.rows.clear();
+            count.statements = 0;
+            if let Some(earlier) = &earlier {
+                count.rows.extend(earlier.rows.clone());
+                count.statements = earlier.statements;
+            }
+        }
+        (self.query, self.announced) = (None, None);
+        if self.layouts.len() >= MAX_LAYOUTS {
+            self.layouts.clear();
+        }
+        if let Some(begin) = context.transaction.begin {
+            self.announce(context, begin, batch);
+            batch.events.push(Event::Begin { offset: begin.offset, resumed: earlier.is_some() });
+        }
+    }
+
+    pub fn commit(&mut self, context: Context<'_>, end: Stamp, batch: &mut Batch) {
+        if context.transaction.begin.is_some() {
+            self.announce(context, end, batch);
+            batch.events.push(Event::Commit { offset: end.offset });
+        }
+    }
+
+    pub fn progress(&self, transaction: &Transaction) -> Unfinished {
+        Unfinished {
+            gtid: transaction.gtid.as_ref().map(Gtid::text),
+            rows: self.delivered.rows.clone().into_iter().collect(),
+            statements: self.delivered.statements,
+        }
+    }
+
+    #[inline]
+    pub fn emit(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
+        match entry.kind {
+            // A statement may have written to tables that know no rollback.
+            kind::QUERY | kind::COMPRESSED_QUERY | kind::EXECUTE_LOAD_QUERY => self.statement(context, entry, batch),
+            _ if entry.undone => Ok(()),
+            kind::TABLE_MAP => self.table_map(entry.body),
+            kind::ROWS_QUERY | kind::ANNOTATE_ROWS => {
+                let text = entry.body.get((entry.kind == kind::ROWS_QUERY).into()..).unwrap_or_default();
+                (self.query, self.announced) = (Some(String::from_utf8_lossy(text).into()), None);
+                Ok(())
+            }
+            _ => self.rows(context, entry, batch),
+        }
+    }
+
+    #[inline]
+    fn announce(&mut self, Context { transaction, frames }: Context<'_>, stamp: Stamp, batch: &mut Batch) {
+        let time = transaction.time.unwrap_or(i64::from(stamp.time) * 1_000_000);
+        if self.announced.replace(time) != Some(time) {
+            let place = place(transaction, frames.file.clone(), self.query.clone());
+            batch.events.push(Event::Origin(Origin { time, offset: stamp.offset, place }));
+        }
+    }
+
+    fn table_map(&mut self, body: &[u8]) -> Result<()> {
+        let id = Cursor(body).uint(6)?;
+        if !self.layouts.get(&id).is_some_and(|layout| layout.is_for(body)) {
+            self.layouts.insert(id, Layout::new(body, &mut self.catalog)?);
+        }
+        Ok(())
+    }
+
+    fn rows(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
+        self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
+        let event = RowsEvent::read(entry.kind, entry.body)?;
+        let layout = self.layouts.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
+        let mut images = event.images(layout)?;
+        let mut row = 0;
+        if let Some(repeated) = self.repeated.rows.get_mut(&layout.name) {
+            let mut dropped = Rows::default();
+            while *repeated > 0 && images.next(&mut dropped)?.is_some() {
+                (*repeated, row) = (*repeated - 1, row + 1);
+            }
+        }
+        let first = row;
+        while let Some((before, after)) = images.next(&mut batch.rows)? {
+            let (table, operation) = (layout.shape.table.clone(), event.operation);
+            batch.events.push(Event::Change(Change { table, operation, before, after, offset: entry.offset, row }));
+            row += 1;
+        }
+        *self.delivered.rows.entry(layout.name.clone()).or_default() += u64::from(row - first);
+        Ok(())
+    }
+
+    fn statement(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
+        if self.repeated.statements > 0 {
+            self.repeated.statements -= 1;
+            return Ok(());
+        }
+        self.delivered.statements += 1;
+        let statement = Statement::read(entry.kind, entry.body)?;
+        let offset = entry.offset;
+        let (truncated, changes) =
+            match self.catalog.apply(&statement.query(context.frames.version)?, &mut batch.attachments)? {
+                catalog::Statement::Write(tables) if !tables.is_empty() => return Err(logged_as_statement(&tables)),
+                catalog::Statement::Truncate(table, change) => (Some(table), vec![change]),
+                catalog::Statement::Schema(changes) => (None, changes),
+                _ => return Ok(()),
+            };
+        // A table map follows every statement, so that no layout is missed.
+        self.layouts.clear();
+        self.announce(context, Stamp { time: entry.time, offset }, batch);
+        if let Some(name) = truncated.filter(|name| self.selection.captures_table(name)) {
+            batch.events.push(Event::Truncate { table: self.catalog.table(&name)?.table.clone(), offset });
+        }
+        batch.events.extend(changes.into_iter().map(|change| Event::Schema(Box::new(SchemaChange { offset, ..change }))));
+        Ok(())
+    }
+}
+
+pub fn place(transaction: &Transaction, file: Arc<str>, query: Option<Arc<str>>) -> Place {
+    let gtid = transaction.gtid.as_ref().map(Gtid::text);
+    Place::Mysql { server_id: transaction.server_id, gtid, file, thread: transaction.thread, query }
+}
+
+fn logged_as_statement(tables: &[TableName]) -> Error {
+    let tables = tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(", ");
+    Error::fatal(
+        format!("a write to {tables} was logged as a statement, so its rows are not in the binlog"),
+        "Set binlog_format=ROW on the server and in every session. Then remove the connector's state to snapshot \
+         again, or leave the table out of the include list",
+    )
+}

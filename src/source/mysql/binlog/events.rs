@@ -1,0 +1,211 @@
+//! The bodies of the events that begin and end transactions, and of statements.
+
+use std::borrow::Cow;
+
+use uuid::Uuid;
+
+use super::compression::inflate_event;
+use super::frames::{Frame, kind};
+use crate::source::mysql::catalog::{Query, ServerVersion};
+use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
+use crate::source::mysql::gtid::{Gtid, MAX_NUMBER, Series, parse_tag};
+
+/// What the first event of a transaction says.
+#[derive(Debug, Default)]
+pub struct Opening {
+    pub gtid: Option<Gtid>,
+    /// When it was committed on this server, and on the one where it began, in microseconds; from MySQL 8 on.
+    pub commit_times: Option<(i64, i64)>,
+    /// MariaDB's opening stands for `BEGIN` too.
+    pub begins: bool,
+    pub prepares_xa: bool,
+    /// Whether the server may have logged it although it was rolled back.
+    pub may_roll_back: bool,
+    /// The start or the rollback of MariaDB's two-phase ALTER, which repeat the statement of its commit.
+    pub without_effect: bool,
+}
+
+impl Opening {
+    pub fn read(frame: &Frame<'_>) -> Decoded<Self> {
+        match frame.header.kind {
+            kind::MARIADB_GTID => Self::mariadb(Cursor(frame.body), frame.header.server_id),
+            kind::TAGGED_GTID => Self::tagged(Cursor(frame.body)),
+            other => Self::plain(Cursor(frame.body), other == kind::GTID),
+        }
+    }
+
+    fn plain(mut input: Cursor<'_>, named: bool) -> Decoded<Self> {
+        const ORIGINAL_FOLLOWS: u64 = 1 << 55;
+        let (_flags, uuid, number) = (input.u8()?, Uuid::from_bytes(input.array()?), input.u64()?);
+        let gtid = named.then(|| mysql_gtid(Series { uuid, tag: None }, number)).transpose()?;
+        let commit_times = match input.take(17).and_then(|_logical_clock| input.uint(7)) {
+            Ok(here) if here & ORIGINAL_FOLLOWS != 0 => Some(((here ^ ORIGINAL_FOLLOWS) as i64, input.uint(7)? as i64)),
+            Ok(here) => Some((here as i64, here as i64)),
+            Err(_) => None,
+        };
+        Ok(Self { gtid, commit_times, may_roll_back: commit_times.is_none(), ..Self::default() })
+    }
+
+    /// Numbered fields in order, of which those with their default value may be left out.
+    fn tagged(mut input: Cursor<'_>) -> Decoded<Self> {
+        let (_version, _size, _last_required) = (varint(&mut input)?, varint(&mut input)?, varint(&mut input)?);
+        let (mut uuid, mut number, mut tag, mut here, mut original) = ([0; 16], 0, None, 0, None);
+        while !input.is_empty() {
+            match varint(&mut input)? {
+                0 | 4 | 5 => drop(varint(&mut input)?),
+                1 => uuid.iter_mut().try_for_each(|byte| varint(&mut input).map(|value| *byte = value as u8))?,
+                2 => number = varint(&mut input)? >> 1,
+                3 => {
+                    let length = varint(&mut input)?;
+                    let text = utf8(input.take(length as usize)?)?;
+                    tag = (!text.is_empty()).then(|| parse_tag(text).ok_or(Malformed("a GTID's tag"))).transpose()?;
+                }
+                6 => here = varint(&mut input)? as i64,
+                7 => original = Some(varint(&mut input)? as i64),
+                _ => break,
+            }
+        }
+        let gtid = Some(mysql_gtid(Series { uuid: Uuid::from_bytes(uuid), tag }, number)?);
+        Ok(Self { gtid, commit_times: Some((here, original.unwrap_or(here))), ..Self::default() })
+    }
+
+    fn mariadb(mut input: Cursor<'_>, server: u32) -> Decoded<Self> {
+        const STANDALONE: u8 = 1;
+        const HAS_COMMIT_ID: u8 = 2;
+        const TRANSACTIONAL: u8 = 4;
+        const PREPARED_XA: u8 = 64;
+        const COMPLETED_XA: u8 = 128;
+        const START_OR_ROLLBACK_ALTER: u8 = 2 | 8;
+        let (sequence, domain, flags) = (input.u64()?, input.u32()?, input.u8()?);
+        input.take(if flags & HAS_COMMIT_ID != 0 { 8 } else { 0 })?;
+        let more_flags = if flags & (PREPARED_XA | COMPLETED_XA) == 0 { input.u8().unwrap_or(0) } else { 0 };
+        Ok(Self {
+            gtid: Some(Gtid::Mariadb { domain, server, sequence }),
+            commit_times: None,
+            begins: flags & (STANDALONE | COMPLETED_XA) == 0,
+            prepares_xa: flags & PREPARED_XA != 0,
+            may_roll_back: flags & TRANSACTIONAL == 0,
+            without_effect: more_flags & START_OR_ROLLBACK_ALTER != 0,
+        })
+    }
+}
+
+fn mysql_gtid(series: Series, number: u64) -> Decoded<Gtid> {
+    (1..=MAX_NUMBER).contains(&number).then_some(Gtid::Mysql { series, number }).ok_or(Malformed("a GTID's number"))
+}
+
+/// An integer whose first byte has a low one bit for each byte that follows.
+fn varint(input: &mut Cursor<'_>) -> Decoded<u64> {
+    let first = input.u8()?;
+    match first.trailing_ones() {
+        8 => input.u64(),
+        more => Ok(input.uint(more as usize)? << (7 - more) | u64::from(first) >> (more + 1)),
+    }
+}
+
+/// The name of a prepared transaction, spelled as in its `XA COMMIT` but in small letters; `None` if it commits at once.
+pub fn prepared_xid(body: &[u8]) -> Decoded<Option<String>> {
+    let mut input = Cursor(body);
+    let (one_phase, format, global, branch) = (input.u8()?, input.u32()?, input.u32()?, input.u32()?);
+    let (global, branch) = (input.take(global as usize)?, input.take(branch as usize)?);
+    Ok((one_phase == 0).then(|| format!("x'{}',x'{}',{format}", hex::encode(global), hex::encode(branch))))
+}
+
+/// The statements that steer a transaction. The server writes them itself, so their spelling is fixed.
+#[derive(Debug, PartialEq)]
+pub enum Control {
+    Begin,
+    Commit,
+    Rollback,
+    Savepoint(String),
+    RollbackTo(String),
+    XaStart,
+    XaEnd,
+    XaCommit(String),
+    XaRollback(String),
+}
+
+pub struct Statement<'a> {
+    pub thread: u32,
+    pub sql: Cow<'a, [u8]>,
+    database: &'a [u8],
+    session: &'a [u8],
+}
+
+impl<'a> Statement<'a> {
+    #[inline]
+    pub fn read(event_kind: u8, body: &'a [u8]) -> Decoded<Self> {
+        let mut input = Cursor(body);
+        let (thread, _duration, database_length) = (input.u32()?, input.u32()?, input.u8()?);
+        let (_error, session_length) = (input.u16()?, input.u16()?);
+        input.take(if event_kind == kind::EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
+        let (session, database) = (input.take(session_length.into())?, input.take(database_length.into())?);
+        input.u8()?;
+        let sql = if event_kind == kind::COMPRESSED_QUERY { inflate_event(input.0)?.into() } else { input.0.into() };
+        Ok(Self { thread, sql, database, session })
+    }
+
+    #[inline]
+    pub fn control(&self) -> Option<Control> {
+        let after = |start: &[u8]| self.sql.strip_prefix(start).map(|rest| String::from_utf8_lossy(rest).to_lowercase());
+        Some(match &*self.sql {
+            b"BEGIN" => Control::Begin,
+            b"COMMIT" => Control::Commit,
+            b"ROLLBACK" => Control::Rollback,
+            sql if sql.starts_with(b"XA START ") => Control::XaStart,
+            sql if sql.starts_with(b"XA END ") => Control::XaEnd,
+            _ => {
+                return (after(b"SAVEPOINT ").map(unquoted).map(Control::Savepoint))
+                    .or_else(|| after(b"ROLLBACK TO ").map(unquoted).map(Control::RollbackTo))
+                    .or_else(|| after(b"XA COMMIT ").map(Control::XaCommit))
+                    .or_else(|| after(b"XA ROLLBACK ").map(Control::XaRollback));
+            }
+        })
+    }
+
+    /// The statement with those of its session's settings that bear on DDL.
+    pub fn query(&self, server: ServerVersion) -> Decoded<Query<'_>> {
+        const MARIADB_EXPLICIT_DEFAULTS: u32 = 1 << 24;
+        let mut query = Query {
+            sql: &self.sql,
+            database: utf8(self.database)?,
+            sql_mode: 0,
+            client_collation: None,
+            server_collation: None,
+            time_zone: None,
+            explicit_defaults_for_timestamp: None,
+            server,
+        };
+        let mut input = Cursor(self.session);
+        while let Ok(code) = input.u8() {
+            match code {
+                0 if server.mariadb && server.number >= 10_10_00 => {
+                    query.explicit_defaults_for_timestamp = Some(input.u32()? & MARIADB_EXPLICIT_DEFAULTS != 0);
+                }
+                1 => query.sql_mode = input.u64()?,
+                4 => {
+                    let (client, _connection, server) = (input.u16()?, input.u16()?, input.u16()?);
+                    (query.client_collation, query.server_collation) = (Some(client), Some(server));
+                }
+                5 => query.time_zone = Some(utf8(input.prefixed(1)?)?),
+                16 => query.explicit_defaults_for_timestamp = Some(input.u8()? != 0),
+                0 | 3 | 10 => drop(input.take(4)?),
+                6 => drop(input.prefixed(1)?),
+                7 | 8 => drop(input.take(2)?),
+                9 => drop(input.take(8)?),
+                11 => drop((input.prefixed(1)?, input.prefixed(1)?)),
+                // The databases that it changes, unless they are too many to list.
+                12 => (0..Some(input.u8()?).filter(|&count| count != 254).unwrap_or(0)).for_each(|_| _ = input.terminated()),
+                13 => drop(input.take(3)?),
+                // A code does not tell its length, but new ones are written after the old.
+                _ => break,
+            }
+        }
+        Ok(query)
+    }
+}
+
+fn unquoted(name: String) -> String {
+    let inside = |quote: &str| Some(name.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
+    inside("`").or_else(|| inside("\"")).unwrap_or(name)
+}

@@ -1,0 +1,22 @@
+//! From the binlog's bytes to changes, with no socket or clock.
+//!
+//! `frames` checks each event and knows where it lies. The `assembler` holds a transaction's events in a `spool` until
+//! their fate is known, the `emitter` decodes those that are released, and the `decoder` keeps the position.
+
+mod assembler;
+mod compression;
+mod decimal;
+mod decoder;
+mod emitter;
+mod events;
+mod frames;
+mod json_diff;
+mod jsonb;
+mod rows;
+mod spool;
+mod table_map;
+mod temporal;
+mod values;
+
+pub use assembler::{Assembler, Outcome};
+pub use decoder::{Decoder, Pause};

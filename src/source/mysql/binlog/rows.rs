@@ -1,0 +1,155 @@
+//! Rows events: whole images of old and new rows.
+
+use std::borrow::Cow;
+
+use super::compression::inflate_event;
+use super::frames::kind;
+use super::json_diff;
+use super::table_map::Layout;
+use super::values::{Codec, push_value};
+use crate::model::{Error, Operation, Result, RowId, Rows, Value};
+use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, bit};
+
+/// The kind of the insert in this kind's family, which update and delete follow.
+#[inline]
+fn family(event_kind: u8) -> Option<u8> {
+    match event_kind {
+        kind::WRITE_ROWS_V1..=kind::DELETE_ROWS_V1 => Some(kind::WRITE_ROWS_V1),
+        kind::WRITE_ROWS..=kind::DELETE_ROWS => Some(kind::WRITE_ROWS),
+        kind::PARTIAL_UPDATE_ROWS => Some(kind::PARTIAL_UPDATE_ROWS - 1),
+        kind::COMPRESSED_WRITE_ROWS_V1..=kind::COMPRESSED_DELETE_ROWS_V1 => Some(kind::COMPRESSED_WRITE_ROWS_V1),
+        kind::COMPRESSED_WRITE_ROWS..=kind::COMPRESSED_DELETE_ROWS => Some(kind::COMPRESSED_WRITE_ROWS),
+        _ => None,
+    }
+}
+
+#[inline]
+pub fn is_rows(event_kind: u8) -> bool {
+    family(event_kind).is_some()
+}
+
+pub struct RowsEvent<'a> {
+    pub table_id: u64,
+    pub operation: Operation,
+    partial_json: bool,
+    columns: usize,
+    /// Which columns the first image of a row has, and which the second.
+    present: [&'a [u8]; 2],
+    content: Cow<'a, [u8]>,
+}
+
+impl<'a> RowsEvent<'a> {
+    #[inline]
+    pub fn read(event_kind: u8, body: &'a [u8]) -> Decoded<Self> {
+        let family = family(event_kind).ok_or(Malformed("an event of an unknown type"))?;
+        let operation = [Operation::Insert, Operation::Update, Operation::Delete][usize::from(event_kind - family)];
+        let mut input = Cursor(body);
+        let (table_id, _flags) = (input.uint(6)?, input.u16()?);
+        if family != kind::WRITE_ROWS_V1 && family != kind::COMPRESSED_WRITE_ROWS_V1 {
+            let extra = input.u16()?.saturating_sub(2);
+            input.take(extra.into())?;
+        }
+        let columns = input.packed()? as usize;
+        let first = input.take(columns.div_ceil(8))?;
+        let second = if operation == Operation::Update { input.take(first.len())? } else { first };
+        let content = if family >= kind::COMPRESSED_WRITE_ROWS_V1 { inflate_event(input.0)?.into() } else { input.0.into() };
+        let partial_json = event_kind == kind::PARTIAL_UPDATE_ROWS;
+        Ok(Self { table_id, operation, partial_json, columns, present: [first, second], content })
+    }
+
+    #[inline]
+    pub fn images(&'a self, layout: &'a Layout) -> Result<Images<'a>> {
+        let visible = layout.slots.len();
+        if self.columns != visible + layout.hidden.len() || visible == 0 {
+            return Err(Malformed("rows whose number of columns is not their table map's").into());
+        }
+        if !self.present.iter().all(|present| (0..visible).all(|column| bit(present, column))) {
+            return Err(Error::fatal(
+                format!("a change of {} was logged without all of its columns", layout.name),
+                "Set binlog_row_image=FULL on the server and in every session. Then remove the connector's state to \
+                 snapshot again, or leave the table out of the include list",
+            ));
+        }
+        Ok(Images { event: self, layout, input: Cursor(&self.content), old_documents: Vec::new() })
+    }
+}
+
+pub struct Images<'a> {
+    event: &'a RowsEvent<'a>,
+    layout: &'a Layout,
+    input: Cursor<'a>,
+    /// The old row's JSON values by column, for the new row's differences to be applied to.
+    old_documents: Vec<(usize, &'a [u8])>,
+}
+
+impl<'a> Images<'a> {
+    /// Pushes the next old and new row.
+    #[inline]
+    pub fn next(&mut self, rows: &mut Rows) -> Result<Option<(Option<RowId>, Option<RowId>)>> {
+        if self.input.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(match self.event.operation {
+            Operation::Insert => (None, Some(self.image::<false>(0, &[], rows)?)),
+            Operation::Delete => (Some(self.image::<false>(0, &[], rows)?), None),
+            Operation::Update if self.event.partial_json => {
+                self.old_documents.clear();
+                let before = self.image::<true>(0, &[], rows)?;
+                let differences = self.differences()?;
+                (Some(before), Some(self.image::<true>(1, differences, rows)?))
+            }
+            Operation::Update => (Some(self.image::<false>(0, &[], rows)?), Some(self.image::<false>(1, &[], rows)?)),
+        }))
+    }
+
+    /// A bit for each JSON column, set where the new row has differences in place of a document.
+    fn differences(&mut self) -> Decoded<&'a [u8]> {
+        let Layout { slots, hidden, .. } = self.layout;
+        let documents = slots.iter().filter(|slot| matches!(slot.codec, Codec::Json)).count();
+        match self.input.packed()? {
+            0 => Ok(&[]),
+            1 => self.input.take((documents + hidden.iter().filter(|(_, json)| *json).count()).div_ceil(8)),
+            _ => Err(Malformed("a row with unknown value options")),
+        }
+    }
+
+    #[inline]
+    fn image<const PARTIAL: bool>(&mut self, side: usize, differences: &[u8], rows: &mut Rows) -> Result<RowId> {
+        let Layout { slots, hidden, shape, name, .. } = self.layout;
+        let present = self.event.present[side];
+        let hidden = hidden.iter().enumerate().filter(|(index, _)| bit(present, slots.len() + index));
+        let nulls = self.input.take((slots.len() + hidden.clone().count()).div_ceil(8))?;
+        let mut documents = 0;
+        for (column, (slot, field)) in slots.iter().zip(&shape.fields).enumerate() {
+            let is_document = PARTIAL && matches!(slot.codec, Codec::Json);
+            documents += usize::from(is_document);
+            let pushed = if bit(nulls, column) {
+                rows.push(Value::Null);
+                Ok(())
+            } else if is_document {
+                let stored = slot.width.take(&mut self.input)?;
+                self.document(column, stored, bit(differences, documents - 1), rows)
+            } else {
+                push_value(*slot, field, &mut self.input, rows)
+            };
+            pushed.map_err(|error| error.during(format_args!("in {name}.{}", shape.table.columns[column].name)))?;
+        }
+        for (index, (_, (width, _))) in hidden.enumerate() {
+            if !bit(nulls, slots.len() + index) {
+                width.take(&mut self.input)?;
+            }
+        }
+        Ok(rows.finish_row())
+    }
+
+    fn document(&mut self, column: usize, stored: &'a [u8], is_difference: bool, rows: &mut Rows) -> Result<()> {
+        let (document, differences) = if is_difference {
+            let old = self.old_documents.iter().find(|(old, _)| *old == column);
+            (old.ok_or(Malformed("a partial JSON update without the old document"))?.1, stored)
+        } else {
+            self.old_documents.push((column, stored));
+            (stored, &[][..])
+        };
+        Ok(rows.push_text_with(|text| json_diff::write_patched(document, differences, text))?)
+    }
+}

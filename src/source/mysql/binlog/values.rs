@@ -1,0 +1,158 @@
+//! One stored value to the model's.
+
+use std::fmt::Write;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use super::compression::inflate_column;
+use super::table_map::Slot;
+use super::{decimal, jsonb, temporal};
+use crate::model::{Result, Rows, Value};
+use crate::source::mysql::catalog::{Charset, Field};
+use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, little_endian};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Width {
+    Fixed(u8),
+    /// The value follows its length, which takes this many bytes.
+    Prefixed(u8),
+    Compressed(u8),
+}
+
+impl Width {
+    #[inline]
+    pub fn take<'a>(self, input: &mut Cursor<'a>) -> Decoded<&'a [u8]> {
+        match self {
+            Self::Fixed(bytes) => input.take(bytes.into()),
+            Self::Prefixed(prefix) | Self::Compressed(prefix) => input.prefixed(prefix.into()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Codec {
+    Signed,
+    Unsigned,
+    UInt64,
+    Float,
+    Double,
+    Decimal { precision: u8, scale: u8 },
+    Flag,
+    Bits,
+    Year,
+    Date,
+    Time,
+    DateTime { precision: u8 },
+    Timestamp { precision: u8 },
+    OldTime,
+    OldDateTime,
+    OldTimestamp,
+    Text(Charset),
+    Bytes,
+    /// `BINARY` of this length, whose trailing zeros the log leaves out.
+    Padded(u8),
+    Enum,
+    Set,
+    Json,
+    Vector,
+    Uuid,
+    Inet4,
+    Inet6,
+}
+
+#[inline(always)]
+pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut Rows) -> Result<()> {
+    let mut stored = slot.width.take(input)?;
+    let inflated;
+    if let Width::Compressed(_) = slot.width {
+        inflated = inflate_column(stored)?;
+        stored = &inflated;
+    }
+    match slot.codec {
+        Codec::Signed => {
+            let unused = 64 - 8 * stored.len();
+            rows.push(Value::Int((little_endian(stored) as i64) << unused >> unused));
+        }
+        Codec::Unsigned => rows.push(Value::Int(little_endian(stored) as i64)),
+        Codec::UInt64 => rows.push(Value::UInt(little_endian(stored))),
+        Codec::Float => rows.push(Value::Float(f32::from_bits(little_endian(stored) as u32))),
+        Codec::Double => rows.push(Value::Double(f64::from_bits(little_endian(stored)))),
+        Codec::Decimal { precision, scale } => {
+            rows.push_decimal_with(|text| decimal::write(stored, precision, scale, text))?;
+        }
+        Codec::Flag => rows.push(Value::Bool(stored != [0])),
+        Codec::Bits => rows.push_bytes_with(|bytes| bytes.extend(stored.iter().rev())),
+        Codec::Year => rows.push(Value::Int(Some(little_endian(stored) as i64).filter(|&year| year > 0).map_or(0, |year| 1900 + year))),
+        Codec::Date => temporal::push_date(stored, rows),
+        Codec::Time => rows.push(Value::Time(temporal::time(stored))),
+        Codec::DateTime { precision } => temporal::push_datetime(stored, precision, rows),
+        Codec::Timestamp { precision } => temporal::push_timestamp(stored, precision, rows),
+        Codec::OldTime => rows.push(Value::Time(temporal::old_time(stored))),
+        Codec::OldDateTime => temporal::push_old_datetime(stored, rows),
+        Codec::OldTimestamp => temporal::push_instant(little_endian(stored), 0, 0, rows),
+        Codec::Text(charset) => rows.push_text_with(|text| charset.decode(stored, text))?,
+        Codec::Bytes => rows.push(Value::Bytes(stored)),
+        Codec::Padded(length) => rows.push_bytes_with(|bytes| {
+            bytes.extend_from_slice(stored);
+            bytes.extend(std::iter::repeat_n(0, usize::from(length).saturating_sub(stored.len())));
+        }),
+        Codec::Enum => rows.push(Value::Text(label(little_endian(stored), &field.labels)?)),
+        Codec::Set => rows.push_text_with(|text| write_set(little_endian(stored), &field.labels, text))?,
+        Codec::Json => rows.push_text_with(|text| jsonb::write(stored, text))?,
+        Codec::Vector => push_vector(stored, rows)?,
+        Codec::Uuid => push_shown(uuid::Uuid::from_bytes(padded(stored)?), rows),
+        Codec::Inet4 => push_shown(Ipv4Addr::from(padded::<4>(stored)?), rows),
+        Codec::Inet6 => push_inet6(Ipv6Addr::from(padded::<16>(stored)?), rows),
+    }
+    Ok(())
+}
+
+const UNKNOWN_LABEL: Malformed = Malformed("an ENUM or SET value beyond the column's labels");
+
+/// 0 is the value that the server stores in place of an invalid one.
+#[inline]
+fn label(index: u64, labels: &[String]) -> Decoded<&str> {
+    index.checked_sub(1).map_or(Ok(""), |index| labels.get(index as usize).map(String::as_str).ok_or(UNKNOWN_LABEL))
+}
+
+fn write_set(mut members: u64, labels: &[String], text: &mut String) -> Decoded<()> {
+    let start = text.len();
+    while members != 0 {
+        if text.len() > start {
+            text.push(',');
+        }
+        text.push_str(labels.get(members.trailing_zeros() as usize).ok_or(UNKNOWN_LABEL)?);
+        members &= members - 1;
+    }
+    Ok(())
+}
+
+fn push_vector(stored: &[u8], rows: &mut Rows) -> Decoded<()> {
+    let (items, []) = stored.as_chunks() else { return Err(Malformed("a vector")) };
+    rows.push_array_with(|rows| items.iter().for_each(|item| rows.push(Value::Float(f32::from_le_bytes(*item)))));
+    Ok(())
+}
+
+fn padded<const N: usize>(stored: &[u8]) -> Decoded<[u8; N]> {
+    let mut whole = [0; N];
+    whole.get_mut(..stored.len()).ok_or(Malformed("a UUID or an address that is too long"))?.copy_from_slice(stored);
+    Ok(whole)
+}
+
+fn push_shown(value: impl std::fmt::Display, rows: &mut Rows) {
+    rows.push_text_with(|text| _ = write!(text, "{value}"));
+}
+
+/// As MariaDB prints it, which shortens even a single zero group and knows IPv4-compatible addresses.
+fn push_inet6(address: Ipv6Addr, rows: &mut Rows) {
+    let groups = address.segments();
+    let zeros_at = |start: usize| groups[start..].iter().take_while(|&&group| group == 0).count();
+    let (start, length) = (0..8).rev().map(|start| (start, zeros_at(start))).max_by_key(|gap| gap.1).unwrap_or_default();
+    let spelled = |groups: &[u16]| groups.iter().map(|group| format!("{group:x}")).collect::<Vec<_>>().join(":");
+    let ipv4 = Ipv4Addr::from(address.to_bits() as u32);
+    match (start, length) {
+        (_, 0) => push_shown(spelled(&groups), rows),
+        (0, 6) => push_shown(format_args!("::{ipv4}"), rows),
+        (0, 5) if groups[5] == 0xffff => push_shown(format_args!("::ffff:{ipv4}"), rows),
+        _ => push_shown(format_args!("{}::{}", spelled(&groups[..start]), spelled(&groups[start + length..])), rows),
+    }
+}

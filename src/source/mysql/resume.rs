@@ -1,0 +1,135 @@
+//! Whether the server still has everything after a position, and how to ask for it.
+
+use std::fmt::Display;
+
+use mysql_async::Conn;
+
+use super::dump::{FILE_START, Request};
+use super::gtid::GtidSet;
+use super::position::BinlogPosition;
+use super::server::{Server, rows, text, value};
+use crate::config::mysql::MysqlSettings;
+use crate::model::{Error, Result};
+
+pub struct Resumption {
+    /// The stored position, in this server's terms.
+    pub position: BinlogPosition,
+    pub request: Request,
+    /// The offset up to which the dump repeats events, where it cannot start at the position itself; else 0.
+    pub read_before: u64,
+}
+
+pub fn lost(cause: impl Display) -> Error {
+    Error::position_lost(
+        cause.to_string(),
+        "Changes may be missing. Point the connector at a server whose binlog has them, or snapshot again with \
+         snapshot.mode=when_needed, which does not publish the deletes that were missed",
+    )
+}
+
+pub async fn plan(
+    conn: &mut Conn,
+    server: &Server,
+    settings: &MysqlSettings,
+    stored: &BinlogPosition,
+) -> Result<Resumption> {
+    match &stored.after.gtids {
+        Some(read) if server.has_gtids && !settings.ignore_gtids => by_gtid(conn, server, settings, stored, read).await,
+        _ => by_file(conn, server, stored).await,
+    }
+}
+
+async fn by_gtid(
+    conn: &mut Conn,
+    server: &Server,
+    settings: &MysqlSettings,
+    stored: &BinlogPosition,
+    read: &GtidSet,
+) -> Result<Resumption> {
+    let counts = |source: &str| settings.gtid_sources.includes(source);
+    let end = server.end_of_log(conn).await?;
+    let executed = end.gtids.clone().unwrap_or_default();
+    let moved = stored.after.server != server.identity;
+    let mut seen = read.clone();
+    if let Some(gtid) = stored.unfinished.as_ref().and_then(|unfinished| unfinished.gtid.as_ref()) {
+        seen.extend(&gtid.parse()?);
+    }
+    if moved && seen.is_empty() {
+        return Err(another_server(server, stored, "no transaction shows that they share a history"));
+    }
+
+    // A server sends a transaction before it counts it as executed, so on the same one the files have a say.
+    let lacking = seen.without(&executed).of_sources(counts);
+    if !lacking.is_empty() && (moved || !is_in_files(conn, stored).await?) {
+        let cause = format!("the server {} lacks the transactions {lacking}, which were read", server.identity);
+        return Err(if moved && server.variable("read_only") == Some("ON") {
+            Error::transient(cause, "It is a replica and may yet catch up; else point the connector at the primary")
+        } else {
+            lost(format_args!("{cause}: it is another server, was reset or restored, or was promoted before it had them"))
+        });
+    }
+
+    let gone = purged(conn, server).await?.without(read);
+    let missed = gone.of_sources(counts);
+    if !missed.is_empty() {
+        return Err(lost(format_args!("the server has purged binlog files with unread transactions ({missed})")));
+    }
+    let mut position = stored.clone();
+    let mut read = read.clone();
+    read.extend(&gone);
+    position.after.gtids = Some(read.clone());
+    if moved || end.place() < stored.after.place() {
+        tracing::info!("going on by GTID at the server {}, after {}", server.identity, stored.after.server);
+        (position.after.server, position.after.file, position.after.offset) = (server.identity.clone(), "".into(), 0);
+        position.file_created = None;
+    }
+    Ok(Resumption { position, request: Request::Without(read), read_before: 0 })
+}
+
+/// Whether the position's file is there, and long enough. The dump then checks that it is the same file.
+async fn is_in_files(conn: &mut Conn, stored: &BinlogPosition) -> Result<bool> {
+    let needed = stored.after.offset + u64::from(stored.unfinished.is_some());
+    let holds = |(name, size): &(String, u64)| **name == *stored.after.file && *size >= needed;
+    Ok(stored.file_created.is_some() && files(conn).await?.iter().any(holds))
+}
+
+/// The transactions that are no longer in the server's files.
+async fn purged(conn: &mut Conn, server: &Server) -> Result<GtidSet> {
+    if !server.mariadb {
+        return value(conn, "SELECT @@GLOBAL.gtid_purged").await?.parse();
+    }
+    let oldest = files(conn).await?.into_iter().next().map(|(name, _)| name).unwrap_or_default();
+    value(conn, &format!("SELECT BINLOG_GTID_POS(X'{}', {FILE_START})", hex::encode(oldest))).await?.parse()
+}
+
+async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {
+    let (file, offset) = (&stored.after.file, stored.after.offset);
+    if stored.after.server != server.identity {
+        return Err(another_server(server, stored, "without GTIDs a position holds on one server only"));
+    }
+    match files(conn).await?.iter().find(|(name, _)| **name == **file) {
+        None => return Err(lost(format_args!("the binlog file {file} has been purged, or the server's logs were reset"))),
+        Some((_, size)) if *size < offset => {
+            return Err(lost(format_args!("{file} ends before the stored offset {offset}: the server was reset or restored")));
+        }
+        Some(_) => {}
+    }
+    let mut position = stored.clone();
+    if !server.has_gtids {
+        position.after.gtids = None;
+    }
+    // The request has only 32 bits for the offset.
+    let (offset, read_before) = u32::try_from(offset).map_or((FILE_START, offset), |offset| (offset, 0));
+    Ok(Resumption { position, request: Request::From { file: file.to_string(), offset }, read_before })
+}
+
+fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Error {
+    let (found, expected) = (&server.identity, &stored.after.server);
+    lost(format_args!("another server answers at this address ({found}, not {expected}), and {why_not}"))
+}
+
+/// The binlog files with their sizes, oldest first.
+pub async fn files(conn: &mut Conn) -> Result<Vec<(String, u64)>> {
+    let files = rows(conn, "SHOW BINARY LOGS").await?;
+    Ok(files.iter().map(|file| (text(file, 0), text(file, 1).parse().unwrap_or(0))).collect())
+}
