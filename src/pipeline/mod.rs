@@ -36,9 +36,8 @@ macro_rules! with_source {
                 // $body
             }
             $crate::config::SourceSettings::Mysql(settings) => {
-                let _ = settings; return Err($crate::model::Error::fatal("no MySQL source yet", ""));
-                // let $source = $crate::source::mysql::MysqlSource::new(&$config.connector, settings);
-                // $body
+                let $source = $crate::source::mysql::MysqlSource::new(&$config.connector, settings);
+                $body
             }
         }
     };
@@ -61,5 +60,3 @@ pub async fn inspect(config: &Config) -> Result<()> {
 pub async fn send_signal(config: &Config, request: Request) -> Result<String> {
     with_source!(config, source => signals::send(config, &source, &request).await)
 }
-
-fn _is_send<S: Source>(config: Arc<Config>, source: S, stop: flow::Stop) { tokio::spawn(runner::run(config, source, None, stop)); }

@@ -75,12 +75,12 @@ impl Source for MysqlSource {
     }
 
     async fn begin(&self, readers: usize) -> Result<Start<Self>> {
-        let (attachments, frozen) = reader::freeze(&self.settings, &self.selection, readers).await?;
+        let (attachments, frozen) = reader::freeze::<Self>(&self.settings, &self.selection, readers).await?;
         Ok(Start { position: frozen.mark.clone().into(), attachments, frozen })
     }
 
     async fn freeze(&self, readers: usize) -> Result<Frozen<Self>> {
-        Ok(reader::freeze(&self.settings, &self.selection, readers).await?.1)
+        Ok(reader::freeze::<Self>(&self.settings, &self.selection, readers).await?.1)
     }
 
     async fn recover(&self, _at: &BinlogPosition) -> Result<Attachments> {

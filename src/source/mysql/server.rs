@@ -6,6 +6,7 @@ use std::sync::Arc;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 
+use super::catalog::ServerVersion;
 use super::connection::classify;
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
@@ -35,11 +36,10 @@ impl Server {
         let variables: BTreeMap<_, _> = rows(conn, sql).await?.iter().map(|row| (text(row, 0), text(row, 1))).collect();
         let value = |name: &str| variables.get(name).map_or("", String::as_str);
         let version = value("version").to_owned();
-        let mariadb = version.contains("MariaDB");
-        let parts = version.split(['.', '-']).take(3).map(|part| part.parse::<u8>().unwrap_or(0));
+        let ServerVersion { mariadb, number } = ServerVersion::parse(&version);
         Ok(Self {
             mariadb,
-            number: parts.fold(0, |number, part| number * 100 + u32::from(part)),
+            number,
             id: value("server_id").parse().unwrap_or(0),
             identity: value(if mariadb { "server_id" } else { "server_uuid" }).into(),
             has_gtids: mariadb || value("gtid_mode") == "ON",

@@ -82,7 +82,7 @@ pub struct Assembler {
     /// Whether a table is captured, by the transaction's table ids and by the names in table maps.
     captured_ids: HashMap<u64, bool>,
     captured_names: HashMap<Box<[u8]>, bool>,
-    pub selection: Arc<Selection>,
+    selection: Arc<Selection>,
     sources: Option<GtidSources>,
     included_sources: HashMap<String, bool>,
     include_query: bool,

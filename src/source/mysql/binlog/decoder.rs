@@ -47,7 +47,7 @@ impl Decoder {
     pub fn new(assembler: Assembler, catalog: Catalog, position: BinlogPosition, attachments: &Attachments) -> Self {
         let prepared = attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
         Self {
-            emitter: Emitter::new(catalog, assembler.selection.clone()),
+            emitter: Emitter::new(catalog),
             assembler,
             position,
             emitting: false,

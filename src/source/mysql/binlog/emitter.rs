@@ -10,7 +10,6 @@ use super::frames::{Frames, kind};
 use super::rows::RowsEvent;
 use super::spool::Entry;
 use super::table_map::Layout;
-use crate::config::Selection;
 use crate::model::{Batch, Change, Error, Event, Origin, Place, Result, Rows, SchemaChange, TableName};
 use crate::source::mysql::catalog::{self, Catalog};
 use crate::source::mysql::cursor::{Cursor, Malformed};
@@ -28,8 +27,8 @@ struct Count {
 
 pub struct Emitter {
     pub catalog: Catalog,
-    selection: Arc<Selection>,
-    layouts: HashMap<u64, Layout>,
+    /// By table id; `None` for what the lists name but is no table, as a MariaDB sequence.
+    layouts: HashMap<u64, Option<Layout>>,
     /// Of the transaction at hand: all that any connection has delivered, and how much of that is still to come again.
     delivered: Count,
     repeated: Count,
@@ -46,9 +45,9 @@ pub struct Context<'a> {
 }
 
 impl Emitter {
-    pub fn new(catalog: Catalog, selection: Arc<Selection>) -> Self {
+    pub fn new(catalog: Catalog) -> Self {
         let (delivered, repeated, layouts) = Default::default();
-        Self { catalog, selection, layouts, delivered, repeated, query: None, announced: None }
+        Self { catalog, layouts, delivered, repeated, query: None, announced: None }
     }
 
     pub fn begin(&mut self, context: Context<'_>, earlier: Option<Unfinished>, batch: &mut Batch) {
@@ -112,7 +111,7 @@ impl Emitter {
 
     fn table_map(&mut self, body: &[u8]) -> Result<()> {
         let id = Cursor(body).uint(6)?;
-        if !self.layouts.get(&id).is_some_and(|layout| layout.is_for(body)) {
+        if !matches!(self.layouts.get(&id), Some(Some(layout)) if layout.is_for(body)) {
             self.layouts.insert(id, Layout::new(body, &mut self.catalog)?);
         }
         Ok(())
@@ -122,6 +121,7 @@ impl Emitter {
         self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
         let event = RowsEvent::read(entry.kind, entry.body)?;
         let layout = self.layouts.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
+        let Some(layout) = layout else { return Ok(()) };
         let mut images = event.images(layout)?;
         let mut row = 0;
         if let Some(repeated) = self.repeated.rows.get_mut(&layout.name) {
@@ -153,12 +153,12 @@ impl Emitter {
                 catalog::Statement::Write(tables) if !tables.is_empty() => return Err(logged_as_statement(&tables)),
                 catalog::Statement::Truncate(table, change) => (Some(table), vec![change]),
                 catalog::Statement::Schema(changes) => (None, changes),
-                _ => return Ok(()),
+                catalog::Statement::Write(_) | catalog::Statement::Ignored => return Ok(()),
             };
-        // A table map follows every statement, so that no layout is missed.
+        // Each later statement's rows bring their table maps again.
         self.layouts.clear();
         self.announce(context, Stamp { time: entry.time, offset }, batch);
-        if let Some(name) = truncated.filter(|name| self.selection.captures_table(name)) {
+        if let Some(name) = truncated.filter(|name| self.catalog.captures(name)) {
             batch.events.push(Event::Truncate { table: self.catalog.table(&name)?.table.clone(), offset });
         }
         batch.events.extend(changes.into_iter().map(|change| Event::Schema(Box::new(SchemaChange { offset, ..change }))));

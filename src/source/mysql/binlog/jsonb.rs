@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use base64::Engine;
 
-use super::decimal;
-use super::temporal::Civil;
+use super::{decimal, temporal};
+use crate::source::mysql::catalog::calendar::spell_time;
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
 /// The server refuses documents nested deeper than 100.
@@ -191,11 +191,10 @@ impl<'t> Writer<'t> {
         if matches!(column_type, TIMESTAMP | DATE | TIME | DATETIME) {
             let packed = input.u64()? as i64;
             let (fields, micros) = (packed.unsigned_abs() >> 24, packed.unsigned_abs() & 0xff_ffff);
-            self.text.push_str(if packed < 0 { "-" } else { "" });
             match column_type {
-                DATE => Civil::of_datetime(fields, micros).write_date(self.text),
-                TIME => Civil::of_time(fields, micros).write_time(6, self.text),
-                _ => Civil::of_datetime(fields, micros).write_datetime(6, self.text),
+                DATE => temporal::civil(fields, micros).spell(None, self.text),
+                TIME => spell_time(packed.signum() * temporal::clock(fields, micros), 6, self.text),
+                _ => temporal::civil(fields, micros).spell(Some(6), self.text),
             }
         } else {
             _ = write!(self.text, "base64:type{column_type}:");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::values::{Codec, Width};
 use super::{decimal, temporal};
-use crate::model::{Error, Kind, Result};
+use crate::model::{Column, Error, Kind, Result};
 use crate::source::mysql::catalog::{BaseType, Catalog, Field, Shape};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
@@ -195,10 +195,14 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(map: &[u8], catalog: &mut Catalog) -> Result<Self> {
+    pub fn new(map: &[u8], catalog: &mut Catalog) -> Result<Option<Self>> {
         let mut input = Cursor(map);
         let head = MapHead::read(&mut input)?;
-        let shape = catalog.table(&catalog.name(utf8(head.database)?, utf8(head.table)?))?;
+        let name = catalog.name(utf8(head.database)?, utf8(head.table)?);
+        if !catalog.captures(&name) {
+            return Ok(None);
+        }
+        let shape = catalog.table(&name)?;
         let (codes, mut metadata) = (input.packed_bytes()?, Cursor(input.packed_bytes()?));
         let stored = codes.iter().map(|&code| Stored::read(code, &mut metadata)).collect::<Decoded<Vec<_>>>()?;
         let _nullable = input.take(codes.len().div_ceil(8))?;
@@ -208,7 +212,7 @@ impl Layout {
             let cause = format!("its rows have {} columns where {} were expected", stored.len(), columns.len());
             return Err(out_of_step(&shape, cause));
         }
-        let slot = |((stored, field), column): ((&Stored, &Field), &crate::model::Column)| {
+        let slot = |((stored, field), column): ((&Stored, &Field), &Column)| {
             let codec = stored.codec(field, &column.kind).ok_or_else(|| {
                 let expected = &column.source_type.name;
                 out_of_step(&shape, format!("its column {} is logged as {stored:?}, not as {expected}", column.name))
@@ -218,7 +222,7 @@ impl Layout {
         let slots = stored.iter().zip(&shape.fields).zip(columns).map(slot).collect::<Result<Vec<_>>>()?;
         check_optional_metadata(input, &stored, &shape)?;
         let hidden = stored[slots.len()..].iter().map(|stored| (stored.width(), matches!(stored, Stored::Json { .. })));
-        Ok(Self { name: shape.table.name.to_string().into(), hidden: hidden.collect(), slots, shape, map: map.into() })
+        Ok(Some(Self { name: name.to_string().into(), hidden: hidden.collect(), slots, shape, map: map.into() }))
     }
 
     #[inline]
