@@ -169,7 +169,7 @@ impl Publisher {
     }
 
     fn compile(&mut self, draft: Draft, commons: &mut Commons, facts: &Facts<'_>) -> Result<Box<Recipe>> {
-        let mut compile = |converter: &Converter, data: Data| {
+        let mut compile = |converter: &Converter, data: Data| -> Result<_> {
             let mut writer = Writer::compile(converter, &data)?;
             writer.share_schema(&mut commons.schemas);
             Ok(writer)

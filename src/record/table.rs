@@ -166,7 +166,7 @@ impl Outline {
             Op::Delete | Op::Tombstone => ("d", Path::Rows),
             Op::Truncate => ("t", Path::Statement),
         };
-        let row = |image, is_present| {
+        let row = |image, is_present| -> Result<_> {
             let row = Data::distinct(fields(&self.columns, image))
                 .map_err(|error| error.during(format_args!("making a record of {}", self.name)))?
                 .named(layout.schema_name(&format!("{}.Value", self.topic)), None)

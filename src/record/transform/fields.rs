@@ -34,7 +34,7 @@ pub fn value_to_key(names: &[String], defaults: bool, draft: &mut Draft) -> Resu
 pub fn apply(side: Side, change: &FieldChange, defaults: bool, draft: &mut Draft, probe: &mut Probe<'_>) -> Result<()> {
     draft.deleted = None;
     let Some(data) = (if side == Side::Key { &draft.key } else { &draft.value }) else { return Ok(()) };
-    let fields = || {
+    let fields = || -> Result<_> {
         require_struct(data)?;
         Ok(data.fields().into_iter().map(|(name, field)| (name, copied(field, defaults))))
     };
