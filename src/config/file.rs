@@ -65,7 +65,16 @@ pub fn properties(text: &str, findings: &mut Findings) -> Values {
             Ok(LineContent::KVPair(name, _)) if name.starts_with('"') => {
                 findings.fault(&place, "has a name in quotes; remove them, or put `{` and `}` around a JSON config");
             }
-            Ok(LineContent::KVPair(name, value)) => insert(&mut values, &name, value, findings),
+            Ok(LineContent::KVPair(name, value)) => {
+                // Java takes both as text, so Debezium did too; a pattern written so silently matches nothing.
+                let is_quoted = |quote| value.trim().split(quote).map(str::is_empty).eq([true, false, true]);
+                if is_quoted('"') || is_quoted('\'') {
+                    findings.warn(&place, "its quotes are part of the value; remove them unless they are meant");
+                } else if value.contains(" # ") {
+                    findings.warn(&place, "its `#` is part of the value; give a comment a line of its own");
+                }
+                insert(&mut values, &name, value, findings);
+            }
             // The parser unescapes comments too, and trips over `# C:\users`.
             Err(_) if line_at(number).starts_with(['#', '!']) => {}
             Err(_) => findings.fault(
@@ -196,6 +205,15 @@ mod tests {
                 assert_eq!(read_bytes("config", &bytes).as_ref(), Ok(&expected), "{bytes:?}");
             }
         }
+    }
+
+    #[test]
+    fn quotes_and_a_trailing_comment_stay_in_a_property_with_a_warning() {
+        let mut findings = Findings::default();
+        let values = properties("a=\"x\"\nb='x' \nc=x # note\nd=\"x\".\"y\"\ne=x#y", &mut findings);
+        assert_eq!(Vec::from_iter(values.into_values()), ["\"x\"", "'x' ", "x # note", "\"x\".\"y\"", "x#y"]);
+        let warnings: Vec<_> = findings.warnings.iter().map(|warning| &warning[..15]).collect();
+        assert_eq!(warnings, ["line 1: its quo", "line 2: its quo", "line 3: its `#`"]);
     }
 
     #[test]
