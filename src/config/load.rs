@@ -9,7 +9,7 @@ use super::{Config, Findings, Options, file, providers, renames, server, unknown
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Setting one of these makes a URL's run keep state, as a file's always does.
-const ASKS_FOR_STATE: [&str; 3] = ["state.dir", "state.topic", "exactly.once.source.support"];
+const ASKS_FOR_STATE: [&str; 4] = ["state.dir", "state.topic", "exactly.once.source.support", "exactly.once.support"];
 
 /// Reads a file or a URL with `overrides` on top. There is a config exactly when `findings` has no faults.
 pub fn load(source: &str, overrides: Values, environment: Environment) -> (Option<Config>, Findings) {
@@ -36,8 +36,9 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
     values.extend(normalize(overrides, environment, &mut findings));
 
     let setting = |name: &str| values.get(name).map_or("", |value| value.trim()).to_ascii_lowercase();
-    let ephemeral = is_url && ASKS_FOR_STATE.iter().all(|name| matches!(setting(name).as_str(), "" | "disabled"));
-    let prints = setting("sink.type") == "stdout" || (setting("sink.type") + &setting("bootstrap.servers")).is_empty();
+    let ephemeral = is_url && ASKS_FOR_STATE.iter().all(|name| matches!(setting(name).as_str(), "" | "disabled" | "requested"));
+    let names_a_sink = ["sink.type", "bootstrap.servers", "producer.bootstrap.servers", "producer.override.bootstrap.servers"];
+    let prints = setting("sink.type") == "stdout" || names_a_sink.iter().all(|name| setting(name).is_empty());
     if ephemeral && prints {
         // Somebody is having a look, and a schema is ten times the size of its row.
         for name in ["key.converter.schemas.enable", "value.converter.schemas.enable"] {

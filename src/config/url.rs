@@ -107,8 +107,6 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
         set("plugin.name", "pgoutput".into());
         set("database.dbname", database.clone());
     } else {
-        // The server drops a replica when another comes with its id, so stay away from the ids that people choose.
-        set("database.server.id", ((uuid::Uuid::new_v4().as_fields().0 >> 2) | 1 << 30).to_string());
         set("database.include.list", fancy_regex::escape(&database).replace(',', "\\,"));
     }
     for (index, parameter) in query.split('&').enumerate().filter(|(_, parameter)| !parameter.is_empty()) {
@@ -131,6 +129,10 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
 
     if let Some(user) = values.get("database.user").filter(|_| is_postgres).cloned() {
         values.entry("database.dbname".into()).or_insert(user);
+    }
+    // As MySQL's client has it: naming an authority asks for the check.
+    if values.contains_key("database.ssl.truststore") {
+        values.entry("database.ssl.mode".into()).or_insert_with(|| "verify_ca".into());
     }
     let prefix = match values.get("database.dbname").unwrap_or(&database).as_str() {
         "" => url.scheme().into(),
@@ -205,6 +207,11 @@ mod tests {
         let patterns = crate::config::Patterns::parse(&values["database.include.list"]).unwrap();
         assert!(patterns.matches("a.b$(1),c") && !patterns.matches("axb$(1),c") && !patterns.matches("c"));
         assert_eq!(values["database.ssl.mode"], "REQUIRED");
+    }
+
+    #[test]
+    fn a_mysql_authority_turns_verification_on() {
+        assert_gives("mysql://db?ssl-ca=ca.pem", &[], &[("database.ssl.mode", "verify_ca")]);
     }
 
     #[test]
