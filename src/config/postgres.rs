@@ -1,12 +1,305 @@
-//! The postgres options.
+//! The options of the PostgreSQL source.
 
-use super::{Connector, Options};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+use super::{Connector, Options, Patterns};
 
 #[derive(Clone, Debug)]
-pub struct PostgresSettings {}
+pub struct PostgresSettings {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub password: Option<SecretString>,
+    pub database: String,
+    pub tls: TlsSettings,
+    pub tcp_keepalive: bool,
+    pub initial_statements: Vec<String>,
+    pub query_timeout: Duration,
+    pub plugin: Plugin,
+    pub slot: SlotSettings,
+    pub publication: PublicationSettings,
+    pub identities: Vec<(Patterns, ReplicaIdentity)>,
+    /// The run reads a snapshot and never follows the log.
+    pub snapshot_only: bool,
+    /// A first run reads every captured table.
+    pub reads_all_tables: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TlsSettings {
+    pub mode: SslMode,
+    pub root_certificate: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    pub key_password: Option<SecretString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SslMode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plugin {
+    Pgoutput,
+    Decoderbufs,
+    Wal2json,
+}
+
+impl Plugin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pgoutput => "pgoutput",
+            Self::Decoderbufs => "decoderbufs",
+            Self::Wal2json => "wal2json",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SlotSettings {
+    pub name: String,
+    pub drop_on_stop: bool,
+    pub failover: bool,
+    /// Passed to the plugin beside our own.
+    pub parameters: Vec<(String, String)>,
+    /// Whether checkpointed positions are confirmed to the server.
+    pub confirm: bool,
+    pub status_interval: Duration,
+    /// Whether `source.xmin` is filled.
+    pub report_xmin: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PublicationSettings {
+    pub name: String,
+    /// The config gives the name, so that even a run that leaves nothing behind uses it.
+    pub named: bool,
+    pub autocreate: Autocreate,
+    pub via_root: bool,
+    /// The operations that a new publication publishes, as SQL names them.
+    pub operations: Vec<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Autocreate {
+    AllTables,
+    Disabled,
+    Filtered,
+    NoTables,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReplicaIdentity {
+    Default,
+    Full,
+    Nothing,
+    Index(String),
+}
 
 impl PostgresSettings {
-    pub fn read(_options: &mut Options, _connector: &Connector) -> Self {
-        Self {}
+    pub fn read(options: &mut Options, _connector: &Connector) -> Self {
+        options.section("PostgreSQL");
+        let settings = Self {
+            host: options.required("database.hostname", "The server's name or address."),
+            port: options.number("database.port", 5432, 1..=u16::MAX, "The server's port."),
+            user: options.required("database.user", "A role that may replicate, and read the captured tables."),
+            password: options.secret("database.password", "The role's password."),
+            database: options.required("database.dbname", "The database to capture."),
+            tls: read_tls(options),
+            tcp_keepalive: options.flag("database.tcpKeepAlive", true, "Turns TCP keepalive probes on."),
+            initial_statements: split_statements(
+                &options
+                    .optional(
+                        "database.initial.statements",
+                        "SQL to run on each connection but the replication ones, between `;`. Write `;;` for a semicolon.",
+                    )
+                    .unwrap_or_default(),
+            ),
+            query_timeout: options.millis(
+                "database.query.timeout.ms",
+                600_000,
+                "How long a query may stay silent before it is tried again on a new connection; 0 is no limit.",
+            ),
+            plugin: options.choice(
+                "plugin.name",
+                "decoderbufs",
+                &[
+                    ("decoderbufs", Plugin::Decoderbufs),
+                    ("pgoutput", Plugin::Pgoutput),
+                    ("wal2json", Plugin::Wal2json),
+                    ("wal2json_streaming", Plugin::Wal2json),
+                    ("wal2json_rds", Plugin::Wal2json),
+                    ("wal2json_rds_streaming", Plugin::Wal2json),
+                ],
+                "The output plugin. `pgoutput` comes with the server.",
+            ),
+            slot: read_slot(options),
+            publication: read_publication(options),
+            identities: read_identities(options),
+            snapshot_only: is_snapshot_only(options),
+            reads_all_tables: options.peek("snapshot.include.collection.list").is_none()
+                && options.peek("snapshot.mode").is_none_or(|mode| {
+                    ["initial", "initial_only", "always", "when_needed"].contains(&mode.to_ascii_lowercase().as_str())
+                }),
+        };
+        declare_others(options);
+        settings
     }
+}
+
+fn is_snapshot_only(options: &Options) -> bool {
+    let is = |name, value: &str| options.peek(name).is_some_and(|given| given.eq_ignore_ascii_case(value));
+    is("snapshot.mode", "initial_only")
+        || (is("snapshot.mode", "configuration_based") && !is("snapshot.mode.configuration.based.start.stream", "true"))
+}
+
+fn read_tls(options: &mut Options) -> TlsSettings {
+    let modes = [
+        ("disable", SslMode::Disable),
+        ("allow", SslMode::Allow),
+        ("prefer", SslMode::Prefer),
+        ("require", SslMode::Require),
+        ("verify-ca", SslMode::VerifyCa),
+        ("verify-full", SslMode::VerifyFull),
+    ];
+    let mode = options.choice("database.sslmode", "prefer", &modes, "Whether to use TLS, and what to verify.");
+    let mut path = |name, doc| options.optional(name, doc).map(PathBuf::from);
+    TlsSettings {
+        mode,
+        root_certificate: path(
+            "database.sslrootcert",
+            "The authorities to trust, in PEM. Without it, `~/.postgresql/root.crt` or else the system's.",
+        ),
+        certificate: path("database.sslcert", "The client's certificate, in PEM."),
+        key: path("database.sslkey", "The client's key: PEM, PKCS #8 in DER, or PKCS #12 with the certificate."),
+        key_password: options.secret("database.sslpassword", "The password of the client's key."),
+    }
+}
+
+fn read_slot(options: &mut Options) -> SlotSettings {
+    let name = options.text("slot.name", "debezium", "The replication slot, which is made if it is missing.");
+    if name.len() > 63 || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
+        options.fault("slot.name", format!("`{name}` is no slot name; use up to 63 small letters, digits and `_`"));
+    }
+    let mut parameters = Vec::new();
+    let given = options.optional("slot.stream.params", "Options for the plugin, as `name=value;name=value`.");
+    for entry in given.iter().flat_map(|given| given.split(';')).filter(|entry| !entry.trim().is_empty()) {
+        match entry.split_once('=') {
+            Some((name, value)) => parameters.push((name.trim().into(), value.trim().into())),
+            None => options.fault("slot.stream.params", format!("`{entry}` has no value; write it as `name=value`")),
+        }
+    }
+    let flush = options.flag("flush.lsn.source", true, "The older form of `lsn.flush.mode`: `false` is `manual`.");
+    SlotSettings {
+        name,
+        parameters,
+        drop_on_stop: options.flag("slot.drop.on.stop", false, "Drops the slot when the run ends."),
+        failover: options.flag("slot.failover", false, "Makes a slot that standbys keep a copy of (17 and later)."),
+        confirm: options.choice(
+            "lsn.flush.mode",
+            if flush { "connector" } else { "manual" },
+            &[("connector", true), ("connector_and_driver", true), ("manual", false)],
+            "`manual` never moves the slot. The other two confirm each checkpoint, on an idle database too.",
+        ),
+        status_interval: Duration::from_millis(options.number(
+            "status.update.interval.ms",
+            10_000,
+            1..=u64::from(u32::MAX),
+            "The longest time between status updates. A server that is silent for three of them is given up.",
+        )),
+        report_xmin: !options
+            .millis("xmin.fetch.interval.ms", 0, "Above 0, `source.xmin` has the slot's, read every few seconds.")
+            .is_zero(),
+    }
+}
+
+fn read_publication(options: &mut Options) -> PublicationSettings {
+    let skipped = options.peek("skipped.operations").unwrap_or_default().to_ascii_lowercase();
+    let operations = [("c", "insert"), ("u", "update"), ("d", "delete"), ("t", "truncate")]
+        .into_iter()
+        // Watermarks and signals are rows too, whatever is skipped.
+        .filter(|(code, _)| {
+            options.peek("signal.data.collection").is_some() || !skipped.split(',').any(|item| item.trim() == *code)
+        })
+        .map(|(_, operation)| operation)
+        .collect();
+    PublicationSettings {
+        operations,
+        named: options.peek("publication.name").is_some(),
+        name: options.text("publication.name", "dbz_publication", "The publication that pgoutput reads."),
+        autocreate: options.choice(
+            "publication.autocreate.mode",
+            "all_tables",
+            &[
+                ("all_tables", Autocreate::AllTables),
+                ("disabled", Autocreate::Disabled),
+                ("filtered", Autocreate::Filtered),
+                ("no_tables", Autocreate::NoTables),
+            ],
+            "What a missing publication is made of. `filtered` also keeps it to the captured tables at each start.",
+        ),
+        via_root: options.flag(
+            "publish.via.partition.root",
+            false,
+            "Makes a new publication name a partition's changes after its root table.",
+        ),
+    }
+}
+
+fn read_identities(options: &mut Options) -> Vec<(Patterns, ReplicaIdentity)> {
+    const NAME: &str = "replica.identity.autoset.values";
+    let entries = options.list(
+        NAME,
+        "",
+        "Replica identities to set at each start, as `pattern:DEFAULT`, `:FULL`, `:NOTHING` or `:INDEX name`.",
+    );
+    let parse = |identity: &str| match identity.split_whitespace().collect::<Vec<_>>()[..] {
+        [word] if word.eq_ignore_ascii_case("default") => Some(ReplicaIdentity::Default),
+        [word] if word.eq_ignore_ascii_case("full") => Some(ReplicaIdentity::Full),
+        [word] if word.eq_ignore_ascii_case("nothing") => Some(ReplicaIdentity::Nothing),
+        [word, index] if word.eq_ignore_ascii_case("index") => Some(ReplicaIdentity::Index(index.into())),
+        _ => None,
+    };
+    let mut identities = Vec::new();
+    for entry in entries {
+        match entry.rsplit_once(':').and_then(|(tables, identity)| Some((tables, parse(identity)?))) {
+            Some((tables, identity)) => identities.push((options.compile(NAME, tables), identity)),
+            None => options
+                .fault(NAME, format!("cannot read `{entry}`; write `schema.table:DEFAULT`, FULL, NOTHING or INDEX name")),
+        }
+    }
+    identities
+}
+
+fn split_statements(text: &str) -> Vec<String> {
+    let text = text.replace(";;", "\0");
+    text.split(';').map(|sql| sql.trim().replace('\0', ";")).filter(|sql| !sql.is_empty()).collect()
+}
+
+fn declare_others(options: &mut Options) {
+    for name in ["slot.max.retries", "slot.retry.delay.ms"] {
+        options.inert(name, "A slot that is in use is tried again like a cut connection.");
+    }
+    for name in ["lsn.flush.timeout.ms", "lsn.flush.timeout.action"] {
+        options.inert(name, "Nothing waits for a confirmation to be sent.");
+    }
+    options.inert("schema.refresh.mode", "A table is looked up again only when the log shows that it changed.");
+    options.inert("snapshot.isolation.mode", "A snapshot always reads one point in time, at repeatable read.");
+    for name in ["snapshot.locking.mode", "snapshot.locking.mode.custom.name", "snapshot.lock.timeout.ms"] {
+        options.inert(name, "A snapshot locks only the table that it is reading, and notices one that was rewritten.");
+    }
+    options.refuse(
+        "database.sslfactory",
+        &["org.postgresql.ssl.LibPQFactory", "org.postgresql.ssl.DefaultJavaSSLFactory"],
+        "It names a Java class. Use database.sslmode, database.sslrootcert, database.sslcert and database.sslkey",
+    );
 }

@@ -1,1 +1,290 @@
-//! PostgreSQL: the replication stream and snapshots.
+//! PostgreSQL as a source: a logical replication slot to follow, and tables to read through COPY.
+
+mod catalog;
+mod connection;
+mod coverage;
+mod inspect;
+mod log;
+mod plugin;
+mod point;
+mod position;
+mod publication;
+mod reader;
+mod slot;
+mod sql;
+mod types;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::watch;
+
+use super::{Frozen, Inspection, Source, Start};
+use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
+use crate::config::{Connector, Selection};
+use crate::model::{Attachments, Error, ErrorKind, Result};
+use catalog::Inventory;
+use connection::{Identity, Replication, Session};
+use log::WalLog;
+use point::Point;
+use position::WalPosition;
+use reader::{End, TableReader};
+use slot::{Lifetime, Slot};
+
+/// How the names of slots and publications start that last no longer than a run.
+const EPHEMERAL_PREFIX: &str = "rowtide_";
+
+/// What all connections of a source share.
+pub struct Database {
+    settings: PostgresSettings,
+    selection: Arc<Selection>,
+    ephemeral: bool,
+    end: End,
+    warned: Mutex<HashSet<String>>,
+}
+
+impl Database {
+    /// `None` where the plugin sends every table.
+    fn publication(&self) -> Option<&str> {
+        (self.settings.plugin == Plugin::Pgoutput).then_some(&self.settings.publication.name)
+    }
+
+    async fn inventory(&self, session: &Session) -> Result<Inventory> {
+        Inventory::take(session, &self.selection, self.publication()).await
+    }
+
+    fn warn_once(&self, warning: String) {
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    async fn replication(&self) -> Result<Replication> {
+        Replication::connect(&self.settings, &format!("rowtide {}", self.settings.slot.name)).await
+    }
+}
+
+/// What one call leaves for the next.
+#[derive(Default)]
+struct Memory {
+    /// The connection that an ephemeral run's slot lives and dies with, until the log takes it.
+    parked: Option<Replication>,
+    /// The server process that last streamed to us, which may outlive a cut connection and hold the slot.
+    last_sender: Option<i32>,
+    position_lost: bool,
+    began: bool,
+    prepared: bool,
+}
+
+pub struct PostgresSource {
+    database: Arc<Database>,
+    memory: tokio::sync::Mutex<Memory>,
+}
+
+fn unique_name() -> String {
+    format!("{EPHEMERAL_PREFIX}{}", uuid::Uuid::new_v4().simple())
+}
+
+impl PostgresSource {
+    pub fn new(connector: &Connector, settings: &PostgresSettings) -> Self {
+        let mut settings = settings.clone();
+        if connector.ephemeral {
+            settings.slot.name = unique_name();
+            if !settings.publication.named {
+                settings.publication.name = settings.slot.name.clone();
+                settings.publication.autocreate = Autocreate::Filtered;
+            }
+        }
+        let (selection, ephemeral) = (connector.selection.clone(), connector.ephemeral);
+        let database = Database { settings, selection, ephemeral, end: End::default(), warned: Mutex::default() };
+        Self { database: Arc::new(database), memory: tokio::sync::Mutex::default() }
+    }
+
+    /// Checks that nothing is missing after `from`.
+    async fn verify(&self, session: &Session, connection: &mut Replication, from: &WalPosition) -> Result<(Identity, Option<Slot>)> {
+        let name = &self.database.settings.slot.name;
+        let identity = connection.identify().await?;
+        slot::check_history(connection, &identity, session.is_standby().await?, from).await?;
+        let slot = slot::find(session, name).await?;
+        slot::check_continuity(slot.as_ref(), name, from)?;
+        Ok((identity, slot))
+    }
+
+    async fn open_log(
+        &self,
+        memory: &mut Memory,
+        from: &WalPosition,
+        attachments: &Attachments,
+        checkpointed: watch::Receiver<Option<WalPosition>>,
+    ) -> Result<WalLog> {
+        let (database, settings) = (&self.database, &self.database.settings);
+        if database.ephemeral && memory.parked.is_none() {
+            return Err(slot_went());
+        }
+        let session = Session::connect(settings).await?;
+        let mut connection = match memory.parked.take() {
+            Some(parked) => parked,
+            None => database.replication().await?,
+        };
+        let (identity, slot) = self.verify(&session, &mut connection, from).await?;
+        if let Some(pid) = slot.and_then(|slot| slot.active_pid).filter(|&pid| Some(pid) == memory.last_sender) {
+            session.execute(&format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)")).await?;
+        }
+        if !memory.prepared {
+            publication::prepare(database, &session).await?;
+            memory.prepared = true;
+        }
+        slot::start(&mut connection, settings, session.version, from.lsn).await?;
+        memory.last_sender = Some(connection.pid);
+        // Only now that we hold the slot can nobody else move it.
+        slot::check_continuity(slot::find(&session, &settings.slot.name).await?.as_ref(), &settings.slot.name, from)?;
+        WalLog::open(database.clone(), session, (connection, identity), from, attachments, checkpointed).await
+    }
+
+    /// A point in time that leaves no slot behind.
+    async fn passing_point(&self, readers: usize) -> Result<Point> {
+        let (database, settings) = (&self.database, &self.database.settings);
+        if settings.snapshot_only {
+            return Point::without_slot(database, readers).await;
+        }
+        let mut connection = database.replication().await?;
+        let point = Point::at_new_slot(database, &mut connection, &unique_name(), Lifetime::Temporary, readers).await;
+        connection.close().await;
+        point
+    }
+
+    fn lifetime(&self, session: &Session, standby: bool) -> Lifetime {
+        let wanted = self.database.settings.slot.failover;
+        let possible = session.version >= 170_000 && !standby;
+        if wanted && !possible {
+            self.database.warn_once("slot.failover has no effect here: it needs a primary of PostgreSQL 17 or later".into());
+        }
+        if self.database.ephemeral { Lifetime::Temporary } else { Lifetime::Lasting { failover: wanted && possible } }
+    }
+}
+
+fn slot_went() -> Error {
+    Error::fatal(
+        "the connection was lost, and the run's temporary slot with it",
+        "Start again; with --set state.dir=DIRECTORY the slot lasts, and a run goes on where it was",
+    )
+}
+
+impl Memory {
+    fn note<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| self.position_lost |= error.kind == ErrorKind::PositionLost)
+    }
+}
+
+impl Source for PostgresSource {
+    type Position = WalPosition;
+    type Log = WalLog;
+    type Reader = TableReader;
+
+    async fn inspect(&self, stored: Option<&WalPosition>) -> Result<Inspection> {
+        let (database, settings) = (&self.database, &self.database.settings);
+        let mut memory = self.memory.lock().await;
+        if database.ephemeral && memory.last_sender.is_some() {
+            return Err(slot_went());
+        }
+        let session = Session::connect(settings).await?;
+        let slot = if session.version < 130_000 { None } else { slot::find(&session, &settings.slot.name).await? };
+        inspect::combine(inspect::faults(database, &session, slot.as_ref(), stored.is_none()).await?)?;
+        if settings.snapshot_only {
+            return Ok(Inspection::default());
+        }
+        if let Some(stored) = stored {
+            let mut connection = database.replication().await?;
+            let outcome = self.verify(&session, &mut connection, stored).await;
+            connection.close().await;
+            memory.note(outcome)?;
+        }
+        if settings.slot.failover && slot.as_ref().is_some_and(|slot| !slot.failover) {
+            let name = &settings.slot.name;
+            database.warn_once(format!("slot.failover has no effect on the slot {name}, which exists without it"));
+        }
+        Ok(Inspection { existing_slot: slot.map(|_| settings.slot.name.clone()) })
+    }
+
+    async fn begin(&self, readers: usize) -> Result<Start<Self>> {
+        let (database, settings, name) = (&self.database, &self.database.settings, &self.database.settings.slot.name);
+        if settings.snapshot_only {
+            return self.passing_point(readers).await?.into_start(None);
+        }
+        let mut memory = self.memory.lock().await;
+        if let Some(parked) = memory.parked.take() {
+            parked.close().await;
+        }
+        let (session, mut connection) = tokio::try_join!(Session::connect(settings), database.replication())?;
+        memory.began = true;
+        let published_now = publication::prepare(database, &session).await?;
+        memory.prepared = true;
+        match slot::find(&session, name).await? {
+            None => {}
+            Some(Slot { invalid: Some(_), .. }) if memory.position_lost => slot::drop(&mut connection, name).await?,
+            Some(Slot { invalid: Some(why), .. }) => {
+                let remedy = format!("Run SELECT pg_drop_replication_slot('{name}'), and start again");
+                return Err(Error::fatal(format!("the server has invalidated the slot {name} ({why})"), remedy));
+            }
+            Some(Slot { confirmed: Some(confirmed), active_pid: None, .. }) => {
+                if readers == 0 {
+                    return Point::without_snapshot(database, &session, connection.identify().await?, confirmed).await?.into_start(None);
+                }
+                connection.close().await;
+                // What the slot holds from before its publication cannot be decoded, and the snapshot covers it.
+                return self.passing_point(readers).await?.into_start((!published_now).then_some(confirmed));
+            }
+            Some(_) => {
+                let remedy = "Stop the other reader of the slot, or give this connector a slot.name of its own";
+                return Err(Error::transient(format!("the slot {name} is in use"), remedy));
+            }
+        }
+        let lifetime = self.lifetime(&session, session.is_standby().await?);
+        let point = Point::at_new_slot(database, &mut connection, name, lifetime, readers).await?;
+        if database.ephemeral {
+            memory.parked = Some(connection);
+        } else {
+            tracing::info!("made the slot {name}");
+            connection.close().await;
+        }
+        point.into_start(None)
+    }
+
+    async fn freeze(&self, readers: usize) -> Result<Frozen<Self>> {
+        Ok(self.passing_point(readers).await?.frozen)
+    }
+
+    async fn recover(&self, _at: &WalPosition) -> Result<Attachments> {
+        let session = Session::connect(&self.database.settings).await?;
+        catalog::attachments(&point::captured_tables(&self.database, &session).await?.0)
+    }
+
+    async fn follow(
+        &self,
+        from: &WalPosition,
+        attachments: &Attachments,
+        checkpointed: watch::Receiver<Option<WalPosition>>,
+    ) -> Result<WalLog> {
+        let mut memory = self.memory.lock().await;
+        let outcome = self.open_log(&mut memory, from, attachments, checkpointed).await;
+        memory.note(outcome)
+    }
+
+    async fn reader(&self) -> Result<TableReader> {
+        TableReader::connect(self.database.clone(), None).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        let (database, settings) = (&self.database, &self.database.settings);
+        let mut memory = self.memory.lock().await;
+        if let Some(parked) = memory.parked.take() {
+            parked.close().await;
+        }
+        if database.ephemeral && settings.publication.name == settings.slot.name && memory.began {
+            publication::drop(&Session::connect(settings).await?, &settings.publication.name).await?;
+        } else if settings.slot.drop_on_stop && !database.ephemeral && memory.prepared {
+            slot::drop(&mut database.replication().await?, &settings.slot.name).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! Columns, keys and types as a connection sees them. Nothing here locks a user's table.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio_postgres::Row;
+
+use super::Definition;
+use crate::model::{Column, Result, Table, TableName};
+use crate::source::postgres::connection::{Session, column};
+use crate::source::postgres::types::{Type, default_of};
+
+const FIND: &str = "SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = $1::text::name AND c.relname = $2::text::name AND c.relkind IN ('r', 'p')";
+
+/// One statement, so that it sees one state of each table. A table without columns has a row with no `attname`.
+const COLUMNS: &str = "
+WITH keys AS MATERIALIZED (
+    SELECT i.indrelid, i.indisprimary, i.indisreplident, x.relname, i.xmin::text::int8 AS changed, k.numbers
+    FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid,
+        LATERAL (SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] AS numbers) k
+    WHERE i.indrelid = ANY ($1) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+        AND NOT EXISTS (SELECT FROM pg_catalog.pg_attribute a
+            WHERE a.attrelid = i.indrelid AND a.attnum = ANY (k.numbers) AND NOT a.attnotnull)
+)
+SELECT c.oid, n.nspname, c.relname, c.relkind = 'p' AS partitioned, c.relreplident = 'f' AS identity_full,
+    key.numbers AS key, key.changed AS key_changed, identity.numbers AS identity,
+    a.attname, a.attnum, a.atttypid, a.atttypmod, a.attgenerated <> '' AS generated, a.xmin::text::int8 AS changed,
+    (a.attnotnull OR t.typnotnull) AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint u
+        WHERE u.conrelid = c.oid AND u.contype = 'n' AND NOT u.convalidated AND a.attnum = ANY (u.conkey)) AS required,
+    CASE WHEN a.attgenerated = '' THEN pg_catalog.pg_get_expr(d.adbin, 0) END AS expression, m.description
+FROM pg_catalog.pg_class c
+JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN (SELECT DISTINCT ON (indrelid) * FROM keys ORDER BY indrelid, indisprimary DESC, relname) key
+    ON key.indrelid = c.oid
+LEFT JOIN keys identity ON identity.indrelid = c.oid AND identity.indisreplident
+LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
+LEFT JOIN pg_catalog.pg_description m
+    ON m.objoid = c.oid AND m.classoid = 'pg_catalog.pg_class'::regclass AND m.objsubid = a.attnum
+WHERE c.oid = ANY ($1)
+ORDER BY c.oid, a.attnum";
+
+/// Walks from each type through domains and arrays down to the type at the bottom.
+const TYPES: &str = "
+WITH RECURSIVE walk AS (
+    SELECT oid AS asked, typname AS name, typtype = 'd' AS is_domain, oid AS at, -1 AS modifier, 0 AS dimensions, 0 AS step
+    FROM pg_catalog.pg_type WHERE oid = ANY ($1)
+    UNION ALL
+    SELECT asked, name, is_domain, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(modifier, typtypmod),
+        dimensions + (typtype <> 'd')::int, step + 1
+    FROM walk JOIN pg_catalog.pg_type ON oid = at
+    WHERE typtype = 'd' OR typinput = 'pg_catalog.array_in'::regproc
+)
+SELECT DISTINCT ON (asked) asked, name, is_domain, modifier, dimensions, scale(1::money::numeric) AS money_scale,
+    CASE WHEN typtype = 'b' OR typnamespace = 'pg_catalog'::regnamespace THEN typname::text ELSE '' END AS base,
+    CASE typtype WHEN 'e' THEN
+        ARRAY(SELECT enumlabel::text FROM pg_catalog.pg_enum WHERE enumtypid = at ORDER BY enumsortorder) END AS labels
+FROM walk JOIN pg_catalog.pg_type ON oid = at
+ORDER BY asked, step DESC";
+
+/// The column lists of a publication. The detour through JSON is for servers that have none.
+const COLUMN_LISTS: &str = "SELECT r.prrelid, to_jsonb(r) ->> 'prattrs' AS numbers
+    FROM pg_catalog.pg_publication_rel r JOIN pg_catalog.pg_publication p ON p.oid = r.prpubid
+    WHERE p.pubname = $1::text::name AND r.prrelid = ANY ($2) AND to_jsonb(r) ->> 'prattrs' IS NOT NULL";
+
+#[derive(Clone, Debug)]
+pub struct Described {
+    pub definition: Definition,
+    pub partitioned: bool,
+    /// The transactions that last changed each column, and the key.
+    pub changed: Vec<u32>,
+    pub key_changed: Option<u32>,
+}
+
+pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
+    session.query(FIND, &[&table.namespace, &table.name]).await?.first().map(|row| column(row, "oid")).transpose()
+}
+
+/// Those of the tables that exist, without the columns that `publication` leaves out.
+pub async fn describe(session: &Session, oids: &[u32], publication: Option<&str>) -> Result<Vec<Described>> {
+    let mut described = Vec::new();
+    for oids in oids.chunks(500) {
+        let mut tables: Vec<(u32, Vec<Row>)> = Vec::new();
+        let mut used = Vec::new();
+        for row in session.query(COLUMNS, &[&oids]).await? {
+            used.extend(column::<Option<u32>>(&row, "atttypid")?);
+            let oid = column(&row, "oid")?;
+            match tables.last_mut() {
+                Some((last, rows)) if *last == oid => rows.push(row),
+                _ => tables.push((oid, vec![row])),
+            }
+        }
+        let types = types(session, used).await?;
+        let mut lists = HashMap::new();
+        if let Some(publication) = publication {
+            for row in session.query(COLUMN_LISTS, &[&publication, &oids]).await? {
+                let numbers = column::<&str>(&row, "numbers")?.split(|character: char| !character.is_ascii_digit());
+                let numbers: Vec<i16> = numbers.filter_map(|number| number.parse().ok()).collect();
+                lists.insert(column::<u32>(&row, "prrelid")?, numbers);
+            }
+        }
+        for (oid, rows) in tables {
+            described.push(assemble(oid, &rows, &types, lists.get(&oid))?);
+        }
+    }
+    Ok(described)
+}
+
+/// `rows` are one table's, and there is at least one.
+fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Option<&Vec<i16>>) -> Result<Described> {
+    let (mut columns, mut numbers, mut types, mut changed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for row in rows {
+        let Some(number) = column::<Option<i16>>(row, "attnum")? else { continue };
+        if published.is_some_and(|published| !published.contains(&number)) {
+            continue;
+        }
+        let (type_oid, modifier) = (column(row, "atttypid")?, column(row, "atttypmod")?);
+        let of_type = known.get(&type_oid).cloned().unwrap_or_default();
+        let (kind, source_type) = of_type.describe(modifier);
+        let mut described = Column {
+            name: column(row, "attname")?,
+            kind,
+            nullable: !column::<bool>(row, "required")?,
+            default: None,
+            generated: column(row, "generated")?,
+            source_type,
+            comment: column(row, "description")?,
+        };
+        if let Some(expression) = column::<Option<&str>>(row, "expression")? {
+            described.default = default_of(expression, &of_type, &described);
+            let serial = [("int2", "SMALLSERIAL"), ("int4", "SERIAL"), ("int8", "BIGSERIAL")];
+            if let Some((_, name)) = serial.iter().find(|(base, _)| *base == of_type.name && expression.contains("nextval(")) {
+                described.source_type.name = (*name).into();
+            }
+        }
+        columns.push(described);
+        numbers.push(number);
+        types.push((type_oid, modifier));
+        changed.push(column::<i64>(row, "changed")? as u32);
+    }
+    let head = &rows[0];
+    let indexes = |name| -> Result<Option<Vec<usize>>> {
+        let index = |wanted: &i16| numbers.iter().position(|number| number == wanted);
+        Ok(column::<Option<Vec<i16>>>(head, name)?.and_then(|wanted| wanted.iter().map(index).collect()))
+    };
+    let identity = indexes("identity")?;
+    let key = indexes("key")?.unwrap_or_default();
+    let name = TableName::new(column::<&str>(head, "nspname")?, column::<&str>(head, "relname")?);
+    let table = Arc::new(Table { name, columns, identity: identity.unwrap_or_else(|| key.clone()), key });
+    Ok(Described {
+        definition: Definition { oid, table, types, identity_full: column(head, "identity_full")? },
+        partitioned: column(head, "partitioned")?,
+        changed,
+        key_changed: column::<Option<i64>>(head, "key_changed")?.map(|xid| xid as u32),
+    })
+}
+
+/// Those of the types that exist.
+pub async fn types(session: &Session, mut oids: Vec<u32>) -> Result<HashMap<u32, Type>> {
+    oids.sort_unstable();
+    oids.dedup();
+    let read = |row: &Row| {
+        let of_type = Type {
+            name: column(row, "name")?,
+            base: column(row, "base")?,
+            modifier: Some(column(row, "modifier")?).filter(|&modifier: &i32| modifier >= 0),
+            is_domain: column(row, "is_domain")?,
+            dimensions: column::<i32>(row, "dimensions")?.min(2) as u8,
+            labels: column(row, "labels")?,
+            money_scale: column(row, "money_scale")?,
+        };
+        Ok((column(row, "asked")?, of_type))
+    };
+    session.query(TYPES, &[&oids]).await?.iter().map(read).collect()
+}

@@ -1,0 +1,175 @@
+//! A table as of a position, from three witnesses.
+//!
+//! The log has the columns' names and types as they were, and is always believed. For the rest there is the catalog,
+//! which shows today, and the stored definition, which shows an earlier position. A catalog row names the transaction
+//! that wrote it: if that one is later than the transaction being read, the stored definition is preferred until the
+//! log gets there.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Definition, Described};
+use crate::model::{Column, Kind, SourceType, Table, TableName};
+use crate::source::postgres::position::View;
+use crate::source::postgres::sql;
+use crate::source::postgres::types::Type;
+
+/// What a plugin says about a table. Plugins differ in what they leave out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub oid: Option<u32>,
+    pub name: TableName,
+    /// `relreplident`.
+    pub identity: Option<u8>,
+    pub columns: Vec<LayoutColumn>,
+    /// The table may have more columns than these.
+    pub partial: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LayoutColumn {
+    pub name: String,
+    pub type_oid: u32,
+    pub modifier: Option<i32>,
+    pub nullable: Option<bool>,
+    pub in_identity: bool,
+    /// The name and the type as a plugin spells them in every row, to notice a change by.
+    pub printed_name: Vec<u8>,
+    pub printed_type: Vec<u8>,
+}
+
+pub struct Evidence<'a> {
+    pub stored: Option<&'a Definition>,
+    pub today: Option<&'a Described>,
+    /// The transaction being read, and a view from after `today` was.
+    pub xid: u64,
+    pub view: &'a View,
+}
+
+struct Witness<'a> {
+    column: &'a Column,
+    type_oid: u32,
+    modifier: i32,
+}
+
+impl Definition {
+    fn witness(&self, name: &str) -> Option<Witness<'_>> {
+        let index = self.table.column_index(name)?;
+        let &(type_oid, modifier) = self.types.get(index)?;
+        Some(Witness { column: &self.table.columns[index], type_oid, modifier })
+    }
+}
+
+impl<'a> Evidence<'a> {
+    /// The full id of a transaction that the log has yet to reach.
+    fn later(&self, xid: u32) -> Option<u64> {
+        Some(self.view.widen(xid)).filter(|&xid| xid > self.xid && xid < self.view.horizon)
+    }
+
+    /// The first transaction at which the answer may be another.
+    pub fn valid_until(&self) -> Option<u64> {
+        let today = self.today?;
+        today.changed.iter().chain(&today.key_changed).filter_map(|&xid| self.later(xid)).min()
+    }
+
+    fn is_column_later(&self, name: &str) -> bool {
+        let changed = self.today.and_then(|today| today.changed.get(today.definition.table.column_index(name)?));
+        changed.is_some_and(|&xid| self.later(xid).is_some())
+    }
+
+    /// The definitions, the more credible one first.
+    fn ranked(&self, today_is_later: bool) -> impl Iterator<Item = &'a Definition> + use<'a> {
+        let today = self.today.map(|today| &today.definition);
+        if today_is_later { [self.stored, today] } else { [today, self.stored] }.into_iter().flatten()
+    }
+
+    /// Adds the columns that a partial layout lacks.
+    pub fn complete(&self, layout: &mut Layout) {
+        if !std::mem::take(&mut layout.partial) {
+            return;
+        }
+        let existed = |name: &str| !self.is_column_later(name) || self.stored.is_some_and(|stored| stored.witness(name).is_some());
+        for definition in self.ranked(false) {
+            let mut given = layout.columns.iter().peekable();
+            let columns = definition.table.columns.iter().zip(&definition.types).filter_map(|(column, &(type_oid, _))| {
+                given.next_if(|given| given.name == column.name).cloned().or_else(|| {
+                    let (name, printed_name) = (column.name.clone(), sql::identifier(&column.name).into_bytes());
+                    existed(&name).then(|| LayoutColumn { name, type_oid, printed_name, ..LayoutColumn::default() })
+                })
+            });
+            let columns = columns.collect();
+            if given.peek().is_none() {
+                layout.columns = columns;
+                return;
+            }
+        }
+    }
+
+    pub fn resolve(&self, layout: &Layout, types: &HashMap<u32, Type>) -> Definition {
+        let (mut columns, column_types): (Vec<_>, _) = layout.columns.iter().map(|given| self.column(given, types)).unzip();
+        let flagged: Vec<usize> = (0..columns.len()).filter(|&index| layout.columns[index].in_identity).collect();
+        let key_is_later = self.today.and_then(|today| self.later(today.key_changed?)).is_some();
+        let mapped = |pick: fn(&Table) -> &Vec<usize>| {
+            self.ranked(key_is_later).filter_map(move |definition| {
+                let place = |&index: &usize| {
+                    let name = &definition.table.columns.get(index)?.name;
+                    layout.columns.iter().position(|column| column.name == *name)
+                };
+                pick(&definition.table).iter().map(place).collect::<Option<Vec<_>>>()
+            })
+        };
+        // The log flags the identity's columns, but not their order.
+        let in_order = |pick| {
+            let same = |known: &Vec<usize>| known.len() == flagged.len() && known.iter().all(|index| flagged.contains(index));
+            mapped(pick).find(same).unwrap_or_else(|| flagged.clone())
+        };
+        let known_key = mapped(|table| &table.key).next();
+        let (key, identity) = match layout.identity {
+            Some(b'd') if !flagged.is_empty() => (in_order(|table| &table.key), None),
+            Some(b'i') if !flagged.is_empty() => {
+                let identity = in_order(|table| &table.identity);
+                (known_key.filter(|key| !key.is_empty()).unwrap_or_else(|| identity.clone()), Some(identity))
+            }
+            Some(_) => (known_key.unwrap_or_default(), None),
+            None => (known_key.unwrap_or_default(), mapped(|table| &table.identity).next()),
+        };
+        let identity = identity.unwrap_or_else(|| key.clone());
+        if matches!(layout.identity, Some(b'd' | b'i')) {
+            flagged.iter().for_each(|&index| columns[index].nullable = false);
+        }
+        let known = self.ranked(false).next();
+        Definition {
+            oid: layout.oid.or(known.map(|known| known.oid)).unwrap_or(0),
+            table: Arc::new(Table { name: layout.name.clone(), columns, key, identity }),
+            types: column_types,
+            identity_full: layout.identity.map_or(known.is_some_and(|known| known.identity_full), |code| code == b'f'),
+        }
+    }
+
+    fn column(&self, given: &LayoutColumn, types: &HashMap<u32, Type>) -> (Column, (u32, i32)) {
+        let witnesses = || self.ranked(self.is_column_later(&given.name)).filter_map(|known| known.witness(&given.name));
+        let alike = witnesses().find(|witness| {
+            witness.type_oid == given.type_oid && given.modifier.is_none_or(|modifier| modifier == witness.modifier)
+        });
+        let modifier = given.modifier.or(alike.as_ref().map(|alike| alike.modifier)).unwrap_or(-1);
+        let alike = alike.map(|alike| alike.column);
+        let (kind, source_type) = match (types.get(&given.type_oid), alike) {
+            (Some(of_type), Some(alike)) => (of_type.describe(modifier).0, alike.source_type.clone()),
+            (Some(of_type), None) => of_type.describe(modifier),
+            (None, Some(alike)) => (alike.kind.clone(), alike.source_type.clone()),
+            // The type was made and dropped unseen. Its text is all that is left, and is better than nothing.
+            (None, None) => (Kind::Text, SourceType { name: "TEXT".into(), length: None, scale: None }),
+        };
+        let known = witnesses().next().map(|witness| witness.column);
+        let column = Column {
+            name: given.name.clone(),
+            kind,
+            nullable: given.nullable.unwrap_or(known.is_none_or(|known| known.nullable)),
+            default: alike.and_then(|alike| alike.default.clone()),
+            generated: known.is_some_and(|known| known.generated),
+            source_type,
+            comment: known.and_then(|known| known.comment.clone()),
+        };
+        (column, (given.type_oid, modifier))
+    }
+}

@@ -1,0 +1,110 @@
+//! What the server's and the network's errors mean to the operator, and whether trying again can help.
+
+use std::error::Error as _;
+use std::fmt::Display;
+use std::io;
+use std::time::Duration;
+
+use super::Refusal;
+use crate::model::{Error, ErrorKind};
+
+/// An ErrorResponse or a NoticeResponse.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub code: String,
+    pub message: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+}
+
+impl From<Report> for Error {
+    fn from(report: Report) -> Self {
+        use ErrorKind::{Fatal, Transient};
+        let (kind, remedy) = match report.code.as_str() {
+            "28P01" => (Fatal, "Correct database.user and database.password"),
+            "28000" => (
+                Fatal,
+                "Check that database.user exists and may log in, and that pg_hba.conf admits it from this host with this database.sslmode",
+            ),
+            "3D000" => (Fatal, "Correct database.dbname"),
+            "42501" => (Fatal, "Grant this to database.user, or have a role that has it make the change"),
+            "53400" => (Fatal, "Drop a slot that is no longer used, or raise max_replication_slots and restart the server"),
+            "53300" => (Transient, "Close other connections, or raise max_connections or max_wal_senders"),
+            "55006" => (Transient, "Stop the other reader of the slot, or give this connector a slot.name of its own"),
+            "25006" => (Fatal, "Make the change on the primary; on a standby, take snapshots with read.only=true"),
+            "58P01" => (Fatal, "If that is the plugin, install it on the server or set plugin.name=pgoutput, which is built in"),
+            "08P01" => (Fatal, "Connect to PostgreSQL itself, not through a connection pooler"),
+            // A slot's invalidation is among these. The check before the next connection tells it apart.
+            "55000" | "55P03" | "25P03" => (Transient, "See the server's log if this repeats"),
+            code if matches!(code.get(..2), Some("08" | "40" | "53" | "57" | "58")) => {
+                (Transient, "See the server's log if this repeats")
+            }
+            _ => (Fatal, "Mend what the server names, and start again"),
+        };
+        let detail = report.detail.map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
+        let hint = report.hint.map(|hint| format!(". The server hints: {hint}")).unwrap_or_default();
+        Self::new(kind, format!("{}{detail}", report.message), format!("{remedy}{hint}"))
+    }
+}
+
+impl From<Report> for Refusal {
+    fn from(report: Report) -> Self {
+        if report.code == "28000" { Self::OfEncryption(report.into()) } else { Self::Other(report.into()) }
+    }
+}
+
+impl From<&tokio_postgres::error::DbError> for Report {
+    fn from(error: &tokio_postgres::error::DbError) -> Self {
+        Self {
+            code: error.code().code().into(),
+            message: error.message().into(),
+            detail: error.detail().map(String::from),
+            hint: error.hint().map(String::from),
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
+        let is_cut = |source: &io::Error| !matches!(source.kind(), io::ErrorKind::InvalidInput);
+        match error.as_db_error() {
+            Some(error) => Report::from(error).into(),
+            None if error.is_closed() || error.source().and_then(|source| source.downcast_ref()).is_some_and(is_cut) => {
+                cut(cause)
+            }
+            None => Self::fatal(cause, "Check that the address is a PostgreSQL server's, and the options for logging in"),
+        }
+    }
+}
+
+pub fn cut(cause: impl Display) -> Error {
+    Error::transient(cause.to_string(), "Check that the server runs, and that database.hostname and database.port reach it")
+}
+
+pub fn silent(waited: Duration) -> Error {
+    cut(format_args!("the server said nothing for {} s", waited.as_secs()))
+}
+
+pub fn no_password() -> Error {
+    Error::fatal("the server asks for a password", "Set database.password")
+}
+
+pub fn no_tls() -> Refusal {
+    let remedy = "Set ssl=on on the server, or database.sslmode=prefer to go without";
+    Refusal::OfEncryption(Error::fatal("the server does not offer TLS", remedy))
+}
+
+pub fn handshake(error: &openssl::ssl::Error, verdict: impl Display) -> Refusal {
+    Refusal::OfEncryption(match error.ssl_error() {
+        Some(stack) if error.io_error().is_none() && !stack.errors().is_empty() => {
+            let reason = stack.errors().iter().find_map(|error| error.reason()).unwrap_or("no reason given");
+            Error::fatal(
+                format!("the TLS handshake failed: {reason}{verdict}"),
+                "Check that database.sslrootcert has the authority of the server's certificate, that under verify-full \
+                 the certificate names database.hostname, and that the server trusts database.sslcert",
+            )
+        }
+        _ => cut(format_args!("the TLS handshake was cut: {error}")),
+    })
+}

@@ -1,0 +1,161 @@
+//! A connection for queries, none of which can hang for ever.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{FutureExt, TryStreamExt};
+use secrecy::ExposeSecret;
+use tokio::task::JoinHandle;
+use tokio_postgres::config::{SslMode, SslNegotiation};
+use tokio_postgres::types::{FromSql, ToSql};
+use tokio_postgres::{Client, CopyOutStream, Row, SimpleQueryMessage, Statement};
+
+use super::fault::{self, Report};
+use super::tls::{Negotiated, Transport};
+use super::{Encryption, Pace, Refusal, SETUP, negotiate};
+use crate::config::postgres::PostgresSettings;
+use crate::model::{Error, Result};
+
+type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub struct Session {
+    client: Client,
+    driver: JoinHandle<()>,
+    statements: Mutex<HashMap<&'static str, Statement>>,
+    /// How long the server may take to answer; zero is for ever.
+    patience: Duration,
+    pub pace: Pace,
+    /// As `server_version_num` has it.
+    pub version: u32,
+}
+
+impl Session {
+    pub async fn connect(settings: &PostgresSettings) -> Result<Self> {
+        negotiate(settings, |encryption| Self::attempt(settings, encryption)).await
+    }
+
+    async fn attempt(settings: &PostgresSettings, encryption: Encryption) -> std::result::Result<Self, Refusal> {
+        let pace = Pace::default();
+        let transport = Transport::open(settings, encryption, pace.clone()).await?;
+        let mut config = tokio_postgres::Config::new();
+        config.user(&settings.user).dbname(&settings.database).application_name("rowtide");
+        // With these two it sends no request for TLS of its own, and takes the channel binding from the transport.
+        config.ssl_mode(SslMode::Require).ssl_negotiation(SslNegotiation::Direct);
+        if let Some(password) = &settings.password {
+            config.password(password.expose_secret());
+        }
+        let (client, connection) = config.connect_raw(transport, Negotiated).await.map_err(|error| {
+            let lacks_password = std::error::Error::source(&error).is_some_and(|why| why.to_string() == "password missing");
+            match error.as_db_error() {
+                Some(refusal) => Report::from(refusal).into(),
+                None if lacks_password => Refusal::Other(fault::no_password()),
+                None => Refusal::Other(error.into()),
+            }
+        })?;
+        let driver = tokio::spawn(connection.map(drop));
+        let mut session =
+            Self { client, driver, statements: Mutex::default(), patience: settings.query_timeout, pace, version: 0 };
+        for statement in &settings.initial_statements {
+            session.execute(statement).await.map_err(|error| error.during("running database.initial.statements"))?;
+        }
+        session.version = session.value(&format!("{SETUP}; SHOW server_version_num")).await?;
+        Ok(session)
+    }
+
+    /// Shortens the wait for each answer to `limit`.
+    pub fn impatient(mut self, limit: Duration) -> Self {
+        self.patience = if self.patience.is_zero() { limit } else { self.patience.min(limit) };
+        self
+    }
+
+    /// Runs statements that return nothing of interest.
+    pub async fn execute(&self, sql: &str) -> Result<()> {
+        within(self.patience, self.client.batch_execute(sql)).await
+    }
+
+    /// Runs statements, and returns the first value of the last row that they give.
+    pub async fn value<T: std::str::FromStr>(&self, sql: &str) -> Result<T> {
+        let messages = within(self.patience, self.client.simple_query(sql)).await?;
+        let text = messages.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row.try_get(0).ok().flatten()),
+            _ => None,
+        });
+        let value = text.flatten().and_then(|text| text.parse().ok());
+        value.ok_or_else(|| Error::undecodable(format_args!("the answer to {sql}")))
+    }
+
+    pub async fn is_standby(&self) -> Result<bool> {
+        self.value("SELECT pg_catalog.pg_is_in_recovery()::text").await
+    }
+
+    /// Runs a query of the system catalogs, which is prepared once. One of a user's table would not survive DDL.
+    pub async fn query(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
+        let statements = || self.statements.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = statements().get(sql).cloned();
+        let statement = match known {
+            Some(statement) => statement,
+            None => {
+                let statement = self.prepare(sql).await?;
+                statements().insert(sql, statement.clone());
+                statement
+            }
+        };
+        within(self.patience, self.client.query(&statement, parameters)).await
+    }
+
+    pub async fn query_one(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Row> {
+        self.query(sql, parameters).await?.pop().ok_or_else(|| Error::undecodable("an empty answer from the catalog"))
+    }
+
+    /// Has the server parse `sql`, which fails unless it is one whole statement.
+    pub async fn prepare(&self, sql: &str) -> Result<Statement> {
+        within(self.patience, self.client.prepare(sql)).await
+    }
+
+    pub async fn copy(&self, query: &str) -> Result<Copy> {
+        let lines = within(self.patience, self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT"))).await?;
+        Ok(Copy { lines: Box::pin(lines), patience: self.patience })
+    }
+}
+
+impl Drop for Session {
+    /// Lets the driver say goodbye, but not read an abandoned COPY to its end.
+    fn drop(&mut self) {
+        let driver = self.driver.abort_handle();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(tokio::time::sleep(Duration::from_millis(100)).map(move |()| driver.abort()));
+        }
+    }
+}
+
+/// The output of a COPY, in which the server sends each row as one message.
+pub struct Copy {
+    lines: Pin<Box<CopyOutStream>>,
+    patience: Duration,
+}
+
+impl Copy {
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        match self.lines.try_next().now_or_never() {
+            Some(line) => Ok(line?),
+            None => within(self.patience, self.lines.try_next()).await,
+        }
+    }
+}
+
+pub fn column<'a, T: FromSql<'a>>(row: &'a Row, name: &str) -> Result<T> {
+    row.try_get(name).map_err(|error| Error::undecodable(format_args!("`{name}` from the catalog: {error}")))
+}
+
+async fn within<T>(
+    patience: Duration,
+    answer: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    if patience.is_zero() {
+        return Ok(answer.await?);
+    }
+    Ok(tokio::time::timeout(patience, answer).await.map_err(|_| fault::silent(patience))??)
+}

@@ -1,0 +1,157 @@
+//! The two directions of a replication connection, message by message.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use futures_util::FutureExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+
+use super::fault::{self, Report};
+use super::tls::Transport;
+use crate::model::{Error, Result};
+
+/// How much is taken from the socket at a time. The buffer grows only as bytes arrive, whatever a header claims.
+const PIECE: usize = 256 << 10;
+/// The server cannot build a message of more than a gibibyte.
+const LARGEST_MESSAGE: usize = (1 << 30) + 4;
+
+pub struct Incoming {
+    half: ReadHalf<Transport>,
+    buffer: BytesMut,
+}
+
+pub struct Outgoing(WriteHalf<Transport>);
+
+pub fn split(transport: Transport) -> (Incoming, Outgoing) {
+    let (incoming, outgoing) = tokio::io::split(transport);
+    (Incoming { half: incoming, buffer: BytesMut::new() }, Outgoing(outgoing))
+}
+
+impl Incoming {
+    /// The size of the next message, if all of it has arrived.
+    #[inline]
+    fn whole(&self) -> Result<Option<usize>> {
+        let Some(&[_, length @ ..]) = self.buffer.first_chunk::<5>() else { return Ok(None) };
+        let length = u32::from_be_bytes(length) as usize;
+        if !(4..=LARGEST_MESSAGE).contains(&length) {
+            return Err(Error::undecodable(format_args!("a message from PostgreSQL that claims {length} bytes")));
+        }
+        Ok((length < self.buffer.len()).then_some(length + 1))
+    }
+
+    pub fn has_message(&self) -> bool {
+        !matches!(self.whole(), Ok(None))
+    }
+
+    /// The tag and the body of a message that has arrived.
+    #[inline]
+    pub fn take(&mut self) -> Result<Option<(u8, Bytes)>> {
+        let Some(size) = self.whole()? else { return Ok(None) };
+        let mut message = self.buffer.split_to(size).freeze();
+        if size > 16 * PIECE {
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
+        let tag = message.get_u8();
+        message.advance(4);
+        Ok(Some((tag, message)))
+    }
+
+    /// Waits for bytes and takes those that are there. It may be cancelled.
+    pub async fn fill(&mut self) -> Result<()> {
+        self.buffer.reserve(PIECE / 2);
+        let goal = self.buffer.len() + PIECE / 4;
+        if self.half.read_buf(&mut self.buffer).await.map_err(fault::cut)? == 0 {
+            return Err(fault::cut("the server closed the replication connection"));
+        }
+        // TLS gives one record a read. An error here comes again at the next call, after the messages before it.
+        while self.buffer.len() < goal && matches!(self.half.read_buf(&mut self.buffer).now_or_never(), Some(Ok(1..))) {}
+        Ok(())
+    }
+
+    pub(super) async fn receive(&mut self) -> Result<(u8, Bytes)> {
+        loop {
+            match self.take()? {
+                Some(message) => return Ok(message),
+                None => self.fill().await?,
+            }
+        }
+    }
+
+    /// The payload of the next CopyData message that has arrived, once replication has started.
+    #[inline]
+    pub fn take_copy_data(&mut self) -> Result<Option<Bytes>> {
+        while let Some((tag, body)) = self.take()? {
+            match tag {
+                b'd' => return Ok(Some(body)),
+                b'E' | b'N' => check_stream_report(tag, report(&body))?,
+                b'S' => {}
+                b'c' | b'C' => return Err(fault::cut("the server ended replication, as it does when it shuts down")),
+                _ => return Err(Error::undecodable(format_args!("the replication message `{}`", tag.escape_ascii()))),
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn silence(waited: Duration) -> Error {
+        fault::silent(waited)
+    }
+}
+
+fn check_stream_report(tag: u8, report: Report) -> Result<()> {
+    match (tag, report.code.as_str()) {
+        // Up to version 17 the first is raised. Later ones warn, and would go on without the changes.
+        (b'E', "42704") | (b'N', "55000") => Err(Error::fatal(
+            format!("the slot has changes from a time when its publication did not exist: {}", report.message),
+            "pgoutput cannot decode them. Set publication.name to one that existed then, or drop the slot and take a new \
+             snapshot (snapshot.mode=when_needed). Always make the publication before the slot",
+        )),
+        (b'E', _) => Err(report.into()),
+        _ => {
+            tracing::warn!("PostgreSQL warns: {}", report.message);
+            Ok(())
+        }
+    }
+}
+
+pub(super) fn report(body: &[u8]) -> Report {
+    let mut report = Report::default();
+    for (kind, text) in body.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
+        let text = String::from_utf8_lossy(text).into_owned();
+        match kind {
+            b'C' => report.code = text,
+            b'M' => report.message = text,
+            b'D' => report.detail = Some(text),
+            b'H' => report.hint = Some(text),
+            _ => {}
+        }
+    }
+    report
+}
+
+impl Outgoing {
+    /// Sends what one of postgres-protocol's `frontend` functions writes.
+    pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
+        let mut message = BytesMut::new();
+        write(&mut message).map_err(|error| {
+            Error::fatal(format!("cannot send a message to PostgreSQL: {error}"), "Check the options for stray characters")
+        })?;
+        self.0.write_all(&message).await.map_err(fault::cut)?;
+        self.0.flush().await.map_err(fault::cut)
+    }
+
+    pub async fn send_copy_data(&mut self, payload: &[u8]) -> Result<()> {
+        self.send(|out| {
+            postgres_protocol::message::frontend::CopyData::new(payload)?.write(out);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn terminate(&mut self) -> Result<()> {
+        self.send(|out| {
+            out.put_slice(b"X\0\0\0\x04");
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,111 @@
+//! Warnings of rows that the stream will not show, and of writes that a publication makes the server refuse.
+
+use super::catalog::{Inventory, Listed};
+use super::publication::Publication;
+use super::{Database, sql};
+use crate::config::Selection;
+
+/// What is amiss as things stand.
+pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Publication>) -> Vec<String> {
+    let settings = &database.settings.publication;
+    let mut gaps = Vec::new();
+    let to_read = inventory.to_read(&database.selection);
+    if to_read.is_empty() {
+        gaps.push("no table is captured yet. Check table.include.list, whose patterns match `schema.table`".into());
+    }
+    gaps.extend(to_read.iter().filter_map(|table| unstreamed(database, inventory, table)));
+    let checks_identity = publication.map(|publication| publication.operations.iter().any(|name| *name != "insert"));
+    for table in inventory.all().filter(|table| !table.partitioned) {
+        let Some(carrier) = inventory.streamed_as(table) else { continue };
+        let (name, quoted) = (&table.name, sql::table(&table.name));
+        let remedy = format!("Give it a primary key, or run ALTER TABLE {quoted} REPLICA IDENTITY FULL");
+        if !table.has_identity() && checks_identity == Some(true) {
+            let publication = &settings.name;
+            gaps.push(format!("{name} has no replica identity, so the server refuses to update or delete its rows while it is in the publication {publication}. {remedy}"));
+        } else if !table.has_identity() && checks_identity.is_none() && table.captured {
+            gaps.push(format!("{name} has no replica identity, so the plugin sends nothing of its updates and deletes. {remedy}"));
+        } else if table.identity != "f" && inventory.lineage(table).any(|above| above.identity == "f") && carrier.captured {
+            gaps.push(format!("the partition {name} does not log whole old rows, though its parent is set to. Run ALTER TABLE {quoted} REPLICA IDENTITY FULL"));
+        }
+    }
+    let Some(publication) = publication else { return gaps };
+    for operation in settings.operations.iter().filter(|name| **name != "truncate" && !publication.operations.contains(name)) {
+        gaps.push(format!("the publication {} does not publish {operation}s. Add them with ALTER PUBLICATION ... SET (publish = ...)", settings.name));
+    }
+    if settings.via_root && !publication.via_root {
+        gaps.push(format!("publish.via.partition.root has no effect on the publication {}, which exists. Run ALTER PUBLICATION ... SET (publish_via_partition_root = true)", settings.name));
+    }
+    for table in publication.filtered.iter().filter_map(|&oid| inventory.get(oid)).filter(|table| table.captured) {
+        gaps.push(format!("the publication has a row filter on {}, which snapshots do not apply. Give them the same condition in snapshot.select.statement.overrides", table.name));
+    }
+    gaps
+}
+
+fn unstreamed(database: &Database, inventory: &Inventory, table: &Listed) -> Option<String> {
+    let why = match inventory.streamed_as(table) {
+        Some(carrier) if carrier.oid == table.oid => return None,
+        Some(root) => format!("the log names it after {}, which is not captured. Add that to table.include.list", root.name),
+        None if !table.logged => "it is unlogged. Run ALTER TABLE ... SET LOGGED".into(),
+        None if table.partitioned => {
+            "the log names its partitions, which are not captured. Capture those, or use publish.via.partition.root=true".into()
+        }
+        None if database.ephemeral => "it has no replica identity. Give it a primary key, or REPLICA IDENTITY FULL".into(),
+        None => {
+            let (publication, quoted) = (sql::identifier(&database.settings.publication.name), sql::table(&table.name));
+            format!("it is not in the publication. Run ALTER PUBLICATION {publication} ADD TABLE {quoted}, then {}", snapshot(table))
+        }
+    };
+    Some(format!("the changes of {} are not streamed: {why}", table.name))
+}
+
+fn snapshot(table: &Listed) -> String {
+    format!("`rowtide snapshot CONFIG {}`", table.name)
+}
+
+/// What happened between two inventories that no change event tells of. Tables are compared by OID, since one that
+/// is dropped and made again keeps its name but not its place in a publication.
+pub fn changes(before: &Inventory, after: &Inventory, selection: &Selection) -> Vec<String> {
+    let mut changes = Vec::new();
+    if before == after {
+        return changes;
+    }
+    for table in after.to_read(selection) {
+        let (name, command) = (&table.name, snapshot(table));
+        let earlier = before.get(table.oid);
+        match (earlier.map(|earlier| earlier.captured && earlier.streamed), table.streamed) {
+            (Some(false), true) => {
+                changes.push(format!("{name} has joined the stream, which lacks its earlier rows. Run {command}"));
+            }
+            (Some(true), false) => {
+                changes.push(format!("{name} has left the publication, so its changes are not streamed. Add it again, then run {command}"));
+            }
+            (None, false) => {
+                changes.push(format!("the new table {name} is not in the publication, so its changes are not streamed. Add it, then run {command}"));
+            }
+            (None, true) if !after.streams_every_table() => {
+                changes.push(format!("the new table {name} has joined the stream, which lacks any rows from before that. Run {command}"));
+            }
+            _ => {}
+        }
+    }
+    let root = |inventory: &Inventory, oid| {
+        let root = inventory.streamed_as(inventory.get(oid)?)?;
+        after.get(root.oid).filter(|root| root.oid != oid && root.captured && before.get(root.oid).is_some_and(|root| root.streamed))
+    };
+    for table in after.all().filter(|table| !table.partitioned) {
+        let Some(root_now) = root(after, table.oid) else { continue };
+        let what = match before.get(table.oid) {
+            Some(earlier) if root(before, table.oid) == Some(root_now) && earlier.file == table.file => continue,
+            Some(_) if root(before, table.oid) == Some(root_now) => "was truncated or rewritten; no event deletes any rows that it lost",
+            _ => "was attached; no event shows any rows that it had",
+        };
+        changes.push(format!("the partition {} of {} {what}. See {}", table.name, root_now.name, snapshot(root_now)));
+    }
+    for table in before.all().filter(|table| !table.partitioned) {
+        if let Some(root_then) = root(before, table.oid).filter(|&then| then.streamed && root(after, table.oid) != Some(then)) {
+            let (name, parent, command) = (&table.name, &root_then.name, snapshot(root_then));
+            changes.push(format!("the partition {name} of {parent} was detached or dropped; no event deletes its rows. See {command}"));
+        }
+    }
+    changes
+}

@@ -1,0 +1,137 @@
+//! The server's settings and our privileges, checked all at once.
+
+use super::connection::{Session, column};
+use super::slot::Slot;
+use super::{Database, publication, sql};
+use crate::config::postgres::{Autocreate, Plugin};
+use crate::model::{Error, Result};
+
+/// Managed services grant these rights through roles of their own, whose members are given the benefit of the doubt.
+const SERVER: &str = "
+SELECT pg_catalog.current_setting('wal_level') AS wal_level, pg_catalog.current_setting('server_version') AS version,
+    pg_catalog.pg_is_in_recovery() AS standby,
+    pg_catalog.current_setting('max_wal_senders')::int AS senders,
+    pg_catalog.current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_catalog.pg_replication_slots) AS free_slots,
+    (SELECT setting FROM pg_catalog.pg_settings WHERE name = 'output_plugin_libraries') AS plugins,
+    pg_catalog.has_database_privilege(current_database(), 'CREATE') AS may_create,
+    rolsuper OR managed AS is_admin, rolsuper OR rolreplication OR managed AS may_replicate
+FROM pg_catalog.pg_roles, LATERAL (SELECT EXISTS (SELECT FROM pg_catalog.pg_roles r
+    WHERE r.rolname ~ '^(rds_replication|azure_pg_admin|supabase_privileged_role|.*superuser)$'
+        AND pg_catalog.pg_has_role(r.oid, 'MEMBER')) AS managed) AS service
+WHERE rolname = current_user";
+
+const RIGHTS: &str = "SELECT concat(relnamespace::regnamespace, '.', quote_ident(relname)) AS name,
+    pg_catalog.pg_has_role(relowner, 'USAGE') AS owned,
+    pg_catalog.has_schema_privilege(relnamespace, 'USAGE') AND pg_catalog.has_any_column_privilege(oid, 'SELECT') AS readable,
+    pg_catalog.row_security_active(oid) AS policed
+FROM pg_catalog.pg_class WHERE oid = ANY ($1) ORDER BY 1";
+
+/// Everything that would keep the connector from working. `first_run` says that it has no position yet.
+pub async fn faults(database: &Database, session: &Session, slot: Option<&Slot>, first_run: bool) -> Result<Vec<Error>> {
+    let settings = &database.settings;
+    let server = session.query_one(SERVER, &[]).await?;
+    let (user, standby) = (sql::identifier(&settings.user), column::<bool>(&server, "standby")?);
+    let mut faults = Vec::new();
+    let mut fault = |cause: String, remedy: String| faults.push(Error::fatal(cause, remedy));
+    if session.version < 130_000 {
+        let cause = format!("the server is PostgreSQL {}", column::<&str>(&server, "version")?);
+        return Ok(vec![Error::fatal(cause, "Use version 13 or later")]);
+    }
+    if first_run && settings.reads_all_tables {
+        let inventory = database.inventory(session).await?;
+        let oids: Vec<_> = inventory.to_read(&database.selection).iter().map(|table| table.oid).collect();
+        if let Some(tables) = lacking(session, &oids, "readable", true).await? {
+            fault(format!("{user} may not read {tables}"), format!("Run GRANT USAGE ON SCHEMA ... and GRANT SELECT ON ... TO {user}, or leave them out with table.exclude.list"));
+        }
+        if let Some(tables) = lacking(session, &oids, "policed", false).await? {
+            fault(format!("row security would hide rows of {tables} from a snapshot"), format!("Run ALTER ROLE {user} BYPASSRLS"));
+        }
+    }
+    if settings.snapshot_only {
+        return Ok(faults);
+    }
+
+    let level = column::<&str>(&server, "wal_level")?;
+    if level != "logical" {
+        fault(format!("wal_level is {level}"), "Run ALTER SYSTEM SET wal_level = logical, and restart the server".into());
+    }
+    if column::<i32>(&server, "senders")? == 0 {
+        fault("max_wal_senders is 0".into(), "Run ALTER SYSTEM SET max_wal_senders = 10, and restart the server".into());
+    }
+    if !column::<bool>(&server, "may_replicate")? {
+        fault(format!("{user} may not replicate"), format!("Run ALTER ROLE {user} REPLICATION"));
+    }
+    if standby && session.version < 160_000 {
+        fault("the server is a standby, which cannot decode before version 16".into(), "Connect to the primary".into());
+    }
+    let (name, plugin) = (&settings.slot.name, settings.plugin.name());
+    if let Some(allowed) = column::<Option<&str>>(&server, "plugins")?
+        && settings.plugin != Plugin::Pgoutput
+        && !allowed.split(',').any(|entry| entry.trim().trim_matches('"').trim_start_matches("$libdir/") == plugin)
+    {
+        let remedy = format!("Add {plugin} to that setting and reload the server, or set plugin.name=pgoutput");
+        fault(format!("output_plugin_libraries does not list {plugin}"), remedy);
+    }
+    match slot {
+        None if first_run && column::<i64>(&server, "free_slots")? <= 0 => fault(
+            "no replication slot is free".into(),
+            "Drop one that is no longer used (see pg_replication_slots), or raise max_replication_slots and restart the server".into(),
+        ),
+        Some(slot) if slot.database.as_ref() != Some(&settings.database) => {
+            fault(format!("the slot {name} is not a logical slot of the database {}", settings.database), "Choose another slot.name".into());
+        }
+        Some(Slot { plugin: Some(other), .. }) if other != plugin => {
+            fault(format!("the slot {name} decodes with {other}, not {plugin}"), format!("Set plugin.name={other}, or choose another slot.name"));
+        }
+        _ => {}
+    }
+
+    let Some(name) = database.publication() else { return Ok(faults) };
+    let (mode, quoted) = (settings.publication.autocreate, sql::identifier(name));
+    if publication::find(session, name).await?.is_some() {
+        return Ok(faults);
+    }
+    if mode == Autocreate::Disabled || standby {
+        faults.push(publication::missing(name));
+    } else if !column::<bool>(&server, "is_admin")? {
+        if mode == Autocreate::AllTables {
+            let remedy = format!("Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or set publication.autocreate.mode=filtered");
+            fault(format!("the publication {name} does not exist, and only a superuser may make one of all tables"), remedy);
+        } else if !column::<bool>(&server, "may_create")? {
+            let remedy = format!("Run GRANT CREATE ON DATABASE {} TO {user}", sql::identifier(&settings.database));
+            fault(format!("{user} may not make the publication {name}"), remedy);
+        }
+        if mode == Autocreate::Filtered {
+            let inventory = database.inventory(session).await?;
+            let oids: Vec<_> = publication::wanted(database, &inventory).iter().map(|table| table.oid).collect();
+            if let Some(tables) = lacking(session, &oids, "owned", true).await? {
+                let remedy = "Have their owner run CREATE PUBLICATION ... FOR TABLE ..., and name it in publication.name";
+                fault(format!("{user} does not own {tables}, so it may not publish them"), remedy.into());
+            }
+        }
+    }
+    Ok(faults)
+}
+
+/// Names the first of the tables for which a column of `RIGHTS` is not as `wanted`.
+async fn lacking(session: &Session, oids: &[u32], right: &str, wanted: bool) -> Result<Option<String>> {
+    let mut names = Vec::new();
+    for row in session.query(RIGHTS, &[&oids]).await? {
+        if column::<bool>(&row, right)? != wanted {
+            names.push(column::<String>(&row, "name")?);
+        }
+    }
+    let more = names.len().saturating_sub(10);
+    names.truncate(10);
+    names.extend((more > 0).then(|| format!("{more} more")));
+    Ok((!names.is_empty()).then(|| names.join(", ")))
+}
+
+/// One error that tells all the faults.
+pub fn combine(mut faults: Vec<Error>) -> Result<()> {
+    if faults.len() < 2 {
+        return faults.pop().map_or(Ok(()), Err);
+    }
+    let list: String = faults.iter().map(|fault| format!("\n  - {fault}")).collect();
+    Err(Error::fatal(format!("PostgreSQL is not ready for capture, in {} ways", faults.len()), format!("Mend each:{list}")))
+}

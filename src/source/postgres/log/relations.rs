@@ -1,0 +1,217 @@
+//! The tables that a connection has been told of, each as of the position.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use crate::model::{AttachmentChange, Batch, Error, Kind, Operation, Result, Row, RowId, Table, TableName, Value};
+use crate::source::postgres::Database;
+use crate::source::postgres::catalog::{self, Definition, Evidence, Layout};
+use crate::source::postgres::connection::Session;
+use crate::source::postgres::plugin::{Subject, decoderbufs};
+use crate::source::postgres::position::View;
+
+/// How long a lookup waits for the transaction being read to become visible. A synchronous standby may delay that.
+const VISIBILITY_WAIT: Duration = Duration::from_millis(500);
+
+pub struct Relation {
+    pub layout: Layout,
+    pub captured: bool,
+    pub definition: Definition,
+    /// The first transaction for which the table must be looked up again.
+    valid_until: u64,
+    enum_columns: Vec<usize>,
+    /// How many columns an update has left out that the catalog then still had.
+    omissions: Vec<usize>,
+}
+
+impl Relation {
+    fn new(layout: Layout, captured: bool) -> Self {
+        let table = Table { name: layout.name.clone(), columns: Vec::new(), key: Vec::new(), identity: Vec::new() };
+        let definition = Definition { oid: 0, table: Arc::new(table), types: Vec::new(), identity_full: false };
+        Self { layout, captured, definition, valid_until: 0, enum_columns: Vec::new(), omissions: Vec::new() }
+    }
+
+    #[inline]
+    pub fn is_stale(&self, xid: u64) -> bool {
+        xid >= self.valid_until
+    }
+
+    /// Takes the layout from a row that carries its own. A `sparse` plugin omits from an update both unchanged
+    /// values and dropped columns, so the catalog is asked at the first update of each width.
+    pub fn adopt(&mut self, row: &decoderbufs::Row, sparse: bool) {
+        let partial = sparse && row.kind() != Operation::Insert;
+        let omitted = self.layout.columns.len().saturating_sub(row.new.len());
+        let omits_anew = row.kind() == Operation::Update && omitted > 0 && !self.omissions.contains(&omitted);
+        if !row.fits(&self.layout.columns, partial) {
+            self.omissions.clear();
+        } else if omits_anew {
+            self.omissions.push(omitted);
+        } else {
+            return;
+        }
+        (self.layout.columns, self.layout.partial, self.valid_until) = (row.columns(), partial, 0);
+    }
+
+    #[inline]
+    pub fn lacks_label(&self, row: Row<'_>) -> bool {
+        let columns = &self.definition.table.columns;
+        self.enum_columns.iter().any(|&index| new_label(&columns[index].kind, row.get(index)).is_some())
+    }
+}
+
+fn new_label<'a>(kind: &Kind, value: Value<'a>) -> Option<&'a str> {
+    match (kind, value) {
+        (Kind::Enum { labels }, Value::Text(label)) => (!labels.iter().any(|known| known == label)).then_some(label),
+        (Kind::Array(item), Value::Array(items)) => items.iter().find_map(|value| new_label(item, value)),
+        _ => None,
+    }
+}
+
+fn labels_mut(kind: &mut Kind) -> Option<&mut Vec<String>> {
+    match kind {
+        Kind::Enum { labels } => Some(labels),
+        Kind::Array(item) => labels_mut(item),
+        _ => None,
+    }
+}
+
+pub struct Relations {
+    database: Arc<Database>,
+    session: Arc<Session>,
+    /// What the attachments hold as of the position.
+    stored: HashMap<TableName, Definition>,
+    known: Vec<Relation>,
+    places: foldhash::HashMap<Subject, usize>,
+    /// A transaction that was waited for in vain, and is not waited for again.
+    invisible: u64,
+}
+
+impl Relations {
+    pub fn new(database: Arc<Database>, session: Arc<Session>, stored: HashMap<TableName, Definition>) -> Self {
+        Self { database, session, stored, known: Vec::new(), places: foldhash::HashMap::default(), invisible: 0 }
+    }
+
+    #[inline]
+    pub fn get(&mut self, place: usize) -> &mut Relation {
+        &mut self.known[place]
+    }
+
+    pub fn announce(&mut self, subject: Subject, layout: Layout) -> usize {
+        let captured = catalog::is_captured(&self.database.selection, &layout.name);
+        let place = *self.places.entry(subject).or_insert(self.known.len());
+        let relation = Relation::new(layout, captured);
+        match self.known.get_mut(place) {
+            Some(known) => *known = relation,
+            None => self.known.push(relation),
+        }
+        place
+    }
+
+    #[inline]
+    pub fn find(&mut self, subject: &Subject) -> Result<usize> {
+        match (self.places.get(subject), subject) {
+            (Some(&place), _) => Ok(place),
+            (None, Subject::Oid(oid)) => Err(Error::undecodable(format_args!("a change of the undescribed table {oid}"))),
+            (None, Subject::Name(printed)) => {
+                let name = decoderbufs::table_name(printed)?;
+                let layout = Layout { oid: None, name, identity: None, columns: Vec::new(), partial: true };
+                // A copy, since the name shares the network buffer.
+                Ok(self.announce(Subject::Name(Bytes::copy_from_slice(printed)), layout))
+            }
+        }
+    }
+
+    /// Works out the table's definition for the transaction `xid`.
+    pub async fn look_up(&mut self, place: usize, xid: u64, batch: &mut Batch) -> Result<()> {
+        let visible = self.await_visibility(xid).await?;
+        let (session, relation) = (&*self.session, &mut self.known[place]);
+        let layout = &mut relation.layout;
+        let oid = match layout.oid {
+            Some(oid) => Some(oid),
+            None => catalog::find(session, &layout.name).await?,
+        };
+        let today = catalog::describe(session, oid.as_slice(), None).await?.pop();
+        let stored = self.stored.get(&layout.name).filter(|stored| layout.oid.is_none_or(|oid| oid == stored.oid));
+        let view = current_view(session).await?;
+        let evidence = Evidence { stored, today: today.as_ref(), xid, view: &view };
+        evidence.complete(layout);
+        let types = catalog::types(session, layout.columns.iter().map(|column| column.type_oid).collect()).await?;
+        let definition = evidence.resolve(layout, &types);
+        relation.valid_until = if visible { evidence.valid_until().unwrap_or(u64::MAX) } else { xid + 1 };
+        for column in today.iter().flat_map(|today| &today.definition.table.columns) {
+            if column.generated && definition.table.column_index(&column.name).is_none() {
+                self.database.warn_once(format!(
+                    "the generated column {}.{} is not in the log, so only snapshots have it. Exclude it with \
+                     column.exclude.list, or on PostgreSQL 18 set publish_generated_columns on the publication",
+                    layout.name, column.name
+                ));
+            }
+        }
+        self.define(place, definition, batch)
+    }
+
+    /// A commit is in the log a moment before it is visible, and its DDL with it.
+    async fn await_visibility(&mut self, xid: u64) -> Result<bool> {
+        let deadline = Instant::now() + VISIBILITY_WAIT;
+        while !current_view(&self.session).await?.sees(xid) {
+            if self.invisible == xid || Instant::now() >= deadline {
+                self.invisible = xid;
+                return Ok(false);
+            }
+            sleep(Duration::from_millis(2)).await;
+        }
+        Ok(true)
+    }
+
+    /// Makes the definition admit a row that contradicts it: the row is the better witness.
+    pub fn admit(&mut self, place: usize, row: RowId, batch: &mut Batch) -> Result<()> {
+        let mut definition = self.known[place].definition.clone();
+        let table = Arc::make_mut(&mut definition.table);
+        for (column, value) in table.columns.iter_mut().zip(batch.rows.row(row).iter()) {
+            if value == Value::Null && !column.nullable {
+                (column.nullable, column.default) = (true, None);
+            }
+            while let Some((label, labels)) = new_label(&column.kind, value).zip(labels_mut(&mut column.kind)) {
+                labels.push(label.into());
+            }
+        }
+        for unique in [&mut table.key, &mut table.identity] {
+            if unique.iter().any(|&index| table.columns[index].nullable) {
+                unique.clear();
+            }
+        }
+        self.define(place, definition, batch)
+    }
+
+    /// Keeps the table's `Arc` if nothing changed, and has the definition stored if something did.
+    fn define(&mut self, place: usize, mut definition: Definition, batch: &mut Batch) -> Result<()> {
+        match self.stored.get(&definition.table.name) {
+            Some(stored) if *stored == definition => definition = stored.clone(),
+            _ => {
+                batch.attachments.push(definition.attachment()?);
+                self.stored.insert(definition.table.name.clone(), definition.clone());
+            }
+        }
+        let is_enum = |kind: &Kind| labels_mut(&mut kind.clone()).is_some();
+        let (relation, columns) = (&mut self.known[place], &definition.table.columns);
+        relation.enum_columns = (0..columns.len()).filter(|&index| is_enum(&columns[index].kind)).collect();
+        relation.definition = definition;
+        Ok(())
+    }
+
+    /// Removes the definition of a table that is gone, unless another has taken its name.
+    pub fn forget(&mut self, name: &TableName, oid: u32, batch: &mut Batch) {
+        if self.stored.get(name).is_some_and(|stored| stored.oid == oid) {
+            self.stored.remove(name);
+            batch.attachments.push(AttachmentChange { name: catalog::attachment_name(name), content: None });
+        }
+    }
+}
+
+pub async fn current_view(session: &Session) -> Result<View> {
+    session.value("SELECT pg_catalog.pg_current_snapshot()").await
+}

@@ -1,0 +1,96 @@
+//! The wal2json plugin in its second format, which has a JSON object a row.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::decoderbufs::{Code, Datum, Declaration, Field, Row};
+use super::{Begin, Message, Subject};
+use crate::model::{Error, Result, TableName};
+use crate::source::postgres::position::Lsn;
+use crate::source::postgres::{sql, types};
+
+pub const OPTIONS: [(&str, &str); 6] = [
+    ("format-version", "2"),
+    ("include-xids", "true"),
+    ("include-timestamp", "true"),
+    ("include-lsn", "true"),
+    ("include-type-oids", "true"),
+    ("include-not-null", "true"),
+];
+
+#[derive(Deserialize)]
+struct Object<'a> {
+    action: char,
+    xid: Option<u32>,
+    timestamp: Option<&'a str>,
+    lsn: Option<Lsn>,
+    schema: Option<String>,
+    table: Option<String>,
+    #[serde(default, borrow)]
+    columns: Vec<Entry<'a>>,
+    #[serde(default, borrow)]
+    identity: Vec<Entry<'a>>,
+    transactional: Option<bool>,
+    prefix: Option<String>,
+    content: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry<'a> {
+    name: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    typeoid: u32,
+    #[serde(borrow)]
+    value: &'a RawValue,
+    optional: Option<bool>,
+}
+
+pub fn decode(payload: &[u8]) -> Result<Message> {
+    // The parser's own words may quote a value, so only its place is reported.
+    let object = serde_json::from_slice(payload)
+        .map_err(|error| Error::undecodable(format_args!("wal2json's message, at byte {}", error.column())))?;
+    convert(object).ok_or_else(|| Error::undecodable("a wal2json message that lacks a part"))
+}
+
+fn convert(object: Object<'_>) -> Option<Message> {
+    let table = object.schema.zip(object.table).map(|(schema, name)| sql::table(&TableName::new(schema, name)).into());
+    let operation = match object.action {
+        'I' => Code::Insert,
+        'U' => Code::Update,
+        'D' => Code::Delete,
+        'B' => {
+            let time = types::parse_zoned_timestamp(object.timestamp?)?;
+            return Some(Message::Begin(Begin { xid: object.xid?, time, commit: Some(object.lsn?) }));
+        }
+        'C' => return Some(Message::Commit),
+        'T' => return Some(Message::Truncate(vec![Subject::Name(table?)])),
+        'M' => {
+            let (transactional, prefix, content) = (object.transactional?, object.prefix?, object.content?.into());
+            return Some(Message::Logical { transactional, prefix, content });
+        }
+        _ => return None,
+    };
+    let declaration = |entry: Entry<'_>| Some(Declaration { type_name: entry.type_name.into(), nullable: entry.optional? });
+    Some(Message::NamedChange(Box::new(Row {
+        table: Some(table?),
+        operation: Some(operation.into()),
+        new: object.columns.iter().map(field).collect::<Option<_>>()?,
+        old: object.identity.iter().map(field).collect::<Option<_>>()?,
+        declarations: object.columns.into_iter().map(declaration).collect::<Option<_>>()?,
+        ..Row::default()
+    })))
+}
+
+fn field(entry: &Entry<'_>) -> Option<Field> {
+    let text = match entry.value.get() {
+        "null" => None,
+        quoted if quoted.starts_with('"') => Some(serde_json::from_str(quoted).ok()?),
+        bare => Some(bare.to_owned()),
+    };
+    Some(Field {
+        name: Some(sql::identifier(&entry.name).into()),
+        type_oid: Some(entry.typeoid.into()),
+        datum: text.map(|text| Datum::Text(text.into())),
+    })
+}

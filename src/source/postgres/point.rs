@@ -1,0 +1,95 @@
+//! A point in time: the tables as they were then, and readers that see their rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+
+use super::catalog::{self, Described, Inventory};
+use super::connection::{Identity, Replication, Session};
+use super::position::{Lsn, Mark, WalPosition};
+use super::reader::TableReader;
+use super::slot::{self, Lifetime};
+use super::{Database, PostgresSource, log};
+use crate::model::Result;
+use crate::source::{Frozen, FrozenTable, Start};
+
+pub struct Point {
+    identity: Identity,
+    described: Vec<Described>,
+    pub frozen: Frozen<PostgresSource>,
+}
+
+impl Point {
+    /// The point at which a new slot starts.
+    pub async fn at_new_slot(
+        database: &Arc<Database>,
+        connection: &mut Replication,
+        name: &str,
+        lifetime: Lifetime,
+        readers: usize,
+    ) -> Result<Self> {
+        let identity = connection.identify().await?;
+        let (lsn, snapshot) = slot::create(connection, name, database.settings.plugin.name(), lifetime).await?;
+        Self::import(database, identity, lsn, &snapshot, readers).await
+    }
+
+    /// The present, for a run that follows no log and so needs no right to replicate. Its LSN is only for display.
+    pub async fn without_slot(database: &Arc<Database>, readers: usize) -> Result<Self> {
+        let session = Session::connect(&database.settings).await?;
+        let end = "SELECT coalesce(CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
+            ELSE pg_catalog.pg_current_wal_lsn() END, '0/0')";
+        let lsn = session.value(end).await?;
+        let export = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_catalog.pg_export_snapshot()";
+        let snapshot: String = session.value(export).await?;
+        Self::import(database, Identity { system: String::new(), timeline: 0, flushed: lsn }, lsn, &snapshot, readers).await
+    }
+
+    /// Today's tables, for a start at `lsn` with no rows to read.
+    pub async fn without_snapshot(database: &Database, session: &Session, identity: Identity, lsn: Lsn) -> Result<Self> {
+        let (described, inventory) = captured_tables(database, session).await?;
+        let tables = frozen_tables(database, &described, &inventory);
+        let origin = log::origin(jiff::Timestamp::now().as_microsecond(), lsn, None, None, None);
+        let mark = Mark { lsn, view: None };
+        let frozen = Frozen { mark, origin, tables, schema_changes: Vec::new(), readers: Vec::new() };
+        Ok(Self { identity, described, frozen })
+    }
+
+    async fn import(database: &Arc<Database>, identity: Identity, lsn: Lsn, snapshot: &str, count: usize) -> Result<Self> {
+        let connect = |_| TableReader::connect(database.clone(), Some(snapshot));
+        let mut readers = try_join_all((0..count.max(1)).map(connect)).await?;
+        let session = &readers[0].session;
+        let mut point = Self::without_snapshot(database, session, identity, lsn).await?;
+        let view = log::current_view(session).await?;
+        // Debezium shows the id that its own transaction takes, which is the next one.
+        point.frozen.origin = log::origin(point.frozen.origin.time, lsn, Some(view.horizon as u32), None, None);
+        point.frozen.mark.view = Some(Arc::new(view));
+        readers.truncate(count);
+        point.frozen.readers = readers;
+        Ok(point)
+    }
+
+    /// A start at this point, or at an `earlier` one.
+    pub fn into_start(self, earlier: Option<Lsn>) -> Result<Start<PostgresSource>> {
+        let lsn = earlier.unwrap_or(self.frozen.mark.lsn);
+        Ok(Start {
+            position: WalPosition::new(self.identity.system, self.identity.timeline, lsn),
+            attachments: catalog::attachments(&self.described)?,
+            frozen: self.frozen,
+        })
+    }
+}
+
+pub async fn captured_tables(database: &Database, session: &Session) -> Result<(Vec<Described>, Inventory)> {
+    let inventory = database.inventory(session).await?;
+    let oids: Vec<_> = inventory.captured().map(|table| table.oid).collect();
+    Ok((catalog::describe(session, &oids, database.publication()).await?, inventory))
+}
+
+fn frozen_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<FrozenTable> {
+    let tables: HashMap<_, _> = described.iter().map(|table| (table.definition.oid, &table.definition.table)).collect();
+    let frozen = |listed: &catalog::Listed| {
+        Some(FrozenTable { table: Arc::clone(tables.get(&listed.oid)?), estimated_rows: listed.estimated_rows })
+    };
+    inventory.to_read(&database.selection).into_iter().filter_map(frozen).collect()
+}

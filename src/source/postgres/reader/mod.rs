@@ -1,0 +1,288 @@
+//! Reading tables, through COPY.
+//!
+//! A table that is rewritten or truncated looks empty to an older snapshot. So every read locks its table first, and
+//! then checks that the file which its snapshot knows is still the table's.
+
+mod copy;
+mod end;
+mod order;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::catalog::{self, Described};
+use super::connection::{Session, column};
+use super::position::{Mark, View, WalPosition};
+use super::{Database, sql};
+use crate::model::{Error, Key, Result, Rows, Table, TableName};
+use crate::source::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+use copy::Lines;
+pub use end::End;
+use order::Order;
+
+const PIECE: usize = 256 << 10;
+
+/// A policy would hide rows in silence; with `row_security` off it is an error. A key's comparison must find the
+/// operators of an extension's type, or it would fall back on those of `text`, which order otherwise than the index.
+const SETUP: &str = "SET row_security = off; SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;
+    SELECT pg_catalog.set_config('search_path', concat_ws(', ', nullif(pg_catalog.current_setting('search_path'), ''),
+        (SELECT string_agg(DISTINCT extnamespace::regnamespace::text, ', ') FROM pg_catalog.pg_extension
+            WHERE extname <> 'plpgsql')), false)";
+
+/// `version` changes with anything that a description shows.
+const STATE: &str = "
+SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view,
+    concat(c.oid, ' ', c.xmin,
+        ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0),
+        ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_index WHERE indrelid = c.oid),
+        ' ', (SELECT sum(e.xmin::text::int8) FROM pg_catalog.pg_attribute a
+            JOIN pg_catalog.pg_enum e ON e.enumtypid = a.atttypid WHERE a.attrelid = c.oid)) AS version,
+    c.oid IS DISTINCT FROM pg_catalog.to_regclass($3) OR CASE c.relkind
+        WHEN 'r' THEN c.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(c.oid)
+        ELSE EXISTS (SELECT FROM pg_catalog.pg_partition_tree(c.oid) t JOIN pg_catalog.pg_class p ON p.oid = t.relid
+            WHERE p.relkind = 'r' AND p.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(p.oid))
+    END AS rewritten
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE n.nspname = $1::text::name AND c.relname = $2::text::name AND c.relkind IN ('r', 'p')";
+
+pub struct TableReader {
+    database: Arc<Database>,
+    pub session: Session,
+    /// The connection stays in one transaction, which imported a snapshot.
+    frozen: bool,
+    /// The tables read lately, each with its version.
+    described: HashMap<TableName, (String, Described)>,
+}
+
+/// A table that is locked, in a transaction that can read it.
+struct Opened {
+    oid: u32,
+    version: String,
+    view: View,
+}
+
+impl TableReader {
+    /// With a `snapshot` that another connection has exported, the reader is frozen.
+    pub async fn connect(database: Arc<Database>, snapshot: Option<&str>) -> Result<Self> {
+        let session = Session::connect(&database.settings).await?;
+        session.execute(SETUP).await?;
+        if let Some(snapshot) = snapshot {
+            let snapshot = sql::literal(snapshot);
+            let import = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot}; SAVEPOINT unlocked");
+            session.execute(&import).await?;
+        }
+        Ok(Self { database, session, frozen: snapshot.is_some(), described: HashMap::new() })
+    }
+
+    /// `None` if there is no such table, in which case nothing is left open.
+    async fn open(&self, name: &TableName) -> Result<Option<Opened>> {
+        let table = sql::table(name);
+        let begin = if self.frozen { "" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" };
+        // Only LOCK comes before the snapshot, but it is denied to a role that may read just some columns.
+        let mut locked = self.session.execute(&format!("{begin} LOCK TABLE {table} IN ACCESS SHARE MODE")).await;
+        if locked.as_ref().is_err_and(|error| !error.is_transient()) {
+            self.finish().await?;
+            locked = self.session.execute(&format!("{begin} SELECT FROM {table} LIMIT 0")).await;
+        }
+        if let Err(error) = locked {
+            self.finish().await.map_err(|_| error.clone())?;
+            let exists = format!("SELECT (pg_catalog.to_regclass({}) IS NOT NULL)::text", sql::literal(&table));
+            return if self.session.value(&exists).await? { Err(error) } else { Ok(None) };
+        }
+        let Some(state) = self.session.query(STATE, &[&name.namespace, &name.name, &table]).await?.pop() else {
+            self.finish().await?;
+            return Ok(None);
+        };
+        if column(&state, "rewritten")? {
+            return Err(changed(name));
+        }
+        let view = column::<&str>(&state, "view")?.parse()?;
+        Ok(Some(Opened { oid: column(&state, "oid")?, version: column(&state, "version")?, view }))
+    }
+
+    /// Gives the table's lock up, so that a snapshot holds no DDL back but on the table that it is reading.
+    async fn finish(&self) -> Result<()> {
+        self.session.execute(if self.frozen { "ROLLBACK TO unlocked" } else { "ROLLBACK" }).await
+    }
+
+    /// The description that goes with an open table, and the table as a FROM item.
+    async fn description(&mut self, name: &TableName, opened: &Opened) -> Result<(Arc<Table>, String)> {
+        if self.described.get(name).is_none_or(|(version, _)| *version != opened.version) {
+            let described = catalog::describe(&self.session, &[opened.oid], self.database.publication()).await?.pop();
+            let mut described = described.ok_or_else(|| changed(name))?;
+            match self.described.remove(name) {
+                Some((_, known)) if known.definition == described.definition => described = known,
+                _ if self.described.len() >= 64 => self.described.clear(),
+                _ => {}
+            }
+            self.described.insert(name.clone(), (opened.version.clone(), described));
+        }
+        let (_, described) = &self.described[name];
+        // A table that others inherit from has rows of its own, and the log names the others by their own names.
+        let from = format!("{}{}", if described.partitioned { "" } else { "ONLY " }, sql::table(name));
+        Ok((described.definition.table.clone(), from))
+    }
+
+    /// Opens a table that must still have the columns of `table`, and returns it as a FROM item.
+    async fn open_as(&mut self, table: &Table) -> Result<String> {
+        let opened = self.open(&table.name).await?.ok_or_else(|| changed(&table.name))?;
+        let (now, from) = self.description(&table.name, &opened).await?;
+        let is_there = |wanted: &crate::model::Column| {
+            now.columns.iter().any(|column| column.name == wanted.name && column.source_type == wanted.source_type)
+        };
+        if table.columns.iter().all(is_there) { Ok(from) } else { Err(changed(&table.name)) }
+    }
+
+    /// The key that a query of at most one row selects.
+    async fn select_key(&self, table: &Table, query: &str) -> Result<Option<Key>> {
+        let (mut copy, mut key) = (self.session.copy(query).await?, None);
+        while let Some(line) = copy.next().await? {
+            key = Some(copy::key(table, &line)?);
+        }
+        Ok(key)
+    }
+
+    async fn scan_rows(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
+        let mut from = self.open_as(table).await?;
+        let mut selected = self.database.selection.columns_to_read(table);
+        match scan {
+            Scan::Range(range) => from += &format!(" WHERE {}", Order { table, columns: &table.key }.within(range)),
+            Scan::Query(query) => {
+                let query = query.trim().trim_end_matches(';');
+                let statement = self.session.prepare(query).await?;
+                for (selected, column) in selected.iter_mut().zip(&table.columns) {
+                    *selected &= statement.columns().iter().any(|given| given.name() == column.name);
+                }
+                from = format!("({query}\n) AS overridden");
+            }
+        }
+        let mut lines = Lines::new(table, selected);
+        let mut copy = self.session.copy(&format!("SELECT {} FROM {from}", lines.select_list())).await?;
+        let mut rows = Rows::default();
+        let abandoned = |_| Error::transient("nobody takes the rows any more", "They will be read again");
+        while let Some(line) = copy.next().await? {
+            lines.push(&line, &mut rows)?;
+            if rows.size() >= PIECE {
+                self.session.pace.set_behind(true);
+                out.send(std::mem::take(&mut rows)).await.map_err(abandoned)?;
+            }
+        }
+        self.session.pace.set_behind(false);
+        self.finish().await?;
+        if !rows.is_empty() {
+            out.send(rows).await.map_err(abandoned)?;
+        }
+        Ok(())
+    }
+
+    async fn read_chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<WalPosition>>> {
+        let Some(opened) = self.open(&request.table).await? else { return Ok(None) };
+        let (table, from) = self.description(&request.table, &opened).await?;
+        let column = |name: &String| {
+            let cause = || format!("it has no column {name} to be read by");
+            table.column_index(name).ok_or_else(|| Error::fatal(cause(), "Ask for the snapshot again"))
+        };
+        let columns = request.order.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let order = Order { table: &table, columns: &columns };
+        let filter = request.filter.as_deref().unwrap_or("true");
+        if request.filter.is_some() {
+            // With no parentheses around it, the condition parses only if it closes none that it did not open.
+            self.session.prepare(&format!("SELECT FROM {from} WHERE {filter}\nAND true")).await?;
+        }
+        let source = format!("FROM {from} WHERE ({filter}\n)");
+        let (part, max_rows, max_bytes) = match &request.part {
+            Part::Range(range) => {
+                let part = format!("{} ORDER BY {} LIMIT {}", order.within(range), order.list(""), request.max_rows);
+                (part, request.max_rows, request.max_bytes)
+            }
+            Part::Keys(keys) => (order.among(keys), usize::MAX, usize::MAX),
+        };
+
+        let mut selected = self.database.selection.columns_to_read(&table);
+        columns.iter().for_each(|&column| selected[column] = true);
+        let mut lines = Lines::new(&table, selected);
+        let mut copy = self.session.copy(&format!("SELECT {} {source} AND {part}", lines.select_list())).await?;
+        let (mut rows, mut more_after) = (Rows::default(), None);
+        while let Some(line) = copy.next().await? {
+            if more_after.is_none() {
+                lines.push(&line, &mut rows)?;
+                if rows.len() >= max_rows || rows.size() >= max_bytes {
+                    more_after = Some(lines.key(&line, &columns)?);
+                }
+            }
+        }
+        let mut greatest = None;
+        if request.find_greatest {
+            let query = format!("SELECT {} {source} ORDER BY {} LIMIT 1", order.list(""), order.list(" DESC"));
+            greatest = self.select_key(&table, &query).await?;
+        }
+        self.finish().await?;
+        Ok(Some(Chunk { table: table.clone(), rows, more_after, greatest, view: opened.view }))
+    }
+
+    /// Commits without waiting for a standby, but flushed, since the stream ends at the flushed part of the log.
+    async fn write_signal(&self, table: &TableName, statement: impl FnOnce(&str) -> String) -> Result<()> {
+        let statement = statement(&sql::table(table));
+        let outcome = self.session.execute(&format!("SET LOCAL synchronous_commit = local; {statement}")).await;
+        outcome.map_err(|error| error.during(format_args!("writing to the signal table {table}")))
+    }
+}
+
+fn changed(table: &TableName) -> Error {
+    Error::transient(format!("{table} was altered, rewritten or dropped after the read began"), "It is read anew")
+}
+
+impl Reader for TableReader {
+    type Position = WalPosition;
+
+    async fn tables(&mut self) -> Result<Vec<TableName>> {
+        let inventory = self.database.inventory(&self.session).await?;
+        Ok(inventory.to_read(&self.database.selection).into_iter().map(|table| table.name.clone()).collect())
+    }
+
+    async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
+        let oid = catalog::find(&self.session, table).await?;
+        let described = catalog::describe(&self.session, oid.as_slice(), self.database.publication()).await?.pop();
+        Ok(described.map(|described| described.definition.table))
+    }
+
+    async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
+        let from = self.open_as(table).await?;
+        let order = Order { table, columns: &table.key };
+        let (list, range) = (order.list(""), order.within(&KeyRange { after: after.cloned(), through: None }));
+        let skipped = rows.saturating_sub(1);
+        let key = self.select_key(table, &format!("SELECT {list} FROM {from} WHERE {range} ORDER BY {list} OFFSET {skipped} LIMIT 1")).await?;
+        self.finish().await?;
+        Ok(key)
+    }
+
+    async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
+        self.scan_rows(table, scan, out).await.map_err(|error| error.during(format_args!("reading {}", table.name)))
+    }
+
+    async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<WalPosition>>> {
+        self.read_chunk(request).await.map_err(|error| error.during(format_args!("reading {}", request.table)))
+    }
+
+    async fn end_of_log(&mut self) -> Result<Mark> {
+        Ok(Mark { lsn: self.database.end.find(&self.session).await?, view: None })
+    }
+
+    async fn insert_signal(&mut self, table: &TableName, id: &str, kind: &str, data: &str) -> Result<()> {
+        let values = [id, kind, data].map(sql::literal).join(", ");
+        self.write_signal(table, |table| format!("INSERT INTO {table} VALUES ({values})")).await
+    }
+
+    async fn delete_signal(&mut self, table: &TableName, id: &str) -> Result<()> {
+        let id = sql::literal(id);
+        let statement =
+            |table: &str| format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT ctid FROM {table} AS s (id) WHERE id = {id}))");
+        self.write_signal(table, statement).await
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<()> {
+        self.session.execute(sql).await
+    }
+}
