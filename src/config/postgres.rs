@@ -22,6 +22,7 @@ pub struct PostgresSettings {
     pub slot: SlotSettings,
     pub publication: PublicationSettings,
     pub identities: Vec<(Patterns, ReplicaIdentity)>,
+    pub messages: MessageFilter,
     /// The run reads a snapshot and never follows the log.
     pub snapshot_only: bool,
     /// A first run reads every captured table.
@@ -105,6 +106,28 @@ pub enum ReplicaIdentity {
     Index(String),
 }
 
+/// Which logical decoding messages are published.
+#[derive(Clone, Debug)]
+pub struct MessageFilter {
+    include: Patterns,
+    exclude: Patterns,
+}
+
+impl MessageFilter {
+    fn read(options: &mut Options) -> Self {
+        let include = options.patterns("message.prefix.include.list", "Patterns of the logical messages' prefixes to publish.");
+        let exclude = options.patterns("message.prefix.exclude.list", "Patterns of the prefixes to leave out.");
+        if !include.is_empty() && !exclude.is_empty() {
+            options.fault("message.prefix.exclude.list", "cannot be used together with message.prefix.include.list; keep one of them");
+        }
+        Self { include, exclude }
+    }
+
+    pub fn passes(&self, prefix: &str) -> bool {
+        (self.include.is_empty() || self.include.matches(prefix)) && !self.exclude.matches(prefix)
+    }
+}
+
 impl PostgresSettings {
     pub fn read(options: &mut Options, _connector: &Connector) -> Self {
         options.section("PostgreSQL");
@@ -145,6 +168,7 @@ impl PostgresSettings {
             slot: read_slot(options),
             publication: read_publication(options),
             identities: read_identities(options),
+            messages: MessageFilter::read(options),
             snapshot_only: is_snapshot_only(options),
             reads_all_tables: options.peek("snapshot.include.collection.list").is_none()
                 && options.peek("snapshot.mode").is_none_or(|mode| {

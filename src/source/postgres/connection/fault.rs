@@ -17,10 +17,10 @@ pub struct Report {
     pub hint: Option<String>,
 }
 
-impl From<Report> for Error {
-    fn from(report: Report) -> Self {
+impl Report {
+    pub fn into_error(self) -> Error {
         use ErrorKind::{Fatal, Transient};
-        let (kind, remedy) = match report.code.as_str() {
+        let (kind, remedy) = match self.code.as_str() {
             "28P01" => (Fatal, "Correct database.user and database.password"),
             "28000" => (
                 Fatal,
@@ -41,15 +41,15 @@ impl From<Report> for Error {
             }
             _ => (Fatal, "Mend what the server names, and start again"),
         };
-        let detail = report.detail.map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
-        let hint = report.hint.map(|hint| format!(". The server hints: {hint}")).unwrap_or_default();
-        Self::new(kind, format!("{}{detail}", report.message), format!("{remedy}{hint}"))
+        let detail = self.detail.map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
+        let hint = self.hint.map(|hint| format!(". The server hints: {hint}")).unwrap_or_default();
+        Error::new(kind, format!("{}{detail}", self.message), format!("{remedy}{hint}"))
     }
 }
 
 impl From<Report> for Refusal {
     fn from(report: Report) -> Self {
-        if report.code == "28000" { Self::OfEncryption(report.into()) } else { Self::Other(report.into()) }
+        if report.code == "28000" { Self::OfEncryption(report.into_error()) } else { Self::Other(report.into_error()) }
     }
 }
 
@@ -64,18 +64,16 @@ impl From<&tokio_postgres::error::DbError> for Report {
     }
 }
 
-impl From<tokio_postgres::Error> for Error {
-    fn from(error: tokio_postgres::Error) -> Self {
+pub fn of_query(error: tokio_postgres::Error) -> Error {
         let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
         let is_cut = |source: &io::Error| !matches!(source.kind(), io::ErrorKind::InvalidInput);
         match error.as_db_error() {
-            Some(error) => Report::from(error).into(),
+            Some(error) => Report::from(error).into_error(),
             None if error.is_closed() || error.source().and_then(|source| source.downcast_ref()).is_some_and(is_cut) => {
                 cut(cause)
             }
-            None => Self::fatal(cause, "Check that the address is a PostgreSQL server's, and the options for logging in"),
+            None => Error::fatal(cause, "Check that the address is a PostgreSQL server's, and the options for logging in"),
         }
-    }
 }
 
 pub fn cut(cause: impl Display) -> Error {

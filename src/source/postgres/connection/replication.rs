@@ -132,7 +132,7 @@ impl Replication {
         loop {
             match self.incoming.receive().await {
                 Ok((b'D', row)) => outcome = fields(row).ok_or_else(|| Error::undecodable("a row from PostgreSQL")),
-                Ok((b'E', body)) => outcome = Err(wire::report(&body).into()),
+                Ok((b'E', body)) => outcome = Err(wire::report(&body).into_error()),
                 Ok((b'Z' | b'W', _)) => return outcome,
                 Ok(_) => {}
                 Err(cut) => return outcome.and(Err(cut)),

@@ -52,7 +52,7 @@ impl Session {
             match error.as_db_error() {
                 Some(refusal) => Report::from(refusal).into(),
                 None if lacks_password => Refusal::Other(fault::no_password()),
-                None => Refusal::Other(error.into()),
+                None => Refusal::Other(fault::of_query(error)),
             }
         })?;
         let driver = tokio::spawn(connection.map(drop));
@@ -140,7 +140,7 @@ pub struct Copy {
 impl Copy {
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         match self.lines.try_next().now_or_never() {
-            Some(line) => Ok(line?),
+            Some(line) => line.map_err(fault::of_query),
             None => within(self.patience, self.lines.try_next()).await,
         }
     }
@@ -155,7 +155,7 @@ async fn within<T>(
     answer: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
 ) -> Result<T> {
     if patience.is_zero() {
-        return Ok(answer.await?);
+        return answer.await.map_err(fault::of_query);
     }
-    Ok(tokio::time::timeout(patience, answer).await.map_err(|_| fault::silent(patience))??)
+    tokio::time::timeout(patience, answer).await.map_err(|_| fault::silent(patience))?.map_err(fault::of_query)
 }

@@ -105,7 +105,7 @@ fn check_stream_report(tag: u8, report: Report) -> Result<()> {
             "pgoutput cannot decode them. Set publication.name to one that existed then, or drop the slot and take a new \
              snapshot (snapshot.mode=when_needed). Always make the publication before the slot",
         )),
-        (b'E', _) => Err(report.into()),
+        (b'E', _) => Err(report.into_error()),
         _ => {
             tracing::warn!("PostgreSQL warns: {}", report.message);
             Ok(())

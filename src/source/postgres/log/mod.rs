@@ -162,13 +162,13 @@ impl WalLog {
             Message::Logical { transactional: false, prefix, content } => {
                 let last_commit = self.progress.position.last_commit;
                 batch.events.push(Event::Origin(origin(sent, lsn, None, last_commit, self.observed.xmin)));
-                batch.events.push(Event::Message(Box::new(model::Message { prefix, content, transactional: false, offset })));
+                self.emit_message(model::Message { prefix, content, transactional: false, offset }, batch);
                 self.progress.pass(lsn);
             }
             Message::Nothing => {}
             _ if !self.progress.count_row()? => {}
             Message::Logical { transactional, prefix, content } => {
-                batch.events.push(Event::Message(Box::new(model::Message { prefix, content, transactional, offset })));
+                self.emit_message(model::Message { prefix, content, transactional, offset }, batch);
             }
             Message::Truncate(subjects) => {
                 for subject in &subjects {
@@ -225,6 +225,12 @@ impl WalLog {
         self.origin = origin(begin.time, lsn, Some(begin.xid), position.last_commit, self.observed.xmin);
         batch.events.extend([Event::Origin(self.origin.clone()), Event::Begin { offset: lsn.0, resumed }]);
         Ok(())
+    }
+
+    fn emit_message(&self, message: model::Message, batch: &mut Batch) {
+        if self.database.settings.messages.passes(&message.prefix) {
+            batch.events.push(Event::Message(Box::new(message)));
+        }
     }
 
     /// Whether the table is captured. If so, its definition is then that of the open transaction.

@@ -77,7 +77,7 @@ impl Type {
             "money" => (Kind::Money, UNBOUNDED, self.money_scale),
             "varchar" | "bpchar" => (Kind::Text, modifier.map_or(UNBOUNDED, |length| length.saturating_sub(4)), 0),
             "char" => (Kind::Text, 1, 0),
-            "text" | "name" | "citext" | "isbn" | "inet" | "cidr" | "macaddr" | "macaddr8" | "int4range"
+            "text" | "name" | "tsvector" | "citext" | "isbn" | "inet" | "cidr" | "macaddr" | "macaddr8" | "int4range"
             | "int8range" | "numrange" | "daterange" | "tsrange" | "tstzrange" => plain(Kind::Text),
             "bytea" => plain(Kind::Bytes),
             "bit" | "varbit" if modifier == Some(1) => (Kind::Bool, 1, 0),
@@ -92,7 +92,6 @@ impl Type {
             "json" | "jsonb" => plain(Kind::Json),
             "xml" => plain(Kind::Xml),
             "ltree" => plain(Kind::Ltree),
-            "tsvector" => plain(Kind::TsVector),
             "hstore" => plain(Kind::Map),
             "point" => plain(Kind::Point),
             "geometry" => plain(Kind::Geometry),
