@@ -115,10 +115,14 @@ pub struct MessageFilter {
 
 impl MessageFilter {
     fn read(options: &mut Options) -> Self {
-        let include = options.patterns("message.prefix.include.list", "Patterns of the logical messages' prefixes to publish.");
+        let include =
+            options.patterns("message.prefix.include.list", "Patterns of the logical messages' prefixes to publish.");
         let exclude = options.patterns("message.prefix.exclude.list", "Patterns of the prefixes to leave out.");
         if !include.is_empty() && !exclude.is_empty() {
-            options.fault("message.prefix.exclude.list", "cannot be used together with message.prefix.include.list; keep one of them");
+            options.fault(
+                "message.prefix.exclude.list",
+                "cannot be used together with message.prefix.include.list; keep one of them",
+            );
         }
         Self { include, exclude }
     }
@@ -297,8 +301,10 @@ fn read_identities(options: &mut Options) -> Vec<(Patterns, ReplicaIdentity)> {
     for entry in entries {
         match entry.rsplit_once(':').and_then(|(tables, identity)| Some((tables, parse(identity)?))) {
             Some((tables, identity)) => identities.push((options.compile(NAME, tables), identity)),
-            None => options
-                .fault(NAME, format!("cannot read `{entry}`; write `schema.table:DEFAULT`, FULL, NOTHING or INDEX name")),
+            None => options.fault(
+                NAME,
+                format!("cannot read `{entry}`; write `schema.table:DEFAULT`, FULL, NOTHING or INDEX name"),
+            ),
         }
     }
     identities

@@ -31,9 +31,8 @@ macro_rules! with_source {
     ($config:expr, $source:ident => $body:expr) => {
         match &$config.source {
             $crate::config::SourceSettings::Postgres(settings) => {
-                let _ = settings; return Err($crate::model::Error::fatal("no PostgreSQL source yet", ""));
-                // let $source = $crate::source::postgres::PostgresSource::new(&$config.connector, settings);
-                // $body
+                let $source = $crate::source::postgres::PostgresSource::new(&$config.connector, settings);
+                $body
             }
             $crate::config::SourceSettings::Mysql(settings) => {
                 let $source = $crate::source::mysql::MysqlSource::new(&$config.connector, settings);

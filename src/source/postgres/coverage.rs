@@ -23,14 +23,24 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
             let publication = &settings.name;
             gaps.push(format!("{name} has no replica identity, so the server refuses to update or delete its rows while it is in the publication {publication}. {remedy}"));
         } else if !table.has_identity() && checks_identity.is_none() && table.captured {
-            gaps.push(format!("{name} has no replica identity, so the plugin sends nothing of its updates and deletes. {remedy}"));
-        } else if table.identity != "f" && inventory.lineage(table).any(|above| above.identity == "f") && carrier.captured {
+            gaps.push(format!(
+                "{name} has no replica identity, so the plugin sends nothing of its updates and deletes. {remedy}"
+            ));
+        } else if table.identity != "f"
+            && inventory.lineage(table).any(|above| above.identity == "f")
+            && carrier.captured
+        {
             gaps.push(format!("the partition {name} does not log whole old rows, though its parent is set to. Run ALTER TABLE {quoted} REPLICA IDENTITY FULL"));
         }
     }
     let Some(publication) = publication else { return gaps };
-    for operation in settings.operations.iter().filter(|name| **name != "truncate" && !publication.operations.contains(name)) {
-        gaps.push(format!("the publication {} does not publish {operation}s. Add them with ALTER PUBLICATION ... SET (publish = ...)", settings.name));
+    for operation in
+        settings.operations.iter().filter(|name| **name != "truncate" && !publication.operations.contains(name))
+    {
+        gaps.push(format!(
+            "the publication {} does not publish {operation}s. Add them with ALTER PUBLICATION ... SET (publish = ...)",
+            settings.name
+        ));
     }
     if settings.via_root && !publication.via_root {
         gaps.push(format!("publish.via.partition.root has no effect on the publication {}, which exists. Run ALTER PUBLICATION ... SET (publish_via_partition_root = true)", settings.name));
@@ -77,34 +87,46 @@ pub fn changes(before: &Inventory, after: &Inventory, selection: &Selection) -> 
                 changes.push(format!("{name} has joined the stream, which lacks its earlier rows. Run {command}"));
             }
             (Some(true), false) => {
-                changes.push(format!("{name} has left the publication, so its changes are not streamed. Add it again, then run {command}"));
+                changes.push(format!(
+                    "{name} has left the publication, so its changes are not streamed. Add it again, then run {command}"
+                ));
             }
             (None, false) => {
                 changes.push(format!("the new table {name} is not in the publication, so its changes are not streamed. Add it, then run {command}"));
             }
             (None, true) if !after.streams_every_table() => {
-                changes.push(format!("the new table {name} has joined the stream, which lacks any rows from before that. Run {command}"));
+                changes.push(format!(
+                    "the new table {name} has joined the stream, which lacks any rows from before that. Run {command}"
+                ));
             }
             _ => {}
         }
     }
     let root = |inventory: &Inventory, oid| {
         let root = inventory.streamed_as(inventory.get(oid)?)?;
-        after.get(root.oid).filter(|root| root.oid != oid && root.captured && before.get(root.oid).is_some_and(|root| root.streamed))
+        after
+            .get(root.oid)
+            .filter(|root| root.oid != oid && root.captured && before.get(root.oid).is_some_and(|root| root.streamed))
     };
     for table in after.all().filter(|table| !table.partitioned) {
         let Some(root_now) = root(after, table.oid) else { continue };
         let what = match before.get(table.oid) {
             Some(earlier) if root(before, table.oid) == Some(root_now) && earlier.file == table.file => continue,
-            Some(_) if root(before, table.oid) == Some(root_now) => "was truncated or rewritten; no event deletes any rows that it lost",
+            Some(_) if root(before, table.oid) == Some(root_now) => {
+                "was truncated or rewritten; no event deletes any rows that it lost"
+            }
             _ => "was attached; no event shows any rows that it had",
         };
         changes.push(format!("the partition {} of {} {what}. See {}", table.name, root_now.name, snapshot(root_now)));
     }
     for table in before.all().filter(|table| !table.partitioned) {
-        if let Some(root_then) = root(before, table.oid).filter(|&then| then.streamed && root(after, table.oid) != Some(then)) {
+        if let Some(root_then) =
+            root(before, table.oid).filter(|&then| then.streamed && root(after, table.oid) != Some(then))
+        {
             let (name, parent, command) = (&table.name, &root_then.name, snapshot(root_then));
-            changes.push(format!("the partition {name} of {parent} was detached or dropped; no event deletes its rows. See {command}"));
+            changes.push(format!(
+                "the partition {name} of {parent} was detached or dropped; no event deletes its rows. See {command}"
+            ));
         }
     }
     changes

@@ -27,7 +27,12 @@ const RIGHTS: &str = "SELECT concat(relnamespace::regnamespace, '.', quote_ident
 FROM pg_catalog.pg_class WHERE oid = ANY ($1) ORDER BY 1";
 
 /// Everything that would keep the connector from working. `first_run` says that it has no position yet.
-pub async fn faults(database: &Database, session: &Session, slot: Option<&Slot>, first_run: bool) -> Result<Vec<Error>> {
+pub async fn faults(
+    database: &Database,
+    session: &Session,
+    slot: Option<&Slot>,
+    first_run: bool,
+) -> Result<Vec<Error>> {
     let settings = &database.settings;
     let server = session.query_one(SERVER, &[]).await?;
     let (user, standby) = (sql::identifier(&settings.user), column::<bool>(&server, "standby")?);
@@ -41,10 +46,18 @@ pub async fn faults(database: &Database, session: &Session, slot: Option<&Slot>,
         let inventory = database.inventory(session).await?;
         let oids: Vec<_> = inventory.to_read(&database.selection).iter().map(|table| table.oid).collect();
         if let Some(tables) = lacking(session, &oids, "readable", true).await? {
-            fault(format!("{user} may not read {tables}"), format!("Run GRANT USAGE ON SCHEMA ... and GRANT SELECT ON ... TO {user}, or leave them out with table.exclude.list"));
+            fault(
+                format!("{user} may not read {tables}"),
+                format!(
+                    "Run GRANT USAGE ON SCHEMA ... and GRANT SELECT ON ... TO {user}, or leave them out with table.exclude.list"
+                ),
+            );
         }
         if let Some(tables) = lacking(session, &oids, "policed", false).await? {
-            fault(format!("row security would hide rows of {tables} from a snapshot"), format!("Run ALTER ROLE {user} BYPASSRLS"));
+            fault(
+                format!("row security would hide rows of {tables} from a snapshot"),
+                format!("Run ALTER ROLE {user} BYPASSRLS"),
+            );
         }
     }
     if settings.snapshot_only {
@@ -53,10 +66,16 @@ pub async fn faults(database: &Database, session: &Session, slot: Option<&Slot>,
 
     let level = column::<&str>(&server, "wal_level")?;
     if level != "logical" {
-        fault(format!("wal_level is {level}"), "Run ALTER SYSTEM SET wal_level = logical, and restart the server".into());
+        fault(
+            format!("wal_level is {level}"),
+            "Run ALTER SYSTEM SET wal_level = logical, and restart the server".into(),
+        );
     }
     if column::<i32>(&server, "senders")? == 0 {
-        fault("max_wal_senders is 0".into(), "Run ALTER SYSTEM SET max_wal_senders = 10, and restart the server".into());
+        fault(
+            "max_wal_senders is 0".into(),
+            "Run ALTER SYSTEM SET max_wal_senders = 10, and restart the server".into(),
+        );
     }
     if !column::<bool>(&server, "may_replicate")? {
         fault(format!("{user} may not replicate"), format!("Run ALTER ROLE {user} REPLICATION"));
@@ -95,8 +114,13 @@ pub async fn faults(database: &Database, session: &Session, slot: Option<&Slot>,
         faults.push(publication::missing(name));
     } else if !column::<bool>(&server, "is_admin")? {
         if mode == Autocreate::AllTables {
-            let remedy = format!("Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or set publication.autocreate.mode=filtered");
-            fault(format!("the publication {name} does not exist, and only a superuser may make one of all tables"), remedy);
+            let remedy = format!(
+                "Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or set publication.autocreate.mode=filtered"
+            );
+            fault(
+                format!("the publication {name} does not exist, and only a superuser may make one of all tables"),
+                remedy,
+            );
         } else if !column::<bool>(&server, "may_create")? {
             let remedy = format!("Run GRANT CREATE ON DATABASE {} TO {user}", sql::identifier(&settings.database));
             fault(format!("{user} may not make the publication {name}"), remedy);
@@ -105,7 +129,8 @@ pub async fn faults(database: &Database, session: &Session, slot: Option<&Slot>,
             let inventory = database.inventory(session).await?;
             let oids: Vec<_> = publication::wanted(database, &inventory).iter().map(|table| table.oid).collect();
             if let Some(tables) = lacking(session, &oids, "owned", true).await? {
-                let remedy = "Have their owner run CREATE PUBLICATION ... FOR TABLE ..., and name it in publication.name";
+                let remedy =
+                    "Have their owner run CREATE PUBLICATION ... FOR TABLE ..., and name it in publication.name";
                 fault(format!("{user} does not own {tables}, so it may not publish them"), remedy.into());
             }
         }
@@ -133,5 +158,8 @@ pub fn combine(mut faults: Vec<Error>) -> Result<()> {
         return faults.pop().map_or(Ok(()), Err);
     }
     let list: String = faults.iter().map(|fault| format!("\n  - {fault}")).collect();
-    Err(Error::fatal(format!("PostgreSQL is not ready for capture, in {} ways", faults.len()), format!("Mend each:{list}")))
+    Err(Error::fatal(
+        format!("PostgreSQL is not ready for capture, in {} ways", faults.len()),
+        format!("Mend each:{list}"),
+    ))
 }

@@ -101,7 +101,12 @@ impl PostgresSource {
     }
 
     /// Checks that nothing is missing after `from`.
-    async fn verify(&self, session: &Session, connection: &mut Replication, from: &WalPosition) -> Result<(Identity, Option<Slot>)> {
+    async fn verify(
+        &self,
+        session: &Session,
+        connection: &mut Replication,
+        from: &WalPosition,
+    ) -> Result<(Identity, Option<Slot>)> {
         let name = &self.database.settings.slot.name;
         let identity = connection.identify().await?;
         slot::check_history(connection, &identity, session.is_standby().await?, from).await?;
@@ -128,7 +133,9 @@ impl PostgresSource {
         };
         let (identity, slot) = self.verify(&session, &mut connection, from).await?;
         if let Some(pid) = slot.and_then(|slot| slot.active_pid).filter(|&pid| Some(pid) == memory.last_sender) {
-            session.execute(&format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)")).await?;
+            session
+                .execute(&format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)"))
+                .await?;
         }
         if !memory.prepared {
             publication::prepare(database, &session).await?;
@@ -157,7 +164,8 @@ impl PostgresSource {
         let wanted = self.database.settings.slot.failover;
         let possible = session.version >= 170_000 && !standby;
         if wanted && !possible {
-            self.database.warn_once("slot.failover has no effect here: it needs a primary of PostgreSQL 17 or later".into());
+            self.database
+                .warn_once("slot.failover has no effect here: it needs a primary of PostgreSQL 17 or later".into());
         }
         if self.database.ephemeral { Lifetime::Temporary } else { Lifetime::Lasting { failover: wanted && possible } }
     }
@@ -228,7 +236,9 @@ impl Source for PostgresSource {
             }
             Some(Slot { confirmed: Some(confirmed), active_pid: None, .. }) => {
                 if readers == 0 {
-                    return Point::without_snapshot(database, &session, connection.identify().await?, confirmed).await?.into_start(None);
+                    return Point::without_snapshot(database, &session, connection.identify().await?, confirmed)
+                        .await?
+                        .into_start(None);
                 }
                 connection.close().await;
                 // What the slot holds from before its publication cannot be decoded, and the snapshot covers it.

@@ -42,11 +42,17 @@ impl Point {
         let lsn = session.value(end).await?;
         let export = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_catalog.pg_export_snapshot()";
         let snapshot: String = session.value(export).await?;
-        Self::import(database, Identity { system: String::new(), timeline: 0, flushed: lsn }, lsn, &snapshot, readers).await
+        Self::import(database, Identity { system: String::new(), timeline: 0, flushed: lsn }, lsn, &snapshot, readers)
+            .await
     }
 
     /// Today's tables, for a start at `lsn` with no rows to read.
-    pub async fn without_snapshot(database: &Database, session: &Session, identity: Identity, lsn: Lsn) -> Result<Self> {
+    pub async fn without_snapshot(
+        database: &Database,
+        session: &Session,
+        identity: Identity,
+        lsn: Lsn,
+    ) -> Result<Self> {
         let (described, inventory) = captured_tables(database, session).await?;
         let tables = frozen_tables(database, &described, &inventory);
         let origin = log::origin(jiff::Timestamp::now().as_microsecond(), lsn, None, None, None);
@@ -55,7 +61,13 @@ impl Point {
         Ok(Self { identity, described, frozen })
     }
 
-    async fn import(database: &Arc<Database>, identity: Identity, lsn: Lsn, snapshot: &str, count: usize) -> Result<Self> {
+    async fn import(
+        database: &Arc<Database>,
+        identity: Identity,
+        lsn: Lsn,
+        snapshot: &str,
+        count: usize,
+    ) -> Result<Self> {
         let connect = |_| TableReader::connect(database.clone(), Some(snapshot));
         let mut readers = try_join_all((0..count.max(1)).map(connect)).await?;
         let session = &readers[0].session;

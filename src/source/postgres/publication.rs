@@ -72,7 +72,10 @@ pub async fn prepare(database: &Database, session: &Session) -> Result<bool> {
 }
 
 pub fn missing(name: &str) -> Error {
-    let remedy = format!("On the primary, run CREATE PUBLICATION {} FOR TABLE ...; or correct publication.name", sql::identifier(name));
+    let remedy = format!(
+        "On the primary, run CREATE PUBLICATION {} FOR TABLE ...; or correct publication.name",
+        sql::identifier(name)
+    );
     Error::fatal(format!("the publication {name} does not exist"), remedy)
 }
 
@@ -97,7 +100,9 @@ async fn set_identities(database: &Database, session: &Session) -> Result<()> {
             return Err(Error::fatal(cause, "Change its patterns so that only one matches"));
         }
         let clause = match (wanted, table.identity.as_str()) {
-            (ReplicaIdentity::Default, "d") | (ReplicaIdentity::Full, "f") | (ReplicaIdentity::Nothing, "n") => continue,
+            (ReplicaIdentity::Default, "d") | (ReplicaIdentity::Full, "f") | (ReplicaIdentity::Nothing, "n") => {
+                continue;
+            }
             (ReplicaIdentity::Index(index), "i") if table.identity_index.as_ref() == Some(index) => continue,
             (ReplicaIdentity::Default, _) => "DEFAULT".into(),
             (ReplicaIdentity::Full, _) => "FULL".into(),
@@ -112,7 +117,8 @@ async fn set_identities(database: &Database, session: &Session) -> Result<()> {
 /// The tables that a publication of the captured ones lists.
 pub fn wanted<'a>(database: &Database, inventory: &'a Inventory) -> Vec<&'a Listed> {
     let lacking = inventory.all().filter(|table| database.ephemeral && !table.partitioned && !table.has_identity());
-    let would_block: BTreeSet<u32> = lacking.flat_map(|table| inventory.lineage(table)).map(|table| table.oid).collect();
+    let would_block: BTreeSet<u32> =
+        lacking.flat_map(|table| inventory.lineage(table)).map(|table| table.oid).collect();
     inventory.captured().filter(|table| table.logged && !would_block.contains(&table.oid)).collect()
 }
 
@@ -136,29 +142,36 @@ async fn create(database: &Database, session: &Session, name: &str) -> Result<()
             tables => format!(" FOR TABLE {tables}"),
         },
     };
-    let options = format!("publish = '{}', publish_via_partition_root = {}", settings.operations.join(", "), settings.via_root);
+    let options =
+        format!("publish = '{}', publish_via_partition_root = {}", settings.operations.join(", "), settings.via_root);
     alter(session, &format!("CREATE PUBLICATION {}{tables} WITH ({options})", sql::identifier(name))).await
 }
 
 /// Adds and drops single tables, which keeps the others' column lists and row filters.
 async fn align(database: &Database, session: &Session, name: &str, publication: &Publication) -> Result<()> {
-    if database.settings.publication.autocreate != Autocreate::Filtered || publication.all_tables || database.ephemeral {
+    if database.settings.publication.autocreate != Autocreate::Filtered || publication.all_tables || database.ephemeral
+    {
         return Ok(());
     }
     let inventory = database.inventory(session).await?;
     let members: BTreeSet<u32> = publication.members.iter().copied().collect();
     let extra: Vec<_> = inventory.all().filter(|table| !table.captured && members.contains(&table.oid)).collect();
     let mut lacking = wanted(database, &inventory);
-    lacking.retain(|table| !members.contains(&table.oid) && (!extra.is_empty() || inventory.streamed_as(table).is_none()));
+    lacking
+        .retain(|table| !members.contains(&table.oid) && (!extra.is_empty() || inventory.streamed_as(table).is_none()));
     let statements: Vec<_> = [("ADD", lacking), ("DROP", extra)]
         .into_iter()
         .filter(|(_, tables)| !tables.is_empty())
-        .map(|(verb, tables)| format!("ALTER PUBLICATION {} {verb} TABLE {}", sql::identifier(name), table_list(tables)))
+        .map(|(verb, tables)| {
+            format!("ALTER PUBLICATION {} {verb} TABLE {}", sql::identifier(name), table_list(tables))
+        })
         .collect();
     if !statements.is_empty() {
         alter(session, &statements.join("; ")).await?;
         let after = database.inventory(session).await?;
-        coverage::changes(&inventory, &after, &database.selection).into_iter().for_each(|change| database.warn_once(change));
+        coverage::changes(&inventory, &after, &database.selection)
+            .into_iter()
+            .for_each(|change| database.warn_once(change));
     }
     Ok(())
 }

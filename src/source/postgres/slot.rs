@@ -47,11 +47,18 @@ pub async fn find(session: &Session, name: &str) -> Result<Option<Slot>> {
 pub enum Lifetime {
     /// The slot goes with its connection.
     Temporary,
-    Lasting { failover: bool },
+    Lasting {
+        failover: bool,
+    },
 }
 
 /// Returns where the slot starts, and the name of a snapshot of that point, which lasts until the next command.
-pub async fn create(connection: &mut Replication, name: &str, plugin: &str, lifetime: Lifetime) -> Result<(Lsn, String)> {
+pub async fn create(
+    connection: &mut Replication,
+    name: &str,
+    plugin: &str,
+    lifetime: Lifetime,
+) -> Result<(Lsn, String)> {
     let (kind, options) = match lifetime {
         Lifetime::Temporary => ("TEMPORARY LOGICAL", "EXPORT_SNAPSHOT"),
         Lifetime::Lasting { failover: false } => ("LOGICAL", "EXPORT_SNAPSHOT"),
@@ -76,7 +83,9 @@ pub async fn create(connection: &mut Replication, name: &str, plugin: &str, life
 
 pub async fn drop(connection: &mut Replication, name: &str) -> Result<()> {
     let outcome = connection.command(&format!("DROP_REPLICATION_SLOT {} WAIT", sql::identifier(name))).await;
-    outcome.map(|_| tracing::info!("dropped the slot {name}")).map_err(|error| error.during(format_args!("dropping the slot {name}")))
+    outcome
+        .map(|_| tracing::info!("dropped the slot {name}"))
+        .map_err(|error| error.during(format_args!("dropping the slot {name}")))
 }
 
 pub async fn start(connection: &mut Replication, settings: &PostgresSettings, version: u32, from: Lsn) -> Result<()> {
@@ -93,7 +102,12 @@ pub async fn start(connection: &mut Replication, settings: &PostgresSettings, ve
 }
 
 /// Fails unless the server has the very history that was read.
-pub async fn check_history(connection: &mut Replication, identity: &Identity, standby: bool, from: &WalPosition) -> Result<()> {
+pub async fn check_history(
+    connection: &mut Replication,
+    identity: &Identity,
+    standby: bool,
+    from: &WalPosition,
+) -> Result<()> {
     let lost = |cause: String| Err(Error::position_lost(cause, CHOICES));
     let needed = from.depends_on();
     if from.system.is_empty() {
@@ -107,7 +121,11 @@ pub async fn check_history(connection: &mut Replication, identity: &Identity, st
         let history = connection.command(&format!("TIMELINE_HISTORY {}", identity.timeline)).await?;
         let (now, then) = (identity.timeline, from.timeline);
         match history.get(1).and_then(|history| fork_from(history, then)) {
-            None => return lost(format!("the server's timeline {now} does not descend from timeline {then}, which was read")),
+            None => {
+                return lost(format!(
+                    "the server's timeline {now} does not descend from timeline {then}, which was read"
+                ));
+            }
             Some(fork) if fork < needed => {
                 return lost(format!(
                     "the server's timeline {now} forked from timeline {then} at {fork}, which was read up to {needed}: \
@@ -138,7 +156,9 @@ fn fork_from(history: &str, timeline: u32) -> Option<Lsn> {
 /// Fails unless the slot still has everything after `from`. The server itself would go on from the slot's own position.
 pub fn check_continuity(slot: Option<&Slot>, name: &str, from: &WalPosition) -> Result<()> {
     let cause = match slot {
-        None => format!("the slot {name} does not exist: it was dropped, or did not survive a failover (see slot.failover)"),
+        None => {
+            format!("the slot {name} does not exist: it was dropped, or did not survive a failover (see slot.failover)")
+        }
         Some(Slot { invalid: Some(why), .. }) => {
             format!("the server has invalidated the slot {name} ({why}); see max_slot_wal_keep_size")
         }

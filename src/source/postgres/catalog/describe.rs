@@ -131,7 +131,9 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
         if let Some(expression) = column::<Option<&str>>(row, "expression")? {
             described.default = default_of(expression, &of_type, &described);
             let serial = [("int2", "SMALLSERIAL"), ("int4", "SERIAL"), ("int8", "BIGSERIAL")];
-            if let Some((_, name)) = serial.iter().find(|(base, _)| *base == of_type.name && expression.contains("nextval(")) {
+            if let Some((_, name)) =
+                serial.iter().find(|(base, _)| *base == of_type.name && expression.contains("nextval("))
+            {
                 described.source_type.name = (*name).into();
             }
         }

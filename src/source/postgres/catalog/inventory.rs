@@ -18,8 +18,7 @@ SELECT c.oid, n.nspname, c.relname, c.relkind = 'p' AS partitioned, c.relpersist
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND c.oid >= 16384";
 
-const ALL_TABLES: &str =
-    "SELECT EXISTS (SELECT FROM pg_catalog.pg_publication WHERE pubname = $1::text::name AND puballtables) AS all_tables";
+const ALL_TABLES: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_publication WHERE pubname = $1::text::name AND puballtables) AS all_tables";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
@@ -73,7 +72,8 @@ impl Inventory {
             };
             tables.insert(listed.oid, listed);
         }
-        let every_table = publication.is_none() || column(&session.query_one(ALL_TABLES, &[&publication]).await?, "all_tables")?;
+        let every_table =
+            publication.is_none() || column(&session.query_one(ALL_TABLES, &[&publication]).await?, "all_tables")?;
         Ok(Self { tables, every_table })
     }
 

@@ -88,15 +88,18 @@ impl<'a> Evidence<'a> {
         if !std::mem::take(&mut layout.partial) {
             return;
         }
-        let existed = |name: &str| !self.is_column_later(name) || self.stored.is_some_and(|stored| stored.witness(name).is_some());
+        let existed = |name: &str| {
+            !self.is_column_later(name) || self.stored.is_some_and(|stored| stored.witness(name).is_some())
+        };
         for definition in self.ranked(false) {
             let mut given = layout.columns.iter().peekable();
-            let columns = definition.table.columns.iter().zip(&definition.types).filter_map(|(column, &(type_oid, _))| {
-                given.next_if(|given| given.name == column.name).cloned().or_else(|| {
-                    let (name, printed_name) = (column.name.clone(), sql::identifier(&column.name).into_bytes());
-                    existed(&name).then(|| LayoutColumn { name, type_oid, printed_name, ..LayoutColumn::default() })
-                })
-            });
+            let columns =
+                definition.table.columns.iter().zip(&definition.types).filter_map(|(column, &(type_oid, _))| {
+                    given.next_if(|given| given.name == column.name).cloned().or_else(|| {
+                        let (name, printed_name) = (column.name.clone(), sql::identifier(&column.name).into_bytes());
+                        existed(&name).then(|| LayoutColumn { name, type_oid, printed_name, ..LayoutColumn::default() })
+                    })
+                });
             let columns = columns.collect();
             if given.peek().is_none() {
                 layout.columns = columns;
@@ -106,7 +109,8 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn resolve(&self, layout: &Layout, types: &HashMap<u32, Type>) -> Definition {
-        let (mut columns, column_types): (Vec<_>, _) = layout.columns.iter().map(|given| self.column(given, types)).unzip();
+        let (mut columns, column_types): (Vec<_>, _) =
+            layout.columns.iter().map(|given| self.column(given, types)).unzip();
         let flagged: Vec<usize> = (0..columns.len()).filter(|&index| layout.columns[index].in_identity).collect();
         let key_is_later = self.today.and_then(|today| self.later(today.key_changed?)).is_some();
         let mapped = |pick: fn(&Table) -> &Vec<usize>| {
@@ -120,7 +124,8 @@ impl<'a> Evidence<'a> {
         };
         // The log flags the identity's columns, but not their order.
         let in_order = |pick| {
-            let same = |known: &Vec<usize>| known.len() == flagged.len() && known.iter().all(|index| flagged.contains(index));
+            let same =
+                |known: &Vec<usize>| known.len() == flagged.len() && known.iter().all(|index| flagged.contains(index));
             mapped(pick).find(same).unwrap_or_else(|| flagged.clone())
         };
         let known_key = mapped(|table| &table.key).next();
@@ -147,7 +152,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn column(&self, given: &LayoutColumn, types: &HashMap<u32, Type>) -> (Column, (u32, i32)) {
-        let witnesses = || self.ranked(self.is_column_later(&given.name)).filter_map(|known| known.witness(&given.name));
+        let witnesses =
+            || self.ranked(self.is_column_later(&given.name)).filter_map(|known| known.witness(&given.name));
         let alike = witnesses().find(|witness| {
             witness.type_oid == given.type_oid && given.modifier.is_none_or(|modifier| modifier == witness.modifier)
         });

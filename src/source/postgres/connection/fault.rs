@@ -28,11 +28,16 @@ impl Report {
             ),
             "3D000" => (Fatal, "Correct database.dbname"),
             "42501" => (Fatal, "Grant this to database.user, or have a role that has it make the change"),
-            "53400" => (Fatal, "Drop a slot that is no longer used, or raise max_replication_slots and restart the server"),
+            "53400" => {
+                (Fatal, "Drop a slot that is no longer used, or raise max_replication_slots and restart the server")
+            }
             "53300" => (Transient, "Close other connections, or raise max_connections or max_wal_senders"),
             "55006" => (Transient, "Stop the other reader of the slot, or give this connector a slot.name of its own"),
             "25006" => (Fatal, "Make the change on the primary; on a standby, take snapshots with read.only=true"),
-            "58P01" => (Fatal, "If that is the plugin, install it on the server or set plugin.name=pgoutput, which is built in"),
+            "58P01" => (
+                Fatal,
+                "If that is the plugin, install it on the server or set plugin.name=pgoutput, which is built in",
+            ),
             "08P01" => (Fatal, "Connect to PostgreSQL itself, not through a connection pooler"),
             // A slot's invalidation is among these. The check before the next connection tells it apart.
             "55000" | "55P03" | "25P03" => (Transient, "See the server's log if this repeats"),
@@ -65,19 +70,22 @@ impl From<&tokio_postgres::error::DbError> for Report {
 }
 
 pub fn of_query(error: tokio_postgres::Error) -> Error {
-        let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
-        let is_cut = |source: &io::Error| !matches!(source.kind(), io::ErrorKind::InvalidInput);
-        match error.as_db_error() {
-            Some(error) => Report::from(error).into_error(),
-            None if error.is_closed() || error.source().and_then(|source| source.downcast_ref()).is_some_and(is_cut) => {
-                cut(cause)
-            }
-            None => Error::fatal(cause, "Check that the address is a PostgreSQL server's, and the options for logging in"),
+    let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
+    let is_cut = |source: &io::Error| !matches!(source.kind(), io::ErrorKind::InvalidInput);
+    match error.as_db_error() {
+        Some(error) => Report::from(error).into_error(),
+        None if error.is_closed() || error.source().and_then(|source| source.downcast_ref()).is_some_and(is_cut) => {
+            cut(cause)
         }
+        None => Error::fatal(cause, "Check that the address is a PostgreSQL server's, and the options for logging in"),
+    }
 }
 
 pub fn cut(cause: impl Display) -> Error {
-    Error::transient(cause.to_string(), "Check that the server runs, and that database.hostname and database.port reach it")
+    Error::transient(
+        cause.to_string(),
+        "Check that the server runs, and that database.hostname and database.port reach it",
+    )
 }
 
 pub fn silent(waited: Duration) -> Error {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use crate::config::postgres::{PostgresSettings, SslMode};
 use crate::model::{Error, Result};
 pub use replication::{Identity, Replication};
-pub use session::{Copy, Session, column};
+pub use session::{Session, column};
 pub use socket::Pace;
 pub use wire::{Incoming, Outgoing};
 
@@ -71,6 +71,9 @@ where
     };
     let outcome = tokio::time::timeout(CONNECT_TIMEOUT, attempts).await;
     outcome.unwrap_or_else(|_| Err(fault::silent(CONNECT_TIMEOUT))).map_err(|error| {
-        error.during(format_args!("connecting to PostgreSQL at {}:{} as {}", settings.host, settings.port, settings.user))
+        error.during(format_args!(
+            "connecting to PostgreSQL at {}:{} as {}",
+            settings.host, settings.port, settings.user
+        ))
     })
 }

@@ -48,7 +48,8 @@ impl Session {
             config.password(password.expose_secret());
         }
         let (client, connection) = config.connect_raw(transport, Negotiated).await.map_err(|error| {
-            let lacks_password = std::error::Error::source(&error).is_some_and(|why| why.to_string() == "password missing");
+            let lacks_password =
+                std::error::Error::source(&error).is_some_and(|why| why.to_string() == "password missing");
             match error.as_db_error() {
                 Some(refusal) => Report::from(refusal).into(),
                 None if lacks_password => Refusal::Other(fault::no_password()),

@@ -137,7 +137,8 @@ fn identify(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
         chain = load("database.sslcert", path, certificates)?;
     }
     let mut chain = chain.into_iter();
-    let own = chain.next().ok_or_else(|| Error::fatal("the client's key has no certificate", "Set database.sslcert"))?;
+    let own =
+        chain.next().ok_or_else(|| Error::fatal("the client's key has no certificate", "Set database.sslcert"))?;
     context.set_certificate(&own).map_err(unusable)?;
     chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer)).map_err(unusable)?;
     context.set_private_key(&key).map_err(unusable)
@@ -157,7 +158,10 @@ fn load<T>(option: &str, path: &Path, parse: impl FnOnce(&[u8]) -> Option<T>) ->
 }
 
 fn unusable(error: ErrorStack) -> Error {
-    Error::fatal(format!("cannot set TLS up: {error}"), "Check that database.sslcert and database.sslkey belong together")
+    Error::fatal(
+        format!("cannot set TLS up: {error}"),
+        "Check that database.sslcert and database.sslkey belong together",
+    )
 }
 
 impl AsyncRead for Transport {

@@ -64,7 +64,8 @@ impl Incoming {
             return Err(fault::cut("the server closed the replication connection"));
         }
         // TLS gives one record a read. An error here comes again at the next call, after the messages before it.
-        while self.buffer.len() < goal && matches!(self.half.read_buf(&mut self.buffer).now_or_never(), Some(Ok(1..))) {}
+        while self.buffer.len() < goal && matches!(self.half.read_buf(&mut self.buffer).now_or_never(), Some(Ok(1..))) {
+        }
         Ok(())
     }
 
@@ -133,7 +134,10 @@ impl Outgoing {
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
         let mut message = BytesMut::new();
         write(&mut message).map_err(|error| {
-            Error::fatal(format!("cannot send a message to PostgreSQL: {error}"), "Check the options for stray characters")
+            Error::fatal(
+                format!("cannot send a message to PostgreSQL: {error}"),
+                "Check the options for stray characters",
+            )
         })?;
         self.0.write_all(&message).await.map_err(fault::cut)?;
         self.0.flush().await.map_err(fault::cut)

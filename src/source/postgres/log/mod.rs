@@ -17,7 +17,9 @@ use super::plugin::{self, Begin, Frame, Message, RowWriter, Subject};
 use super::position::{Lsn, Mark, WalPosition};
 use super::{Database, catalog};
 use crate::config::postgres::Plugin;
-use crate::model::{self, Attachments, Batch, Change, Event, Operation, Origin, Place, Position, Result, RowId, Table, TableName};
+use crate::model::{
+    self, Attachments, Batch, Change, Event, Operation, Origin, Place, Position, Result, RowId, Table, TableName,
+};
 use crate::source::Log;
 use progress::Progress;
 use relations::Relations;
@@ -81,7 +83,8 @@ impl WalLog {
 
         let stored = catalog::stored_definitions(attachments)?;
         let inventory = database.inventory(&session).await?;
-        let gone = stored.iter().filter(|(name, stored)| inventory.get(stored.oid).is_none_or(|now| now.name != **name));
+        let gone =
+            stored.iter().filter(|(name, stored)| inventory.get(stored.oid).is_none_or(|now| now.name != **name));
         let gone = gone.map(|(name, stored)| (name.clone(), stored.oid)).collect();
         let observed = sentry::observe(&database, &session, identity.timeline).await?;
         Ok(Self {
@@ -174,7 +177,10 @@ impl WalLog {
                 for subject in &subjects {
                     let place = self.relations.find(subject)?;
                     if self.is_wanted(place, batch).await? {
-                        batch.events.push(Event::Truncate { table: self.relations.get(place).definition.table.clone(), offset });
+                        batch.events.push(Event::Truncate {
+                            table: self.relations.get(place).definition.table.clone(),
+                            offset,
+                        });
                     }
                 }
             }

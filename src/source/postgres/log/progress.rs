@@ -31,7 +31,8 @@ impl Progress {
             return Err(Error::undecodable("a transaction that begins inside another"));
         }
         if !self.resumes(begin) {
-            self.position.unfinished = Some(Unfinished { xid: begin.xid, time: begin.time, commit: begin.commit, rows: 0 });
+            self.position.unfinished =
+                Some(Unfinished { xid: begin.xid, time: begin.time, commit: begin.commit, rows: 0 });
         }
         Ok(())
     }

@@ -115,7 +115,9 @@ impl Relations {
     pub fn find(&mut self, subject: &Subject) -> Result<usize> {
         match (self.places.get(subject), subject) {
             (Some(&place), _) => Ok(place),
-            (None, Subject::Oid(oid)) => Err(Error::undecodable(format_args!("a change of the undescribed table {oid}"))),
+            (None, Subject::Oid(oid)) => {
+                Err(Error::undecodable(format_args!("a change of the undescribed table {oid}")))
+            }
             (None, Subject::Name(printed)) => {
                 let name = decoderbufs::table_name(printed)?;
                 let layout = Layout { oid: None, name, identity: None, columns: Vec::new(), partial: true };

@@ -14,7 +14,8 @@ use crate::source::postgres::connection::{Replication, Session, column};
 use crate::source::postgres::position::View;
 use crate::source::postgres::{Database, coverage};
 
-const OBSERVE: &str = "SELECT pg_catalog.pg_current_snapshot()::text AS view, pg_catalog.pg_is_in_recovery() AS standby,
+const OBSERVE: &str =
+    "SELECT pg_catalog.pg_current_snapshot()::text AS view, pg_catalog.pg_is_in_recovery() AS standby,
     (SELECT catalog_xmin::text::int8 FROM pg_catalog.pg_replication_slots WHERE slot_name = $1::text::name) AS xmin";
 
 #[derive(Clone, Debug)]

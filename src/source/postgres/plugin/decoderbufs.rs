@@ -19,9 +19,12 @@ const BYTEA: i64 = 17;
 const DATE_SHIFT: i32 = 10_957;
 
 pub fn decode(payload: Bytes) -> Result<Message> {
-    let row = Row::decode(payload).map_err(|error| Error::undecodable(format_args!("decoderbufs' message: {error}")))?;
+    let row =
+        Row::decode(payload).map_err(|error| Error::undecodable(format_args!("decoderbufs' message: {error}")))?;
     match (row.operation.and_then(|code| Code::try_from(code).ok()), row.xid, row.commit_time) {
-        (Some(Code::Begin), Some(xid), Some(time)) => Ok(Message::Begin(Begin { xid, time: time as i64, commit: None })),
+        (Some(Code::Begin), Some(xid), Some(time)) => {
+            Ok(Message::Begin(Begin { xid, time: time as i64, commit: None }))
+        }
         (Some(Code::Commit), ..) => Ok(Message::Commit),
         (Some(Code::Insert | Code::Update | Code::Delete), ..) => Ok(Message::NamedChange(Box::new(row))),
         _ => Err(Error::undecodable("a decoderbufs message with no known operation")),
@@ -83,7 +86,12 @@ impl Row {
     }
 
     /// Returns the old row and the new one. `whole` says that the table logs whole old rows.
-    pub fn write(&self, writer: &mut RowWriter<'_>, layout: &Layout, whole: bool) -> Result<(Option<RowId>, Option<RowId>)> {
+    pub fn write(
+        &self,
+        writer: &mut RowWriter<'_>,
+        layout: &Layout,
+        whole: bool,
+    ) -> Result<(Option<RowId>, Option<RowId>)> {
         let mut write = |fields, image| tuple(fields, layout, writer, image);
         let old = (!self.old.is_empty()).then(|| write(&self.old, Image::Old { whole })).transpose()?;
         let new = (self.kind() != Operation::Delete).then(|| write(&self.new, Image::New { old })).transpose()?;
@@ -104,7 +112,9 @@ fn modifier(printed: &str) -> Option<i32> {
     };
     let Some(numbers) = numbers else { return Some(-1) };
     let packed = match numbers.split_once(',') {
-        Some((precision, scale)) => precision.parse::<i32>().ok()?.checked_mul(1 << 16)? | scale.parse::<i32>().ok()? & 0x7ff,
+        Some((precision, scale)) => {
+            precision.parse::<i32>().ok()?.checked_mul(1 << 16)? | scale.parse::<i32>().ok()? & 0x7ff
+        }
         None => numbers.parse().ok()?,
     };
     packed.checked_add(header)
@@ -119,7 +129,9 @@ fn tuple(fields: &[Field], layout: &Layout, writer: &mut RowWriter<'_>, image: I
             Some((None, _)) => writer.null(column, image),
             Some((Some(Datum::Bytes(bytes)), BYTEA)) => writer.rows.push(Value::Bytes(bytes)),
             Some((Some(Datum::Text(text) | Datum::Bytes(text)), _)) => writer.text(column, text)?,
-            Some((Some(datum), _)) => push_binary(writer, column, datum).ok_or_else(|| types::undecodable(table, column))?,
+            Some((Some(datum), _)) => {
+                push_binary(writer, column, datum).ok_or_else(|| types::undecodable(table, column))?
+            }
         }
     }
     match fields.next() {

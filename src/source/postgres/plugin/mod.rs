@@ -47,14 +47,21 @@ pub enum Message {
     Begin(Begin),
     /// Its frame has the LSN at which the commit record ends.
     Commit,
-    Origin { name: String, lsn: Lsn },
+    Origin {
+        name: String,
+        lsn: Lsn,
+    },
     Relation(Box<Layout>),
     /// A row of a table that a `Relation` described.
     Change(pgoutput::Change),
     /// A row that describes its table.
     NamedChange(Box<decoderbufs::Row>),
     Truncate(Vec<Subject>),
-    Logical { transactional: bool, prefix: String, content: Vec<u8> },
+    Logical {
+        transactional: bool,
+        prefix: String,
+        content: Vec<u8>,
+    },
     /// One that says nothing we need.
     Nothing,
 }
@@ -99,8 +106,12 @@ pub fn options(plugin: Plugin, publication: &str, version: u32) -> Vec<(&'static
 #[derive(Clone, Copy)]
 pub enum Image {
     /// `whole` says that the log has more than the replica identity.
-    Old { whole: bool },
-    New { old: Option<RowId> },
+    Old {
+        whole: bool,
+    },
+    New {
+        old: Option<RowId>,
+    },
 }
 
 /// Writes the rows of a change, by the rules that all plugins share.

@@ -71,7 +71,8 @@ fn convert(object: Object<'_>) -> Option<Message> {
         }
         _ => return None,
     };
-    let declaration = |entry: Entry<'_>| Some(Declaration { type_name: entry.type_name.into(), nullable: entry.optional? });
+    let declaration =
+        |entry: Entry<'_>| Some(Declaration { type_name: entry.type_name.into(), nullable: entry.optional? });
     Some(Message::NamedChange(Box::new(Row {
         table: Some(table?),
         operation: Some(operation.into()),

@@ -49,7 +49,9 @@ impl<'a> Lines<'a> {
     /// Some columns of a line, as a key.
     pub fn key(&self, line: &[u8], columns: &[usize]) -> Result<Key> {
         let fields = key(self.table, line)?.0;
-        let value = |&column: &usize| fields.get(self.selected.iter().take(column).filter(|selected| **selected).count()).cloned();
+        let value = |&column: &usize| {
+            fields.get(self.selected.iter().take(column).filter(|selected| **selected).count()).cloned()
+        };
         columns.iter().map(value).collect::<Option<_>>().map(Key).ok_or_else(|| malformed(self.table))
     }
 }

@@ -70,7 +70,9 @@ impl TableReader {
         session.execute(SETUP).await?;
         if let Some(snapshot) = snapshot {
             let snapshot = sql::literal(snapshot);
-            let import = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot}; SAVEPOINT unlocked");
+            let import = format!(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot}; SAVEPOINT unlocked"
+            );
             session.execute(&import).await?;
         }
         Ok(Self { database, session, frozen: snapshot.is_some(), described: HashMap::new() })
@@ -253,7 +255,12 @@ impl Reader for TableReader {
         let order = Order { table, columns: &table.key };
         let (list, range) = (order.list(""), order.within(&KeyRange { after: after.cloned(), through: None }));
         let skipped = rows.saturating_sub(1);
-        let key = self.select_key(table, &format!("SELECT {list} FROM {from} WHERE {range} ORDER BY {list} OFFSET {skipped} LIMIT 1")).await?;
+        let key = self
+            .select_key(
+                table,
+                &format!("SELECT {list} FROM {from} WHERE {range} ORDER BY {list} OFFSET {skipped} LIMIT 1"),
+            )
+            .await?;
         self.finish().await?;
         Ok(key)
     }
@@ -277,8 +284,9 @@ impl Reader for TableReader {
 
     async fn delete_signal(&mut self, table: &TableName, id: &str) -> Result<()> {
         let id = sql::literal(id);
-        let statement =
-            |table: &str| format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT ctid FROM {table} AS s (id) WHERE id = {id}))");
+        let statement = |table: &str| {
+            format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT ctid FROM {table} AS s (id) WHERE id = {id}))")
+        };
         self.write_signal(table, statement).await
     }
 

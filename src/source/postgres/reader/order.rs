@@ -17,7 +17,11 @@ impl Order<'_> {
     }
 
     fn row(&self, key: &Key) -> String {
-        let values = key.0.iter().zip(self.columns).map(|(value, &column)| types::literal(value, &self.table.columns[column].kind));
+        let values = key
+            .0
+            .iter()
+            .zip(self.columns)
+            .map(|(value, &column)| types::literal(value, &self.table.columns[column].kind));
         format!("({})", values.collect::<Vec<_>>().join(", "))
     }
 

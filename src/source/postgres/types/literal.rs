@@ -42,7 +42,8 @@ fn text(value: &Scalar, kind: &Kind) -> String {
             format!("{{{}}}", items.iter().map(|value| quoted(value, item)).collect::<Vec<_>>().join(","))
         }
         (Scalar::Array(items), Kind::Map) => {
-            let pair = |pair: &[Scalar]| pair.iter().map(|side| quoted(side, &Kind::Text)).collect::<Vec<_>>().join("=>");
+            let pair =
+                |pair: &[Scalar]| pair.iter().map(|side| quoted(side, &Kind::Text)).collect::<Vec<_>>().join("=>");
             items.chunks(2).map(pair).collect::<Vec<_>>().join(",")
         }
         _ => value.to_string(),

@@ -54,7 +54,8 @@ impl Type {
     fn describe_item(&self, modifier: Option<u32>) -> (Kind, u32, i32) {
         let plain = |kind| (kind, UNBOUNDED, 0);
         let precision = modifier.map_or(6, |digits| digits.min(6) as u8);
-        let clock = |kind, whole: u32| (kind, whole + u32::from(precision) + u32::from(precision > 0), precision.into());
+        let clock =
+            |kind, whole: u32| (kind, whole + u32::from(precision) + u32::from(precision > 0), precision.into());
         if let Some(labels) = &self.labels {
             return plain(Kind::Enum { labels: labels.clone() });
         }
@@ -77,8 +78,8 @@ impl Type {
             "money" => (Kind::Money, UNBOUNDED, self.money_scale),
             "varchar" | "bpchar" => (Kind::Text, modifier.map_or(UNBOUNDED, |length| length.saturating_sub(4)), 0),
             "char" => (Kind::Text, 1, 0),
-            "text" | "name" | "tsvector" | "citext" | "isbn" | "inet" | "cidr" | "macaddr" | "macaddr8" | "int4range"
-            | "int8range" | "numrange" | "daterange" | "tsrange" | "tstzrange" => plain(Kind::Text),
+            "text" | "name" | "tsvector" | "citext" | "isbn" | "inet" | "cidr" | "macaddr" | "macaddr8"
+            | "int4range" | "int8range" | "numrange" | "daterange" | "tsrange" | "tstzrange" => plain(Kind::Text),
             "bytea" => plain(Kind::Bytes),
             "bit" | "varbit" if modifier == Some(1) => (Kind::Bool, 1, 0),
             "bit" | "varbit" => (Kind::Bits { length: modifier }, modifier.unwrap_or(UNBOUNDED), 0),
@@ -131,7 +132,8 @@ fn parse(rows: &mut Rows, kind: &Kind, source: &SourceType, text: &str) -> Optio
         Kind::Money => {
             let mut digits = text.bytes().filter(u8::is_ascii_digit).peekable();
             digits.peek()?;
-            let units = digits.try_fold(0_u64, |units, digit| units.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+            let units =
+                digits.try_fold(0_u64, |units, digit| units.checked_mul(10)?.checked_add((digit - b'0').into()))?;
             push_money(rows, text.contains(['-', '(']), units, source);
             return Some(());
         }
