@@ -37,7 +37,7 @@ const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVE
 
 /// No limit of the server's may end a read that waits for a slow sink, and a sort must look at all of a long key.
 const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
-    SET sql_big_selects = 1, max_sort_length = 65536, sort_buffer_size = GREATEST(@@sort_buffer_size, 4194304) \
+    SET sql_big_selects = 1, max_sort_length = 65536, sort_buffer_size = 4194304 \
     /*!50708 , max_execution_time = 0 */ \
     /*M!100300 , max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */";
 
