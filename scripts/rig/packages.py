@@ -18,6 +18,7 @@ from pathlib import Path
 from . import cache
 from .shell import Failure, Word, run, say
 
+JAVA_BUILD = ["openjdk=17", "maven"]
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 BOOTSTRAP_MICROMAMBA = """
 import asyncio, os, sys, rattler
@@ -111,14 +112,14 @@ def java() -> Path:
         settings = dict(re.findall(r"^\s*(java\.\S+) = (.*)$", asked.stderr, re.MULTILINE))
         if float(settings.get("java.specification.version", 0)) >= 17 and Path(settings["java.home"], "bin/javac").exists():
             return Path(settings["java.home"])
-    return conda("java", "openjdk=17") / "lib" / "jvm"
+    return conda("java", *JAVA_BUILD) / "lib" / "jvm"
 
 
 def maven(name: str, *artifacts: str) -> Path:
     """Returns a folder with the jars of each `group:artifact:version` and of all that they need."""
 
     def fetch(folder: Path) -> None:
-        program = shutil.which("mvn") or conda("maven", "maven", "openjdk=17") / "bin" / "mvn"
+        program = shutil.which("mvn") or conda("java", *JAVA_BUILD) / "bin" / "mvn"
         template = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
         dependencies = "".join(template.format(*artifact.split(":")) for artifact in artifacts)
         folder.mkdir()
@@ -128,6 +129,10 @@ def maven(name: str, *artifacts: str) -> Path:
         )
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
         environment = {**os.environ, "JAVA_HOME": str(java()), "MAVEN_OPTS": os.environ.get("MAVEN_OPTS", QUICK_JVM)}
-        run(program, "-B", "-q", goal, f"-DoutputDirectory={folder}", cwd=folder, env=environment)
+        places = [f"-DoutputDirectory={folder}", f"-Dmaven.repo.local={cache.root()}/maven-repository"]
+        with cache.locked("maven"):
+            run(program, "-B", "-q", goal, *places, cwd=folder, env=environment)
 
-    return install(name, "It needs Java 17 or later, Maven and access to Maven Central.", fetch)
+    remedy = ("It needs access to Maven Central. If a proxy signs that connection, install your system's Java and "
+              "Maven, or set MAVEN_OPTS=-Djavax.net.ssl.trustStore=FILE.")
+    return install(name, remedy, fetch)
