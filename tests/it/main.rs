@@ -3,6 +3,7 @@
 mod cases;
 mod config;
 mod ddl;
+mod docker;
 mod kafka;
 mod mysql;
 mod pipeline;
