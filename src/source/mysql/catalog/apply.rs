@@ -172,7 +172,10 @@ impl Step<'_> {
         form: &AlterForm,
         actions: Parsed<Vec<Action>>,
     ) -> Result<SchemaChange> {
-        let altered = match (self.catalog.entry(name)?, &actions) {
+        let has_key = |entry: &Option<Entry>| matches!(entry, Some(Entry::Table(spec)) if !spec.key().is_empty());
+        let old = self.catalog.entry(name)?;
+        let had_key = has_key(&old);
+        let altered = match (old, &actions) {
             (Some(Entry::Table(spec)), Ok(actions)) => Some(entry(alter(&spec, actions, self.session(name)?))),
             (Some(Entry::Table(_)), Err(reason)) => Some(unreadable(reason)),
             (other, _) => other,
@@ -197,8 +200,8 @@ impl Step<'_> {
         }
         let ddl = match *form {
             AlterForm::Table => self.ddl(),
-            AlterForm::CreateUniqueIndex(start) => self.text(start..self.span.end),
-            AlterForm::OtherIndex => return Ok(self.plain(Some(name))),
+            AlterForm::CreateUniqueIndex(start) if !had_key && has_key(&altered) => self.text(start..self.span.end),
+            AlterForm::CreateUniqueIndex(_) | AlterForm::OtherIndex => return Ok(self.plain(Some(name))),
         };
         let mut change = self.catalog.table_change(TableChangeKind::Alter, new_name, previous, altered.as_ref(), ddl);
         change.touched.extend(others);

@@ -18,6 +18,8 @@ mod reach;
 mod shape;
 mod spec;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,0 +1,160 @@
+//! The catalog without a server: statements in, tables and attachments out.
+
+mod mutation;
+mod statements;
+mod tables;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::calendar::{Civil, days_from_civil};
+use super::*;
+use crate::config::Options;
+use crate::model::{Engine, Kind, Scalar};
+
+const MYSQL: &str = "8.4.2";
+const MARIADB: &str = "10.11.6-MariaDB-log";
+
+/// A catalog, the session that feeds it, and the attachments that a checkpoint would have.
+struct Bench {
+    catalog: Catalog,
+    stored: Attachments,
+    session: Query<'static>,
+}
+
+impl Bench {
+    /// The database `shop` is captured, but for the tables whose names start with `_`.
+    fn on(version: &str) -> Self {
+        let server = ServerVersion::parse(version);
+        let facts = ServerFacts {
+            mariadb: server.mariadb,
+            folds_names: false,
+            charset: Charset::UTF8MB4,
+            system_offset: 0,
+            says_utf8: false,
+        };
+        let mut store = Store::default();
+        store.put(SERVER_KEY.into(), &facts);
+        let session = Query {
+            sql: b"",
+            database: "shop",
+            sql_mode: 0,
+            client_collation: Some(255),
+            server_collation: Some(255),
+            time_zone: None,
+            explicit_defaults_for_timestamp: None,
+            server,
+        };
+        Self { catalog: open(&store.documents), stored: store.documents, session }
+    }
+
+    fn with(statements: &[&str]) -> Self {
+        let mut bench = Self::on(MYSQL);
+        bench.run_all(statements);
+        bench
+    }
+
+    fn run(&mut self, sql: impl AsRef<[u8]>) -> Statement {
+        let mut changes = Vec::new();
+        let statement = self.catalog.apply(&Query { sql: sql.as_ref(), ..self.session }, &mut changes).unwrap();
+        changes.iter().for_each(|change| change.apply_to(&mut self.stored));
+        statement
+    }
+
+    fn run_all(&mut self, statements: &[&str]) {
+        statements.iter().for_each(|sql| drop(self.run(sql)));
+    }
+
+    /// As a restarted connector has it, which must be as the running one does.
+    #[track_caller]
+    fn shape(&mut self, table: &str) -> Arc<Shape> {
+        let shape = open(&self.stored).table(&name(table)).unwrap();
+        assert_eq!(shape, self.catalog.table(&name(table)).unwrap());
+        shape
+    }
+
+    #[track_caller]
+    fn columns(&mut self, table: &str) -> String {
+        let shape = self.shape(table);
+        shape.table.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    fn key(&mut self, table: &str) -> String {
+        let shape = self.shape(table);
+        shape.table.column_names(&shape.table.key).join(" ")
+    }
+
+    #[track_caller]
+    fn refusal(&mut self, table: &str) -> String {
+        self.catalog.table(&name(table)).unwrap_err().to_string()
+    }
+}
+
+fn open(attachments: &Attachments) -> Catalog {
+    let lists = [("database.include.list", "shop"), ("table.exclude.list", "shop\\._.*")];
+    let mut options = Options::new(lists.map(|(name, value)| (name.into(), value.into())).into());
+    let publishing = Publishing { schema_changes: true, ..Publishing::default() };
+    Catalog::from_attachments(attachments, Selection::read(&mut options, Engine::Mysql).into(), publishing).unwrap()
+}
+
+fn name(table: &str) -> TableName {
+    let (database, table) = table.split_once('.').unwrap_or(("shop", table));
+    TableName::new(database, table)
+}
+
+#[test]
+fn a_catalog_stored_by_the_first_release_still_opens() {
+    let documents: BTreeMap<String, serde_json::Value> = serde_json::from_str(include_str!("stored-1.json")).unwrap();
+    let stored = documents.into_iter().map(|(key, document)| (key, Bytes::from(document.to_string()))).collect();
+    let mut bench = Bench { catalog: open(&stored), stored, ..Bench::on(MYSQL) };
+
+    let shape = bench.shape("orders");
+    let columns = &shape.table.columns;
+    assert_eq!(bench.columns("orders"), "id state price made twice");
+    assert_eq!((&columns[0].kind, columns[0].nullable, &shape.table.key[..]), (&Kind::UInt64, false, &[0][..]));
+    assert_eq!((shape.fields[1].charset, &shape.fields[1].labels[1][..]), (Charset::LATIN1, "paid"));
+    assert_eq!(columns[2].default, Some(Scalar::Decimal("1.50".into())));
+    assert_eq!(columns[3].default, Some(Scalar::Timestamp(0)));
+    assert!(columns[4].generated);
+    assert!(bench.refusal("odd").contains("a known type was expected"));
+    assert!(!bench.catalog.captures(&name("tickets")));
+    assert_eq!(bench.run("INSERT INTO _inbox VALUES (1)"), Statement::Write(vec![name("orders")]));
+
+    bench.run_all(&["ALTER TABLE orders DROP PRIMARY KEY", "CREATE TABLE notes (body text)"]);
+    assert_eq!(bench.key("orders"), "state");
+    assert_eq!(bench.shape("notes").fields[0].charset.name(), "cp1251");
+}
+
+#[test]
+fn a_statement_rewrites_only_its_own_attachment_among_ten_thousand() {
+    let mut bench = Bench::on(MYSQL);
+    for number in 0..10_000 {
+        bench.run(format!("CREATE TABLE t{number} (id int PRIMARY KEY)"));
+    }
+    let untouched = bench.catalog.table(&name("t1")).unwrap();
+    let mut changes = Vec::new();
+    for sql in ["ALTER TABLE t2 ADD a int", "ALTER TABLE t1 ENGINE = InnoDB"] {
+        bench.catalog.apply(&Query { sql: sql.as_bytes(), ..bench.session }, &mut changes).unwrap();
+    }
+    assert_eq!(changes.iter().map(|change| &change.name[..]).collect::<Vec<_>>(), ["table/shop/t2"]);
+    assert!(Arc::ptr_eq(&untouched, &bench.catalog.table(&name("t1")).unwrap()));
+}
+
+#[test]
+fn days_are_counted_in_the_proleptic_gregorian_calendar() {
+    assert_eq!([days_from_civil(1970, 1, 1), days_from_civil(1, 1, 1)], [0, -719_162]);
+    for days in (-719_528..2_932_896).step_by(97) {
+        let civil = Civil::at(i64::from(days) * calendar::MICROS_A_DAY).unwrap();
+        assert_eq!(civil.days(), Some(days));
+    }
+}
+
+#[test]
+fn malformed_utf8_is_an_error_but_spelt_out_surrogates_are_text() {
+    let mut text = String::new();
+    Charset::UTF8MB3.decode(b"a\xED\xA0\xBD\xED\xB8\x80b", &mut text).unwrap();
+    assert_eq!(text, "a😀b");
+    assert!(Charset::UTF8MB4.decode(b"a\xFF", &mut text).is_err());
+}
