@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
+use tracing::warn;
 
 use super::alter::{Session, alter};
 use super::constant::Zone;
@@ -267,10 +268,21 @@ fn mark_implicit_indexes(actions: &mut Vec<Action>) {
 impl Loaded {
     /// The captured table's shape, or why it has none today.
     pub fn shape(&mut self, name: &TableName) -> Result<Arc<Shape>> {
-        match self.catalog.entry(name)? {
-            Some(Entry::Unreadable(reason)) => Err(unreadable_now(name, &reason)),
-            _ => self.catalog.table(name),
+        if let Some(Entry::Unreadable(reason)) = self.catalog.entry(name)? {
+            return Err(unreadable_now(name, &reason));
         }
+        let shape = self.catalog.table(name)?;
+        for (column, field) in shape.table.columns.iter().zip(&shape.fields) {
+            let is_wide = ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030"].contains(&field.charset.name());
+            if is_wide && field.labels.iter().any(|label| label.contains('?')) {
+                warn!(
+                    "a label of {name}.{} has a `?`, which is also how the server shows an emoji in a definition. If it \
+                     is one, restate the column with ALTER TABLE ... MODIFY, or streamed rows will have the `?`",
+                    column.name
+                );
+            }
+        }
+        Ok(shape)
     }
 
     /// The tables that are not the same in both, or are only in one.
