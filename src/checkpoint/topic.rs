@@ -83,6 +83,8 @@ impl StateTopic {
     /// Visits the records after `last` up to `end`, and fails at a later claim than ours.
     fn read(&self, last: Option<i64>, end: i64, mut visit: impl FnMut(&str, Option<&[u8]>)) -> Result<()> {
         let reader = Reader::new(&self.consumer, &self.name, &self.name, &self.halt)?;
+        // Without the leader at hand, the client would wait half a second before it asks.
+        reader.partition_count()?;
         reader.follow(0, last)?;
         loop {
             let message = reader.next()?;

@@ -30,11 +30,8 @@ const CONNECTION: &[(&str, &str)] = &[
     ("retry.backoff.max.ms", "retry.backoff.max.ms"),
     ("socket.connection.setup.timeout.ms", "socket.connection.setup.timeout.ms"),
 ];
-const PRODUCER: &[(&str, &str)] = &[
-    ("linger.ms", "linger.ms"),
-    ("compression.type", "compression.type"),
-    ("request.timeout.ms", "request.timeout.ms"),
-];
+const PRODUCER: &[(&str, &str)] =
+    &[("compression.type", "compression.type"), ("request.timeout.ms", "request.timeout.ms")];
 /// Properties that have a rule of their own below.
 const SECURITY: &[&str] = &[
     "bootstrap.servers",
@@ -56,6 +53,7 @@ const TUNING: &[&str] = &[
     "compression.gzip.level",
     "compression.lz4.level",
     "compression.zstd.level",
+    "linger.ms",
     "max.in.flight.requests.per.connection",
     "max.request.size",
     "transaction.timeout.ms",
@@ -127,6 +125,7 @@ pub struct ProducerSettings {
     pub max_record_bytes: usize,
     pub batch_bytes: usize,
     pub buffer_bytes: usize,
+    pub linger: Duration,
     pub compresses: bool,
     pub(super) transactional_id: Option<String>,
     pub(super) transaction_timeout: Duration,
@@ -140,6 +139,7 @@ impl ProducerSettings {
             max_record_bytes: 1 << 20,
             batch_bytes: 512 << 10,
             buffer_bytes: 32 << 20,
+            linger: Duration::from_millis(5),
             compresses: false,
             transactional_id: None,
             transaction_timeout: Duration::from_secs(60),
@@ -339,6 +339,7 @@ impl JavaProperties {
         let in_flight = self.number(options, "max.in.flight.requests.per.connection", 5, 1..=5);
         client.properties.insert("max.in.flight", in_flight.to_string());
         let plain = ProducerSettings::plain(client);
+        let linger = self.number(options, "linger.ms", plain.linger.as_millis() as usize, 0..=1000);
         let timeout = plain.transaction_timeout.as_millis() as usize;
         let timeout = self.number(options, "transaction.timeout.ms", timeout, 1000..=i32::MAX as usize);
         ProducerSettings {
@@ -346,6 +347,7 @@ impl JavaProperties {
             max_record_bytes: self.number(options, "max.request.size", plain.max_record_bytes, 1000..=1_000_000_000),
             batch_bytes: self.number(options, "batch.size", plain.batch_bytes, 1..=1_000_000_000),
             buffer_bytes: self.number(options, "buffer.memory", plain.buffer_bytes, 1..=usize::MAX),
+            linger: Duration::from_millis(linger as u64),
             compresses: codec != "none",
             transactional_id: self.get("transactional.id").map(String::from),
             transaction_timeout: Duration::from_millis(timeout as u64),

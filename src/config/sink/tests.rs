@@ -46,6 +46,7 @@ fn overrides_win_and_other_clients_share_only_the_connection() {
         ("producer.sasl.mechanism", "PLAIN"),
         ("producer.sasl.jaas.config", JAAS),
         ("producer.ssl.endpoint.identification.algorithm", ""),
+        ("producer.compression.type", "lz4"),
         ("producer.linger.ms", "1"),
         ("producer.override.linger.ms", "20"),
         ("producer.send.buffer.bytes", "-1"),
@@ -53,10 +54,10 @@ fn overrides_win_and_other_clients_share_only_the_connection() {
         ("admin.client.id", "chief"),
     ]);
     let (producer, admin) = (&settings.producer.client.properties, &settings.admin.properties);
-    assert_eq!((&*producer["linger.ms"], &*producer["socket.send.buffer.bytes"]), ("20", "0"));
+    assert_eq!((settings.producer.linger.as_millis(), &*producer["socket.send.buffer.bytes"]), (20, "0"));
     assert_eq!(settings.producer.max_record_bytes, 5_242_880);
     assert_eq!((&*admin["client.id"], &*admin["ssl.endpoint.identification.algorithm"]), ("chief", "none"));
-    assert_eq!(admin.get("linger.ms"), None);
+    assert_eq!(admin.get("compression.type"), None);
     assert_eq!(settings.consumer.login.as_ref().unwrap().1.expose_secret(), "hunter2");
     assert!(!format!("{settings:?}").contains("hunter2"));
 }

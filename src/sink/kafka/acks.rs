@@ -5,7 +5,8 @@
 //! noted, all of those batches are durable.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use rdkafka::error::RDKafkaErrorCode;
 
@@ -24,6 +25,10 @@ pub struct Tally {
     open: BTreeSet<u64>,
     pub bytes: usize,
     rejection: Option<Rejection>,
+    /// How many batches are being handed to the client.
+    filling: usize,
+    pub is_flushing: bool,
+    is_closed: bool,
 }
 
 impl Tally {
@@ -50,14 +55,18 @@ pub struct Ticket {
     pub offset: Option<Offset>,
 }
 
+/// The sender's share of a ticket, held while it hands the batch to the client.
+pub struct Filling(pub Arc<Ticket>);
+
 impl Acks {
-    pub fn issue(self: &Arc<Self>, bytes: usize, offset: Option<Offset>) -> Arc<Ticket> {
+    pub fn issue(self: &Arc<Self>, bytes: usize, offset: Option<Offset>) -> Filling {
         let mut tally = lock(&self.tally);
         tally.issued += 1;
+        tally.filling += 1;
         tally.bytes += bytes;
         let number = tally.issued;
         tally.open.insert(number);
-        Arc::new(Ticket { acks: self.clone(), number, bytes, offset })
+        Filling(Arc::new(Ticket { acks: self.clone(), number, bytes, offset }))
     }
 
     /// The number of the latest ticket.
@@ -67,28 +76,62 @@ impl Acks {
 
     /// Keeps the first rejection.
     pub fn reject(&self, rejection: impl FnOnce() -> Rejection) {
-        lock(&self.tally).rejection.get_or_insert_with(rejection);
-        self.changed.notify_all();
+        self.change(|tally| _ = tally.rejection.get_or_insert_with(rejection));
+    }
+
+    pub fn close(&self) {
+        self.change(|tally| tally.is_closed = true);
     }
 
     /// Waits a tick at most for the condition, and says whether it holds.
     pub fn wait_until(&self, condition: impl Fn(&Tally) -> bool) -> Result<bool, Rejection> {
-        let is_waiting = |tally: &mut Tally| tally.rejection.is_none() && !condition(tally);
-        let (tally, _) = self
-            .changed
-            .wait_timeout_while(lock(&self.tally), TICK, is_waiting)
-            .unwrap_or_else(PoisonError::into_inner);
+        let tally = self.wait(TICK, |tally| tally.rejection.is_some() || condition(tally));
         tally.rejection.clone().map_or_else(|| Ok(condition(&tally)), Err)
+    }
+
+    /// Says whether the condition came to hold in time, or the tally was closed.
+    pub fn watch(&self, time: Duration, condition: impl Fn(&Tally) -> bool) -> bool {
+        let is_over = |tally: &Tally| tally.is_closed || condition(tally);
+        is_over(&self.wait(time, is_over))
+    }
+
+    /// False once the tally is closed.
+    pub fn wait_for_records(&self) -> bool {
+        !self.wait(Duration::MAX, |tally| tally.is_closed || !tally.open.is_empty()).is_closed
+    }
+
+    /// Runs `flush` between batches, unless one takes longer than `patience`. Gives the number of the latest ticket before it.
+    pub fn without_filling(&self, patience: Duration, flush: impl FnOnce()) -> u64 {
+        lock(&self.tally).is_flushing = true;
+        let issued = self.wait(patience, |tally| tally.filling == 0).issued;
+        flush();
+        self.change(|tally| tally.is_flushing = false);
+        issued
+    }
+
+    fn wait(&self, time: Duration, condition: impl Fn(&Tally) -> bool) -> MutexGuard<'_, Tally> {
+        let waited = self.changed.wait_timeout_while(lock(&self.tally), time, |tally| !condition(tally));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Tally)) {
+        change(&mut lock(&self.tally));
+        self.changed.notify_all();
+    }
+}
+
+impl Drop for Filling {
+    fn drop(&mut self) {
+        self.0.acks.change(|tally| tally.filling -= 1);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut tally = lock(&self.acks.tally);
-        tally.open.remove(&self.number);
-        tally.bytes -= self.bytes;
-        drop(tally);
-        self.acks.changed.notify_all();
+        self.acks.change(|tally| {
+            tally.open.remove(&self.number);
+            tally.bytes -= self.bytes;
+        });
     }
 }
 
@@ -100,7 +143,7 @@ mod tests {
     fn a_batch_is_settled_only_with_all_its_records_and_all_earlier_batches() {
         let acks = Arc::new(Acks::default());
         let (first, second) = (acks.issue(10, None), acks.issue(20, None));
-        let straggler = first.clone();
+        let straggler = first.0.clone();
         drop((first, second));
         let third = acks.issue(40, None);
         assert_eq!(acks.wait_until(|tally| tally.is_settled_up_to(2)), Ok(false));

@@ -3,7 +3,9 @@
 mod acks;
 mod admin;
 mod link;
+mod native;
 mod oversize;
+mod pacer;
 mod producer;
 mod reader;
 mod signals;
@@ -20,6 +22,7 @@ use crate::config::sink::{KafkaSettings, StateTopicSettings, TopicShape};
 use crate::model::{Error, Record, Records, Result};
 pub use acks::Offset;
 use admin::{Admin, TopicConfig};
+use native::Handle;
 pub use producer::Producer;
 pub use reader::Reader;
 pub use signals::SignalTopic;
@@ -33,12 +36,16 @@ pub struct Kafka {
     settings: KafkaSettings,
     producer: Arc<Producer>,
     admin: Option<(Admin, Instant)>,
-    topics: HashMap<Arc<str>, Limits>,
+    topics: HashMap<Arc<str>, Topic>,
     /// The bytes sent to narrow topics since all records were last acknowledged.
     narrow_bytes: usize,
 }
 
-#[derive(Clone, Copy)]
+struct Topic {
+    handle: Handle,
+    limits: Limits,
+}
+
 struct Limits {
     record: usize,
     /// Set where the topic takes less than a full batch. The client cannot split one, so it must never gather that much.
@@ -51,7 +58,12 @@ impl Kafka {
         let producer = Arc::new(Producer::new(&settings.producer, settings.transactions.as_ref(), halt)?);
         producer.connect(None)?;
         producer.fence()?;
-        Ok(Self { settings: settings.clone(), producer, admin: None, topics: HashMap::default(), narrow_bytes: 0 })
+        let mut sink =
+            Self { settings: settings.clone(), producer, admin: None, topics: HashMap::default(), narrow_bytes: 0 };
+        if let Some(topic) = &settings.dead_letter_topic {
+            sink.prepare([&**topic].into())?;
+        }
+        Ok(sink)
     }
 
     /// The producer, for a state topic that shares its transactions. The topic is created if it is missing.
@@ -77,56 +89,68 @@ impl Kafka {
         }
     }
 
-    /// Prepares all the batch's new topics together, since each takes several requests.
-    fn limits(&mut self, topic: &str, records: &Records) -> Result<Limits> {
-        if !self.topics.contains_key(topic) {
-            let names = records.iter().map(|record| &**record.topic).chain([topic]);
-            let new: Vec<_> =
-                names.filter(|name| !self.topics.contains_key(*name)).collect::<BTreeSet<_>>().into_iter().collect();
-            let shape = |topic: &str| Ok(self.settings.creation.as_ref().map(|creation| creation.shape(topic).clone()));
-            let configs = admin(&mut self.admin, &self.settings)?.ensure(&self.producer, &new, shape)?;
-            for (name, config) in new.into_iter().zip(configs) {
-                self.topics.insert(name.into(), Limits::of(name, &config, &self.settings));
-            }
+    /// Prepares a batch's new topics together, since each takes several requests.
+    fn prepare(&mut self, new: BTreeSet<&str>) -> Result<()> {
+        let new = Vec::from_iter(new);
+        let shape = |topic: &str| Ok(self.settings.creation.as_ref().map(|creation| creation.shape(topic).clone()));
+        let configs = admin(&mut self.admin, &self.settings)?.ensure(&self.producer, &new, shape)?;
+        for (name, config) in new.into_iter().zip(configs) {
+            let limits = Limits::of(name, &config, &self.settings);
+            self.topics.insert(name.into(), Topic { handle: self.producer.handle(name)?, limits });
         }
-        Ok(self.topics[topic])
+        Ok(())
     }
 
-    fn dead_letter(&mut self, record: Record<'_>, limit: usize, records: &Records) -> Result<()> {
-        let Some(topic) = self.settings.dead_letter_topic.clone() else { return Err(oversize::error(record, limit)) };
+    /// The memory that the records take in the client's queue, and the topics that are yet to be prepared for them.
+    fn survey<'a>(&self, records: &'a Records) -> (usize, BTreeSet<&'a str>) {
+        let (mut memory, mut new, mut last) = (0, BTreeSet::<&str>::new(), None);
+        for record in records.iter() {
+            memory += oversize::size(record) + RECORD_OVERHEAD;
+            let is_same = last.replace(record.topic).is_some_and(|last| Arc::ptr_eq(last, record.topic));
+            if !is_same && !self.topics.contains_key(record.topic) {
+                new.insert(record.topic);
+            }
+        }
+        (memory, new)
+    }
+
+    fn dead_letter(&self, record: Record<'_>, limit: usize) -> Result<()> {
+        let Some(topic) = &self.settings.dead_letter_topic else { return Err(oversize::error(record, limit)) };
         let described = oversize::describe(record.topic, record.key, record.value, oversize::size(record));
         tracing::warn!("{described} is too large for Kafka, which takes {limit}; a stub goes to {topic} in its place");
-        let room = self.limits(&topic, records)?.record;
+        let room = self.topics[&**topic].limits.record;
         let key = record.key.filter(|key| key.len() < room / 2).unwrap_or(record.topic.as_bytes());
-        self.producer.send_one(&topic, None, key, Some(&oversize::stub(record, limit))).map(drop)
+        self.producer.send_one(topic, None, key, Some(&oversize::stub(record, limit))).map(drop)
     }
 }
 
 impl Sink for Kafka {
     fn write(&mut self, records: &Records) -> Result<()> {
         let Some(first) = records.iter().next() else { return Ok(()) };
-        let (mut topic, mut limits) = (first.topic, self.limits(first.topic, records)?);
-        // Records may share their bytes here, but not in the client's queue.
-        let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
-        let mut ticket = self.producer.admit(memory)?;
+        let (memory, new) = self.survey(records);
+        if !new.is_empty() {
+            self.prepare(new)?;
+        }
+        let (mut name, mut topic) = (first.topic, &self.topics[first.topic]);
+        let mut batch = self.producer.admit(memory)?;
         for record in records.iter() {
-            if !Arc::ptr_eq(topic, record.topic) {
-                (topic, limits) = (record.topic, self.limits(record.topic, records)?);
+            if !Arc::ptr_eq(name, record.topic) {
+                (name, topic) = (record.topic, &self.topics[record.topic]);
             }
             let size = oversize::size(record);
-            if size > limits.record {
-                self.dead_letter(record, limits.record, records)?;
+            if size > topic.limits.record {
+                self.dead_letter(record, topic.limits.record)?;
                 continue;
             }
-            if let Some(narrow_batch) = limits.narrow_batch {
+            if let Some(narrow_batch) = topic.limits.narrow_batch {
                 self.narrow_bytes += size;
                 if self.narrow_bytes > narrow_batch {
-                    drop(ticket);
+                    drop(batch);
                     self.producer.settle(self.producer.mark())?;
-                    (ticket, self.narrow_bytes) = (self.producer.admit(memory)?, size);
+                    (batch, self.narrow_bytes) = (self.producer.admit(memory)?, size);
                 }
             }
-            self.producer.send(&ticket, record)?;
+            self.producer.send(&batch, &topic.handle, record)?;
         }
         Ok(())
     }

@@ -5,27 +5,35 @@ use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 
-use super::acks::{Acks, Offset, Rejection, Tally, Ticket};
+use super::acks::{Acks, Filling, Offset, Rejection, Tally, Ticket};
 use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
+use super::native::Handle;
+use super::pacer::{self, Progress};
 use super::{lock, oversize};
 use crate::config::sink::{ProducerSettings, Transactions};
 use crate::model::{Error, Record, Result};
 use crate::sink::Halt;
 
+/// The most that librdkafka allows. The pacer sends long before.
+const MAX_LINGER: Duration = Duration::from_secs(900);
+
+pub(super) type Client = ThreadedProducer<Reports>;
+
 pub struct Producer {
-    inner: ThreadedProducer<Reports>,
+    inner: Arc<Client>,
     buffer_bytes: usize,
     transactions: Option<Transactions>,
     in_transaction: Mutex<bool>,
 }
 
-struct Reports {
+pub(super) struct Reports {
     link: Link,
     acks: Arc<Acks>,
+    progress: Progress,
+    batch_bytes: usize,
 }
 
 impl ClientContext for Reports {
@@ -43,8 +51,12 @@ impl ProducerContext for Reports {
 
     fn delivery(&self, result: &DeliveryResult<'_>, ticket: Arc<Ticket>) {
         match (result, &ticket.offset) {
-            (Ok(_), None) => {}
-            (Ok(message), Some(offset)) => _ = offset.set(message.offset()),
+            (Ok(message), offset) => {
+                self.progress.note(message, self.batch_bytes);
+                if let Some(offset) = offset {
+                    let _ = offset.set(message.offset());
+                }
+            }
             (Err((error, message)), _) => {
                 self.acks.reject(|| rejection(error, message.topic(), message.key(), message.payload()));
             }
@@ -63,7 +75,10 @@ fn rejection(error: &KafkaError, topic: &str, key: Option<&[u8]>, value: Option<
 impl Producer {
     pub fn new(settings: &ProducerSettings, transactions: Option<&Transactions>, halt: &Halt) -> Result<Self> {
         let mut config = link::configure(&settings.client)?;
+        let linger = transactions.map_or(MAX_LINGER, |transactions| MAX_LINGER.min(transactions.timeout / 2));
         config
+            .set("linger.ms", linger.as_millis().to_string())
+            .set("sticky.partitioning.linger.ms", "10")
             .set("enable.idempotence", "true")
             .set("partitioner", "murmur2_random")
             // Sizes are checked before sending, and the state topic's records must pass whatever the limit.
@@ -78,14 +93,13 @@ impl Producer {
                 config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string())
             }
         };
-        let reports = Reports { link: Link::new(&settings.client, halt), acks: Arc::default() };
+        let (link, batch_bytes) = (Link::new(&settings.client, halt), settings.batch_bytes);
+        let reports = Reports { link, acks: Arc::default(), progress: Progress::default(), batch_bytes };
+        let inner: Arc<Client> = Arc::new(link::create(&config, reports)?);
+        let (client, linger) = (inner.clone(), settings.linger);
+        std::thread::spawn(move || pacer::run(&client, &client.context().acks, &client.context().progress, linger));
         let (transactions, buffer_bytes) = (transactions.cloned(), settings.buffer_bytes);
-        Ok(Self {
-            inner: link::create(&config, reports)?,
-            buffer_bytes,
-            transactions,
-            in_transaction: Mutex::new(false),
-        })
+        Ok(Self { inner, buffer_bytes, transactions, in_transaction: Mutex::new(false) })
     }
 
     pub(super) fn link(&self) -> &Link {
@@ -143,13 +157,17 @@ impl Producer {
         Ok(error)
     }
 
-    /// A ticket for a batch that takes `bytes` of memory, once there is room for it.
-    pub(super) fn admit(&self, bytes: usize) -> Result<Arc<Ticket>> {
-        self.wait_until(|tally| tally.bytes == 0 || tally.bytes + bytes <= self.buffer_bytes)?;
+    pub(super) fn handle(&self, topic: &str) -> Result<Handle> {
+        Handle::new(&self.inner, topic).ok_or_else(|| self.explain(&KafkaError::MessageProduction(Code::InvalidTopic)))
+    }
+
+    /// Begins a batch that takes `bytes` of memory, once there is room for it.
+    pub(super) fn admit(&self, bytes: usize) -> Result<Filling> {
+        self.wait_until(|tally| !tally.is_flushing && (tally.bytes == 0 || tally.bytes + bytes <= self.buffer_bytes))?;
         self.issue(bytes, None)
     }
 
-    fn issue(&self, bytes: usize, offset: Option<Offset>) -> Result<Arc<Ticket>> {
+    fn issue(&self, bytes: usize, offset: Option<Offset>) -> Result<Filling> {
         if self.is_transactional() && !std::mem::replace(&mut lock(&self.in_transaction), true) {
             self.inner.begin_transaction().map_err(|error| self.explain(&error))?;
         }
@@ -157,39 +175,26 @@ impl Producer {
     }
 
     #[inline]
-    pub(super) fn send(&self, ticket: &Arc<Ticket>, record: Record<'_>) -> Result<()> {
-        let headers = (record.headers().len() > 0).then(|| {
-            record.headers().fold(OwnedHeaders::new_with_capacity(record.headers().len()), |headers, header| {
-                headers.insert(Header { key: &String::from_utf8_lossy(header.name), value: header.value })
-            })
-        });
-        let Record { topic, key, value: payload, partition, timestamp, .. } = record;
-        self.enqueue(BaseRecord { topic, partition, payload, key, timestamp, headers, delivery_opaque: ticket.clone() })
+    pub(super) fn send(&self, batch: &Filling, topic: &Handle, record: Record<'_>) -> Result<()> {
+        topic.produce(record, &batch.0).or_else(|code| {
+            self.reject(rejection(&KafkaError::MessageProduction(code), record.topic, record.key, record.value))
+        })
     }
 
-    /// Sends one record by itself. It does not wait for room, which a stalled topic could deny a checkpoint for ever.
+    /// Sends one record by itself. It does not wait for room, which a busy stream could deny a checkpoint for ever.
     pub fn send_one(&self, topic: &str, partition: Option<i32>, key: &[u8], payload: Option<&[u8]>) -> Result<Offset> {
-        let offset = Offset::default();
-        let delivery_opaque = self.issue(key.len() + payload.map_or(0, <[u8]>::len), Some(offset.clone()))?;
-        self.enqueue(BaseRecord {
-            topic,
-            partition,
-            payload,
-            key: Some(key),
-            timestamp: None,
-            headers: None,
-            delivery_opaque,
-        })?;
+        let (offset, key) = (Offset::default(), Some(key));
+        let batch = self.issue(payload.map_or(0, <[u8]>::len), Some(offset.clone()))?;
+        let delivery_opaque = batch.0.clone();
+        let record = BaseRecord { topic, partition, payload, key, timestamp: None, headers: None, delivery_opaque };
+        self.inner.send(record).or_else(|(error, _)| self.reject(rejection(&error, topic, key, payload)))?;
         Ok(offset)
     }
 
-    #[inline]
-    fn enqueue(&self, record: BaseRecord<'_, [u8], [u8], Arc<Ticket>>) -> Result<()> {
-        self.inner.send(record).or_else(|(error, record)| {
-            self.acks().reject(|| rejection(&error, record.topic, record.key, record.payload));
-            // Reports the first rejection, which may be the cause of this one.
-            self.wait_until(|_| true)
-        })
+    /// Fails with the first rejection, which may be the cause of this one.
+    fn reject(&self, rejection: Rejection) -> Result<()> {
+        self.acks().reject(|| rejection);
+        self.wait_until(|_| true)
     }
 
     /// A mark for [`Producer::settle`] that stands for all records sent so far.
@@ -331,6 +336,7 @@ impl Producer {
 impl Drop for Producer {
     /// An open transaction would hold `read_committed` consumers up until it times out.
     fn drop(&mut self) {
+        self.acks().close();
         if *lock(&self.in_transaction)
             && let Err(error) = self.inner.abort_transaction(Duration::from_secs(1))
         {

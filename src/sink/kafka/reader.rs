@@ -36,7 +36,7 @@ impl Reader {
     }
 
     /// `None` while no broker answers or the topic does not exist.
-    pub(super) fn partition_count(&self) -> Result<Option<i32>> {
+    pub fn partition_count(&self) -> Result<Option<i32>> {
         let Ok(metadata) = self.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT) else { return Ok(None) };
         let Some(topic) = metadata.topics().first() else { return Ok(None) };
         match topic.error().map(Code::from) {
