@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::{Error, Result};
 
 /// What MySQL numbers transactions within. The untagged sorts first, as the text form needs.
@@ -159,6 +160,30 @@ impl GtidSet {
         out
     }
 
+    /// The inverse of [`GtidSet::encode`], which is also the form of the event at the head of each file.
+    pub fn decode(bytes: &[u8]) -> Decoded<Self> {
+        const MALFORMED: Malformed = Malformed("a GTID set");
+        let (mut input, mut set) = (Cursor(bytes), Self::default());
+        let head = input.u64()?;
+        let tagged = head >> 56 == 1;
+        for _ in 0..if tagged { head << 8 >> 16 } else { head } {
+            let mut series = Series { uuid: Uuid::from_bytes(input.array()?), tag: None };
+            let tag_length = if tagged { input.u8()? >> 1 } else { 0 };
+            if tag_length > 0 {
+                series.tag = Some(parse_tag(utf8(input.take(tag_length.into())?)?).ok_or(MALFORMED)?);
+            }
+            for _ in 0..input.u64()? {
+                let (first, last) = (input.u64()?, input.u64()?.saturating_sub(1));
+                set.insert_checked(&series, first, last).ok_or(MALFORMED)?;
+            }
+        }
+        Ok(set)
+    }
+
+    fn insert_checked(&mut self, series: &Series, first: u64, last: u64) -> Option<()> {
+        (1 <= first && first <= last && last <= MAX_NUMBER).then(|| self.insert_interval(series, first, last))
+    }
+
     fn parse_item(&mut self, item: &str) -> Option<()> {
         let Some((uuid, parts)) = item.split_once(':') else {
             let mut numbers = item.splitn(3, '-');
@@ -173,9 +198,7 @@ impl GtidSet {
                 continue;
             }
             let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let (first, last) = (first.parse().ok()?, last.parse().ok()?);
-            (1 <= first && first <= last && last <= MAX_NUMBER).then_some(())?;
-            self.insert_interval(&series, first, last);
+            self.insert_checked(&series, first.parse().ok()?, last.parse().ok()?)?;
         }
         Some(())
     }
@@ -252,6 +275,7 @@ mod tests {
     fn the_servers_spelling_with_tags_and_line_breaks_reads_back() {
         let text = format!("{A}:1-5:7:batch:1-2:other:9,\n{B}:only_tagged:3");
         assert_eq!(set(&text).to_string(), text.replace('\n', ""));
+        assert_eq!(GtidSet::decode(&set(&text).encode()), Ok(set(&text)));
         assert_eq!(set("1-2-30,0-1-100").to_string(), "0-1-100,1-2-30");
     }
 

@@ -20,7 +20,7 @@ use crate::config::mysql::{GtidSources, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::ServerVersion;
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
-use crate::source::mysql::gtid::Gtid;
+use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::resume::lost;
 
 /// How much of a large transaction is released at a time, after its first part.
@@ -74,6 +74,8 @@ pub struct Assembler {
     pub frames: Frames,
     pub transaction: Option<Transaction>,
     pub spool: Spool,
+    /// The GTIDs before the file, until the decoder takes them.
+    pub previous_gtids: Option<GtidSet>,
     payload: Option<Payload>,
     /// Events of the first file before this offset were read by an earlier connection.
     read_before: u64,
@@ -94,6 +96,7 @@ impl Assembler {
             frames: Frames::new(version),
             transaction: None,
             spool: Spool::default(),
+            previous_gtids: None,
             payload: None,
             read_before,
             savepoints: HashMap::default(),
@@ -185,10 +188,14 @@ impl Assembler {
                 let message = String::from_utf8_lossy(message);
                 Err(lost(format_args!("the server logged an incident, so its binlog lacks changes ({message})")))
             }
+            kind::PREVIOUS_GTIDS => {
+                self.previous_gtids = Some(GtidSet::decode(frame.body)?);
+                Ok(())
+            }
             // They carry no change: a statement's context, the log's bookkeeping, and Group Replication's.
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS | kind::INTVAR | kind::RAND | kind::USER_VAR => Ok(()),
             kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK | kind::DELETE_FILE => Ok(()),
-            kind::STOP | kind::PREVIOUS_GTIDS | kind::GTID_LIST | kind::CHECKPOINT | kind::START_ENCRYPTION => Ok(()),
+            kind::STOP | kind::GTID_LIST | kind::CHECKPOINT | kind::START_ENCRYPTION => Ok(()),
             kind::TRANSACTION_CONTEXT | kind::VIEW_CHANGE => Ok(()),
             _ if frame.header.is_ignorable() => Ok(()),
             unknown => Err(Error::undecodable(format_args!("an event of the unknown type {unknown}"))),

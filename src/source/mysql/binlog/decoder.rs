@@ -216,6 +216,7 @@ impl Decoder {
 
     /// Follows rotations and heartbeats. A dump by GTID starts at the head of a file, and so behind the position.
     fn pass_bookkeeping(&mut self) -> Result<()> {
+        let previous_gtids = self.assembler.previous_gtids.take();
         let (frames, position) = (&self.assembler.frames, &self.position);
         let created = position.file_created.zip(frames.file_created);
         if frames.file == position.after.file && created.is_some_and(|(stored, found)| stored != found) {
@@ -223,6 +224,9 @@ impl Decoder {
         }
         if position::place(&frames.file, frames.offset) >= position.after.place() {
             self.move_on();
+            // A change of gtid_mode begins a file. The first transaction without a GTID drops the set again.
+            let gtids = &mut self.position.after.gtids;
+            *gtids = gtids.take().or(previous_gtids.filter(|previous| !previous.is_empty()));
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ use crate::model::{Error, Result};
 use wire::Wire;
 
 const COM_BINLOG_DUMP: u8 = 0x12;
+const COM_REGISTER_SLAVE: u8 = 0x15;
 const COM_BINLOG_DUMP_GTID: u8 = 0x1e;
 const SEND_ANNOTATIONS: u16 = 2;
 const THROUGH_GTID: u16 = 4;
@@ -54,6 +55,11 @@ impl Dump {
                 ));
             }
             wire.execute(&session(settings, server, request)).await?;
+            if replica_id != 0 {
+                // So that SHOW REPLICAS lists us. The host, user, password, port, rank and source stay empty.
+                wire.command(&[&[COM_REGISTER_SLAVE][..], &replica_id.to_le_bytes(), &[0; 13]].concat()).await?;
+                wire.receive().await?;
+            }
             wire.command(&command(settings, server, replica_id, request)).await?;
             Ok(Self { wire, silence_limit: settings.silence_limit, heard: Instant::now() })
         };

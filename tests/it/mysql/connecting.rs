@@ -1,0 +1,145 @@
+//! Logging in, TLS, and connections that are cut, silent or unread.
+
+use std::time::Duration;
+
+use super::*;
+
+/// Both kinds of connection must work for a row to come out of the stream.
+#[track_caller]
+fn assert_streams(db: &Database, config: Config) {
+    let mut rowtide = begun(config.set("snapshot.mode", "no_data"));
+    db.sql("INSERT INTO t VALUES (1, 'x'); DELETE FROM t");
+    // The stream's connection must log in without the server's cache of passwords too.
+    db.sql("FLUSH PRIVILEGES");
+    assert_eq!(story(&rowtide.catch_up()), "c1 d1");
+}
+
+fn account(db: &Database, name: &str, how: &str) -> Config {
+    db.sql(&format!("CREATE USER {name} {how}; GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}"));
+    config(db).set("database.user", name)
+}
+
+#[test]
+fn each_ssl_mode_checks_what_it_promises() {
+    let db = Database::on("mysql-8.4 --tls");
+    db.sql(TABLE);
+    let secure = account(&db, "secure", "IDENTIFIED BY 'secret' REQUIRE SSL");
+    let with = |mode, authority, host| {
+        let truststore = db.server.certificate(authority);
+        secure.clone().set_all(&[("database.ssl.mode", mode), ("database.ssl.truststore", &truststore), ("database.hostname", host)])
+    };
+    assert_streams(&db, secure.clone());
+    assert_streams(&db, with("required", "other-ca.pem", "127.0.0.1"));
+    assert_streams(&db, with("verify_ca", "ca.pem", "127.0.0.1"));
+    assert_streams(&db, with("verify_identity", "ca.pem", "localhost"));
+    for (refused, word) in [
+        (with("disabled", "ca.pem", "localhost"), "requires TLS"),
+        (with("verify_ca", "other-ca.pem", "localhost"), "database.ssl.truststore"),
+        (with("verify_identity", "ca.pem", "127.0.0.1"), "names database.hostname"),
+    ] {
+        assert_stops(&mut Rowtide::new(refused), &[word]);
+    }
+
+    let certified = account(&db, "certified", "IDENTIFIED BY 'secret' REQUIRE X509");
+    assert_stops(&mut Rowtide::new(certified.clone()), &["client certificate"]);
+    let certified = certified.set("database.ssl.keystore", db.server.certificate("client.p12"));
+    assert_stops(&mut Rowtide::new(certified.clone()), &["database.ssl.keystore.password"]);
+    assert_streams(&db, certified.set("database.ssl.keystore.password", "secret"));
+}
+
+#[test]
+fn a_java_key_store_gets_the_command_that_converts_it() {
+    let db = Database::mysql();
+    let mut rowtide = Rowtide::new(config(&db).set("database.ssl.truststore", "trust.jks"));
+    std::fs::write(rowtide.folder().join("trust.jks"), [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2]).unwrap();
+    assert_stops(&mut rowtide, &["JKS", "keytool -importkeystore -srckeystore trust.jks"]);
+}
+
+#[test]
+fn passwords_work_without_tls_and_without_the_servers_cache() {
+    let db = Database::mysql();
+    db.sql(TABLE);
+    let password = "a pässword that is longer than the nonce";
+    let config = account(&db, "plain", &format!("IDENTIFIED WITH caching_sha2_password BY '{password}'"));
+    assert_streams(&db, config.set("database.password", password).set("database.ssl.mode", "disabled"));
+    assert_streams(&db, account(&db, "open", "").without("database.password"));
+}
+
+#[test]
+fn a_wrong_password_is_named_and_not_shown() {
+    let db = Database::mysql();
+    let mut rowtide = Rowtide::new(config(&db).set("database.password", "hunter2"));
+    assert!(!assert_stops(&mut rowtide, &["Access denied", "database.password"]).contains("hunter2"));
+}
+
+#[test]
+fn all_faults_of_settings_and_privileges_come_in_one_message() {
+    let db = Database::on("mysql-8.4 skip-log-bin binlog-format=MIXED binlog-row-image=MINIMAL");
+    db.sql("CREATE USER weak IDENTIFIED BY 'secret'; GRANT SELECT ON inventory.* TO weak");
+    let words = [
+        "log_bin is OFF",
+        "SET GLOBAL binlog_format = ROW",
+        "SET GLOBAL binlog_row_image = FULL",
+        "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'weak'@'%'",
+    ];
+    assert_stops(&mut Rowtide::new(config(&db).set("database.user", "weak")), &words);
+}
+
+#[test]
+fn privileges_may_come_from_a_role() {
+    for (spec, to) in [("mysql-8.4", "TO"), (MARIADB, "FOR")] {
+        let db = Database::on(spec);
+        db.sql(&format!(
+            "{TABLE}; CREATE ROLE capture; GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO capture;
+             CREATE USER member IDENTIFIED BY 'secret'; GRANT capture TO member; SET DEFAULT ROLE capture {to} member"
+        ));
+        assert_streams(&db, config(&db).set("database.user", "member"));
+        db.sql("DROP ROLE capture");
+    }
+}
+
+#[test]
+fn a_cut_and_a_silent_connection_are_replaced() {
+    let db = Database::mysql();
+    db.sql(TABLE);
+    let proxy = Proxy::to(db.server.port());
+    let config = config(&db).set("database.port", proxy.port()).set("connect.keep.alive.interval.ms", 2000);
+    let rowtide = Rowtide::streaming(&db, config);
+    db.sql("INSERT INTO t VALUES (1, 'x')");
+    rowtide.wait_for_records(1);
+    proxy.cut();
+    db.sql("INSERT INTO t VALUES (2, 'x')");
+    rowtide.wait_for_records(2);
+    proxy.freeze();
+    db.sql("INSERT INTO t VALUES (3, 'x')");
+    assert_eq!(story(&rowtide.wait_for_records(3)), "c1 c2 c3");
+    assert!(rowtide.stderr().contains("not even a heartbeat"));
+}
+
+#[test]
+fn neither_a_stalled_sink_nor_an_idle_server_costs_the_connection() {
+    let db = Database::on("mysql-8.4 net-write-timeout=1");
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, note longtext)");
+    let rowtide = Rowtide::streaming(&db, config(&db).set("connect.keep.alive.interval.ms", 2000));
+    let dumps = "SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
+    let dump = db.value(dumps);
+    // The passing of more time than the timeouts allow is what is being tested.
+    let outlast_timeouts = || std::thread::sleep(Duration::from_secs(3));
+    outlast_timeouts();
+    rowtide.pause_output(true);
+    (1..=60).for_each(|id| db.sql(&format!("INSERT INTO t VALUES ({id}, REPEAT('x', 1000000))")));
+    let blocked = format!("{dumps} AND state = 'Sending to client'");
+    rowtide.wait_until("the server to be held up", || !db.rows(&blocked).is_empty());
+    outlast_timeouts();
+    rowtide.pause_output(false);
+    rowtide.wait_until("all rows", || rowtide.line_count() == 60);
+    assert_eq!(db.value(dumps), dump);
+}
+
+#[test]
+fn a_second_reader_with_the_same_id_is_named() {
+    let db = Database::mysql();
+    let mut first = Rowtide::streaming(&db, config(&db).set("database.server.id", 77));
+    let _second = Rowtide::start(config(&db).set("database.server.id", 77));
+    assert!(first.wait_for_failure().contains("database.server.id"));
+}

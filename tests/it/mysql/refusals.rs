@@ -1,0 +1,55 @@
+//! What the binlog cannot tell stops the run, every time, and only where a captured table is concerned.
+
+use super::*;
+
+fn assert_stops_only_for_captured(db: &Database, setting: &str, write: &str, words: &[&str]) {
+    db.sql("DROP TABLE IF EXISTS t, other; CREATE TABLE t (id int PRIMARY KEY, n int, body blob); CREATE TABLE other LIKE t");
+    db.sql("INSERT INTO t VALUES (1, 0, 'x'); INSERT INTO other SELECT * FROM t");
+    let mut rowtide = begun(config(db).set("table.include.list", "inventory.t"));
+    db.session().sql(&format!("SET {setting}; {}", write.replace('?', "other")));
+    db.sql("INSERT INTO t VALUES (2, 0, 'x')");
+    assert_eq!(story(&rowtide.catch_up()), "c2");
+    db.session().sql(&format!("SET {setting}; {}", write.replace('?', "t")));
+    db.sql("INSERT INTO t VALUES (3, 0, 'x')");
+    assert_stops(&mut rowtide, words);
+    assert_stops(&mut rowtide, words);
+}
+
+#[test]
+fn a_row_image_that_lacks_columns_names_the_setting() {
+    let db = Database::mysql();
+    let words = ["inventory.t", "binlog_row_image=FULL"];
+    assert_stops_only_for_captured(&db, "binlog_row_image = MINIMAL", "INSERT INTO ? (id) VALUES (9)", &words);
+    assert_stops_only_for_captured(&db, "binlog_row_image = NOBLOB", "UPDATE ? SET n = 1", &words);
+}
+
+#[test]
+fn a_write_logged_as_a_statement_names_the_setting() {
+    for spec in ["mysql-8.4", MARIADB] {
+        let write = "SET @n = 5; UPDATE ? SET n = @n + RAND(), body = LAST_INSERT_ID()";
+        assert_stops_only_for_captured(&Database::on(spec), "binlog_format = STATEMENT", write, &["inventory.t", "binlog_format=ROW"]);
+    }
+}
+
+#[test]
+fn a_table_altered_behind_the_binlogs_back_is_noticed() {
+    let db = Database::mysql();
+    for (alter, word) in [("ADD extra int", "4 columns"), ("MODIFY n bigint", "column n"), ("MODIFY n int unsigned", "sign")] {
+        let write = format!("ALTER TABLE ? {alter}; SET sql_log_bin = 1; UPDATE ? SET n = 1");
+        assert_stops_only_for_captured(&db, "sql_log_bin = 0", &write, &["inventory.t", word, "snapshot.mode=recovery"]);
+    }
+}
+
+#[test]
+fn a_damaged_event_fails_its_checksum() {
+    let db = Database::mysql();
+    db.sql(TABLE);
+    let mut rowtide = begun(config(&db));
+    db.sql("INSERT INTO t VALUES (1, 'a needle'); FLUSH BINARY LOGS");
+    let file = db.server.data_dir().join("binlog.000001");
+    let mut bytes = std::fs::read(&file).unwrap();
+    let at = memchr::memmem::find(&bytes, b"needle").unwrap();
+    bytes[at] = b'N';
+    std::fs::write(&file, bytes).unwrap();
+    assert_stops(&mut rowtide, &["checksum", "binlog.000001"]);
+}
