@@ -1,5 +1,7 @@
 //! `rowtide run`.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -8,7 +10,9 @@ use tokio::sync::watch;
 
 use super::Failure;
 use super::config::ConfigArguments;
+use crate::http;
 use crate::model::{Error, Result};
+use crate::monitor::Monitor;
 use crate::pipeline::{self, Until};
 
 /// Snapshot the tables, then follow their changes
@@ -32,7 +36,12 @@ impl Arguments {
         if config.connector.ephemeral {
             tracing::info!("this run keeps no state, so the next one starts afresh; set state.dir to go on from here");
         }
-        Ok(pipeline::run(config, self.until, stop).await?)
+        let monitor = Monitor::new(&config.connector.name, config.http.limits);
+        if let Some(address) = &config.http.listen {
+            let monitors = vec![monitor.clone()];
+            http::serve(address, http::routes(Arc::new(move || monitors.clone()))).await?;
+        }
+        Ok(pipeline::run(config, self.until, stop, monitor).await?)
     }
 }
 

@@ -3,6 +3,7 @@
 mod connector;
 mod file;
 mod findings;
+pub mod http;
 mod load;
 pub mod mysql;
 mod options;
@@ -45,6 +46,7 @@ pub struct Config {
     pub record: record::RecordSettings,
     pub sink: sink::SinkSettings,
     pub pipeline: pipeline::PipelineSettings,
+    pub http: http::HttpSettings,
 }
 
 impl Config {
@@ -61,6 +63,7 @@ impl Config {
             record: record::RecordSettings::read(options, &connector),
             sink: sink::SinkSettings::read(options, &connector),
             pipeline: pipeline::PipelineSettings::read(options, &connector),
+            http: http::HttpSettings::read(options),
             connector,
         };
         plumbing::read(options);

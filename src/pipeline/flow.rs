@@ -7,6 +7,7 @@ use tracing::warn;
 
 use crate::config::pipeline::PipelineSettings;
 use crate::model::{Error, Result};
+use crate::monitor::Monitor;
 
 pub enum Break {
     /// Somebody has asked the run to end.
@@ -61,11 +62,12 @@ pub struct Backoff {
     most: Option<u32>,
     longest: Duration,
     failures: u32,
+    monitor: Monitor,
 }
 
 impl Backoff {
-    pub fn new(settings: &PipelineSettings) -> Self {
-        Self { most: settings.max_retries, longest: settings.longest_pause, failures: 0 }
+    pub fn new(settings: &PipelineSettings, monitor: &Monitor) -> Self {
+        Self { most: settings.max_retries, longest: settings.longest_pause, failures: 0, monitor: monitor.clone() }
     }
 
     pub fn reset(&mut self) {
@@ -83,6 +85,7 @@ impl Backoff {
         }
         let pause = Duration::from_millis(100 << self.failures.min(20)).min(self.longest);
         self.failures = self.failures.saturating_add(1);
+        self.monitor.retry(&fault);
         warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
         stop.sleep(pause).await
     }

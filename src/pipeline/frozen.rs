@@ -8,6 +8,7 @@ use super::flow::{Break, Flow};
 use super::outlet::Outlet;
 use super::runner::Run;
 use crate::model::Position;
+use crate::monitor::Phase;
 use crate::snapshot::Pass;
 use crate::source::{Frozen, Source};
 
@@ -16,6 +17,7 @@ const LAST_RANGES: Duration = Duration::from_secs(10);
 
 pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>, point: Frozen<S>) -> Flow {
     let Frozen { origin, tables, mut readers, .. } = point;
+    run.lookout.monitor.enter(Phase::Snapshot);
     let streams = run.config.snapshot.mode.streams;
     if readers.is_empty() {
         // No point could be held. Rows read later than the stream's position are set right as the stream replays.

@@ -4,6 +4,7 @@ mod delivery;
 mod flow;
 mod frozen;
 mod heartbeat;
+mod lookout;
 mod outlet;
 mod reselect;
 mod runner;
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::config::Config;
 use crate::model::Result;
+use crate::monitor::Monitor;
 use crate::snapshot::Request;
 use crate::source::Source;
 
@@ -43,10 +45,10 @@ macro_rules! with_source {
 }
 
 /// Runs a connector until it fails, comes to its end, or `stop` turns true.
-pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<bool>) -> Result<()> {
+pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<bool>, monitor: Monitor) -> Result<()> {
     let (config, stop) = (Arc::new(config), flow::Stop::new(stop));
     // As a task it runs on the thread that sees its socket become ready, which saves a wake-up for each batch.
-    let task: tokio::task::JoinHandle<Result<()>> = with_source!(config, source => tokio::spawn(runner::run(config.clone(), source, until, stop)));
+    let task: tokio::task::JoinHandle<Result<()>> = with_source!(config, source => tokio::spawn(runner::run(config.clone(), source, until, stop, monitor)));
     task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 

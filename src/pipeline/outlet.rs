@@ -11,11 +11,13 @@ use tokio::sync::watch;
 use tracing::info;
 
 use super::delivery::{Checkpoint, Delivery};
+use super::lookout::Lookout;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
 };
+use crate::monitor::Monitor;
 use crate::record::{Encoder, Tally};
 use crate::snapshot::{Agenda, Emission, Meter, Notifier, Progress};
 
@@ -57,13 +59,17 @@ pub struct Outlet<P: Position> {
     notifier: Notifier,
     channels: NotificationChannels,
     meter: Meter,
+    monitor: Monitor,
 }
 
 impl<P: Position> Outlet<P> {
-    pub async fn open(config: &Config) -> Result<Self> {
+    pub async fn open(config: &Config, lookout: &Lookout<P>) -> Result<Self> {
         let (tell, checkpointed) = watch::channel(None);
-        let told = tell.clone();
-        let on_stored = move |state: &State<P>| drop(told.send_replace(state.position.clone()));
+        let (told, watching) = (tell.clone(), lookout.clone());
+        let on_stored = move |state: &State<P>| {
+            told.send_replace(state.position.clone());
+            watching.checkpointed(&state.position);
+        };
         let (delivery, stored) = Delivery::open(&config.connector, &config.sink, on_stored).await?;
         let (mut sent, mut attachments) = stored.map_or_else(Default::default, |it| (Some(it.state), it.attachments));
         if let Some(state) = &mut sent {
@@ -71,10 +77,11 @@ impl<P: Position> Outlet<P> {
         }
         let state = sent.clone().unwrap_or_default();
         tell.send_replace(state.position.clone());
+        lookout.found(&state.position);
         let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
         encoder.resume(state.tally);
         Ok(Self {
-            agenda: Agenda { progress: state.snapshots, reports: Vec::new() },
+            agenda: Agenda { progress: state.snapshots, ..Agenda::default() },
             signal_offsets: state.signal_offsets,
             position: state.position,
             attachments,
@@ -88,6 +95,7 @@ impl<P: Position> Outlet<P> {
             notifier: Notifier::new(&config.connector.topic_prefix),
             channels: config.pipeline.notifications.clone(),
             meter: Meter::default(),
+            monitor: lookout.monitor.clone(),
         })
     }
 
@@ -138,6 +146,7 @@ impl<P: Position> Outlet<P> {
                     self.deliver(None).await?;
                 }
             }
+            self.agenda.work.rows += emission.len() as u64;
             self.meter.advance(emission.len() as u64, &self.agenda.progress);
         }
         Ok(())
@@ -176,6 +185,8 @@ impl<P: Position> Outlet<P> {
             self.meter.advance(0, &self.agenda.progress);
             self.notify()?;
         }
+        let Agenda { progress, work, .. } = &mut self.agenda;
+        self.monitor.snapshot(std::mem::take(work), progress.debt(), || progress.estimated_rows_left());
         let state = State {
             position: self.position.clone(),
             tally: self.encoder.tally(),
@@ -193,6 +204,7 @@ impl<P: Position> Outlet<P> {
     }
 
     async fn deliver(&mut self, checkpoint: Option<Checkpoint<State<P>>>) -> Result<()> {
+        self.encoder.report_to(&self.monitor);
         let records = std::mem::replace(&mut self.records, self.delivery.buffer());
         self.delivery.send(records, checkpoint).await.inspect_err(|_| self.has_failed = true)
     }

@@ -8,11 +8,13 @@ use tracing::{info, warn};
 use super::Until;
 use super::flow::{Backoff, Break, Flow, Stop};
 use super::frozen;
+use super::lookout::Lookout;
 use super::outlet::Outlet;
 use super::stream::{End, Goal, Stream};
 use crate::config::Config;
 use crate::config::snapshot::When;
 use crate::model::{Error, ErrorKind, Position, Result};
+use crate::monitor::Monitor;
 use crate::source::{Frozen, Reader, Source};
 
 /// How long an ending run waits for its sink. Kubernetes kills a process 30 s after asking it to stop.
@@ -24,14 +26,17 @@ pub struct Run<S: Source> {
     pub source: Arc<S>,
     pub stop: Stop,
     pub end: End<S>,
+    pub lookout: Lookout<S::Position>,
     until: Option<Until>,
     /// Whether what the snapshot mode asks for at a start has been done and stored.
     has_begun: bool,
 }
 
-pub async fn run<S: Source>(config: Arc<Config>, source: S, until: Option<Until>, stop: Stop) -> Result<()> {
+pub async fn run<S: Source>(config: Arc<Config>, source: S, until: Option<Until>, stop: Stop, monitor: Monitor) -> Result<()> {
     let (source, mut deadline) = (Arc::new(source), stop.clone());
-    let mut run = Run { config, source: source.clone(), stop, end: End::of(until), until, has_begun: false };
+    let lookout = Lookout::new(monitor.clone());
+    let _watching = lookout.start(&config, &source);
+    let mut run = Run { config, source: source.clone(), stop, end: End::of(until), lookout, until, has_begun: false };
     let grace_is_over = async {
         deadline.asked().await;
         tokio::time::sleep(GRACE).await;
@@ -45,7 +50,10 @@ pub async fn run<S: Source>(config: Arc<Config>, source: S, until: Option<Until>
     };
     let closed = source.close().await;
     match outcome {
-        Err(Break::Fault(fault)) => Err(fault),
+        Err(Break::Fault(fault)) => {
+            monitor.fail(&fault);
+            Err(fault)
+        }
         Ok(()) | Err(Break::Stopped) => closed,
     }
 }
@@ -53,9 +61,9 @@ pub async fn run<S: Source>(config: Arc<Config>, source: S, until: Option<Until>
 impl<S: Source> Run<S> {
     /// Goes on from the stored state, and again from there if the sink loses what it was sent.
     async fn deliver(&mut self) -> Flow {
-        let mut backoff = Backoff::new(&self.config.pipeline);
+        let mut backoff = Backoff::new(&self.config.pipeline, &self.lookout.monitor);
         loop {
-            let outcome = match self.stop.unless(Outlet::open(&self.config)).await {
+            let outcome = match self.stop.unless(Outlet::open(&self.config, &self.lookout)).await {
                 Ok(outlet) => self.feed(outlet).await,
                 Err(reason) => Err(reason),
             };
@@ -84,7 +92,7 @@ impl<S: Source> Run<S> {
 
     /// Connects to the database, and again from the position in memory if the connection fails.
     async fn persist(&mut self, outlet: &mut Outlet<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
-        let mut backoff = Backoff::new(&self.config.pipeline);
+        let mut backoff = Backoff::new(&self.config.pipeline, &self.lookout.monitor);
         loop {
             let before = outlet.position().cloned();
             let fault = match self.connect(outlet, stream).await {
@@ -114,7 +122,7 @@ impl<S: Source> Run<S> {
     async fn connect(&mut self, outlet: &mut Outlet<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
         let config = self.config.clone();
         let mut frozen = self.start(outlet).await?;
-        let mut backoff = Backoff::new(&config.pipeline);
+        let mut backoff = Backoff::new(&config.pipeline, &self.lookout.monitor);
         loop {
             if frozen.is_none() && !outlet.agenda.progress.frozen.is_empty() {
                 frozen = Some(self.stop.unless(self.source.freeze(config.snapshot.readers)).await?);

@@ -14,6 +14,7 @@ use super::reselect::Reselector;
 use super::runner::Run;
 use super::signals::{self, Channels};
 use crate::model::{Batch, Error, Position};
+use crate::monitor::Phase;
 use crate::snapshot::{Backfill, ChunkReader};
 use crate::source::{Log, MarkOf, Reader, Source};
 
@@ -93,6 +94,7 @@ impl<S: Source> Stream<S> {
         goal: Goal<'_, S>,
     ) -> Flow<bool> {
         let point = if let Goal::Mark(mark) = goal { Some(mark) } else { None };
+        run.lookout.monitor.enter(Phase::Streaming);
         self.backfill.rewind();
         let mut may_await_another = true;
         loop {

@@ -1,6 +1,7 @@
 //! Which records an event makes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 
@@ -16,6 +17,7 @@ use crate::model::{
     Batch, Change, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows, SchemaChange,
     SnapshotMarker, Table,
 };
+use crate::monitor::Monitor;
 
 /// For the records that show no origin.
 const NOWHERE: Origin = Origin {
@@ -110,6 +112,11 @@ impl Encoder {
         let facts = self.new_epoch(&nowhere, now);
         let notice = Notice::Notification { topic: topic.into() };
         self.notice(notice, |_, cells| notices::push_notification(report, cells), facts, out)
+    }
+
+    /// Notes the records that were made since the last call.
+    pub fn report_to(&mut self, monitor: &Monitor) {
+        monitor.count(self.tables.take_counts(), self.layout.unfit.swap(0, Ordering::Relaxed), self.origin.time);
     }
 
     /// The counts as of the last batch, to be stored with its position.

@@ -1,5 +1,6 @@
 //! The parts that all of a connector's records share: `source`, `transaction` and the context headers.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, LazyLock};
 
 use super::draft::{Data, Node};
@@ -29,6 +30,8 @@ pub struct Layout {
     transaction: Data,
     clock: [(&'static str, Data); 3],
     pub context_headers: Vec<(String, Data)>,
+    /// Counts the values that their schema cannot hold.
+    pub unfit: Arc<AtomicU64>,
 }
 
 fn shared(schema: Schema, shared: Shared) -> Data {
@@ -66,6 +69,7 @@ impl Layout {
             transaction: transaction.named("event.block", Some(1)).optional(),
             clock: clock.map(|(name, unit)| (name, shared(Type::Int64.optional(), Shared::Now(unit)))),
             context_headers,
+            unfit: Arc::default(),
         }
     }
 

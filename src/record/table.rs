@@ -11,6 +11,7 @@ use super::facts::{Facts, Image, Leaf};
 use super::naming;
 use super::recipe::{Commons, Publisher, Recipes};
 use crate::model::{Records, Result, Row, Rows, Table, TableName};
+use crate::monitor::Counts;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
@@ -21,6 +22,20 @@ pub enum Op {
     Delete,
     Tombstone,
     Truncate,
+}
+
+impl Op {
+    /// Its place in [`Counts`].
+    fn counted_as(self) -> usize {
+        match self {
+            Self::Read | Self::Incremental => 0,
+            Self::Create => 1,
+            Self::Update => 2,
+            Self::Delete => 3,
+            Self::Tombstone => 4,
+            Self::Truncate => 5,
+        }
+    }
 }
 
 /// All that a table's records can differ in, but for their values.
@@ -38,17 +53,35 @@ struct Shape {
 pub struct Plans {
     plans: HashMap<usize, (Weak<Table>, Box<TablePlan>)>,
     sweep_at: usize,
+    /// The plans that were used since the counts were last taken, and the counts of those that are gone.
+    used: Vec<usize>,
+    swept: Vec<(Arc<str>, Counts)>,
 }
 
 impl Plans {
     #[inline]
     pub fn get(&mut self, table: &Arc<Table>, layout: &Layout) -> &mut TablePlan {
         if self.plans.len() > self.sweep_at {
-            self.plans.retain(|_, (table, _)| table.strong_count() > 0);
+            let gone = self.plans.extract_if(|_, (table, _)| table.strong_count() == 0);
+            self.swept.extend(gone.filter(|(_, (_, plan))| plan.is_used).map(|(_, (_, plan))| (plan.label, plan.counts)));
             self.sweep_at = 16 + self.plans.len() * 3 / 2;
         }
         let entry = self.plans.entry(Arc::as_ptr(table).addr());
-        &mut entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout).into())).1
+        let (_, plan) = entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout).into()));
+        if !std::mem::replace(&mut plan.is_used, true) {
+            self.used.push(Arc::as_ptr(table).addr());
+        }
+        plan
+    }
+
+    /// The records that each table has made since the last call.
+    pub fn take_counts(&mut self) -> impl Iterator<Item = (Arc<str>, Counts)> {
+        let used = self.used.drain(..).filter_map(|address| {
+            let (_, plan) = self.plans.get_mut(&address)?;
+            plan.is_used = false;
+            Some((plan.label.clone(), std::mem::take(&mut plan.counts)))
+        });
+        used.chain(self.swept.drain(..))
     }
 
     #[cfg(test)]
@@ -64,6 +97,8 @@ pub struct TablePlan {
     recipes: Vec<(Shape, Recipes)>,
     commons: Commons,
     has_warned_of_key: bool,
+    counts: Counts,
+    is_used: bool,
 }
 
 struct Outline {
@@ -93,7 +128,7 @@ impl TablePlan {
             columns: published.map(Arc::new).collect(),
         };
         let label = table.name.to_string().into();
-        Self { label, outline, recipes: Vec::new(), commons: Commons::default(), has_warned_of_key: false }
+        Self { label, outline, recipes: Vec::new(), commons: Commons::default(), has_warned_of_key: false, counts: Counts::default(), is_used: false }
     }
 
     #[inline]
@@ -134,13 +169,16 @@ impl TablePlan {
             self.recipes.push((shape, Recipes::default()));
             self.recipes.len() - 1
         });
+        let before = out.len();
         publisher.publish(
             &mut self.recipes[index].1,
             &mut self.commons,
             || self.outline.draft(shape, layout),
             facts,
             out,
-        )
+        )?;
+        self.counts[op.counted_as()] += (out.len() - before) as u64;
+        Ok(())
     }
 
     #[cold]

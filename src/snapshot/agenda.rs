@@ -8,6 +8,7 @@ use super::progress::{Cause, Progress, Task};
 use super::signal::{Execute, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, TableName};
+use crate::monitor::SnapshotWork;
 use crate::source::FrozenTable;
 
 #[derive(Debug)]
@@ -58,6 +59,8 @@ pub struct Agenda {
     pub progress: Progress,
     /// The steps since somebody last took them.
     pub reports: Vec<Report>,
+    /// The counts since somebody last took them.
+    pub work: SnapshotWork,
 }
 
 impl Agenda {

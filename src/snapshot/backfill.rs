@@ -166,6 +166,7 @@ impl<P: Position> Backfill<P> {
         };
         self.ordered = None;
         let name = started.task.table.clone();
+        agenda.work.ranges_failed += u64::from(reply.is_err());
         match reply {
             Ok(Reply::Described(_)) if !self.selection.captures_table(&name) => self.finish(agenda, Status::Gone),
             Ok(Reply::Described(table)) => return self.plan(agenda, &table),
@@ -333,6 +334,7 @@ impl<P: Position> Backfill<P> {
         }
 
         self.has_failed_once = false;
+        agenda.work.ranges_done += 1;
         let started = Arc::make_mut(&mut agenda.progress.windowed.started[0]);
         started.keys.drain(..flight.keys);
         started.ranges = flight.ranges;

@@ -43,11 +43,8 @@ impl Meter {
 
 impl Reading {
     fn begin(progress: &Progress) -> Self {
-        let lanes = [&progress.frozen, &progress.windowed];
-        let estimated: u64 = lanes.iter().flat_map(|lane| lane.tasks()).map(|task| task.estimated_rows).sum();
-        let done = lanes.iter().flat_map(|lane| &lane.started).map(|started| started.rows).sum();
         let now = Instant::now();
-        Self { began: now, logged: now, rows: 0, expected: estimated.saturating_sub(done), bar: None }
+        Self { began: now, logged: now, rows: 0, expected: progress.estimated_rows_left(), bar: None }
     }
 
     fn show(&mut self, progress: &Progress) {

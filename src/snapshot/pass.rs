@@ -152,6 +152,7 @@ impl<R: Reader> Pass<R> {
         let lane = &mut agenda.progress.frozen;
         let Some(index) = lane.started.iter().position(|started| started.task.table == *name) else { return Ok(out) };
         let started = Arc::make_mut(&mut lane.started[index]);
+        agenda.work.ranges_failed += u64::from(matches!(news, News::Ended(Err(_))));
         match news {
             News::Cut(key) => {
                 started.ranges.retain(|range| range.after != claim.after);
@@ -200,6 +201,7 @@ impl<R: Reader> Pass<R> {
             *stage == Stage::Read && !self.markers.holds(&claim.table.name, &claim.after)
         };
         for (claim, _) in self.claims.extract_if(.., is_done) {
+            agenda.work.ranges_done += 1;
             let all = &mut agenda.progress.frozen.started;
             let Some(index) = all.iter().position(|started| started.task.table == claim.table.name) else { continue };
             let ranges = &mut Arc::make_mut(&mut all[index]).ranges;

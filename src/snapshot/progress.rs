@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::paging::Paging;
 use crate::model::{AttachmentChange, Attachments, Error, Key, Result, TableName};
+use crate::monitor::SnapshotDebt;
 use crate::source::KeyRange;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +129,25 @@ impl Progress {
     /// Whether there is something to read now.
     pub fn has_work(&self) -> bool {
         !self.frozen.is_empty() || !(self.paused || self.windowed.is_empty())
+    }
+
+    /// A waiting table counts as one range, since it is not cut yet.
+    pub fn debt(&self) -> SnapshotDebt {
+        let started = || self.frozen.started.iter().chain(&self.windowed.started);
+        let waiting = self.frozen.waiting().len() + self.windowed.waiting().len();
+        SnapshotDebt {
+            tables: (waiting + started().count()) as u64,
+            ranges: (waiting + started().map(|started| started.ranges.len()).sum::<usize>()) as u64,
+            reading: started().map(|started| started.task.table.to_string()).collect(),
+            paused: self.paused,
+        }
+    }
+
+    /// By the server's estimates; 0 without any.
+    pub fn estimated_rows_left(&self) -> u64 {
+        let lanes = [&self.frozen, &self.windowed];
+        let estimated: u64 = lanes.iter().flat_map(|lane| lane.tasks()).map(|task| task.estimated_rows).sum();
+        estimated.saturating_sub(lanes.iter().flat_map(|lane| &lane.started).map(|started| started.rows).sum())
     }
 
     /// The attachments that a checkpoint of this progress needs, after one of `earlier`.

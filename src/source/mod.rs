@@ -3,6 +3,7 @@
 pub mod mysql;
 pub mod postgres;
 mod reader;
+mod steward;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::model::{Attachments, Batch, Origin, Position, Result, SchemaChange, Table, TableName};
 pub use reader::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+pub use steward::{Belonging, Belongings, Extent, Review, Steward};
 
 pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
 
@@ -18,6 +20,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     type Position: Position;
     type Log: Log<Position = Self::Position>;
     type Reader: Reader<Position = Self::Position>;
+    type Steward: Steward<Position = Self::Position>;
 
     /// Checks the server's settings and our privileges, reporting all faults in one error, and changes nothing.
     /// Fails with `PositionLost` where the log can no longer be read from `stored` on.
@@ -55,6 +58,8 @@ pub trait Source: Send + Sync + Sized + 'static {
             }
         }
     }
+
+    fn steward(&self) -> impl Future<Output = Result<Self::Steward>> + Send;
 
     /// Removes what should not outlive the run (`slot.drop.on.stop`, a URL's publication). The log is closed by then.
     fn close(&self) -> impl Future<Output = Result<()>> + Send;

@@ -1,5 +1,7 @@
 //! From the model's values to those of a Connect schema.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
@@ -34,12 +36,19 @@ pub enum Conversion {
 pub struct Reading<'a> {
     pub label: &'a str,
     pub in_snapshot: bool,
+    pub unfit: &'a AtomicU64,
 }
 
 impl Reading<'_> {
+    /// Says that the schema cannot hold a value.
+    pub fn report(self, message: &'static str) {
+        self.unfit.fetch_add(1, Ordering::Relaxed);
+        loss::report(self.label, message);
+    }
+
     /// Pushes a null for a value that the schema cannot hold, and says so.
     pub fn lose(self, message: &'static str, rows: &mut Rows) {
-        loss::report(self.label, message);
+        self.report(message);
         rows.push(Value::Null);
     }
 

@@ -8,6 +8,7 @@ mod placeholder;
 mod temporal;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use super::envelope::Layout;
 use super::naming;
@@ -28,6 +29,7 @@ pub struct ColumnPlan {
     conversion: Conversion,
     masking: Option<Masking>,
     placeholder: Arc<[u8]>,
+    unfit: Arc<AtomicU64>,
 }
 
 impl ColumnPlan {
@@ -43,7 +45,7 @@ impl ColumnPlan {
         }
         let field = naming::field(&column.name, settings.field_names);
         let placeholder = settings.values.placeholder.clone();
-        Self { index, field, schema: schema.into(), label, conversion, masking: None, placeholder }
+        Self { index, field, schema: schema.into(), label, conversion, masking: None, placeholder, unfit: layout.unfit.clone() }
     }
 
     /// `None` for a type that is not published.
@@ -77,7 +79,7 @@ impl ColumnPlan {
         let value = row.get(self.index);
         match self.conversion.plain(value) {
             Some(converted) if self.masking.is_none() => converted,
-            _ => self.read_other(value, Reading { label: &self.label, in_snapshot }, scratch),
+            _ => self.read_other(value, Reading { label: &self.label, in_snapshot, unfit: &self.unfit }, scratch),
         }
     }
 
@@ -137,7 +139,8 @@ fn is_identical(one: Value<'_>, other: Value<'_>) -> bool {
 fn default(column: &Column, schema: &Schema, conversion: &Conversion, label: &str) -> Option<Constant> {
     // Connect cannot compare a struct's default with its schema, so Debezium gives such fields none.
     let scalar = column.default.as_ref().filter(|_| !matches!(schema.kind, Type::Struct(_) | Type::Array(_)))?;
-    let (given, reading) = (Constant::with(|rows| scalar.push_to(rows)), Reading { label, in_snapshot: false });
+    let given = Constant::with(|rows| scalar.push_to(rows));
+    let reading = Reading { label, in_snapshot: false, unfit: &AtomicU64::new(0) };
     let converted = match conversion.is_zero_date(given.get()) {
         true if column.nullable => return None,
         true => Constant::with(|rows| conversion.push_zero(schema, reading, rows)),

@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use super::convert::Reading;
-use super::loss;
 use crate::format::calendar::{self, DAY};
 use crate::model::{Interval, Rows, Value};
 
@@ -71,7 +70,7 @@ impl Temporal {
             (Self::Time(Form::Iso), Value::Time(micros)) => {
                 if !(0..=DAY).contains(&micros) {
                     let message = "has a time outside the day, which wraps around. Use another time.precision.mode";
-                    loss::report(reading.label, message);
+                    reading.report(message);
                 }
                 push_utc(rows, |text| calendar::time(micros, 0, text));
             }
@@ -80,7 +79,7 @@ impl Temporal {
             (Self::Duration, Value::Interval(interval)) => {
                 let message =
                     "has an interval beyond 292,000 years, which is cut short. Set interval.handling.mode=string";
-                loss::report(reading.label, message);
+                reading.report(message);
                 rows.push(Value::Int(duration(interval) as i64));
             }
             (Self::IsoInterval, Value::Interval(interval)) => rows.push_text_with(|text| iso_interval(interval, text)),

@@ -145,7 +145,7 @@ impl World {
         progress.restore(&mut stored.attachments).unwrap();
         self.checkpointed = progress.clone();
         self.runs += 1;
-        (self.agenda, self.position) = (Agenda { progress, reports: Vec::new() }, stored.position);
+        (self.agenda, self.position) = (Agenda { progress, ..Agenda::default() }, stored.position);
         (self.backfill, self.reading) = (backfill(&self.settings, &self.signals, self.runs), None);
     }
 

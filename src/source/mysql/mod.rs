@@ -13,6 +13,7 @@ mod prerequisites;
 mod reader;
 mod resume;
 mod server;
+mod steward;
 mod tls;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ use lookback::Lookback;
 use position::BinlogPosition;
 use reader::MysqlReader;
 use server::Server;
+use steward::BinlogSteward;
 
 pub struct MysqlSource {
     settings: Arc<MysqlSettings>,
@@ -64,6 +66,7 @@ impl Source for MysqlSource {
     type Position = BinlogPosition;
     type Log = Binlog;
     type Reader = MysqlReader;
+    type Steward = BinlogSteward;
 
     async fn inspect(&self, stored: Option<&BinlogPosition>) -> Result<Inspection> {
         let (mut conn, server) = self.connect().await?;
@@ -107,6 +110,10 @@ impl Source for MysqlSource {
 
     async fn reader(&self) -> Result<MysqlReader> {
         MysqlReader::connect(&self.settings, &self.selection).await
+    }
+
+    async fn steward(&self) -> Result<BinlogSteward> {
+        BinlogSteward::connect(&self.settings, &self.selection).await
     }
 
     async fn close(&self) -> Result<()> {

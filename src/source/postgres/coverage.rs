@@ -5,6 +5,9 @@ use super::publication::Publication;
 use super::{Database, sql};
 use crate::config::Selection;
 
+/// Marks the gaps that harm the database's own users.
+pub const WRITES_BLOCKED: &str = "the server refuses to update or delete its rows";
+
 /// What is amiss as things stand.
 pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Publication>) -> Vec<String> {
     let settings = &database.settings.publication;
@@ -21,7 +24,7 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
         let remedy = format!("Give it a primary key, or run ALTER TABLE {quoted} REPLICA IDENTITY FULL");
         if !table.has_identity() && checks_identity == Some(true) {
             let publication = &settings.name;
-            gaps.push(format!("{name} has no replica identity, so the server refuses to update or delete its rows while it is in the publication {publication}. {remedy}"));
+            gaps.push(format!("{name} has no replica identity, so {WRITES_BLOCKED} while it is in the publication {publication}. {remedy}"));
         } else if !table.has_identity() && checks_identity.is_none() && table.captured {
             gaps.push(format!(
                 "{name} has no replica identity, so the plugin sends nothing of its updates and deletes. {remedy}"

@@ -12,6 +12,7 @@ mod publication;
 mod reader;
 mod slot;
 mod sql;
+mod steward;
 mod types;
 
 use std::collections::HashSet;
@@ -30,6 +31,7 @@ use point::Point;
 use position::WalPosition;
 use reader::{End, TableReader};
 use slot::{Lifetime, Slot};
+use steward::SlotSteward;
 
 /// How the names of slots and publications start that last no longer than a run.
 const EPHEMERAL_PREFIX: &str = "rowtide_";
@@ -188,6 +190,7 @@ impl Source for PostgresSource {
     type Position = WalPosition;
     type Log = WalLog;
     type Reader = TableReader;
+    type Steward = SlotSteward;
 
     async fn inspect(&self, stored: Option<&WalPosition>) -> Result<Inspection> {
         let (database, settings) = (&self.database, &self.database.settings);
@@ -282,6 +285,10 @@ impl Source for PostgresSource {
 
     async fn reader(&self) -> Result<TableReader> {
         TableReader::connect(self.database.clone(), None).await
+    }
+
+    async fn steward(&self) -> Result<SlotSteward> {
+        SlotSteward::connect(&self.database).await
     }
 
     async fn close(&self) -> Result<()> {

@@ -85,6 +85,10 @@ impl Inventory {
         self.tables.values()
     }
 
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Listed> {
+        self.tables.values_mut()
+    }
+
     pub fn captured(&self) -> impl Iterator<Item = &Listed> {
         self.all().filter(|table| table.captured)
     }

@@ -1,0 +1,83 @@
+//! Health, metrics and the status page. Every route only reads the monitors.
+
+mod client;
+mod metrics;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+
+use crate::model::{Error, Result};
+use crate::monitor::{Colour, Health, Monitor, OPERATIONS, Status};
+pub use client::ask;
+
+/// The page may run its own script and ask its own server, and nothing else.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
+
+/// Lists the connectors that the process has now.
+pub type Monitors = Arc<dyn Fn() -> Vec<Monitor> + Send + Sync>;
+
+#[derive(Serialize, Deserialize)]
+struct Report {
+    /// What each table's counts are of.
+    operations: Vec<String>,
+    connectors: Vec<Status>,
+}
+
+pub fn routes(monitors: Monitors) -> Router {
+    Router::new()
+        .route("/", get(async || reply("text/html; charset=utf-8", include_str!("page.html"))))
+        .route("/page.js", get(async || reply("text/javascript; charset=utf-8", include_str!("page.js"))))
+        .route("/health", get(health))
+        .route("/metrics", get(metrics))
+        .route("/status", get(status))
+        .with_state(monitors)
+}
+
+/// Serves until the process ends.
+pub async fn serve(address: &str, routes: Router) -> Result<()> {
+    let refused = |error| {
+        Error::fatal(format!("cannot listen on {address}: {error}"), "Set http.listen to a free port of this machine")
+    };
+    let listener = TcpListener::bind(address).await.map_err(refused)?;
+    tracing::info!("health, metrics and the status page are at http://{}/", listener.local_addr().map_err(refused)?);
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}
+
+/// That of the connector that is worst off.
+async fn health(State(monitors): State<Monitors>) -> (StatusCode, Response) {
+    let worst = monitors().iter().map(Monitor::health).max_by_key(|health| health.status);
+    let health = worst.unwrap_or_else(|| Health { status: Colour::Green, reason: "no connectors".into() });
+    (if health.status == Colour::Red { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }, json(&health))
+}
+
+async fn metrics(State(monitors): State<Monitors>) -> Response {
+    reply(metrics::CONTENT_TYPE, metrics::encode(monitors().iter().map(Monitor::status).collect()))
+}
+
+async fn status(State(monitors): State<Monitors>) -> Response {
+    let connectors = monitors().iter().map(Monitor::status).collect();
+    json(&Report { operations: OPERATIONS.map(String::from).into(), connectors })
+}
+
+fn json(value: &impl Serialize) -> Response {
+    reply("application/json", serde_json::to_string(value).expect("a status is plain data"))
+}
+
+fn reply(content_type: &'static str, body: impl IntoResponse) -> Response {
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CACHE_CONTROL, "no-store"),
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, body).into_response()
+}

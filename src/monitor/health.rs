@@ -1,0 +1,156 @@
+//! The one place that decides between green, yellow and red.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, Phase};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Colour {
+    Green,
+    Yellow,
+    Red,
+}
+
+impl Colour {
+    pub const ALL: [Self; 3] = [Self::Green, Self::Yellow, Self::Red];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Green => "green",
+            Self::Yellow => "yellow",
+            Self::Red => "red",
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub status: Colour,
+    pub reason: String,
+}
+
+impl Facts {
+    pub(super) fn health(&self, now: Instant) -> Health {
+        let (status, reason) = (self.red(now).map(|reason| (Colour::Red, reason)))
+            .or_else(|| self.yellow(now).map(|reason| (Colour::Yellow, reason)))
+            .unwrap_or_else(|| (Colour::Green, self.green().into()));
+        Health { status, reason }
+    }
+
+    fn behind_since(&self) -> Option<Instant> {
+        self.distance?.behind_since
+    }
+
+    fn red(&self, now: Instant) -> Option<String> {
+        if let Some(fault) = &self.failure {
+            return Some(format!("failed: {fault}"));
+        }
+        match &self.unreadable {
+            Some((fault, _)) if !fault.is_transient() => return Some(fault.to_string()),
+            Some((fault, since)) if now - *since > self.limits.stall => {
+                return Some(format!("the server's position has been unreadable for {}: {fault}", span(now - *since)));
+            }
+            _ => {}
+        }
+        // An idle spell before the log moved does not count.
+        let stalled = now - self.behind_since()?.max(self.moved_at);
+        let why = self.retrying.as_ref().map_or("Look at the sink and the log".into(), ToString::to_string);
+        (stalled > self.limits.stall)
+            .then(|| format!("stuck: no checkpoint for {} while the server's log is ahead. {why}", span(stalled)))
+    }
+
+    fn yellow(&self, now: Instant) -> Option<String> {
+        if let Some(fault) = &self.retrying {
+            return Some(format!("retrying: {fault}"));
+        }
+        if let Some((fault, _)) = &self.unreadable {
+            return Some(format!("cannot read the server's position: {fault}"));
+        }
+        if self.phase == Phase::Starting {
+            return Some("starting".into());
+        }
+        let lag = self.lag(now).filter(|lag| *lag > self.limits.lag)?;
+        let during = if self.phase == Phase::Snapshot { ", while the stream waits for a snapshot" } else { "" };
+        Some(format!("behind by {}{during}", span(lag)))
+    }
+
+    fn green(&self) -> &'static str {
+        match self.phase() {
+            Phase::Starting | Phase::CatchUp => "catching up",
+            Phase::Snapshot => "taking a snapshot",
+            Phase::Streaming => "caught up",
+        }
+    }
+}
+
+fn span(time: Duration) -> String {
+    format!("{:.1} s", time.as_secs_f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Distance, Monitor};
+    use super::*;
+    use crate::config::http::HealthLimits;
+    use crate::model::Error;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn streaming() -> Monitor {
+        let monitor = Monitor::new("shop", HealthLimits { lag: 30 * SECOND, stall: 120 * SECOND });
+        monitor.enter(Phase::Streaming);
+        monitor.measured(Distance::default());
+        monitor
+    }
+
+    fn colours<const N: usize>(monitor: &Monitor, seconds_on: [u32; N]) -> [&'static str; N] {
+        seconds_on.map(|seconds| monitor.facts().health(Instant::now() + seconds * SECOND).status.name())
+    }
+
+    fn behind_in(seconds: u32) -> Distance {
+        Distance { behind_since: Some(Instant::now() + seconds * SECOND), ..Distance::default() }
+    }
+
+    #[test]
+    fn idleness_is_green_and_does_not_count_towards_a_stall() {
+        let monitor = streaming();
+        assert_eq!(colours(&monitor, [0, 9000]), ["green", "green"]);
+        monitor.measured(behind_in(9000));
+        assert_eq!(colours(&monitor, [9010, 9040, 9130]), ["green", "yellow", "red"]);
+    }
+
+    #[test]
+    fn a_connector_that_is_far_behind_but_moves_is_not_stuck() {
+        let monitor = streaming();
+        monitor.measured(behind_in(1));
+        monitor.facts().moved_at += 9000 * SECOND;
+        assert_eq!(colours(&monitor, [9010, 9130]), ["yellow", "red"]);
+    }
+
+    #[test]
+    fn only_a_backlog_is_timed_by_the_servers_clock() {
+        let (monitor, an_hour_ago) = (streaming(), jiff::Timestamp::now().as_microsecond() - 3_600_000_000);
+        monitor.count(std::iter::empty(), 0, an_hour_ago);
+        monitor.measured(behind_in(1));
+        assert_eq!((monitor.status().phase, colours(&monitor, [2])), (Phase::Streaming, ["green"]));
+        monitor.facts().phase_began += 2 * SECOND;
+        assert_eq!((monitor.status().phase, colours(&monitor, [2])), (Phase::CatchUp, ["yellow"]));
+    }
+
+    #[test]
+    fn a_silent_server_turns_red_in_time_and_a_lost_position_or_a_failure_at_once() {
+        let monitor = streaming();
+        monitor.cannot_measure(Error::transient("refused", "Start it"));
+        assert_eq!(colours(&monitor, [0, 130]), ["yellow", "red"]);
+        assert_eq!(monitor.status().lag_seconds, None);
+        monitor.cannot_measure(Error::position_lost("ahead of the server", "Start over"));
+        assert_eq!(colours(&monitor, [0]), ["red"]);
+        monitor.measured(Distance::default());
+        assert_eq!(colours(&monitor, [0]), ["green"]);
+        monitor.fail(&Error::fatal("the disk is full", "Make room"));
+        assert_eq!(monitor.health().reason, "failed: the disk is full. Make room");
+    }
+}

@@ -1,0 +1,237 @@
+//! What one connector is doing. Its pipeline notes facts here, a batch at a time, and everybody else only reads a
+//! [`Status`]. A reader never waits for the database or the sink, so a stuck pipeline can still be seen to be stuck.
+
+mod health;
+mod status;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use crate::config::http::HealthLimits;
+use crate::model::Error;
+pub use health::{Colour, Health};
+pub use status::{Phase, Point, Snapshot, Status, TableRecords};
+
+/// An hour's worth at the default interval.
+const POINTS: usize = 720;
+
+/// The kinds of a table's records.
+pub const OPERATIONS: [&str; 6] = ["read", "create", "update", "delete", "tombstone", "truncate"];
+
+/// In the order of [`OPERATIONS`].
+pub type Counts = [u64; OPERATIONS.len()];
+
+/// How far the checkpoint is from the log's end.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Distance {
+    /// When the server first showed an end of its log that no checkpoint has reached.
+    pub behind_since: Option<Instant>,
+    pub bytes: Option<u64>,
+    pub retained_bytes: Option<u64>,
+}
+
+/// What snapshots have done since the last note.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SnapshotWork {
+    pub rows: u64,
+    pub ranges_done: u64,
+    pub ranges_failed: u64,
+}
+
+/// What snapshots still owe.
+#[derive(Clone, Debug, Default)]
+pub struct SnapshotDebt {
+    pub tables: u64,
+    pub ranges: u64,
+    pub reading: Vec<String>,
+    pub paused: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Monitor(Arc<Mutex<Facts>>);
+
+#[derive(Debug)]
+struct Facts {
+    connector: String,
+    limits: HealthLimits,
+    phase: Phase,
+    phase_began: Instant,
+    position: Option<String>,
+    /// When a checkpoint was last stored, or the run began.
+    moved_at: Instant,
+    /// When the last transaction that was read had committed, by the server's clock.
+    last_commit: Option<Timestamp>,
+    distance: Option<Distance>,
+    /// Why the server's position cannot be read, and since when.
+    unreadable: Option<(Error, Instant)>,
+    retrying: Option<Error>,
+    retries: u64,
+    failure: Option<Error>,
+    tables: BTreeMap<Arc<str>, Counts>,
+    records: u64,
+    unfit_values: u64,
+    /// The running snapshot with its start, or the last one.
+    snapshot: Option<(Snapshot, Instant)>,
+    history: VecDeque<Point>,
+}
+
+impl Monitor {
+    pub fn new(connector: &str, limits: HealthLimits) -> Self {
+        let now = Instant::now();
+        Self(Arc::new(Mutex::new(Facts {
+            connector: connector.into(),
+            limits,
+            phase: Phase::Starting,
+            phase_began: now,
+            position: None,
+            moved_at: now,
+            last_commit: None,
+            distance: None,
+            unreadable: None,
+            retrying: None,
+            retries: 0,
+            failure: None,
+            tables: BTreeMap::new(),
+            records: 0,
+            unfit_values: 0,
+            snapshot: None,
+            history: VecDeque::new(),
+        })))
+    }
+
+    /// No panic can leave the facts half changed in a way that matters.
+    fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The pipeline is at work in this phase, and so is not retrying.
+    pub fn enter(&self, phase: Phase) {
+        let mut facts = self.facts();
+        (facts.phase, facts.phase_began, facts.retrying) = (phase, Instant::now(), None);
+    }
+
+    pub fn retry(&self, fault: &Error) {
+        let mut facts = self.facts();
+        facts.retries += 1;
+        (facts.phase, facts.retrying) = (Phase::Starting, Some(fault.clone()));
+    }
+
+    pub fn fail(&self, fault: &Error) {
+        self.facts().failure = Some(fault.clone());
+    }
+
+    pub fn stand_at(&self, position: Option<String>) {
+        self.facts().position = position;
+    }
+
+    /// A checkpoint has been stored.
+    pub fn moved(&self) {
+        self.facts().moved_at = Instant::now();
+    }
+
+    /// Adds a batch's records by table. `last_commit` is in microseconds since 1970, and 0 if unknown.
+    pub fn count(&self, tables: impl Iterator<Item = (Arc<str>, Counts)>, unfit_values: u64, last_commit: i64) {
+        let mut facts = self.facts();
+        for (table, counts) in tables {
+            facts.records += counts.iter().sum::<u64>();
+            facts.tables.entry(table).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        }
+        facts.unfit_values += unfit_values;
+        facts.last_commit = Timestamp::from_microsecond(last_commit).ok().filter(|_| last_commit > 0);
+    }
+
+    /// `estimate` gives the rows that are owed, and is called only when a snapshot begins.
+    pub fn snapshot(&self, work: SnapshotWork, debt: SnapshotDebt, estimate: impl FnOnce() -> u64) {
+        let mut facts = self.facts();
+        if debt.tables > 0 && !facts.snapshot.as_ref().is_some_and(|(snapshot, _)| snapshot.running) {
+            facts.snapshot = Some((Snapshot::owing(debt.clone(), estimate()), Instant::now()));
+        }
+        if let Some((snapshot, began)) = facts.snapshot.as_mut().filter(|(snapshot, _)| snapshot.running) {
+            snapshot.advance(work, debt);
+            snapshot.seconds = began.elapsed().as_secs_f64();
+        }
+    }
+
+    pub fn measured(&self, distance: Distance) {
+        let mut facts = self.facts();
+        (facts.distance, facts.unreadable) = (Some(distance), None);
+    }
+
+    /// A checkpoint has reached some of the ends that were measured.
+    pub fn gained(&self, behind_since: Option<Instant>) {
+        if let Some(distance) = &mut self.facts().distance {
+            distance.behind_since = behind_since;
+            distance.bytes = distance.bytes.map(|bytes| if behind_since.is_some() { bytes } else { 0 });
+        }
+    }
+
+    pub fn cannot_measure(&self, fault: Error) {
+        let mut facts = self.facts();
+        let since = facts.unreadable.take().map_or_else(Instant::now, |(_, since)| since);
+        facts.unreadable = Some((fault, since));
+    }
+
+    /// Adds the present to the history.
+    pub fn plot(&self) {
+        let mut facts = self.facts();
+        let lag_seconds = facts.lag(Instant::now()).map(|lag| lag.as_secs_f64());
+        let point = Point { time_ms: Timestamp::now().as_millisecond(), records: facts.records, lag_seconds };
+        if facts.history.len() == POINTS {
+            facts.history.pop_front();
+        }
+        facts.history.push_back(point);
+    }
+
+    pub fn health(&self) -> Health {
+        self.facts().health(Instant::now())
+    }
+
+    pub fn status(&self) -> Status {
+        let (facts, now) = (self.facts(), Instant::now());
+        let distance = facts.distance.filter(|_| facts.unreadable.is_none()).unwrap_or_default();
+        let tables = facts.tables.iter().map(|(table, records)| TableRecords { table: table.clone(), records: *records });
+        Status {
+            connector: facts.connector.clone(),
+            health: facts.health(now),
+            phase: facts.phase(),
+            position: facts.position.clone(),
+            lag_seconds: facts.lag(now).map(|lag| lag.as_secs_f64()),
+            lag_bytes: distance.bytes,
+            retained_bytes: distance.retained_bytes,
+            retries: facts.retries,
+            unfit_values: facts.unfit_values,
+            tables: tables.collect(),
+            snapshot: facts.snapshot.clone().map(|(snapshot, began)| match snapshot.running {
+                true => Snapshot { seconds: (now - began).as_secs_f64(), ..snapshot },
+                false => snapshot,
+            }),
+            history: facts.history.iter().copied().collect(),
+        }
+    }
+}
+
+impl Facts {
+    /// A stream is catching up until it has delivered what the log held when it began.
+    fn phase(&self) -> Phase {
+        let has_backlog = |distance: Distance| distance.behind_since.is_some_and(|since| since <= self.phase_began);
+        match self.phase {
+            Phase::Streaming if self.distance.is_none_or(has_backlog) => Phase::CatchUp,
+            phase => phase,
+        }
+    }
+
+    /// How long the oldest change that is not delivered has waited, at least.
+    ///
+    /// Our own clock tells that for all that was logged while we watched. Only a backlog's age needs the server's.
+    fn lag(&self, now: Instant) -> Option<Duration> {
+        let Some(since) = self.distance?.behind_since else {
+            return self.unreadable.is_none().then_some(Duration::ZERO);
+        };
+        let commit = self.last_commit.filter(|_| self.phase() == Phase::CatchUp);
+        let age = commit.and_then(|commit| Timestamp::now().duration_since(commit).try_into().ok());
+        Some((now - since).max(age.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,118 @@
+//! Tells the monitor how far the checkpoint is from the log's end.
+//!
+//! It notes the log's end now and then, and keeps each one until a checkpoint has reached it. The oldest one's age
+//! is the lag, which so needs no clock but ours and is zero on an idle server. It runs apart from the stream,
+//! and goes on while that is stuck.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, timeout};
+
+use crate::config::Config;
+use crate::model::{Error, Position, Result};
+use crate::monitor::{Distance, Monitor};
+use crate::source::{Source, Steward};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Beyond this many, every other end is forgotten.
+const MOST_ENDS: usize = 1024;
+
+#[derive(Clone)]
+pub struct Lookout<P> {
+    pub monitor: Monitor,
+    checkpoint: watch::Sender<Option<P>>,
+}
+
+impl<P: Position> Lookout<P> {
+    pub fn new(monitor: Monitor) -> Self {
+        Self { monitor, checkpoint: watch::Sender::new(None) }
+    }
+
+    /// The position that the store holds.
+    pub fn found(&self, position: &Option<P>) {
+        self.monitor.stand_at(position.as_ref().map(P::to_string));
+        self.checkpoint.send_replace(position.clone());
+    }
+
+    pub fn checkpointed(&self, position: &Option<P>) {
+        self.found(position);
+        self.monitor.moved();
+    }
+
+    /// Watches until the set is dropped, if anybody can look.
+    pub fn start<S: Source<Position = P>>(&self, config: &Config, source: &Arc<S>) -> JoinSet<()> {
+        let mut task = JoinSet::new();
+        if config.http.listen.is_some() {
+            let source = config.snapshot.mode.streams.then(|| source.clone());
+            task.spawn(self.clone().watch(config.http.sample_interval, source));
+        }
+        task
+    }
+
+    /// A run that follows no log has no lag, and gives no `source`.
+    async fn watch<S: Source<Position = P>>(self, interval: Duration, source: Option<Arc<S>>) {
+        let (mut ticks, mut checkpoint) = (tokio::time::interval(interval), self.checkpoint.subscribe());
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut ends, mut idle) = (Ends::<P>(VecDeque::new()), None);
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => {
+                    if let Some(source) = &source {
+                        let measuring = timeout(PATIENCE, self.measure(&**source, idle, &mut ends));
+                        let outcome = measuring.await.unwrap_or_else(|_| Err(silence()));
+                        idle = outcome.map_err(|fault| self.monitor.cannot_measure(fault)).ok();
+                    }
+                    self.monitor.plot();
+                }
+                Ok(()) = checkpoint.changed() => self.monitor.gained(ends.behind_since(checkpoint.borrow().as_ref())),
+            }
+        }
+    }
+
+    /// Gives the connection back for the next time.
+    async fn measure<S: Source<Position = P>>(
+        &self,
+        source: &S,
+        idle: Option<S::Steward>,
+        ends: &mut Ends<P>,
+    ) -> Result<S::Steward> {
+        let asked_at = Instant::now();
+        let mut steward = match idle {
+            Some(steward) => steward,
+            None => source.steward().await?,
+        };
+        let position = self.checkpoint.borrow().clone();
+        let extent = steward.measure(position.as_ref()).await?;
+        ends.push(extent.end, asked_at);
+        let behind_since = ends.behind_since(position.as_ref());
+        self.monitor.measured(Distance { behind_since, bytes: extent.lag_bytes, retained_bytes: extent.retained_bytes });
+        Ok(steward)
+    }
+}
+
+fn silence() -> Error {
+    Error::transient(format!("no answer in {} s", PATIENCE.as_secs()), "Check the server and the network")
+}
+
+/// The ends of the log that no checkpoint has reached, each with when it was seen.
+struct Ends<P: Position>(VecDeque<(P::Mark, Instant)>);
+
+impl<P: Position> Ends<P> {
+    fn push(&mut self, end: P::Mark, seen_at: Instant) {
+        if self.0.len() >= MOST_ENDS {
+            self.0 = self.0.drain(..).step_by(2).collect();
+        }
+        self.0.push_back((end, seen_at));
+    }
+
+    fn behind_since(&mut self, position: Option<&P>) -> Option<Instant> {
+        // An end that a server showed before a failover may never be reached, so a later one stands for it.
+        let reached = position.and_then(|position| self.0.iter().rposition(|(end, _)| position.has_reached(end)));
+        self.0.drain(..reached.map_or(0, |last| last + 1));
+        self.0.front().map(|(_, seen_at)| *seen_at)
+    }
+}

@@ -1,0 +1,161 @@
+//! The binlog's lag, and what the binlog will not show or keep.
+
+use std::sync::Arc;
+
+use mysql_async::Conn;
+use mysql_async::prelude::Queryable;
+
+use super::connection::{self, classify, in_time};
+use super::position::{BinlogPosition, place};
+use super::resume::files;
+use super::server::{Server, rows, text, value};
+use crate::config::Selection;
+use crate::config::mysql::MysqlSettings;
+use crate::config::snapshot::Watermarks;
+use crate::model::{Result, TableName};
+use crate::source::{Belonging, Belongings, Extent, Review, Steward};
+
+/// Long enough to mend on Monday what broke on Friday.
+const SAFE_RETENTION_HOURS: f64 = 72.0;
+
+const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN
+    ('binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys')";
+
+/// `information_schema.referential_constraints` would be simpler, but is empty for an account that may only SELECT.
+const TABLES_WITH_FOREIGN_KEYS: &str = "SELECT DISTINCT table_schema, table_name
+    FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL ORDER BY 1, 2";
+
+/// An account always sees its own connections.
+const DUMPS: &str = "SELECT id FROM information_schema.processlist
+    WHERE command LIKE 'Binlog Dump%' AND user = SUBSTRING_INDEX(USER(), '@', 1)";
+
+pub struct BinlogSteward {
+    settings: Arc<MysqlSettings>,
+    selection: Arc<Selection>,
+    conn: Conn,
+    server: Server,
+}
+
+impl BinlogSteward {
+    pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
+        let mut conn = connection::connect(settings).await?;
+        let server = in_time(settings, Server::identify(&mut conn)).await?;
+        Ok(Self { settings: settings.clone(), selection: selection.clone(), conn, server })
+    }
+
+    async fn review_cascades(&mut self, review: &mut Review) -> Result<()> {
+        for row in rows(&mut self.conn, TABLES_WITH_FOREIGN_KEYS).await? {
+            let table = TableName::new(text(&row, 0), text(&row, 1));
+            if !self.selection.captures_table(&table) {
+                continue;
+            }
+            let definition = rows(&mut self.conn, &format!("SHOW CREATE TABLE {}", quoted(&table))).await?;
+            let definition = definition.first().map(|row| text(row, 1)).unwrap_or_default();
+            let keys = definition.lines().filter(|line| line.trim_start().starts_with("CONSTRAINT "));
+            let actions = keys.filter_map(|key| Some(key.rsplit_once(')')?.1.trim_matches([' ', ','])));
+            for action in actions.filter(|action| action.contains("CASCADE") || action.contains("SET NULL")) {
+                review.warnings.push(format!(
+                    "{table} has a foreign key with {action}, and the binlog does not show the rows that this changes. \
+                     Have the application change them itself, or consumers follow the parent's changes"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Preparing a statement checks its privileges, and runs nothing.
+    async fn review_watermarks(&mut self, watermarks: &Watermarks, review: &mut Review) -> Result<()> {
+        let (name, table) = (&watermarks.table, quoted(&watermarks.table));
+        let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
+        for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
+            match self.conn.prep(statement).await {
+                Err(mysql_async::Error::Server(refusal)) if matches!(refusal.code, 1044 | 1142 | 1143) => {
+                    let account = value(&mut self.conn, "SELECT CURRENT_USER()").await?;
+                    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+                    let account = format!("{}@{}", identifier(user), identifier(host));
+                    review.faults.push(format!(
+                        "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
+                    ));
+                    break;
+                }
+                // The table's absence and its columns are checked for both databases at once.
+                Ok(_) | Err(mysql_async::Error::Server(_)) => {}
+                Err(error) => return Err(classify(error)),
+            }
+        }
+        if self.server.variable("read_only") == Some("ON") {
+            review.warnings.push(format!("the server is read-only, so watermarks in {name} may fail. Set read.only=true"));
+        }
+        Ok(())
+    }
+}
+
+impl Steward for BinlogSteward {
+    type Position = BinlogPosition;
+
+    async fn measure(&mut self, position: Option<&BinlogPosition>) -> Result<Extent<BinlogPosition>> {
+        let end = self.server.end_of_log(&mut self.conn).await?;
+        let here = position.map(|it| &it.after).filter(|from| from.server == end.server && !from.file.is_empty());
+        let lag_bytes = match here {
+            None => None,
+            Some(from) if from.place() > end.place() => return Err(Extent::<BinlogPosition>::overrun(from, &end)),
+            Some(from) if from.file == end.file => Some(end.offset - from.offset),
+            Some(from) => {
+                let (between, files) = (from.place().0..end.place().0, files(&mut self.conn).await?);
+                let sizes = files.iter().filter(|(file, _)| between.contains(&place(file, 0).0)).map(|(_, size)| size);
+                let is_kept = files.iter().any(|(file, _)| *file == *from.file);
+                is_kept.then(|| sizes.fold(end.offset, |sum, size| sum.saturating_add(*size)).saturating_sub(from.offset))
+            }
+        };
+        Ok(Extent { end, lag_bytes, retained_bytes: None })
+    }
+
+    async fn review(&mut self, _first_run: bool, watermarks: Option<&Watermarks>) -> Result<Review> {
+        let mut review = Review::default();
+        let variables = rows(&mut self.conn, VARIABLES).await?;
+        let variable = |name| variables.iter().find(|row| text(row, 0) == name).map(|row| text(row, 1));
+        let number = |name| variable(name).and_then(|value| value.parse::<f64>().ok());
+        let is_off = |name| variable(name).is_some_and(|value| value == "OFF");
+        let seconds = number("binlog_expire_logs_seconds");
+        let hours = seconds.filter(|seconds| *seconds > 0.0).map(|seconds| seconds / 3600.0);
+        let hours = hours.or(number("expire_logs_days").map(|days| days * 24.0)).unwrap_or(0.0);
+        if hours > 0.0 && hours < SAFE_RETENTION_HOURS && !is_off("binlog_expire_logs_auto_purge") {
+            let week = if seconds.is_some() { "binlog_expire_logs_seconds = 604800" } else { "expire_logs_days = 7" };
+            review.warnings.push(format!(
+                "the server keeps its binlog for {hours:.1} hours, so a longer stop loses the position. Run SET GLOBAL {week}, and put it in the server's config"
+            ));
+        }
+        // From 9.6 on, cascades are run above the storage engine, and logged.
+        if !is_off("innodb_native_foreign_keys") {
+            self.review_cascades(&mut review).await?;
+        }
+        if let Some(watermarks) = watermarks {
+            self.review_watermarks(watermarks, &mut review).await?;
+        }
+        Ok(review)
+    }
+
+    async fn belongings(&mut self) -> Result<Belongings> {
+        let sql = if !self.server.mariadb && self.server.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
+        // Without an id, or the right to list them, any reader with this account may be ours.
+        let reader = match (self.settings.replica_id, rows(&mut self.conn, sql).await) {
+            (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| text(replica, 0) == id.to_string()))
+                .then(|| format!("the binlog is being read with the server id {id}")),
+            _ => (rows(&mut self.conn, DUMPS).await?.first())
+                .map(|dump| format!("this account reads the binlog on connection {}", text(dump, 0))),
+        };
+        Ok(Belongings { reader, ..Belongings::default() })
+    }
+
+    async fn remove(&mut self, belonging: &Belonging) -> Result<()> {
+        self.conn.query_drop(&belonging.removal).await.map_err(classify)
+    }
+}
+
+fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn quoted(table: &TableName) -> String {
+    format!("{}.{}", identifier(&table.namespace), identifier(&table.name))
+}

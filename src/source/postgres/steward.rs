@@ -1,0 +1,192 @@
+//! The slot's lag, what a first run would do to the database, and removing what runs have left.
+
+use std::sync::Arc;
+
+use super::catalog::Inventory;
+use super::connection::{Session, column};
+use super::position::{Lsn, Mark, WalPosition};
+use super::publication::{self, Publication};
+use super::{Database, coverage, slot, sql};
+use crate::config::postgres::{Autocreate, Plugin, ReplicaIdentity};
+use crate::config::snapshot::Watermarks;
+use crate::model::{Error, Result};
+use crate::source::{Belonging, Belongings, Extent, Review, Steward};
+
+/// A stream gets only what is flushed, or on a standby replayed.
+const EXTENT: &str = "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
+        ELSE pg_catalog.pg_current_wal_flush_lsn() END::text AS last,
+    (SELECT restart_lsn::text FROM pg_catalog.pg_replication_slots WHERE slot_name = $1::text::name) AS first";
+
+const SIGNAL_RIGHTS: &str = "SELECT pg_catalog.pg_is_in_recovery() AS standby,
+    pg_catalog.has_any_column_privilege(c.oid, 'INSERT') AS may_insert,
+    pg_catalog.has_table_privilege(c.oid, 'DELETE') AS may_delete
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+WHERE nspname = $1::text::name AND relname = $2::text::name";
+
+/// The server does not record which publication a slot is read with, so any other pgoutput slot may need ours.
+const PUBLICATION_USERS: &str = "SELECT pg_catalog.pg_has_role(pubowner, 'USAGE') AS owned,
+    pg_catalog.pg_is_in_recovery() AS standby,
+    (SELECT string_agg(slot_name, ', ') FROM pg_catalog.pg_replication_slots
+        WHERE database = current_database() AND plugin = 'pgoutput' AND slot_name <> $2::text::name) AS other_slots
+FROM pg_catalog.pg_publication WHERE pubname = $1::text::name";
+
+pub struct SlotSteward {
+    database: Arc<Database>,
+    session: Session,
+}
+
+impl SlotSteward {
+    pub async fn connect(database: &Arc<Database>) -> Result<Self> {
+        Ok(Self { session: Session::connect(&database.settings).await?, database: database.clone() })
+    }
+
+    /// The tables and the publication as a run would leave them.
+    async fn foresee(&self) -> Result<(Inventory, Option<Publication>)> {
+        let (database, settings) = (&self.database, &self.database.settings.publication);
+        let mut inventory = database.inventory(&self.session).await?;
+        for table in inventory.all_mut().filter(|table| table.captured) {
+            let name = table.name.to_string();
+            match database.settings.identities.iter().find(|(tables, _)| tables.matches(&name)) {
+                Some((_, ReplicaIdentity::Full)) => table.identity = "f".into(),
+                Some((_, ReplicaIdentity::Index(index))) => table.identity_index = Some(index.clone()),
+                Some((_, ReplicaIdentity::Nothing)) => (table.identity, table.identity_index) = ("n".into(), None),
+                Some((_, ReplicaIdentity::Default)) | None => {}
+            }
+        }
+        let Some(name) = database.publication() else { return Ok((inventory, None)) };
+        let found = publication::find(&self.session, name).await?;
+        let is_as_it_stays = found.as_ref().is_some_and(|found| {
+            found.all_tables || settings.autocreate != Autocreate::Filtered || database.ephemeral
+        });
+        if is_as_it_stays {
+            return Ok((inventory, found));
+        }
+        let publication = found.unwrap_or_else(|| Publication {
+            all_tables: settings.autocreate == Autocreate::AllTables,
+            via_root: settings.via_root,
+            operations: settings.operations.clone(),
+            members: Vec::new(),
+            filtered: Vec::new(),
+        });
+        let mut listed = publication::wanted(database, &inventory);
+        listed.retain(|_| settings.autocreate != Autocreate::NoTables);
+        let listed: foldhash::HashSet<_> = listed.iter().map(|table| table.oid).collect();
+        let is_member =
+            |table| publication.all_tables || inventory.lineage(table).any(|above| listed.contains(&above.oid));
+        let members: Vec<_> = inventory.all().map(is_member).collect();
+        for (table, is_member) in inventory.all_mut().zip(members) {
+            table.streamed = is_member && table.logged && (publication.via_root || !table.partitioned);
+        }
+        Ok((inventory, Some(publication)))
+    }
+
+    /// Only a superuser can try a plugin without making a slot.
+    async fn review_plugin(&self, review: &mut Review) -> Result<()> {
+        let plugin = self.database.settings.plugin.name();
+        if self.session.value::<String>("SHOW is_superuser").await? != "on" {
+            let advice = format!("To be sure, have a superuser run LOAD '{plugin}'");
+            review.warnings.push(format!("this role cannot tell whether the plugin {plugin} is installed. {advice}"));
+        } else if let Err(fault) = self.session.execute(&format!("LOAD {}", sql::literal(plugin))).await {
+            review.faults.push(fault.to_string());
+        }
+        Ok(())
+    }
+
+    async fn review_watermarks(&self, watermarks: &Watermarks, review: &mut Review) -> Result<()> {
+        let (table, user) = (&watermarks.table, sql::identifier(&self.database.settings.user));
+        let Some(row) = self.session.query(SIGNAL_RIGHTS, &[&table.namespace, &table.name]).await?.pop() else {
+            return Ok(());
+        };
+        let may_close = !watermarks.closes_by_delete || column(&row, "may_delete")?;
+        if column(&row, "standby")? {
+            review.faults.push(format!("watermarks cannot be written to {table} on a standby. Set read.only=true"));
+        } else if !(may_close && column(&row, "may_insert")?) {
+            let grant = format!("GRANT SELECT, INSERT, DELETE ON {} TO {user}", sql::table(table));
+            review.faults.push(format!("{user} may not write watermarks to {table}. Run {grant}, or set read.only=true"));
+        }
+        Ok(())
+    }
+}
+
+impl Steward for SlotSteward {
+    type Position = WalPosition;
+
+    async fn measure(&mut self, position: Option<&WalPosition>) -> Result<Extent<WalPosition>> {
+        let row = self.session.query_one(EXTENT, &[&self.database.settings.slot.name]).await?;
+        let end: Lsn = column::<&str>(&row, "last")?.parse()?;
+        let first: Option<Lsn> = column::<Option<&str>>(&row, "first")?.map(str::parse).transpose()?;
+        let lag = |position: &WalPosition| {
+            end.0.checked_sub(position.lsn.0).ok_or_else(|| Extent::<WalPosition>::overrun(position, end))
+        };
+        Ok(Extent {
+            end: Mark { lsn: end, view: None },
+            lag_bytes: position.map(lag).transpose()?,
+            retained_bytes: first.map(|first| end.0.saturating_sub(first.0)),
+        })
+    }
+
+    async fn review(&mut self, first_run: bool, watermarks: Option<&Watermarks>) -> Result<Review> {
+        let (settings, mut review) = (&self.database.settings, Review::default());
+        let (inventory, publication) = self.foresee().await?;
+        (review.faults, review.warnings) = coverage::gaps(&self.database, &inventory, publication.as_ref())
+            .into_iter()
+            .partition(|gap| gap.contains(coverage::WRITES_BLOCKED));
+        let name = &settings.slot.name;
+        match slot::find(&self.session, name).await? {
+            None if settings.plugin != Plugin::Pgoutput => self.review_plugin(&mut review).await?,
+            Some(slot::Slot { invalid: Some(why), .. }) if first_run => {
+                review.faults.push(format!("the server has invalidated the slot {name} ({why}). Run {}", drop_slot(name)));
+            }
+            Some(slot::Slot { active_pid: Some(pid), .. }) if first_run => review.faults.push(format!(
+                "the slot {name} is in use by the server process {pid}. Stop its reader, or choose another slot.name"
+            )),
+            _ => {}
+        }
+        if let Some(watermarks) = watermarks {
+            self.review_watermarks(watermarks, &mut review).await?;
+        }
+        Ok(review)
+    }
+
+    async fn belongings(&mut self) -> Result<Belongings> {
+        let (settings, mut found) = (&self.database.settings, Belongings::default());
+        let name = &settings.slot.name;
+        match slot::find(&self.session, name).await? {
+            None => {}
+            Some(slot) if slot.database.as_ref() != Some(&settings.database) => {
+                let cause = format!("the slot {name} is not a logical slot of the database {}", settings.database);
+                return Err(Error::fatal(cause, "Check slot.name and database.dbname; nothing was removed"));
+            }
+            Some(slot) => {
+                found.reader = slot.active_pid.map(|pid| format!("the slot {name} is in use by the server process {pid}"));
+                found.removable.push(Belonging { description: format!("the slot {name}"), removal: drop_slot(name) });
+            }
+        }
+        let Some(publication) = self.database.publication() else { return Ok(found) };
+        let Some(row) = self.session.query(PUBLICATION_USERS, &[&publication, name]).await?.pop() else {
+            return Ok(found);
+        };
+        let description = format!("the publication {publication}");
+        let removal = format!("DROP PUBLICATION IF EXISTS {}", sql::identifier(publication));
+        let why_kept = match column::<Option<&str>>(&row, "other_slots")? {
+            Some(slots) => format!("which other slots may need ({slots})"),
+            None if settings.publication.autocreate == Autocreate::Disabled => "which rowtide did not make".into(),
+            None if column(&row, "standby")? => "which only the primary can drop".into(),
+            None if !column::<bool>(&row, "owned")? => "which another role owns".into(),
+            None => {
+                found.removable.push(Belonging { description, removal });
+                return Ok(found);
+            }
+        };
+        found.kept.push(format!("{description}, {why_kept}. To remove it, run {removal}"));
+        Ok(found)
+    }
+
+    async fn remove(&mut self, belonging: &Belonging) -> Result<()> {
+        self.session.execute(&belonging.removal).await
+    }
+}
+
+fn drop_slot(name: &str) -> String {
+    format!("SELECT pg_catalog.pg_drop_replication_slot({})", sql::literal(name))
+}
