@@ -36,8 +36,10 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
     values.extend(normalize(overrides, environment, &mut findings));
 
     let setting = |name: &str| values.get(name).map_or("", |value| value.trim()).to_ascii_lowercase();
-    let ephemeral = is_url && ASKS_FOR_STATE.iter().all(|name| matches!(setting(name).as_str(), "" | "disabled" | "requested"));
-    let names_a_sink = ["sink.type", "bootstrap.servers", "producer.bootstrap.servers", "producer.override.bootstrap.servers"];
+    let ephemeral =
+        is_url && ASKS_FOR_STATE.iter().all(|name| matches!(setting(name).as_str(), "" | "disabled" | "requested"));
+    let names_a_sink =
+        ["sink.type", "bootstrap.servers", "producer.bootstrap.servers", "producer.override.bootstrap.servers"];
     let prints = setting("sink.type") == "stdout" || names_a_sink.iter().all(|name| setting(name).is_empty());
     if ephemeral && prints {
         // Somebody is having a look, and a schema is ten times the size of its row.

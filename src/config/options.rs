@@ -23,7 +23,7 @@ pub enum Support {
     Refused,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Declaration {
     pub section: &'static str,
     pub name: String,

@@ -35,6 +35,15 @@ const INERT: &[(&str, &[&str])] = &[
             "quarkus.*",
         ],
     ),
+    ("There is no JDBC driver.", &["connection.validation.timeout.ms", "query.fetch.size"]),
+    (
+        "They guard a JVM's heap against too many tables.",
+        &["guardrail.collections.limit.action", "guardrail.collections.max"],
+    ),
+    (
+        "A change that cannot be processed is never skipped: it stops the run.",
+        &["event.processing.failure.handling.mode"],
+    ),
     ("There is no JMX.", &["custom.metric.tags", "internal.advanced.metrics.enable", "statistics.metrics.enabled"]),
     ("The config is never logged.", &["custom.sanitize.pattern"]),
     (
@@ -70,11 +79,9 @@ pub fn read(options: &mut Options) {
             }
         }
     }
-    options.refuse(
-        "source.struct.version",
-        &["v2"],
-        "Debezium 2.0 removed the old form of `source`; remove the option.",
-    );
+    // A warning would not do: the connection would be less safe than the config asks.
+    options.refuse("driver.sslmode", &[], "There is no JDBC driver to pass it to; set `database.sslmode`.");
+    options.refuse("driver.sslMode", &[], "There is no JDBC driver to pass it to; set `database.ssl.mode`.");
     options.refuse(
         "transaction.topic",
         &["${database.server.name}.transaction"],

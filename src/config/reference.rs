@@ -1,5 +1,6 @@
 //! Makes `docs/options.md` from the declarations, and fails while the page differs.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::options::{Declaration, Support};
@@ -23,21 +24,24 @@ struct Entry {
 
 impl Entry {
     fn name(&self) -> String {
-        let only = self.only.filter(|only| !self.declaration.section.contains(only));
+        let Declaration { section, support, .. } = &self.declaration;
+        let only = self.only.filter(|only| *support != Support::Honoured || !section.contains(only));
         format!("`{}`{}", self.declaration.name, only.map(|only| format!(" ({only})")).unwrap_or_default())
     }
 }
 
 fn entries() -> Vec<Entry> {
-    let same = |a: &Declaration, b: &Declaration| {
-        (&a.name, &a.default, &a.choices, &a.support, a.doc) == (&b.name, &b.default, &b.choices, &b.support, b.doc)
-    };
-    let (postgres, mysql) = (unknown::declarations("Postgres"), unknown::declarations("MySql"));
+    // Where two parts read an option, the first describes it.
+    let [postgres, mysql] = ["Postgres", "MySql"].map(|class| {
+        let (mut declarations, mut seen) = (unknown::declarations(class), BTreeSet::new());
+        declarations.retain(|declaration| seen.insert(declaration.name.clone()));
+        declarations
+    });
     let mut entries: Vec<Entry> = Vec::new();
     for (engine, own, other) in [("PostgreSQL", &postgres, &mysql), ("MySQL", &mysql, &postgres)] {
         for declaration in own {
-            if !entries.iter().any(|entry| same(&entry.declaration, declaration)) {
-                let shared = other.iter().any(|other| same(other, declaration));
+            if !entries.iter().any(|entry| entry.declaration == *declaration) {
+                let shared = other.contains(declaration);
                 entries.push(Entry { declaration: declaration.clone(), only: (!shared).then_some(engine) });
             }
         }

@@ -49,7 +49,7 @@ fn set_overrides_an_option_under_any_of_its_names() {
 
 #[test]
 fn json_logs_are_one_object_a_line_down_to_the_chosen_level() {
-    let text = format!("{POSTGRES}colour=\"red\"\ndatabase.port=a\nsnapshot.mode=b");
+    let text = format!("{POSTGRES}colour=red\ndatabase.port=a\nsnapshot.mode=b");
     let levels = |level| {
         let outcome = check(&text, &["--log-format", "json", "--log-level", level]);
         let lines = outcome.stderr.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());

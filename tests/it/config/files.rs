@@ -52,8 +52,7 @@ fn an_unknown_transform_sink_or_connector_is_refused_by_name() {
 
 #[test]
 fn no_fault_shows_a_secret() {
-    let jaas =
-        "bootstrap.servers=127.0.0.1:9092\nproducer.security.protocol=SASL_PLAINTEXT\nproducer.sasl.jaas.config=";
+    let jaas = "bootstrap.servers=127.0.0.1:9092\nproducer.security.protocol=SASL_PLAINTEXT\nproducer.sasl.mechanism=PLAIN\nproducer.sasl.jaas.config=";
     for (lines, cause) in [
         (format!("{jaas}com.example.Module required password=\"hunter2\";"), "sasl.jaas.config"),
         (format!("{jaas}password=hunter2"), "sasl.jaas.config"),
