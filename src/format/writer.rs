@@ -109,6 +109,7 @@ impl<L: Clone> Template<L> {
         if schemas {
             template.script.bytes.push(b'}');
         }
+        template.script.bytes.shrink_to_fit();
         template
     }
 

@@ -20,6 +20,8 @@ pub struct Facts<'a> {
     pub begin: u64,
     /// The record's place in its transaction, and among those of its table.
     pub order: (i64, i64),
+    /// `schema.table`, for the log.
+    pub table: &'a str,
     pub before: Option<Row<'a>>,
     /// A record that is about no table has its values here.
     pub after: Option<Row<'a>>,
@@ -93,7 +95,19 @@ impl Leaf {
 impl<'a> Facts<'a> {
     pub fn new(epoch: u64, origin: &'a Origin, now: i64) -> Self {
         let offset = origin.offset;
-        Self { epoch, origin, now, marker: None, offset, row: 0, begin: 0, order: (0, 0), before: None, after: None }
+        Self {
+            epoch,
+            origin,
+            now,
+            marker: None,
+            offset,
+            row: 0,
+            begin: 0,
+            order: (0, 0),
+            table: "",
+            before: None,
+            after: None,
+        }
     }
 
     fn shared(&self, shared: Shared, scratch: &'a mut Rows) -> Value<'a> {
@@ -162,7 +176,7 @@ impl<'a> Facts<'a> {
     #[inline]
     fn column(&self, image: Image, column: &'a ColumnPlan, scratch: &'a mut Rows) -> Value<'a> {
         let row = if image == Image::After { self.after } else { self.before };
-        row.map_or(Value::Null, |row| column.read(row, self.marker.is_some(), scratch))
+        row.map_or(Value::Null, |row| column.read(row, self.table, self.marker.is_some(), scratch))
     }
 
     fn derived(&self, leaf: &'a Leaf, derivation: &'a Derivation, scratch: &'a mut Rows) -> Value<'a> {

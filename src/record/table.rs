@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use super::column::ColumnPlan;
+use super::column::{ColumnPlan, Columns};
 use super::draft::{Data, Draft, Node};
 use super::envelope::{Layout, Path};
 use super::facts::{Facts, Image, Leaf};
@@ -52,6 +52,7 @@ struct Shape {
 #[derive(Default)]
 pub struct Plans {
     plans: HashMap<usize, (Weak<Table>, Box<TablePlan>)>,
+    columns: Columns,
     sweep_at: usize,
     /// The plans that were used since the counts were last taken, and the counts of those that are gone.
     used: Vec<usize>,
@@ -64,10 +65,11 @@ impl Plans {
         if self.plans.len() > self.sweep_at {
             let gone = self.plans.extract_if(|_, (table, _)| table.strong_count() == 0);
             self.swept.extend(gone.filter(|(_, (_, plan))| plan.is_used).map(|(_, (_, plan))| (plan.label, plan.counts)));
+            self.columns.forget_unused();
             self.sweep_at = 16 + self.plans.len() * 3 / 2;
         }
         let entry = self.plans.entry(Arc::as_ptr(table).addr());
-        let (_, plan) = entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout).into()));
+        let (_, plan) = entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout, &mut self.columns).into()));
         if !std::mem::replace(&mut plan.is_used, true) {
             self.used.push(Arc::as_ptr(table).addr());
         }
@@ -111,7 +113,7 @@ struct Outline {
 }
 
 impl TablePlan {
-    fn new(table: &Table, layout: &Layout) -> Self {
+    fn new(table: &Table, layout: &Layout, shared: &mut Columns) -> Self {
         let (selection, topics) = (&layout.connector.selection, &layout.settings.topics);
         let (spelt, topic) = naming::topic(&layout.connector.topic_prefix, topics, &table.name);
         let reroute = topics.reroute.as_ref();
@@ -123,9 +125,9 @@ impl TablePlan {
         let outline = Outline {
             name: table.name.clone(),
             topic: merged.unwrap_or(topic),
-            key: key.map(Arc::new).collect(),
+            key: key.map(|plan| shared.share(plan)).collect(),
             identifier: reroute.and_then(|reroute| Some((reroute.key_field.clone()?, reroute.identify(&spelt)))),
-            columns: published.map(Arc::new).collect(),
+            columns: published.map(|plan| shared.share(plan)).collect(),
         };
         let label = table.name.to_string().into();
         Self { label, outline, recipes: Vec::new(), commons: Commons::default(), has_warned_of_key: false, counts: Counts::default(), is_used: false }
@@ -139,13 +141,13 @@ impl TablePlan {
     /// An old row that lacks the key, as under `REPLICA IDENTITY USING INDEX`, shows no change of it.
     #[inline]
     pub fn is_key_change(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
-        self.outline.key.iter().any(|column| !column.is_same(before, after, scratch))
+        self.outline.key.iter().any(|column| !column.is_same(before, after, &self.label, scratch))
             && self.knows_key(before)
             && self.knows_key(after)
     }
 
     pub fn is_unchanged(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
-        self.outline.columns.iter().all(|column| column.is_same(before, after, scratch))
+        self.outline.columns.iter().all(|column| column.is_same(before, after, &self.label, scratch))
     }
 
     /// Appends one record. A key change has both rows in `facts`, for its headers.
@@ -170,6 +172,7 @@ impl TablePlan {
             self.recipes.len() - 1
         });
         let before = out.len();
+        let facts = &Facts { table: &self.label, ..*facts };
         publisher.publish(
             &mut self.recipes[index].1,
             &mut self.commons,

@@ -11,7 +11,7 @@ use crate::config::record::{BinaryMode, DecimalMode};
 use crate::format::{Schema, Type, decimal, json};
 use crate::model::{Row, Rows, Value};
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Conversion {
     Same,
     Bool,
@@ -34,7 +34,8 @@ pub enum Conversion {
 
 #[derive(Clone, Copy)]
 pub struct Reading<'a> {
-    pub label: &'a str,
+    pub table: &'a str,
+    pub field: &'a str,
     pub in_snapshot: bool,
     pub unfit: &'a AtomicU64,
 }
@@ -43,7 +44,7 @@ impl Reading<'_> {
     /// Says that the schema cannot hold a value.
     pub fn report(self, message: &'static str) {
         self.unfit.fetch_add(1, Ordering::Relaxed);
-        loss::report(self.label, message);
+        loss::report(&format!("{}.{}", self.table, self.field), message);
     }
 
     /// Pushes a null for a value that the schema cannot hold, and says so.

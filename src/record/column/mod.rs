@@ -10,6 +10,8 @@ mod temporal;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use foldhash::HashMap;
+
 use super::envelope::Layout;
 use super::naming;
 use crate::format::{Constant, Schema, Type, stage};
@@ -19,13 +21,30 @@ use convert::{Conversion, Reading};
 pub use mapping::binary_schema;
 use mask::Masking;
 
+/// One plan for the like columns of many tables, which keeps a tenant's thousandth copy of a table in the cache.
+#[derive(Default)]
+pub struct Columns(HashMap<(usize, String), Arc<ColumnPlan>>);
+
+impl Columns {
+    pub fn share(&mut self, plan: ColumnPlan) -> Arc<ColumnPlan> {
+        let place = (plan.index, plan.field.clone());
+        match self.0.get(&place) {
+            _ if plan.masking.is_some() => plan.into(),
+            Some(known) if known.schema == plan.schema && known.conversion == plan.conversion => known.clone(),
+            _ => self.0.entry(place).insert_entry(plan.into()).get().clone(),
+        }
+    }
+
+    pub fn forget_unused(&mut self) {
+        self.0.retain(|_, plan| Arc::strong_count(plan) > 1);
+    }
+}
+
 #[derive(Debug)]
 pub struct ColumnPlan {
     pub index: usize,
     pub field: String,
     pub schema: Arc<Schema>,
-    /// `schema.table.column`.
-    label: String,
     conversion: Conversion,
     masking: Option<Masking>,
     placeholder: Arc<[u8]>,
@@ -37,37 +56,38 @@ impl ColumnPlan {
     pub fn in_key(table: &Table, index: usize, layout: &Layout) -> Self {
         let (column, settings) = (&table.columns[index], &layout.settings);
         let (conversion, mut schema) = mapping::of(&column.kind, column, layout);
-        let label = format!("{}.{}", table.name, column.name);
+        let reading = Reading { table: &table.name.to_string(), field: &column.name, in_snapshot: false, unfit: &AtomicU64::new(0) };
         schema.optional = column.nullable;
-        schema.default = default(column, &schema, &conversion, &label);
+        schema.default = default(column, &schema, &conversion, reading);
         if settings.comments && column.comment.is_some() {
             schema.doc.clone_from(&column.comment);
         }
         let field = naming::field(&column.name, settings.field_names);
         let placeholder = settings.values.placeholder.clone();
-        Self { index, field, schema: schema.into(), label, conversion, masking: None, placeholder, unfit: layout.unfit.clone() }
+        Self { index, field, schema: schema.into(), conversion, masking: None, placeholder, unfit: layout.unfit.clone() }
     }
 
     /// `None` for a type that is not published.
     pub fn in_value(table: &Table, index: usize, layout: &Layout) -> Option<Self> {
         let (column, rules) = (&table.columns[index], &layout.settings.columns);
         let mut plan = Self::in_key(table, index, layout);
+        let label = format!("{}.{}", table.name, column.name);
         let item = if let Kind::Array(item) = &column.kind { item } else { &column.kind };
         if *item == Kind::Unknown && !layout.settings.values.include_unknown {
             let why = "has a type without a mapping and is left out. Set include.unknown.datatypes=true to publish it";
-            loss::mention(&plan.label, why);
+            loss::mention(&label, why);
             return None;
         }
         if column.generated && layout.is_postgres() {
-            loss::mention(&plan.label, "is generated, so snapshots have it but PostgreSQL's log may not");
+            loss::mention(&label, "is generated, so snapshots have it but PostgreSQL's log may not");
         }
 
         let schema = Arc::make_mut(&mut plan.schema);
-        let mask = rules.masks.iter().find(|(columns, _)| columns.matches(&plan.label)).map(|(_, mask)| mask);
+        let mask = rules.masks.iter().find(|(columns, _)| columns.matches(&label)).map(|(_, mask)| mask);
         let type_name = format!("{}.{}", table.name, column.source_type.name);
         if let Some(mask) = mask {
-            plan.masking = Masking::plan(mask, column, &plan.label, schema);
-        } else if rules.propagated_columns.matches(&plan.label) || rules.propagated_types.matches(&type_name) {
+            plan.masking = Masking::plan(mask, column, &label, schema);
+        } else if rules.propagated_columns.matches(&label) || rules.propagated_types.matches(&type_name) {
             propagate(column, layout.settings.comments, schema);
         }
         Some(plan)
@@ -75,11 +95,11 @@ impl ColumnPlan {
 
     /// The field's value. Debezium spells some values differently where a snapshot read them.
     #[inline]
-    pub fn read<'a>(&'a self, row: Row<'a>, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
+    pub fn read<'a>(&'a self, row: Row<'a>, table: &str, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
         let value = row.get(self.index);
         match self.conversion.plain(value) {
             Some(converted) if self.masking.is_none() => converted,
-            _ => self.read_other(value, Reading { label: &self.label, in_snapshot, unfit: &self.unfit }, scratch),
+            _ => self.read_other(value, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch),
         }
     }
 
@@ -115,11 +135,12 @@ impl ColumnPlan {
 
     /// Whether both rows are known to show the same in this field.
     #[inline]
-    pub fn is_same(&self, one: Row<'_>, other: Row<'_>, [first, second]: &mut [Rows; 2]) -> bool {
+    pub fn is_same(&self, one: Row<'_>, other: Row<'_>, table: &str, [first, second]: &mut [Rows; 2]) -> bool {
         let (old, new) = (one.get(self.index), other.get(self.index));
         old.is_known()
             && new.is_known()
-            && (is_identical(old, new) || is_identical(self.read(one, false, first), self.read(other, false, second)))
+            && (is_identical(old, new)
+                || is_identical(self.read(one, table, false, first), self.read(other, table, false, second)))
     }
 }
 
@@ -136,11 +157,10 @@ fn is_identical(one: Value<'_>, other: Value<'_>) -> bool {
     }
 }
 
-fn default(column: &Column, schema: &Schema, conversion: &Conversion, label: &str) -> Option<Constant> {
+fn default(column: &Column, schema: &Schema, conversion: &Conversion, reading: Reading<'_>) -> Option<Constant> {
     // Connect cannot compare a struct's default with its schema, so Debezium gives such fields none.
     let scalar = column.default.as_ref().filter(|_| !matches!(schema.kind, Type::Struct(_) | Type::Array(_)))?;
     let given = Constant::with(|rows| scalar.push_to(rows));
-    let reading = Reading { label, in_snapshot: false, unfit: &AtomicU64::new(0) };
     let converted = match conversion.is_zero_date(given.get()) {
         true if column.nullable => return None,
         true => Constant::with(|rows| conversion.push_zero(schema, reading, rows)),

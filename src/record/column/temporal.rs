@@ -19,7 +19,7 @@ pub enum Form {
 }
 
 /// With `adjust`, the years 0 to 99 stand for 1970 to 2069.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Temporal {
     Date { iso: bool, adjust: bool },
     Time(Form),
