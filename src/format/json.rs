@@ -190,7 +190,7 @@ pub(super) fn base64(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// As Jackson writes to bytes: a character beyond U+FFFF becomes an escaped surrogate pair.
 #[inline]
-fn string(text: &str, out: &mut Vec<u8>) {
+pub fn string(text: &str, out: &mut Vec<u8>) {
     out.reserve(text.len() + 2);
     out.push(b'"');
     let mut rest = text;

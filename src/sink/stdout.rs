@@ -141,7 +141,7 @@ fn push_headers(out: &mut Vec<u8>, record: Record<'_>) {
 }
 
 fn push_string(out: &mut Vec<u8>, text: &str) {
-    serde_json::to_writer(out, text).expect("a string can always be written to memory");
+    crate::format::json::string(text, out);
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ mod unwrap;
 mod values;
 
 use super::{Connector, Options};
+use crate::model::Engine;
 pub use columns::{ColumnRules, Hash, Mask};
 pub use converter::Converter;
 pub use outbox::{Outbox, Placement};
@@ -70,7 +71,11 @@ impl RecordSettings {
                 true,
                 "Publishes MySQL's DDL on the topic `topic.prefix`.",
             ),
-            comments: options.flag("include.schema.comments", false, "Shows the comments of tables and columns."),
+            comments: options.flag(
+                "include.schema.comments",
+                false,
+                "Shows the comments of MySQL's tables and columns.",
+            ) && connector.engine != Engine::Postgres,
             context_headers: options.flag("extended.headers.enabled", true, "Adds the `__debezium.context.*` headers."),
             topics: Topics::read(options, connector),
             schema_names: Adjustment::read(options, "schema.name.adjustment.mode", "Makes schema names fit for Avro."),

@@ -50,6 +50,7 @@ fn schema_of(json: &Json, name: Option<&str>, keep_nulls: bool) -> Result<Option
 }
 
 fn item_schema(items: &[Json], name: Option<&str>, keep_nulls: bool) -> Result<Schema, Mixed> {
+    let has_nulls = items.iter().any(Json::is_null);
     let mut known: Option<Schema> = None;
     for item in items.iter().filter(|item| !item.is_null()) {
         let Some(schema) = schema_of(item, name.filter(|_| item.is_object()), keep_nulls)? else { continue };
@@ -57,7 +58,12 @@ fn item_schema(items: &[Json], name: Option<&str>, keep_nulls: bool) -> Result<S
             None => known = Some(schema),
             // Debezium takes numbers of different widths for a mixed array.
             Some(known) if item.is_number() && known.kind != schema.kind => return Err(Mixed),
-            Some(known) => merge(known, &schema)?,
+            Some(known) if *known == schema => {}
+            Some(known) => {
+                merge(known, &schema)?;
+                // Debezium's merged struct is required.
+                known.optional = has_nulls || !item.is_object();
+            }
         }
     }
     known.or_else(|| (keep_nulls && items.iter().all(Json::is_null)).then(|| Type::Bytes.optional())).ok_or(Mixed)
