@@ -64,12 +64,14 @@ impl Plans {
     pub fn get(&mut self, table: &Arc<Table>, layout: &Layout) -> &mut TablePlan {
         if self.plans.len() > self.sweep_at {
             let gone = self.plans.extract_if(|_, (table, _)| table.strong_count() == 0);
-            self.swept.extend(gone.filter(|(_, (_, plan))| plan.is_used).map(|(_, (_, plan))| (plan.label, plan.counts)));
+            self.swept
+                .extend(gone.filter(|(_, (_, plan))| plan.is_used).map(|(_, (_, plan))| (plan.label, plan.counts)));
             self.columns.forget_unused();
             self.sweep_at = 16 + self.plans.len() * 3 / 2;
         }
         let entry = self.plans.entry(Arc::as_ptr(table).addr());
-        let (_, plan) = entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout, &mut self.columns).into()));
+        let (_, plan) =
+            entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout, &mut self.columns).into()));
         if !std::mem::replace(&mut plan.is_used, true) {
             self.used.push(Arc::as_ptr(table).addr());
         }
@@ -130,7 +132,15 @@ impl TablePlan {
             columns: published.map(|plan| shared.share(plan)).collect(),
         };
         let label = table.name.to_string().into();
-        Self { label, outline, recipes: Vec::new(), commons: Commons::default(), has_warned_of_key: false, counts: Counts::default(), is_used: false }
+        Self {
+            label,
+            outline,
+            recipes: Vec::new(),
+            commons: Commons::default(),
+            has_warned_of_key: false,
+            counts: Counts::default(),
+            is_used: false,
+        }
     }
 
     #[inline]

@@ -56,7 +56,12 @@ impl ColumnPlan {
     pub fn in_key(table: &Table, index: usize, layout: &Layout) -> Self {
         let (column, settings) = (&table.columns[index], &layout.settings);
         let (conversion, mut schema) = mapping::of(&column.kind, column, layout);
-        let reading = Reading { table: &table.name.to_string(), field: &column.name, in_snapshot: false, unfit: &AtomicU64::new(0) };
+        let reading = Reading {
+            table: &table.name.to_string(),
+            field: &column.name,
+            in_snapshot: false,
+            unfit: &AtomicU64::new(0),
+        };
         schema.optional = column.nullable;
         schema.default = default(column, &schema, &conversion, reading);
         if settings.comments && column.comment.is_some() {
@@ -64,7 +69,15 @@ impl ColumnPlan {
         }
         let field = naming::field(&column.name, settings.field_names);
         let placeholder = settings.values.placeholder.clone();
-        Self { index, field, schema: schema.into(), conversion, masking: None, placeholder, unfit: layout.unfit.clone() }
+        Self {
+            index,
+            field,
+            schema: schema.into(),
+            conversion,
+            masking: None,
+            placeholder,
+            unfit: layout.unfit.clone(),
+        }
     }
 
     /// `None` for a type that is not published.
@@ -99,7 +112,9 @@ impl ColumnPlan {
         let value = row.get(self.index);
         match self.conversion.plain(value) {
             Some(converted) if self.masking.is_none() => converted,
-            _ => self.read_other(value, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch),
+            _ => {
+                self.read_other(value, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch)
+            }
         }
     }
 

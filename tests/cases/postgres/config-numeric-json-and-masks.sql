@@ -1,4 +1,4 @@
--- @about Decimals as JSON numbers, comments, other hashes, hexadecimal placeholders, intervals and large floats.
+-- @about Decimals as JSON numbers, unshown comments, other hashes, hexadecimal placeholders, intervals and large floats.
 -- @set key.converter.decimal.format=NUMERIC
 -- @set value.converter.decimal.format=NUMERIC
 -- @set include.schema.comments=true

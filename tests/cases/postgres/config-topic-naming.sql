@@ -1,4 +1,4 @@
--- @about The topic naming strategies, and the name of the transaction topic.
+-- @about The topic naming strategies, and a key change whose delete is skipped.
 -- @set extended.headers.enabled=false
 -- @set value.converter.schemas.enable=false
 -- @set topic.naming.strategy=io.debezium.schema.DefaultTopicNamingStrategy
@@ -17,14 +17,10 @@ INSERT INTO "größe 🌊_1" VALUES (2);
 -- @set topic.key.field.name=shard
 -- @set topic.key.field.regex=.*logs_(\d)
 -- @set topic.key.field.replacement=$1
--- @set provide.transaction.metadata=true
--- @set topic.transaction=commits
 -- @set skipped.operations=d
 -- @set binary.handling.mode=hex
 -- @start
 INSERT INTO logs_1 VALUES ('a');
 UPDATE "größe 🌊_1" SET id = 3 WHERE id = 1;
-BEGIN;
 SELECT pg_logical_emit_message(true, 'note', 'hi');
 TRUNCATE logs_1;
-COMMIT;

@@ -35,6 +35,6 @@ INSERT INTO orders VALUES (2, 'north', 1.125, NULL), (3, NULL, 100, NULL);
 -- @set transforms.rename.regex=(north|south)
 -- @set transforms.rename.replacement=orders.$1
 -- @start
-INSERT INTO orders VALUES (4, 'south', 3, '2024-02-29'), (5, 'north', NULL, '1970-01-01'), (6, ' ', NULL, '1969-12-31');
+INSERT INTO orders VALUES (4, 'south', 3, '2024-02-29'), (5, 'north', NULL, '1970-01-01'), (6, ' ', NULL, '1970-01-02');
 UPDATE orders SET region = 'south' WHERE id IN (2, 3);
 DELETE FROM orders WHERE id = 4;

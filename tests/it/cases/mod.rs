@@ -83,6 +83,7 @@ cases! { postgres:
     types_defaults
     types_documents_and_networks
     types_enums_domains_extensions
+    types_keys_and_extremes
     types_numbers
     types_text
     types_time_adaptive
