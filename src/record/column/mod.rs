@@ -21,7 +21,7 @@ use convert::{Conversion, Reading};
 pub use mapping::binary_schema;
 use mask::Masking;
 
-/// One plan for the like columns of many tables, which keeps a tenant's thousandth copy of a table in the cache.
+/// One plan for the like columns of many tables, which keeps a thousand tenants' copies of a table in the cache.
 #[derive(Default)]
 pub struct Columns(HashMap<(usize, String), Arc<ColumnPlan>>);
 

@@ -89,6 +89,7 @@ fn every_type_with_room_for_a_placeholder_gets_one() {
     assert_eq!(shown(&settings, Kind::Array(decimal.into()), Unchanged), json!(["?"]));
     assert_eq!(shown(&settings, Kind::Array(Kind::Int16.into()), Unchanged), json!([63]));
     assert_eq!(shown(&settings, Kind::Array(Kind::Bytes.into()), Unchanged), json!(["Pw=="]));
+    assert_eq!(shown(&[settings[0], ("binary.handling.mode", "base64")], Kind::Bytes, Unchanged), "?");
 }
 
 #[test]
