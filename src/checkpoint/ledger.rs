@@ -1,7 +1,7 @@
 //! What has been written to the sink since the last cut, and when the next cut is due.
 //!
-//! A cut pairs the latest state with the sink's receipt for all records up to it. Cuts are settled in order, so a stored
-//! state always stands for an unbroken prefix of the records.
+//! A cut pairs the latest state with the sink's receipt for all records up to it. Cuts are settled in order, so a
+//! stored state always stands for an unbroken prefix of the records.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

@@ -1,6 +1,7 @@
 //! From receipts to a position that is safe to confirm.
 //!
-//! The [`Ledger`] decides when a checkpoint is due, the [`Journal`] gives it its stored form, and a [`Store`] keeps that.
+//! The [`Ledger`] decides when a checkpoint is due, the [`Journal`] gives it its stored form, and a [`Store`] keeps
+//! that.
 
 mod directory;
 mod journal;

@@ -1,9 +1,9 @@
 //! State in the first partition of a compacted Kafka topic.
 //!
-//! An instance starts by writing a claim, and reads the topic up to it. The claim's offset is its epoch. Its checkpoints go
-//! under a key with that epoch and the highest epoch counts, so an earlier instance that still runs cannot replace them. That
-//! one finds a gap before the offset of its next write, reads the claim in it, and stops without confirming anything.
-//! Under exactly-once the broker has fenced it already.
+//! An instance starts by writing a claim, and reads the topic up to it. The claim's offset is its epoch. Its
+//! checkpoints go under a key with that epoch and the highest epoch counts, so an earlier instance that still runs
+//! cannot replace them. That one finds a gap before the offset of its next write, reads the claim in it, and stops
+//! without confirming anything. Under exactly-once the broker has fenced it already.
 //!
 //! | key | value |
 //! |---|---|

@@ -1,7 +1,7 @@
 //! Where records go.
 //!
-//! A sink tells accepted from durable: [`Sink::write`] only takes records over, and a [`Receipt`] says that they are safe.
-//! Sinks block, so each runs on a thread of its own.
+//! A sink tells accepted from durable: [`Sink::write`] only takes records over, and a [`Receipt`] says that they are
+//! safe. Sinks block, so each runs on a thread of its own.
 
 pub mod kafka;
 pub mod stdout;

@@ -1,7 +1,7 @@
 //! Joins a sink to a checkpoint store.
 //!
-//! A state is reported as stored only after every record sent before it is durable, and then the state itself. Both happen
-//! on threads of their own, so the stream waits only when the queue to them is full.
+//! A state is reported as stored only after every record sent before it is durable, and then the state itself. Both
+//! happen on threads of their own, so the stream waits only when the queue to them is full.
 
 mod courier;
 mod output;
@@ -40,7 +40,8 @@ pub struct Delivery<C> {
 }
 
 impl<C: State> Delivery<C> {
-    /// Locks or fences, then reads the state. `on_stored` is called, on another thread, for each state that has become durable.
+    /// Locks or fences, then reads the state. `on_stored` is called, on another thread, for each state that has become
+    /// durable.
     pub async fn open(
         connector: &Connector,
         settings: &SinkSettings,

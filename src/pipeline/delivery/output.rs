@@ -24,6 +24,7 @@ impl Output {
         settings: &SinkSettings,
         halt: &Halt,
     ) -> Result<(Self, Option<Stored<C>>)> {
+        tracing::info!("records go to {}", settings.describe());
         let open_journal = |store: Box<dyn Store>| {
             let sink_is_implied = settings.is_implicit_stdout();
             Journal::open(store, Owner { connector: connector.name.clone(), sink: settings.name(), sink_is_implied })

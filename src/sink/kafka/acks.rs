@@ -1,8 +1,8 @@
 //! Which records the broker has yet to acknowledge.
 //!
-//! Acknowledgements come in any order. Each record holds a share of its batch's [`Ticket`] until the client reports on it,
-//! and a rejection is noted before its share is given up. So where no ticket up to some number is left and no rejection is
-//! noted, all of those batches are durable.
+//! Acknowledgements come in any order. Each record holds a share of its batch's [`Ticket`] until the client reports on
+//! it, and a rejection is noted before its share is given up. So where no ticket up to some number is left and no
+//! rejection is noted, all of those batches are durable.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -100,7 +100,8 @@ impl Acks {
         !self.wait(Duration::MAX, |tally| tally.is_closed || !tally.open.is_empty()).is_closed
     }
 
-    /// Runs `flush` between batches, unless one takes longer than `patience`. Gives the number of the latest ticket before it.
+    /// Runs `flush` between batches, unless one takes longer than `patience`. Gives the number of the latest ticket
+    /// before it.
     pub fn without_filling(&self, patience: Duration, flush: impl FnOnce()) -> u64 {
         lock(&self.tally).is_flushing = true;
         let issued = self.wait(patience, |tally| tally.filling == 0).issued;

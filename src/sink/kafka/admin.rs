@@ -39,7 +39,8 @@ impl Admin {
         })
     }
 
-    /// Returns once the producer can write to the topics. Missing ones get their `shape`, or else are left to the broker.
+    /// Returns once the producer can write to the topics. Missing ones get their `shape`, or else are left to the
+    /// broker.
     pub fn ensure(
         &self,
         producer: &Producer,

@@ -48,7 +48,8 @@ struct Topic {
 
 struct Limits {
     record: usize,
-    /// Set where the topic takes less than a full batch. The client cannot split one, so it must never gather that much.
+    /// Set where the topic takes less than a full batch. The client cannot split one, so it must never gather that
+    /// much.
     narrow_batch: Option<usize>,
 }
 

@@ -40,9 +40,10 @@ impl Handle {
     pub fn produce(&self, record: Record<'_>, ticket: &Arc<Ticket>) -> Result<(), RDKafkaErrorCode> {
         let ((key, key_length), (value, value_length)) = (raw(record.key), raw(record.value));
         let share = ticket.clone().into_ptr();
-        // SAFETY: each pointer comes with its slice's length and is copied from during the call, and each tag is followed
-        // by the C types that rdkafka.h gives for it. The client owns the headers and the share if the call succeeds;
-        // otherwise they are freed here. `Client` takes its reports' opaque values for `Arc<Ticket>`, as this one is.
+        // SAFETY: each pointer comes with its slice's length and is copied from during the call, and each tag is
+        // followed by the C types that rdkafka.h gives for it. The client owns the headers and the share if the call
+        // succeeds; otherwise they are freed here. `Client` takes its reports' opaque values for `Arc<Ticket>`, as this
+        // one is.
         unsafe {
             let count = record.headers().len();
             let headers = if count == 0 { ptr::null_mut() } else { c::rd_kafka_headers_new(count) };

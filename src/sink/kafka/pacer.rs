@@ -1,9 +1,10 @@
 //! Decides when partial batches leave, in place of librdkafka's linger timer.
 //!
-//! Its idempotent producer has one batch in flight for a partition, and its thread spins for as long as the next has outstayed
-//! the linger time: a whole core, whenever the broker is slower than that. So the client is told to linger almost for ever.
-//! Full batches leave by themselves, and the rest in short flushes from here. A round ends when the records before its first
-//! flush are acknowledged, so a lone record leaves at once and batches grow while the broker is busy.
+//! Its idempotent producer has one batch in flight for a partition, and its thread spins for as long as the next has
+//! outstayed the linger time: a whole core, whenever the broker is slower than that. So the client is told to linger
+//! almost for ever. Full batches leave by themselves, and the rest in short flushes from here. A round ends when the
+//! records before its first flush are acknowledged, so a lone record leaves at once and batches grow while the broker
+//! is busy.
 //!
 //! Only speed depends on this module. A flush that misses a record is repeated.
 
