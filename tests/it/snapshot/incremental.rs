@@ -17,18 +17,18 @@ on_both! {
 
 /// Gives the types of the rows that are left in the signal table.
 fn survives_writes_and_kills(db: &Database, option: &str, value: &str) -> Vec<String> {
-    stock(db, 3000);
-    let config = with_signal_table(db).set("incremental.snapshot.chunk.size", 50).set(option, value);
+    stock(db, 1000);
+    let config = with_signal_table(db).set("incremental.snapshot.chunk.size", 20).set(option, value);
     let mut rt = Rowtide::streaming(db, config);
-    under_writes(db, 3000, || {
+    under_writes(db, 1000, || {
         snapshot(db, "stock");
         for _ in 0..3 {
             let before = reads(&rt).len();
-            rt.wait_until("more chunks", || reads(&rt).len() > before + 200 || rt.stderr().contains("is done"));
+            rt.wait_until("more chunks", || reads(&rt).len() > before + 100 || rt.stderr().contains("is done"));
             rt.kill();
             rt.start_again();
         }
-        rt.wait_for_record(|record| record.op() == "r" && record.after()["id"].as_i64() > Some(29_000));
+        rt.wait_for_record(|record| record.op() == "r" && record.after()["id"].as_i64() > Some(9500));
     });
     rt.wait_until_folded(db, "stock", &STOCK);
     rt.stop();

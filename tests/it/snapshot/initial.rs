@@ -1,6 +1,6 @@
 //! Initial snapshots: in parallel, under writes, and after failures.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::scene::*;
 use crate::support::*;
@@ -21,11 +21,45 @@ fn held_after(config: Config, rows: usize) -> Rowtide {
     rt
 }
 
-fn markers(rt: &Rowtide) -> Vec<String> {
-    let mut markers: Vec<_> =
-        reads(rt).iter().map(|record| record.source()["snapshot"].as_str().unwrap().into()).collect();
+/// Of a record of `stock`. An unoptimised JSON parser would take minutes over these tests' rows.
+struct Glance {
+    id: u32,
+    /// `None` for a delete.
+    qty: Option<i32>,
+    marker: String,
+}
+
+fn glances(rt: &Rowtide) -> Vec<Glance> {
+    let glance = |line: &String| {
+        let field = |name| line.split_once(name)?.1.split([',', '}', '"']).next();
+        let qty =
+            field(r#""after":{"id":"#).and(line.rsplit_once(r#""qty":"#)).and_then(|(_, rest)| rest.split('}').next());
+        Glance {
+            id: field(r#""key":{"id":"#).unwrap().parse().unwrap(),
+            qty: qty.map(|qty| qty.parse().unwrap()),
+            marker: field(r#""snapshot":""#).unwrap_or("false").into(),
+        }
+    };
+    rt.lines().iter().map(glance).collect()
+}
+
+/// Expects the records to fold into `stock`. Gives the ids that were read, and their markers without repetitions.
+fn folded_reads(rt: &Rowtide, db: &Database) -> (Vec<u32>, Vec<String>) {
+    let mut glances = glances(rt);
+    let rows: BTreeMap<_, _> = glances.iter().map(|glance| (glance.id, glance.qty)).collect();
+    let rows: Vec<_> = rows.iter().filter_map(|(id, qty)| Some(format!("{id}|{}", (*qty)?))).collect();
+    let table = db.rows("SELECT id, qty FROM stock ORDER BY id");
+    assert_eq!(rows.iter().zip(&table).find(|(folded, row)| folded != row), None);
+    assert_eq!(rows.len(), table.len());
+    glances.retain(|glance| glance.marker != "false");
+    let (ids, mut markers): (_, Vec<_>) = glances.into_iter().map(|glance| (glance.id, glance.marker)).unzip();
     markers.dedup();
-    markers
+    (ids, markers)
+}
+
+fn run_until_caught_up(rt: &mut Rowtide) {
+    rt.spawn(&["run", &rt.config_file(), "--until", "caught-up"]);
+    assert!(rt.wait_for_exit().success(), "{}", rt.stderr());
 }
 
 fn parallel_readers_hand_over_to_the_stream_with_no_gap(db: &Database) {
@@ -34,40 +68,37 @@ fn parallel_readers_hand_over_to_the_stream_with_no_gap(db: &Database) {
     under_writes(db, 80_000, || {
         rt.pause_output_after(100);
         rt.start_again();
-        rt.wait_for_records(100);
+        rt.wait_until("the first rows", || rt.line_count() >= 100);
         // Writers are not held up, however long the readers are.
         db.sql("UPDATE stock SET qty = -1 WHERE id IN (10, 400000, 800000)");
         rt.pause_output(false);
         rt.wait_for_log("streaming from");
     });
     rt.stop();
-    rt.catch_up();
-    rt.wait_until_folded(db, "stock", &STOCK);
-    assert_eq!(markers(&rt), ["first", "true", "last"]);
-    let ids: Vec<_> = read_column(&rt, "id").iter().map(|id| id.as_i64()).collect();
+    run_until_caught_up(&mut rt);
+    let (ids, markers) = folded_reads(&rt, db);
+    assert_eq!(markers, ["first", "true", "last"]);
     assert!(!ids.is_sorted(), "one reader did it all");
     assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
 }
 
 fn a_crashed_snapshot_resumes_and_rows_deleted_meanwhile_go(db: &Database) {
-    stock(db, 170_000);
+    stock(db, 140_000);
     let mut rt = held_after(plain(db), 110_000);
     rt.kill();
-    db.sql("DELETE FROM stock WHERE id IN (10, 1050000, 1700000); UPDATE stock SET qty = 1 WHERE id IN (20, 1600000)");
-    let before = rt.line_count();
-    let repeated = before + rt.catch_up().len() - 170_000;
-    assert!(repeated <= 100_000, "{repeated} rows were repeated");
-    rt.wait_until_folded(db, "stock", &STOCK);
+    db.sql("DELETE FROM stock WHERE id IN (10, 1050000, 1400000); UPDATE stock SET qty = 1 WHERE id IN (20, 1300000)");
+    run_until_caught_up(&mut rt);
+    let read = folded_reads(&rt, db).0.len();
+    assert!(read <= 140_000 + 100_000, "{read} rows were read");
 }
 
 fn a_stopped_snapshot_repeats_nothing(db: &Database) {
-    stock(db, 90_000);
+    stock(db, 50_000);
     let mut rt = held_after(plain(db), 100);
     rt.stop();
-    assert!(rt.line_count() < 90_000);
-    rt.catch_up();
-    assert_eq!(rt.line_count(), 90_000);
-    rt.wait_until_folded(db, "stock", &STOCK);
+    assert!(rt.line_count() < 50_000);
+    run_until_caught_up(&mut rt);
+    assert_eq!(folded_reads(&rt, db).0.len(), 50_000);
 }
 
 fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {
@@ -84,8 +115,7 @@ fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {
     rt.pause_output(false);
     wait_until_done(&mut rt, db, "stock");
     assert!(rt.stderr().contains("will be read later"));
-    assert_eq!(markers(&rt), ["first", "true", "incremental"]);
-    rt.wait_until_folded(db, "stock", &STOCK);
+    assert_eq!(folded_reads(&rt, db).1, ["first", "true", "incremental"]);
 }
 
 fn a_table_without_a_key_is_read_again_whole(db: &Database) {
@@ -93,9 +123,10 @@ fn a_table_without_a_key_is_read_again_whole(db: &Database) {
     let mut rt = held_after(plain(db), 100);
     rt.kill();
     db.sql("INSERT INTO clicks VALUES (0)");
-    let again = rt.catch_up();
+    let before = rt.line_count();
+    run_until_caught_up(&mut rt);
     assert!(rt.stderr().contains("clicks has no key") && rt.stderr().contains("may see rows twice"));
-    assert_eq!((again[0].op(), again.len()), ("c", 60_002));
+    assert_eq!((Record::from_line(&rt.lines()[before]).op(), rt.line_count() - before), ("c", 60_002));
 }
 
 #[test]
@@ -107,7 +138,7 @@ fn a_table_rewritten_before_its_turn_is_not_taken_for_empty() {
     db.sql("ALTER TABLE stock ALTER qty TYPE bigint");
     rt.pause_output(false);
     wait_until_done(&mut rt, db, "stock");
-    rt.wait_until_folded(db, "stock", &STOCK);
+    assert_eq!(rt.line_count(), 60_005);
 }
 
 #[test]

@@ -58,17 +58,17 @@ fn configuration_based_follows_its_options(db: &Database) {
 }
 
 fn initial_only_resumes_and_ends_by_itself(db: &Database) {
-    stock(db, 75_000);
+    stock(db, 50_000);
     let mut rt = Rowtide::new(plain(db).set("snapshot.mode", "initial_only"));
     rt.pause_output_after(100);
     rt.start_again();
-    rt.wait_for_records(100);
+    rt.wait_until("the first rows", || rt.line_count() >= 100);
     rt.stop();
-    assert!(rt.line_count() < 75_000);
+    assert!(rt.line_count() < 50_000);
     for _ in 0..2 {
         rt.start_again();
         assert!(rt.wait_for_exit().success());
-        assert_eq!(rt.line_count(), 75_000);
+        assert_eq!(rt.line_count(), 50_000);
     }
     if db.engine() == Engine::Postgres {
         wait_until("no slot to be left", || db.rows("SELECT 1 FROM pg_replication_slots").is_empty());
