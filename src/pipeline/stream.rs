@@ -168,6 +168,8 @@ impl<S: Source> Stream<S> {
         self.backfill.observe(&mut outlet.agenda, &self.batch);
         signals::apply(&signals, &captured, &run.config, &mut outlet.agenda, &mut self.backfill);
         outlet.advance(&mut self.batch, position)?;
+        // A chunk's pieces go out with no checkpoint, and under exactly-once no change may be committed among them.
+        outlet.send().await?;
         Ok(!signals.is_empty())
     }
 
