@@ -91,13 +91,18 @@ fn set_options(table: &mut TableSpec, actions: &[Action], session: Session) -> O
 fn indexes_of(action: &Action) -> Vec<(Index, bool)> {
     match action {
         Action::AddIndex { index, lenient } => vec![(index.clone(), *lenient)],
-        Action::AddColumn { column, .. } | Action::ChangeColumn { column, .. } => {
+        Action::AddColumn { column, lenient, .. } | Action::ChangeColumn { column, lenient, .. } => {
             let has = |kind| column.keys.contains(&kind);
             let part = IndexPart { column: Some(column.spec.name.clone()), prefix: None };
             [IndexKind::Primary, IndexKind::Unique, IndexKind::Implicit]
                 .into_iter()
                 .filter(|&kind| has(kind))
-                .map(|kind| (Index { name: String::new(), kind, parts: vec![part.clone()] }, false))
+                .map(|kind| {
+                    (
+                        Index { name: String::new(), kind, parts: vec![part.clone()] },
+                        *lenient && matches!(action, Action::AddColumn { .. }),
+                    )
+                })
                 .collect()
         }
         _ => Vec::new(),
@@ -157,13 +162,14 @@ impl Edit<'_> {
         true
     }
 
-    /// Adds or moves a clause's column, and says whether the clause took effect.
+    /// Adds or moves a clause's column, and says whether the clause's indexes count.
     fn settle(&mut self, action: &Action, changed: bool, old: &TableSpec) -> Parsed<bool> {
         match action {
             Action::AddColumn { column, placement, lenient } => {
                 let name = &column.spec.name;
                 if *lenient && (old.position(name).is_some() || self.position(name).is_some()) {
-                    return Ok(false);
+                    // MariaDB leaves the column as it is, and still adds the key that was declared with it.
+                    return Ok(true);
                 }
                 if self.position(name).is_some() {
                     return Err(format!("it adds the column `{name}`, which the table was known to have"));

@@ -168,6 +168,14 @@ impl Loader {
     fn entry(&self, body: Parsed<Body>) -> Parsed<Entry> {
         let Body::Defined(mut actions) = body? else { return Ok(Entry::Sequence) };
         mark_implicit_indexes(&mut actions);
+        for action in &mut actions {
+            // The server leaves NULL unsaid even for an AUTO_INCREMENT column, where DDL would have to say it.
+            if let Action::AddColumn { column, .. } = action
+                && column.spec.automatic
+            {
+                column.null = Some(!column.says_not_null);
+            }
+        }
         let session = Session {
             database_charset: self.facts.charset,
             zone: Zone::default(),

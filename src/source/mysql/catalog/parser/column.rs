@@ -124,7 +124,7 @@ fn serial(column: &mut Declared) {
 fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     let spec = &mut column.spec;
     if cursor.eat("NOT NULL") {
-        column.null = Some(false);
+        (column.null, column.says_not_null) = (Some(false), true);
     } else if cursor.eat("NULL") {
         column.null = Some(true);
     } else if cursor.eat("DEFAULT") {

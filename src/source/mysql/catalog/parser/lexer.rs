@@ -31,8 +31,9 @@ pub struct Token<'a> {
 }
 
 impl Token<'_> {
+    /// A quoted token is never a keyword, since its quotes are part of it.
     pub fn is(&self, word: &str) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Symbol) && self.bytes.eq_ignore_ascii_case(word.as_bytes())
+        self.bytes.eq_ignore_ascii_case(word.as_bytes())
     }
 
     pub fn is_any(&self, words: &[&str]) -> bool {

@@ -97,6 +97,8 @@ pub struct Declared {
     pub labels: Vec<Literal>,
     /// Whether the last word on it was `NULL` or `NOT NULL`.
     pub null: Option<bool>,
+    /// `NOT NULL` was written, and not only implied by `AUTO_INCREMENT`.
+    pub says_not_null: bool,
     pub default: Option<Literal>,
     pub keys: Vec<IndexKind>,
     pub versioned: bool,

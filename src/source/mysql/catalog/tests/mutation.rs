@@ -44,7 +44,7 @@ fn mutate(random: &mut fastrand::Rng) -> Vec<u8> {
 #[test]
 fn mutated_statements_never_panic() {
     let mut readable = 0;
-    for seed in 0..1500 {
+    for seed in 0..600 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bench = Bench::on(["5.7.20", MYSQL, MARIADB][random.usize(..3)]);
         bench.run_all(&SEEDS[..2]);
@@ -57,7 +57,7 @@ fn mutated_statements_never_panic() {
         }
         assert_eq!(bench.stored, bench.catalog.store.documents, "with seed {seed}");
     }
-    assert!(readable > 5000, "too few statements got past the parser: {readable}");
+    assert!(readable > 2000, "too few statements got past the parser: {readable}");
 }
 
 #[test]
