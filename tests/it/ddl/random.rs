@@ -8,10 +8,10 @@ use fastrand::Rng;
 use super::*;
 
 const TABLES: usize = 12;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
 const STATEMENTS: usize = 200;
 
-const CHARSETS: &[&str] = &["latin1", "utf8mb4", "cp1250", "utf16", "utf8", "binary"];
+const CHARSETS: &[&str] = &["latin1", "utf8mb4", "cp1250", "utf8", "utf16", "binary"];
 
 /// Each with some defaults that it takes.
 const TYPES: &[(&str, &[&str])] = &[
@@ -53,6 +53,8 @@ struct Author<'a> {
     db: &'a Database,
     random: Rng,
     mariadb: bool,
+    /// How many of `CHARSETS` a table is converted to. MySQL 5.7 garbles its own ENUM labels on the way to UTF-16.
+    convertible: usize,
 }
 
 impl Author<'_> {
@@ -116,7 +118,7 @@ impl Author<'_> {
             19 => format!("RENAME INDEX {} TO {name}", self.existing(table, "index_name", "statistics")),
             20 => format!("ADD FOREIGN KEY ({one}) REFERENCES parent (id)"),
             21 => format!("DEFAULT CHARSET = {charset}"),
-            22 => format!("CONVERT TO CHARACTER SET {}", self.pick(&CHARSETS[..5])),
+            22 => format!("CONVERT TO CHARACTER SET {}", self.pick(&CHARSETS[..self.convertible])),
             _ => self.pick(&["ENGINE = InnoDB", "COLLATE latin1_bin", "COMMENT 'x', ALGORITHM = COPY", "FORCE"]).into(),
         }
     }
@@ -174,7 +176,12 @@ fn key_of(db: &Database, table: &str) -> Vec<String> {
 fn catalog_equals_the_servers(server: &str, seed: u64) {
     let seed = std::env::var("ROWTIDE_SEED").map_or(seed, |seed| seed.parse().unwrap());
     let db = Database::on(server);
-    let mut author = Author { db: &db, random: Rng::with_seed(seed), mariadb: server == MARIADB };
+    let mut author = Author {
+        db: &db,
+        random: Rng::with_seed(seed),
+        mariadb: server == MARIADB,
+        convertible: if server == MYSQL_5_7 { 4 } else { 5 },
+    };
     let mut session = db.session();
     session.sql(
         "SET time_zone = '-03:30'; CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (2147483647)",

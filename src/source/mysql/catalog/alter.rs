@@ -66,7 +66,7 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
     };
     let kept = indexes::keep(&old.indexes, actions, new_name);
     table.columns = edit.slots.into_iter().map(|slot| slot.spec).collect();
-    indexes::settle(&mut table, kept, added, session.mariadb)?;
+    indexes::settle(&mut table, &old.indexes, kept, added, session.mariadb)?;
     Ok(table)
 }
 

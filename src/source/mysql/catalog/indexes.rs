@@ -40,15 +40,22 @@ fn is_unique(index: &Index) -> bool {
     matches!(index.kind, IndexKind::Primary | IndexKind::Unique)
 }
 
-/// Gives `table` the indexes that were `kept` and those `added`, each with its `IF NOT EXISTS`.
-pub fn settle(table: &mut TableSpec, kept: Vec<Index>, added: Vec<(Index, bool)>, mariadb: bool) -> Parsed<()> {
+/// Gives `table` the indexes that were `kept` and those `added`, each with its `IF NOT EXISTS`, for which an `old`
+/// index exists even if the statement drops it.
+pub fn settle(
+    table: &mut TableSpec,
+    old: &[Index],
+    kept: Vec<Index>,
+    added: Vec<(Index, bool)>,
+    mariadb: bool,
+) -> Parsed<()> {
     let mut indexes = kept;
     for (mut index, lenient) in added {
         if index.kind == IndexKind::Primary {
             index.name = "PRIMARY".into();
         }
         let name = if index.name.is_empty() { stem(&index) } else { &index.name };
-        if lenient && indexes.iter().any(|other| same_name(&other.name, name)) {
+        if lenient && old.iter().chain(&indexes).any(|other| same_name(&other.name, name)) {
             continue;
         }
         resolve_parts(table, &mut index)?;
