@@ -1,7 +1,6 @@
 //! Real servers, SQL sessions and the `rowtide` process, for tests that read as a story in SQL.
 //!
 //! Everything here blocks, waits on conditions up to a generous deadline, and panics with what it saw.
-#![allow(dead_code, unused_imports)]
 
 mod config;
 mod database;
