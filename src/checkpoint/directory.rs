@@ -30,6 +30,23 @@ impl Directory {
         }
     }
 
+    /// For reading only, whoever holds the lock; `None` if there is no such directory.
+    pub fn unlocked(path: &Path) -> Result<Option<Self>> {
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => Ok(Some(Self { path: path.into(), handle: opened.map_err(|error| failure("open", path, error))? })),
+        }
+    }
+
+    /// Removes the state, and the directory unless it holds other files too.
+    pub fn erase(mut self) -> Result<()> {
+        fs::remove_file(self.path.join(CHECKPOINT)).map_err(|error| failure("remove", &self.path, error))?;
+        self.retain_segments(&[])?;
+        let _ = fs::remove_file(self.path.join(DRAFT));
+        let _ = fs::remove_dir(&self.path);
+        Ok(())
+    }
+
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let path = self.path.join(name);
         match fs::read(&path) {

@@ -20,7 +20,7 @@ use crate::model::{AttachmentChange, Attachments, Result};
 pub use directory::Directory;
 pub use journal::{Journal, Owner};
 pub use ledger::{Cadence, Ledger, Update};
-pub use topic::StateTopic;
+pub use topic::{StateCopy, StateTopic};
 
 /// What a pipeline needs to go on after a restart. It is stored as JSON.
 pub trait State: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static {}

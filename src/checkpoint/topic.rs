@@ -143,18 +143,28 @@ fn segment_of(key: &str) -> Option<&str> {
     Some(key.strip_prefix(SEGMENT)?.split_once('/')?.0)
 }
 
+/// The checkpoint of the highest epoch. `spill` is set to the segment that holds it, if one does.
+fn take_checkpoint(keys: &mut BTreeMap<String, Vec<u8>>, spill: &mut Option<String>) -> Option<Vec<u8>> {
+    let checkpoints =
+        keys.iter_mut().filter_map(|(key, value)| Some((key.strip_prefix(CHECKPOINT)?.parse::<i64>().ok()?, value)));
+    let content = std::mem::take(checkpoints.max_by_key(|(epoch, _)| *epoch)?.1);
+    let Some(name) = content.strip_prefix(b"@").map(String::from_utf8_lossy) else { return Some(content) };
+    *spill = Some(name.to_string());
+    // A missing part shows as a damaged checkpoint.
+    Some(take_segment(keys, &name).unwrap_or_default())
+}
+
+fn take_segment(keys: &mut BTreeMap<String, Vec<u8>>, name: &str) -> Option<Vec<u8>> {
+    let parts = (0..).map_while(|index| keys.get_mut(&format!("{SEGMENT}{name}/{index}")).map(std::mem::take));
+    parts.reduce(|mut whole, part| {
+        whole.extend(part);
+        whole
+    })
+}
+
 impl Store for StateTopic {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
-        let checkpoints = self
-            .keys
-            .iter_mut()
-            .filter_map(|(key, value)| Some((key.strip_prefix(CHECKPOINT)?.parse::<i64>().ok()?, value)));
-        let Some((_, content)) = checkpoints.max_by_key(|(epoch, _)| *epoch) else { return Ok(None) };
-        let content = std::mem::take(content);
-        let Some(name) = content.strip_prefix(b"@").map(String::from_utf8_lossy) else { return Ok(Some(content)) };
-        self.spill = Some(name.to_string());
-        // A missing part shows as a damaged checkpoint.
-        Ok(Some(self.read_segment(&name)?.unwrap_or_default()))
+        Ok(take_checkpoint(&mut self.keys, &mut self.spill))
     }
 
     fn write_checkpoint(&mut self, content: &[u8]) -> Result<()> {
@@ -179,11 +189,7 @@ impl Store for StateTopic {
     }
 
     fn read_segment(&mut self, name: &str) -> Result<Option<Vec<u8>>> {
-        let parts = (0..).map_while(|index| self.keys.get_mut(&format!("{SEGMENT}{name}/{index}")).map(std::mem::take));
-        Ok(parts.reduce(|mut whole, part| {
-            whole.extend(part);
-            whole
-        }))
+        Ok(take_segment(&mut self.keys, name))
     }
 
     fn write_segment(&mut self, name: &str, content: &[u8]) -> Result<()> {
@@ -202,6 +208,50 @@ impl Store for StateTopic {
 }
 
 impl fmt::Display for StateTopic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the topic {}", self.name)
+    }
+}
+
+/// A state topic's keys as somebody has read them without a claim.
+pub struct StateCopy {
+    name: String,
+    keys: BTreeMap<String, Vec<u8>>,
+}
+
+impl StateCopy {
+    pub fn new(name: &str, keys: BTreeMap<String, Vec<u8>>) -> Self {
+        Self { name: name.into(), keys }
+    }
+
+    fn refuse(&self) -> Result<()> {
+        Err(Error::fatal(format!("{self} was not claimed for writing"), "Report this message"))
+    }
+}
+
+impl Store for StateCopy {
+    fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(take_checkpoint(&mut self.keys, &mut None))
+    }
+
+    fn write_checkpoint(&mut self, _: &[u8]) -> Result<()> {
+        self.refuse()
+    }
+
+    fn read_segment(&mut self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(take_segment(&mut self.keys, name))
+    }
+
+    fn write_segment(&mut self, _: &str, _: &[u8]) -> Result<()> {
+        self.refuse()
+    }
+
+    fn retain_segments(&mut self, _: &[&str]) -> Result<()> {
+        self.refuse()
+    }
+}
+
+impl fmt::Display for StateCopy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the topic {}", self.name)
     }

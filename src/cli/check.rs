@@ -2,9 +2,12 @@
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
+use crate::model::Error;
 use crate::pipeline;
 
-/// Report what is wrong with a config or its database, and how to mend it
+/// Report what is wrong with a config, its database or its broker, and how to mend it
+///
+/// It changes nothing, and may be used while the connector runs. Warnings do not fail the check.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -20,10 +23,18 @@ impl Arguments {
         let name = &config.connector.name;
         if self.offline {
             answer(&format!("{name}: the config is valid"));
-        } else {
-            pipeline::inspect(&config).await?;
-            answer(&format!("{name}: the config is valid, and the database is ready"));
+            return Ok(());
         }
+        let review = pipeline::check(&config).await;
+        for warning in &review.warnings {
+            tracing::warn!("{warning}");
+        }
+        if !review.faults.is_empty() {
+            let list: String = review.faults.iter().map(|fault| format!("\n- {fault}")).collect();
+            return Err(Error::fatal(format!("{name} is not ready"), format!("Mend this:{list}")).into());
+        }
+        answer(&format!("{name}: the config is valid, and the database is ready"));
+        answer(&format!("records go to {}", config.sink.describe()));
         Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! The command line. Records and answers go to stdout, logs and errors to stderr.
 
 mod check;
+mod completions;
 mod config;
+mod drop;
 mod log;
 mod run;
 mod snapshot;
+mod status;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -39,6 +42,9 @@ enum Command {
     Run(run::Arguments),
     Check(check::Arguments),
     Snapshot(snapshot::Arguments),
+    Status(status::Arguments),
+    Drop(drop::Arguments),
+    Completions(completions::Arguments),
 }
 
 enum Failure {
@@ -80,6 +86,9 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Run(arguments) => arguments.execute().await,
             Command::Check(arguments) => arguments.execute().await,
             Command::Snapshot(arguments) => arguments.execute().await,
+            Command::Status(arguments) => arguments.execute().await,
+            Command::Drop(arguments) => arguments.execute().await,
+            Command::Completions(arguments) => arguments.execute(),
         }
     });
     // All that matters is durable by now, and a thread stuck in a name lookup must not hold the exit up.

@@ -10,6 +10,7 @@ mod reselect;
 mod runner;
 mod signals;
 mod stream;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -19,7 +20,8 @@ use crate::config::Config;
 use crate::model::Result;
 use crate::monitor::Monitor;
 use crate::snapshot::Request;
-use crate::source::Source;
+use crate::source::Review;
+pub use upkeep::{Plan, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Until {
@@ -52,9 +54,18 @@ pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<boo
     task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 
-/// Checks the server's settings and our privileges.
-pub async fn inspect(config: &Config) -> Result<()> {
-    with_source!(config, source => source.inspect(None).await.map(drop))
+/// Checks the server, the broker and the state. Like the next two, it blocks its thread while it asks Kafka.
+pub async fn check(config: &Config) -> Review {
+    with_source!(config, source => upkeep::check(config, &source).await)
+}
+
+pub async fn survey(config: &Config, standing: &mut Standing) -> Result<()> {
+    with_source!(config, source => upkeep::survey(config, &source, standing).await)
+}
+
+/// Removes the slot, the publication and the state if `confirm` agrees, and tells whether it did.
+pub async fn remove(config: &Config, confirm: impl FnOnce(&Plan) -> bool) -> Result<bool> {
+    with_source!(config, source => upkeep::remove(config, &source, confirm).await)
 }
 
 /// Sends a signal to the running connector, and says how.

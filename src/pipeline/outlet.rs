@@ -28,9 +28,9 @@ const PIECE_BYTES: usize = 512 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State<P> {
     /// `None` says only that this connector has been started, and so owns a slot that it may find.
-    position: Option<P>,
+    pub position: Option<P>,
     tally: Tally,
-    snapshots: Progress,
+    pub snapshots: Progress,
     /// The last signal handled in each partition of the signal topic.
     signal_offsets: BTreeMap<i32, i64>,
 }

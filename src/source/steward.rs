@@ -49,6 +49,12 @@ pub struct Review {
     pub warnings: Vec<String>,
 }
 
+impl Review {
+    pub fn add(&mut self, fault: Error) {
+        self.faults.push(fault.to_string());
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Belongings {
     /// Says who reads the log as this connector now.

@@ -6,6 +6,7 @@ mod ddl;
 mod docker;
 mod kafka;
 mod mysql;
+mod operate;
 mod pipeline;
 mod postgres;
 mod records;

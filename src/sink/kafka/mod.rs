@@ -9,6 +9,7 @@ mod pacer;
 mod producer;
 mod reader;
 mod signals;
+mod survey;
 mod tls;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,7 @@ use native::Handle;
 pub use producer::Producer;
 pub use reader::Reader;
 pub use signals::SignalTopic;
+pub use survey::{Survey, delete_topic};
 
 /// What the client keeps for a queued record, beyond its bytes.
 const RECORD_OVERHEAD: usize = 256;

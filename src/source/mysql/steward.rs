@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
 
+use super::catalog::{quote, quote_table};
 use super::connection::{self, classify, in_time};
 use super::position::{BinlogPosition, place};
 use super::resume::files;
@@ -49,7 +50,7 @@ impl BinlogSteward {
             if !self.selection.captures_table(&table) {
                 continue;
             }
-            let definition = rows(&mut self.conn, &format!("SHOW CREATE TABLE {}", quoted(&table))).await?;
+            let definition = rows(&mut self.conn, &format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
             let definition = definition.first().map(|row| text(row, 1)).unwrap_or_default();
             let keys = definition.lines().filter(|line| line.trim_start().starts_with("CONSTRAINT "));
             let actions = keys.filter_map(|key| Some(key.rsplit_once(')')?.1.trim_matches([' ', ','])));
@@ -65,14 +66,14 @@ impl BinlogSteward {
 
     /// Preparing a statement checks its privileges, and runs nothing.
     async fn review_watermarks(&mut self, watermarks: &Watermarks, review: &mut Review) -> Result<()> {
-        let (name, table) = (&watermarks.table, quoted(&watermarks.table));
+        let (name, table) = (&watermarks.table, quote_table(&watermarks.table));
         let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
         for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
             match self.conn.prep(statement).await {
                 Err(mysql_async::Error::Server(refusal)) if matches!(refusal.code, 1044 | 1142 | 1143) => {
                     let account = value(&mut self.conn, "SELECT CURRENT_USER()").await?;
                     let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-                    let account = format!("{}@{}", identifier(user), identifier(host));
+                    let account = format!("{}@{}", quote(user), quote(host));
                     review.faults.push(format!(
                         "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
                     ));
@@ -150,12 +151,4 @@ impl Steward for BinlogSteward {
     async fn remove(&mut self, belonging: &Belonging) -> Result<()> {
         self.conn.query_drop(&belonging.removal).await.map_err(classify)
     }
-}
-
-fn identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
-fn quoted(table: &TableName) -> String {
-    format!("{}.{}", identifier(&table.namespace), identifier(&table.name))
 }

@@ -87,7 +87,7 @@ impl SlotSteward {
             let advice = format!("To be sure, have a superuser run LOAD '{plugin}'");
             review.warnings.push(format!("this role cannot tell whether the plugin {plugin} is installed. {advice}"));
         } else if let Err(fault) = self.session.execute(&format!("LOAD {}", sql::literal(plugin))).await {
-            review.faults.push(fault.to_string());
+            review.add(fault);
         }
         Ok(())
     }

@@ -1,0 +1,62 @@
+//! `rowtide drop`.
+
+use std::io::{Write, stderr, stdin};
+
+use super::config::ConfigArguments;
+use super::{Failure, answer};
+use crate::model::Error;
+use crate::pipeline::{self, Plan};
+
+/// Remove a stopped connector's slot, publication and state, after asking
+///
+/// The next run starts over with a new snapshot. Tables and their topics are left alone.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+    /// Does not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Arguments {
+    pub async fn execute(self) -> Result<(), Failure> {
+        let config = self.config.load()?;
+        let name = &config.connector.name;
+        if config.connector.ephemeral {
+            answer(&format!("{name}: a run from this URL keeps no slot or state, so there is nothing to remove"));
+            return Ok(());
+        }
+        let mut is_empty = false;
+        let confirm = |plan: &Plan| {
+            is_empty = plan.remove.is_empty();
+            show(name, plan);
+            !is_empty && (self.yes || ask())
+        };
+        if pipeline::remove(&config, confirm).await? {
+            answer("removed");
+        } else if !is_empty {
+            return Err(Error::fatal("nothing was removed", "Answer yes, or pass --yes").into());
+        }
+        Ok(())
+    }
+}
+
+fn show(name: &str, plan: &Plan) {
+    answer(&format!("{name}: {}", if plan.remove.is_empty() { "there is nothing to remove" } else { "this removes" }));
+    for thing in &plan.remove {
+        answer(&format!("  {thing}"));
+    }
+    for thing in &plan.keep {
+        answer(&format!("It keeps {thing}"));
+    }
+    if !plan.has_state && !plan.remove.is_empty() {
+        answer("This config finds no state, so these may be another program's. Check its state.dir and bootstrap.servers");
+    }
+}
+
+fn ask() -> bool {
+    let _ = write!(stderr(), "Changes that were not delivered cannot be read afterwards. Go on? [y/N] ");
+    let mut reply = String::new();
+    stdin().read_line(&mut reply).is_ok() && ["y", "yes"].contains(&reply.trim().to_lowercase().as_str())
+}

@@ -1,0 +1,98 @@
+//! `rowtide status`.
+
+use std::fmt::Display;
+
+use indicatif::{HumanBytes, HumanCount};
+
+use super::config::ConfigArguments;
+use super::{Failure, answer};
+use crate::http;
+use crate::monitor::{Snapshot, Status};
+use crate::pipeline::{self, Standing};
+
+/// Show a connector's phase, position, lag and snapshots
+///
+/// It asks the running instance where the config has http.listen, and otherwise reads the stored checkpoint and
+/// asks the server. It changes nothing, and does not disturb a running instance.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+}
+
+impl Arguments {
+    pub async fn execute(self) -> Result<(), Failure> {
+        let config = self.config.load()?;
+        let name = &config.connector.name;
+        if let Some(address) = &config.http.listen {
+            match http::ask(address, name).await {
+                Ok(status) => {
+                    show_running(&status);
+                    return Ok(());
+                }
+                Err(why) => tracing::info!("no status from {address} ({why}), so this is from the stored state"),
+            }
+        }
+        if config.connector.ephemeral {
+            let fault = "a run from this URL keeps no state. Give it and this command the same http.listen or state.dir";
+            return Err(Failure::Config(vec![fault.into()]));
+        }
+        let mut standing = Standing::default();
+        let outcome = pipeline::survey(&config, &mut standing).await;
+        if outcome.is_ok() || standing.has_state {
+            line("connector", name);
+            show_stored(&standing, outcome.is_ok());
+        }
+        Ok(outcome?)
+    }
+}
+
+fn line(label: &str, value: impl Display) {
+    answer(&format!("{label:<13} {value}"));
+}
+
+fn show_running(status: &Status) {
+    line("connector", &status.connector);
+    line("phase", status.phase.name());
+    line("health", format_args!("{}: {}", status.health.status.name(), status.health.reason));
+    show_place(status.position.as_deref(), status.lag_seconds, status.lag_bytes, status.retained_bytes);
+    line("records", HumanCount(status.tables.iter().flat_map(|table| table.records).sum()));
+    line("retries", status.retries);
+    let describe = |snapshot: &Snapshot| {
+        let Snapshot { ranges_done, ranges_total, ranges_failed, seconds, .. } = snapshot;
+        let (state, rows) = (state_of(snapshot), HumanCount(snapshot.rows));
+        format!("{state}; {rows} rows in {seconds:.1} s; {ranges_done} of {ranges_total} ranges done, {ranges_failed} failed")
+    };
+    line("snapshot", status.snapshot.as_ref().map_or("none in this run".into(), describe));
+}
+
+fn show_stored(standing: &Standing, server_has_answered: bool) {
+    let phase = match &standing.reader {
+        _ if !server_has_answered => "unknown".into(),
+        Some(reader) => format!("streaming: {reader}"),
+        None if standing.snapshot.is_some() => "in a snapshot, or stopped during one".into(),
+        None if standing.has_state => "stopped: nobody reads the log".into(),
+        None => "never started".into(),
+    };
+    line("phase", phase);
+    show_place(standing.position.as_deref(), None, standing.lag_bytes, standing.retained_bytes);
+    line("snapshot", standing.snapshot.as_ref().map_or("none unfinished".into(), state_of));
+}
+
+fn show_place(position: Option<&str>, seconds: Option<f64>, bytes: Option<u64>, retained: Option<u64>) {
+    line("position", position.unwrap_or("none yet"));
+    let lag = [seconds.map(|seconds| format!("{seconds:.1} s")), bytes.map(|bytes| HumanBytes(bytes).to_string())];
+    line("lag", lag.into_iter().flatten().reduce(|one, other| format!("{one}, {other}")).unwrap_or("unknown".into()));
+    if let Some(retained) = retained {
+        line("retained WAL", HumanBytes(retained));
+    }
+}
+
+fn state_of(snapshot: &Snapshot) -> String {
+    if !snapshot.running {
+        return "ended".into();
+    }
+    let state = if snapshot.paused { "paused" } else { "unfinished" };
+    let at = if snapshot.reading.is_empty() { String::new() } else { format!(" at {}", snapshot.reading.join(", ")) };
+    format!("{state}{at}; tables left: {}", snapshot.tables_left)
+}

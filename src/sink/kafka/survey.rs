@@ -1,0 +1,91 @@
+//! Looking at a cluster for a command that must end: it creates no topic, fences nobody, and never waits for long.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::link::{self, Link, TICK};
+use crate::config::sink::ClientSettings;
+use crate::model::{Error, Result};
+use crate::sink::Halt;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Its calls block.
+pub struct Survey {
+    consumer: BaseConsumer<Link>,
+}
+
+impl Survey {
+    /// The client insists on a `group`, though it neither joins it nor commits to it.
+    pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
+        let mut config = link::configure(settings)?;
+        config
+            .set("group.id", group)
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true")
+            .set("isolation.level", "read_committed")
+            .set("allow.auto.create.topics", "false");
+        let consumer: BaseConsumer<Link> = link::create(&config, Link::new(settings, &Halt::default()))?;
+        let (link, began) = (consumer.context(), Instant::now());
+        while consumer.client().fetch_cluster_id(TICK).is_none() {
+            // Polling is what tells the link of refusals.
+            while consumer.poll(Duration::from_millis(10)).is_some() && began.elapsed() < PATIENCE {}
+            link.check_refusal()?;
+            if began.elapsed() > PATIENCE {
+                let cause = format!("Kafka at {} does not answer{}", link.servers, link.trouble());
+                return Err(Error::fatal(cause, "Check bootstrap.servers and security.protocol"));
+            }
+        }
+        Ok(Self { consumer })
+    }
+
+    pub fn broker_count(&self) -> Result<usize> {
+        let metadata = self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the brokers", error))?;
+        Ok(metadata.brokers().len())
+    }
+
+    /// The last value of each key in the topic's first partition; `None` if there is no such topic.
+    pub fn fold(&self, topic: &str) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+        let unreadable = |error| failure(&format!("read the topic {topic}"), error);
+        let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(unreadable)?;
+        match metadata.topics().first().and_then(|topic| topic.error()).map(Code::from) {
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => return Ok(None),
+            Some(code) => return Err(unreadable(KafkaError::MetadataFetch(code))),
+            None => {}
+        }
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, 0, Offset::Beginning).map_err(unreadable)?;
+        self.consumer.assign(&list).map_err(unreadable)?;
+        let mut keys = BTreeMap::new();
+        loop {
+            let silence = Err(KafkaError::MessageConsumption(Code::OperationTimedOut));
+            let message = match self.consumer.poll(PATIENCE).unwrap_or(silence) {
+                Err(KafkaError::PartitionEOF(_)) => return Ok(Some(keys)),
+                message => message.map_err(unreadable)?,
+            };
+            let key = String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned();
+            match message.payload() {
+                Some(value) => keys.insert(key, value.into()),
+                None => keys.remove(&key),
+            };
+        }
+    }
+}
+
+pub async fn delete_topic(settings: &ClientSettings, topic: &str) -> Result<()> {
+    let admin: AdminClient<Link> = link::create(&link::configure(settings)?, Link::new(settings, &Halt::default()))?;
+    let options = AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE));
+    let answer = admin.delete_topics(&[topic], &options).await.and_then(|results| {
+        results.into_iter().try_for_each(|result| result.map(drop).map_err(|(_, code)| KafkaError::AdminOp(code)))
+    });
+    answer.map_err(|error| failure(&format!("delete the topic {topic}"), error))
+}
+
+fn failure(task: &str, error: KafkaError) -> Error {
+    Error::fatal(format!("cannot {task}: {error}"), "Check that the brokers are up, and this user's ACLs")
+}
