@@ -34,7 +34,9 @@ impl Directory {
     pub fn unlocked(path: &Path) -> Result<Option<Self>> {
         match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => Ok(Some(Self { path: path.into(), handle: opened.map_err(|error| failure("open", path, error))? })),
+            opened => {
+                Ok(Some(Self { path: path.into(), handle: opened.map_err(|error| failure("open", path, error))? }))
+            }
         }
     }
 

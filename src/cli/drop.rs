@@ -51,7 +51,9 @@ fn show(name: &str, plan: &Plan) {
         answer(&format!("It keeps {thing}"));
     }
     if !plan.has_state && !plan.remove.is_empty() {
-        answer("This config finds no state, so these may be another program's. Check its state.dir and bootstrap.servers");
+        answer(
+            "This config finds no state, so these may be another program's. Check its state.dir and bootstrap.servers",
+        );
     }
 }
 

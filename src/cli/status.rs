@@ -34,7 +34,8 @@ impl Arguments {
             }
         }
         if config.connector.ephemeral {
-            let fault = "a run from this URL keeps no state. Give it and this command the same http.listen or state.dir";
+            let fault =
+                "a run from this URL keeps no state. Give it and this command the same http.listen or state.dir";
             return Err(Failure::Config(vec![fault.into()]));
         }
         let mut standing = Standing::default();
@@ -61,7 +62,9 @@ fn show_running(status: &Status) {
     let describe = |snapshot: &Snapshot| {
         let Snapshot { ranges_done, ranges_total, ranges_failed, seconds, .. } = snapshot;
         let (state, rows) = (state_of(snapshot), HumanCount(snapshot.rows));
-        format!("{state}; {rows} rows in {seconds:.1} s; {ranges_done} of {ranges_total} ranges done, {ranges_failed} failed")
+        format!(
+            "{state}; {rows} rows in {seconds:.1} s; {ranges_done} of {ranges_total} ranges done, {ranges_failed} failed"
+        )
     };
     line("snapshot", status.snapshot.as_ref().map_or("none in this run".into(), describe));
 }

@@ -19,7 +19,8 @@ use crate::monitor::{Colour, Health, Monitor, OPERATIONS, Status};
 pub use client::ask;
 
 /// The page may run its own script and ask its own server, and nothing else.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
+const POLICY: &str =
+    "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
 
 /// Lists the connectors that the process has now.
 pub type Monitors = Arc<dyn Fn() -> Vec<Monitor> + Send + Sync>;

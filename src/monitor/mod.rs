@@ -192,7 +192,8 @@ impl Monitor {
     pub fn status(&self) -> Status {
         let (facts, now) = (self.facts(), Instant::now());
         let distance = facts.distance.filter(|_| facts.unreadable.is_none()).unwrap_or_default();
-        let tables = facts.tables.iter().map(|(table, records)| TableRecords { table: table.clone(), records: *records });
+        let tables =
+            facts.tables.iter().map(|(table, records)| TableRecords { table: table.clone(), records: *records });
         Status {
             connector: facts.connector.clone(),
             health: facts.health(now),

@@ -89,7 +89,11 @@ impl<P: Position> Lookout<P> {
         let extent = steward.measure(position.as_ref()).await?;
         ends.push(extent.end, asked_at);
         let behind_since = ends.behind_since(position.as_ref());
-        self.monitor.measured(Distance { behind_since, bytes: extent.lag_bytes, retained_bytes: extent.retained_bytes });
+        self.monitor.measured(Distance {
+            behind_since,
+            bytes: extent.lag_bytes,
+            retained_bytes: extent.retained_bytes,
+        });
         Ok(steward)
     }
 }

@@ -32,7 +32,13 @@ pub struct Run<S: Source> {
     has_begun: bool,
 }
 
-pub async fn run<S: Source>(config: Arc<Config>, source: S, until: Option<Until>, stop: Stop, monitor: Monitor) -> Result<()> {
+pub async fn run<S: Source>(
+    config: Arc<Config>,
+    source: S,
+    until: Option<Until>,
+    stop: Stop,
+    monitor: Monitor,
+) -> Result<()> {
     let (source, mut deadline) = (Arc::new(source), stop.clone());
     let lookout = Lookout::new(monitor.clone());
     let _watching = lookout.start(&config, &source);

@@ -17,7 +17,11 @@ pub trait Steward: Send + 'static {
     ) -> impl Future<Output = Result<Extent<Self::Position>>> + Send;
 
     /// What would do harm or surprise, beyond the faults that `Source::inspect` stops a run for.
-    fn review(&mut self, first_run: bool, watermarks: Option<&Watermarks>) -> impl Future<Output = Result<Review>> + Send;
+    fn review(
+        &mut self,
+        first_run: bool,
+        watermarks: Option<&Watermarks>,
+    ) -> impl Future<Output = Result<Review>> + Send;
 
     /// What the connector has on the server.
     fn belongings(&mut self) -> impl Future<Output = Result<Belongings>> + Send;

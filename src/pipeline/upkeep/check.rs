@@ -32,7 +32,9 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
         Ok(inspection) => {
             let taken = inspection.existing_slot.filter(|_| is_new && config.sink.is_implicit_stdout());
             review.warnings.extend(taken.map(|slot| {
-                format!("the slot {slot} exists already, so a run needs bootstrap.servers, or sink.type=stdout set outright")
+                format!(
+                    "the slot {slot} exists already, so a run needs bootstrap.servers, or sink.type=stdout set outright"
+                )
             }));
         }
         Err(fault) if fault.kind == ErrorKind::PositionLost && mode.starts_over => {
@@ -57,7 +59,8 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
 
 fn broker(config: &Config, kafka: &KafkaSettings, review: &mut Review) -> Result<()> {
     let brokers = Survey::connect(&kafka.producer.client, &config.connector.name)?.broker_count()?;
-    let for_tables = kafka.creation.as_ref().map(|rules| rules.shape(&config.connector.topic_prefix).replication_factor);
+    let for_tables =
+        kafka.creation.as_ref().map(|rules| rules.shape(&config.connector.topic_prefix).replication_factor);
     let for_state = if let StateLocation::Topic(topic) = &config.sink.state { topic.replication_factor } else { None };
     for (option, factor) in [("topic.creation.default", for_tables), ("state.topic", for_state)] {
         if let Some(factor) = factor.filter(|&factor| usize::try_from(factor).is_ok_and(|factor| factor > brokers)) {

@@ -45,7 +45,8 @@ impl Survey {
     }
 
     pub fn broker_count(&self) -> Result<usize> {
-        let metadata = self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the brokers", error))?;
+        let metadata =
+            self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the brokers", error))?;
         Ok(metadata.brokers().len())
     }
 

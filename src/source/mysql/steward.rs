@@ -85,7 +85,9 @@ impl BinlogSteward {
             }
         }
         if self.server.variable("read_only") == Some("ON") {
-            review.warnings.push(format!("the server is read-only, so watermarks in {name} may fail. Set read.only=true"));
+            review
+                .warnings
+                .push(format!("the server is read-only, so watermarks in {name} may fail. Set read.only=true"));
         }
         Ok(())
     }
@@ -105,7 +107,8 @@ impl Steward for BinlogSteward {
                 let (between, files) = (from.place().0..end.place().0, files(&mut self.conn).await?);
                 let sizes = files.iter().filter(|(file, _)| between.contains(&place(file, 0).0)).map(|(_, size)| size);
                 let is_kept = files.iter().any(|(file, _)| *file == *from.file);
-                is_kept.then(|| sizes.fold(end.offset, |sum, size| sum.saturating_add(*size)).saturating_sub(from.offset))
+                is_kept
+                    .then(|| sizes.fold(end.offset, |sum, size| sum.saturating_add(*size)).saturating_sub(from.offset))
             }
         };
         Ok(Extent { end, lag_bytes, retained_bytes: None })
@@ -137,7 +140,8 @@ impl Steward for BinlogSteward {
     }
 
     async fn belongings(&mut self) -> Result<Belongings> {
-        let sql = if !self.server.mariadb && self.server.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
+        let sql =
+            if !self.server.mariadb && self.server.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
         // Without an id, or the right to list them, any reader with this account may be ours.
         let reader = match (self.settings.replica_id, rows(&mut self.conn, sql).await) {
             (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| text(replica, 0) == id.to_string()))

@@ -55,9 +55,9 @@ impl SlotSteward {
         }
         let Some(name) = database.publication() else { return Ok((inventory, None)) };
         let found = publication::find(&self.session, name).await?;
-        let is_as_it_stays = found.as_ref().is_some_and(|found| {
-            found.all_tables || settings.autocreate != Autocreate::Filtered || database.ephemeral
-        });
+        let is_as_it_stays = found
+            .as_ref()
+            .is_some_and(|found| found.all_tables || settings.autocreate != Autocreate::Filtered || database.ephemeral);
         if is_as_it_stays {
             return Ok((inventory, found));
         }
@@ -102,7 +102,9 @@ impl SlotSteward {
             review.faults.push(format!("watermarks cannot be written to {table} on a standby. Set read.only=true"));
         } else if !(may_close && column(&row, "may_insert")?) {
             let grant = format!("GRANT SELECT, INSERT, DELETE ON {} TO {user}", sql::table(table));
-            review.faults.push(format!("{user} may not write watermarks to {table}. Run {grant}, or set read.only=true"));
+            review
+                .faults
+                .push(format!("{user} may not write watermarks to {table}. Run {grant}, or set read.only=true"));
         }
         Ok(())
     }
@@ -135,7 +137,9 @@ impl Steward for SlotSteward {
         match slot::find(&self.session, name).await? {
             None if settings.plugin != Plugin::Pgoutput => self.review_plugin(&mut review).await?,
             Some(slot::Slot { invalid: Some(why), .. }) if first_run => {
-                review.faults.push(format!("the server has invalidated the slot {name} ({why}). Run {}", drop_slot(name)));
+                review
+                    .faults
+                    .push(format!("the server has invalidated the slot {name} ({why}). Run {}", drop_slot(name)));
             }
             Some(slot::Slot { active_pid: Some(pid), .. }) if first_run => review.faults.push(format!(
                 "the slot {name} is in use by the server process {pid}. Stop its reader, or choose another slot.name"
@@ -158,7 +162,8 @@ impl Steward for SlotSteward {
                 return Err(Error::fatal(cause, "Check slot.name and database.dbname; nothing was removed"));
             }
             Some(slot) => {
-                found.reader = slot.active_pid.map(|pid| format!("the slot {name} is in use by the server process {pid}"));
+                found.reader =
+                    slot.active_pid.map(|pid| format!("the slot {name} is in use by the server process {pid}"));
                 found.removable.push(Belonging { description: format!("the slot {name}"), removal: drop_slot(name) });
             }
         }

@@ -12,7 +12,8 @@ fn postgres_faults_come_at_once_with_statements_that_mend_them() {
     let db = Database::postgres();
     db.sql(
         r#"CREATE TABLE "Odd Log" (line text); CREATE TABLE signals (id text PRIMARY KEY, type text, data text);
-           DROP ROLE IF EXISTS checked; CREATE ROLE checked LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO checked"#,
+           DROP ROLE IF EXISTS checked; CREATE ROLE checked LOGIN PASSWORD 'unused';
+           GRANT SELECT ON ALL TABLES IN SCHEMA public TO checked"#,
     );
     let rt = Rowtide::new(db.config().set("database.user", "checked").set("signal.data.collection", "public.signals"));
     let report = expect(command(&rt, "check", &[], ""), 1, &["Odd Log has no key", "refuses to update"]);
@@ -28,7 +29,9 @@ fn postgres_faults_come_at_once_with_statements_that_mend_them() {
 fn only_tables_that_the_publication_would_hold_fail_for_want_of_an_identity() {
     let db = Database::postgres();
     stock(&db);
-    db.sql("CREATE TABLE log (day int) PARTITION BY LIST (day); CREATE TABLE monday PARTITION OF log FOR VALUES IN (1)");
+    db.sql(
+        "CREATE TABLE log (day int) PARTITION BY LIST (day); CREATE TABLE monday PARTITION OF log FOR VALUES IN (1)",
+    );
     let filtered = ("publication.autocreate.mode", "filtered");
     for (options, status) in [
         (&[("table.include.list", "public.stock")][..], 1),

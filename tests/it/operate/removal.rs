@@ -16,7 +16,8 @@ fn drop_asks_first_and_refuses_while_the_connector_runs(db: &Database) {
     let state = rt.folder().join("state");
     std::fs::write(state.join("notes"), "mine").unwrap();
     expect(command(&rt, "drop", &["--yes", "--set", "name=other"], ""), 1, &["the connector `shop`"]);
-    let plan = pick(db, &["the slot debezium", "the publication dbz_publication", "the state in"][..], &["the state in"]);
+    let plan =
+        pick(db, &["the slot debezium", "the publication dbz_publication", "the state in"][..], &["the state in"]);
     for reply in ["", "no\n"] {
         assert!(expect(command(&rt, "drop", &[], reply), 1, plan).contains("nothing was removed"));
     }
