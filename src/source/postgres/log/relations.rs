@@ -153,6 +153,14 @@ impl Relations {
                 ));
             }
         }
+        let table = &definition.table;
+        if !definition.identity_full && table.key.iter().any(|column| !table.identity.contains(column)) {
+            self.database.warn_once(format!(
+                "the replica identity of {} lacks a column of its key, so a delete cannot name the row. Use REPLICA \
+                 IDENTITY DEFAULT or FULL, or make the identity the key in message.key.columns",
+                table.name
+            ));
+        }
         self.define(place, definition, batch)
     }
 

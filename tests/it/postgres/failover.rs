@@ -1,0 +1,78 @@
+//! Other servers behind the same address, and standbys.
+
+use super::*;
+
+#[test]
+fn another_server_with_a_slot_of_the_same_name_stops_the_run() {
+    let (db, other) = (Database::postgres(), with_plugins());
+    other.sql("SELECT pg_create_logical_replication_slot('debezium', 'pgoutput')");
+    let mut rowtide = begun(config(&db));
+    rowtide.set("database.port", other.server.port());
+    assert_says(&refusal(&mut rowtide), &["another server", "system identifier"]);
+}
+
+#[test]
+fn a_timeline_that_forked_before_the_position_stops_the_run() {
+    let db = Database::postgres();
+    db.sql(ITEMS);
+    let mut rowtide = begun(config(&db));
+    let standby = db.replica("");
+    standby.server.promote();
+    db.sql("INSERT INTO items VALUES (1)");
+    assert_eq!(ids(&rowtide.catch_up()), [1]);
+    // The slot is there and not ahead, and the log is long enough: only the history tells.
+    standby.sql("SELECT pg_create_logical_replication_slot('debezium', 'pgoutput'); INSERT INTO items SELECT generate_series(2, 5000)");
+    rowtide.set("database.port", standby.server.port());
+    assert_says(&refusal(&mut rowtide), &["timeline 2 forked from timeline 1"]);
+}
+
+#[test]
+fn a_failover_slot_goes_on_without_a_gap_on_the_promoted_standby() {
+    let db = Database::postgres();
+    db.sql(ITEMS);
+    let standby = db.replica("");
+    let proxy = Proxy::to(db.server.port());
+    let rowtide = Rowtide::streaming(&db, config(&db).set("database.port", proxy.port()).set("slot.failover", true));
+    db.sql("INSERT INTO items VALUES (1)");
+    rowtide.wait_for_records(1);
+    wait_until("the slot to be copied", || {
+        db.sql("SELECT pg_log_standby_snapshot()");
+        standby.catch_up_with(&db);
+        standby.sql("SELECT pg_sync_replication_slots()");
+        standby.rows("SELECT synced AND NOT temporary FROM pg_replication_slots") == ["t"]
+    });
+    proxy.refuse();
+    db.sql("INSERT INTO items VALUES (2)");
+    standby.catch_up_with(&db);
+    db.server.kill();
+    standby.server.promote();
+    standby.sql("INSERT INTO items VALUES (3)");
+    proxy.redirect(standby.server.port());
+    assert_eq!(ids(&rowtide.wait_for_records(3)), [1, 2, 3]);
+}
+
+#[test]
+fn a_standby_is_followed_through_its_own_promotion() {
+    let db = Database::postgres();
+    db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (1); CREATE PUBLICATION dbz_publication FOR ALL TABLES"));
+    let standby = db.replica("");
+    let mut rowtide = Rowtide::start(config(&standby));
+    rowtide.wait_until("the slot to be made", || {
+        db.sql("SELECT pg_log_standby_snapshot()");
+        standby.readers() > 0
+    });
+    rowtide.wait_for_records(1);
+    rowtide.stop();
+    db.sql("INSERT INTO items VALUES (2)");
+    standby.catch_up_with(&db);
+    assert_eq!(ids(&rowtide.catch_up()), [2]);
+
+    rowtide.start_again();
+    rowtide.wait_until_streaming(&standby);
+    standby.server.promote();
+    standby.sql("INSERT INTO items VALUES (3)");
+    rowtide.wait_for_records(3);
+    rowtide.stop();
+    standby.sql("INSERT INTO items VALUES (4)");
+    assert_eq!(ids(&rowtide.catch_up()), [4]);
+}

@@ -1,0 +1,132 @@
+//! Publications and partitions: what is made, and what is said of rows that the stream cannot show.
+
+use super::*;
+
+const PUBLISHED: &str = "SELECT tablename FROM pg_publication_tables ORDER BY 1";
+const EVENTS: &str = "CREATE TABLE events (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
+    CREATE TABLE events_low PARTITION OF events FOR VALUES FROM (0) TO (10);
+    CREATE TABLE events_mid PARTITION OF events FOR VALUES FROM (10) TO (20); INSERT INTO events VALUES (1), (11)";
+
+fn mode(db: &Database, mode: &str) -> Config {
+    config(db).set("publication.autocreate.mode", mode)
+}
+
+#[test]
+fn a_filtered_publication_follows_the_include_list() {
+    let db = Database::postgres();
+    db.sql(r#"CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE "b'"";" (id int PRIMARY KEY); CREATE TABLE c (n int)"#);
+    let mut rowtide = begun(mode(&db, "filtered").set("table.include.list", "public.a").set("publication.name", "It's \"mine\""));
+    assert_eq!(db.rows(PUBLISHED), ["a"]);
+    rowtide.set("table.include.list", "public.b.*");
+    rowtide.catch_up();
+    assert_eq!(db.rows(PUBLISHED), ["b'\";"]);
+    assert_says(&rowtide.stderr(), &["has joined the stream", "rowtide snapshot"]);
+    db.sql(r#"INSERT INTO "b'"";" VALUES (1)"#);
+    assert_eq!(ids(&rowtide.catch_up()), [1]);
+}
+
+#[test]
+fn a_publication_is_made_empty_or_not_at_all_as_asked() {
+    let db = Database::postgres();
+    db.sql(ITEMS);
+    assert_says(&Rowtide::start(mode(&db, "disabled")).wait_for_failure(), &["CREATE PUBLICATION"]);
+    let rowtide = begun(mode(&db, "no_tables"));
+    assert!(db.rows(PUBLISHED).is_empty());
+    assert_says(&rowtide.stderr(), &[r#"ALTER PUBLICATION "dbz_publication" ADD TABLE "public"."items""#]);
+}
+
+#[test]
+fn a_table_whose_updates_the_publication_blocks_is_named_even_if_not_captured() {
+    let db = Database::postgres();
+    db.sql(&format!("{ITEMS}; CREATE TABLE keyless (n int)"));
+    let warnings = begun(config(&db).set("table.include.list", "public.items")).stderr();
+    assert_says(&warnings, &["public.keyless has no replica identity", "REPLICA IDENTITY FULL"]);
+    assert!(!warnings.contains("public.items has no"));
+    assert!(db.try_sql("UPDATE keyless SET n = 1").is_err());
+}
+
+#[test]
+fn replica_identities_are_set_as_configured() {
+    let db = Database::postgres();
+    db.sql("CREATE TABLE a (n int); CREATE TABLE b (code text NOT NULL UNIQUE); CREATE TABLE c (id int PRIMARY KEY)");
+    begun(config(&db).set("replica.identity.autoset.values", "public.a:full, public.b:INDEX b_code_key"));
+    assert_eq!(db.rows("SELECT relreplident FROM pg_class WHERE relname IN ('a', 'b', 'c') ORDER BY relname"), ["f", "i", "d"]);
+}
+
+#[test]
+fn changes_from_before_the_publication_stop_the_run() {
+    // Version 18 only warns, and goes on without them.
+    for server in ["postgres-17", "postgres-18"] {
+        let db = Database::on(server);
+        db.sql(ITEMS);
+        let mut rowtide = begun(config(&db));
+        db.sql("DROP PUBLICATION dbz_publication; INSERT INTO items VALUES (1)");
+        assert_says(&refusal(&mut rowtide), &["when its publication did not exist"]);
+    }
+}
+
+#[test]
+fn a_slot_older_than_the_publication_is_read_from_the_snapshot_on() {
+    let db = Database::postgres();
+    db.sql(&format!("{ITEMS}; SELECT pg_create_logical_replication_slot('debezium', 'pgoutput'); INSERT INTO items VALUES (1)"));
+    let mut rowtide = begun(config(&db).set("sink.type", "stdout"));
+    db.sql("INSERT INTO items VALUES (2)");
+    rowtide.catch_up();
+    assert_eq!(ids(&rowtide.records()), [1, 2]);
+}
+
+#[test]
+fn a_table_that_leaves_or_joins_the_publication_is_reported() {
+    let db = Database::postgres();
+    db.sql(ITEMS);
+    let rowtide = Rowtide::streaming(&db, mode(&db, "filtered"));
+    db.sql("INSERT INTO items VALUES (1)");
+    rowtide.wait_for_records(1);
+    db.sql(&format!("DROP TABLE items; {ITEMS}"));
+    rowtide.wait_for_log("the new table public.items is not in the publication");
+    db.sql("ALTER PUBLICATION dbz_publication ADD TABLE items");
+    rowtide.wait_for_log("public.items has joined the stream, which lacks its earlier rows. Run `rowtide snapshot CONFIG public.items`");
+    db.sql("ALTER PUBLICATION dbz_publication DROP TABLE items");
+    rowtide.wait_for_log("public.items has left the publication");
+}
+
+#[test]
+fn partitions_that_come_go_or_are_emptied_without_events_are_reported() {
+    let db = Database::postgres();
+    db.sql(&format!("{EVENTS}; ALTER TABLE events REPLICA IDENTITY FULL; CREATE TABLE high (LIKE events INCLUDING ALL)"));
+    let config = mode(&db, "filtered").set("publish.via.partition.root", true).set("table.include.list", "public.events");
+    let rowtide = Rowtide::streaming(&db, config);
+    db.sql("INSERT INTO events VALUES (2)");
+    rowtide.wait_for_records(3);
+    rowtide.wait_for_log("the partition public.events_low does not log whole old rows");
+    db.sql("INSERT INTO high VALUES (21); ALTER TABLE events ATTACH PARTITION high FOR VALUES FROM (20) TO (30)");
+    rowtide.wait_for_log("the partition public.high of public.events was attached");
+    db.sql("TRUNCATE events_low");
+    rowtide.wait_for_log("the partition public.events_low of public.events was truncated");
+    db.sql("ALTER TABLE events DETACH PARTITION events_mid");
+    rowtide.wait_for_log("the partition public.events_mid of public.events was detached");
+}
+
+#[test]
+fn a_snapshot_reads_each_row_once_under_the_name_that_the_stream_gives_it() {
+    for (via_root, expected) in [(false, ["events_low", "events_mid", "heir"]), (true, ["events", "events", "heir"])] {
+        let db = Database::postgres();
+        db.sql(&format!("{EVENTS}; {ITEMS}; CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (items); INSERT INTO heir VALUES (5)"));
+        let mut rowtide = begun(config(&db).set("publish.via.partition.root", via_root));
+        db.sql("UPDATE events SET note = 'x'; UPDATE items SET note = 'x'");
+        rowtide.catch_up();
+        let tables: Vec<_> = rowtide.records().iter().map(|record| record.source()["table"].clone()).collect();
+        assert_eq!(tables, [expected, expected].concat());
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_to_the_publications_column_list() {
+    let db = Database::postgres();
+    db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (1, 'private'); CREATE PUBLICATION dbz_publication FOR TABLE items (id)"));
+    let mut rowtide = begun(config(&db));
+    db.sql("UPDATE items SET note = 'still private'");
+    rowtide.catch_up();
+    let rows: Vec<_> = rowtide.records().iter().map(|record| record.after().to_string()).collect();
+    assert_eq!(rows, [r#"{"id":1}"#; 2]);
+}
