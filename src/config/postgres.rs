@@ -147,7 +147,8 @@ impl PostgresSettings {
                 &options
                     .optional(
                         "database.initial.statements",
-                        "SQL to run on each connection but the replication ones, between `;`. Write `;;` for a semicolon.",
+                        "SQL to run on each connection but the replication ones, between `;`. \
+                             Write `;;` for a semicolon.",
                     )
                     .unwrap_or_default(),
             ),

@@ -1,9 +1,11 @@
 //! Warnings of rows that the stream will not show, and of writes that a publication makes the server refuse.
 
-use super::catalog::{Inventory, Listed};
+use super::catalog::{Definition, Described, Inventory, Listed};
 use super::publication::Publication;
 use super::{Database, sql};
 use crate::config::Selection;
+use crate::config::postgres::{Plugin, PostgresSettings};
+use crate::model::Kind;
 
 /// Marks the gaps that harm the database's own users.
 pub const WRITES_BLOCKED: &str = "the server refuses to update or delete its rows";
@@ -24,7 +26,10 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
         let remedy = format!("Give it a primary key, or run ALTER TABLE {quoted} REPLICA IDENTITY FULL");
         if !table.has_identity() && checks_identity == Some(true) {
             let publication = &settings.name;
-            gaps.push(format!("{name} has no replica identity, so {WRITES_BLOCKED} while it is in the publication {publication}. {remedy}"));
+            gaps.push(format!(
+                "{name} has no replica identity, so {WRITES_BLOCKED} while it is in the publication \
+                 {publication}. {remedy}"
+            ));
         } else if !table.has_identity() && checks_identity.is_none() && table.captured {
             gaps.push(format!(
                 "{name} has no replica identity, so the plugin sends nothing of its updates and deletes. {remedy}"
@@ -33,7 +38,10 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
             && inventory.lineage(table).any(|above| above.identity == "f")
             && carrier.captured
         {
-            gaps.push(format!("the partition {name} does not log whole old rows, though its parent is set to. Run ALTER TABLE {quoted} REPLICA IDENTITY FULL"));
+            gaps.push(format!(
+                "the partition {name} does not log whole old rows, though its parent is set to. Run \
+                 ALTER TABLE {quoted} REPLICA IDENTITY FULL"
+            ));
         }
     }
     let Some(publication) = publication else { return gaps };
@@ -46,10 +54,18 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
         ));
     }
     if settings.via_root && !publication.via_root {
-        gaps.push(format!("publish.via.partition.root has no effect on the publication {}, which exists. Run ALTER PUBLICATION ... SET (publish_via_partition_root = true)", settings.name));
+        gaps.push(format!(
+            "publish.via.partition.root has no effect on the publication {}, which exists. Run ALTER \
+             PUBLICATION ... SET (publish_via_partition_root = true)",
+            settings.name
+        ));
     }
     for table in publication.filtered.iter().filter_map(|&oid| inventory.get(oid)).filter(|table| table.captured) {
-        gaps.push(format!("the publication has a row filter on {}, which snapshots do not apply. Give them the same condition in snapshot.select.statement.overrides", table.name));
+        gaps.push(format!(
+            "the publication has a row filter on {}, which snapshots do not apply. Give them the same \
+             condition in snapshot.select.statement.overrides",
+            table.name
+        ));
     }
     gaps
 }
@@ -57,18 +73,58 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
 fn unstreamed(database: &Database, inventory: &Inventory, table: &Listed) -> Option<String> {
     let why = match inventory.streamed_as(table) {
         Some(carrier) if carrier.oid == table.oid => return None,
-        Some(root) => format!("the log names it after {}, which is not captured. Add that to table.include.list", root.name),
-        None if !table.logged => "it is unlogged. Run ALTER TABLE ... SET LOGGED".into(),
-        None if table.partitioned => {
-            "the log names its partitions, which are not captured. Capture those, or use publish.via.partition.root=true".into()
+        Some(root) => {
+            format!("the log names it after {}, which is not captured. Add that to table.include.list", root.name)
         }
-        None if database.ephemeral => "it has no replica identity. Give it a primary key, or REPLICA IDENTITY FULL".into(),
+        None if !table.logged => "it is unlogged. Run ALTER TABLE ... SET LOGGED".into(),
+        None if table.partitioned => "the log names its partitions, which are not captured. Capture those, or use \
+                 publish.via.partition.root=true"
+            .into(),
+        None if database.ephemeral => {
+            "it has no replica identity. Give it a primary key, or REPLICA IDENTITY FULL".into()
+        }
         None => {
             let (publication, quoted) = (sql::identifier(&database.settings.publication.name), sql::table(&table.name));
-            format!("it is not in the publication. Run ALTER PUBLICATION {publication} ADD TABLE {quoted}, then {}", snapshot(table))
+            format!(
+                "it is not in the publication. Run ALTER PUBLICATION {publication} ADD TABLE \
+                 {quoted}, then {}",
+                snapshot(table)
+            )
         }
     };
     Some(format!("the changes of {} are not streamed: {why}", table.name))
+}
+
+/// What the changes of a streamed table will lack.
+pub fn shortfalls(settings: &PostgresSettings, streamed: &Definition, today: Option<&Described>) -> Vec<String> {
+    let (table, name, mut shortfalls) = (&streamed.table, &streamed.table.name, Vec::new());
+    for column in today.iter().flat_map(|today| &today.definition.table.columns) {
+        if column.generated && table.column_index(&column.name).is_none() {
+            shortfalls.push(format!(
+                "the generated column {name}.{} is not in the log, so only snapshots have it. Exclude it with \
+                 column.exclude.list, or on PostgreSQL 18 set publish_generated_columns on the publication",
+                column.name
+            ));
+        }
+    }
+    if !streamed.identity_full && table.key.iter().any(|column| !table.identity.contains(column)) {
+        shortfalls.push(format!(
+            "the replica identity of {name} lacks a column of its key, so a delete cannot name the row. Use REPLICA \
+             IDENTITY DEFAULT or FULL, or make the identity the key in message.key.columns"
+        ));
+    }
+    let may_be_nan = |kind: &Kind| matches!(kind, Kind::Float | Kind::Double | Kind::Decimal { .. });
+    if settings.plugin == Plugin::Wal2json
+        && table.columns.iter().any(|column| may_be_nan(&column.kind))
+        && settings.slot.parameters.iter().all(|(option, _)| option != "numeric-data-types-as-string")
+    {
+        shortfalls.push(
+            "wal2json sends NaN and the infinities as NULL. Use pgoutput, or with wal2json 2.6 or later set \
+             slot.stream.params=numeric-data-types-as-string=true"
+                .into(),
+        );
+    }
+    shortfalls
 }
 
 fn snapshot(table: &Listed) -> String {
@@ -95,7 +151,10 @@ pub fn changes(before: &Inventory, after: &Inventory, selection: &Selection) -> 
                 ));
             }
             (None, false) => {
-                changes.push(format!("the new table {name} is not in the publication, so its changes are not streamed. Add it, then run {command}"));
+                changes.push(format!(
+                    "the new table {name} is not in the publication, so its changes are not streamed. \
+                     Add it, then run {command}"
+                ));
             }
             (None, true) if !after.streams_every_table() => {
                 changes.push(format!(

@@ -94,13 +94,21 @@ pub async fn faults(
     match slot {
         None if first_run && column::<i64>(&server, "free_slots")? <= 0 => fault(
             "no replication slot is free".into(),
-            "Drop one that is no longer used (see pg_replication_slots), or raise max_replication_slots and restart the server".into(),
+            "Drop one that is no longer used (see pg_replication_slots), or raise \
+                 max_replication_slots and restart the server"
+                .into(),
         ),
         Some(slot) if slot.database.as_ref() != Some(&settings.database) => {
-            fault(format!("the slot {name} is not a logical slot of the database {}", settings.database), "Choose another slot.name".into());
+            fault(
+                format!("the slot {name} is not a logical slot of the database {}", settings.database),
+                "Choose another slot.name".into(),
+            );
         }
         Some(Slot { plugin: Some(other), .. }) if other != plugin => {
-            fault(format!("the slot {name} decodes with {other}, not {plugin}"), format!("Set plugin.name={other}, or choose another slot.name"));
+            fault(
+                format!("the slot {name} decodes with {other}, not {plugin}"),
+                format!("Set plugin.name={other}, or choose another slot.name"),
+            );
         }
         _ => {}
     }

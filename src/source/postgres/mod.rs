@@ -111,7 +111,7 @@ impl PostgresSource {
     ) -> Result<(Identity, Option<Slot>)> {
         let name = &self.database.settings.slot.name;
         let identity = connection.identify().await?;
-        slot::check_history(connection, &identity, session.is_standby().await?, from).await?;
+        slot::check_history(connection, &identity, session, from).await?;
         let slot = slot::find(session, name).await?;
         slot::check_continuity(slot.as_ref(), name, from)?;
         Ok((identity, slot))

@@ -50,6 +50,9 @@ pub struct WalPosition {
     /// The cluster's system identifier, which its standbys and backups share.
     pub system: String,
     pub timeline: u32,
+    /// When the server was started, if it was a standby. Its stream goes on across a promotion without a word, so
+    /// `timeline` may lag; but for as long as one server runs, its history only grows.
+    pub standby_started: Option<String>,
     pub lsn: Lsn,
     /// Where the last commit ended, for `source.sequence`.
     pub last_commit: Option<Lsn>,
@@ -72,7 +75,15 @@ pub struct Unfinished {
 
 impl WalPosition {
     pub fn new(system: String, timeline: u32, lsn: Lsn) -> Self {
-        Self { system, timeline, lsn, last_commit: None, unfinished: None, unseen: Xids::default() }
+        Self {
+            system,
+            timeline,
+            standby_started: None,
+            lsn,
+            last_commit: None,
+            unfinished: None,
+            unseen: Xids::default(),
+        }
     }
 
     /// How far a server's history must agree with the one that was read.
@@ -191,7 +202,7 @@ mod tests {
 
     #[test]
     fn a_stored_position_still_opens() {
-        let stored = r#"{"system":"7301","timeline":2,"lsn":"1/A0","last_commit":"1/90","unfinished":{"xid":7,"time":9,"commit":"1/F0","rows":3},"unseen":[[5,7]]}"#;
+        let stored = r#"{"system":"7301","timeline":2,"standby_started":null,"lsn":"1/A0","last_commit":"1/90","unfinished":{"xid":7,"time":9,"commit":"1/F0","rows":3},"unseen":[[5,7]]}"#;
         let position: WalPosition = serde_json::from_str(stored).unwrap();
         assert_eq!(position.lsn, Lsn(0x1_0000_00A0));
         assert_eq!(position.depends_on(), Lsn(0x1_0000_00F1));

@@ -105,7 +105,7 @@ pub async fn start(connection: &mut Replication, settings: &PostgresSettings, ve
 pub async fn check_history(
     connection: &mut Replication,
     identity: &Identity,
-    standby: bool,
+    session: &Session,
     from: &WalPosition,
 ) -> Result<()> {
     let lost = |cause: String| Err(Error::position_lost(cause, CHOICES));
@@ -117,7 +117,7 @@ pub async fn check_history(
         let (now, then) = (&identity.system, &from.system);
         return lost(format!("this is another server: its system identifier is {now}, and the position is of {then}"));
     }
-    if identity.timeline > from.timeline {
+    if identity.timeline > from.timeline && from.standby_started != Some(session.started().await?) {
         let history = connection.command(&format!("TIMELINE_HISTORY {}", identity.timeline)).await?;
         let (now, then) = (identity.timeline, from.timeline);
         match history.get(1).and_then(|history| fork_from(history, then)) {
@@ -140,7 +140,11 @@ pub async fn check_history(
             "the server's log ends at {} on timeline {}, before the position {needed} on timeline {}",
             identity.flushed, identity.timeline, from.timeline
         );
-        return if standby { Err(Error::transient(cause, "Let the standby catch up")) } else { lost(cause) };
+        return if session.is_standby().await? {
+            Err(Error::transient(cause, "Let the standby catch up"))
+        } else {
+            lost(cause)
+        };
     }
     Ok(())
 }

@@ -39,7 +39,8 @@ fn refused(config: Config) -> String {
 fn each_sslmode_encrypts_and_verifies_as_it_says() {
     let db = Database::on("postgres-17 --tls");
     db.sql(ROLES);
-    let mode = |mode| as_cdc(&db).set("database.sslmode", mode).set("database.sslrootcert", db.server.certificate("ca.pem"));
+    let mode =
+        |mode| as_cdc(&db).set("database.sslmode", mode).set("database.sslrootcert", db.server.certificate("ca.pem"));
     for (name, expected) in [("disable", "f"), ("allow", "f"), ("prefer", "t"), ("require", "t"), ("verify-ca", "t")] {
         assert_eq!(encrypted(&db, mode(name)), [expected], "{name}");
     }

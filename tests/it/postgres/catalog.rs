@@ -45,7 +45,8 @@ fn later_constraints_and_defaults_do_not_reach_earlier_rows() {
          ALTER TABLE v ALTER a SET NOT NULL",
     );
     let records = rowtide.catch_up();
-    let seen: Vec<_> = records.iter().map(|record| json!([record.after()["a"], field(record, "a")["optional"]])).collect();
+    let seen: Vec<_> =
+        records.iter().map(|record| json!([record.after()["a"], field(record, "a")["optional"]])).collect();
     assert_eq!(json!(seen), json!([[null, true], [3, true], [4, false], [null, true], [3, true]]));
     assert_eq!(field(&records[2], "a")["default"], 7);
 }
@@ -107,16 +108,22 @@ fn a_key_column_that_is_not_included_is_still_read() {
 
 #[test]
 fn a_generated_column_that_the_log_lacks_is_left_out_with_a_warning() {
-    const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)";
+    const TABLE: &str =
+        "CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)";
     let publishing = "CREATE PUBLICATION dbz_publication FOR TABLE t WITH (publish_generated_columns = stored)";
-    for (server, setup, streamed) in [("postgres-17", "SELECT 1", json!({"id": 2})), ("postgres-18", publishing, json!({"id": 2, "g": 4}))] {
+    for (server, setup, streamed) in
+        [("postgres-17", "SELECT 1", json!({"id": 2})), ("postgres-18", publishing, json!({"id": 2, "g": 4}))]
+    {
         let db = Database::on(server);
         db.sql(&format!("{TABLE}; {setup}"));
         let mut rowtide = begun(config(&db));
         assert_eq!(rowtide.records()[0].after(), &json!({"id": 1, "g": 2}));
         db.sql("INSERT INTO t VALUES (2)");
         assert_eq!(rowtide.catch_up()[0].after(), &streamed);
-        assert_eq!(rowtide.stderr().contains("the generated column public.t.g is not in the log"), server == "postgres-17");
+        assert_eq!(
+            rowtide.stderr().contains("the generated column public.t.g is not in the log"),
+            server == "postgres-17"
+        );
     }
 }
 
@@ -131,7 +138,11 @@ fn an_unchanged_toast_value_is_never_taken_for_null() {
         let mut rowtide = begun(config(&db).set("plugin.name", plugin));
         db.sql("UPDATE t SET n = 1, emptied = NULL; ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET n = 2");
         let records = rowtide.catch_up();
-        assert_eq!(records[0].after(), &json!({"id": 1, "body": "__debezium_unavailable_value", "emptied": null, "n": 1}), "{plugin}");
+        assert_eq!(
+            records[0].after(),
+            &json!({"id": 1, "body": "__debezium_unavailable_value", "emptied": null, "n": 1}),
+            "{plugin}"
+        );
         assert_eq!(records[1].after()["body"], "b".repeat(9000), "{plugin}");
     }
 }

@@ -67,6 +67,8 @@ fn a_standby_is_followed_through_its_own_promotion() {
     standby.catch_up_with(&db);
     assert_eq!(ids(&rowtide.catch_up()), [2]);
 
+    // It is stopped before it next asks for the timeline.
+    rowtide.set("status.update.interval.ms", 10_000);
     rowtide.start_again();
     rowtide.wait_until_streaming(&standby);
     standby.server.promote();

@@ -19,13 +19,13 @@ fn a_transaction_open_across_a_restart_comes_whole_after_one_that_overtook_it() 
     }
 }
 
-const COPIED: i64 = 30_000;
+const COPIED: i64 = 12_000;
 
 /// A connector whose sink has stalled early in one large COPY, whose rows share LSNs.
 fn stalled_in_a_copy(db: &Database, plugin: &str) -> Rowtide {
     db.sql(ITEMS);
     let mut rowtide = begun(config(db).set("plugin.name", plugin));
-    let lines: String = (1..=COPIED).map(|id| format!("{id}\t{:0400}\n", 0)).collect();
+    let lines: String = (1..=COPIED).map(|id| format!("{id}\t{:01000}\n", 0)).collect();
     db.session().copy_in("COPY items FROM STDIN", &lines);
     rowtide.pause_output_after(1000);
     rowtide.start_again();
@@ -63,7 +63,8 @@ fn a_kill_inside_a_transaction_loses_none_of_its_tail() {
 #[track_caller]
 fn wait_for_updates(db: &Database, interval: &str) {
     let (pid, start) = (db.value("SELECT pid FROM pg_stat_replication"), db.value("SELECT now()"));
-    let query = format!("SELECT reply_time > timestamptz '{start}' + '{interval}' FROM pg_stat_replication WHERE pid = {pid}");
+    let query =
+        format!("SELECT reply_time > timestamptz '{start}' + '{interval}' FROM pg_stat_replication WHERE pid = {pid}");
     wait_until("status updates", || {
         let rows = db.rows(&query);
         assert!(!rows.is_empty(), "the server hung up");

@@ -15,7 +15,8 @@ fn mode(db: &Database, mode: &str) -> Config {
 fn a_filtered_publication_follows_the_include_list() {
     let db = Database::postgres();
     db.sql(r#"CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE "b'"";" (id int PRIMARY KEY); CREATE TABLE c (n int)"#);
-    let mut rowtide = begun(mode(&db, "filtered").set("table.include.list", "public.a").set("publication.name", "It's \"mine\""));
+    let mut rowtide =
+        begun(mode(&db, "filtered").set("table.include.list", "public.a").set("publication.name", "It's \"mine\""));
     assert_eq!(db.rows(PUBLISHED), ["a"]);
     rowtide.set("table.include.list", "public.b.*");
     rowtide.catch_up();
@@ -50,7 +51,10 @@ fn replica_identities_are_set_as_configured() {
     let db = Database::postgres();
     db.sql("CREATE TABLE a (n int); CREATE TABLE b (code text NOT NULL UNIQUE); CREATE TABLE c (id int PRIMARY KEY)");
     begun(config(&db).set("replica.identity.autoset.values", "public.a:full, public.b:INDEX b_code_key"));
-    assert_eq!(db.rows("SELECT relreplident FROM pg_class WHERE relname IN ('a', 'b', 'c') ORDER BY relname"), ["f", "i", "d"]);
+    assert_eq!(
+        db.rows("SELECT relreplident FROM pg_class WHERE relname IN ('a', 'b', 'c') ORDER BY relname"),
+        ["f", "i", "d"]
+    );
 }
 
 #[test]
@@ -68,7 +72,9 @@ fn changes_from_before_the_publication_stop_the_run() {
 #[test]
 fn a_slot_older_than_the_publication_is_read_from_the_snapshot_on() {
     let db = Database::postgres();
-    db.sql(&format!("{ITEMS}; SELECT pg_create_logical_replication_slot('debezium', 'pgoutput'); INSERT INTO items VALUES (1)"));
+    db.sql(&format!(
+        "{ITEMS}; SELECT pg_create_logical_replication_slot('debezium', 'pgoutput'); INSERT INTO items VALUES (1)"
+    ));
     let mut rowtide = begun(config(&db).set("sink.type", "stdout"));
     db.sql("INSERT INTO items VALUES (2)");
     rowtide.catch_up();
@@ -85,7 +91,9 @@ fn a_table_that_leaves_or_joins_the_publication_is_reported() {
     db.sql(&format!("DROP TABLE items; {ITEMS}"));
     rowtide.wait_for_log("the new table public.items is not in the publication");
     db.sql("ALTER PUBLICATION dbz_publication ADD TABLE items");
-    rowtide.wait_for_log("public.items has joined the stream, which lacks its earlier rows. Run `rowtide snapshot CONFIG public.items`");
+    rowtide.wait_for_log(
+        "public.items has joined the stream, which lacks its earlier rows. Run `rowtide snapshot CONFIG public.items`",
+    );
     db.sql("ALTER PUBLICATION dbz_publication DROP TABLE items");
     rowtide.wait_for_log("public.items has left the publication");
 }
@@ -93,8 +101,11 @@ fn a_table_that_leaves_or_joins_the_publication_is_reported() {
 #[test]
 fn partitions_that_come_go_or_are_emptied_without_events_are_reported() {
     let db = Database::postgres();
-    db.sql(&format!("{EVENTS}; ALTER TABLE events REPLICA IDENTITY FULL; CREATE TABLE high (LIKE events INCLUDING ALL)"));
-    let config = mode(&db, "filtered").set("publish.via.partition.root", true).set("table.include.list", "public.events");
+    db.sql(&format!(
+        "{EVENTS}; ALTER TABLE events REPLICA IDENTITY FULL; CREATE TABLE high (LIKE events INCLUDING ALL)"
+    ));
+    let config =
+        mode(&db, "filtered").set("publish.via.partition.root", true).set("table.include.list", "public.events");
     let rowtide = Rowtide::streaming(&db, config);
     db.sql("INSERT INTO events VALUES (2)");
     rowtide.wait_for_records(3);
@@ -111,7 +122,9 @@ fn partitions_that_come_go_or_are_emptied_without_events_are_reported() {
 fn a_snapshot_reads_each_row_once_under_the_name_that_the_stream_gives_it() {
     for (via_root, expected) in [(false, ["events_low", "events_mid", "heir"]), (true, ["events", "events", "heir"])] {
         let db = Database::postgres();
-        db.sql(&format!("{EVENTS}; {ITEMS}; CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (items); INSERT INTO heir VALUES (5)"));
+        db.sql(&format!(
+            "{EVENTS}; {ITEMS}; CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (items); INSERT INTO heir VALUES (5)"
+        ));
         let mut rowtide = begun(config(&db).set("publish.via.partition.root", via_root));
         db.sql("UPDATE events SET note = 'x'; UPDATE items SET note = 'x'");
         rowtide.catch_up();
@@ -123,7 +136,9 @@ fn a_snapshot_reads_each_row_once_under_the_name_that_the_stream_gives_it() {
 #[test]
 fn a_snapshot_keeps_to_the_publications_column_list() {
     let db = Database::postgres();
-    db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (1, 'private'); CREATE PUBLICATION dbz_publication FOR TABLE items (id)"));
+    db.sql(&format!(
+        "{ITEMS}; INSERT INTO items VALUES (1, 'private'); CREATE PUBLICATION dbz_publication FOR TABLE items (id)"
+    ));
     let mut rowtide = begun(config(&db));
     db.sql("UPDATE items SET note = 'still private'");
     rowtide.catch_up();

@@ -32,7 +32,11 @@ const TYPES: &[(&str, &str, &str)] = &[
     ("char(30)", "word()", "format('%s', v)"),
     ("citext", "word()", "v::text"),
     ("bytea", "decode(left(md5(word()), 2 * pick(0, 9)::int), 'hex')", "encode(v, 'hex')"),
-    ("bit(16)", "pick(256, 65536)::bit(16)", "encode(set_byte(set_byte('ab', 0, v::int % 256), 1, v::int / 256), 'base64')"),
+    (
+        "bit(16)",
+        "pick(256, 65536)::bit(16)",
+        "encode(set_byte(set_byte('ab', 0, v::int % 256), 1, v::int / 256), 'base64')",
+    ),
     ("date", "date 'epoch' + pick(-2e6, 9e6)::int", "v - date 'epoch'"),
     ("time", "moment(0, 1)", "(extract(epoch FROM v) * 1e6)::int8"),
     ("timetz", "moment(0, 1)::time || format('-%s:30', pick(0, 15))", "clock((v AT TIME ZONE 'UTC')::time) || 'Z'"),
@@ -87,8 +91,8 @@ fn random_values_come_out_as_select_has_them() {
         let expected = db.rows(&format!("SELECT json_build_object('id', id{shown}) FROM t ORDER BY id"));
         let records = rowtide.records();
         assert_eq!(records.len(), 2 * ROWS);
-        for (record, expected) in records.iter().zip(expected.iter().cycle()) {
-            let expected: Value = serde_json::from_str(expected).unwrap();
+        for (record, id) in records.iter().zip(ids(&records)) {
+            let expected: Value = serde_json::from_str(&expected[id as usize - 1]).unwrap();
             for (index, (name, ..)) in TYPES.iter().enumerate() {
                 let (printed, expected) = (&record.after()[format!("c{index}")], &expected[format!("c{index}")]);
                 let same = match (*name, printed.as_f64().zip(expected.as_f64())) {

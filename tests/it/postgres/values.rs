@@ -18,7 +18,13 @@ fn check(db: &Database, config: Config, cases: &[(&str, &str, Value)]) {
     for record in records {
         for (index, (declaration, value, expected)) in cases.iter().enumerate() {
             let printed = record.after().get(format!("c{index}"));
-            assert_eq!(printed, Some(expected), "{value} as {declaration}, op {}, {:?}", record.op(), rowtide.config.get("plugin.name"));
+            assert_eq!(
+                printed,
+                Some(expected),
+                "{value} as {declaration}, op {}, {:?}",
+                record.op(),
+                rowtide.config.get("plugin.name")
+            );
         }
     }
 }
@@ -57,8 +63,15 @@ fn rare_values_are_right_through_every_plugin() {
 #[test]
 fn the_databases_own_formats_change_nothing() {
     let db = Database::postgres();
-    for setting in ["DateStyle = 'SQL, DMY'", "TimeZone = 'Asia/Kolkata'", "IntervalStyle = sql_standard", "bytea_output = escape",
-        "extra_float_digits = -5", "standard_conforming_strings = off", "quote_all_identifiers = on"] {
+    for setting in [
+        "DateStyle = 'SQL, DMY'",
+        "TimeZone = 'Asia/Kolkata'",
+        "IntervalStyle = sql_standard",
+        "bytea_output = escape",
+        "extra_float_digits = -5",
+        "standard_conforming_strings = off",
+        "quote_all_identifiers = on",
+    ] {
         db.sql(&format!("ALTER DATABASE inventory SET {setting}"));
     }
     let cases = [

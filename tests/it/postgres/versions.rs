@@ -14,7 +14,9 @@ fn snapshots_streams_and_backfills(server: &str) {
         ("incremental.snapshot.watermarking.strategy", "insert_delete"),
     ];
     let mut rowtide = begun(config(&db).set_all(&options));
-    db.sql("UPDATE items SET note = 'changed' WHERE id = 1; DELETE FROM items WHERE id = 2; INSERT INTO items VALUES (3)");
+    db.sql(
+        "UPDATE items SET note = 'changed' WHERE id = 1; DELETE FROM items WHERE id = 2; INSERT INTO items VALUES (3)",
+    );
     rowtide.start_again();
     db.sql(r#"INSERT INTO signals VALUES ('s', 'execute-snapshot', '{"data-collections": ["public.items"]}')"#);
     rowtide.wait_for_record(|record| record.op() == "r" && record.after()["id"] == 3);

@@ -24,7 +24,8 @@ impl Report {
             "28P01" => (Fatal, "Correct database.user and database.password"),
             "28000" => (
                 Fatal,
-                "Check that database.user exists and may log in, and that pg_hba.conf admits it from this host with this database.sslmode",
+                "Check that database.user exists and may log in, and that pg_hba.conf admits it \
+                     from this host with this database.sslmode",
             ),
             "3D000" => (Fatal, "Correct database.dbname"),
             "42501" => (Fatal, "Grant this to database.user, or have a role that has it make the change"),

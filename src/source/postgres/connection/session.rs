@@ -92,6 +92,11 @@ impl Session {
         self.value("SELECT pg_catalog.pg_is_in_recovery()::text").await
     }
 
+    /// When the server was started, to the microsecond.
+    pub async fn started(&self) -> Result<String> {
+        self.value("SELECT pg_catalog.pg_postmaster_start_time()").await
+    }
+
     /// Runs a query of the system catalogs, which is prepared once. One of a user's table would not survive DDL.
     pub async fn query(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
         let statements = || self.statements.lock().unwrap_or_else(PoisonError::into_inner);

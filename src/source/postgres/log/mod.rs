@@ -87,10 +87,11 @@ impl WalLog {
             stored.iter().filter(|(name, stored)| inventory.get(stored.oid).is_none_or(|now| now.name != **name));
         let gone = gone.map(|(name, stored)| (name.clone(), stored.oid)).collect();
         let observed = sentry::observe(&database, &session, identity.timeline).await?;
+        let standby_started = if observed.standby { Some(session.started().await?) } else { None };
         Ok(Self {
             sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), inventory, interval),
             relations: Relations::new(database.clone(), session.clone(), stored),
-            progress: Progress::new(WalPosition { timeline: identity.timeline, ..from.clone() }),
+            progress: Progress::new(WalPosition { timeline: identity.timeline, standby_started, ..from.clone() }),
             origin: origin(jiff::Timestamp::now().as_microsecond(), from.lsn, None, from.last_commit, observed.xmin),
             gone: (identity.flushed, gone),
             database,
@@ -119,6 +120,11 @@ impl WalLog {
     async fn check_silence(&mut self) -> Result<()> {
         if self.silent_since.is_none_or(|since| since.elapsed() < self.silence_limit) {
             return Ok(());
+        }
+        // The time may have gone by while nobody was reading.
+        if let Ok(filled) = timeout(Duration::from_millis(200), self.incoming.fill()).await {
+            self.silent_since = None;
+            return filled;
         }
         match timeout(Duration::from_secs(5), self.session.query_one(IS_BUSY, &[&self.pid])).await {
             Ok(Ok(row)) if column(&row, "busy")? => {

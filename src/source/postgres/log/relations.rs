@@ -8,11 +8,11 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use crate::model::{AttachmentChange, Batch, Error, Kind, Operation, Result, Row, RowId, Table, TableName, Value};
-use crate::source::postgres::Database;
 use crate::source::postgres::catalog::{self, Definition, Evidence, Layout};
 use crate::source::postgres::connection::Session;
 use crate::source::postgres::plugin::{Subject, decoderbufs};
 use crate::source::postgres::position::View;
+use crate::source::postgres::{Database, coverage};
 
 /// How long a lookup waits for the transaction being read to become visible. A synchronous standby may delay that.
 const VISIBILITY_WAIT: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ pub struct Relation {
     /// The first transaction for which the table must be looked up again.
     valid_until: u64,
     enum_columns: Vec<usize>,
-    /// How many columns an update has left out that the catalog then still had.
+    /// The numbers of columns that updates have left out, for each of which the catalog has been asked.
     omissions: Vec<usize>,
 }
 
@@ -144,22 +144,8 @@ impl Relations {
         let types = catalog::types(session, layout.columns.iter().map(|column| column.type_oid).collect()).await?;
         let definition = evidence.resolve(layout, &types);
         relation.valid_until = if visible { evidence.valid_until().unwrap_or(u64::MAX) } else { xid + 1 };
-        for column in today.iter().flat_map(|today| &today.definition.table.columns) {
-            if column.generated && definition.table.column_index(&column.name).is_none() {
-                self.database.warn_once(format!(
-                    "the generated column {}.{} is not in the log, so only snapshots have it. Exclude it with \
-                     column.exclude.list, or on PostgreSQL 18 set publish_generated_columns on the publication",
-                    layout.name, column.name
-                ));
-            }
-        }
-        let table = &definition.table;
-        if !definition.identity_full && table.key.iter().any(|column| !table.identity.contains(column)) {
-            self.database.warn_once(format!(
-                "the replica identity of {} lacks a column of its key, so a delete cannot name the row. Use REPLICA \
-                 IDENTITY DEFAULT or FULL, or make the identity the key in message.key.columns",
-                table.name
-            ));
+        for warning in coverage::shortfalls(&self.database.settings, &definition, today.as_ref()) {
+            self.database.warn_once(warning);
         }
         self.define(place, definition, batch)
     }

@@ -23,7 +23,7 @@ pub struct Observation {
     pub view: Arc<View>,
     pub xmin: Option<u64>,
     pub timeline: u32,
-    standby: bool,
+    pub standby: bool,
 }
 
 pub async fn observe(database: &Database, session: &Session, timeline: u32) -> Result<Observation> {

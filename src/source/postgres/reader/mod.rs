@@ -71,7 +71,8 @@ impl TableReader {
         if let Some(snapshot) = snapshot {
             let snapshot = sql::literal(snapshot);
             let import = format!(
-                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot}; SAVEPOINT unlocked"
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT \
+                     {snapshot}; SAVEPOINT unlocked"
             );
             session.execute(&import).await?;
         }
