@@ -66,10 +66,11 @@ pub fn thaw<P: Position>(outlet: &mut Outlet<P>) {
     if progress.frozen.is_empty() {
         return;
     }
-    for started in progress.frozen.started.iter().filter(|started| started.task.whole) {
+    // A table that still waits in the checkpoint may have been begun after it.
+    for task in progress.frozen.tasks().filter(|task| task.whole) {
         warn!(
-            "{} has no key or has a SELECT of its own, so it is read again whole; its consumers may see rows twice",
-            started.task.table
+            "{} cannot be read by key, so it is read whole at a new point; its consumers may see rows twice",
+            task.table
         );
     }
     info!("resuming a snapshot with {} tables to go", progress.frozen.tasks().count());

@@ -104,13 +104,17 @@ fn a_stopped_snapshot_repeats_nothing(db: &Database) {
 fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {
     stock(db, 110_000);
     let mut rt = held_after(plain(db).set("snapshot.max.threads", 2), 100);
-    let readers = db.rows(pick(
+    let find_readers = pick(
         db,
         "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND query LIKE '%stock%'
          AND xact_start IS NOT NULL AND pid <> pg_backend_pid()",
         "SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_mysql_thread_id > 0",
-    ));
-    assert_eq!(readers.len(), 2);
+    );
+    let mut readers = Vec::new();
+    rt.wait_until("both readers to begin", || {
+        readers = db.rows(find_readers);
+        readers.len() == 2
+    });
     db.sql(&pick(db, format!("SELECT pg_terminate_backend({})", readers[0]), format!("KILL {}", readers[0])));
     rt.pause_output(false);
     wait_until_done(&mut rt, db, "stock");
@@ -125,7 +129,7 @@ fn a_table_without_a_key_is_read_again_whole(db: &Database) {
     db.sql("INSERT INTO clicks VALUES (0)");
     let before = rt.line_count();
     run_until_caught_up(&mut rt);
-    assert!(rt.stderr().contains("clicks has no key") && rt.stderr().contains("may see rows twice"));
+    assert!(rt.stderr().contains("clicks cannot be read by key") && rt.stderr().contains("may see rows twice"));
     assert_eq!((Record::from_line(&rt.lines()[before]).op(), rt.line_count() - before), ("c", 60_002));
 }
 
