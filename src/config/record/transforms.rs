@@ -16,7 +16,7 @@ pub struct Step {
 
 #[derive(Clone, Debug)]
 pub enum Predicate {
-    TopicNameMatches(Rewrite),
+    TopicNameMatches(Box<Rewrite>),
     HasHeaderKey(String),
     RecordIsTombstone,
 }
@@ -102,7 +102,7 @@ fn read_predicate(options: &mut Options, alias: &str) -> Option<Predicate> {
     match simple_name(&class).to_ascii_lowercase().as_str() {
         "topicnamematches" => {
             let pattern = options.required(&name("pattern"), "The pattern of the topics.");
-            Rewrite::compile(options, &name("pattern"), &pattern, "").map(Predicate::TopicNameMatches)
+            Rewrite::compile(options, &name("pattern"), &pattern, "").map(Box::new).map(Predicate::TopicNameMatches)
         }
         "hasheaderkey" => Some(Predicate::HasHeaderKey(options.required(&name("name"), "The header's name."))),
         "recordistombstone" => Some(Predicate::RecordIsTombstone),

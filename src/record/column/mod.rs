@@ -176,6 +176,8 @@ fn default(column: &Column, schema: &Schema, conversion: &Conversion, reading: R
     // Connect cannot compare a struct's default with its schema, so Debezium gives such fields none.
     let scalar = column.default.as_ref().filter(|_| !matches!(schema.kind, Type::Struct(_) | Type::Array(_)))?;
     let given = Constant::with(|rows| scalar.push_to(rows));
+    // The epoch that stands for MySQL's CURRENT_TIMESTAMP has no fraction, while a constant is padded.
+    let reading = Reading { in_snapshot: given.get() == Value::Timestamp(0), ..reading };
     let converted = match conversion.is_zero_date(given.get()) {
         true if column.nullable => return None,
         true => Constant::with(|rows| conversion.push_zero(schema, reading, rows)),
