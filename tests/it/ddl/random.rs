@@ -53,7 +53,7 @@ struct Author<'a> {
     db: &'a Database,
     random: Rng,
     mariadb: bool,
-    /// How many of `CHARSETS` a table is converted to. MySQL 5.7 garbles its own ENUM labels on the way to UTF-16.
+    /// How many of `CHARSETS` a table is converted to. MySQL 5.7 and MariaDB garble their own labels in UTF-16.
     convertible: usize,
 }
 
@@ -180,7 +180,7 @@ fn catalog_equals_the_servers(server: &str, seed: u64) {
         db: &db,
         random: Rng::with_seed(seed),
         mariadb: server == MARIADB,
-        convertible: if server == MYSQL_5_7 { 4 } else { 5 },
+        convertible: if [MYSQL_5_7, MARIADB].contains(&server) { 4 } else { 5 },
     };
     let mut session = db.session();
     session.sql(

@@ -140,17 +140,11 @@ fn kind(column: &ColumnSpec) -> Kind {
     }
 }
 
-/// Debezium shows the epoch for a default that is on no calendar, but nothing where the column can hold NULL instead.
+/// Debezium takes the current time for the epoch in a DATETIME, and for the zero date in a TIMESTAMP.
 fn default(column: &ColumnSpec) -> Option<Scalar> {
-    match (column.default.as_ref()?, column.base) {
-        (ColumnDefault::Now, BaseType::DateTime) => Some(Scalar::Timestamp(0)),
-        (ColumnDefault::Now, _)
-        | (ColumnDefault::Constant { value: Scalar::Text(_), .. }, BaseType::DateTime | BaseType::Timestamp) => {
-            column.not_null.then_some(Scalar::Timestamp(0))
-        }
-        (ColumnDefault::Constant { value: Scalar::Text(_), .. }, BaseType::Date) => {
-            column.not_null.then_some(Scalar::Date(0))
-        }
-        (ColumnDefault::Constant { value, .. }, _) => Some(value.clone()),
-    }
+    Some(match column.default.as_ref()? {
+        ColumnDefault::Now if column.base == BaseType::DateTime => Scalar::Timestamp(0),
+        ColumnDefault::Now => Scalar::Text("0000-00-00 00:00:00".into()),
+        ColumnDefault::Constant { value, .. } => value.clone(),
+    })
 }

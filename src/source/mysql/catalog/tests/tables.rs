@@ -107,8 +107,7 @@ fn defaults_are_what_the_server_would_store() {
         ("date DEFAULT 19700103", Some(Scalar::Date(2))),
         ("datetime DEFAULT '70/1/1 0:0:1.5'", Some(Scalar::Timestamp(2_000_000))),
         ("timestamp NULL DEFAULT '1970-01-01 02:00:01+02:00'", Some(Scalar::Timestamp(1_000_000))),
-        ("date NOT NULL DEFAULT '0000-00-00'", Some(Scalar::Date(0))),
-        ("date DEFAULT '0000-00-00'", None),
+        ("date NOT NULL DEFAULT 0", text("0000-00-00")),
         ("int DEFAULT (5)", None),
     ] {
         let mut bench = Bench::with(&[&format!("CREATE TABLE t (c {definition})")]);
