@@ -226,7 +226,6 @@ fn read_publishing(options: &mut Options) -> Publishing {
 
 fn declare_the_rest(options: &mut Options) {
     const JDBC: &str = "There is no JDBC driver.";
-    const UTC: &str = "Sessions run in UTC, and the binlog has no zone.";
     for (name, why) in [
         ("binlog.buffer.size", "Rows are always held back until it is known that they were not rolled back."),
         ("binlog.net.read.timeout", "Heartbeats notice a silent connection; see `connect.keep.alive.interval.ms`."),
@@ -236,8 +235,8 @@ fn declare_the_rest(options: &mut Options) {
         ("database.jdbc.driver", JDBC),
         ("database.protocol", JDBC),
         ("database.allowPublicKeyRetrieval", "The server's key is fetched where a password must go without TLS."),
-        ("database.connectionTimeZone", UTC),
-        ("database.serverTimezone", UTC),
+        ("database.connectionTimeZone", "Sessions run in UTC, and the binlog has no zone."),
+        ("database.query.timeout.ms", "A snapshot's query lasts as long as the sink takes; TCP keepalives notice a dead server."),
         ("ddl.parser.type", "There is one parser."),
         ("min.row.count.to.stream.results", "Results are always streamed."),
         ("use.nongraceful.disconnect", "Hanging up never waits for the server."),

@@ -104,7 +104,7 @@ impl Source for MysqlSource {
         let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
         let version = ServerVersion::parse(&server.version);
         let assembler = Assembler::new(&settings, selection.clone(), version, resumption.read_before);
-        let decoder = Decoder::new(assembler, catalog, resumption.position, attachments);
+        let decoder = Decoder::new(assembler, catalog, resumption, attachments);
         Ok(Binlog { dump, decoder, lookback: Lookback { settings, selection, server } })
     }
 

@@ -71,13 +71,16 @@ pub struct BinlogPosition {
     /// When the mark's file was begun, in seconds, which tells it from a namesake made after a reset of the logs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file_created: Option<u32>,
+    /// Whether the mark's GTIDs are known to be exactly the transactions before its offset, so that either will do.
+    #[serde(default)]
+    pub aligned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Unfinished>,
 }
 
 impl From<Mark> for BinlogPosition {
     fn from(after: Mark) -> Self {
-        Self { after, file_created: None, unfinished: None }
+        Self { after, file_created: None, aligned: false, unfinished: None }
     }
 }
 
@@ -146,7 +149,7 @@ mod tests {
     #[test]
     fn the_stored_form_of_the_first_release_opens() {
         let stored = format!(
-            r#"{{"after":{{"server":"{A}","file":"binlog.000002","offset":5000000000,"gtids":"{A}:1-5:t:1"}},"file_created":1700000000,"unfinished":{{"gtid":"{A}:6","rows":{{"shop.orders":12}},"statements":1}}}}"#
+            r#"{{"after":{{"server":"{A}","file":"binlog.000002","offset":5000000000,"gtids":"{A}:1-5:t:1"}},"file_created":1700000000,"aligned":true,"unfinished":{{"gtid":"{A}:6","rows":{{"shop.orders":12}},"statements":1}}}}"#
         );
         let position: BinlogPosition = serde_json::from_str(&stored).unwrap();
         assert_eq!(position.after, mark(A, "binlog.000002", 5_000_000_000, Some("1-5:t:1")));

@@ -17,6 +17,8 @@ pub struct Resumption {
     pub request: Request,
     /// The offset up to which the dump repeats events, where it cannot start at the position itself; else 0.
     pub read_before: u64,
+    /// The place from which on the position is aligned: no transaction that it has already can lie further on.
+    pub aligned_from: (u64, u64),
 }
 
 pub fn lost(cause: impl Display) -> Error {
@@ -59,14 +61,20 @@ async fn by_gtid(
     }
 
     // A server sends a transaction before it counts it as executed, so on the same one the files have a say.
+    let in_files = !moved && is_in_files(conn, stored).await?;
     let lacking = seen.without(&executed).of_sources(counts);
-    if !lacking.is_empty() && (moved || !is_in_files(conn, stored).await?) {
+    if !lacking.is_empty() && !in_files {
         let cause = format!("the server {} lacks the transactions {lacking}, which were read", server.identity);
         return Err(if moved && server.variable("read_only") == Some("ON") {
             Error::transient(cause, "It is a replica and may yet catch up; else point the connector at the primary")
         } else {
             lost(format_args!("{cause}: it is another server, was reset or restored, or was promoted before it had them"))
         });
+    }
+
+    // Asked by GTID, the server reads a file from its head, and passes over whole files written while GTIDs were off.
+    if in_files && stored.aligned && stored.after.offset <= u32::MAX.into() {
+        return by_file(conn, server, stored).await;
     }
 
     let gone = purged(conn, server).await?.without(read);
@@ -81,9 +89,9 @@ async fn by_gtid(
     if moved || end.place() < stored.after.place() {
         tracing::info!("going on by GTID at the server {}, after {}", server.identity, stored.after.server);
         (position.after.server, position.after.file, position.after.offset) = (server.identity.clone(), "".into(), 0);
-        position.file_created = None;
+        (position.file_created, position.aligned) = (None, false);
     }
-    Ok(Resumption { position, request: Request::Without(read), read_before: 0 })
+    Ok(Resumption { position, request: Request::Without(read), read_before: 0, aligned_from: end.place() })
 }
 
 /// Whether the position's file is there, and long enough. The dump then checks that it is the same file.
@@ -120,7 +128,7 @@ async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> R
     }
     // The request has only 32 bits for the offset.
     let (offset, read_before) = u32::try_from(offset).map_or((FILE_START, offset), |offset| (offset, 0));
-    Ok(Resumption { position, request: Request::From { file: file.to_string(), offset }, read_before })
+    Ok(Resumption { position, request: Request::From { file: file.to_string(), offset }, read_before, aligned_from: (0, 0) })
 }
 
 fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Error {

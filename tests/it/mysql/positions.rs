@@ -156,6 +156,8 @@ fn holes_and_tags_in_the_gtid_set_survive_restarts() {
         let gtids = round.map(|rest| format!("{FOREIGN}:{rest}"));
         gtids.iter().for_each(|gtid| insert_as(&db, gtid, ids.next().unwrap()));
         let records = rowtide.catch_up();
+        // With the position's file gone, the next run has to ask by GTID.
+        purge(&db);
         assert_eq!(records.iter().map(|record| record.source()["gtid"].as_str().unwrap()).collect::<Vec<_>>(), gtids);
     }
 }
@@ -185,6 +187,10 @@ fn gtids_may_be_switched_off_and_on_and_checksums_too() {
         db.sql(&format!("SET GLOBAL {step}; INSERT INTO t VALUES ({id}, 'x')"));
         assert_eq!(story(&rowtide.catch_up()), format!("c{id}"), "{step}");
     }
+    // A transaction without a GTID, of which a request by GTID would show no trace.
+    db.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE; INSERT INTO t VALUES (7, 'x')");
+    db.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON; INSERT INTO t VALUES (8, 'x')");
+    assert_eq!(story(&rowtide.catch_up()), "c7 c8");
     // Only a position that has taken up GTIDs again outlives its file.
     purge(&db);
     db.sql("INSERT INTO t VALUES (9, 'x')");

@@ -10,7 +10,7 @@ fn assert_stops_only_for_captured(db: &Database, setting: &str, write: &str, wor
     db.sql("INSERT INTO t VALUES (2, 0, 'x')");
     assert_eq!(story(&rowtide.catch_up()), "c2");
     db.session().sql(&format!("SET {setting}; {}", write.replace('?', "t")));
-    db.sql("INSERT INTO t VALUES (3, 0, 'x')");
+    db.sql("INSERT INTO t (id) VALUES (3)");
     assert_stops(&mut rowtide, words);
     assert_stops(&mut rowtide, words);
 }

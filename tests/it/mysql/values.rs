@@ -35,7 +35,7 @@ fn bytes(random: &mut Rng, most: usize) -> String {
 }
 
 fn text(random: &mut Rng, most: usize) -> String {
-    let alphabet: Vec<_> = "aZ 0\"\\'\n\t\u{1}\u{1f}éß€Ж中文ア한😀".chars().collect();
+    let alphabet: Vec<_> = "aZ 0\"\\'\n\t\u{1}\u{1b}éß€Ж中文ア한😀".chars().collect();
     (0..random.usize(..=most)).map(|_| *random.choice(&alphabet).unwrap()).collect()
 }
 
@@ -82,7 +82,7 @@ fn numbers() -> Vec<Column> {
     let float = |random: &mut Rng| format!("{}{}e{}", sign(random), random.f64(), random.i32(-30..30));
     columns.push(Column { normal: |text| (text.parse::<f64>().unwrap() as f32).to_string(), ..column("float", "? + 0e0", float) });
     columns.push(Column { normal: |text| text.parse::<f64>().unwrap().to_string(), ..column("double", "?", float) });
-    columns.push(column("bit(1)", "IF(?, 'true', 'false')", |random| random.u8(..2).to_string()));
+    columns.push(column("bit(1)", "ELT(? + 1, 'false', 'true')", |random| random.u8(..2).to_string()));
     for bits in [2, 8, 13, 64] {
         let reversed = "TO_BASE64(REVERSE(CAST(? AS BINARY)))";
         columns.push(column(format!("bit({bits})"), reversed, move |random| (random.u64(..) >> (64 - bits)).to_string()));

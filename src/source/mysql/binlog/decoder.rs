@@ -14,7 +14,7 @@ use crate::model::{AttachmentChange, Attachments, Batch, Origin, Position, Resul
 use crate::source::mysql::catalog::Catalog;
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::{self, BinlogPosition, Mark};
-use crate::source::mysql::resume::lost;
+use crate::source::mysql::resume::{Resumption, lost};
 
 const PREPARED: &str = "xa/";
 
@@ -35,6 +35,7 @@ pub struct Decoder {
     emitter: Emitter,
     /// Its unfinished part is that of an earlier connection, until that transaction comes again.
     position: BinlogPosition,
+    aligned_from: (u64, u64),
     /// Whether the emitter has begun the assembler's transaction.
     emitting: bool,
     last: Option<Transaction>,
@@ -44,12 +45,13 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(assembler: Assembler, catalog: Catalog, position: BinlogPosition, attachments: &Attachments) -> Self {
+    pub fn new(assembler: Assembler, catalog: Catalog, resumption: Resumption, attachments: &Attachments) -> Self {
         let prepared = attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
         Self {
             emitter: Emitter::new(catalog),
             assembler,
-            position,
+            position: resumption.position,
+            aligned_from: resumption.aligned_from,
             emitting: false,
             last: None,
             prepared: prepared.collect(),
@@ -238,5 +240,6 @@ impl Decoder {
         }
         position.after.offset = frames.offset;
         position.file_created = frames.file_created.or(position.file_created);
+        position.aligned = position.aligned || position.after.place() >= self.aligned_from;
     }
 }

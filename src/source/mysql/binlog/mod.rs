@@ -16,6 +16,8 @@ mod rows;
 mod spool;
 mod table_map;
 mod temporal;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub use assembler::{Assembler, Outcome};
