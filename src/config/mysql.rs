@@ -99,7 +99,8 @@ impl GtidSources {
             ),
         };
         if !sources.include.is_empty() && !sources.exclude.is_empty() {
-            options.fault("gtid.source.excludes", "cannot be used together with gtid.source.includes; keep one of them");
+            options
+                .fault("gtid.source.excludes", "cannot be used together with gtid.source.includes; keep one of them");
         }
         sources
     }
@@ -193,7 +194,10 @@ fn read_tls(options: &mut Options) -> TlsSettings {
     };
     TlsSettings {
         mode,
-        truststore: store("database.ssl.truststore", "The authorities to trust, as PEM or PKCS #12; else the system's."),
+        truststore: store(
+            "database.ssl.truststore",
+            "The authorities to trust, as PEM or PKCS #12; else the system's.",
+        ),
         keystore: store("database.ssl.keystore", "The client's certificate and key, as PKCS #12."),
     }
 }
@@ -236,7 +240,10 @@ fn declare_the_rest(options: &mut Options) {
         ("database.protocol", JDBC),
         ("database.allowPublicKeyRetrieval", "The server's key is fetched where a password must go without TLS."),
         ("database.connectionTimeZone", "Sessions run in UTC, and the binlog has no zone."),
-        ("database.query.timeout.ms", "A snapshot's query lasts as long as the sink takes; TCP keepalives notice a dead server."),
+        (
+            "database.query.timeout.ms",
+            "A snapshot's query lasts as long as the sink takes; TCP keepalives notice a dead server.",
+        ),
         ("ddl.parser.type", "There is one parser."),
         ("min.row.count.to.stream.results", "Results are always streamed."),
         ("use.nongraceful.disconnect", "Hanging up never waits for the server."),

@@ -127,10 +127,30 @@ pub fn server_error(code: u16, message: &str) -> Error {
             Error::fatal(cause, "On a read-only server set read.only=true, and leave out heartbeat.action.query")
         }
         // Out of connections or memory, shutting down, a broken link, a lock wait, a kill, a table changed under a read.
-        1037 | 1038 | 1040 | 1041 | 1043 | 1047 | 1053 | 1135 | 1152 | 1154..=1161 | 1184 | 1203 | 1205 | 1213 | 1226
-        | 1317 | 1412 | 1615 | 1927 | 1969 | 3024 | 3032 | 3169 | 4031 => {
-            Error::transient(cause, "If this persists, look at the server's load and its error log")
-        }
+        1037
+        | 1038
+        | 1040
+        | 1041
+        | 1043
+        | 1047
+        | 1053
+        | 1135
+        | 1152
+        | 1154..=1161
+        | 1184
+        | 1203
+        | 1205
+        | 1213
+        | 1226
+        | 1317
+        | 1412
+        | 1615
+        | 1927
+        | 1969
+        | 3024
+        | 3032
+        | 3169
+        | 4031 => Error::transient(cause, "If this persists, look at the server's load and its error log"),
         _ => Error::fatal(cause, "Mend what the server names, then start again"),
     }
 }

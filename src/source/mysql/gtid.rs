@@ -300,7 +300,8 @@ mod tests {
         for _ in 0..500 {
             let [(mut left, left_numbers), (right, right_numbers)] = [(); 2].map(|()| {
                 let intervals: Vec<_> = (0..random.usize(..6)).map(|_| (random.u64(1..40), random.u64(..6))).collect();
-                let text: String = intervals.iter().map(|(first, more)| format!("{A}:{first}-{},", first + more)).collect();
+                let text: String =
+                    intervals.iter().map(|(first, more)| format!("{A}:{first}-{},", first + more)).collect();
                 (set(&text), intervals.iter().flat_map(|&(first, more)| first..=first + more).collect::<BTreeSet<_>>())
             });
             assert_eq!(left.without(&right), spelled(&(&left_numbers - &right_numbers)));

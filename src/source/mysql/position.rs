@@ -176,7 +176,10 @@ mod tests {
     fn a_partly_read_transaction_must_be_visible_too() {
         let mut position = BinlogPosition::from(mark("a", "binlog.000001", 500, Some("1-5")));
         let views = |numbers, offset| {
-            [View::Executed(format!("{A}:{numbers}").parse().unwrap()), View::Before(mark("a", "binlog.000001", offset, None))]
+            [
+                View::Executed(format!("{A}:{numbers}").parse().unwrap()),
+                View::Before(mark("a", "binlog.000001", offset, None)),
+            ]
         };
         assert!(views("1-5", 500).iter().all(|view| position.is_visible_in(view)));
         position.unfinished = Some(Unfinished { gtid: Some(format!("{A}:6")), ..Unfinished::default() });

@@ -9,7 +9,8 @@ use crate::model::{Error, Result};
 pub async fn check(conn: &mut Conn, server: &Server, settings: &MysqlSettings) -> Result<()> {
     let mut faults = setting_faults(server, settings);
     faults.extend(privilege_fault(conn, server).await?);
-    let logs_replicated = ["log_replica_updates", "log_slave_updates"].iter().any(|name| server.variable(name) == Some("ON"));
+    let logs_replicated =
+        ["log_replica_updates", "log_slave_updates"].iter().any(|name| server.variable(name) == Some("ON"));
     if !logs_replicated && is_replica(conn, server).await {
         faults.push((
             "the server is a replica that keeps replicated writes out of its binlog".into(),
@@ -29,14 +30,18 @@ type Fault = (String, String);
 fn setting_faults(server: &Server, settings: &MysqlSettings) -> Vec<Fault> {
     let mut faults = Vec::new();
     if server.number < if server.mariadb { 10_02_00 } else { 5_07_00 } {
-        faults.push((format!("the server's version is {}", server.version), "Upgrade to MySQL 5.7 or MariaDB 10.11 at least".into()));
+        faults.push((
+            format!("the server's version is {}", server.version),
+            "Upgrade to MySQL 5.7 or MariaDB 10.11 at least".into(),
+        ));
     }
     if server.variable("log_bin") != Some("ON") {
         faults.push(("log_bin is OFF".into(), "Restart the server with log_bin=binlog and a server_id".into()));
     }
     for (name, needed) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
         if let Some(found) = server.variable(name).filter(|found| *found != needed) {
-            let remedy = format!("Run SET GLOBAL {name} = {needed}, put it in the server's config, and have writers reconnect");
+            let remedy =
+                format!("Run SET GLOBAL {name} = {needed}, put it in the server's config, and have writers reconnect");
             faults.push((format!("{name} is {found}, not {needed}"), remedy));
         }
     }
@@ -52,13 +57,19 @@ async fn privilege_fault(conn: &mut Conn, server: &Server) -> Result<Option<Faul
     let grants: Vec<_> = rows(conn, "SHOW GRANTS").await?.iter().map(|row| text(row, 0)).collect();
     let granted = |names: &[&str], everywhere: bool| {
         grants.iter().filter_map(|grant| grant.strip_prefix("GRANT ")?.split_once(" ON ")).any(|(privileges, scope)| {
-            let matches = |privilege: &str| names.iter().chain(&["ALL PRIVILEGES"]).any(|name| privilege.starts_with(name));
+            let matches =
+                |privilege: &str| names.iter().chain(&["ALL PRIVILEGES"]).any(|name| privilege.starts_with(name));
             (!everywhere || scope.starts_with("*.*")) && privileges.split(", ").any(matches)
         })
     };
-    let monitoring: &[_] = if server.mariadb { &["REPLICATION CLIENT", "BINLOG MONITOR", "SUPER"] } else { &["REPLICATION CLIENT", "SUPER"] };
+    let monitoring: &[_] = if server.mariadb {
+        &["REPLICATION CLIENT", "BINLOG MONITOR", "SUPER"]
+    } else {
+        &["REPLICATION CLIENT", "SUPER"]
+    };
     let needs = [(&["SELECT"][..], false), (&["REPLICATION SLAVE", "REPLICATION REPLICA"], true), (monitoring, true)];
-    let missing: Vec<_> = needs.iter().filter(|(names, everywhere)| !granted(names, *everywhere)).map(|(names, _)| names[0]).collect();
+    let missing: Vec<_> =
+        needs.iter().filter(|(names, everywhere)| !granted(names, *everywhere)).map(|(names, _)| names[0]).collect();
     if missing.is_empty() {
         return Ok(None);
     }

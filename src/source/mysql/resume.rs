@@ -68,7 +68,9 @@ async fn by_gtid(
         return Err(if moved && server.variable("read_only") == Some("ON") {
             Error::transient(cause, "It is a replica and may yet catch up; else point the connector at the primary")
         } else {
-            lost(format_args!("{cause}: it is another server, was reset or restored, or was promoted before it had them"))
+            lost(format_args!(
+                "{cause}: it is another server, was reset or restored, or was promoted before it had them"
+            ))
         });
     }
 
@@ -116,9 +118,13 @@ async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> R
         return Err(another_server(server, stored, "without GTIDs a position holds on one server only"));
     }
     match files(conn).await?.iter().find(|(name, _)| **name == **file) {
-        None => return Err(lost(format_args!("the binlog file {file} has been purged, or the server's logs were reset"))),
+        None => {
+            return Err(lost(format_args!("the binlog file {file} has been purged, or the server's logs were reset")));
+        }
         Some((_, size)) if *size < offset => {
-            return Err(lost(format_args!("{file} ends before the stored offset {offset}: the server was reset or restored")));
+            return Err(lost(format_args!(
+                "{file} ends before the stored offset {offset}: the server was reset or restored"
+            )));
         }
         Some(_) => {}
     }
@@ -128,7 +134,12 @@ async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> R
     }
     // The request has only 32 bits for the offset.
     let (offset, read_before) = u32::try_from(offset).map_or((FILE_START, offset), |offset| (offset, 0));
-    Ok(Resumption { position, request: Request::From { file: file.to_string(), offset }, read_before, aligned_from: (0, 0) })
+    Ok(Resumption {
+        position,
+        request: Request::From { file: file.to_string(), offset },
+        read_before,
+        aligned_from: (0, 0),
+    })
 }
 
 fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Error {

@@ -75,8 +75,9 @@ fn read(store: &Store) -> Result<Vec<u8>> {
         .map_err(|error| fault(store, format_args!("cannot be read: {error}"), "Check the path and its permissions"))?;
     if content.starts_with(&[0xfe, 0xed, 0xfe, 0xed]) {
         let path = store.path.display();
-        let remedy =
-            format!("Convert it: keytool -importkeystore -srckeystore {path} -destkeystore {path}.p12 -deststoretype PKCS12");
+        let remedy = format!(
+            "Convert it: keytool -importkeystore -srckeystore {path} -destkeystore {path}.p12 -deststoretype PKCS12"
+        );
         return Err(fault(store, "is in Java's JKS format", remedy));
     }
     Ok(content)

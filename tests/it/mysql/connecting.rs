@@ -26,7 +26,11 @@ fn each_ssl_mode_checks_what_it_promises() {
     let secure = account(&db, "secure", "IDENTIFIED BY 'secret' REQUIRE SSL");
     let with = |mode, authority, host| {
         let truststore = db.server.certificate(authority);
-        secure.clone().set_all(&[("database.ssl.mode", mode), ("database.ssl.truststore", &truststore), ("database.hostname", host)])
+        secure.clone().set_all(&[
+            ("database.ssl.mode", mode),
+            ("database.ssl.truststore", &truststore),
+            ("database.hostname", host),
+        ])
     };
     assert_streams(&db, secure.clone());
     assert_streams(&db, with("required", "other-ca.pem", "127.0.0.1"));

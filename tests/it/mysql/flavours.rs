@@ -40,7 +40,10 @@ fn mariadbs_compressed_events_annotations_domains_and_sequences() {
     db.sql(&format!("{TABLE}; CREATE SEQUENCE ids; INSERT INTO t VALUES (NEXTVAL(ids), REPEAT('x', 200))"));
     db.session().sql("SET gtid_domain_id = 5; ALTER TABLE t ADD n int, ALGORITHM = COPY; UPDATE t SET n = 1");
     let events = db.rows("SHOW BINLOG EVENTS").join("\n");
-    assert!(["Write_rows_compressed", "Query_compressed", "START ALTER"].iter().all(|kind| events.contains(kind)), "{events}");
+    assert!(
+        ["Write_rows_compressed", "Query_compressed", "START ALTER"].iter().all(|kind| events.contains(kind)),
+        "{events}"
+    );
     let records = rowtide.catch_up();
     assert_eq!(story(&records), "c1 u1");
     assert_eq!(records[1].after(), &serde_json::json!({"id": 1, "note": "x".repeat(200), "n": 1}));

@@ -6,16 +6,18 @@ const SERVERS: [&str; 3] = ["mysql-8.4", NO_GTIDS, MARIADB];
 
 #[test]
 fn a_stop_inside_a_transaction_repeats_and_loses_nothing() {
-    for (spec, session) in [
-        ("mysql-8.4", "DO 0"),
-        (NO_GTIDS, "SET binlog_transaction_compression = ON"),
-        (MARIADB, "DO 0"),
-    ] {
+    for (spec, session) in
+        [("mysql-8.4", "DO 0"), (NO_GTIDS, "SET binlog_transaction_compression = ON"), (MARIADB, "DO 0")]
+    {
         let db = Database::on(spec);
         db.sql(TABLE);
         let mut rowtide = begun(config(&db));
         // The statement makes a table and fills it, so its DDL must not be applied twice either.
-        let select = bulk_insert(0, 4, "REPEAT('x', 2000) note").replace("INSERT INTO t SELECT", "").replacen(", REPEAT", " id, REPEAT", 1);
+        let select = bulk_insert(0, 4, "REPEAT('x', 2000) note").replace("INSERT INTO t SELECT", "").replacen(
+            ", REPEAT",
+            " id, REPEAT",
+            1,
+        );
         db.session().sql(&format!("{session}; CREATE TABLE u (id int PRIMARY KEY, note text) SELECT {select}"));
         rowtide.pause_output_after(100);
         rowtide.start_again();
@@ -150,7 +152,11 @@ fn holes_and_tags_in_the_gtid_set_survive_restarts() {
     let db = Database::mysql();
     db.sql(TABLE);
     let mut rowtide = begun(config(&db));
-    let rounds = [["1", "9", "batch:5000000000"], ["5", "batch:1", "a_tag_of_thirty_two_letters_long:1"], ["2", "10", "batch:2"]];
+    let rounds = [
+        ["1", "9", "batch:5000000000"],
+        ["5", "batch:1", "a_tag_of_thirty_two_letters_long:1"],
+        ["2", "10", "batch:2"],
+    ];
     let mut ids = 1..;
     for round in rounds {
         let gtids = round.map(|rest| format!("{FOREIGN}:{rest}"));
@@ -182,13 +188,21 @@ fn gtids_may_be_switched_off_and_on_and_checksums_too() {
     let db = Database::mysql();
     db.sql(TABLE);
     let mut rowtide = begun(config(&db));
-    let steps = ["gtid_mode = ON_PERMISSIVE", "gtid_mode = OFF_PERMISSIVE", "binlog_checksum = NONE", "gtid_mode = ON_PERMISSIVE", "gtid_mode = ON"];
+    let steps = [
+        "gtid_mode = ON_PERMISSIVE",
+        "gtid_mode = OFF_PERMISSIVE",
+        "binlog_checksum = NONE",
+        "gtid_mode = ON_PERMISSIVE",
+        "gtid_mode = ON",
+    ];
     for (id, step) in steps.iter().enumerate() {
         db.sql(&format!("SET GLOBAL {step}; INSERT INTO t VALUES ({id}, 'x')"));
         assert_eq!(story(&rowtide.catch_up()), format!("c{id}"), "{step}");
     }
     // A transaction without a GTID, of which a request by GTID would show no trace.
-    db.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE; INSERT INTO t VALUES (7, 'x')");
+    db.sql(
+        "SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE; INSERT INTO t VALUES (7, 'x')",
+    );
     db.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON; INSERT INTO t VALUES (8, 'x')");
     assert_eq!(story(&rowtide.catch_up()), "c7 c8");
     // Only a position that has taken up GTIDs again outlives its file.

@@ -27,16 +27,28 @@ fn a_row_image_that_lacks_columns_names_the_setting() {
 fn a_write_logged_as_a_statement_names_the_setting() {
     for spec in ["mysql-8.4", MARIADB] {
         let write = "SET @n = 5; UPDATE ? SET n = @n + RAND(), body = LAST_INSERT_ID()";
-        assert_stops_only_for_captured(&Database::on(spec), "binlog_format = STATEMENT", write, &["inventory.t", "binlog_format=ROW"]);
+        assert_stops_only_for_captured(
+            &Database::on(spec),
+            "binlog_format = STATEMENT",
+            write,
+            &["inventory.t", "binlog_format=ROW"],
+        );
     }
 }
 
 #[test]
 fn a_table_altered_behind_the_binlogs_back_is_noticed() {
     let db = Database::mysql();
-    for (alter, word) in [("ADD extra int", "4 columns"), ("MODIFY n bigint", "column n"), ("MODIFY n int unsigned", "sign")] {
+    for (alter, word) in
+        [("ADD extra int", "4 columns"), ("MODIFY n bigint", "column n"), ("MODIFY n int unsigned", "sign")]
+    {
         let write = format!("ALTER TABLE ? {alter}; SET sql_log_bin = 1; UPDATE ? SET n = 1");
-        assert_stops_only_for_captured(&db, "sql_log_bin = 0", &write, &["inventory.t", word, "snapshot.mode=recovery"]);
+        assert_stops_only_for_captured(
+            &db,
+            "sql_log_bin = 0",
+            &write,
+            &["inventory.t", word, "snapshot.mode=recovery"],
+        );
     }
 }
 

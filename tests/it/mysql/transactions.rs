@@ -99,7 +99,9 @@ fn a_transaction_that_is_logged_with_its_rollback_is_dropped() {
 #[test]
 fn large_transactions_pass_in_bounded_memory_whether_compressed_or_held() {
     let db = Database::mysql();
-    db.sql("CREATE TABLE t (id int PRIMARY KEY, note longtext); CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM");
+    db.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, note longtext); CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM",
+    );
     let rowtide = Rowtide::streaming(&db, config(&db).set("column.exclude.list", "inventory.t.note"));
     let rows = |after| bulk_insert(after, 3, "REPEAT('x', 100000)");
     db.session().sql(&format!("SET binlog_transaction_compression = ON; {}", rows(0)));
@@ -151,10 +153,14 @@ fn partial_json_updates_give_the_whole_new_document() {
         session.sql(&format!("UPDATE t SET {change}, n = n + 1"));
         expected.extend(session.query("SELECT other, doc FROM t ORDER BY id"));
     }
-    let partial = db.query("SHOW BINLOG EVENTS").into_iter().filter(|event| event[2].as_deref() == Some("Update_rows_partial"));
+    let partial =
+        db.query("SHOW BINLOG EVENTS").into_iter().filter(|event| event[2].as_deref() == Some("Update_rows_partial"));
     assert!(partial.count() >= 5);
     let compact = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap().to_string();
-    let found = rowtide.catch_up().into_iter().map(|record| ["other", "doc"].map(|name| compact(record.after()[name].as_str().unwrap())));
+    let found = rowtide
+        .catch_up()
+        .into_iter()
+        .map(|record| ["other", "doc"].map(|name| compact(record.after()[name].as_str().unwrap())));
     let expected = expected.iter().map(|row| [0, 1].map(|column| compact(row[column].as_ref().unwrap())));
     assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
 }

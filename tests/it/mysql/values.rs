@@ -31,7 +31,10 @@ fn sign(random: &mut Rng) -> &'static str {
 
 fn bytes(random: &mut Rng, most: usize) -> String {
     let length = random.usize(..=most);
-    format!("X'{}'", hex::encode((0..length).map(|_| if random.bool() { 0 } else { random.u8(..) }).collect::<Vec<_>>()))
+    format!(
+        "X'{}'",
+        hex::encode((0..length).map(|_| if random.bool() { 0 } else { random.u8(..) }).collect::<Vec<_>>())
+    )
 }
 
 fn text(random: &mut Rng, most: usize) -> String {
@@ -74,18 +77,23 @@ fn numbers() -> Vec<Column> {
         let unsigned = format!("{name} unsigned");
         columns.push(column(unsigned, "CAST(? AS SIGNED)", move |random| (pattern(random) >> (64 - bits)).to_string()));
     }
-    for (precision, scale) in [(1, 0), (2, 2), (9, 0), (10, 2), (18, 9), (23, 7), (30, 30), (44, 13), (65, 0), (65, 30)] {
+    for (precision, scale) in [(1, 0), (2, 2), (9, 0), (10, 2), (18, 9), (23, 7), (30, 30), (44, 13), (65, 0), (65, 30)]
+    {
         columns.push(column(format!("decimal({precision}, {scale})"), "?", move |random| {
             format!("'{}0{}.{}0'", sign(random), digits(random, precision - scale), digits(random, scale))
         }));
     }
     let float = |random: &mut Rng| format!("{}{}e{}", sign(random), random.f64(), random.i32(-30..30));
-    columns.push(Column { normal: |text| (text.parse::<f64>().unwrap() as f32).to_string(), ..column("float", "? + 0e0", float) });
+    columns.push(Column {
+        normal: |text| (text.parse::<f64>().unwrap() as f32).to_string(),
+        ..column("float", "? + 0e0", float)
+    });
     columns.push(Column { normal: |text| text.parse::<f64>().unwrap().to_string(), ..column("double", "?", float) });
     columns.push(column("bit(1)", "ELT(? + 1, 'false', 'true')", |random| random.u8(..2).to_string()));
     for bits in [2, 8, 13, 64] {
         let reversed = "TO_BASE64(REVERSE(CAST(? AS BINARY)))";
-        columns.push(column(format!("bit({bits})"), reversed, move |random| (random.u64(..) >> (64 - bits)).to_string()));
+        columns
+            .push(column(format!("bit({bits})"), reversed, move |random| (random.u64(..) >> (64 - bits)).to_string()));
     }
     columns
 }
@@ -105,11 +113,17 @@ fn times(precisions: std::ops::RangeInclusive<usize>) -> Vec<Column> {
     ];
     for precision in precisions {
         let micros = "IF(? < TIME '00:00:00', -1, 1) * (((HOUR(?) * 60 + MINUTE(?)) * 60 + SECOND(?)) * 1000000 + MICROSECOND(?))";
-        columns.push(column(format!("time({precision})"), micros, move |random| format!("'{}{}'", sign(random), clock(random, 838, precision))));
-        columns.push(column(format!("datetime({precision})"), "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', ?)", move |random| {
-            let valid = format!("{} {}", date(random, 1..=9999), clock(random, 24, precision));
-            or_zero(random, valid)
+        columns.push(column(format!("time({precision})"), micros, move |random| {
+            format!("'{}{}'", sign(random), clock(random, 838, precision))
         }));
+        columns.push(column(
+            format!("datetime({precision})"),
+            "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', ?)",
+            move |random| {
+                let valid = format!("{} {}", date(random, 1..=9999), clock(random, 24, precision));
+                or_zero(random, valid)
+            },
+        ));
         let utc = "IF(UNIX_TIMESTAMP(?) = 0, NULL, DATE_FORMAT(?, '%Y-%m-%dT%T.%fZ'))";
         let instant = column(format!("timestamp({precision}) NULL"), utc, move |random| {
             let valid = format!("{} {}", date(random, 1971..=2037), clock(random, 24, precision));
@@ -123,7 +137,9 @@ fn times(precisions: std::ops::RangeInclusive<usize>) -> Vec<Column> {
 fn strings() -> Vec<Column> {
     let mut columns = Vec::new();
     for charset in ["utf8mb4", "latin1", "ucs2", "utf16", "utf32", "gbk", "sjis", "cp1251"] {
-        for (name, most) in [("char(3)", 3), ("char(255)", 255), ("varchar(20)", 20), ("varchar(300)", 300), ("text", 300)] {
+        for (name, most) in
+            [("char(3)", 3), ("char(255)", 255), ("varchar(20)", 20), ("varchar(300)", 300), ("text", 300)]
+        {
             columns.push(column(format!("{name} CHARSET {charset}"), "?", move |random| {
                 format!("CONVERT({} USING {charset})", quoted(&text(random, most)))
             }));
@@ -135,10 +151,14 @@ fn strings() -> Vec<Column> {
     }
     let labels = |count: u32| (0..count).map(|label| format!("'é{label}'")).collect::<Vec<_>>().join(", ");
     for count in [3, 300] {
-        columns.push(column(format!("enum({}) CHARSET latin1", labels(count)), "?", move |random| random.u32(..=count).to_string()));
+        columns.push(column(format!("enum({}) CHARSET latin1", labels(count)), "?", move |random| {
+            random.u32(..=count).to_string()
+        }));
     }
     for count in [3, 17, 33, 63] {
-        columns.push(column(format!("set({}) CHARSET utf8mb4", labels(count)), "?", move |random| random.u64(..1 << count).to_string()));
+        columns.push(column(format!("set({}) CHARSET utf8mb4", labels(count)), "?", move |random| {
+            random.u64(..1 << count).to_string()
+        }));
     }
     let json = column("json", "?", |random| quoted(&document(random, 3).to_string()));
     columns.push(Column { normal: |text| serde_json::from_str::<Value>(text).unwrap().to_string(), ..json });
@@ -154,11 +174,17 @@ fn mariadbs_own() -> Vec<Column> {
         (0..8).map(|_| format!("{:04x}", [0, 0, 0, 0xffff, random.u16(..)][random.usize(..5)])).collect()
     };
     vec![
-        column("uuid", "?", move |random| format!("'{}'", if random.bool() { groups(random) } else { format!("{:032x}", random.u128(..)) })),
+        column("uuid", "?", move |random| {
+            format!("'{}'", if random.bool() { groups(random) } else { format!("{:032x}", random.u128(..)) })
+        }),
         column("inet6", "?", move |random| format!("X'{}'", groups(random))),
         column("inet4", "?", move |random| format!("X'{}'", &groups(random)[..8])),
-        column("varchar(900) COMPRESSED CHARSET utf8mb4", "?", |random| quoted(&text(random, 20).repeat(random.usize(..40)))),
-        column("blob COMPRESSED", "LOWER(HEX(?))", |random| format!("REPEAT({}, {})", bytes(random, 9), random.usize(..60))),
+        column("varchar(900) COMPRESSED CHARSET utf8mb4", "?", |random| {
+            quoted(&text(random, 20).repeat(random.usize(..40)))
+        }),
+        column("blob COMPRESSED", "LOWER(HEX(?))", |random| {
+            format!("REPEAT({}, {})", bytes(random, 9), random.usize(..60))
+        }),
     ]
 }
 
@@ -182,9 +208,13 @@ fn assert_as_selected(db: &Database, seed: u64, columns: &[Column]) {
     };
     let mut session = db.session();
     session.sql("SET sql_mode = '', time_zone = '+00:00', innodb_strict_mode = OFF");
-    session.sql(&format!("CREATE TABLE t (id int PRIMARY KEY{})", each(&mut |name, column| format!("{name} {}", column.declaration))));
+    session.sql(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY{})",
+        each(&mut |name, column| format!("{name} {}", column.declaration))
+    ));
     for id in 0..ROWS {
-        let values = each(&mut |_, column| if random.u8(..8) == 0 { "NULL".into() } else { (column.literal)(&mut random) });
+        let values =
+            each(&mut |_, column| if random.u8(..8) == 0 { "NULL".into() } else { (column.literal)(&mut random) });
         session.sql(&format!("INSERT INTO t VALUES ({id}{values})"));
     }
     let selects = each(&mut |name, column| column.select.replace('?', &name));
@@ -205,7 +235,8 @@ fn assert_as_selected(db: &Database, seed: u64, columns: &[Column]) {
         let row = if record.op() == "d" { record.before() } else { record.after() };
         let expected = &expected[row["id"].as_u64().unwrap() as usize % ROWS];
         for (index, column) in columns.iter().enumerate() {
-            let [found, expected] = [&spelled(&row[format!("c{index}")]), &expected[index + 1]].map(|text| text.as_deref().map(column.normal));
+            let [found, expected] = [&spelled(&row[format!("c{index}")]), &expected[index + 1]]
+                .map(|text| text.as_deref().map(column.normal));
             if found != expected {
                 let fault = format!("{:.200} is not {:.200}", format!("{found:?}"), format!("{expected:?}"));
                 wrong.insert(format!("{:.40} ({})", column.declaration, record.op()), fault);
@@ -231,7 +262,8 @@ fn on_mysql_5_7() {
 
 #[test]
 fn on_mysql_9_with_vectors() {
-    let vector = column("vector(3)", "TO_BASE64(?)", |random| format!("TO_VECTOR('[{}, -{}e9]')", random.f32(), random.f32()));
+    let vector =
+        column("vector(3)", "TO_BASE64(?)", |random| format!("TO_VECTOR('[{}, -{}e9]')", random.f32(), random.f32()));
     assert_as_selected(&Database::on("mysql-9.6"), 3, &common().into_iter().chain([vector]).collect::<Vec<_>>());
 }
 

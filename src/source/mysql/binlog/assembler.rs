@@ -218,8 +218,11 @@ impl Assembler {
             server_id: frame.header.server_id,
             thread: None,
             committed,
-            time: matches!(opening.gtid, Some(Gtid::Mysql { .. }))
-                .then_some(if first_committed == 0 { logged } else { first_committed }),
+            time: matches!(opening.gtid, Some(Gtid::Mysql { .. })).then_some(if first_committed == 0 {
+                logged
+            } else {
+                first_committed
+            }),
             gtid: opening.gtid,
             begin: opening.begins.then(|| Stamp::of(frame)),
             end: None,
@@ -269,7 +272,8 @@ impl Assembler {
             }
             Some(Control::Savepoint(name)) => drop(self.savepoints.insert(name, self.spool.size())),
             Some(Control::RollbackTo(name)) => {
-                let size = self.savepoints.get(&name).ok_or(Malformed("a rollback to a savepoint that was never set"))?;
+                let size =
+                    self.savepoints.get(&name).ok_or(Malformed("a rollback to a savepoint that was never set"))?;
                 self.spool.undo_since(*size);
             }
             None => {

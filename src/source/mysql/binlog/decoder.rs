@@ -46,7 +46,8 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(assembler: Assembler, catalog: Catalog, resumption: Resumption, attachments: &Attachments) -> Self {
-        let prepared = attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
+        let prepared =
+            attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
         Self {
             emitter: Emitter::new(catalog),
             assembler,
@@ -156,7 +157,9 @@ impl Decoder {
 
     /// Emits what the assembler has released, as far as the batch takes it.
     fn release(&mut self, batch: &mut Batch) -> Result<()> {
-        let Assembler { transaction: Some(transaction), spool, frames, .. } = &mut self.assembler else { return Ok(()) };
+        let Assembler { transaction: Some(transaction), spool, frames, .. } = &mut self.assembler else {
+            return Ok(());
+        };
         let context = Context { transaction, frames };
         let attachment = |xid, content| AttachmentChange { name: format!("{PREPARED}{xid}"), content };
         let committed_xa = match &transaction.end {
@@ -176,9 +179,10 @@ impl Decoder {
             Some((Outcome::Commit, _)) | None => None,
         };
         if !std::mem::replace(&mut self.emitting, true) {
-            let earlier = self.position.unfinished.take_if(|earlier| {
-                earlier.gtid.is_none() || earlier.gtid == transaction.gtid.as_ref().map(Gtid::text)
-            });
+            let earlier = self
+                .position
+                .unfinished
+                .take_if(|earlier| earlier.gtid.is_none() || earlier.gtid == transaction.gtid.as_ref().map(Gtid::text));
             self.emitter.begin(context, earlier, batch);
             if let Some(rows) = committed_xa.and_then(|(xid, _)| self.prepared.remove(xid)) {
                 spool.restore(&rows)?;
@@ -189,7 +193,9 @@ impl Decoder {
                 (entry.time, entry.offset) = (commit.time, commit.offset);
             }
             let emitted = self.emitter.emit(context, entry, batch);
-            emitted.map_err(|error| error.during(format_args!("reading the binlog at {}:{}", frames.file, entry.offset)))?;
+            emitted.map_err(|error| {
+                error.during(format_args!("reading the binlog at {}:{}", frames.file, entry.offset))
+            })?;
             if batch.is_full() && !spool.is_read() {
                 return Ok(());
             }

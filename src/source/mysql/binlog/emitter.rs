@@ -161,7 +161,9 @@ impl Emitter {
         if let Some(name) = truncated.filter(|name| self.catalog.captures(name)) {
             batch.events.push(Event::Truncate { table: self.catalog.table(&name)?.table.clone(), offset });
         }
-        batch.events.extend(changes.into_iter().map(|change| Event::Schema(Box::new(SchemaChange { offset, ..change }))));
+        batch
+            .events
+            .extend(changes.into_iter().map(|change| Event::Schema(Box::new(SchemaChange { offset, ..change }))));
         Ok(())
     }
 }

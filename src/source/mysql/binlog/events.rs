@@ -147,7 +147,8 @@ impl<'a> Statement<'a> {
 
     #[inline]
     pub fn control(&self) -> Option<Control> {
-        let after = |start: &[u8]| self.sql.strip_prefix(start).map(|rest| String::from_utf8_lossy(rest).to_lowercase());
+        let after =
+            |start: &[u8]| self.sql.strip_prefix(start).map(|rest| String::from_utf8_lossy(rest).to_lowercase());
         Some(match &*self.sql {
             b"BEGIN" => Control::Begin,
             b"COMMIT" => Control::Commit,
@@ -195,7 +196,8 @@ impl<'a> Statement<'a> {
                 9 => drop(input.take(8)?),
                 11 => drop((input.prefixed(1)?, input.prefixed(1)?)),
                 // The databases that it changes, unless they are too many to list.
-                12 => (0..Some(input.u8()?).filter(|&count| count != 254).unwrap_or(0)).for_each(|_| _ = input.terminated()),
+                12 => (0..Some(input.u8()?).filter(|&count| count != 254).unwrap_or(0))
+                    .for_each(|_| _ = input.terminated()),
                 13 => drop(input.take(3)?),
                 // A code does not tell its length, but new ones are written after the old.
                 _ => break,

@@ -52,7 +52,8 @@ impl<'a> RowsEvent<'a> {
         let columns = input.packed()? as usize;
         let first = input.take(columns.div_ceil(8))?;
         let second = if operation == Operation::Update { input.take(first.len())? } else { first };
-        let content = if family >= kind::COMPRESSED_WRITE_ROWS_V1 { inflate_event(input.0)?.into() } else { input.0.into() };
+        let content =
+            if family >= kind::COMPRESSED_WRITE_ROWS_V1 { inflate_event(input.0)?.into() } else { input.0.into() };
         let partial_json = event_kind == kind::PARTIAL_UPDATE_ROWS;
         Ok(Self { table_id, operation, partial_json, columns, present: [first, second], content })
     }

@@ -31,28 +31,59 @@ impl<'a> MapHead<'a> {
 /// A column's type as the binlog has it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stored {
-    Integer { bytes: u8 },
+    Integer {
+        bytes: u8,
+    },
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
-    Bit { bytes: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Bit {
+        bytes: u8,
+    },
     Year,
     Date,
-    Time { precision: u8 },
-    DateTime { precision: u8 },
-    Timestamp { precision: u8 },
+    Time {
+        precision: u8,
+    },
+    DateTime {
+        precision: u8,
+    },
+    Timestamp {
+        precision: u8,
+    },
     /// The three forms from before MySQL 5.6.
     OldTime,
     OldDateTime,
     OldTimestamp,
-    Char { prefix: u8 },
-    VarChar { prefix: u8, compressed: bool },
-    Blob { prefix: u8, compressed: bool },
-    Enum { bytes: u8 },
-    Set { bytes: u8 },
-    Json { prefix: u8 },
-    Geometry { prefix: u8 },
-    Vector { prefix: u8 },
+    Char {
+        prefix: u8,
+    },
+    VarChar {
+        prefix: u8,
+        compressed: bool,
+    },
+    Blob {
+        prefix: u8,
+        compressed: bool,
+    },
+    Enum {
+        bytes: u8,
+    },
+    Set {
+        bytes: u8,
+    },
+    Json {
+        prefix: u8,
+    },
+    Geometry {
+        prefix: u8,
+    },
+    Vector {
+        prefix: u8,
+    },
 }
 
 impl Stored {
@@ -98,7 +129,9 @@ impl Stored {
             // The hidden column of a multi-valued index: its items' type with that type's metadata, and JSON values.
             20 => {
                 let item = metadata.u8()?;
-                metadata.take([(15, 3), (246, 2), (17, 1), (18, 1), (19, 1)].iter().find(|of| of.0 == item).map_or(0, |of| of.1))?;
+                metadata.take(
+                    [(15, 3), (246, 2), (17, 1), (18, 1), (19, 1)].iter().find(|of| of.0 == item).map_or(0, |of| of.1),
+                )?;
                 Self::Json { prefix: 4 }
             }
             _ => return Err(Malformed("a column of an unknown type")),
@@ -107,7 +140,9 @@ impl Stored {
 
     fn width(self) -> Width {
         match self {
-            Self::Integer { bytes } | Self::Bit { bytes } | Self::Enum { bytes } | Self::Set { bytes } => Width::Fixed(bytes),
+            Self::Integer { bytes } | Self::Bit { bytes } | Self::Enum { bytes } | Self::Set { bytes } => {
+                Width::Fixed(bytes)
+            }
             Self::Year => Width::Fixed(1),
             Self::Date | Self::OldTime => Width::Fixed(3),
             Self::Float | Self::OldTimestamp => Width::Fixed(4),
@@ -116,7 +151,9 @@ impl Stored {
             Self::Time { precision } => Width::Fixed(3 + temporal::fraction_size(precision)),
             Self::Timestamp { precision } => Width::Fixed(4 + temporal::fraction_size(precision)),
             Self::DateTime { precision } => Width::Fixed(5 + temporal::fraction_size(precision)),
-            Self::VarChar { prefix, compressed: true } | Self::Blob { prefix, compressed: true } => Width::Compressed(prefix),
+            Self::VarChar { prefix, compressed: true } | Self::Blob { prefix, compressed: true } => {
+                Width::Compressed(prefix)
+            }
             Self::Char { prefix }
             | Self::VarChar { prefix, .. }
             | Self::Blob { prefix, .. }
@@ -138,7 +175,13 @@ impl Stored {
             | (Self::Integer { bytes: 2 }, BaseType::SmallInt)
             | (Self::Integer { bytes: 3 }, BaseType::MediumInt)
             | (Self::Integer { bytes: 4 }, BaseType::Int)
-            | (Self::Integer { bytes: 8 }, BaseType::BigInt) => if field.unsigned { Codec::Unsigned } else { Codec::Signed },
+            | (Self::Integer { bytes: 8 }, BaseType::BigInt) => {
+                if field.unsigned {
+                    Codec::Unsigned
+                } else {
+                    Codec::Signed
+                }
+            }
             (Self::Float, BaseType::Float) => Codec::Float,
             (Self::Double, BaseType::Double) => Codec::Double,
             (Self::Decimal { precision, scale }, BaseType::Decimal)
@@ -146,12 +189,20 @@ impl Stored {
             {
                 Codec::Decimal { precision, scale }
             }
-            (Self::Bit { .. }, BaseType::Bit) => if *kind == Kind::Bool { Codec::Flag } else { Codec::Bits },
+            (Self::Bit { .. }, BaseType::Bit) => {
+                if *kind == Kind::Bool {
+                    Codec::Flag
+                } else {
+                    Codec::Bits
+                }
+            }
             (Self::Year, BaseType::Year) => Codec::Year,
             (Self::Date, BaseType::Date) => Codec::Date,
             (Self::Time { precision }, BaseType::Time) if precision == digits => Codec::Time,
             (Self::DateTime { precision }, BaseType::DateTime) if precision == digits => Codec::DateTime { precision },
-            (Self::Timestamp { precision }, BaseType::Timestamp) if precision == digits => Codec::Timestamp { precision },
+            (Self::Timestamp { precision }, BaseType::Timestamp) if precision == digits => {
+                Codec::Timestamp { precision }
+            }
             (Self::OldTime, BaseType::Time) if digits == 0 => Codec::OldTime,
             (Self::OldDateTime, BaseType::DateTime) if digits == 0 => Codec::OldDateTime,
             (Self::OldTimestamp, BaseType::Timestamp) if digits == 0 => Codec::OldTimestamp,
@@ -240,8 +291,10 @@ fn check_optional_metadata(mut input: Cursor<'_>, stored: &[Stored], shape: &Sha
         let mut content = Cursor(input.packed_bytes()?);
         if what == SIGNS {
             // Servers differ on whether YEAR has a bit here, so the comparison ends at the first.
-            let described = stored.iter().zip(&shape.fields).zip(columns).take_while(|((stored, _), _)| **stored != Stored::Year);
-            for (index, ((stored, field), column)) in described.filter(|((stored, _), _)| stored.has_sign()).enumerate() {
+            let described =
+                stored.iter().zip(&shape.fields).zip(columns).take_while(|((stored, _), _)| **stored != Stored::Year);
+            for (index, ((stored, field), column)) in described.filter(|((stored, _), _)| stored.has_sign()).enumerate()
+            {
                 let unsigned = content.0.get(index / 8).is_some_and(|byte| byte << (index % 8) & 0x80 != 0);
                 if matches!(stored, Stored::Integer { .. }) && unsigned != field.unsigned {
                     return Err(out_of_step(shape, format!("its column {} is logged with another sign", column.name)));
@@ -251,7 +304,10 @@ fn check_optional_metadata(mut input: Cursor<'_>, stored: &[Stored], shape: &Sha
             for column in columns {
                 let name = utf8(content.packed_bytes()?)?;
                 if name.to_lowercase() != column.name.to_lowercase() {
-                    return Err(out_of_step(shape, format!("the column {name} is logged where {} was expected", column.name)));
+                    return Err(out_of_step(
+                        shape,
+                        format!("the column {name} is logged where {} was expected", column.name),
+                    ));
                 }
             }
         }

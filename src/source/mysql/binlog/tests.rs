@@ -65,7 +65,9 @@ impl Run {
         let selection = Arc::new(Selection::read(&mut options, engine));
         let (name, topic_prefix) = Default::default();
         let connector = Connector { name, engine, topic_prefix, ephemeral: false, selection: selection.clone() };
-        let facts = format!(r#"{{"mariadb":{mariadb},"folds_names":false,"charset":"utf8mb4","system_offset":0,"says_utf8":false}}"#);
+        let facts = format!(
+            r#"{{"mariadb":{mariadb},"folds_names":false,"charset":"utf8mb4","system_offset":0,"says_utf8":false}}"#
+        );
         Self {
             settings: MysqlSettings { include_query: true, ..MysqlSettings::read(&mut options, &connector) },
             selection,
@@ -116,7 +118,9 @@ fn index_of(events: &[Vec<u8>], event_kind: u8) -> usize {
 fn the_recordings_decode() {
     let mut run = Run::new(false);
     assert_eq!(run.through(&dumped(MYSQL)).unwrap(), WHOLE);
-    assert!(run.rows[0].starts_with(r#"[Int(1), Decimal("-12.50000"), Timestamp(1709168523456000), Time(-58084200000)"#));
+    assert!(
+        run.rows[0].starts_with(r#"[Int(1), Decimal("-12.50000"), Timestamp(1709168523456000), Time(-58084200000)"#)
+    );
     assert!(run.position.after.gtids.unwrap().to_string().ends_with(":1-7:tag:1"));
     assert!(!run.attachments.keys().any(|name| name.starts_with("xa/")));
 
@@ -149,7 +153,9 @@ fn the_stored_rows_of_a_prepared_transaction_keep_their_form() {
     // The statement's text, its table map and its rows, which XA END follows.
     for event in &events[prepare - 4..prepare - 1] {
         let (offset, body) = (u64::from(word(event, 13) - word(event, 9)), &event[HEADER..event.len() - 4]);
-        expected.extend([&event[4..5], &event[..4], &offset.to_le_bytes(), &(body.len() as u32).to_le_bytes(), body].concat());
+        expected.extend(
+            [&event[4..5], &event[..4], &offset.to_le_bytes(), &(body.len() as u32).to_le_bytes(), body].concat(),
+        );
     }
     assert_eq!(run.attachments["xa/x'78',x'',1"], expected);
 }
@@ -194,7 +200,7 @@ fn events_without_an_offset_inside_transactions_are_counted_by_size() {
     }
     let mut run = Run::new(true);
     assert_eq!(run.through(&events).unwrap(), "Insert1 Update1");
-    assert_eq!(run.position.after.offset, end.into());
+    assert_eq!(run.position.after.offset, u64::from(end));
 }
 
 #[test]

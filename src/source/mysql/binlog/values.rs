@@ -35,14 +35,21 @@ pub enum Codec {
     UInt64,
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Flag,
     Bits,
     Year,
     Date,
     Time,
-    DateTime { precision: u8 },
-    Timestamp { precision: u8 },
+    DateTime {
+        precision: u8,
+    },
+    Timestamp {
+        precision: u8,
+    },
     OldTime,
     OldDateTime,
     OldTimestamp,
@@ -81,7 +88,9 @@ pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut 
         }
         Codec::Flag => rows.push(Value::Bool(stored != [0])),
         Codec::Bits => rows.push_bytes_with(|bytes| bytes.extend(stored.iter().rev())),
-        Codec::Year => rows.push(Value::Int(Some(little_endian(stored) as i64).filter(|&year| year > 0).map_or(0, |year| 1900 + year))),
+        Codec::Year => rows.push(Value::Int(
+            Some(little_endian(stored) as i64).filter(|&year| year > 0).map_or(0, |year| 1900 + year),
+        )),
         Codec::Date => temporal::push_date(stored, rows),
         Codec::Time => rows.push(Value::Time(temporal::time(stored))),
         Codec::DateTime { precision } => temporal::push_datetime(stored, precision, rows),
@@ -146,7 +155,8 @@ fn push_shown(value: impl std::fmt::Display, rows: &mut Rows) {
 fn push_inet6(address: Ipv6Addr, rows: &mut Rows) {
     let groups = address.segments();
     let zeros_at = |start: usize| groups[start..].iter().take_while(|&&group| group == 0).count();
-    let (start, length) = (0..8).rev().map(|start| (start, zeros_at(start))).max_by_key(|gap| gap.1).unwrap_or_default();
+    let (start, length) =
+        (0..8).rev().map(|start| (start, zeros_at(start))).max_by_key(|gap| gap.1).unwrap_or_default();
     let spelled = |groups: &[u16]| groups.iter().map(|group| format!("{group:x}")).collect::<Vec<_>>().join(":");
     let ipv4 = Ipv4Addr::from(address.to_bits() as u32);
     match (start, length) {

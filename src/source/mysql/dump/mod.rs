@@ -31,7 +31,10 @@ const THROUGH_GTID: u16 = 4;
 pub const FILE_START: u32 = 4;
 
 pub enum Request {
-    From { file: String, offset: u32 },
+    From {
+        file: String,
+        offset: u32,
+    },
     /// Every transaction but these.
     Without(GtidSet),
 }
