@@ -16,7 +16,7 @@ mod server;
 mod steward;
 mod tls;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use mysql_async::Conn;
 use tokio::sync::watch;
@@ -24,7 +24,7 @@ use tokio::sync::watch;
 use crate::config::mysql::MysqlSettings;
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Result};
-use crate::source::{Frozen, Inspection, Source, Start};
+use crate::source::{Frozen, Inspection, Source, Start, Steward};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
 use connection::in_time;
@@ -41,6 +41,7 @@ pub struct MysqlSource {
     selection: Arc<Selection>,
     /// The same for every connection of a run, so that each ends the dump thread of the one before.
     replica_id: u32,
+    warned: Once,
 }
 
 impl MysqlSource {
@@ -50,6 +51,7 @@ impl MysqlSource {
             replica_id: settings.replica_id.unwrap_or_else(random),
             settings: Arc::new(settings.clone()),
             selection: connector.selection.clone(),
+            warned: Once::new(),
         }
     }
 
@@ -59,6 +61,14 @@ impl MysqlSource {
         let server = in_time(&self.settings, Server::identify(&mut conn)).await?;
         in_time(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
         Ok((conn, server))
+    }
+}
+
+/// Logs what the binlog will not show or keep. With many tables that takes a while, so the stream does not wait for it.
+async fn warn_of_blind_spots(settings: Arc<MysqlSettings>, selection: Arc<Selection>) {
+    match async { BinlogSteward::connect(&settings, &selection).await?.review(false, None).await }.await {
+        Ok(review) => review.warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
+        Err(error) => tracing::warn!("could not look for cascading foreign keys: {}", error.cause),
     }
 }
 
@@ -102,6 +112,7 @@ impl Source for MysqlSource {
         let resumption = in_time(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
         _ = conn.disconnect().await;
         let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
+        self.warned.call_once(|| drop(tokio::spawn(warn_of_blind_spots(settings.clone(), selection.clone()))));
         let version = ServerVersion::parse(&server.version);
         let assembler = Assembler::new(&settings, selection.clone(), version, resumption.read_before);
         let decoder = Decoder::new(assembler, catalog, resumption, attachments);

@@ -204,7 +204,11 @@ fn gtids_may_be_switched_off_and_on_and_checksums_too() {
         "SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE; INSERT INTO t VALUES (7, 'x')",
     );
     db.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON; INSERT INTO t VALUES (8, 'x')");
+    assert_stops(&mut rowtide, &["anonymous transaction", "gtid_mode=ON_PERMISSIVE"]);
+    db.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE");
     assert_eq!(story(&rowtide.catch_up()), "c7 c8");
+    db.sql("SET GLOBAL gtid_mode = ON");
+    rowtide.catch_up();
     // Only a position that has taken up GTIDs again outlives its file.
     purge(&db);
     db.sql("INSERT INTO t VALUES (9, 'x')");

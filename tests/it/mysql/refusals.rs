@@ -65,3 +65,10 @@ fn a_damaged_event_fails_its_checksum() {
     std::fs::write(&file, bytes).unwrap();
     assert_stops(&mut rowtide, &["checksum", "binlog.000001"]);
 }
+
+#[test]
+fn a_cascade_that_the_binlog_will_not_show_is_only_warned_of() {
+    let db = Database::mysql();
+    db.sql(&format!("{TABLE}; CREATE TABLE child (id int, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)"));
+    Rowtide::streaming(&db, config(&db)).wait_for_log("inventory.child has a foreign key with ON DELETE CASCADE");
+}

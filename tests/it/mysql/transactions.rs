@@ -68,7 +68,7 @@ fn logged(db: &Database, statement: &str) -> bool {
 
 #[test]
 fn rows_undone_by_a_rollback_to_a_savepoint_are_dropped() {
-    for spec in ["mysql-8.4", MARIADB] {
+    for spec in [NO_GTIDS, MARIADB] {
         let db = Database::on(spec);
         db.sql(&format!("{TABLE}; CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM"));
         let mut rowtide = begun(config(&db));
@@ -98,7 +98,7 @@ fn a_transaction_that_is_logged_with_its_rollback_is_dropped() {
 
 #[test]
 fn large_transactions_pass_in_bounded_memory_whether_compressed_or_held() {
-    let db = Database::mysql();
+    let db = Database::on(NO_GTIDS);
     db.sql(
         "CREATE TABLE t (id int PRIMARY KEY, note longtext); CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM",
     );

@@ -151,7 +151,8 @@ fn ending(message: &[u8]) -> Error {
         }
         1236 if says(&["anonymous", "GTID_MODE"]) => Error::fatal(
             cause,
-            "gtid_mode has changed. Start again, with gtid.ignore.on.recovery=true if this comes back",
+            "gtid_mode has changed. Start again; if this comes back, set gtid_mode=ON_PERMISSIVE on the server until \
+             the connector has caught up",
         ),
         1236 if says(&["net_write", "net_flush", "Unknown error", "shutdown"]) => unreachable(cause),
         1236 => Error::fatal(cause, "Look at the server's error log, and check the file with mysqlbinlog"),
