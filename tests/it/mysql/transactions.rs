@@ -78,7 +78,8 @@ fn rows_undone_by_a_rollback_to_a_savepoint_are_dropped() {
              INSERT INTO t VALUES (4, 'x'); SET sql_mode = ANSI_QUOTES; ROLLBACK TO \"outer`s\";
              INSERT INTO t VALUES (5, 'x'); SAVEPOINT b; INSERT INTO t VALUES (6, 'x'); COMMIT",
         );
-        assert!(logged(&db, "ROLLBACK TO"));
+        // MySQL 8.4 cuts the undone rows out by itself.
+        assert_eq!(logged(&db, "ROLLBACK TO"), spec == MARIADB);
         assert_eq!(story(&rowtide.catch_up()), "c100 c1 c5 c6", "{spec}");
     }
 }
@@ -96,26 +97,38 @@ fn a_transaction_that_is_logged_with_its_rollback_is_dropped() {
     assert_eq!(story(&rowtide.catch_up()), "c2");
 }
 
+const WIDE: &str = "CREATE TABLE t (id int PRIMARY KEY, note longtext)";
+
+fn assert_in_bounded_memory(db: &Database, rowtide: &Rowtide, last: u64) {
+    rowtide.wait_for_record(|record| record.key["id"] == last);
+    let ids = rowtide.records_on(&db.topic("t")).into_iter().map(|record| record.key["id"].as_u64().unwrap());
+    assert!(ids.eq(1..=last));
+    assert!(rowtide.peak_rss_bytes() < 90 << 20, "{} MiB for a transaction of 100", rowtide.peak_rss_bytes() >> 20);
+}
+
 #[test]
-fn large_transactions_pass_in_bounded_memory_whether_compressed_or_held() {
-    let db = Database::on(NO_GTIDS);
-    db.sql(
-        "CREATE TABLE t (id int PRIMARY KEY, note longtext); CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM",
-    );
+fn a_large_compressed_transaction_passes_in_bounded_memory() {
+    let db = Database::mysql();
+    db.sql(WIDE);
     let rowtide = Rowtide::streaming(&db, config(&db).set("column.exclude.list", "inventory.t.note"));
-    let rows = |after| bulk_insert(after, 3, "REPEAT('x', 100000)");
-    db.session().sql(&format!("SET binlog_transaction_compression = ON; {}", rows(0)));
+    db.session().sql(&format!("SET binlog_transaction_compression = ON; {}", bulk_insert(0, 3, "REPEAT('x', 100000)")));
+    assert!(logged(&db, "compression='ZSTD'"));
+    assert_in_bounded_memory(&db, &rowtide, 1000);
+}
+
+#[test]
+fn a_large_transaction_with_savepoints_is_held_in_bounded_memory() {
+    let db = Database::on(MARIADB);
+    db.sql(&format!("{WIDE}; CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM"));
+    let rowtide = Rowtide::streaming(&db, config(&db).set("column.exclude.list", "inventory.t.note"));
     db.session().sql(&format!(
-        "BEGIN; INSERT INTO t VALUES (1001, ''); SAVEPOINT s; INSERT INTO plain VALUES (0); {}; SAVEPOINT u; {};
-         ROLLBACK TO u; INSERT INTO t VALUES (2002, ''); COMMIT",
-        rows(1001),
+        "BEGIN; INSERT INTO t VALUES (1, ''); SAVEPOINT s; INSERT INTO plain VALUES (0); {}; SAVEPOINT u; {};
+         ROLLBACK TO u; INSERT INTO t VALUES (1002, ''); COMMIT",
+        bulk_insert(1, 3, "REPEAT('x', 100000)"),
         bulk_insert(5000, 2, "REPEAT('x', 100000)"),
     ));
-    assert!(logged(&db, "compression='ZSTD'") && logged(&db, "ROLLBACK TO"));
-    rowtide.wait_for_record(|record| record.key["id"] == 2002);
-    let ids = rowtide.records_on(&db.topic("t")).into_iter().map(|record| record.key["id"].as_u64().unwrap());
-    assert!(ids.eq(1..=2002));
-    assert!(rowtide.peak_rss_bytes() < 90 << 20, "{} MiB for transactions of 100", rowtide.peak_rss_bytes() >> 20);
+    assert!(logged(&db, "ROLLBACK TO"));
+    assert_in_bounded_memory(&db, &rowtide, 1002);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The decoder on recorded binlogs, and on variants of them that no server can be made to write.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
@@ -50,6 +50,16 @@ fn dumped(file: &[u8]) -> Vec<Vec<u8>> {
     events
 }
 
+fn filled(bytes: usize) -> Batch {
+    let mut batch = Batch::default();
+    batch.rows.push_row([Value::Bytes(&vec![0; bytes])]);
+    batch
+}
+
+/// The bytes that fill a batch, to within 16.
+static CAPACITY: LazyLock<usize> =
+    LazyLock::new(|| 16 * (0..1 << 17).collect::<Vec<_>>().partition_point(|step| !filled(16 * step).is_full()));
+
 struct Run {
     settings: MysqlSettings,
     selection: Arc<Selection>,
@@ -88,8 +98,7 @@ impl Run {
         let mut decoder = Decoder::new(assembler, catalog, resumption, &self.attachments);
         let mut events = events.iter().map(|event| Bytes::copy_from_slice(event));
         for _ in 0..batches {
-            let mut batch = Batch::default();
-            batch.rows.push_row([Value::Bytes(&vec![0; (256_usize << 10).saturating_sub(room)])]);
+            let mut batch = filled(CAPACITY.saturating_sub(room));
             decoder.decode(|| Ok(events.next()), &mut batch, limit)?;
             for event in &batch.events {
                 if let Event::Change(change) = event {
