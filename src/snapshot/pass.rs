@@ -140,7 +140,9 @@ impl<R: Reader> Pass<R> {
         loop {
             tokio::select! {
                 Some(message) = self.receiver.recv() => return message,
-                Some(Err(failure)) = self.workers.join_next() => std::panic::resume_unwind(failure.into_panic()),
+                Some(ended) = self.workers.join_next() => {
+                    ended.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
+                }
             }
         }
     }
@@ -148,7 +150,6 @@ impl<R: Reader> Pass<R> {
     /// The rows that must be published before the next checkpoint.
     pub fn receive(&mut self, agenda: &mut Agenda, Message(claim, news): Message<R>) -> Result<Vec<Emission>> {
         let (name, mut out) = (&claim.table.name, Vec::new());
-        while self.workers.try_join_next().is_some() {}
         let lane = &mut agenda.progress.frozen;
         let Some(index) = lane.started.iter().position(|started| started.task.table == *name) else { return Ok(out) };
         let started = Arc::make_mut(&mut lane.started[index]);
