@@ -24,7 +24,6 @@ pub struct PipelineSettings {
 #[derive(Clone, Debug)]
 pub struct SignalChannels {
     pub table: Option<TableName>,
-    pub kafka: bool,
     pub file: Option<PathBuf>,
     pub file_poll: Duration,
     /// The user has said that rowtide may not write to the database.
@@ -110,7 +109,6 @@ fn read_signals(options: &mut Options, connector: &Connector) -> SignalChannels 
     let poll = options.millis("signal.poll.interval.ms", 5000, "How often that file is read.");
     SignalChannels {
         table: connector.selection.signal_table.clone().filter(|_| has("source")),
-        kafka: has("kafka"),
         file: has("file").then(|| file.into()),
         file_poll: poll.max(Duration::from_millis(10)),
         read_only: options.peek("read.only").is_some_and(|on| on.eq_ignore_ascii_case("true")),

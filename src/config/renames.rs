@@ -21,8 +21,10 @@ pub const NAMES: [(&str, &str); 14] = [
     ("toasted.value.placeholder", "unavailable.value.placeholder"),
 ];
 
+type ValuePairs = [(&'static str, &'static str); 2];
+
 /// Options whose values changed too: the old name, the new one, and each old value with the new.
-pub const VALUES: [(&str, &str, [(&str, &str); 2]); 2] = [
+pub const VALUES: [(&str, &str, ValuePairs); 2] = [
     ("sanitize.field.names", "field.name.adjustment.mode", [("true", "avro"), ("false", "none")]),
     ("truncate.handling.mode", "skipped.operations", [("include", "none"), ("skip", "t")]),
 ];

@@ -16,7 +16,7 @@ pub use event::{Batch, Change, Event, Message, Operation, Origin, Place};
 pub use key::{Key, Scalar};
 pub use notice::{Notification, SnapshotMarker};
 pub use position::{AttachmentChange, Attachments, Position};
-pub use records::{Header, Record, Records};
+pub use records::{Record, Records};
 pub use rows::{Row, RowId, Rows};
 pub use schema_change::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition};
 pub use table::{Column, Engine, Kind, SourceType, Table, TableName};

@@ -183,10 +183,6 @@ impl<'a> Row<'a> {
         self.cells.len()
     }
 
-    pub fn is_empty(self) -> bool {
-        self.cells.is_empty()
-    }
-
     pub fn has_unchanged(self) -> bool {
         self.cells.iter().any(|cell| matches!(cell, Cell::Unchanged))
     }

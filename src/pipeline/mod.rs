@@ -50,7 +50,8 @@ macro_rules! with_source {
 pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<bool>, monitor: Monitor) -> Result<()> {
     let (config, stop) = (Arc::new(config), flow::Stop::new(stop));
     // As a task it runs on the thread that sees its socket become ready, which saves a wake-up for each batch.
-    let task: tokio::task::JoinHandle<Result<()>> = with_source!(config, source => tokio::spawn(runner::run(config.clone(), source, until, stop, monitor)));
+    let task: tokio::task::JoinHandle<Result<()>> =
+        with_source!(config, source => tokio::spawn(runner::run(config.clone(), source, until, stop, monitor)));
     task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 

@@ -103,7 +103,8 @@ impl SinkSettings {
                 "cannot be used with exactly-once, whose state commits in Kafka with the records; remove it",
             );
         }
-        let is_json = |name| options.peek(name).is_none_or(|class| class.to_ascii_lowercase().ends_with("jsonconverter"));
+        let is_json =
+            |name| options.peek(name).is_none_or(|class| class.to_ascii_lowercase().ends_with("jsonconverter"));
         let stdout =
             StdoutSettings { keys_are_json: is_json("key.converter"), values_are_json: is_json("value.converter") };
         Self {

@@ -279,7 +279,7 @@ fn fold(output: &[Record]) -> BTreeMap<i64, (i64, Option<i64>)> {
     for record in output {
         match *record {
             Record::Read(new) | Record::Change(Write::Insert(new)) => {
-                drop(rows.insert(new.id, (new.rank, Some(new.big))))
+                rows.insert(new.id, (new.rank, Some(new.big)));
             }
             Record::Change(Write::Update { old, new }) => {
                 let mut kept = |id| rows.remove(&id).and_then(|(_, big)| big);

@@ -59,8 +59,8 @@ fn without_a_lock_the_catalog_still_fits_the_position_while_ddl_runs() {
         0 if n < 2000 => format!("ALTER TABLE t ADD c{n} tinyint FIRST"),
         _ => format!("INSERT INTO t (id) VALUES ({n})"),
     };
-    let mut rowtide = repeating(&db, change, || {
-        let mut rowtide = Rowtide::start(config);
+    let rowtide = repeating(&db, change, || {
+        let rowtide = Rowtide::start(config);
         rowtide.wait_for_record(|record| record.op() == "c");
         rowtide
     });
@@ -76,7 +76,7 @@ fn a_lock_that_is_not_to_be_had_is_given_up_and_writers_go_on() {
     holder.sql("LOCK TABLES other WRITE");
     writer.sql("BEGIN; INSERT INTO t VALUES (2)");
     let config = db.config().without_schemas().set("table.include.list", "inventory.t");
-    let mut rowtide = Rowtide::start(config.set("snapshot.lock.timeout.ms", 1500));
+    let rowtide = Rowtide::start(config.set("snapshot.lock.timeout.ms", 1500));
     let waiting =
         "SELECT COUNT(*) FROM information_schema.processlist WHERE state LIKE 'Waiting for%lock' AND user = 'cdc'";
     rowtide.wait_until("a lock to be asked for", || db.value(waiting) != "0");

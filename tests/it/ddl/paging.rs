@@ -52,7 +52,7 @@ fn every_row_is_read_once(server: &str) {
         ("signal.data.collection", "inventory.signals"),
         ("incremental.snapshot.chunk.size", "2"),
     ]);
-    let mut rowtide = Rowtide::streaming(&db, config);
+    let rowtide = Rowtide::streaming(&db, config);
     db.sql("CREATE TABLE last (id int PRIMARY KEY); INSERT INTO last VALUES (1)");
     db.sql(r#"INSERT INTO signals VALUES ('1', 'execute-snapshot', '{"data-collections": ["inventory.k.*", "inventory.last"]}')"#);
     rowtide.wait_for_record(|record| record.op() == "r" && record.topic == db.topic("last"));

@@ -20,9 +20,9 @@ pub use kafka::Kafka;
 pub use process::{Outcome, Rowtide, rowtide};
 pub use proxy::Proxy;
 pub use record::{Record, fold};
-pub use server::{Engine, Server};
+pub use server::Engine;
 pub use session::Session;
-pub use wait::{PATIENCE, block_on, wait_until};
+pub use wait::{PATIENCE, wait_until};
 
 /// Makes a test on PostgreSQL and one on MySQL of each function, which takes the database.
 macro_rules! on_both {

@@ -79,11 +79,6 @@ impl Server {
         self.address.folder.join("data")
     }
 
-    /// What the server itself has logged.
-    pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.address.folder.join("log")).unwrap()).into_owned()
-    }
-
     /// Shuts it down cleanly.
     #[track_caller]
     pub fn stop(&self) {

@@ -206,7 +206,8 @@ impl<'a> Lexer<'a> {
             _ => return None,
         };
         let length = match digits(rest) {
-            0..5 => 0,
+            0..=4 => 0,
+            5 => 5,
             6.. if server.mariadb || (server.number >= 80034 && rest.get(6).is_some_and(u8::is_ascii_whitespace)) => 6,
             _ => 5,
         };
