@@ -84,12 +84,14 @@ struct Seen {
 impl Seen {
     fn all(records: &Records) -> Vec<Self> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let header = |header: crate::model::Header| format!("{}={}", text(header.name), text(header.value.unwrap()));
         let seen = records.iter().map(|record| Self {
             topic: record.topic.to_string(),
             key: record.key.map(text),
             value: record.value.map(text),
-            headers: record.headers().map(header).collect(),
+            headers: record
+                .headers()
+                .map(|header| format!("{}={}", text(header.name), text(header.value.unwrap())))
+                .collect(),
             partition: record.partition,
             timestamp: record.timestamp,
         });
