@@ -112,6 +112,7 @@ cases! { mysql:
     server_mysql_9_6
     server_no_gtid
     server_time_zone
+    snapshot_first_table_empty
     snapshot_initial_only
     snapshot_markers
     snapshot_no_data
