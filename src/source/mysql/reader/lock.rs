@@ -75,10 +75,17 @@ pub async fn release(conn: &mut Conn) -> Result<()> {
 }
 
 /// A flush that meets a running statement blocks that statement's tables until it ends, even after we give up.
+/// The process list shows other accounts only with PROCESS; the performance schema needs only SELECT, but may be off.
 async fn has_long_statement(conn: &mut Conn) -> Result<bool> {
-    let sql = "SELECT COUNT(*) FROM information_schema.processlist \
-               WHERE command IN ('Query', 'Execute') AND time > 1 AND info IS NOT NULL";
-    Ok(value(conn, sql).await? != "0")
+    for (table, of) in [("information_schema.processlist", ""), ("performance_schema.threads", "processlist_")] {
+        let is_long = format!("{of}command IN ('Query', 'Execute') AND {of}time > 1 AND {of}info IS NOT NULL");
+        match value(conn, &format!("SELECT COUNT(*) FROM {table} WHERE {is_long}")).await {
+            Ok(count) if count != "0" => return Ok(true),
+            Err(fault) if fault.is_transient() => return Err(fault),
+            Ok(_) | Err(_) => {}
+        }
+    }
+    Ok(false)
 }
 
 async fn request(conn: &mut Conn, sql: String) -> Result<Answer> {
