@@ -131,7 +131,10 @@ impl<S: Source> Run<S> {
         let mut backoff = Backoff::new(&config.pipeline, &self.lookout.monitor);
         loop {
             if frozen.is_none() && !outlet.agenda.progress.frozen.is_empty() {
-                frozen = Some(self.stop.unless(self.source.freeze(config.snapshot.readers)).await?);
+                match self.stop.unless(self.source.freeze(config.snapshot.readers)).await {
+                    Err(Break::Fault(fault)) if fault.kind == ErrorKind::Fatal => outlet.agenda.fail_frozen(&fault)?,
+                    point => frozen = Some(point?),
+                }
             }
             let Some(point) = frozen.take() else {
                 if !config.snapshot.mode.streams || self.follow(outlet, stream, Goal::End).await? {

@@ -169,6 +169,14 @@ impl Agenda {
         }
     }
 
+    /// Gives up the tables that wait for a point in time, since none can be had.
+    pub fn fail_frozen(&mut self, fault: &Error) -> Result<()> {
+        while !self.progress.frozen.started.is_empty() || self.progress.frozen.start_next().is_some() {
+            self.fail(Way::Frozen, 0, Status::Failed, fault.clone())?;
+        }
+        Ok(())
+    }
+
     /// Gives up a started table. A signal's failure must not stop the stream, while an initial snapshot's must.
     pub fn fail(&mut self, way: Way, index: usize, status: Status, fault: Error) -> Result<()> {
         let lane = if way == Way::Frozen { &self.progress.frozen } else { &self.progress.windowed };

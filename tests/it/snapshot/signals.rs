@@ -119,6 +119,25 @@ fn notifications_tell_of_each_step(db: &Database) {
 }
 
 #[test]
+fn a_blocking_snapshot_that_gets_no_slot_fails_and_the_stream_goes_on() {
+    let db = &Database::postgres();
+    stock(db, 2);
+    let mut rt = Rowtide::streaming(db, with_signal_table(db));
+    let mut others = db.session();
+    others.sql(
+        "SELECT pg_create_physical_replication_slot('other' || n, false, true)
+         FROM generate_series(2, current_setting('max_replication_slots')::int) n",
+    );
+    snapshot_with(db, "stock", json!({"type": "blocking"}));
+    rt.wait_for_log("snapshot of public.stock failed");
+    db.sql("UPDATE stock SET qty = 1 WHERE id = 10");
+    rt.wait_for_record(|record| record.op() == "u");
+    rt.stop();
+    assert_eq!(rt.catch_up(), []);
+    assert!(!rt.stderr().contains("failed"));
+}
+
+#[test]
 fn the_signal_file_is_emptied_once_its_signals_are_stored() {
     let db = &Database::postgres();
     stock(db, 3);
