@@ -124,6 +124,9 @@ impl Agenda {
         let tasks: Vec<_> = tasks.collect();
         let Some(first) = tasks.first() else { return };
         info!("signal {id:?} starts a snapshot of {} tables", tasks.len());
+        if self.progress.paused && !request.blocking {
+            warn!("snapshots are paused, so that of signal {id:?} waits. Send resume-snapshot");
+        }
         self.report(first, Step::Started);
         let lane = if request.blocking { &mut self.progress.frozen } else { &mut self.progress.windowed };
         lane.edit_waiting(|waiting| waiting.extend(tasks));

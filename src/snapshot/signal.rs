@@ -161,15 +161,16 @@ fn execute(data: Fields<'_>) -> Result<Execute, String> {
         Some("blocking") => true,
         Some(other) => return Err(format!("the snapshot type {other:?} is neither incremental nor blocking")),
     };
+    let condition = |tables, filter: &str| (TableList::of(&[tables]), filter.trim_end_matches(';').to_owned());
     let mut conditions = Vec::new();
     for entry in data.list("additional-conditions")? {
         let entry = Fields::of(entry, "an additional condition")?;
         let both = entry.text("data-collection")?.zip(entry.text("filter")?);
         let (tables, filter) = both.ok_or("an additional condition lacks its `data-collection` or its `filter`")?;
-        conditions.push((TableList::of(&[tables]), filter.into()));
+        conditions.push(condition(tables, filter));
     }
     // Debezium 2.0 to 2.3 had one condition for all tables.
-    conditions.extend(data.text("additional-condition")?.map(|filter| (TableList::of(&[".*"]), filter.into())));
+    conditions.extend(data.text("additional-condition")?.map(|filter| condition(".*", filter)));
     Ok(Execute {
         tables: data.tables()?.ok_or("`data-collections` names no table")?,
         blocking,

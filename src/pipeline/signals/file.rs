@@ -39,7 +39,9 @@ impl SignalFile {
         loop {
             self.looks.tick().await;
             let mut content = Vec::new();
-            match File::open(&self.path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut content)) {
+            // A signal that cannot be taken out of the file would be obeyed again at every start.
+            let file = File::options().read(true).write(true).open(&self.path);
+            match file.and_then(|file| file.take(MOST_BYTES).read_to_end(&mut content)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => warn!("{}", unusable(&self.path, &error)),
                 Err(_) | Ok(0) => {}
                 // Somebody may be in the middle of writing it.

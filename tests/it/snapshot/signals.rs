@@ -31,10 +31,13 @@ fn a_bad_signal_is_reported_and_the_stream_goes_on(db: &Database) {
     snapshot_with(db, "stock", filtered("colour = 1"));
     rt.wait_for_log("colour");
     snapshot_with(db, "stock", filtered("true); DELETE FROM stock; SELECT (1"));
-    rt.wait_until("two failures", || rt.stderr().matches("stock failed").count() == 2);
+    // Outside its parentheses it would outvote the key range, and the same rows would be read for ever.
+    snapshot_with(db, "stock", filtered("id = 10) OR (id = 20"));
+    rt.wait_until("three failures", || rt.stderr().matches("stock failed").count() == 3 || !reads(&rt).is_empty());
+    assert_eq!(reads(&rt), []);
     signal(db, "LOG", r#"{"message": "still here"}"#);
     rt.wait_for_log("still here");
-    snapshot_with(db, "stock", filtered("id > 10 OR id < 0"));
+    snapshot_with(db, "stock", filtered("id > 10 OR id < 0 ;"));
     wait_until_done(&mut rt, db, "stock");
     assert_eq!(read_column(&rt, "id"), [20]);
 }

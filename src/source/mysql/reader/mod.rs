@@ -143,9 +143,15 @@ impl MysqlReader {
             Chunk { table: shape.table.clone(), rows: Rows::default(), more_after: None, greatest: None, view };
         let order = order.ok_or_else(|| changed(&request.table))?;
         let paging = Paging { shape, order: &order };
-        // The line breaks end a comment at the condition's end.
-        let filter = request.filter.iter().map(|filter| format!("(\n{}\n)", filter.trim_end().trim_end_matches(';')));
-        let mut conditions: Vec<_> = filter.collect();
+        let mut conditions = Vec::new();
+        if let Some(filter) = &request.filter {
+            // With no parentheses around it, the condition parses only if it closes none that it did not open.
+            // The line breaks end a comment at its end.
+            let bare = format!("SELECT 1 {}", paging.source(&[format!("{filter}\n"), "TRUE".into()]));
+            let statement = self.conn.prep(bare).await.map_err(classify)?;
+            self.conn.close(statement).await.map_err(classify)?;
+            conditions.push(format!("({filter}\n)"));
+        }
         if request.find_greatest {
             chunk.greatest =
                 self.one_key(&paging, &conditions, &format!("{} LIMIT 1", paging.order_by("DESC"))).await?;
