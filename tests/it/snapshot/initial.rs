@@ -135,11 +135,20 @@ fn a_table_without_a_key_is_read_again_whole(db: &Database) {
 
 #[test]
 fn a_table_rewritten_before_its_turn_is_not_taken_for_empty() {
+    a_table_altered_before_its_turn_is_read("ALTER qty TYPE bigint");
+}
+
+#[test]
+fn a_column_dropped_before_its_tables_turn_does_not_end_the_run() {
+    a_table_altered_before_its_turn_is_read("DROP qty");
+}
+
+fn a_table_altered_before_its_turn_is_read(alteration: &str) {
     let db = &Database::postgres();
     db.sql("CREATE TABLE early AS SELECT n FROM generate_series(1, 60000) n");
     stock(db, 5);
     let mut rt = held_after(plain(db), 100);
-    db.sql("ALTER TABLE stock ALTER qty TYPE bigint");
+    db.sql(&format!("ALTER TABLE stock {alteration}"));
     rt.pause_output(false);
     wait_until_done(&mut rt, db, "stock");
     assert_eq!(rt.line_count(), 60_005);

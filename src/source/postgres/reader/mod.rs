@@ -1,7 +1,7 @@
 //! Reading tables, through COPY.
 //!
 //! A table that is rewritten or truncated looks empty to an older snapshot. So every read locks its table first, and
-//! then checks that the file which its snapshot knows is still the table's.
+//! then checks that the file and the columns which its snapshot knows are still the table's.
 
 mod copy;
 mod end;
@@ -31,7 +31,8 @@ const SETUP: &str = "SET row_security = off; SET synchronize_seqscans = off; SET
         (SELECT string_agg(DISTINCT extnamespace::regnamespace::text, ', ') FROM pg_catalog.pg_extension
             WHERE extname <> 'plpgsql')), false)";
 
-/// `version` changes with anything that a description shows.
+/// `version` changes with anything that a description shows. The catalog's tables are read in the transaction's
+/// snapshot, while its functions answer for today.
 const STATE: &str = "
 SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view,
     concat(c.oid, ' ', c.xmin,
@@ -39,11 +40,13 @@ SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view,
         ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_index WHERE indrelid = c.oid),
         ' ', (SELECT sum(e.xmin::text::int8) FROM pg_catalog.pg_attribute a
             JOIN pg_catalog.pg_enum e ON e.enumtypid = a.atttypid WHERE a.attrelid = c.oid)) AS version,
-    c.oid IS DISTINCT FROM pg_catalog.to_regclass($3) OR CASE c.relkind
-        WHEN 'r' THEN c.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(c.oid)
+    CASE WHEN c.oid IS DISTINCT FROM pg_catalog.to_regclass($3) THEN true
+        WHEN (SELECT bool_or(attname <> (pg_catalog.pg_identify_object_as_address(c.tableoid, c.oid, attnum)).object_names[3])
+            FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) THEN true
+        WHEN c.relkind = 'r' THEN c.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(c.oid)
         ELSE EXISTS (SELECT FROM pg_catalog.pg_partition_tree(c.oid) t JOIN pg_catalog.pg_class p ON p.oid = t.relid
             WHERE p.relkind = 'r' AND p.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(p.oid))
-    END AS rewritten
+    END AS outdated
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE n.nspname = $1::text::name AND c.relname = $2::text::name AND c.relkind IN ('r', 'p')";
 
@@ -98,7 +101,7 @@ impl TableReader {
             self.finish().await?;
             return Ok(None);
         };
-        if column(&state, "rewritten")? {
+        if column(&state, "outdated")? {
             return Err(changed(name));
         }
         let view = column::<&str>(&state, "view")?.parse()?;
