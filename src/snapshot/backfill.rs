@@ -13,7 +13,8 @@ use tracing::{debug, warn};
 use super::Emission;
 use super::agenda::{Agenda, Status, Step, Way};
 use super::paging::Paging;
-use super::progress::{Started, Task};
+use super::progress::{Cause, Started, Task};
+use super::sizing::{CHUNK_BYTES, Sizing};
 use super::window::{Window, same_shape};
 use crate::config::Selection;
 use crate::config::snapshot::WindowSettings;
@@ -21,10 +22,11 @@ use crate::model::{Batch, Change, Event, Key, Operation, Position, Result, Rows,
 use crate::source::{Chunk, ChunkRequest, KeyRange, Part};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
-const CHUNK_BYTES: usize = 4 << 20;
 /// Past this many rows to read again by key, the table is read from its start instead.
 const MOST_KEYS: usize = 2000;
-const KEYS_IN_A_CHUNK: usize = 100;
+
+pub const AWAITS_VISIBILITY: &str = "waits for a transaction that is in the log but not yet visible. \
+    Check whether commits wait for a synchronous standby";
 
 pub struct Order {
     /// How long to wait first.
@@ -75,6 +77,7 @@ pub struct Backfill<P: Position> {
     /// An order is out; the flag says whether its reply is still wanted.
     ordered: Option<bool>,
     setbacks: u32,
+    sizing: Sizing,
     has_failed_once: bool,
     /// Two descriptions of the table that differ although no DDL lies between them.
     tolerated: Option<[Arc<Table>; 2]>,
@@ -91,6 +94,7 @@ impl<P: Position> Backfill<P> {
             flights: VecDeque::new(),
             ordered: None,
             setbacks: 0,
+            sizing: Sizing::default(),
             has_failed_once: false,
             tolerated: None,
         }
@@ -126,7 +130,7 @@ impl<P: Position> Backfill<P> {
         let ranges = self.flights.back().map_or(&started.ranges, |flight| &flight.ranges).clone();
         let keys = match self.flights.iter().any(|flight| flight.keys > 0) {
             true => 0,
-            false => started.keys.len().min(KEYS_IN_A_CHUNK),
+            false => started.keys.len().min(self.sizing.keys),
         };
         // Keys and ranges take turns, so that neither can hold up the other.
         let keys = if ranges.is_empty() || self.serial.is_multiple_of(2) { keys } else { 0 };
@@ -142,7 +146,7 @@ impl<P: Position> Backfill<P> {
             find_greatest: matches!(part, Part::Range(KeyRange { through: None, .. })),
             part,
             filter: started.task.filter.clone(),
-            max_rows: self.settings.chunk_rows,
+            max_rows: self.sizing.rows.min(self.settings.chunk_rows),
             max_bytes: CHUNK_BYTES,
             after_watermark: self.settings.watermarks.is_some(),
         };
@@ -214,14 +218,16 @@ impl<P: Position> Backfill<P> {
         if !flight.opened_at.is_visible_in(&chunk.view) {
             self.setbacks += 1;
             if self.setbacks == 7 {
-                warn!(
-                    "snapshot of {} waits for a transaction that is in the log but not yet visible. Check whether commits wait for a synchronous standby",
-                    started.task.table
-                );
+                warn!("snapshot of {} {AWAITS_VISIBILITY}", started.task.table);
             }
             return;
         }
-        if flight.keys == 0 {
+        if flight.keys > 0 {
+            self.sizing.note_keys(flight.keys, chunk.rows.size());
+        } else {
+            if chunk.more_after.is_some() {
+                self.sizing.note_full_chunk(chunk.rows.len());
+            }
             // Rows that come to lie past today's greatest key are the stream's business, so the range has an end.
             let through = flight.ranges[0].through.take().or(chunk.greatest.take());
             match chunk.more_after.take() {
@@ -357,7 +363,7 @@ impl<P: Position> Backfill<P> {
 
     fn leave_table(&mut self) {
         self.rewind();
-        (self.has_failed_once, self.tolerated) = (false, None);
+        (self.has_failed_once, self.tolerated, self.sizing) = (false, None, Sizing::default());
     }
 }
 
@@ -377,7 +383,7 @@ fn follow_move(started: &mut Arc<Started>, change: &Change, rows: &Rows) -> bool
     let Some(new) = change.after.and_then(identify) else { return false };
     let Some(old) = change.before.map_or(Some(new.clone()), identify) else { return false };
     let may_be_lost = match started.ranges.is_empty() {
-        false => old != new || paging.hides_moves(),
+        false => old != new || (paging.hides_moves() && !started.keys.contains(&new)),
         true => old != new && started.keys.contains(&old),
     };
     if may_be_lost {

@@ -15,6 +15,7 @@ mod progress;
 mod signal;
 #[cfg(test)]
 mod simulation;
+mod sizing;
 mod window;
 
 use std::sync::Arc;

@@ -15,7 +15,7 @@ use super::{Agenda, Backfill, Progress};
 use crate::config::Selection;
 use crate::config::snapshot::{Watermarks, WindowSettings};
 use crate::model::{Attachments, Batch, Change, Error, Event, Key, Kind, Operation, Scalar, Table, Value};
-use crate::source::{Chunk, KeyRange};
+use crate::source::{Chunk, ChunkRequest, KeyRange};
 use database::{Database, Place, Tuple, Write};
 
 /// A safeguard that the simulation takes away from the backfill, by lying to it.
@@ -306,4 +306,42 @@ fn it_does_not_without_any_one_of_the_safeguards() {
     for without in [Without::Eviction, Without::VisibilityCheck, Without::ToastHandling] {
         assert!(SEEDS.into_iter().any(|seed| !World::new(seed, Some(without)).play()), "{without:?} is not missed");
     }
+}
+
+/// A snapshot in the order of `rank`, in chunks of 1,000 rows, whose first read has been ordered.
+fn at_the_first_chunk() -> World {
+    let mut world = SEEDS.map(|seed| World::new(seed, None)).find(|world| world.database.latest.len() > 10).unwrap();
+    (world.settings.chunk_rows, world.agenda) = (1000, Agenda::default());
+    world.backfill = backfill(&world.settings, &world.signals, 0);
+    let task = Task::new(world.database.table.name.clone(), Cause::Incremental);
+    let task = Task { surrogate_key: Some("rank".into()), ..task };
+    world.agenda.progress.windowed.edit_waiting(|tasks| tasks.push(task));
+    world.weave();
+    world.read();
+    world.read();
+    world
+}
+
+#[test]
+fn after_a_chunk_that_its_bytes_ended_few_more_rows_are_asked_for() {
+    let mut world = at_the_first_chunk();
+    let ordered = |world: &World| match &world.reading {
+        Some(Reading::Ordered(Work::Read { request, .. })) => request.clone(),
+        _ => panic!("no read is ordered"),
+    };
+    assert_eq!(ordered(&world).max_rows, 1000);
+    let chunk = world.database.chunk(&ChunkRequest { max_rows: 8, ..ordered(&world) });
+    world.backfill.receive(&mut world.agenda, Ok(Reply::Read(chunk, 0))).unwrap();
+    world.weave();
+    assert_eq!(ordered(&world).max_rows, 10);
+}
+
+#[test]
+fn one_busy_row_does_not_make_the_table_start_over() {
+    let mut world = at_the_first_chunk();
+    let old = *world.database.latest.values().next().unwrap();
+    let mut batch = Batch::default();
+    (0..3000).for_each(|rank| world.decode(&Write::Update { old, new: Tuple { rank, ..old } }, &mut batch));
+    world.backfill.observe(&mut world.agenda, &batch);
+    assert_eq!(world.agenda.progress.windowed.started[0].keys, [Key(vec![Scalar::Int(old.id)])]);
 }

@@ -49,8 +49,6 @@ pub struct MysqlReader {
     /// Set if the connection is in a transaction that holds a frozen point.
     witness: Option<Arc<Witness>>,
     last: Option<Arc<Described>>,
-    /// How many rows fitted in the last chunk of that table, if its bytes ended it.
-    fitted: Option<usize>,
     /// The signal table and its three columns, quoted.
     signals: Option<(TableName, Vec<String>)>,
 }
@@ -71,16 +69,7 @@ impl MysqlReader {
         let server = Server::identify(&mut conn).await?;
         conn.query_drop(format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT}")).await.map_err(classify)?;
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
-        Ok(Self {
-            conn,
-            server,
-            loader,
-            selection: selection.clone(),
-            witness: None,
-            last: None,
-            fitted: None,
-            signals: None,
-        })
+        Ok(Self { conn, server, loader, selection: selection.clone(), witness: None, last: None, signals: None })
     }
 
     async fn run(&mut self, sql: &str) -> Result<()> {
@@ -91,7 +80,7 @@ impl MysqlReader {
         let Some(shape) = self.loader.describe(&mut self.conn, name).await? else { return Ok(None) };
         if self.last.as_ref().is_none_or(|last| last.shape != shape) {
             let wanted = self.selection.columns_to_read(&shape.table);
-            (self.last, self.fitted) = (Some(Arc::new(Described { shape, wanted })), None);
+            self.last = Some(Arc::new(Described { shape, wanted }));
         }
         Ok(self.last.clone())
     }
@@ -159,10 +148,7 @@ impl MysqlReader {
         let (max_rows, max_bytes, ending) = match &request.part {
             Part::Range(range) => {
                 conditions.extend(paging.range(range)?);
-                // Rows past the limit in bytes are sent for nothing, so few more are asked for than fitted last time.
-                let limit =
-                    self.fitted.map_or(usize::MAX, |fitted| fitted + fitted / 8 + 1).min(request.max_rows).max(1);
-                (limit, request.max_bytes, format!("{} LIMIT {limit}", paging.order_by("ASC")))
+                (request.max_rows, request.max_bytes, format!("{} LIMIT {}", paging.order_by("ASC"), request.max_rows))
             }
             Part::Keys(keys) => {
                 conditions.push(paging.among(keys)?);
@@ -180,7 +166,6 @@ impl MysqlReader {
             decoder.push(&row, &mut chunk.rows)?;
             if chunk.rows.len() >= max_rows || chunk.rows.size() >= max_bytes {
                 chunk.more_after = Some(paging.key(&selected, &row)?);
-                self.fitted = (chunk.rows.len() < request.max_rows).then_some(chunk.rows.len());
                 break;
             }
         }
