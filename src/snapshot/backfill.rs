@@ -204,6 +204,13 @@ impl<P: Position> Backfill<P> {
                 restart(started, "its key has changed");
                 started.paging = Some(paging);
             }
+            Err(_) if started.task.cause != Cause::Incremental => {
+                warn!("{} has lost its key, so it is read whole; its consumers may see rows twice", table.name);
+                let task = Task { whole: true, ..started.task.clone() };
+                agenda.progress.windowed.started.remove(0);
+                agenda.progress.frozen.edit_waiting(|tasks| tasks.push(task));
+                return Ok(());
+            }
             Err(fault) => return agenda.fail(Way::Windowed, 0, Status::NoKey, fault),
         }
         self.task = Some(started.task.clone());

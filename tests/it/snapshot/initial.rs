@@ -124,13 +124,16 @@ fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {
 
 fn a_table_without_a_key_is_read_again_whole(db: &Database) {
     db.sql(&format!("CREATE TABLE clicks (n int); INSERT INTO clicks SELECT n FROM {}", numbers(db, 60_000)));
+    stock(db, 5);
     let mut rt = held_after(plain(db), 100);
     rt.kill();
     db.sql("INSERT INTO clicks VALUES (0)");
+    db.sql(pick(db, "ALTER TABLE stock DROP CONSTRAINT stock_pkey", "ALTER TABLE stock DROP PRIMARY KEY"));
     let before = rt.line_count();
     run_until_caught_up(&mut rt);
     assert!(rt.stderr().contains("clicks cannot be read by key") && rt.stderr().contains("may see rows twice"));
-    assert_eq!((Record::from_line(&rt.lines()[before]).op(), rt.line_count() - before), ("c", 60_002));
+    assert!(rt.stderr().contains("stock has lost its key"));
+    assert_eq!((Record::from_line(&rt.lines()[before]).op(), rt.line_count() - before), ("c", 60_007));
 }
 
 #[test]
