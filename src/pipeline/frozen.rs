@@ -7,13 +7,14 @@ use tracing::{info, warn};
 use super::flow::{Break, Flow};
 use super::outlet::Outlet;
 use super::runner::Run;
-use crate::model::Position;
+use crate::model::{Position, Result};
 use crate::monitor::Phase;
-use crate::snapshot::Pass;
-use crate::source::{Frozen, Source};
+use crate::snapshot::{AWAITS_VISIBILITY, Pass};
+use crate::source::{Frozen, Reader, Source};
 
 /// How long a stop waits for the ranges that are being read, so that the next start repeats none of their rows.
 const LAST_RANGES: Duration = Duration::from_secs(10);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>, point: Frozen<S>) -> Flow {
     let Frozen { origin, tables, mut readers, .. } = point;
@@ -24,9 +25,16 @@ pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>,
         if streams {
             info!("the server grants no lock, so tables with a key are read through watermark windows");
             outlet.agenda.progress.thaw();
+            for task in outlet.agenda.progress.frozen.tasks() {
+                warn!(
+                    "{} is read at no fixed point; its consumers may see rows twice that are written now",
+                    task.table
+                );
+            }
         }
         if !outlet.agenda.progress.frozen.is_empty() {
-            readers.push(run.stop.unless(run.source.reader()).await?);
+            let streamed = outlet.position().filter(|_| streams);
+            readers.push(run.stop.unless(reader_that_sees(&*run.source, streamed)).await?);
         }
     }
     let mut pass = Pass::new(&mut outlet.agenda, tables, readers);
@@ -58,6 +66,21 @@ pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>,
     }
     outlet.send().await?;
     if run.stop.is_asked() { Err(Break::Stopped) } else { Ok(()) }
+}
+
+/// A read that missed a commit which has been streamed would undo it downstream.
+async fn reader_that_sees<S: Source>(source: &S, streamed: Option<&S::Position>) -> Result<S::Reader> {
+    let mut reader = source.reader().await?;
+    let Some(streamed) = streamed else { return Ok(reader) };
+    let mut looks = 0_u64;
+    while !streamed.is_visible_in(&reader.view().await?) {
+        looks += 1;
+        if looks == 5 {
+            warn!("the snapshot {AWAITS_VISIBILITY}");
+        }
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+    }
+    Ok(reader)
 }
 
 /// Says what becomes of a snapshot whose point in time is gone, and arranges it.

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use crate::model::{Row, RowId, Rows, SnapshotMarker, Table};
 pub use agenda::Agenda;
-pub use backfill::Backfill;
+pub use backfill::{AWAITS_VISIBILITY, Backfill};
 pub use chunks::ChunkReader;
 pub use meter::Meter;
 pub use notifier::Notifier;

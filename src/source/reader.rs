@@ -39,6 +39,9 @@ pub trait Reader: Send + 'static {
     /// Reads a chunk in a short transaction of its own; `None` if the table is gone.
     fn chunk(&mut self, request: &ChunkRequest) -> impl Future<Output = Result<Option<Chunk<Self::Position>>>> + Send;
 
+    /// What any read that begins after this call will see. Not for a frozen reader.
+    fn view(&mut self) -> impl Future<Output = Result<<Self::Position as Position>::View>> + Send;
+
     /// A mark past every transaction that was visible before this call. An idle server's log reaches it.
     fn end_of_log(&mut self) -> impl Future<Output = Result<<Self::Position as Position>::Mark>> + Send;
 

@@ -92,6 +92,8 @@ pub enum View {
     Executed(GtidSet),
     /// The read sees the transactions before this place.
     Before(Mark),
+    /// Some logged transactions were not visible, and nothing says which.
+    Unknown,
 }
 
 impl Position for BinlogPosition {
@@ -109,6 +111,7 @@ impl Position for BinlogPosition {
     fn is_visible_in(&self, view: &View) -> bool {
         match view {
             View::All => true,
+            View::Unknown => false,
             View::Executed(executed) => {
                 let unfinished = self.unfinished.iter().filter_map(|unfinished| unfinished.gtid.as_ref());
                 self.after.gtids.iter().all(|gtids| executed.covers(gtids))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
@@ -11,6 +12,11 @@ use super::connection::classify;
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
 use crate::model::{Error, Result};
+
+/// A logged commit has at most this many groups to wait for, its own included: one in each of the sync and commit
+/// stages, and one in the queue of each.
+const COMMIT_GROUPS: usize = 4;
+const LOOKS_AT_COMMITS: usize = 100;
 
 /// What holds for as long as a connection lasts.
 #[derive(Clone, Debug)]
@@ -75,8 +81,32 @@ impl Server {
         } else if self.has_gtids {
             self.executed(conn).await.map(View::Executed)
         } else {
-            self.end_of_log(conn).await.map(View::Before)
+            let end = self.end_of_log(conn).await?;
+            Ok(if self.outwait_commits(conn).await? { View::Before(end) } else { View::Unknown })
         }
+    }
+
+    /// Whether transactions become visible in the log's order.
+    pub fn commits_in_order(&self) -> bool {
+        self.variable("binlog_order_commits") != Some("OFF")
+    }
+
+    /// Waits a moment for the transactions without a GTID that are logged by now to become visible; false if they may
+    /// not have. The server counts them from before the one to after the other. On a busy server the count is never
+    /// zero, but each fall shows that a group has ended.
+    async fn outwait_commits(&self, conn: &mut Conn) -> Result<bool> {
+        let (mut before, mut falls) = (0, 0);
+        for _ in 0..LOOKS_AT_COMMITS {
+            let status = rows(conn, "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
+            let ongoing: u64 = status.first().and_then(|row| text(row, 1).parse().ok()).unwrap_or(0);
+            falls += usize::from(ongoing < before && self.commits_in_order());
+            if ongoing == 0 || falls == COMMIT_GROUPS {
+                return Ok(true);
+            }
+            before = ongoing;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(false)
     }
 
     pub async fn executed(&self, conn: &mut Conn) -> Result<GtidSet> {

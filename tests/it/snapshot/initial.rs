@@ -173,6 +173,30 @@ fn mysql_needs_no_privilege_to_lock() {
     });
     rt.wait_until_folded(db, "stock", &STOCK);
     rt.wait_until_folded(db, "clicks", &["n"]);
+    assert!(rt.stderr().contains("inventory.clicks is read at no fixed point"));
+    rt.stop();
+}
+
+#[test]
+fn another_accounts_long_query_does_not_make_mysql_writers_wait() {
+    let db = &Database::mysql();
+    stock(db, 3);
+    db.sql(
+        "DROP USER IF EXISTS usual; CREATE USER usual IDENTIFIED BY 'secret';
+         GRANT SELECT, RELOAD, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO usual",
+    );
+    let mut rt = Rowtide::new(plain(db).set("database.user", "usual").set("snapshot.lock.timeout.ms", 100));
+    let find_report = "SELECT id FROM information_schema.processlist WHERE state = 'User sleep' AND time > 1";
+    std::thread::scope(|threads| {
+        threads.spawn(|| db.session().try_sql("SELECT SLEEP(60) FROM stock LIMIT 1"));
+        wait_until("the query to be a long one", || !db.rows(find_report).is_empty());
+        rt.start_again();
+        rt.wait_for_log("streaming from");
+        db.sql("UPDATE stock SET qty = 1");
+        let report = db.rows(find_report).pop().expect("the update waited for the query's end");
+        db.sql(&format!("KILL QUERY {report}"));
+    });
+    rt.wait_until_folded(db, "stock", &STOCK);
     rt.stop();
 }
 

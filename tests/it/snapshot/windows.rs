@@ -116,10 +116,11 @@ fn a_generated_column_that_the_log_lacks_does_not_hold_the_snapshot_up() {
     rt.stop();
 }
 
-/// `hide` makes commits wait after they are logged, and `reveal` lets them end.
+/// `hide` makes commits wait after they are logged, and `reveal` lets them end. On MySQL a blocking snapshot that takes
+/// no lock is asked for as well.
 fn a_logged_but_invisible_commit_is_not_undone(db: &Database, hide: &str, update: &str, reveal: &str) {
     stock(db, 3);
-    let mut rt = Rowtide::streaming(db, with_signal_file(db));
+    let mut rt = Rowtide::streaming(db, with_signal_file(db).set("snapshot.locking.mode", "none"));
     hide.split(';').for_each(|statement| db.sql(statement));
     if db.engine() == Engine::Postgres {
         wait_until("the new setting", || db.session().value("SHOW synchronous_standby_names") == "absent");
@@ -134,13 +135,23 @@ fn a_logged_but_invisible_commit_is_not_undone(db: &Database, hide: &str, update
             rt.start_again();
             write_signal(&rt, db, "stock");
             rt.wait_for_log("not yet visible");
+            if db.engine() != Engine::Postgres {
+                let data = json!({"data-collections": [db.qualified("stock")], "type": "blocking"});
+                let signal = json!({"type": "execute-snapshot", "data": data});
+                std::fs::write(rt.folder().join("signals"), signal.to_string()).unwrap();
+                rt.wait_until("it to wait too", || {
+                    rt.stderr().contains("the snapshot waits") || !reads(&rt).is_empty()
+                });
+            }
             assert!(!writer.is_finished() && reads(&rt).is_empty());
         }));
         db.sql(reveal);
         story.unwrap();
     });
-    wait_until_done(&mut rt, db, "stock");
-    assert_eq!(read_column(&rt, "qty"), [json!(0), json!(1), json!(0)]);
+    let snapshots = pick(db, 1, 2);
+    rt.wait_until("the snapshots to end", || rt.stderr().matches("stock is done").count() == snapshots);
+    rt.stop();
+    assert_eq!(read_column(&rt, "qty"), [0, 1, 0].repeat(snapshots));
 }
 
 #[test]
@@ -156,8 +167,17 @@ fn a_commit_that_waits_for_a_synchronous_standby_is_not_undone_by_a_stale_chunk(
 
 #[test]
 fn a_commit_that_waits_for_a_semi_synchronous_replica_is_not_undone_by_a_stale_chunk() {
+    a_semi_synchronous_commit_is_not_undone(&Database::mysql());
+}
+
+#[test]
+fn a_commit_without_a_gtid_is_not_undone_by_a_stale_chunk_either() {
+    a_semi_synchronous_commit_is_not_undone(&Database::on("mysql-8.4 gtid-mode=OFF enforce-gtid-consistency=OFF"));
+}
+
+fn a_semi_synchronous_commit_is_not_undone(db: &Database) {
     a_logged_but_invisible_commit_is_not_undone(
-        &Database::mysql(),
+        db,
         "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so';
          SET GLOBAL rpl_semi_sync_source_timeout = 600000, GLOBAL rpl_semi_sync_source_enabled = ON",
         "UPDATE stock SET qty = 1 WHERE id = 20",

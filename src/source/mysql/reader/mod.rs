@@ -253,17 +253,17 @@ impl Reader for MysqlReader {
     }
 
     async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<BinlogPosition>>> {
-        let commits_in_order = self.server.variable("binlog_order_commits") != Some("OFF");
-        let view = if request.after_watermark && commits_in_order {
-            View::All
-        } else {
-            self.server.view(&mut self.conn).await?
-        };
+        let sees_all = request.after_watermark && self.server.commits_in_order();
+        let view = if sees_all { View::All } else { self.view().await? };
         let chunk = match self.enter(&request.table).await? {
             Some(described) => Some(self.read_chunk(&described, request, view).await?),
             None => None,
         };
         self.leave().await.map(|()| chunk)
+    }
+
+    async fn view(&mut self) -> Result<View> {
+        self.server.view(&mut self.conn).await
     }
 
     async fn end_of_log(&mut self) -> Result<Mark> {

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use super::catalog::{self, Described};
 use super::connection::{Session, column};
 use super::position::{Mark, View, WalPosition};
-use super::{Database, sql};
+use super::{Database, log, sql};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
 use crate::source::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
 use copy::Lines;
@@ -275,6 +275,10 @@ impl Reader for TableReader {
 
     async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<WalPosition>>> {
         self.read_chunk(request).await.map_err(|error| error.during(format_args!("reading {}", request.table)))
+    }
+
+    async fn view(&mut self) -> Result<View> {
+        log::current_view(&self.session).await
     }
 
     async fn end_of_log(&mut self) -> Result<Mark> {
