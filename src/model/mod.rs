@@ -1,5 +1,6 @@
 //! The words that every other part shares. This module imports none of them.
 
+mod edits;
 mod error;
 mod event;
 mod key;
@@ -11,6 +12,7 @@ mod schema_change;
 mod table;
 mod value;
 
+pub use edits::{Action, Edit, Edits};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Batch, Change, Event, Message, Operation, Origin, Place};
 pub use key::{Key, Scalar};

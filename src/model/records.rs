@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Edits;
+
 /// Append a record's parts to [`Records::buffer`], then name their ranges with `push_header` and `push`.
 #[derive(Debug, Default)]
 pub struct Records {
@@ -11,6 +13,8 @@ pub struct Records {
     headers: Vec<HeaderEntry>,
     /// One for each run of records with the same topic.
     topics: Vec<Arc<str>>,
+    /// What a sink of rows takes in place of the rest. Each counts as a record.
+    pub edits: Edits,
 }
 
 #[derive(Debug)]
@@ -86,16 +90,17 @@ impl Records {
     }
 
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.entries.len() + self.edits.list.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     /// The memory in use, in bytes.
     pub fn size(&self) -> usize {
-        self.buffer.len() + self.entries.len() * size_of::<Entry>() + self.headers.len() * size_of::<HeaderEntry>()
+        let entries = self.entries.len() * size_of::<Entry>() + self.headers.len() * size_of::<HeaderEntry>();
+        self.buffer.len() + entries + self.edits.size()
     }
 
     /// Empties the buffers for reuse.
@@ -104,6 +109,7 @@ impl Records {
         self.entries.clear();
         self.headers.clear();
         self.topics.clear();
+        self.edits.clear();
     }
 }
 

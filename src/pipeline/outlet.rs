@@ -18,8 +18,9 @@ use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
 };
 use crate::monitor::Monitor;
-use crate::record::{Encoder, Tally};
+use crate::record::{Editor, Encoder, Tally};
 use crate::snapshot::{Agenda, Emission, Meter, Notifier, Progress};
+use crate::source::FrozenTable;
 
 /// A chunk's records go out in pieces of about this size, since they can be many times as large as its rows.
 const PIECE_BYTES: usize = 512 << 10;
@@ -53,6 +54,8 @@ pub struct Outlet<P: Position> {
     sent: Option<State<P>>,
     checkpointed: watch::Receiver<Option<P>>,
     encoder: Encoder,
+    /// Takes the encoder's place for the rows, where the sink wants them typed.
+    editor: Option<Editor>,
     records: Records,
     delivery: Delivery<State<P>>,
     has_failed: bool,
@@ -75,6 +78,7 @@ impl<P: Position> Outlet<P> {
         if let Some(state) = &mut sent {
             state.snapshots.restore(&mut attachments)?;
         }
+        let editor = config.sink.row_rules().map(|rules| Editor::new(config, rules).restore(&mut attachments));
         let state = sent.clone().unwrap_or_default();
         tell.send_replace(state.position.clone());
         lookout.found(&state.position);
@@ -89,6 +93,7 @@ impl<P: Position> Outlet<P> {
             sent,
             checkpointed,
             encoder,
+            editor: editor.transpose()?,
             records: Records::default(),
             delivery,
             has_failed: false,
@@ -130,7 +135,10 @@ impl<P: Position> Outlet<P> {
 
     /// Takes a batch of the log, which ends at `position`.
     pub fn advance(&mut self, batch: &mut Batch, position: P) -> Result<()> {
-        self.encoder.encode(batch, now(), &mut self.records)?;
+        match &mut self.editor {
+            Some(editor) => editor.edit(batch, &mut self.records.edits)?,
+            None => self.encoder.encode(batch, now(), &mut self.records)?,
+        }
         batch.attachments.iter().for_each(|change| change.apply_to(&mut self.attachments));
         self.changed.append(&mut batch.attachments);
         self.position = Some(position);
@@ -139,9 +147,12 @@ impl<P: Position> Outlet<P> {
 
     pub async fn emit(&mut self, emissions: &[Emission], origin: &Origin) -> Result<()> {
         for emission in emissions {
-            let now = now();
+            let (table, now) = (&emission.table, now());
             for rows in emission.runs(64) {
-                self.encoder.snapshot_rows(&emission.table, rows, origin, emission.marker, now, &mut self.records)?;
+                match &mut self.editor {
+                    Some(editor) => editor.snapshot_rows(table, rows, origin, &mut self.records.edits)?,
+                    None => self.encoder.snapshot_rows(table, rows, origin, emission.marker, now, &mut self.records)?,
+                }
                 if self.records.size() >= PIECE_BYTES {
                     self.deliver(None).await?;
                 }
@@ -150,6 +161,12 @@ impl<P: Position> Outlet<P> {
             self.meter.advance(emission.len() as u64, &self.agenda.progress);
         }
         Ok(())
+    }
+
+    /// Tells a sink of rows which tables there are.
+    pub fn declare(&mut self, tables: &[FrozenTable], origin: &Origin) -> Result<()> {
+        let Some(editor) = &mut self.editor else { return Ok(()) };
+        tables.iter().try_for_each(|frozen| editor.declare(&frozen.table, origin, &mut self.records.edits))
     }
 
     pub fn emit_schema(&mut self, changes: &[SchemaChange], origin: &Origin) -> Result<()> {
@@ -181,6 +198,10 @@ impl<P: Position> Outlet<P> {
 
     /// Queues what has been encoded, with the state as it is now. Waits while the sink is behind.
     pub async fn send(&mut self) -> Result<()> {
+        if let Some((changes, stale)) = self.editor.as_mut().map(Editor::take_news) {
+            self.changed.extend(changes);
+            stale.into_iter().for_each(|table| self.agenda.read_again(table));
+        }
         if !self.agenda.reports.is_empty() {
             self.meter.advance(0, &self.agenda.progress);
             self.notify()?;
@@ -204,7 +225,11 @@ impl<P: Position> Outlet<P> {
     }
 
     async fn deliver(&mut self, checkpoint: Option<Checkpoint<State<P>>>) -> Result<()> {
-        self.encoder.report_to(&self.monitor);
+        match &mut self.editor {
+            Some(editor) => editor.report_to(&self.monitor),
+            None => self.encoder.report_to(&self.monitor),
+        }
+        self.records.edits.overlap_snapshot = !self.agenda.progress.windowed.is_empty();
         let records = std::mem::replace(&mut self.records, self.delivery.buffer());
         self.delivery.send(records, checkpoint).await.inspect_err(|_| self.has_failed = true)
     }

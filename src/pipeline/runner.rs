@@ -228,6 +228,7 @@ impl<S: Source> Run<S> {
             _ => {}
         }
         if let Some(frozen) = &frozen {
+            outlet.declare(&frozen.tables, &frozen.origin)?;
             outlet.emit_schema(&frozen.schema_changes, &frozen.origin)?;
         }
         outlet.send().await?;

@@ -6,6 +6,7 @@
 
 mod column;
 mod draft;
+mod editor;
 mod encoder;
 mod envelope;
 mod facts;
@@ -19,5 +20,6 @@ mod tally;
 mod tests;
 mod transform;
 
+pub use editor::Editor;
 pub use encoder::Encoder;
 pub use tally::Tally;

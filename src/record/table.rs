@@ -26,7 +26,7 @@ pub enum Op {
 
 impl Op {
     /// Its place in [`Counts`].
-    fn counted_as(self) -> usize {
+    pub fn counted_as(self) -> usize {
         match self {
             Self::Read | Self::Incremental => 0,
             Self::Create => 1,

@@ -132,6 +132,17 @@ impl Agenda {
         lane.edit_waiting(|waiting| waiting.extend(tasks));
     }
 
+    /// Has a table read once more, after any reading of it that has begun.
+    pub fn read_again(&mut self, table: TableName) {
+        let Progress { frozen, windowed, .. } = &self.progress;
+        if !frozen.waiting().iter().chain(windowed.waiting()).any(|task| task.table == table && task.filter.is_none()) {
+            info!("{table} has a new or retyped column, so it is read again for the old rows' values");
+            let task = Task::new(table, Cause::Incremental);
+            self.report(&task, Step::Started);
+            self.progress.windowed.edit_waiting(|waiting| waiting.push(task));
+        }
+    }
+
     /// Ends the incremental snapshots of `tables`, or all. What an initial snapshot owes cannot be called off.
     pub fn stop(&mut self, id: &str, tables: Option<&TableList>) {
         let stops = |task: &Task| task.cause != Cause::Initial && tables.is_none_or(|list| list.matches(&task.table));

@@ -10,5 +10,6 @@ mod operate;
 mod pipeline;
 mod postgres;
 mod records;
+mod sinks;
 mod snapshot;
 mod support;

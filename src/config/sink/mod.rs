@@ -9,6 +9,8 @@ mod tests;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use secrecy::SecretString;
+
 use super::{Connector, Options};
 use client::JavaProperties;
 pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
@@ -28,6 +30,48 @@ pub enum Target {
     Stdout(StdoutSettings),
     Kafka(Box<KafkaSettings>),
 }
+
+/// The values of `sink.type`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum SinkType {
+    Stdout,
+    Kafka,
+}
+
+const SINK_TYPES: &[(&str, SinkType)] = &[("stdout", SinkType::Stdout), ("kafka", SinkType::Kafka)];
+
+/// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
+struct Address {
+    url: Option<SecretString>,
+    password: Option<SecretString>,
+}
+
+impl Address {
+    fn read(options: &mut Options) -> Self {
+        Self {
+            url: options.secret("sink.url", "The address of a sink other than Kafka and stdout."),
+            password: options.secret("sink.password", "The password for `sink.url`, in place of one written in it."),
+        }
+    }
+
+    fn refuse(&self, options: &mut Options) {
+        if self.url.is_some() || self.password.is_some() {
+            options.fault("sink.url", "this sink takes no address or password; set sink.type, or remove them");
+        }
+    }
+}
+
+/// What a sink that takes typed rows needs of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RowRules {
+    /// Every table needs a key, and is read again when it gains a column.
+    pub keeps_copies: bool,
+    /// No column may be masked or left out.
+    pub needs_whole_rows: bool,
+}
+
+/// Where the `database` sink keeps its state. No sink of rows copies a table of this name.
+pub const STATE_TABLE: &str = "rowtide_state";
 
 #[derive(Clone, Copy, Debug)]
 pub struct StdoutSettings {
@@ -81,17 +125,18 @@ impl SinkSettings {
         let has_broker = ["", "producer.", "producer.override."]
             .iter()
             .any(|prefix| options.peek(&format!("{prefix}bootstrap.servers")).is_some());
-        let is_kafka = options.choice(
+        let sink_type = options.choice(
             "sink.type",
             if has_broker { "kafka" } else { "stdout" },
-            &[("stdout", false), ("kafka", true)],
+            SINK_TYPES,
             "Where records go. The default is `kafka` where `bootstrap.servers` is set.",
         );
+        let is_kafka = sink_type == SinkType::Kafka;
         if is_kafka && !has_broker {
             options
                 .fault("bootstrap.servers", "is missing, and sink.type=kafka needs it; set it to a broker's host:port");
         }
-        options.refuse("sink.url", &[], "No sink of this release takes one; Kafka's address is `bootstrap.servers`.");
+        let address = Address::read(options);
         let state = read_state(options, connector, is_kafka);
 
         options.section("Kafka");
@@ -107,8 +152,14 @@ impl SinkSettings {
             |name| options.peek(name).is_none_or(|class| class.to_ascii_lowercase().ends_with("jsonconverter"));
         let stdout =
             StdoutSettings { keys_are_json: is_json("key.converter"), values_are_json: is_json("value.converter") };
+        if matches!(sink_type, SinkType::Stdout | SinkType::Kafka) {
+            address.refuse(options);
+        }
         Self {
-            target: if is_kafka { Target::Kafka(Box::new(kafka)) } else { Target::Stdout(stdout) },
+            target: match sink_type {
+                SinkType::Stdout => Target::Stdout(stdout),
+                SinkType::Kafka => Target::Kafka(Box::new(kafka)),
+            },
             state,
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
             is_implied: options.peek("sink.type").is_none(),
@@ -120,6 +171,13 @@ impl SinkSettings {
         match self.target {
             Target::Stdout(_) => "stdout",
             Target::Kafka(_) => "kafka",
+        }
+    }
+
+    /// Set for a sink that takes typed rows in place of records.
+    pub fn row_rules(&self) -> Option<RowRules> {
+        match &self.target {
+            Target::Stdout(_) | Target::Kafka(_) => None,
         }
     }
 

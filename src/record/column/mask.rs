@@ -16,19 +16,34 @@ pub enum Masking {
 }
 
 impl Masking {
-    /// Marks the schema too. `None` where the mask does not change this column's values.
-    pub fn plan(mask: &Mask, column: &Column, label: &str, schema: &mut Schema) -> Option<Self> {
+    /// `None` where no value of the column is long enough to be cut.
+    pub fn new(mask: &Mask, column: &Column) -> Option<Self> {
         let length =
             column.source_type.length.filter(|&length| length > 0).map_or(usize::MAX, |length| length as usize);
-        let masking = match mask {
-            &Mask::Truncate(limit) if length <= limit => return None,
-            &Mask::Truncate(limit) => {
-                schema.parameters.push(("truncateLength", limit.to_string()));
-                return (!matches!(column.kind, Kind::Bits { .. })).then_some(Self::Truncate(limit));
-            }
-            Mask::Stars(count) => Self::Stars("*".repeat(*count)),
-            Mask::Hash(hash) => Self::Hash(Hashing { hash: hash.clone(), length }.into()),
-        };
+        match mask {
+            &Mask::Truncate(limit) => (length > limit).then_some(Self::Truncate(limit)),
+            Mask::Stars(count) => Some(Self::Stars("*".repeat(*count))),
+            Mask::Hash(hash) => Some(Self::Hash(Hashing { hash: hash.clone(), length }.into())),
+        }
+    }
+
+    /// Pushes a value of the model, masked.
+    pub fn push(&self, value: Value<'_>, rows: &mut Rows) {
+        match self {
+            _ if !value.is_known() => rows.push(value),
+            Self::Stars(stars) => rows.push(Value::Text(stars)),
+            Self::Hash(hashing) => hashing.push(value, rows),
+            Self::Truncate(limit) => rows.push(truncate(value, *limit)),
+        }
+    }
+
+    /// Marks the schema too. `None` where the mask does not change this column's values.
+    pub fn plan(mask: &Mask, column: &Column, label: &str, schema: &mut Schema) -> Option<Self> {
+        let masking = Self::new(mask, column)?;
+        if let Self::Truncate(limit) = masking {
+            schema.parameters.push(("truncateLength", limit.to_string()));
+            return (!matches!(column.kind, Kind::Bits { .. })).then_some(masking);
+        }
         schema.parameters.push(("masked", "true".into()));
         let is_text = matches!(column.kind, Kind::Text | Kind::Enum { .. } | Kind::Set { .. });
         if !is_text {

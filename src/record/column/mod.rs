@@ -18,8 +18,9 @@ use crate::format::{Constant, Schema, Type, stage};
 use crate::model::{Column, Kind, Row, Rows, Table, Value};
 pub use convert::push_binary;
 use convert::{Conversion, Reading};
+pub use loss::mention;
 pub use mapping::binary_schema;
-use mask::Masking;
+pub use mask::Masking;
 
 /// One plan for the like columns of many tables, which keeps a thousand tenants' copies of a table in the cache.
 #[derive(Default)]

@@ -5,6 +5,7 @@
 mod config;
 mod database;
 mod kafka;
+mod load;
 mod pool;
 mod process;
 mod proxy;
@@ -17,6 +18,7 @@ mod wait;
 pub use config::Config;
 pub use database::Database;
 pub use kafka::Kafka;
+pub use load::while_writing;
 pub use process::{Outcome, Rowtide, rowtide};
 pub use proxy::Proxy;
 pub use record::{Record, fold};

@@ -1,0 +1,172 @@
+//! From events to typed rows, for the sinks that write tables. It takes the place of the encoder there.
+
+mod seen;
+mod view;
+
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+
+use super::table::Op;
+use crate::config::Config;
+use crate::config::record::Skipped;
+use crate::config::sink::{RowRules, STATE_TABLE};
+use crate::model::{
+    Action, AttachmentChange, Attachments, Batch, Change, Edit, Edits, Event, Operation, Origin, Result, Row, Rows,
+    Table, TableName,
+};
+use crate::monitor::{Counts, Monitor};
+use seen::Seen;
+use view::{Rules, View};
+
+pub struct Editor {
+    rules: Rules,
+    skipped: Skipped,
+    tables: HashMap<TableName, Known>,
+    seen: Seen,
+    /// The last origin of the log.
+    origin: Option<Arc<Origin>>,
+    /// The tables that have counts.
+    counted: Vec<TableName>,
+}
+
+/// The latest version of a table. A weak reference keeps its address from being given out again.
+struct Known {
+    source: Weak<Table>,
+    /// `None` for a table of rowtide's own.
+    view: Option<View>,
+    counts: Counts,
+}
+
+impl Editor {
+    pub fn new(config: &Config, sink: RowRules) -> Self {
+        let (connector, record) = (&config.connector, &config.record);
+        let (selection, masks) = (connector.selection.clone(), record.columns.masks.clone());
+        Self {
+            rules: Rules { engine: connector.engine, selection, masks, sink },
+            skipped: record.skipped,
+            tables: HashMap::default(),
+            seen: Seen::default(),
+            origin: None,
+            counted: Vec::new(),
+        }
+    }
+
+    /// Takes what it stored out of `attachments`.
+    pub fn restore(mut self, attachments: &mut Attachments) -> Result<Self> {
+        self.seen = Seen::restore(attachments)?;
+        Ok(self)
+    }
+
+    /// The table as the sink gets it, if it does.
+    pub fn view(&mut self, table: &Arc<Table>) -> Result<Option<Arc<Table>>> {
+        Ok(self.known(table)?.view.as_ref().map(|view| view.table.clone()))
+    }
+
+    pub fn edit(&mut self, batch: &Batch, out: &mut Edits) -> Result<()> {
+        for event in &batch.events {
+            match (event, self.origin.clone()) {
+                (Event::Origin(origin), _) => self.origin = Some(Arc::new(origin.clone())),
+                (Event::Change(change), Some(origin)) => self.change(change, &batch.rows, origin, out)?,
+                (Event::Truncate { table, offset }, Some(origin)) if !self.skipped.truncate => {
+                    self.push(table, Op::Truncate, (origin, *offset), out, |_, _| Ok(Action::Truncate))?;
+                }
+                (Event::Schema(change), _) => {
+                    for name in change.touched.iter().filter(|name| self.tables.contains_key(name)) {
+                        tracing::info!("DDL on {name} is not passed on; the sink sees only its later rows");
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn declare(&mut self, table: &Arc<Table>, origin: &Origin, out: &mut Edits) -> Result<()> {
+        let (action, offset, origin) = (Action::Declare, origin.offset, Arc::new(origin.clone()));
+        out.list.extend(self.view(table)?.map(|table| Edit { table, action, origin, offset }));
+        Ok(())
+    }
+
+    pub fn snapshot_rows<'a>(
+        &mut self,
+        table: &Arc<Table>,
+        mut rows: impl Iterator<Item = Row<'a>>,
+        origin: &Origin,
+        out: &mut Edits,
+    ) -> Result<()> {
+        let origin = Arc::new(origin.clone());
+        rows.try_for_each(|row| {
+            let read = |view: &View, out: &mut Rows| view.copy_with_key(Some(row), out).map(Action::Read);
+            self.push(table, Op::Read, (origin.clone(), origin.offset), out, read)
+        })
+    }
+
+    /// What the next checkpoint must store, and the tables that must be read again with it.
+    pub fn take_news(&mut self) -> (Vec<AttachmentChange>, Vec<TableName>) {
+        (std::mem::take(&mut self.seen.changes), std::mem::take(&mut self.seen.stale))
+    }
+
+    /// Notes the edits that were made since the last call.
+    pub fn report_to(&mut self, monitor: &Monitor) {
+        let counts = self.counted.drain(..).filter_map(|name| {
+            Some((name.to_string().into(), std::mem::take(&mut self.tables.get_mut(&name)?.counts)))
+        });
+        monitor.count(counts, 0, self.origin.as_ref().map_or(0, |origin| origin.time));
+    }
+
+    fn change(&mut self, change: &Change, rows: &Rows, origin: Arc<Origin>, out: &mut Edits) -> Result<()> {
+        let (before, after) = (change.before.map(|id| rows.row(id)), change.after.map(|id| rows.row(id)));
+        let op = match change.operation {
+            Operation::Insert if !self.skipped.create => Op::Create,
+            Operation::Update if !self.skipped.update => Op::Update,
+            Operation::Delete if !self.skipped.delete => Op::Delete,
+            _ => return Ok(()),
+        };
+        self.push(&change.table, op, (origin, change.offset), out, |view, out| {
+            Ok(match change.operation {
+                Operation::Insert => Action::Insert(view.copy_with_key(after, out)?),
+                Operation::Delete => Action::Delete(view.copy_with_key(before, out)?),
+                Operation::Update => Action::Update {
+                    before: before.map(|row| view.copy(row, out)),
+                    after: view.copy_with_key(after, out)?,
+                },
+            })
+        })
+    }
+
+    fn push(
+        &mut self,
+        table: &Arc<Table>,
+        op: Op,
+        (origin, offset): (Arc<Origin>, u64),
+        out: &mut Edits,
+        action: impl FnOnce(&View, &mut Rows) -> Result<Action>,
+    ) -> Result<()> {
+        let Known { view: Some(view), counts, .. } = self.known(table)? else { return Ok(()) };
+        let action = action(view, &mut out.rows)?;
+        out.list.push(Edit { table: view.table.clone(), action, origin, offset });
+        let is_first = *counts == Counts::default();
+        counts[op.counted_as()] += 1;
+        self.counted.extend(is_first.then(|| table.name.clone()));
+        Ok(())
+    }
+
+    fn known(&mut self, table: &Arc<Table>) -> Result<&mut Known> {
+        let earlier = self.tables.get(&table.name);
+        if !earlier.is_some_and(|known| std::ptr::eq(known.source.as_ptr(), &**table)) {
+            let is_own = self.rules.selection.is_signal_table(&table.name) || table.name.name == STATE_TABLE;
+            let mut view = (!is_own).then(|| View::of(table, &self.rules)).transpose()?;
+            if let Some(view) = &mut view {
+                match earlier.and_then(|known| known.view.as_ref()) {
+                    Some(earlier) if earlier.table == view.table => view.table = earlier.table.clone(),
+                    _ if self.rules.sink.keeps_copies => self.seen.note(&view.table),
+                    _ => {}
+                }
+            }
+            let counts = earlier.map(|known| known.counts).unwrap_or_default();
+            self.tables.insert(table.name.clone(), Known { source: Arc::downgrade(table), view, counts });
+        }
+        Ok(self.tables.get_mut(&table.name).expect("it was there, or has just been put there"))
+    }
+}

@@ -1,0 +1,50 @@
+//! The columns that each table's copy has been given, stored with the checkpoint.
+//!
+//! A new or retyped column has values in the old rows too, and no log has those. Only reading the table again gives them.
+
+use std::collections::HashMap;
+
+use crate::model::{AttachmentChange, Attachments, Error, Result, Table, TableName};
+
+/// No source gives an attachment such a name.
+const PREFIX: &str = "rowtide.columns ";
+
+/// The name and the type of each.
+type Columns = Vec<(String, String)>;
+
+#[derive(Default)]
+pub struct Seen {
+    tables: HashMap<String, Columns>,
+    pub changes: Vec<AttachmentChange>,
+    /// The tables whose old rows lack values.
+    pub stale: Vec<TableName>,
+}
+
+impl Seen {
+    /// Takes its own out of `attachments`.
+    pub fn restore(attachments: &mut Attachments) -> Result<Self> {
+        let read = |(name, json): (String, bytes::Bytes)| match serde_json::from_slice(&json) {
+            Ok(columns) => Ok((name, columns)),
+            Err(error) => Err(Error::fatal(
+                format!("the stored {name} is unreadable ({error})"),
+                "Restore the state from a backup, or remove it to start over",
+            )),
+        };
+        let tables = attachments.extract_if(.., |name, _| name.starts_with(PREFIX)).map(read).collect::<Result<_>>()?;
+        Ok(Self { tables, ..Self::default() })
+    }
+
+    pub fn note(&mut self, table: &Table) {
+        let name = format!("{PREFIX}{}", serde_json::json!([table.name.namespace, table.name.name]));
+        let columns: Columns =
+            table.columns.iter().map(|column| (column.name.clone(), column.source_type.name.clone())).collect();
+        let earlier = self.tables.insert(name.clone(), columns.clone());
+        if earlier.as_ref() == Some(&columns) {
+            return;
+        }
+        if earlier.is_some_and(|earlier| columns.iter().any(|column| !earlier.contains(column))) {
+            self.stale.push(table.name.clone());
+        }
+        self.changes.push(AttachmentChange { name, content: Some(serde_json::json!(columns).to_string().into()) });
+    }
+}
