@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from . import kafka, mysql, postgres
+from . import connect, kafka, mysql, postgres
 from .server import Request, Server
 
-NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES]
+NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES]
 
 
 def install(request: Request) -> Server:
@@ -13,4 +13,6 @@ def install(request: Request) -> Server:
         return postgres.Postgres(request)
     if request.name in mysql.NAMES:
         return mysql.Mysql(request)
+    if request.name in connect.NAMES:
+        return connect.Connect(request)
     return kafka.Kafka(request)

@@ -34,8 +34,9 @@ SETTINGS = [
 
 
 class Kafka(Server):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, jvm_options: str = packages.QUICK_JVM) -> None:
         super().__init__(request)
+        self.jvm_options = jvm_options
         self.jars = packages.maven(f"kafka-{VERSION}", f"org.apache.kafka:kafka_2.13:{VERSION}", LOGGER)
         self.java_home = packages.java()
         self.empty = cache.entry(f"kafka-{VERSION}-data", self.initialise)
@@ -43,7 +44,7 @@ class Kafka(Server):
         self.starts = 0
 
     def java(self, jars: Path, *arguments: Word) -> list[Word]:
-        return [self.java_home / "bin/java", *packages.QUICK_JVM.split(), "-Xms128m", "-Xmx1g",
+        return [self.java_home / "bin/java", *self.jvm_options.split(), "-Xms128m", "-Xmx1g",
                 "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
                 "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info", "-cp", jars / "*", *arguments]
 

@@ -28,9 +28,9 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def build() -> str:
-    """Returns the path of a debug build."""
-    command = ["cargo", "build", "--locked", "--message-format=json-render-diagnostics"]
+def build(*options: str) -> str:
+    """Returns the path of the program, which is a debug build unless cargo's `options` say otherwise."""
+    command = ["cargo", "build", "--locked", "--message-format=json-render-diagnostics", *options]
     built = subprocess.run(command, cwd=PROJECT, env=environment(), stdout=subprocess.PIPE, text=True)
     if built.returncode != 0:
         raise Failure("the build failed")
