@@ -1,0 +1,93 @@
+"""What a process spends on a number of records.
+
+The clock starts once the first tenth has arrived, which leaves out connecting and whatever else is done only once.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig.shell import Failure
+
+PATIENCE_SECONDS = 600
+Figures = dict[str, float]
+WORDS = {"rows_per_s": "rate", "mb_per_s": "bytes a second", "cpu_us_per_row": "CPU a row", "peak_mb": "memory"}
+
+
+@dataclass
+class Plan:
+    program: str
+    rows: int
+    runs: int
+    options: dict[str, str]
+    """They go into every connector's config."""
+
+
+@dataclass
+class Result:
+    """One connector or shape on one workload. `median` and `ratios` are medians over the runs."""
+
+    workload: str
+    name: str
+    median: Figures
+    baseline: str | None
+    ratios: Figures
+    runs: list[Figures]
+
+    def __str__(self) -> str:
+        ratios = ", ".join(f"{word} ×{self.ratios[name]:.3g}" for name, word in WORDS.items() if name in self.ratios)
+        against = f"  against {self.baseline}: {ratios}" if self.baseline else ""
+        return f"{self.workload:18} {self.name:21}{describe(self.median)}{against}"
+
+
+class Meter:
+    def __init__(self, pid: int, records: int) -> None:
+        self.process, self.records = Path(f"/proc/{pid}"), records
+        self.began = self.moved = time.monotonic()
+        # It stands only where all the records come at once.
+        self.mark = (self.began, self.cpu_seconds(), 0)
+        self.seen = 0
+
+    def cpu_seconds(self) -> float:
+        user, system = (self.process / "stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def note(self, seen: int) -> None:
+        now = time.monotonic()
+        if seen > self.seen:
+            if self.seen < self.records // 10 <= seen < self.records:
+                self.mark = (now, self.cpu_seconds(), seen)
+            self.seen, self.moved = seen, now
+        elif now - self.moved > PATIENCE_SECONDS:
+            raise Failure(f"no more than {seen} of {self.records} records came in {PATIENCE_SECONDS} s")
+
+    def figures(self) -> Figures:
+        """Call it when the last record has arrived."""
+        now, (marked, cpu, seen) = time.monotonic(), self.mark
+        peak = re.findall(r"VmHWM:\s+(\d+) kB", (self.process / "status").read_text())[0]
+        return {
+            "rows_per_s": (self.records - seen) / (now - marked),
+            "cpu_us_per_row": (self.cpu_seconds() - cpu) * 1e6 / (self.records - seen),
+            "peak_mb": int(peak) * 1024 / 1e6,
+            "total_s": now - self.began,
+        }
+
+
+def median(runs: list[Figures]) -> Figures:
+    return {name: statistics.median(run[name] for run in runs if name in run) for name in sorted(set[str]().union(*runs))}
+
+
+def result(workload: str, measured: dict[str, list[Figures]], name: str, baseline: str | None) -> Result:
+    """Each run's figures are divided by those of the baseline's run of the same number."""
+    pairs = zip(measured[name], measured[baseline]) if baseline else ()
+    ratios = [{figure: run[figure] / other[figure] for figure in run if other[figure]} for run, other in pairs]
+    return Result(workload, name, median(measured[name]), baseline, median(ratios), measured[name])
+
+
+def describe(figures: Figures) -> str:
+    return f"{figures['rows_per_s']:>10,.0f} rows/s {figures['cpu_us_per_row']:>8.2f} µs a row {figures['peak_mb']:>5.0f} MB"
