@@ -61,6 +61,8 @@ impl From<Error> for Failure {
 
 /// Runs the `rowtide` command with the process's arguments.
 pub fn main() -> ExitCode {
+    // If the Kafka client used OpenSSL first, that would free its memory at the exit, under threads that still run.
+    openssl::init();
     let cli = Cli::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
     cli.log.start();
     let (status, message) = match execute(cli.command) {
