@@ -1,9 +1,7 @@
 //! `rowtide drop`.
 
-use std::io::{Write, stderr, stdin};
-
 use super::config::ConfigArguments;
-use super::{Failure, answer};
+use super::{Failure, answer, ask};
 use crate::model::Error;
 use crate::pipeline::{self, Plan};
 
@@ -31,7 +29,7 @@ impl Arguments {
         let confirm = |plan: &Plan| {
             is_empty = plan.remove.is_empty();
             show(name, plan);
-            !is_empty && (self.yes || ask())
+            !is_empty && (self.yes || ask("Changes that were not delivered cannot be read afterwards."))
         };
         if pipeline::remove(&config, confirm).await? {
             answer("removed");
@@ -55,10 +53,4 @@ fn show(name: &str, plan: &Plan) {
             "This config finds no state, so these may be another program's. Check its state.dir and bootstrap.servers",
         );
     }
-}
-
-fn ask() -> bool {
-    let _ = write!(stderr(), "Changes that were not delivered cannot be read afterwards. Go on? [y/N] ");
-    let mut reply = String::new();
-    stdin().read_line(&mut reply).is_ok() && ["y", "yes"].contains(&reply.trim().to_lowercase().as_str())
 }

@@ -1,10 +1,12 @@
 //! The command line. Records and answers go to stdout, logs and errors to stderr.
 
+mod adopt;
 mod check;
 mod completions;
 mod config;
 mod drop;
 mod log;
+mod offsets;
 mod run;
 mod snapshot;
 mod status;
@@ -43,6 +45,8 @@ enum Command {
     Check(check::Arguments),
     Snapshot(snapshot::Arguments),
     Status(status::Arguments),
+    Adopt(adopt::Arguments),
+    Offsets(offsets::Arguments),
     Drop(drop::Arguments),
     Completions(completions::Arguments),
 }
@@ -89,6 +93,8 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Check(arguments) => arguments.execute().await,
             Command::Snapshot(arguments) => arguments.execute().await,
             Command::Status(arguments) => arguments.execute().await,
+            Command::Adopt(arguments) => arguments.execute().await,
+            Command::Offsets(arguments) => arguments.execute(),
             Command::Drop(arguments) => arguments.execute().await,
             Command::Completions(arguments) => arguments.execute(),
         }
@@ -101,6 +107,12 @@ fn execute(command: Command) -> Result<(), Failure> {
 /// A reader that has gone away changes nothing about what the command did.
 fn answer(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn ask(warning: &str) -> bool {
+    let _ = write!(std::io::stderr(), "{warning} Go on? [y/N] ");
+    let mut reply = String::new();
+    std::io::stdin().read_line(&mut reply).is_ok() && ["y", "yes"].contains(&reply.trim().to_lowercase().as_str())
 }
 
 /// clap quotes the argument that it cannot place, which may be a URL, `--password=...` or a password by itself.

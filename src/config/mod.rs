@@ -11,6 +11,7 @@ mod patterns;
 pub mod pipeline;
 mod plumbing;
 pub mod postgres;
+pub mod predecessor;
 mod providers;
 pub mod record;
 #[cfg(test)]
@@ -47,6 +48,7 @@ pub struct Config {
     pub sink: sink::SinkSettings,
     pub pipeline: pipeline::PipelineSettings,
     pub http: http::HttpSettings,
+    pub predecessor: predecessor::Predecessor,
 }
 
 impl Config {
@@ -64,6 +66,7 @@ impl Config {
             sink: sink::SinkSettings::read(options, &connector),
             pipeline: pipeline::PipelineSettings::read(options, &connector),
             http: http::HttpSettings::read(options),
+            predecessor: predecessor::Predecessor::read(options),
             connector,
         };
         plumbing::read(options);

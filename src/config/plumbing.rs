@@ -47,8 +47,8 @@ const INERT: &[(&str, &[&str])] = &[
     ("There is no JMX.", &["custom.metric.tags", "internal.advanced.metrics.enable", "statistics.metrics.enabled"]),
     ("The config is never logged.", &["custom.sanitize.pattern"]),
     (
-        "rowtide keeps checkpoints of its own, and does not read Debezium's offsets.",
-        &["offset.commit.policy", "offset.flush.*", "offset.storage", "offset.storage.*", "offsets.storage.topic"],
+        "rowtide keeps checkpoints of its own.",
+        &["offset.commit.policy", "offset.flush.*", "offset.storage", "offset.storage.*"],
     ),
     (
         "`${env:...}`, `${file:...}` and `${dir:...}` need no declaring, and are read once, at the start.",
@@ -56,7 +56,7 @@ const INERT: &[(&str, &[&str])] = &[
     ),
     ("A record that cannot be made stops the run, and the message has the cause.", &["errors.log.*", "errors.retry.*"]),
     (
-        "The checkpoint holds the tables' definitions, so there is no schema history.",
+        "The checkpoint holds the tables' definitions, so rowtide keeps no schema history.",
         &[
             "schema.history.internal",
             "schema.history.internal.consumer.*",

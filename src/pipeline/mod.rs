@@ -10,6 +10,7 @@ mod reselect;
 mod runner;
 mod signals;
 mod stream;
+mod succession;
 mod upkeep;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use crate::model::Result;
 use crate::monitor::Monitor;
 use crate::snapshot::Request;
 use crate::source::Review;
+pub use succession::{Handover, Terms};
 pub use upkeep::{Plan, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +69,21 @@ pub async fn survey(config: &Config, standing: &mut Standing) -> Result<()> {
 /// Removes the slot, the publication and the state if `confirm` agrees, and tells whether it did.
 pub async fn remove(config: &Config, confirm: impl FnOnce(&Plan) -> bool) -> Result<bool> {
     with_source!(config, source => upkeep::remove(config, &source, confirm).await)
+}
+
+/// Stores a Debezium connector's position as this one's if `confirm` agrees to the plan, and tells whether it did.
+pub async fn adopt(config: &Config, terms: &Terms, confirm: impl FnOnce(&[String]) -> bool) -> Result<bool> {
+    with_source!(config, source => succession::adopt(config, &source, terms, confirm).await)
+}
+
+/// The stored position in Debezium's terms, read without fencing.
+pub fn offsets(config: &Config) -> Result<Option<Handover>> {
+    with_source!(config, source => succession::offsets(config, &source))
+}
+
+/// Moves a stopped connector to an offset, given as one entry of Connect's `offsets`.
+pub async fn set_offset(config: &Config, entry: &serde_json::Value) -> Result<()> {
+    with_source!(config, source => succession::set_offset(config, &source, entry).await)
 }
 
 /// Sends a signal to the running connector, and says how.

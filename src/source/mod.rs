@@ -4,14 +4,16 @@ pub mod mysql;
 pub mod postgres;
 mod reader;
 mod steward;
+mod succession;
 
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::model::{Attachments, Batch, Origin, Position, Result, SchemaChange, Table, TableName};
+use crate::model::{Attachments, Batch, Offset, Origin, Position, Result, SchemaChange, Table, TableName};
 pub use reader::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
 pub use steward::{Belonging, Belongings, Extent, Review, Steward};
+pub use succession::{Adoption, Legacy};
 
 pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
 
@@ -60,6 +62,13 @@ pub trait Source: Send + Sync + Sized + 'static {
     }
 
     fn steward(&self) -> impl Future<Output = Result<Self::Steward>> + Send;
+
+    /// Finds the position that Debezium's offset stands for, and checks that the log goes on from there. It changes
+    /// nothing.
+    fn adopt(&self, legacy: &Legacy) -> impl Future<Output = Result<Adoption<Self::Position>>> + Send;
+
+    /// Debezium's offset after the position's last whole transaction, and why it would miss rows from there, if so.
+    fn bequeath(position: &Self::Position, attachments: &Attachments) -> (Offset, Option<String>);
 
     /// Removes what should not outlive the run (`slot.drop.on.stop`, a URL's publication). The log is closed by then.
     fn close(&self) -> impl Future<Output = Result<()>> + Send;

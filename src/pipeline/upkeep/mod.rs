@@ -50,7 +50,7 @@ fn peek<P: Position>(config: &Config) -> Result<Option<outlet::State<P>>> {
     Ok(Some(state))
 }
 
-fn read<C: State>(config: &Config) -> Result<Option<Stored<C>>> {
+pub fn read<C: State>(config: &Config) -> Result<Option<Stored<C>>> {
     let owner = Owner { connector: config.connector.name.clone(), sink: config.sink.name(), sink_is_implied: false };
     let open = |store: Option<Box<dyn Store>>| match store {
         Some(store) => Ok(Journal::open(store, owner.clone())?.1),

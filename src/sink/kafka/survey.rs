@@ -50,32 +50,64 @@ impl Survey {
         Ok(metadata.brokers().len())
     }
 
-    /// The last value of each key in the topic's first partition; `None` if there is no such topic.
+    /// The last value of each key; `None` if there is no such topic.
     pub fn fold(&self, topic: &str) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
-        let unreadable = |error| failure(&format!("read the topic {topic}"), error);
-        let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(unreadable)?;
-        match metadata.topics().first().and_then(|topic| topic.error()).map(Code::from) {
-            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => return Ok(None),
-            Some(code) => return Err(unreadable(KafkaError::MetadataFetch(code))),
-            None => {}
-        }
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, 0, Offset::Beginning).map_err(unreadable)?;
-        self.consumer.assign(&list).map_err(unreadable)?;
         let mut keys = BTreeMap::new();
-        loop {
-            let silence = Err(KafkaError::MessageConsumption(Code::OperationTimedOut));
-            let message = match self.consumer.poll(PATIENCE).unwrap_or(silence) {
-                Err(KafkaError::PartitionEOF(_)) => return Ok(Some(keys)),
-                message => message.map_err(unreadable)?,
-            };
-            let key = String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned();
-            match message.payload() {
+        let exists = self.scan(topic, |key, value| {
+            let key = String::from_utf8_lossy(key).into_owned();
+            match value {
                 Some(value) => keys.insert(key, value.into()),
                 None => keys.remove(&key),
             };
+            Ok(())
+        })?;
+        Ok(exists.then_some(keys))
+    }
+
+    /// Visits the key and value of each committed record, and says whether there is such a topic.
+    pub fn scan(&self, topic: &str, mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>) -> Result<bool> {
+        let unreadable = |error| unreadable(topic, error);
+        let Some(mut unfinished) = self.partitions(topic)? else { return Ok(false) };
+        let mut list = TopicPartitionList::new();
+        for &partition in &unfinished {
+            list.add_partition_offset(topic, partition, Offset::Beginning).map_err(unreadable)?;
+        }
+        self.consumer.assign(&list).map_err(unreadable)?;
+        while !unfinished.is_empty() {
+            let silence = Err(KafkaError::MessageConsumption(Code::OperationTimedOut));
+            match self.consumer.poll(PATIENCE).unwrap_or(silence) {
+                Ok(message) => visit(message.key().unwrap_or_default(), message.payload())?,
+                Err(KafkaError::PartitionEOF(ended)) => unfinished.retain(|&partition| partition != ended),
+                Err(error) => return Err(unreadable(error)),
+            }
+        }
+        Ok(true)
+    }
+
+    /// The offset of the last record, in each partition that has had one.
+    pub fn last_offsets(&self, topic: &str) -> Result<BTreeMap<i32, i64>> {
+        let mut offsets = BTreeMap::new();
+        for partition in self.partitions(topic)?.unwrap_or_default() {
+            let marks = self.consumer.fetch_watermarks(topic, partition, PATIENCE);
+            let (_, end) = marks.map_err(|error| unreadable(topic, error))?;
+            offsets.extend((end > 0).then_some((partition, end - 1)));
+        }
+        Ok(offsets)
+    }
+
+    fn partitions(&self, topic: &str) -> Result<Option<Vec<i32>>> {
+        let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(|error| unreadable(topic, error))?;
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(Code::from) {
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
+            Some(code) => Err(unreadable(topic, KafkaError::MetadataFetch(code))),
+            None => Ok(Some(found.partitions().iter().map(|partition| partition.id()).collect())),
         }
     }
+}
+
+fn unreadable(topic: &str, error: KafkaError) -> Error {
+    failure(&format!("read the topic {topic}"), error)
 }
 
 pub async fn delete_topic(settings: &ClientSettings, topic: &str) -> Result<()> {

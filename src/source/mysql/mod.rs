@@ -14,6 +14,7 @@ mod reader;
 mod resume;
 mod server;
 mod steward;
+mod succession;
 mod tls;
 
 use std::sync::{Arc, Once};
@@ -23,8 +24,8 @@ use tokio::sync::watch;
 
 use crate::config::mysql::MysqlSettings;
 use crate::config::{Connector, Selection};
-use crate::model::{Attachments, Result};
-use crate::source::{Frozen, Inspection, Source, Start, Steward};
+use crate::model::{Attachments, Offset, Result};
+use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
 use connection::in_time;
@@ -46,9 +47,8 @@ pub struct MysqlSource {
 
 impl MysqlSource {
     pub fn new(connector: &Connector, settings: &MysqlSettings) -> Self {
-        let random = || uuid::Uuid::new_v4().as_fields().0 | 1 << 30;
         Self {
-            replica_id: settings.replica_id.unwrap_or_else(random),
+            replica_id: settings.replica_id.unwrap_or_else(random_replica_id),
             settings: Arc::new(settings.clone()),
             selection: connector.selection.clone(),
             warned: Once::new(),
@@ -62,6 +62,10 @@ impl MysqlSource {
         in_time(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
         Ok((conn, server))
     }
+}
+
+fn random_replica_id() -> u32 {
+    uuid::Uuid::new_v4().as_fields().0 | 1 << 30
 }
 
 /// Logs what the binlog will not show or keep. With many tables that takes a while, so the stream does not wait for it.
@@ -125,6 +129,16 @@ impl Source for MysqlSource {
 
     async fn steward(&self) -> Result<BinlogSteward> {
         BinlogSteward::connect(&self.settings, &self.selection).await
+    }
+
+    async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<BinlogPosition>> {
+        // Under the connector's own id, a dump that the server has not yet given up would look like Debezium's.
+        let (settings, selection) = (self.settings.clone(), self.selection.clone());
+        Self { settings, selection, replica_id: random_replica_id(), warned: Once::new() }.locate(legacy).await
+    }
+
+    fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
+        succession::bequeath(position, attachments)
     }
 
     async fn close(&self) -> Result<()> {

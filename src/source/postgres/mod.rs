@@ -13,6 +13,7 @@ mod reader;
 mod slot;
 mod sql;
 mod steward;
+mod succession;
 mod types;
 
 use std::collections::HashSet;
@@ -20,10 +21,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
 
-use super::{Frozen, Inspection, Source, Start};
+use super::{Adoption, Frozen, Inspection, Legacy, Source, Start};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
-use crate::model::{Attachments, Error, ErrorKind, Result};
+use crate::model::{Attachments, Error, ErrorKind, Offset, Result};
 use catalog::Inventory;
 use connection::{Identity, Replication, Session};
 use log::WalLog;
@@ -289,6 +290,14 @@ impl Source for PostgresSource {
 
     async fn steward(&self) -> Result<SlotSteward> {
         SlotSteward::connect(&self.database).await
+    }
+
+    async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<WalPosition>> {
+        self.locate(legacy).await
+    }
+
+    fn bequeath(position: &WalPosition, _: &Attachments) -> (Offset, Option<String>) {
+        succession::bequeath(position)
     }
 
     async fn close(&self) -> Result<()> {

@@ -16,7 +16,8 @@ use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::{self, BinlogPosition, Mark};
 use crate::source::mysql::resume::{Resumption, lost};
 
-const PREPARED: &str = "xa/";
+/// How the attachment of a prepared XA transaction is named.
+pub const PREPARED: &str = "xa/";
 
 /// One call takes in about this many bytes at most, so that the position moves while nothing is captured.
 const INTAKE: usize = 4 << 20;

@@ -4,6 +4,7 @@
 //! their fate is known, the `emitter` decodes those that are released, and the `decoder` keeps the position.
 
 mod assembler;
+mod bearings;
 mod compression;
 mod decimal;
 mod decoder;
@@ -21,4 +22,5 @@ mod tests;
 mod values;
 
 pub use assembler::{Assembler, Outcome};
-pub use decoder::{Decoder, Pause};
+pub use bearings::Bearings;
+pub use decoder::{Decoder, PREPARED, Pause};

@@ -10,6 +10,7 @@ mod apply;
 pub mod calendar;
 mod charset;
 mod constant;
+mod history;
 mod indexes;
 mod load;
 mod parser;

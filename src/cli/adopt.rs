@@ -1,0 +1,62 @@
+//! `rowtide adopt`.
+
+use std::path::PathBuf;
+
+use super::config::ConfigArguments;
+use super::{Failure, answer, ask};
+use crate::config::predecessor::{Kept, Predecessor};
+use crate::model::Error;
+use crate::pipeline::{self, Terms};
+
+/// Take over where a stopped Debezium connector left off, after asking
+///
+/// It prints the plan, and stores Debezium's position as rowtide's state; `rowtide run` then goes on from there with
+/// no new snapshot. Debezium's offsets, slot and schema history are left as they are.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+    /// The Connect worker's offset.storage.topic
+    #[arg(long, value_name = "TOPIC", conflicts_with = "offsets_file")]
+    offsets_topic: Option<String>,
+    /// The offsets file of a standalone worker or of Debezium Server, or the answer to GET /connectors/NAME/offsets
+    #[arg(long, value_name = "FILE")]
+    offsets_file: Option<PathBuf>,
+    /// MySQL's schema history, one record a line, where it is not in the place that the config names
+    #[arg(long, value_name = "FILE")]
+    history_file: Option<PathBuf>,
+    /// The connector's name in the offsets, where it is not the config's
+    #[arg(long, value_name = "NAME")]
+    from: Option<String>,
+    /// Starts at PostgreSQL's slot if that is ahead of the offset
+    #[arg(long)]
+    trust_slot: bool,
+    /// Replaces the state of an earlier run of rowtide
+    #[arg(long)]
+    replace: bool,
+    /// Does not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Arguments {
+    pub async fn execute(self) -> Result<(), Failure> {
+        let config = self.config.load()?;
+        let Predecessor { offsets, history } = config.predecessor.clone();
+        let predecessor = Predecessor {
+            offsets: self.offsets_topic.map(Kept::Topic).or(self.offsets_file.map(Kept::File)).or(offsets),
+            history: self.history_file.map(Kept::File).or(history),
+        };
+        let terms = Terms { predecessor, from: self.from, trusts_slot: self.trust_slot, replaces: self.replace };
+        let confirm = |plan: &[String]| {
+            answer(&format!("{}: the plan", config.connector.name));
+            plan.iter().for_each(|line| answer(&format!("  {line}")));
+            self.yes || ask("Debezium must stay stopped from now on.")
+        };
+        if !pipeline::adopt(&config, &terms, confirm).await? {
+            return Err(Error::fatal("nothing was adopted", "Answer yes, or pass --yes").into());
+        }
+        answer("adopted; `rowtide run` goes on from there");
+        Ok(())
+    }
+}

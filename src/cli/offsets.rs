@@ -1,0 +1,33 @@
+//! `rowtide offsets`.
+
+use serde_json::json;
+
+use super::config::ConfigArguments;
+use super::{Failure, answer};
+use crate::model::Error;
+use crate::pipeline::{self, Handover};
+
+/// Print the connector's position as Debezium's offsets, to hand it back
+///
+/// The output is the body for Kafka Connect's PATCH /connectors/NAME/offsets. Stop rowtide first.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+}
+
+impl Arguments {
+    pub fn execute(self) -> Result<(), Failure> {
+        let fault = match pipeline::offsets(&self.config.load()?)? {
+            Some(Handover { entry, obstacle: None }) => {
+                answer(&json!({"offsets": [entry]}).to_string());
+                return Ok(());
+            }
+            Some(Handover { obstacle: Some(obstacle), .. }) => {
+                Error::fatal(format!("Debezium would miss rows: {obstacle}"), "Run rowtide until that is over")
+            }
+            None => Error::fatal("this config finds no stored position", "Check its state.dir and bootstrap.servers"),
+        };
+        Err(fault.into())
+    }
+}

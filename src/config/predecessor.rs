@@ -1,0 +1,47 @@
+//! Where the Debezium connector with this config kept its offsets and its schema history.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::Options;
+
+#[derive(Clone, Debug)]
+pub enum Kept {
+    /// On the sink's cluster.
+    Topic(String),
+    File(PathBuf),
+}
+
+impl fmt::Display for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Topic(topic) => write!(f, "the topic {topic}"),
+            Self::File(path) => write!(f, "the file {}", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Predecessor {
+    pub offsets: Option<Kept>,
+    pub history: Option<Kept>,
+}
+
+impl Predecessor {
+    pub fn read(options: &mut Options) -> Self {
+        options.section("Taking over from Debezium");
+        let own = options.optional("offsets.storage.topic", "For `rowtide adopt`: the connector's own offsets topic.");
+        let shared = options.optional("offset.storage.topic", "For `rowtide adopt`: the worker's offsets topic.");
+        let file = options.optional("offset.storage.file.filename", "For `rowtide adopt`: the offsets file.");
+        let offsets = choose(options.peek("offset.storage"), own.or(shared), file);
+        let topic = options.optional("schema.history.internal.kafka.topic", "For `rowtide adopt`: the history topic.");
+        let file = options.optional("schema.history.internal.file.filename", "For `rowtide adopt`: the history file.");
+        Self { offsets, history: choose(options.peek("schema.history.internal"), topic, file) }
+    }
+}
+
+/// Where a config names both, the store's class decides.
+fn choose(class: Option<&str>, topic: Option<String>, file: Option<String>) -> Option<Kept> {
+    let (topic, file) = (topic.map(Kept::Topic), file.map(|file| Kept::File(file.into())));
+    if class.is_some_and(|class| class.contains("File")) { file.or(topic) } else { topic.or(file) }
+}

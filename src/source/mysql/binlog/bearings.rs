@@ -1,0 +1,101 @@
+//! Where Debezium's offset lies among the binlog's transactions, and which statements have come since.
+//!
+//! The offset's `gtids` leave out the transaction at hand. Inside one, `pos` is its BEGIN, which follows its GTID
+//! event, and `event` counts the events done from there. After a statement that stands alone, `pos` is its end.
+
+use std::sync::Arc;
+
+use super::assembler::Assembler;
+use super::events::Statement;
+use super::frames::kind;
+use crate::model::Result;
+use crate::source::mysql::catalog::{Query, ServerVersion};
+use crate::source::mysql::gtid::Gtid;
+
+pub struct Bearings {
+    file: Arc<str>,
+    pos: u64,
+    events_done: u64,
+    /// Whether the dump leaves out the offset's GTIDs. If not, it starts at the head of the offset's file.
+    by_gtid: bool,
+    /// Whether an event was seen to end at `pos`.
+    pub is_on_an_event: bool,
+    /// The GTIDs of dumped transactions that the offset lies behind.
+    pub passed: Vec<Gtid>,
+    /// The first transaction that was not published whole.
+    pub next: Option<Next>,
+    /// Where the transaction at hand starts, and how many of its events have come from its BEGIN on.
+    open: Option<(u64, u64)>,
+    reached: Option<u64>,
+    statements: Vec<(u8, Vec<u8>, ServerVersion)>,
+}
+
+pub struct Next {
+    pub file: Arc<str>,
+    pub start: u64,
+    pub gtid: Option<Gtid>,
+    /// Where the event starts that Debezium was at, if it is in this transaction and can be told.
+    pub reached: Option<u64>,
+}
+
+impl Bearings {
+    pub fn new(file: &str, pos: u64, events_done: u64, by_gtid: bool) -> Self {
+        let (passed, next, open, reached, statements) = Default::default();
+        Self {
+            file: file.into(),
+            pos,
+            events_done,
+            by_gtid,
+            is_on_an_event: false,
+            passed,
+            next,
+            open,
+            reached,
+            statements,
+        }
+    }
+
+    /// Call it after each step of the assembler, with the size of the event.
+    pub fn note(&mut self, assembler: &mut Assembler, size: usize) -> Result<()> {
+        let (in_file, end) = (assembler.frames.file == self.file, assembler.frames.offset);
+        self.is_on_an_event |= in_file && end == self.pos;
+        let Some(transaction) = &assembler.transaction else { return Ok(()) };
+        let event = end.saturating_sub(size as u64);
+        let (start, events) = self.open.get_or_insert((event, 0));
+        // Events in a compressed transaction have no place of their own, and MariaDB sends each reader other events.
+        let countable = !assembler.is_inflating() && !assembler.frames.version.mariadb;
+        if countable && in_file && transaction.begin.is_some_and(|begin| begin.offset == self.pos) {
+            self.reached = self.reached.or((*events == self.events_done && transaction.end.is_none()).then_some(event));
+            *events += 1;
+        }
+        if !assembler.has_release() {
+            return Ok(());
+        }
+
+        // Another server may have a file of the same name, so beside GTIDs only an exact match counts.
+        let is_behind = self.next.is_none() && in_file && if self.by_gtid { end == self.pos } else { end <= self.pos };
+        let is_published = is_behind && (transaction.end.is_some() || !self.by_gtid);
+        if transaction.end.is_some() && is_published {
+            self.passed.extend(transaction.gtid.clone());
+        } else if transaction.end.is_some() && self.next.is_none() {
+            let (file, gtid) = (assembler.frames.file.clone(), transaction.gtid.clone());
+            self.next = Some(Next { file, start: *start, gtid, reached: self.reached });
+        }
+        while let Some(entry) = assembler.spool.next()? {
+            if !is_published && matches!(entry.kind, kind::QUERY | kind::COMPRESSED_QUERY) {
+                self.statements.push((entry.kind, entry.body.to_vec(), assembler.frames.version));
+            }
+        }
+        if assembler.released().is_some() {
+            (self.open, self.reached) = (None, None);
+        }
+        Ok(())
+    }
+
+    /// Visits the statements after the offset, in order.
+    pub fn statements(&self, visit: &mut dyn FnMut(&Query) -> Result<()>) -> Result<()> {
+        self.statements
+            .iter()
+            .try_for_each(|(kind, body, version)| visit(&Statement::read(*kind, body)?.query(*version)?))
+    }
+}

@@ -1,0 +1,148 @@
+//! Debezium's offsets and schema history for MySQL and MariaDB.
+//!
+//! The binlog is read once from the offset to its end, which shows where the offset lies and what DDL has run since.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::binlog::{Assembler, Bearings, PREPARED};
+use super::catalog::{Catalog, ServerVersion};
+use super::connection::in_time;
+use super::dump::{Dump, FILE_START, Request};
+use super::gtid::{Gtid, GtidSet};
+use super::position::{BinlogPosition, Mark, Unfinished, place};
+use super::{MysqlSource, resume};
+use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
+use crate::source::{Adoption, Legacy, Log, Source};
+
+pub fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
+    let Mark { file, offset, gtids, .. } = &position.after;
+    let mut offset = Offset::default().with("file", &**file).with("pos", *offset);
+    if let Some(gtids) = gtids.as_ref().filter(|gtids| !gtids.is_empty()) {
+        offset = offset.with("gtids", gtids.to_string());
+    }
+    let prepared = attachments.keys().find_map(|name| name.strip_prefix(PREPARED));
+    (offset, prepared.map(|xid| format!("the XA transaction {xid} is prepared, and its rows lie before the offset")))
+}
+
+impl MysqlSource {
+    pub(super) async fn locate(
+        &self,
+        Legacy { offset, history, whole_transactions, .. }: &Legacy,
+    ) -> Result<Adoption<BinlogPosition>> {
+        let settings = &self.settings;
+        let file = offset.text("file")?.ok_or_else(|| Offset::lacks("file", "a string"))?;
+        let pos = offset.number("pos")?.ok_or_else(|| Offset::lacks("pos", "a whole number"))?;
+        let (events_done, rows_done) = (offset.number("event")?.unwrap_or(0), offset.number("row")?.unwrap_or(0));
+        let (mut conn, server) = self.connect().await?;
+        let gtids = gtids_of(offset)?.filter(|_| server.has_gtids && !settings.ignore_gtids);
+        let by_gtid = gtids.is_some();
+
+        // With GTIDs, the file and the offset may be another server's.
+        let (start_file, start) = if by_gtid { ("", 0) } else { (file, pos) };
+        let start = Mark { server: server.identity.clone(), file: start_file.into(), offset: start, gtids }.into();
+        let resumption = in_time(settings, resume::plan(&mut conn, &server, settings, &start)).await?;
+        let today = self.recover(&start).await?;
+        let end = in_time(settings, server.end_of_log(&mut conn)).await?;
+        _ = conn.disconnect().await;
+
+        let request =
+            if by_gtid { resumption.request } else { Request::From { file: file.into(), offset: FILE_START } };
+        let mut dump = Dump::open(settings, &server, self.replica_id, &request).await?;
+        let version = ServerVersion::parse(&server.version);
+        let mut assembler = Assembler::new(settings, self.selection.clone(), version, 0);
+        let mut bearings = Bearings::new(file, pos, events_done, by_gtid);
+        while place(&assembler.frames.file, assembler.frames.offset) < end.place() || assembler.transaction.is_some() {
+            match assembler.step(|| dump.next())? {
+                Some(size) => bearings.note(&mut assembler, size)?,
+                None => dump.wait().await?,
+            }
+        }
+        if !by_gtid && !bearings.is_on_an_event {
+            return Err(Error::fatal(
+                format!("no event of this server's {file} starts at {pos}"),
+                "Point database.hostname at the server that Debezium has read",
+            ));
+        }
+
+        let mut after = resumption.position.after;
+        (after.file, after.offset) = match &bearings.next {
+            Some(next) => (next.file.clone(), next.start),
+            None => (assembler.frames.file.clone(), assembler.frames.offset),
+        };
+        after.gtids.iter_mut().for_each(|gtids| bearings.passed.iter().for_each(|gtid| gtids.insert(gtid)));
+        let mut today = Catalog::from_attachments(&today, self.selection.clone(), settings.publishing)?;
+        let (catalog, changed) =
+            today.rewind(&up_to(history, &after)?, version, &|visit| bearings.statements(visit))?;
+        let (mut position, attachments) = (BinlogPosition::from(after), catalog.into_attachments());
+
+        if let Some((next, Some(event))) = bearings.next.as_ref().map(|next| (next, next.reached))
+            && !whole_transactions
+        {
+            let rows = self.rows_before(&position, &attachments, (event, rows_done)).await?;
+            let gtid = next.gtid.as_ref().map(Gtid::text);
+            position.unfinished = (!rows.is_empty()).then_some(Unfinished { gtid, rows, statements: 0 });
+        }
+        let changed: Vec<_> = changed.iter().map(ToString::to_string).collect();
+        let note = match changed.is_empty() {
+            true => "No DDL has changed a captured table since, so the definitions are the server's".into(),
+            false => format!("DDL has run since on {}, and is followed from the schema history on", changed.join(", ")),
+        };
+        Ok(Adoption { position, attachments, notes: vec![note] })
+    }
+
+    /// Counts the next transaction's rows up to the last that Debezium had begun to publish, which is left out: a row
+    /// can make several records, and they all have one offset.
+    async fn rows_before(
+        &self,
+        position: &BinlogPosition,
+        attachments: &Attachments,
+        (event, rows_done): (u64, u64),
+    ) -> Result<BTreeMap<Arc<str>, u64>> {
+        let mut log = self.follow(position, attachments, watch::channel(None).1).await?;
+        let mut rows = BTreeMap::new();
+        loop {
+            let mut batch = Batch::default();
+            log.wait().await?;
+            log.read(&mut batch, None).await?;
+            for item in batch.events {
+                match item {
+                    Event::Change(change) if (change.offset, u64::from(change.row) + 1) < (event, rows_done) => {
+                        *rows.entry(change.table.name.to_string().into()).or_default() += 1;
+                    }
+                    Event::Change(_) | Event::Commit { .. } => return Ok(rows),
+                    _ => {}
+                }
+            }
+            if log.position().after.place() > position.after.place() {
+                return Ok(rows);
+            }
+        }
+    }
+}
+
+fn gtids_of(offset: &Offset) -> Result<Option<GtidSet>> {
+    let gtids = offset.text("gtids")?.filter(|gtids| !gtids.is_empty());
+    gtids.map(|gtids| gtids.parse().map_err(|_| Offset::lacks("gtids", "a set of GTIDs"))).transpose()
+}
+
+/// The records that lie before `mark`, each once. Debezium records a statement again whenever it reads it again.
+fn up_to<'a>(history: &'a [HistoryRecord], mark: &Mark) -> Result<Vec<&'a HistoryRecord>> {
+    let (mut before, mut seen) = (Vec::new(), HashSet::new());
+    for record in history {
+        let at = &record.position;
+        let (file, pos) = (at.text("file")?.unwrap_or_default(), at.number("pos")?.unwrap_or(0));
+        let is_later = match (gtids_of(at)?, &mark.gtids) {
+            // A streamed statement's GTIDs leave out its own.
+            (Some(recorded), Some(read)) => recorded.covers(read) && !(at.is_of_snapshot() && read.covers(&recorded)),
+            (None, Some(_)) => false,
+            (_, None) => place(file, pos) > mark.place(),
+        };
+        if !is_later && (at.is_of_snapshot() || seen.insert((file, pos, &record.ddl))) {
+            before.push(record);
+        }
+    }
+    Ok(before)
+}
