@@ -50,6 +50,17 @@ fn a_read_only_snapshot_survives_writes_and_kills(db: &Database) {
     assert_eq!(survives_writes_and_kills(db, "read.only", "true"), ["execute-snapshot"]);
 }
 
+#[test]
+fn a_read_only_snapshot_survives_them_on_mariadb() {
+    a_read_only_snapshot_survives_writes_and_kills(&Database::on("mariadb-10.11"));
+}
+
+#[test]
+fn a_read_only_snapshot_survives_them_without_gtids() {
+    let db = Database::on("mysql-8.4 gtid-mode=OFF enforce-gtid-consistency=OFF");
+    a_read_only_snapshot_survives_writes_and_kills(&db);
+}
+
 fn a_read_only_snapshot_ends_on_an_idle_replica(db: &Database) {
     stock(db, 25);
     db.sql(pick(db, "CREATE PUBLICATION dbz_publication FOR ALL TABLES", "DO 1"));
