@@ -61,7 +61,9 @@ async fn by_gtid(
     }
 
     // A server sends a transaction before it counts it as executed, so on the same one the files have a say.
-    let in_files = !moved && is_in_files(conn, stored).await?;
+    let is_whole = !moved && has_place(conn, stored).await?;
+    // The dump then checks that it is the same file.
+    let in_files = is_whole && stored.file_created.is_some();
     let lacking = seen.without(&executed).of_sources(counts);
     if !lacking.is_empty() && !in_files {
         let cause = format!("the server {} lacks the transactions {lacking}, which were read", server.identity);
@@ -79,7 +81,22 @@ async fn by_gtid(
         return by_file(conn, server, stored).await;
     }
 
-    let gone = purged(conn, server).await?.without(read);
+    let purged = purged(conn, server).await?;
+    // Files are purged in order, so what was read went with the position's file at the latest. If the server still has
+    // GTIDs of its own that were read, it has lost that part of its history and counted anew.
+    if !moved && !is_whole && !stored.after.file.is_empty() {
+        let own = &*server.identity;
+        let is_own = |source: &str| source == own || source.split_once('-').is_some_and(|(_domain, id)| id == own);
+        let reused = seen.without(&purged).of_sources(|source| counts(source) && is_own(source));
+        if !reused.is_empty() {
+            return Err(lost(format_args!(
+                "the server no longer has {} as it was read, and has given out some of the GTIDs {reused} a second \
+                 time: it was reset or restored, or lost the end of its binlog in a crash",
+                stored.after.file
+            )));
+        }
+    }
+    let gone = purged.without(read);
     let missed = gone.of_sources(counts);
     if !missed.is_empty() {
         return Err(lost(format_args!("the server has purged binlog files with unread transactions ({missed})")));
@@ -96,11 +113,10 @@ async fn by_gtid(
     Ok(Resumption { position, request: Request::Without(read), read_before: 0, aligned_from: end.place() })
 }
 
-/// Whether the position's file is there, and long enough. The dump then checks that it is the same file.
-async fn is_in_files(conn: &mut Conn, stored: &BinlogPosition) -> Result<bool> {
+/// Whether a file with the name of the position's is there, and long enough.
+async fn has_place(conn: &mut Conn, stored: &BinlogPosition) -> Result<bool> {
     let needed = stored.after.offset + u64::from(stored.unfinished.is_some());
-    let holds = |(name, size): &(String, u64)| **name == *stored.after.file && *size >= needed;
-    Ok(stored.file_created.is_some() && files(conn).await?.iter().any(holds))
+    Ok(files(conn).await?.iter().any(|(name, size)| **name == *stored.after.file && *size >= needed))
 }
 
 /// The transactions that are no longer in the server's files.

@@ -73,6 +73,20 @@ fn reset_logs_stop_the_run_even_when_they_have_grown_past_the_position() {
 }
 
 #[test]
+fn gtids_that_the_server_has_given_out_a_second_time_stop_the_run() {
+    for spec in ["mysql-8.4", MARIADB] {
+        let db = Database::on(spec);
+        db.sql(&format!("{TABLE}; FLUSH BINARY LOGS"));
+        let mut rowtide = begun(config(&db));
+        db.disconnect_readers();
+        // As after a restore, the position's file is gone, and other transactions have the GTIDs that were read.
+        db.sql(if spec == MARIADB { "RESET MASTER" } else { "RESET BINARY LOGS AND GTIDS" });
+        (1..9).for_each(|id| db.sql(&format!("INSERT INTO t VALUES ({id}, 'x')")));
+        assert_stops(&mut rowtide, &["a second time", "when_needed"]);
+    }
+}
+
+#[test]
 fn another_server_behind_the_address_stops_the_run() {
     let servers = [Database::mysql(), Database::on(NO_GTIDS)];
     servers.iter().for_each(|db| db.sql(TABLE));
