@@ -14,6 +14,7 @@ use super::delivery::{Checkpoint, Delivery};
 use super::lookout::Lookout;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
+use crate::config::sink::Target;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
 };
@@ -58,6 +59,7 @@ pub struct Outlet<P: Position> {
     editor: Option<Editor>,
     records: Records,
     delivery: Delivery<State<P>>,
+    is_transactional: bool,
     has_failed: bool,
     notifier: Notifier,
     channels: NotificationChannels,
@@ -96,6 +98,7 @@ impl<P: Position> Outlet<P> {
             editor: editor.transpose()?,
             records: Records::default(),
             delivery,
+            is_transactional: matches!(&config.sink.target, Target::Kafka(kafka) if kafka.transactions.is_some()),
             has_failed: false,
             notifier: Notifier::new(&config.connector.topic_prefix),
             channels: config.pipeline.notifications.clone(),
@@ -237,6 +240,13 @@ impl<P: Position> Outlet<P> {
     /// Waits until all that was sent is durable, with its checkpoint.
     pub async fn flush(&mut self) -> Result<()> {
         self.delivery.flush().await.inspect_err(|_| self.has_failed = true)
+    }
+
+    /// The flush of a run that is cut short. Under exactly-once it would commit a part of an unfinished source
+    /// transaction, so the sink's transaction is then left to be aborted, and the next run sends its records again.
+    pub async fn break_off(&mut self) -> Result<()> {
+        let is_inside = self.position.as_ref().is_some_and(|position| !position.is_between_transactions());
+        if is_inside && self.is_transactional { Ok(()) } else { self.flush().await }
     }
 
     /// Resolves when the sink or the store has failed. It may be cancelled.

@@ -70,7 +70,15 @@ impl<S: Source> Run<S> {
         let mut backoff = Backoff::new(&self.config.pipeline, &self.lookout.monitor);
         loop {
             let outcome = match self.stop.unless(Outlet::open(&self.config, &self.lookout)).await {
-                Ok(outlet) => self.feed(outlet).await,
+                Ok(outlet) => {
+                    let checkpointed = outlet.checkpointed();
+                    let found = checkpointed.borrow().clone();
+                    let outcome = self.feed(outlet).await;
+                    if *checkpointed.borrow() != found {
+                        backoff.reset();
+                    }
+                    outcome
+                }
                 Err(reason) => Err(reason),
             };
             match outcome {
@@ -85,8 +93,9 @@ impl<S: Source> Run<S> {
         let mut outcome = self.persist(&mut outlet, &mut stream).await;
         if !outlet.has_failed() {
             match outcome {
-                Err(Break::Fault(_)) => drop(tokio::time::timeout(GRACE, outlet.flush()).await),
-                Ok(()) | Err(Break::Stopped) => outcome = outlet.flush().await.map_err(Break::from),
+                Err(Break::Fault(_)) => drop(tokio::time::timeout(GRACE, outlet.break_off()).await),
+                Err(Break::Stopped) => outcome = outlet.break_off().await.map_err(Break::from),
+                Ok(()) => outcome = outlet.flush().await.map_err(Break::from),
             }
         }
         if let Some(stream) = stream {

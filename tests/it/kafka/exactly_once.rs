@@ -57,6 +57,24 @@ fn a_source_transaction_that_outlasts_kafkas_is_resumed_in_its_middle() {
 }
 
 #[test]
+fn a_stop_inside_a_source_transaction_commits_no_part_of_it() {
+    let (kafka, db) = (Kafka::shared(), Database::postgres());
+    let settings = config(&kafka, &db).set("producer.transaction.timeout.ms", 900_000);
+    let slow = settings.clone().set("producer.buffer.memory", 1).set("producer.linger.ms", 100);
+    let mut rowtide = one_row_published(&kafka, &db, slow);
+    let topic = kafka.topic(&db, "t");
+    db.sql("INSERT INTO t SELECT generate_series(1, 1000), repeat('x', 30000)");
+    wait_for_more(&kafka, &rowtide, &topic, 1);
+    rowtide.stop();
+    // Only a stop that came after the last row finds the transaction whole.
+    assert!([1, 1001].contains(&kafka.read(&topic).len()));
+
+    rowtide.config = settings.without_schemas().set("column.exclude.list", "public.t.body");
+    rowtide.catch_up();
+    assert!(ids(&kafka.read(&topic)).into_iter().eq(0..=1000));
+}
+
+#[test]
 fn a_second_instance_fences_the_first() {
     let (kafka, db) = (Kafka::shared(), Database::mysql());
     // The server would hang up on the first if both had one id.
