@@ -43,3 +43,19 @@ fn a_row_that_is_gone_can_stop_the_run_instead() {
     assert!(rt.wait_for_failure().contains("REPLICA IDENTITY FULL"));
     assert_eq!(rt.records(), []);
 }
+
+#[test]
+fn a_row_is_found_by_a_key_whose_zone_or_leading_zeros_no_record_shows() {
+    let (db, mut rt) = documents(&[("again.type", CLASS), ("again.reselect.error.handling.mode", "fail")]);
+    db.sql(
+        "CREATE DOMAIN flags AS varbit(70000);
+         CREATE TABLE odd (at timetz, free varbit, named flags, fixed bit(4), n int, body text,
+             PRIMARY KEY (at, free, named, fixed));
+         ALTER TABLE odd ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO odd VALUES ('01:00+05:30', '0010', '01', '0011', 0, repeat('a', 9000)),
+             ('24:00+00', '', '000', '0000', 0, repeat('b', 9000));
+         UPDATE odd SET n = 1",
+    );
+    let bodies: Vec<_> = rt.catch_up().iter().map(|record| record.after()["body"].clone()).collect();
+    assert_eq!(bodies, ["a", "b", "a", "b"].map(|letter| letter.repeat(9000)));
+}

@@ -33,6 +33,7 @@ fn check(db: &Database, config: Config, cases: &[(&str, &str, Value)]) {
 fn rare_values_are_right_through_every_plugin() {
     let cases = [
         ("timetz", "'12:00+05:30:15'", json!("06:29:45Z")),
+        ("varbit(1)", "B''", json!(false)),
         ("date", "'infinity'", json!(i32::MAX)),
         ("date", "'-infinity'", json!(i32::MIN)),
         ("date", "'0044-03-15 BC'", json!(-735_160)),

@@ -22,7 +22,8 @@ fn text(value: &Scalar, kind: &Kind) -> String {
         (Scalar::Bool(value), _) => u8::from(*value).to_string(),
         (Scalar::Bytes(bytes), Kind::Bits { length }) => {
             let bits: String = bytes.iter().rev().map(|byte| format!("{byte:08b}")).collect();
-            format!("{:0>width$}", bits.trim_start_matches('0'), width = length.unwrap_or(1) as usize)
+            let bits = bits.trim_start_matches('0');
+            "0".repeat((length.unwrap_or(1) as usize).saturating_sub(bits.len())) + bits
         }
         (Scalar::Bytes(bytes), Kind::Geometry | Kind::Geography) => hex::encode(bytes.get(4..).unwrap_or_default()),
         (Scalar::Bytes(bytes), _) => format!("\\x{}", hex::encode(bytes)),

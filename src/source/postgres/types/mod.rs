@@ -122,7 +122,8 @@ fn parse(rows: &mut Rows, kind: &Kind, source: &SourceType, text: &str) -> Optio
         Kind::Int16 | Kind::Int32 | Kind::Int64 => Value::Int(text.parse().ok()?),
         Kind::Bool => match text {
             "t" | "1" | "true" => Value::Bool(true),
-            "f" | "0" | "false" => Value::Bool(false),
+            // A `varbit(1)` may be empty.
+            "f" | "0" | "false" | "" => Value::Bool(false),
             _ => return None,
         },
         Kind::Float => Value::Float(text.parse().ok()?),
