@@ -134,6 +134,8 @@ impl PostgresSource {
             Some(parked) => parked,
             None => database.replication().await?,
         };
+        // This is asked before the timeline, so that a promotion in between cannot leave an old one standing.
+        let standby = session.is_standby().await?;
         let (identity, slot) = self.verify(&session, &mut connection, from).await?;
         if let Some(pid) = slot.and_then(|slot| slot.active_pid).filter(|&pid| Some(pid) == memory.last_sender) {
             session
@@ -148,7 +150,8 @@ impl PostgresSource {
         memory.last_sender = Some(connection.pid);
         // Only now that we hold the slot can nobody else move it.
         slot::check_continuity(slot::find(&session, &settings.slot.name).await?.as_ref(), &settings.slot.name, from)?;
-        WalLog::open(database.clone(), session, (connection, identity), from, attachments, checkpointed).await
+        let started = (connection, identity, standby);
+        WalLog::open(database.clone(), session, started, from, attachments, checkpointed).await
     }
 
     /// A point in time that leaves no slot behind.

@@ -29,9 +29,10 @@ impl Point {
         lifetime: Lifetime,
         readers: usize,
     ) -> Result<Self> {
-        let identity = connection.identify().await?;
         let (lsn, snapshot) = slot::create(connection, name, database.settings.plugin.name(), lifetime).await?;
-        Self::import(database, identity, lsn, &snapshot, readers).await
+        let point = Self::import(database, lsn, &snapshot, readers).await?;
+        // Making a slot can take long, and a standby that was promoted meanwhile is on another timeline.
+        Ok(Self { identity: connection.identify().await?, ..point })
     }
 
     /// The present, for a run that follows no log and so needs no right to replicate. Its LSN is only for display.
@@ -42,8 +43,7 @@ impl Point {
         let lsn = session.value(end).await?;
         let export = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_catalog.pg_export_snapshot()";
         let snapshot: String = session.value(export).await?;
-        Self::import(database, Identity { system: String::new(), timeline: 0, flushed: lsn }, lsn, &snapshot, readers)
-            .await
+        Self::import(database, lsn, &snapshot, readers).await
     }
 
     /// Today's tables, for a start at `lsn` with no rows to read.
@@ -61,13 +61,9 @@ impl Point {
         Ok(Self { identity, described, frozen })
     }
 
-    async fn import(
-        database: &Arc<Database>,
-        identity: Identity,
-        lsn: Lsn,
-        snapshot: &str,
-        count: usize,
-    ) -> Result<Self> {
+    /// The point of an exported snapshot. It names no server yet.
+    async fn import(database: &Arc<Database>, lsn: Lsn, snapshot: &str, count: usize) -> Result<Self> {
+        let identity = Identity { system: String::new(), timeline: 0, flushed: lsn };
         let connect = |_| TableReader::connect(database.clone(), Some(snapshot));
         let mut readers = try_join_all((0..count.max(1)).map(connect)).await?;
         let session = &readers[0].session;

@@ -71,8 +71,20 @@ fn a_standby_is_followed_through_its_own_promotion() {
     rowtide.set("status.update.interval.ms", 10_000);
     rowtide.start_again();
     rowtide.wait_until_streaming(&standby);
+    // An open transaction keeps another connector's slot in the making until the promotion.
+    let mut open = db.session();
+    open.sql("BEGIN; INSERT INTO items VALUES (0)");
+    db.sql("SELECT pg_log_standby_snapshot()");
+    standby.catch_up_with(&db);
+    let late = Rowtide::start(config(&standby).set("slot.name", "late").set("snapshot.mode", "no_data"));
+    wait_for_true(&standby, "SELECT count(*) = 1 FROM pg_replication_slots WHERE slot_name = 'late'");
     standby.server.promote();
+    late.wait_until("its slot to be made", || {
+        standby.sql("SELECT pg_log_standby_snapshot()");
+        late.stderr().contains("streaming from")
+    });
     standby.sql("INSERT INTO items VALUES (3)");
+    assert_eq!(ids(&late.wait_for_records(1)), [3]);
     rowtide.wait_for_records(3);
     rowtide.stop();
     standby.sql("INSERT INTO items VALUES (4)");

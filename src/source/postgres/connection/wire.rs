@@ -106,6 +106,8 @@ fn check_stream_report(tag: u8, report: Report) -> Result<()> {
             "pgoutput cannot decode them. Set publication.name to one that existed then, or drop the slot and take a new \
              snapshot (snapshot.mode=when_needed). Always make the publication before the slot",
         )),
+        // During its promotion a standby can look for a segment of the log under the old timeline's name.
+        (b'E', "58P01") => Err(Error::transient(report.message, "If this repeats, files are missing from pg_wal")),
         (b'E', _) => Err(report.into_error()),
         _ => {
             tracing::warn!("PostgreSQL warns: {}", report.message);

@@ -61,11 +61,12 @@ pub struct WalLog {
 }
 
 impl WalLog {
-    /// Takes over a connection on which replication has started at `from`.
+    /// Takes over a connection on which replication has started at `from`. `standby` says whether the server was one
+    /// before it gave its `identity`.
     pub async fn open(
         database: Arc<Database>,
         session: Session,
-        (connection, identity): (Replication, Identity),
+        (connection, identity, standby): (Replication, Identity, bool),
         from: &WalPosition,
         attachments: &Attachments,
         checkpointed: watch::Receiver<Option<WalPosition>>,
@@ -86,8 +87,8 @@ impl WalLog {
         let gone =
             stored.iter().filter(|(name, stored)| inventory.get(stored.oid).is_none_or(|now| now.name != **name));
         let gone = gone.map(|(name, stored)| (name.clone(), stored.oid)).collect();
-        let observed = sentry::observe(&database, &session, identity.timeline).await?;
-        let standby_started = if observed.standby { Some(session.started().await?) } else { None };
+        let observed = Observation { standby, ..sentry::observe(&database, &session, identity.timeline).await? };
+        let standby_started = if standby { Some(session.started().await?) } else { None };
         Ok(Self {
             sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), inventory, interval),
             relations: Relations::new(database.clone(), session.clone(), stored),
