@@ -1,7 +1,7 @@
 """Runs a throw-away server on loopback, or installs servers ahead of their use.
 
 `run` prints the server's address as one line of JSON. It then reads commands from stdin (stop, kill,
-start, promote) and answers each with a line of JSON, which has "error" if the command failed. When
+start, freeze, thaw, promote) and answers each with a line of JSON, which has "error" if the command failed. When
 stdin closes, the server and its data are removed.
 """
 
@@ -56,6 +56,7 @@ def install_all(names: list[str]) -> bool:
 def serve(server: Server) -> None:
     commands: dict[str, Callable[[], None]] = {
         "stop": server.stop, "kill": server.kill, "start": server.start, "promote": server.promote,
+        "freeze": server.freeze, "thaw": server.thaw,
     }
     answer(server.address())
     for line in sys.stdin:

@@ -1,4 +1,4 @@
-"""One Apache Kafka broker that is its own controller.
+"""An Apache Kafka broker that is its own controller or, as a replica, joins the controller on that port.
 
 With TLS it has three more listeners. SASL takes the user `cdc` with the password `secret`, by PLAIN,
 SCRAM-SHA-256 or SCRAM-SHA-512.
@@ -61,7 +61,7 @@ class Kafka(Server):
         hosts = {name: "localhost" if "SSL" in name else "127.0.0.1" for name in ports}
         placed = [
             f"log.dirs={folder}/data",
-            f"controller.quorum.voters=1@127.0.0.1:{ports['CONTROLLER']}",
+            f"controller.quorum.voters=1@127.0.0.1:{ports.get('CONTROLLER')}",
             "listeners=" + ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
             "advertised.listeners=" + ",".join(f"{name}://{hosts[name]}:{port}" for name, port in ports.items()),
         ]
@@ -70,10 +70,19 @@ class Kafka(Server):
         return file
 
     def prepare(self) -> None:
+        if controller := self.request.replica_of:
+            return self.join(controller)
         shutil.copytree(self.empty / "data", self.data)
         self.ports = {"PLAINTEXT": self.port, "CONTROLLER": self.claim_port()}
         security = self.secure() if self.request.tls else []
         self.configure(self.folder, self.ports, security + self.request.settings)
+
+    def join(self, controller: int) -> None:
+        self.data.mkdir()
+        (self.data / "meta.properties").write_text(f"version=1\ncluster.id={CLUSTER_ID}\nnode.id={self.port}\n")
+        self.ports = {"PLAINTEXT": self.port}
+        role = ["process.roles=broker", f"node.id={self.port}", f"controller.quorum.voters=1@127.0.0.1:{controller}"]
+        self.configure(self.folder, self.ports, role + self.request.settings)
 
     def secure(self) -> list[str]:
         for listener in ("SSL", "SASL_PLAINTEXT", "SASL_SSL"):

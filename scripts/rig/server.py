@@ -143,6 +143,18 @@ class Server(ABC):
     def kill(self) -> None:
         self.end(self.kill_signal)
 
+    def freeze(self) -> None:
+        """Its connections stay open, and nothing answers on them until `thaw`."""
+        self.signal_all(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.signal_all(signal.SIGCONT)
+
+    def signal_all(self, how: signal.Signals) -> None:
+        if not self.process:
+            raise Failure(f"{self.request.name} does not run")
+        os.killpg(self.process.pid, how)
+
     def end(self, how: signal.Signals) -> None:
         if not self.process:
             return

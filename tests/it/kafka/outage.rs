@@ -1,4 +1,4 @@
-//! A broker that goes away.
+//! Brokers that go away.
 
 use super::*;
 
@@ -41,4 +41,36 @@ fn an_absent_broker_holds_the_source_back_in_bounded_memory_and_nothing_is_lost(
     assert_eq!(ids(&kafka.read(&topic)), Vec::from_iter(0..=ROWS));
     kafka.wait_until_folded(&exact, &exact_db, "t", &["id"]);
     assert_eq!(ids(&kafka.read(&exact_topic)), Vec::from_iter(0..=written as i64));
+}
+
+#[test]
+fn two_frozen_brokers_of_three_leave_no_gap_and_no_record_out_of_order() {
+    const SETTINGS: &str = "broker.session.timeout.ms=3000";
+    let (kafka, db) = (Kafka::private(SETTINGS), Database::postgres());
+    let peers = std::thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(|| kafka.peer(SETTINGS))).map(|starting| starting.join().unwrap())
+    });
+    let config = kafka.config(&db).set_all(&[
+        ("topic.creation.default.partitions", "3"),
+        ("topic.creation.default.replication.factor", "3"),
+        ("topic.creation.default.min.insync.replicas", "2"),
+        // The freeze outlasts both.
+        ("producer.request.timeout.ms", "1500"),
+        ("producer.delivery.timeout.ms", "2000"),
+    ]);
+    let mut rowtide = one_row_published(&kafka, &db, config);
+    let topic = kafka.topic(&db, "t");
+    let insert = |id| format!("INSERT INTO t VALUES ({id}, 'x')");
+    let written = while_writing(&db, insert, || {
+        wait_for_more(&kafka, &rowtide, &topic, 20);
+        peers.iter().for_each(|peer| peer.freeze());
+        rowtide.wait_for_log("waiting for Kafka");
+        peers.iter().for_each(|peer| peer.thaw());
+        rowtide.wait_for_log("has answered");
+    });
+    kafka.wait_until_folded(&rowtide, &db, "t", &["id"]);
+    rowtide.stop();
+    let records = kafka.read(&topic);
+    assert_eq!(records.len(), written + 1);
+    assert!(records.is_sorted_by_key(|record| (record.partition, record.key["id"].as_i64())));
 }

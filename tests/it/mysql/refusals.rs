@@ -67,6 +67,23 @@ fn a_damaged_event_fails_its_checksum() {
 }
 
 #[test]
+fn an_incident_stops_the_run_unless_a_snapshot_may_be_taken() {
+    for spec in [NO_GTIDS, MARIADB] {
+        let db = Database::on(spec);
+        db.sql(&format!("{TABLE} ENGINE = MyISAM"));
+        let mut rowtide = begun(config(&db));
+        // The statement fails for want of room to log its rows, and this engine cannot take them back.
+        db.sql("SET GLOBAL max_binlog_stmt_cache_size = 4096, GLOBAL binlog_stmt_cache_size = 4096");
+        let outcome = db.try_sql(&bulk_insert(0, 3, "REPEAT('x', 200)"));
+        db.sql("SET GLOBAL max_binlog_stmt_cache_size = DEFAULT, GLOBAL binlog_stmt_cache_size = DEFAULT");
+        assert!(outcome.is_err() && db.value("SELECT count(*) FROM t") != "0", "{spec}");
+        assert_stops(&mut rowtide, &["logged an incident", "when_needed"]);
+        rowtide.set("snapshot.mode", "when_needed");
+        assert_eq!(rowtide.catch_up().len().to_string(), db.value("SELECT count(*) FROM t"), "{spec}");
+    }
+}
+
+#[test]
 fn a_cascade_that_the_binlog_will_not_show_is_only_warned_of() {
     let db = Database::mysql();
     db.sql(&format!("{TABLE}; CREATE TABLE child (id int, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)"));

@@ -1,4 +1,4 @@
-//! The oldest and the newest server that are supported.
+//! The supported servers that other tests do not use as a rule.
 
 use super::*;
 
@@ -28,6 +28,16 @@ fn snapshots_streams_and_backfills(server: &str) {
 #[test]
 fn postgres_13_snapshots_streams_and_backfills() {
     snapshots_streams_and_backfills("postgres-13");
+}
+
+#[test]
+fn postgres_14_snapshots_streams_and_backfills() {
+    snapshots_streams_and_backfills("postgres-14");
+}
+
+#[test]
+fn postgres_16_snapshots_streams_and_backfills() {
+    snapshots_streams_and_backfills("postgres-16");
 }
 
 #[test]

@@ -38,6 +38,12 @@ impl Kafka {
         Kafka::at(Arc::new(Server::start(&format!("kafka {settings}"))))
     }
 
+    /// Starts one more broker in a private one's cluster.
+    #[track_caller]
+    pub fn peer(&self, settings: &str) -> Server {
+        Server::start(&format!("kafka {settings} --replica-of={}", self.server.address.listeners["CONTROLLER"]))
+    }
+
     fn at(server: Arc<Server>) -> Kafka {
         static NEXT: AtomicU32 = AtomicU32::new(100);
         Kafka { server, prefix: format!("shop{}", NEXT.fetch_add(1, Ordering::Relaxed)) }

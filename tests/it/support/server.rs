@@ -97,6 +97,17 @@ impl Server {
         self.command("start");
     }
 
+    /// Suspends it: its connections stay open, and nothing answers on them until `thaw`.
+    #[track_caller]
+    pub fn freeze(&self) {
+        self.command("freeze");
+    }
+
+    #[track_caller]
+    pub fn thaw(&self) {
+        self.command("thaw");
+    }
+
     /// Makes a replica take writes.
     #[track_caller]
     pub fn promote(&self) {
