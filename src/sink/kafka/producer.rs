@@ -90,7 +90,10 @@ impl Producer {
         match transactions {
             None => config.set("message.timeout.ms", "0"),
             Some(Transactions { id, timeout, .. }) => {
-                config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string())
+                // The client would give a record five minutes at most, and then refuse a longer linger time.
+                let millis = timeout.as_millis().to_string();
+                config.set("transactional.id", id).set("transaction.timeout.ms", &millis);
+                config.set("message.timeout.ms", millis)
             }
         };
         let (link, batch_bytes) = (Link::new(&settings.client, halt), settings.batch_bytes);
