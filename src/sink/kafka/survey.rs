@@ -64,20 +64,26 @@ impl Survey {
         Ok(exists.then_some(keys))
     }
 
-    /// Visits the key and value of each committed record, and says whether there is such a topic.
+    /// Visits the key and value of each record that is committed by now, and says whether there is such a topic.
     pub fn scan(&self, topic: &str, mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>) -> Result<bool> {
         let unreadable = |error| unreadable(topic, error);
-        let Some(mut unfinished) = self.partitions(topic)? else { return Ok(false) };
-        let mut list = TopicPartitionList::new();
-        for &partition in &unfinished {
+        let Some(partitions) = self.partitions(topic)? else { return Ok(false) };
+        // The client reports the end of a partition only when it is quiet, which a busy connector's state never is.
+        let (mut list, mut unfinished) = (TopicPartitionList::new(), BTreeMap::new());
+        for partition in partitions {
+            let (_, end) = self.consumer.fetch_watermarks(topic, partition, PATIENCE).map_err(unreadable)?;
+            unfinished.insert(partition, end);
             list.add_partition_offset(topic, partition, Offset::Beginning).map_err(unreadable)?;
         }
         self.consumer.assign(&list).map_err(unreadable)?;
         while !unfinished.is_empty() {
             let silence = Err(KafkaError::MessageConsumption(Code::OperationTimedOut));
             match self.consumer.poll(PATIENCE).unwrap_or(silence) {
-                Ok(message) => visit(message.key().unwrap_or_default(), message.payload())?,
-                Err(KafkaError::PartitionEOF(ended)) => unfinished.retain(|&partition| partition != ended),
+                Ok(message) if unfinished.get(&message.partition()).is_some_and(|&end| message.offset() < end) => {
+                    visit(message.key().unwrap_or_default(), message.payload())?;
+                }
+                Ok(message) => _ = unfinished.remove(&message.partition()),
+                Err(KafkaError::PartitionEOF(ended)) => _ = unfinished.remove(&ended),
                 Err(error) => return Err(unreadable(error)),
             }
         }
