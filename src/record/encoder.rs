@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::envelope::Layout;
 use super::facts::Facts;
+use super::legend::{self, Legend};
 use super::notices::{self, Notice};
 use super::recipe::{Commons, Publisher, Recipes};
 use super::table::{Op, Plans};
@@ -15,7 +16,7 @@ use crate::config::Connector;
 use crate::config::record::RecordSettings;
 use crate::model::{
     Batch, Change, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows, SchemaChange,
-    SnapshotMarker, Table,
+    SnapshotMarker, Table, TableName,
 };
 use crate::monitor::Monitor;
 
@@ -87,6 +88,47 @@ impl Encoder {
             plan.publish(op, false, &Facts { after: Some(row), ..facts }, (&self.layout, &mut self.publisher), out)?;
         }
         Ok(())
+    }
+
+    /// Deletes rows that a table turns out to lack. They hold only their keys.
+    pub fn absent_rows<'a>(
+        &mut self,
+        table: &Arc<Table>,
+        rows: impl Iterator<Item = Row<'a>>,
+        origin: &Origin,
+        now: i64,
+        out: &mut Records,
+    ) -> Result<()> {
+        let facts = self.new_epoch(origin, now);
+        let plan = self.tables.get(table, &self.layout);
+        let tombstone = self.layout.settings.tombstones.then_some(Op::Tombstone);
+        for row in rows {
+            let facts = Facts { before: Some(row), ..facts };
+            for op in [Op::Delete].into_iter().chain(tombstone) {
+                plan.publish(op, false, &facts, (&self.layout, &mut self.publisher), out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The records of rows as a snapshot has them, from no place in the log.
+    pub fn specimens<'a>(
+        &mut self,
+        table: &Arc<Table>,
+        rows: impl Iterator<Item = Row<'a>>,
+        out: &mut Records,
+    ) -> Result<()> {
+        self.snapshot_rows(table, rows, &NOWHERE, SnapshotMarker::Incremental, 0, out)
+    }
+
+    /// How the table's records are read back. The error says why they do not fold to its rows.
+    pub fn legend(&mut self, table: &Arc<Table>) -> std::result::Result<Legend, String> {
+        Legend::of(self.tables.get(table, &self.layout), &self.layout, &Facts::new(1, &NOWHERE, 0))
+    }
+
+    /// Where the routers send a table's records.
+    pub fn topic_of(&self, table: &TableName) -> Option<String> {
+        legend::topic(table, &self.layout, &Facts::new(1, &NOWHERE, 0))
     }
 
     pub fn snapshot_schema(

@@ -10,6 +10,7 @@ mod editor;
 mod encoder;
 mod envelope;
 mod facts;
+mod legend;
 mod naming;
 mod notices;
 mod probe;
@@ -22,4 +23,5 @@ mod transform;
 
 pub use editor::Editor;
 pub use encoder::Encoder;
+pub use legend::{Legend, Member};
 pub use tally::Tally;

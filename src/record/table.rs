@@ -194,6 +194,12 @@ impl TablePlan {
         Ok(())
     }
 
+    /// The record of a row that has its key, before any transform.
+    pub fn draft(&self, op: Op, layout: &Layout) -> Result<Draft> {
+        let has_before = matches!(op, Op::Delete | Op::Tombstone);
+        self.outline.draft(Shape { op, has_before, has_key: true, is_key_change: false, is_counted: false }, layout)
+    }
+
     #[cold]
     fn warn_of_key(&mut self) {
         if !self.outline.key.is_empty() && !std::mem::replace(&mut self.has_warned_of_key, true) {

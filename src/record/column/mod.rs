@@ -1,6 +1,7 @@
 //! A column's field: its schema, and how the model's values become that schema's.
 
 mod convert;
+mod invert;
 mod loss;
 mod mapping;
 mod mask;
@@ -147,6 +148,15 @@ impl ColumnPlan {
                 }
             }
         }
+    }
+
+    /// What the field shows for an unchanged TOAST value, if it has room for a placeholder.
+    pub fn placeholder(&self) -> Option<Constant> {
+        let reading = Reading { table: "", field: &self.field, in_snapshot: false, unfit: &self.unfit };
+        let mut rows = Rows::default();
+        placeholder::offer(&self.placeholder, &self.conversion, &self.schema, reading, &mut rows)?;
+        let row = rows.finish_row();
+        Some(Constant::new(rows.row(row).get(0)))
     }
 
     /// Whether both rows are known to show the same in this field.

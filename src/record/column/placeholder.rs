@@ -7,6 +7,23 @@ use crate::format::{Constant, Schema, Type};
 use crate::model::{Rows, Value};
 
 pub fn push(placeholder: &[u8], conversion: &Conversion, schema: &Schema, reading: Reading<'_>, rows: &mut Rows) {
+    if offer(placeholder, conversion, schema, reading, rows).is_none() {
+        reading.lose(
+            "has an unchanged TOAST value and no room for a placeholder, so it is published as null. \
+             Set REPLICA IDENTITY FULL, or re-select the column with the post processor",
+            rows,
+        );
+    }
+}
+
+/// Pushes nothing where the schema has no room for a placeholder.
+pub fn offer(
+    placeholder: &[u8],
+    conversion: &Conversion,
+    schema: &Schema,
+    reading: Reading<'_>,
+    rows: &mut Rows,
+) -> Option<()> {
     let text = String::from_utf8_lossy(placeholder);
     let push_pair = |rows: &mut Rows| rows.push_array_with(|rows| (0..2).for_each(|_| rows.push(Value::Text(&text))));
     let item = if let Type::Array(item) = &schema.kind { Some(item) } else { None };
@@ -26,12 +43,9 @@ pub fn push(placeholder: &[u8], conversion: &Conversion, schema: &Schema, readin
         (Conversion::Array(conversion), Type::Array(item), Some(Type::String | Type::Bytes | Type::Map(..))) => {
             rows.push_array_with(|rows| push(placeholder, conversion, item, reading, rows));
         }
-        _ => reading.lose(
-            "has an unchanged TOAST value and no room for a placeholder, so it is published as null. \
-             Set REPLICA IDENTITY FULL, or re-select the column with the post processor",
-            rows,
-        ),
+        _ => return None,
     }
+    Some(())
 }
 
 fn name_based_uuid(name: &[u8]) -> String {

@@ -7,8 +7,8 @@ use crate::format::calendar::{self, DAY};
 use crate::model::{Interval, Rows, Value};
 
 /// The microseconds that Debezium has from PostgreSQL's JDBC driver for the two infinities.
-const INFINITY: i64 = 9_223_372_036_825_200_000;
-const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
+pub(super) const INFINITY: i64 = 9_223_372_036_825_200_000;
+pub(super) const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {

@@ -102,6 +102,21 @@ impl Editor {
         })
     }
 
+    /// Deletes rows that a table turns out to lack. They hold only their keys.
+    pub fn absent_rows<'a>(
+        &mut self,
+        table: &Arc<Table>,
+        mut rows: impl Iterator<Item = Row<'a>>,
+        origin: &Origin,
+        out: &mut Edits,
+    ) -> Result<()> {
+        let origin = Arc::new(origin.clone());
+        rows.try_for_each(|row| {
+            let delete = |view: &View, out: &mut Rows| view.copy_with_key(Some(row), out).map(Action::Delete);
+            self.push(table, Op::Delete, (origin.clone(), origin.offset), out, delete)
+        })
+    }
+
     /// What the next checkpoint must store, and the tables that must be read again with it.
     pub fn take_news(&mut self) -> (Vec<AttachmentChange>, Vec<TableName>) {
         (std::mem::take(&mut self.seen.changes), std::mem::take(&mut self.seen.stale))

@@ -1,0 +1,140 @@
+//! Where a table's columns are in its records, for those who read the records back.
+//!
+//! It is read off the transformed drafts, so it holds for any chain of transforms that keeps a record for each change.
+
+use std::sync::Arc;
+
+use super::column::ColumnPlan;
+use super::draft::{Data, Draft, Node};
+use super::envelope::Layout;
+use super::facts::{Derivation, Facts, Leaf};
+use super::naming;
+use super::probe::Probe;
+use super::table::{Op, TablePlan};
+use super::transform::Chain;
+use crate::config::record::{Converter, Step, Transform};
+use crate::format::json::Json;
+use crate::format::{Constant, Schema};
+use crate::model::{Kind, Rows, Scalar, TableName};
+
+pub struct Legend {
+    pub topic: String,
+    /// A member without a name is the whole key.
+    pub key: Vec<Member>,
+    /// The names and JSON of the key's fields that are the same for all rows, by which merged tables are told apart.
+    pub marks: Vec<(String, String)>,
+    /// The row's fields, without those that a transform has added.
+    pub row: Vec<Member>,
+    /// Whether the row is the value's `after`, rather than the value itself.
+    pub is_enveloped: bool,
+}
+
+/// A field that shows a column.
+pub struct Member {
+    pub name: Option<String>,
+    pub column: usize,
+    /// The JSON that stands for an unchanged TOAST value, and that which stands for a null.
+    pub placeholder: Option<String>,
+    pub default: Option<String>,
+    plan: Arc<ColumnPlan>,
+}
+
+impl Member {
+    fn of(name: Option<String>, data: &Data, json: Json) -> Option<Self> {
+        let Node::Leaf(leaf) = &data.node else { return None };
+        let plan = column_of(leaf)?;
+        let spell = |constant: &Constant| spell(&plan.schema, constant, json);
+        let placeholder = plan.placeholder().as_ref().map(spell);
+        let default = plan.schema.default.as_ref().filter(|_| json.replace_null).map(spell);
+        Some(Self { name, column: plan.index, placeholder, default, plan: plan.clone() })
+    }
+
+    fn all_in(data: &Data, json: Json) -> Vec<Self> {
+        data.fields().into_iter().filter_map(|(name, field)| Self::of(Some(name), &field, json)).collect()
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.plan.schema
+    }
+
+    /// The column's value that the field shows as `text`, which `is_string` says was a JSON string.
+    pub fn invert(&self, kind: &Kind, text: &str, is_string: bool) -> Option<Scalar> {
+        self.plan.invert(kind, text, is_string)
+    }
+}
+
+fn spell(schema: &Schema, constant: &Constant, json: Json) -> String {
+    let mut bytes = Vec::new();
+    json.write(schema, constant.get(), &mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn column_of(leaf: &Leaf) -> Option<&Arc<ColumnPlan>> {
+    match leaf {
+        Leaf::Column(_, plan) => Some(plan),
+        Leaf::Derived(derived) if matches!(derived.1, Derivation::IfNull(_)) => column_of(&derived.0),
+        _ => None,
+    }
+}
+
+impl Legend {
+    pub(super) fn of(plan: &TablePlan, layout: &Layout, facts: &Facts<'_>) -> Result<Self, String> {
+        let settings = &layout.settings;
+        let Converter::Json { replace_null, numeric_decimals, .. } = settings.value_converter else {
+            return Err("its values are not JSON".into());
+        };
+        let json = Json { replace_null, numeric_decimals };
+        let made = |op| {
+            let mut scratch = Rows::default();
+            let mut probe = Probe::new(facts, &mut scratch);
+            let draft = plan.draft(op, layout).map_err(|error| error.cause)?;
+            let draft = Chain::default().apply(&settings.transforms, draft, &mut probe).map_err(|error| error.cause)?;
+            if probe.trail.is_empty() { Ok(draft) } else { Err("a transform depends on its rows' values".to_owned()) }
+        };
+        let dropped = "a transform drops its records";
+        let drafts = [made(Op::Update)?, made(Op::Create)?, made(Op::Read)?, made(Op::Incremental)?];
+        let [Some(draft), Some(_), Some(_), Some(_)] = &drafts else { return Err(dropped.into()) };
+        let value = draft.value.as_ref().ok_or(dropped)?;
+        let after = value.field("after").filter(|after| matches!(after.node, Node::Struct(_)));
+        let row = Member::all_in(after.as_ref().unwrap_or(value), json);
+        if row.is_empty() {
+            return Err("its values have no field that shows a column".into());
+        }
+
+        let tombstone = if settings.tombstones { made(Op::Tombstone)? } else { None };
+        let deletes = |delete: &Draft| {
+            let is_marked = |value: &Data| match after {
+                Some(_) => value.field("after").is_some_and(|after| after.is_null()),
+                None => value.field("__deleted").is_some(),
+            };
+            delete.topic == draft.topic && (delete.is_tombstone() || delete.value.as_ref().is_some_and(is_marked))
+        };
+        if !tombstone.or(made(Op::Delete)?).as_ref().is_some_and(deletes) {
+            return Err("a transform drops its deletes".into());
+        }
+        if drafts.iter().flatten().any(|other| other.topic != draft.topic) {
+            return Err("a transform spreads its records over several topics".into());
+        }
+        let key = draft.key.as_ref().map(|key| match Member::of(None, key, json) {
+            Some(whole) => vec![whole],
+            None => Member::all_in(key, json),
+        });
+        let mark = |(name, field): (String, Data)| match &field.node {
+            Node::Constant(constant) => Some((name, spell(&field.schema, constant, json))),
+            _ => None,
+        };
+        let marks = draft.key.iter().flat_map(Data::fields).filter_map(mark).collect();
+        Ok(Self { topic: draft.topic.clone(), key: key.unwrap_or_default(), marks, row, is_enveloped: after.is_some() })
+    }
+}
+
+pub(super) fn topic(table: &TableName, layout: &Layout, facts: &Facts<'_>) -> Option<String> {
+    let settings = &layout.settings;
+    let (_, topic) = naming::topic(&layout.connector.topic_prefix, &settings.topics, table);
+    let merged = settings.topics.reroute.as_ref().and_then(|reroute| reroute.topic.apply(&topic));
+    let draft = Draft::new(&merged.filter(|topic| !topic.is_empty()).unwrap_or(topic), None, Some(Data::text("")));
+    let routes = |step: &&Step| matches!(step.transform, Transform::RegexRouter(_) | Transform::LogicalTable(..));
+    let routers: Vec<_> = settings.transforms.iter().filter(routes).cloned().collect();
+    let routed = Chain::default().apply(&routers, draft, &mut Probe::new(facts, &mut Rows::default()));
+    Some(routed.ok()??.topic)
+}
