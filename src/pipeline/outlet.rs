@@ -152,9 +152,12 @@ impl<P: Position> Outlet<P> {
         for emission in emissions {
             let (table, now) = (&emission.table, now());
             for rows in emission.runs(64) {
-                match &mut self.editor {
-                    Some(editor) => editor.snapshot_rows(table, rows, origin, &mut self.records.edits)?,
-                    None => self.encoder.snapshot_rows(table, rows, origin, emission.marker, now, &mut self.records)?,
+                let out = &mut self.records;
+                match (&mut self.editor, emission.are_gone) {
+                    (Some(editor), false) => editor.snapshot_rows(table, rows, origin, &mut out.edits)?,
+                    (Some(editor), true) => editor.absent_rows(table, rows, origin, &mut out.edits)?,
+                    (None, false) => self.encoder.snapshot_rows(table, rows, origin, emission.marker, now, out)?,
+                    (None, true) => self.encoder.absent_rows(table, rows, origin, now, out)?,
                 }
                 if self.records.size() >= PIECE_BYTES {
                     self.deliver(None).await?;

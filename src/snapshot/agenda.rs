@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use tracing::{error, info, warn};
 
-use super::progress::{Cause, Progress, Task};
-use super::signal::{Execute, TableList};
+use super::progress::{Cause, KeyList, Progress, Task};
+use super::signal::{Execute, Repair, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, TableName};
 use crate::monitor::SnapshotWork;
 use crate::source::FrozenTable;
+
+/// A started task's keys are in every checkpoint, so a long list is cut into several tasks.
+const KEYS_IN_A_REPAIR: usize = 500;
 
 #[derive(Debug)]
 pub struct Report {
@@ -135,12 +138,26 @@ impl Agenda {
     /// Has a table read once more, after any reading of it that has begun.
     pub fn read_again(&mut self, table: TableName) {
         let Progress { frozen, windowed, .. } = &self.progress;
-        if !frozen.waiting().iter().chain(windowed.waiting()).any(|task| task.table == table && task.filter.is_none()) {
+        let reads_all = |task: &Task| task.table == table && task.filter.is_none() && task.repair.is_none();
+        if !frozen.waiting().iter().chain(windowed.waiting()).any(reads_all) {
             info!("{table} has a new or retyped column, so it is read again for the old rows' values");
             let task = Task::new(table, Cause::Incremental);
             self.report(&task, Step::Started);
             self.progress.windowed.edit_waiting(|waiting| waiting.push(task));
         }
+    }
+
+    /// Adds the rows that a repair names. Whether their table is captured shows when it is looked at.
+    pub fn repair(&mut self, id: &str, Repair { table, rows }: &Repair) {
+        info!("signal {id:?} repairs {} keys of {table}", rows.keys.len());
+        let task = Task { id: Some(id.into()), ..Task::new(table.clone(), Cause::Incremental) };
+        self.report(&task, Step::Started);
+        let part = |keys: &[Key]| Task {
+            repair: Some(Arc::new(KeyList { columns: rows.columns.clone(), keys: keys.to_vec() })),
+            ..task.clone()
+        };
+        self.progress.windowed.edit_waiting(|waiting| waiting.extend(rows.keys.chunks(KEYS_IN_A_REPAIR).map(part)));
+        self.progress.last_repair = Some(id.into());
     }
 
     /// Ends the incremental snapshots of `tables`, or all. What an initial snapshot owes cannot be called off.

@@ -192,6 +192,9 @@ impl<P: Position> Backfill<P> {
     }
 
     fn paging_of(&self, task: &Task, table: &Table) -> Result<Paging> {
+        if let Some(repair) = &task.repair {
+            return Paging::by_record_key(table, &self.selection.key_columns(table), &repair.columns);
+        }
         let record_key = if table.key.is_empty() { self.selection.key_columns(table) } else { Vec::new() };
         Paging::of(table, task.surrogate_key.as_deref(), &record_key)
     }
@@ -349,7 +352,8 @@ impl<P: Position> Backfill<P> {
         self.has_failed_once = false;
         agenda.work.ranges_done += 1;
         let started = Arc::make_mut(&mut agenda.progress.windowed.started[0]);
-        started.keys.drain(..flight.keys);
+        let keys: Vec<_> = started.keys.drain(..flight.keys).collect();
+        let gone = started.task.repair.as_ref().and_then(|_| flight.window.absent(&table, &keys, &chunk.rows));
         started.ranges = flight.ranges;
         started.rows += chunk.rows.len() as u64;
         match started.ranges.first().cloned() {
@@ -360,7 +364,7 @@ impl<P: Position> Backfill<P> {
                 agenda.report(&task, Step::Reading { table: task.table.clone(), last: after, greatest: through });
             }
         }
-        Some(flight.window.close(table, chunk.rows))
+        Some(gone.into_iter().chain(flight.window.close(table, chunk.rows)).collect())
     }
 
     fn finish(&mut self, agenda: &mut Agenda, status: Status) {

@@ -78,5 +78,5 @@ impl Markers {
 }
 
 fn emission(table: &Arc<Table>, rows: &Arc<Rows>, picked: Range<usize>, marker: SnapshotMarker) -> Emission {
-    Emission { table: table.clone(), marker, rows: rows.clone(), picked: picked.map(RowId).collect() }
+    Emission { table: table.clone(), marker, are_gone: false, rows: rows.clone(), picked: picked.map(RowId).collect() }
 }

@@ -27,14 +27,16 @@ pub use chunks::ChunkReader;
 pub use meter::Meter;
 pub use notifier::Notifier;
 pub use pass::Pass;
-pub use progress::Progress;
-pub use signal::{Action, Request, Signal};
+pub use progress::{KeyList, Progress};
+pub use signal::{Action, Repair, Request, Signal, TableList};
 
-/// Rows to publish as reads.
+/// Rows to publish as reads, or as deletes.
 #[derive(Debug)]
 pub struct Emission {
     pub table: Arc<Table>,
     pub marker: SnapshotMarker,
+    /// The rows hold only keys, which a repair has found the table to lack.
+    pub are_gone: bool,
     rows: Arc<Rows>,
     picked: Vec<RowId>,
 }

@@ -52,6 +52,20 @@ impl Paging {
         Ok(Self { order: named(&order), identity: named(identity), is_unique: !table.key.is_empty() })
     }
 
+    /// For a repair, which knows rows as their records do. `wanted` names the columns that its keys are made of.
+    pub fn by_record_key(table: &Table, record_key: &[usize], wanted: &[String]) -> Result<Self> {
+        if table.column_names(record_key) != wanted {
+            return Err(Error::fatal(
+                format!("the records of {} are not keyed by {}", table.name, wanted.join(", ")),
+                "Run rowtide verify --repair again, with the config that the connector runs with",
+            ));
+        }
+        let columns = record_key.iter().map(|&index| &table.columns[index]);
+        let order: Vec<_> = columns.map(|column| (column.name.clone(), column.kind.clone())).collect();
+        // No row is skipped between two chunks of keys, so the order need not be checked.
+        Ok(Self { identity: order.clone(), order, is_unique: true })
+    }
+
     pub fn order(&self) -> Vec<String> {
         self.order.iter().map(|(name, _)| name.clone()).collect()
     }

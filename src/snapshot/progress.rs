@@ -20,6 +20,13 @@ pub enum Cause {
     Incremental,
 }
 
+/// Rows by their values in the columns of the record's key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyList {
+    pub columns: Vec<String>,
+    pub keys: Vec<Key>,
+}
+
 /// One table to read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
@@ -41,12 +48,15 @@ pub struct Task {
     pub whole: bool,
     #[serde(default)]
     pub estimated_rows: u64,
+    /// Only these rows are read, and those that are absent are deleted downstream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Arc<KeyList>>,
 }
 
 impl Task {
     pub fn new(table: TableName, cause: Cause) -> Self {
         let (id, filter, select, surrogate_key) = Default::default();
-        Self { table, cause, id, filter, select, surrogate_key, whole: false, estimated_rows: 0 }
+        Self { table, cause, id, filter, select, surrogate_key, whole: false, estimated_rows: 0, repair: None }
     }
 }
 
@@ -57,14 +67,18 @@ pub struct Started {
     /// What the keys below are made of; `None` until the table has been looked at.
     pub paging: Option<Paging>,
     pub ranges: Vec<KeyRange>,
-    /// The identities of rows that moved without the log showing all their values.
+    /// The identities of rows that moved without the log showing all their values, or that a repair names.
     pub keys: Vec<Key>,
     pub rows: u64,
 }
 
 impl Started {
     pub fn new(task: Task) -> Self {
-        Self { task, paging: None, ranges: vec![KeyRange::default()], keys: Vec::new(), rows: 0 }
+        let (ranges, keys) = match &task.repair {
+            Some(repair) => (Vec::new(), repair.keys.clone()),
+            None => (vec![KeyRange::default()], Vec::new()),
+        };
+        Self { task, paging: None, ranges, keys, rows: 0 }
     }
 }
 
@@ -120,6 +134,9 @@ pub struct Progress {
     /// To be read through watermark windows.
     pub windowed: Lane,
     pub paused: bool,
+    /// The id of the last repair signal that was taken, by which its sender learns that it has arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_repair: Option<Arc<str>>,
 }
 
 /// No source gives an attachment such a name.
@@ -129,6 +146,11 @@ impl Progress {
     /// Whether there is something to read now.
     pub fn has_work(&self) -> bool {
         !self.frozen.is_empty() || !(self.paused || self.windowed.is_empty())
+    }
+
+    /// The tables that are being read, or wait for it.
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        self.frozen.tasks().chain(self.windowed.tasks()).map(|task| &task.table)
     }
 
     /// A waiting table counts as one range, since it is not cut yet.

@@ -1,9 +1,11 @@
-//! Debezium's signals, from their JSON and to it.
+//! Debezium's signals and our own for repairs, from their JSON and to it.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
+use super::progress::KeyList;
 use crate::config::Patterns;
-use crate::model::{Row, TableName, Value};
+use crate::model::{Key, Row, Scalar, TableName, Value};
 
 /// The most bytes in one signal.
 const MOST_BYTES: usize = 1 << 20;
@@ -22,6 +24,7 @@ pub enum Action {
     Pause,
     Resume,
     Log(String),
+    Repair(Repair),
     /// A window's own row in the signal table.
     Watermark,
 }
@@ -40,12 +43,19 @@ impl Execute {
     }
 }
 
+/// Asks for some rows to be read again, and deleted downstream where they are absent.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Repair {
+    pub table: TableName,
+    pub rows: KeyList,
+}
+
 /// Each entry is a table's name, in quotes or not, or a pattern of names.
 #[derive(Debug)]
 pub struct TableList(Vec<(String, Option<Patterns>)>);
 
 impl TableList {
-    fn of(names: &[&str]) -> Self {
+    pub fn of(names: &[&str]) -> Self {
         // A name such as `t(1` is no pattern, and still names a table.
         let entry = |name: &&str| (name.trim().replace(['"', '`'], ""), Patterns::of([name.trim()]).ok());
         Self(names.iter().map(entry).collect())
@@ -147,12 +157,25 @@ fn action(kind: &str, data: &Json) -> Result<Action, String> {
         "pause-snapshot" => Action::Pause,
         "resume-snapshot" => Action::Resume,
         "log" => Action::Log(data.text("message")?.ok_or("it has no `message`")?.into()),
+        "repair-keys" => Action::Repair(repair(data)?),
         "snapshot-window-open" | "snapshot-window-close" => Action::Watermark,
         _ => {
-            let known = "execute-snapshot, stop-snapshot, pause-snapshot, resume-snapshot and log";
+            let known = "execute-snapshot, stop-snapshot, pause-snapshot, resume-snapshot, repair-keys and log";
             return Err(format!("its type {kind:?} is none of {known}"));
         }
     })
+}
+
+fn repair(data: Fields<'_>) -> Result<Repair, String> {
+    let repair: Repair = serde_json::from_value(data.0.clone().into())
+        .map_err(|error| format!("its data is not that of a repair ({error})"))?;
+    let KeyList { columns, keys } = &repair.rows;
+    // No query finds a row by a null, so such a row would pass for absent.
+    let fits = |key: &Key| key.0.len() == columns.len() && !key.0.contains(&Scalar::Null);
+    if columns.is_empty() || keys.is_empty() || !keys.iter().all(fits) {
+        return Err("it needs keys that have a value for each of its columns".into());
+    }
+    Ok(repair)
 }
 
 fn execute(data: Fields<'_>) -> Result<Execute, String> {
@@ -179,13 +202,14 @@ fn execute(data: Fields<'_>) -> Result<Execute, String> {
     })
 }
 
-/// What `rowtide snapshot` can ask for.
+/// What a command can ask for.
 #[derive(Debug)]
 pub enum Request {
     Snapshot { tables: Vec<String>, filter: Option<String> },
     Pause,
     Resume,
     Stop,
+    Repair(Repair),
 }
 
 impl Request {
@@ -196,6 +220,7 @@ impl Request {
             Self::Pause => "pause-snapshot",
             Self::Resume => "resume-snapshot",
             Self::Stop => "stop-snapshot",
+            Self::Repair(repair) => return ("repair-keys", json!(repair)),
             Self::Snapshot { tables, filter } => {
                 data["data-collections"] = json!(tables);
                 if let Some(filter) = filter {
@@ -253,12 +278,22 @@ mod tests {
     #[test]
     fn a_malformed_signal_is_named_with_its_fault() {
         let long = format!(r#"{{"type": "log", "data": {{"message": "{}"}}}}"#, "x".repeat(MOST_BYTES));
+        let repair = |keys: &str| {
+            let data =
+                format!(r#""table": {{"namespace": "s", "name": "t"}}, "rows": {{"columns": ["id"], "keys": {keys}}}"#);
+            format!(r#"{{"type": "repair-keys", "data": {{{data}}}}}"#)
+        };
+        assert!(Signal::from_message(repair(r#"[[{"int": 1}]]"#).as_bytes()).is_ok());
         for (message, fault) in [
             (r#"{"type": "#, "not JSON"),
             (r#"{"id": 7, "type": "execute"}"#, r#"signal "7" is ignored: its type "execute" is none of"#),
             (r#"{"type": "execute-snapshot", "data": {"data-collections": "s.t"}}"#, "is not an array"),
             (r#"{"type": "execute-snapshot", "data": {"data-collections": []}}"#, "names no table"),
             (r#"{"type": "execute-snapshot", "data": {"additional-conditions": [{"filter": "a"}]}}"#, "lacks its"),
+            (&repair("[[1]]"), "is not that of a repair"),
+            (&repair("[]"), "it needs keys"),
+            (&repair(r#"[["null"]]"#), "it needs keys"),
+            (&repair(r#"[[{"int": 1}, {"int": 2}]]"#), "it needs keys"),
             (&long, "the limit is 1048576"),
         ] {
             let error = Signal::from_message(message.as_bytes()).unwrap_err();

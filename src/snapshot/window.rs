@@ -4,14 +4,15 @@
 //! If the read also saw everything streamed before the opening, then a row that did not change in between is the same
 //! at the closing as in the chunk, and may be published there. A row that did change has been published by the stream,
 //! unless the log left some of its values out. Those were then constant throughout the window, so the chunk has them.
+//! Likewise a key that the chunk lacks and that no change has touched is absent at the closing, and may be deleted there.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Emission;
 use super::paging::Paging;
-use crate::model::{Change, Operation, Row, RowId, Rows, SnapshotMarker, Table, Value};
+use crate::model::{Change, Key, Operation, Row, RowId, Rows, SnapshotMarker, Table, Value};
 
 /// Past this many bytes of changes the chunk is read again, by which time the stream has come closer.
 const MOST_BYTES: usize = 4 << 20;
@@ -101,6 +102,28 @@ impl Window {
         }
     }
 
+    /// The deletes for those of the `keys` that were asked for, and that no row has at the closing.
+    pub fn absent(&self, table: &Arc<Table>, keys: &[Key], chunk: &Rows) -> Option<Emission> {
+        let columns = self.paging.identity_in(table)?;
+        let mut settled: HashSet<_> = chunk.iter().map(|row| identity(row, &columns)).collect::<Option<_>>()?;
+        let (mut rows, mut picked) = (Rows::default(), Vec::new());
+        for key in keys {
+            for column in 0..table.columns.len() {
+                match columns.iter().zip(&key.0).find(|(index, _)| **index == column) {
+                    Some((_, value)) => value.push_to(&mut rows),
+                    None => rows.push(Value::Absent),
+                }
+            }
+            let row = rows.finish_row();
+            let identity = identity(rows.row(row), &columns)?;
+            if !self.changed.contains_key(&identity) && settled.insert(identity) {
+                picked.push(row);
+            }
+        }
+        let (table, marker) = (table.clone(), SnapshotMarker::Incremental);
+        (!picked.is_empty()).then(|| Emission { table, marker, are_gone: true, rows: Arc::new(rows), picked })
+    }
+
     /// What to publish of a chunk of `table`.
     pub fn close(self, table: Arc<Table>, chunk: Rows) -> Vec<Emission> {
         let columns = self.paging.identity_in(&table).unwrap_or_default();
@@ -122,9 +145,9 @@ impl Window {
         let marker = SnapshotMarker::Incremental;
         let completed = self.shape.map(|(table, _)| {
             let picked = (0..completed.len()).map(RowId).collect();
-            Emission { table, marker, rows: Arc::new(completed), picked }
+            Emission { table, marker, are_gone: false, rows: Arc::new(completed), picked }
         });
-        let kept = Emission { table, marker, rows: Arc::new(chunk), picked: kept };
+        let kept = Emission { table, marker, are_gone: false, rows: Arc::new(chunk), picked: kept };
         [kept].into_iter().chain(completed).filter(|emission| !emission.picked.is_empty()).collect()
     }
 }
@@ -155,6 +178,8 @@ fn append(value: Value<'_>, bytes: &mut Vec<u8>) -> Option<()> {
         Value::Date(value) => put(&value.to_le_bytes()),
         Value::Float(value) => put(&f64::from(value).to_le_bytes()),
         Value::Double(value) => put(&value.to_le_bytes()),
+        // A record's key does not tell 1.50 from 1.5, and neither does the server.
+        Value::Decimal(text) if text.contains('.') => put(text.trim_end_matches('0').trim_end_matches('.').as_bytes()),
         Value::Decimal(text) | Value::Text(text) => put(text.as_bytes()),
         Value::Bytes(value) => put(value),
         Value::Interval(value) => {

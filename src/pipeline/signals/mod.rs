@@ -132,6 +132,7 @@ pub fn apply<P: Position>(
                 backfill.rewind();
             }
             Action::Resume => agenda.pause(id, false),
+            Action::Repair(repair) => agenda.repair(id, repair),
             Action::Log(message) => info!("signal {id:?}: {message:?}"),
             Action::Watermark => {}
         }

@@ -78,6 +78,8 @@ pub struct Database {
     /// Transactions that are only logged, with the rows that they keep locked.
     hidden: BTreeMap<usize, BTreeSet<i64>>,
     used: BTreeSet<i64>,
+    /// Keys that are left over in the topic, which inserts take first.
+    vacant: Vec<i64>,
 }
 
 fn apply(rows: &mut BTreeMap<i64, Tuple>, write: &Write) {
@@ -94,7 +96,7 @@ impl Database {
     pub fn filled(rng: &mut Rng) -> Self {
         let table = table("t", &[("id", Kind::Int64), ("rank", Kind::Int64), ("big", Kind::Int64)]);
         let (log, latest, visible, hidden, used) = Default::default();
-        let mut database = Self { table, log, latest, visible, hidden, used };
+        let mut database = Self { table, log, latest, visible, hidden, used, vacant: Vec::new() };
         for _ in 0..rng.usize(0..24) {
             let tuple = database.new_tuple(rng);
             database.latest.insert(tuple.id, tuple);
@@ -109,6 +111,13 @@ impl Database {
         Tuple { id, rank: rng.i64(0..6), big: rng.i64(..) }
     }
 
+    /// A row that the table is said to have had once.
+    pub fn vacate(&mut self, rng: &mut Rng) -> Tuple {
+        let tuple = self.new_tuple(rng);
+        self.vacant.push(tuple.id);
+        tuple
+    }
+
     pub fn commit_random(&mut self, rng: &mut Rng) {
         if rng.u8(..60) == 0 {
             while self.reveal_one(rng) {}
@@ -118,12 +127,15 @@ impl Database {
         }
         let (mut writes, mut locks) = (Vec::new(), BTreeSet::new());
         for _ in 0..rng.usize(1..4) {
-            let fresh = self.new_tuple(rng);
+            let mut fresh = self.new_tuple(rng);
             let is_free = |tuple: &&Tuple| !self.hidden.values().any(|locked| locked.contains(&tuple.id));
             let free: Vec<_> = self.latest.values().filter(is_free).copied().collect();
             let old = rng.choice(free).unwrap_or(fresh);
             let write = match if old == fresh { 0 } else { rng.u8(..10) } {
-                0 => Write::Insert(fresh),
+                0 => {
+                    fresh.id = self.vacant.pop().unwrap_or(fresh.id);
+                    Write::Insert(fresh)
+                }
                 1 => Write::Delete(old.id),
                 2 | 3 => Write::Update { old, new: Tuple { id: fresh.id, ..old } },
                 4 => Write::Update { old, new: Tuple { big: fresh.big, ..old } },

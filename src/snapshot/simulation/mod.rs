@@ -11,7 +11,7 @@ use fastrand::Rng;
 use super::backfill::{Reply, Work};
 use super::paging::Paging;
 use super::progress::{Cause, Task};
-use super::{Agenda, Backfill, Progress};
+use super::{Agenda, Backfill, KeyList, Progress, Repair};
 use crate::config::Selection;
 use crate::config::snapshot::{Watermarks, WindowSettings};
 use crate::model::{Attachments, Batch, Change, Error, Event, Key, Kind, Operation, Scalar, Table, Value};
@@ -24,12 +24,16 @@ enum Without {
     Eviction,
     VisibilityCheck,
     ToastHandling,
+    /// Without it, a repair deletes a row that was inserted after its read.
+    SightOfInserts,
 }
 
 #[derive(Clone, Debug)]
 enum Record {
     Read(Tuple),
     Change(Write),
+    /// A repair's delete.
+    Gone(i64),
 }
 
 #[derive(Clone)]
@@ -94,10 +98,10 @@ impl World {
             position: Place::default(),
             reading: None,
         };
-        if world.rng.u8(..4) == 0 {
-            world.crash_an_initial_snapshot()
-        } else {
-            world.signal()
+        match world.rng.u8(..5) {
+            0 => world.crash_an_initial_snapshot(),
+            1 => world.repair_a_damaged_topic(),
+            _ => world.signal(),
         }
         world.checkpoint();
         world
@@ -120,6 +124,28 @@ impl World {
             vec![KeyRange { after: None, through: key(3000) }, KeyRange { after: key(6000), through: None }];
         self.output.extend(self.database.latest.range(3001..=6000).map(|(_, tuple)| Record::Read(*tuple)));
         self.agenda.progress.thaw();
+    }
+
+    /// The topic lacks some rows, has others wrong, and has rows whose keys the table lacks but may yet get.
+    fn repair_a_damaged_topic(&mut self) {
+        let mut ids = Vec::new();
+        for &tuple in self.database.latest.values() {
+            let fault = self.rng.u8(..3);
+            ids.extend((fault > 0).then_some(tuple.id));
+            let published = if fault == 1 { Tuple { big: !tuple.big, ..tuple } } else { tuple };
+            self.output.extend((fault < 2).then_some(Record::Read(published)));
+        }
+        for _ in 0..self.rng.usize(1..8) {
+            let tuple = self.database.vacate(&mut self.rng);
+            ids.push(tuple.id);
+            self.output.push(Record::Read(tuple));
+        }
+        let keys = ids.into_iter().map(|id| Key(vec![Scalar::Int(id)])).collect();
+        let (table, columns) = (&self.database.table, vec!["id".to_owned()]);
+        let paging = Paging::by_record_key(table, &[0], &columns).ok();
+        self.agenda.repair("repair", &Repair { table: table.name.clone(), rows: KeyList { columns, keys } });
+        // A repair knows nothing of the rows that move before it starts.
+        self.agenda.progress.windowed.start_next().unwrap().paging = paging;
     }
 
     fn checkpoint(&mut self) {
@@ -178,6 +204,7 @@ impl World {
                 let row = Some(rows.push_row([Value::Text(id)]));
                 if *is_insert { (Operation::Insert, None, row) } else { (Operation::Delete, row, None) }
             }
+            Write::Insert(_) if self.without == Some(Without::SightOfInserts) => return,
             Write::Insert(new) => {
                 (Operation::Insert, None, Some(rows.push_row([new.id, new.rank, new.big].map(Value::Int))))
             }
@@ -196,7 +223,13 @@ impl World {
 
     fn weave(&mut self) {
         while let Some(emissions) = self.backfill.close(&mut self.agenda, &self.position, |_| None) {
-            for row in emissions.iter().flat_map(|emission| emission.runs(1).flatten()) {
+            let rows =
+                emissions.iter().flat_map(|emission| emission.runs(1).flatten().map(|row| (emission.are_gone, row)));
+            for (is_gone, row) in rows {
+                if let (true, Value::Int(id)) = (is_gone, row.get(0)) {
+                    self.output.push(Record::Gone(id));
+                    continue;
+                }
                 let [Value::Int(id), Value::Int(rank), Value::Int(big)] = [0, 1, 2].map(|column| row.get(column))
                 else {
                     panic!("a read lacks a value: {row:?}");
@@ -286,7 +319,7 @@ fn fold(output: &[Record]) -> BTreeMap<i64, (i64, Option<i64>)> {
                 let big = (old.big != new.big).then_some(new.big).or(kept(old.id)).or(kept(new.id));
                 rows.insert(new.id, (new.rank, big));
             }
-            Record::Change(Write::Delete(id)) => drop(rows.remove(&id)),
+            Record::Change(Write::Delete(id)) | Record::Gone(id) => drop(rows.remove(&id)),
             Record::Change(Write::Truncate) => rows.clear(),
             Record::Change(Write::Signal { .. }) => {}
         }
@@ -303,7 +336,7 @@ fn the_folded_output_equals_the_table_in_every_interleaving() {
 
 #[test]
 fn it_does_not_without_any_one_of_the_safeguards() {
-    for without in [Without::Eviction, Without::VisibilityCheck, Without::ToastHandling] {
+    for without in [Without::Eviction, Without::VisibilityCheck, Without::ToastHandling, Without::SightOfInserts] {
         assert!(SEEDS.into_iter().any(|seed| !World::new(seed, Some(without)).play()), "{without:?} is not missed");
     }
 }
