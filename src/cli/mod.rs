@@ -10,6 +10,7 @@ mod offsets;
 mod run;
 mod snapshot;
 mod status;
+mod verify;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -47,6 +48,7 @@ enum Command {
     Status(status::Arguments),
     Adopt(adopt::Arguments),
     Offsets(offsets::Arguments),
+    Verify(verify::Arguments),
     Drop(drop::Arguments),
     Completions(completions::Arguments),
 }
@@ -95,6 +97,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Status(arguments) => arguments.execute().await,
             Command::Adopt(arguments) => arguments.execute().await,
             Command::Offsets(arguments) => arguments.execute(),
+            Command::Verify(arguments) => arguments.execute().await,
             Command::Drop(arguments) => arguments.execute().await,
             Command::Completions(arguments) => arguments.execute(),
         }

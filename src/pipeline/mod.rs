@@ -12,6 +12,7 @@ mod signals;
 mod stream;
 mod succession;
 mod upkeep;
+mod verify;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use crate::snapshot::Request;
 use crate::source::Review;
 pub use succession::{Handover, Terms};
 pub use upkeep::{Plan, Standing};
+pub use verify::{Audit, Coverage, Finding, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Until {
@@ -88,5 +90,11 @@ pub async fn set_offset(config: &Config, entry: &serde_json::Value) -> Result<()
 
 /// Sends a signal to the running connector, and says how.
 pub async fn send_signal(config: &Config, request: Request) -> Result<String> {
-    with_source!(config, source => signals::send(config, &source, &request).await)
+    let id = uuid::Uuid::new_v4().to_string();
+    with_source!(config, source => signals::send(config, &source, &id, &request).await)
+}
+
+/// Compares topics with their tables, and fails if they differ. It blocks its thread while it reads Kafka.
+pub async fn verify(config: &Config, audit: &Audit, tell: impl FnMut(&Verdict)) -> Result<()> {
+    with_source!(config, source => verify::run(config, &source, audit, tell).await)
 }

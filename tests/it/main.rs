@@ -13,3 +13,4 @@ mod records;
 mod sinks;
 mod snapshot;
 mod support;
+mod verify;

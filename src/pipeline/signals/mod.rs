@@ -18,7 +18,7 @@ use crate::sink::kafka::SignalTopic;
 use crate::snapshot::{Action, Agenda, Backfill, Signal};
 use crate::source::{Reader, Source};
 use file::{SignalFile, Taken};
-pub use send::send;
+pub use send::{room, send};
 
 /// The channels outside the log.
 pub struct Channels {

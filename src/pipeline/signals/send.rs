@@ -7,22 +7,47 @@ use serde_json::json;
 
 use super::file::unusable;
 use crate::config::Config;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, TableName};
 use crate::sink::kafka::SignalTopic;
 use crate::snapshot::Request;
 use crate::source::{Reader, Source};
 
-pub async fn send<S: Source>(config: &Config, source: &S, request: &Request) -> Result<String> {
+/// What MySQL's `text` holds, with some to spare.
+const ROOM: usize = 60_000;
+
+/// The signal table, if signals are sent by it.
+fn table(config: &Config) -> Option<&TableName> {
     let channels = &config.pipeline.signals;
-    let (topic, file) = (config.sink.signal_topic.as_ref(), channels.file.as_ref());
-    let table = channels.table.as_ref().filter(|_| !channels.read_only || (topic.is_none() && file.is_none()));
-    let id = uuid::Uuid::new_v4().to_string();
+    let is_alone = config.sink.signal_topic.is_none() && channels.file.is_none();
+    channels.table.as_ref().filter(|_| !channels.read_only || is_alone)
+}
+
+/// How many bytes of data a signal may have. It fails where there is no channel.
+pub async fn room<S: Source>(config: &Config, source: &S) -> Result<usize> {
+    let Some(table) = table(config) else {
+        let has_channel = config.sink.signal_topic.is_some() || config.pipeline.signals.file.is_some();
+        return if has_channel { Ok(ROOM) } else { Err(no_channel()) };
+    };
+    let table = source.reader().await?.describe(table).await?;
+    let length = table.and_then(|table| table.columns.last()?.source_type.length).filter(|&length| length > 0);
+    Ok(length.map_or(ROOM, |length| ROOM.min(length as usize)))
+}
+
+fn no_channel() -> Error {
+    Error::fatal(
+        "the config has no channel for signals",
+        "Set signal.data.collection to a signal table, or signal.enabled.channels to kafka or file, and restart the connector",
+    )
+}
+
+pub async fn send<S: Source>(config: &Config, source: &S, id: &str, request: &Request) -> Result<String> {
+    let (topic, file) = (config.sink.signal_topic.as_ref(), config.pipeline.signals.file.as_ref());
     let (kind, data) = request.spell();
     let message = json!({"id": id, "type": kind, "data": data}).to_string();
-    let channel = match (table, topic, file) {
+    let channel = match (table(config), topic, file) {
         (Some(table), ..) => {
             check_tables(source, request).await?;
-            source.reader().await?.insert_signal(table, &id, kind, &data.to_string()).await?;
+            source.reader().await?.insert_signal(table, id, kind, &data.to_string()).await?;
             format!("the table {table}")
         }
         (None, Some(topic), _) => {
@@ -37,12 +62,7 @@ pub async fn send<S: Source>(config: &Config, source: &S, request: &Request) -> 
             written.map_err(|error| unusable(path, &error))?;
             format!("the file {}", path.display())
         }
-        (None, None, None) => {
-            return Err(Error::fatal(
-                "the config has no channel for signals",
-                "Set signal.data.collection to a signal table, or signal.enabled.channels to kafka or file, and restart the connector",
-            ));
-        }
+        (None, None, None) => return Err(no_channel()),
     };
     Ok(format!("sent {kind} {id} to {channel}"))
 }

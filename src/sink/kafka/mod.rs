@@ -8,6 +8,7 @@ mod oversize;
 mod pacer;
 mod producer;
 mod reader;
+mod replay;
 mod signals;
 mod survey;
 mod tls;
@@ -26,6 +27,7 @@ use admin::{Admin, TopicConfig};
 use native::Handle;
 pub use producer::Producer;
 pub use reader::Reader;
+pub use replay::{Bookmark, Replay};
 pub use signals::SignalTopic;
 pub use survey::{Survey, delete_topic};
 

@@ -72,23 +72,24 @@ impl Reader {
         }
     }
 
-    /// The client retries by itself. It would also step over records that it cannot decode, so those are errors.
     fn tolerate(&self, error: KafkaError) -> Result<()> {
-        match error {
-            KafkaError::MessageConsumptionFatal(_) => Err(self.unreadable(&error)),
-            _ => match error.rdkafka_error_code() {
-                Some(
-                    Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented,
-                ) => Err(self.unreadable(&error)),
-                _ => {
-                    self.link().note_if_silent(error);
-                    Ok(())
-                }
-            },
+        if is_final(&error) {
+            return Err(self.unreadable(&error));
         }
+        self.link().note_if_silent(error);
+        Ok(())
     }
 
     fn unreadable(&self, error: &KafkaError) -> Error {
         Error::fatal(format!("cannot read the topic {}: {error}", self.topic), "Check that this user has Read on it")
     }
+}
+
+/// The client retries by itself, but it would step over records that it cannot decode.
+pub(super) fn is_final(error: &KafkaError) -> bool {
+    matches!(error, KafkaError::MessageConsumptionFatal(_))
+        || matches!(
+            error.rdkafka_error_code(),
+            Some(Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented)
+        )
 }

@@ -13,16 +13,20 @@ use crate::config::sink::ClientSettings;
 use crate::model::{Error, Result};
 use crate::sink::Halt;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Its calls block.
 pub struct Survey {
-    consumer: BaseConsumer<Link>,
+    pub(super) consumer: BaseConsumer<Link>,
 }
 
 impl Survey {
     /// The client insists on a `group`, though it neither joins it nor commits to it.
     pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
+        Self::connect_with(settings, group, &[])
+    }
+
+    pub(super) fn connect_with(settings: &ClientSettings, group: &str, overrides: &[(&str, &str)]) -> Result<Self> {
         let mut config = link::configure(settings)?;
         config
             .set("group.id", group)
@@ -30,6 +34,9 @@ impl Survey {
             .set("enable.partition.eof", "true")
             .set("isolation.level", "read_committed")
             .set("allow.auto.create.topics", "false");
+        for &(name, value) in overrides {
+            config.set(name, value);
+        }
         let consumer: BaseConsumer<Link> = link::create(&config, Link::new(settings, &Halt::default()))?;
         let (link, began) = (consumer.context(), Instant::now());
         while consumer.client().fetch_cluster_id(TICK).is_none() {
@@ -101,7 +108,7 @@ impl Survey {
         Ok(offsets)
     }
 
-    fn partitions(&self, topic: &str) -> Result<Option<Vec<i32>>> {
+    pub(super) fn partitions(&self, topic: &str) -> Result<Option<Vec<i32>>> {
         let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(|error| unreadable(topic, error))?;
         let Some(found) = metadata.topics().first() else { return Ok(None) };
         match found.error().map(Code::from) {
@@ -112,7 +119,7 @@ impl Survey {
     }
 }
 
-fn unreadable(topic: &str, error: KafkaError) -> Error {
+pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
     failure(&format!("read the topic {topic}"), error)
 }
 

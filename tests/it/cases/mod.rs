@@ -4,7 +4,8 @@ mod play;
 mod script;
 mod transcript;
 
-use script::Case;
+pub use play::Client;
+pub use script::{Case, Step};
 
 /// Makes a test of each case. Its name is that of the file, with `_` for `-` and `.`.
 macro_rules! cases {

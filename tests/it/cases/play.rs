@@ -100,14 +100,14 @@ fn without_markers(lines: Vec<String>) -> Vec<String> {
 
 /// psql or mysql. Cases are written for them (`DELIMITER`, inline `COPY`), and the binlog keeps each statement's text
 /// as the client cut it.
-struct Client {
+pub struct Client {
     process: Child,
     output: Receiver<String>,
     echo: &'static str,
 }
 
 impl Client {
-    fn open(database: &Database) -> Client {
+    pub fn open(database: &Database) -> Client {
         let (reader, writer) = std::io::pipe().unwrap();
         let process =
             database.client().stdin(Stdio::piped()).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
@@ -120,7 +120,7 @@ impl Client {
         Client { process, output, echo }
     }
 
-    fn run(&mut self, text: &str) {
+    pub fn run(&mut self, text: &str) {
         // If the client has exited, its output says why.
         let _ = writeln!(self.process.stdin.as_mut().unwrap(), "{text}\n{}", self.echo);
         let mut said = Vec::new();

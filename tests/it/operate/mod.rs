@@ -22,7 +22,7 @@ fn stock(db: &Database) {
 }
 
 /// Runs `rowtide NAME CONFIG ARGUMENTS` beside the connector, with `input` on its stdin.
-fn command(rt: &Rowtide, name: &str, arguments: &[&str], input: &str) -> Outcome {
+pub fn command(rt: &Rowtide, name: &str, arguments: &[&str], input: &str) -> Outcome {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rowtide"));
     command.args([name, &rt.config_file()]).args(arguments).current_dir(rt.folder());
     let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -35,7 +35,7 @@ fn command(rt: &Rowtide, name: &str, arguments: &[&str], input: &str) -> Outcome
 
 /// Expects the exit status, and each text on stdout or stderr.
 #[track_caller]
-fn expect(outcome: Outcome, status: i32, texts: &[&str]) -> String {
+pub fn expect(outcome: Outcome, status: i32, texts: &[&str]) -> String {
     let said = outcome.stdout + &outcome.stderr;
     assert_eq!(outcome.status.code(), Some(status), "{said}");
     for text in texts {

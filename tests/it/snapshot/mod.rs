@@ -4,6 +4,6 @@ mod incremental;
 mod initial;
 mod keys;
 mod modes;
-mod scene;
+pub mod scene;
 mod signals;
 mod windows;

@@ -1,0 +1,86 @@
+//! `rowtide verify`.
+
+use std::time::Duration;
+
+use super::config::ConfigArguments;
+use super::{Failure, answer};
+use crate::pipeline::{self, Audit, Coverage, Finding, Verdict};
+
+const LONGEST_KEY: usize = 200;
+
+/// Compare each topic, folded, with its table, and list the keys that differ
+///
+/// Writes may go on meanwhile, and the topics may be Debezium's. It exits 1 if a key is missing, stale or left over,
+/// or if a table cannot be compared.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+    /// schema.table (MySQL: database.table), or a regular expression of such names; all captured tables without any
+    #[arg(value_name = "TABLE")]
+    tables: Vec<String>,
+    /// Has the running connector publish those rows again or delete them, then compares again
+    #[arg(long)]
+    repair: bool,
+    /// How many keys to list for each table and kind of difference
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    list: usize,
+    /// How long the connector may take to catch up, each time that it is waited for
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    wait: u32,
+    /// How long a connector must be away to count as stopped, and Debezium's topics quiet to count as up to date
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    settle: u32,
+}
+
+impl Arguments {
+    pub async fn execute(self) -> Result<(), Failure> {
+        let config = self.config.load()?;
+        let [wait, settle] = [self.wait, self.settle].map(|seconds| Duration::from_secs(seconds.into()));
+        let audit = Audit { tables: self.tables, repair: self.repair, listed: self.list, wait, settle };
+        Ok(pipeline::verify(&config, &audit, show).await?)
+    }
+}
+
+fn show(verdict: &Verdict) {
+    if verdict.follows_repair {
+        answer("after the repair:");
+    }
+    for (table, reason) in &verdict.refusals {
+        answer(&format!("{table}: not compared, since {reason}"));
+    }
+    for Finding { table, coverage: Coverage { rows, blanks }, counts, examples } in &verdict.findings {
+        let kinds = counts.iter().zip(Finding::KINDS).filter(|(count, _)| **count > 0);
+        let kinds: Vec<_> = kinds.map(|(count, kind)| format!("{count} {kind}")).collect();
+        let summary = match (kinds.is_empty(), verdict.is_certain) {
+            (true, _) => "no difference".into(),
+            (false, true) => kinds.join(", "),
+            (false, false) => format!("{} (unconfirmed)", kinds.join(", ")),
+        };
+        answer(&format!("{table}: {}, {summary}", count_of_rows(*rows)));
+        for (kind, _, key, columns) in examples {
+            let columns = if columns.is_empty() { String::new() } else { format!(" in {}", columns.join(", ")) };
+            answer(&format!("  {:<9} {}{columns}", Finding::KINDS[*kind], one_line(key)));
+        }
+        let unlisted = counts.iter().sum::<u64>() - examples.len() as u64;
+        if unlisted > 0 {
+            answer(&format!("  and {unlisted} more"));
+        }
+        for (column, rows) in blanks {
+            answer(&format!(
+                "  {column} is not compared in {}, for which the topic lacks its value",
+                count_of_rows(*rows)
+            ));
+        }
+    }
+}
+
+fn count_of_rows(count: u64) -> String {
+    format!("{count} {}", if count == 1 { "row" } else { "rows" })
+}
+
+fn one_line(key: &str) -> String {
+    let spell = |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() };
+    let cut = key.chars().nth(LONGEST_KEY).map(|_| "...".to_owned());
+    key.chars().take(LONGEST_KEY).map(spell).chain(cut).collect()
+}

@@ -1,0 +1,86 @@
+//! Which tables can be compared, and why the others cannot.
+
+use std::collections::BTreeMap;
+
+use super::subject::Subject;
+use crate::config::Config;
+use crate::config::record::{Converter, Skipped};
+use crate::config::sink::{KafkaSettings, Target};
+use crate::model::{Error, Result, TableName};
+use crate::record::Encoder;
+use crate::snapshot::TableList;
+use crate::source::{Reader, Source};
+
+#[derive(Default)]
+pub struct Choice {
+    pub subjects: Vec<Subject>,
+    pub refusals: Vec<(TableName, String)>,
+    /// Those of all captured tables, asked for or not.
+    pub topics: Vec<String>,
+}
+
+/// Refuses a config under which no topic folds to its table.
+pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
+    let refuse = |cause: &str, remedy: &str| Err(Error::fatal(format!("nothing can be compared: {cause}"), remedy));
+    let Skipped { create, update, delete, .. } = config.record.skipped;
+    match &config.sink.target {
+        Target::Kafka(_) if create || update || delete => refuse(
+            "skipped.operations leaves inserts, updates or deletes out",
+            "Only a connector that publishes all three has topics that fold to their tables",
+        ),
+        Target::Kafka(_) if !matches!(config.record.key_converter, Converter::Json { .. } | Converter::String) => {
+            refuse("the keys are neither JSON nor text", "Use JsonConverter or StringConverter as key.converter")
+        }
+        Target::Kafka(kafka) => Ok(kafka),
+        _ => refuse("the records do not go to Kafka", "Set bootstrap.servers to the cluster that has the topics"),
+    }
+}
+
+/// Among the tables that `names` match, or without any all captured ones.
+pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], encoder: &mut Encoder) -> Result<Choice> {
+    let mut reader = source.reader().await?;
+    let captured = reader.tables().await?;
+    let list = TableList::of(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    if let unknown @ [_, ..] = list.unmatched(&captured).as_slice() {
+        return Err(Error::fatal(
+            format!("no captured table matches {}", unknown.join(", ")),
+            "Write each as schema.table (MySQL: database.table), and check the config's include lists",
+        ));
+    }
+    let is_wanted = |name: &TableName| match names {
+        [] => !config.connector.selection.is_signal_table(name),
+        _ => list.matches(name),
+    };
+    let mut by_topic = BTreeMap::<_, Vec<_>>::new();
+    captured.iter().for_each(|name| by_topic.entry(encoder.topic_of(name)).or_default().push(name));
+
+    let mut choice = Choice { topics: by_topic.keys().flatten().cloned().collect(), ..Choice::default() };
+    for sharers in by_topic.values().filter(|sharers| sharers.iter().any(|name| is_wanted(name))) {
+        let mut outcomes = Vec::new();
+        for &name in sharers {
+            outcomes.extend(reader.describe(name).await?.map(|table| (name, Subject::new(table, config, encoder))));
+        }
+        let marks_of = |outcome: &std::result::Result<Subject, _>| {
+            outcome.as_ref().map_or(Vec::new(), |subject| subject.marks().to_vec())
+        };
+        let marks: Vec<_> = outcomes.iter().map(|(name, outcome)| (*name, marks_of(outcome))).collect();
+        for (name, outcome) in outcomes.into_iter().filter(|(name, _)| is_wanted(name)) {
+            let own = marks_of(&outcome);
+            let is_alike = |other: &[_]| own.is_empty() || own == other;
+            match (outcome, marks.iter().find(|(other, marks)| *other != name && is_alike(marks))) {
+                (Ok(mut subject), None) => {
+                    subject.index = choice.subjects.len();
+                    choice.subjects.push(subject);
+                }
+                (Ok(Subject { topic, .. }), Some((other, _))) => {
+                    let reason = format!(
+                        "it shares the topic {topic} with {other}, and no field of a JSON key tells them apart"
+                    );
+                    choice.refusals.push((name.clone(), reason));
+                }
+                (Err(reason), _) => choice.refusals.push((name.clone(), reason)),
+            }
+        }
+    }
+    Ok(choice)
+}

@@ -1,0 +1,196 @@
+//! What a record says of its row, whoever wrote it. The table's rows are encoded and then read in the same way.
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::cell::{Cell, Members, Spelling, members, unquoted};
+use crate::model::{Engine, Key, Scalar, Table, TableName};
+use crate::record::{Legend, Member};
+
+/// The JSON without an embedded schema, and its members if it is an object.
+fn payload(json: &str) -> (&str, Option<Members<'_>>) {
+    let outer = members(json);
+    let get = |name| outer.as_ref().filter(|outer| outer.len() == 2)?.get(name).map(|raw| raw.get());
+    match get("schema").zip(get("payload")) {
+        Some((schema, payload)) if schema.starts_with('{') || [schema, payload] == ["null"; 2] => {
+            (payload, members(payload))
+        }
+        _ => (json.trim(), outer),
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Source {
+    ts_ms: Option<i64>,
+    lsn: Option<i64>,
+    pos: Option<i64>,
+    snapshot: Option<Json>,
+    db: Option<String>,
+    schema: Option<String>,
+    table: Option<String>,
+}
+
+impl Source {
+    fn of(envelope: &Members<'_>) -> Self {
+        envelope.get("source").and_then(|source| serde_json::from_str(source.get()).ok()).unwrap_or_default()
+    }
+}
+
+/// When a streamed change was committed, in milliseconds since 1970.
+pub fn commit_time(value: &[u8]) -> Option<i64> {
+    let source = Source::of(&payload(&String::from_utf8_lossy(value)).1?);
+    source.ts_ms.filter(|_| source.snapshot.is_none_or(|marker| marker == "false" || marker == false))
+}
+
+#[derive(Default)]
+pub struct Reading {
+    /// Empty for a delete.
+    pub cells: Vec<Cell>,
+    pub is_truncate: bool,
+    /// When the connector made the record, in microseconds since 1970, and the change's offset in the log.
+    pub made: Option<(i64, i64)>,
+}
+
+pub struct Field {
+    pub member: Member,
+    spelling: Spelling,
+    /// What a null is published as.
+    pub default: Option<Cell>,
+}
+
+/// Reads the records of one table.
+pub struct Lens {
+    table: TableName,
+    key: Vec<Field>,
+    pub marks: Vec<(String, String)>,
+    pub row: Vec<Field>,
+    is_enveloped: bool,
+    keys_are_json: bool,
+}
+
+impl Lens {
+    pub fn new(legend: Legend, table: &Table, engine: Engine, keys_are_json: bool) -> Self {
+        let field = |member: Member| {
+            let spelling = Spelling::of(&table.columns[member.column].kind, member.schema(), engine);
+            Field { default: member.default.as_ref().map(|json| Cell::of(json, spelling)), spelling, member }
+        };
+        let [key, row] = [legend.key, legend.row].map(|members| members.into_iter().map(field).collect());
+        let marks = if keys_are_json { legend.marks } else { Vec::new() };
+        Self { table: table.name.clone(), key, marks, row, is_enveloped: legend.is_enveloped, keys_are_json }
+    }
+
+    /// A text that is the same for every spelling of a key; `None` for that of another table in the same topic.
+    pub fn key(&self, bytes: &[u8]) -> Option<String> {
+        let text = String::from_utf8_lossy(bytes);
+        let plain = |name: Option<&str>, json: &str| {
+            let field = self.key.iter().find(|field| field.member.name.as_deref() == name);
+            field.map_or(Spelling::Exact, |field| field.spelling).plain(json).into_owned()
+        };
+        match self.keys_are_json.then(|| payload(&text)) {
+            None => Some(self.plain_text(&text).unwrap_or_else(|| text.to_string())),
+            Some((json, None)) => Some(plain(None, json)),
+            Some((_, Some(members))) => {
+                let is_other = |(name, mark): &(String, String)| {
+                    members.get(name).is_some_and(|json| unquoted(json.get()) != unquoted(mark))
+                };
+                if self.marks.iter().any(is_other) {
+                    return None;
+                }
+                let members = members
+                    .iter()
+                    .map(|(name, json)| format!("{}:{}", Json::from(name.as_str()), plain(Some(name), json.get())));
+                Some(format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
+            }
+        }
+    }
+
+    /// For a key that a StringConverter wrote.
+    fn plain_text(&self, key: &str) -> Option<String> {
+        let fields = self.key.iter().zip(self.split(key)?);
+        let texts = fields.map(|(field, text)| (field.member.name.as_ref(), field.spelling.plain_text(text)));
+        Some(match texts.collect::<Vec<_>>().as_slice() {
+            [(None, whole)] => whole.to_string(),
+            texts => {
+                let members = texts.iter().map(|(name, text)| Some(format!("{}={text}", (*name)?)));
+                format!("Struct{{{}}}", members.collect::<Option<Vec<_>>>()?.join(","))
+            }
+        })
+    }
+
+    /// The values that a key seems to be made of, in the order of `columns`.
+    pub fn invert(&self, key: &str, table: &Table, columns: &[usize]) -> Option<Key> {
+        let texts = self.split(key)?;
+        let value = |&column: &usize| -> Option<Scalar> {
+            let (field, text) = self.key.iter().zip(&texts).find(|(field, _)| field.member.column == column)?;
+            let kind = &table.columns[column].kind;
+            match unquoted(text).filter(|_| self.keys_are_json) {
+                Some(content) => field.member.invert(kind, &content, true),
+                None => field.member.invert(kind, text, false),
+            }
+        };
+        columns.iter().map(value).collect::<Option<_>>().map(Key)
+    }
+
+    /// The text of each of the key's fields.
+    fn split<'a>(&self, key: &'a str) -> Option<Vec<&'a str>> {
+        let Some(names) = self.key.iter().map(|field| field.member.name.as_ref()).collect::<Option<Vec<_>>>() else {
+            return Some(vec![key]);
+        };
+        if self.keys_are_json {
+            let members = members(key)?;
+            return names.into_iter().map(|name| members.get(name).map(|raw| raw.get())).collect();
+        }
+        let mut rest = key.strip_prefix(&format!("Struct{{{}=", names.first()?))?.strip_suffix('}')?;
+        let mut texts = Vec::new();
+        for name in &names[1..] {
+            let text;
+            (text, rest) = rest.split_once(&format!(",{name}="))?;
+            texts.push(text);
+        }
+        texts.push(rest);
+        Some(texts)
+    }
+
+    pub fn value(&self, bytes: Option<&[u8]>) -> Reading {
+        let text = bytes.map_or("null".into(), String::from_utf8_lossy);
+        let outer = match payload(&text) {
+            ("null", _) => return Reading::default(),
+            (_, outer) => outer.unwrap_or_default(),
+        };
+        let get = |name| outer.get(name).map(|raw| raw.get());
+        if !self.is_enveloped {
+            let cells = if get("__deleted") == Some("\"true\"") { Vec::new() } else { self.cells(&outer) };
+            return Reading { cells, ..Reading::default() };
+        }
+        let number = |name| get(name)?.parse::<i64>().ok();
+        let source = Source::of(&outer);
+        let is_own = || {
+            let namespace = source.schema.as_deref().or(source.db.as_deref());
+            self.marks.is_empty()
+                || namespace.zip(source.table.as_deref()) == Some((&self.table.namespace, &self.table.name))
+        };
+        let time = number("ts_us").or(number("ts_ms").map(|millis| millis.saturating_mul(1000)));
+        Reading {
+            cells: match get("after") {
+                Some("null") => Vec::new(),
+                after => self.cells(&after.and_then(members).unwrap_or_default()),
+            },
+            is_truncate: get("op") == Some("\"t\"") && is_own(),
+            made: time.map(|time| (time, source.lsn.or(source.pos).unwrap_or(0))),
+        }
+    }
+
+    fn cells(&self, row: &Members<'_>) -> Vec<Cell> {
+        let find = |field: &Field| Some(row.get(field.member.name.as_ref()?)?.get());
+        // Else anything at all would pass for a row whose columns were all added later.
+        if self.row.iter().all(|field| find(field).is_none()) {
+            return vec![Cell::GARBLED; self.row.len()];
+        }
+        let cell = |field: &Field| match find(field) {
+            None => Cell::UNKNOWN,
+            Some(json) if field.member.placeholder.as_deref() == Some(json) => Cell::UNCHANGED,
+            Some(json) => Cell::of(json, field.spelling),
+        };
+        self.row.iter().map(cell).collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! Reading whole topics as a `read_committed` consumer gets them, and later what has been added since.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::link::TICK;
+use super::reader::is_final;
+use super::survey::{PATIENCE, Survey, unreadable};
+use crate::config::sink::ClientSettings;
+use crate::model::{Error, Result};
+
+/// Longer than Kafka's default timeout of a transaction.
+const LONGEST_WAIT: Duration = Duration::from_secs(90);
+
+/// Its calls block.
+pub struct Replay {
+    committed: Survey,
+    /// It only asks where partitions end, open transactions included.
+    uncommitted: Survey,
+}
+
+/// The next offset of each partition of a topic.
+#[derive(Default)]
+pub struct Bookmark(Vec<i64>);
+
+pub struct Replayed<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub partition: i32,
+    pub offset: i64,
+    /// Milliseconds since 1970.
+    pub timestamp: i64,
+}
+
+impl Replay {
+    pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
+        let reading = [
+            ("auto.offset.reset", "earliest"),
+            ("check.crcs", "true"),
+            ("queued.max.messages.kbytes", "8192"),
+            ("fetch.max.bytes", "4194304"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("fetch.wait.max.ms", "20"),
+        ];
+        Ok(Self {
+            committed: Survey::connect_with(settings, group, &reading)?,
+            uncommitted: Survey::connect_with(settings, group, &[("isolation.level", "read_uncommitted")])?,
+        })
+    }
+
+    /// Past all that has been written so far.
+    pub fn end_of(&self, topic: &str) -> Result<Bookmark> {
+        let partitions = 0..self.committed.partitions(topic)?.unwrap_or_default().len() as i32;
+        partitions.map(|partition| self.end(topic, partition)).collect::<Result<_>>().map(Bookmark)
+    }
+
+    /// Visits every committed record past the bookmark that was written before this call. A missing topic is empty.
+    pub fn read(
+        &self,
+        topic: &str,
+        bookmark: &mut Bookmark,
+        mut visit: impl FnMut(Replayed<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (consumer, unreadable) = (&self.committed.consumer, |error| unreadable(topic, error));
+        let Bookmark(ends) = self.end_of(topic)?;
+        let (mut list, mut unfinished) = (TopicPartitionList::new(), BTreeSet::new());
+        for (index, &end) in ends.iter().enumerate() {
+            let next = bookmark.0.get(index).copied();
+            if next.unwrap_or(0) < end {
+                let offset = next.map_or(Offset::Beginning, Offset::Offset);
+                list.add_partition_offset(topic, index as i32, offset).map_err(unreadable)?;
+                unfinished.insert(index as i32);
+            }
+        }
+        consumer.assign(&list).map_err(unreadable)?;
+        let (mut heard_at, mut trouble) = (Instant::now(), KafkaError::MessageConsumption(Code::OperationTimedOut));
+        while !unfinished.is_empty() {
+            match consumer.poll(TICK) {
+                Some(Ok(message)) => {
+                    let (partition, offset) = (message.partition(), message.offset());
+                    let end = ends.get(partition as usize).copied().unwrap_or(0);
+                    if offset < end {
+                        let timestamp = message.timestamp().to_millis().unwrap_or(0);
+                        visit(Replayed { key: message.key(), value: message.payload(), partition, offset, timestamp })?;
+                    }
+                    if offset + 1 >= end {
+                        unfinished.remove(&partition);
+                    }
+                    heard_at = Instant::now();
+                }
+                Some(Err(KafkaError::PartitionEOF(partition))) => _ = unfinished.remove(&partition),
+                Some(Err(error)) if is_final(&error) => return Err(unreadable(error)),
+                Some(Err(error)) => trouble = error,
+                None => {}
+            }
+            if heard_at.elapsed() > LONGEST_WAIT {
+                return Err(unreadable(trouble));
+            }
+        }
+        bookmark.0 = ends;
+        consumer.unassign().map_err(unreadable)
+    }
+
+    /// Where the partition ends now. It waits for the transactions before that, since a checkpoint that commits with
+    /// them may show in its own topic first.
+    fn end(&self, topic: &str, partition: i32) -> Result<i64> {
+        let end = |survey: &Survey| match survey.consumer.fetch_watermarks(topic, partition, PATIENCE) {
+            Ok((_, end)) => Ok(end),
+            Err(error) => Err(unreadable(topic, error)),
+        };
+        let (written, began) = (end(&self.uncommitted)?, Instant::now());
+        while end(&self.committed)? < written {
+            if began.elapsed() > LONGEST_WAIT {
+                let remedy = "Start the connector again, or wait until the broker has aborted it";
+                return Err(Error::fatal(format!("a transaction stays open in the topic {topic}"), remedy));
+            }
+            std::thread::sleep(TICK / 5);
+        }
+        Ok(written)
+    }
+}
