@@ -53,8 +53,6 @@ struct Author<'a> {
     db: &'a Database,
     random: Rng,
     mariadb: bool,
-    /// How many of `CHARSETS` a table is converted to. MySQL 5.7 and MariaDB garble their own labels in UTF-16.
-    convertible: usize,
 }
 
 impl Author<'_> {
@@ -76,6 +74,16 @@ impl Author<'_> {
             "SELECT {column} FROM information_schema.{view} WHERE table_schema = 'inventory' AND table_name = '{table}' ORDER BY 1"
         ));
         format!("`{}`", self.random.choice(names).unwrap_or_default())
+    }
+
+    /// What a table is converted to. The servers garble their own ENUM and SET labels on the way to UTF-16.
+    fn target_charset(&mut self, table: &str) -> &'static str {
+        let labelled = self.db.rows(&format!(
+            "SELECT 1 FROM information_schema.columns
+             WHERE table_schema = 'inventory' AND table_name = '{table}' AND data_type IN ('enum', 'set')"
+        ));
+        let charsets = CHARSETS[..5].iter().copied().filter(|&charset| charset != "utf16" || labelled.is_empty());
+        self.pick(&charsets.collect::<Vec<_>>())
     }
 
     fn definition(&mut self) -> String {
@@ -118,7 +126,7 @@ impl Author<'_> {
             19 => format!("RENAME INDEX {} TO {name}", self.existing(table, "index_name", "statistics")),
             20 => format!("ADD FOREIGN KEY ({one}) REFERENCES parent (id)"),
             21 => format!("DEFAULT CHARSET = {charset}"),
-            22 => format!("CONVERT TO CHARACTER SET {}", self.pick(&CHARSETS[..self.convertible])),
+            22 => format!("CONVERT TO CHARACTER SET {}", self.target_charset(table)),
             _ => self.pick(&["ENGINE = InnoDB", "COLLATE latin1_bin", "COMMENT 'x', ALGORITHM = COPY", "FORCE"]).into(),
         }
     }
@@ -176,12 +184,7 @@ fn key_of(db: &Database, table: &str) -> Vec<String> {
 fn catalog_equals_the_servers(server: &str, seed: u64) {
     let seed = std::env::var("ROWTIDE_SEED").map_or(seed, |seed| seed.parse().unwrap());
     let db = Database::on(server);
-    let mut author = Author {
-        db: &db,
-        random: Rng::with_seed(seed),
-        mariadb: server == MARIADB,
-        convertible: if [MYSQL_5_7, MARIADB].contains(&server) { 4 } else { 5 },
-    };
+    let mut author = Author { db: &db, random: Rng::with_seed(seed), mariadb: server == MARIADB };
     let mut session = db.session();
     session.sql(
         "SET time_zone = '-03:30'; CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (2147483647)",
