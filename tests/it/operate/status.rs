@@ -18,7 +18,8 @@ fn status_asks_the_instance_or_else_the_state_and_the_server(db: &Database) {
     let listen = format!("http.listen={}", web.address);
     let live = ["streaming", "green: caught up", "ended; 2 rows", "1 of 1 ranges done"];
     expect(command(&rt, "status", &["--set", &listen], ""), 0, &live);
-    expect(command(&rt, "status", &["--set", "http.listen="], ""), 0, &["streaming: ", "none unfinished"]);
+    let stored = || expect(command(&rt, "status", &["--set", "http.listen="], ""), 0, &["streaming: "]);
+    rt.wait_until("the snapshot's end to be stored", || stored().contains("none unfinished"));
 
     rt.stop();
     db.disconnect_readers();
