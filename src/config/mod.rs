@@ -54,16 +54,17 @@ pub struct Config {
 impl Config {
     pub fn read(options: &mut Options, ephemeral: bool) -> Self {
         let connector = Connector::read(options, ephemeral);
+        let source = match connector.engine {
+            Engine::Postgres => SourceSettings::Postgres(postgres::PostgresSettings::read(options, &connector)),
+            Engine::Mysql | Engine::Mariadb => SourceSettings::Mysql(mysql::MysqlSettings::read(options, &connector)),
+        };
+        let snapshot = snapshot::SnapshotSettings::read(options, &connector);
+        let record = record::RecordSettings::read(options, &connector);
         let config = Self {
-            source: match connector.engine {
-                Engine::Postgres => SourceSettings::Postgres(postgres::PostgresSettings::read(options, &connector)),
-                Engine::Mysql | Engine::Mariadb => {
-                    SourceSettings::Mysql(mysql::MysqlSettings::read(options, &connector))
-                }
-            },
-            snapshot: snapshot::SnapshotSettings::read(options, &connector),
-            record: record::RecordSettings::read(options, &connector),
-            sink: sink::SinkSettings::read(options, &connector),
+            source,
+            snapshot,
+            sink: sink::SinkSettings::read(options, &connector, &record),
+            record,
             pipeline: pipeline::PipelineSettings::read(options, &connector),
             http: http::HttpSettings::read(options),
             predecessor: predecessor::Predecessor::read(options),

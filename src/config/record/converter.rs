@@ -47,6 +47,10 @@ impl Converter {
         }
     }
 
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Json { .. })
+    }
+
     fn read_json(options: &mut Options, name: &str) -> Self {
         options.inert(&format!("{name}.schemas.cache.size"), "A schema is written once for each version of a table.");
         Self::Json {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+use super::record::RecordSettings;
 use super::{Connector, Options};
 use client::JavaProperties;
 pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
@@ -120,7 +121,7 @@ pub struct SignalTopicSettings {
 }
 
 impl SinkSettings {
-    pub fn read(options: &mut Options, connector: &Connector) -> Self {
+    pub fn read(options: &mut Options, connector: &Connector, record: &RecordSettings) -> Self {
         options.section("Sink and state");
         let has_broker = ["", "producer.", "producer.override."]
             .iter()
@@ -148,10 +149,10 @@ impl SinkSettings {
                 "cannot be used with exactly-once, whose state commits in Kafka with the records; remove it",
             );
         }
-        let is_json =
-            |name| options.peek(name).is_none_or(|class| class.to_ascii_lowercase().ends_with("jsonconverter"));
-        let stdout =
-            StdoutSettings { keys_are_json: is_json("key.converter"), values_are_json: is_json("value.converter") };
+        let stdout = StdoutSettings {
+            keys_are_json: record.key_converter.is_json(),
+            values_are_json: record.value_converter.is_json(),
+        };
         if matches!(sink_type, SinkType::Stdout | SinkType::Kafka) {
             address.refuse(options);
         }

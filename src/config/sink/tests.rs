@@ -11,7 +11,8 @@ fn read(pairs: &[(&str, &str)]) -> (SinkSettings, String, String) {
     let mut options =
         Options::new(base.iter().chain(pairs).map(|(name, value)| (name.to_string(), value.to_string())).collect());
     let connector = Connector::read(&mut options, false);
-    let settings = SinkSettings::read(&mut options, &connector);
+    let record = RecordSettings::read(&mut options, &connector);
+    let settings = SinkSettings::read(&mut options, &connector, &record);
     (settings, options.findings.faults.join("\n"), options.findings.warnings.join("\n"))
 }
 
