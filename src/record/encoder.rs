@@ -15,8 +15,8 @@ use super::tally::Tally;
 use crate::config::Connector;
 use crate::config::record::RecordSettings;
 use crate::model::{
-    Batch, Change, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows, SchemaChange,
-    SnapshotMarker, Table, TableName,
+    Batch, Change, Error, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows,
+    SchemaChange, SnapshotMarker, Table, TableName,
 };
 use crate::monitor::Monitor;
 
@@ -69,7 +69,7 @@ impl Encoder {
             self.event(event, &batch.rows, Facts { begin: self.begin.unwrap_or(0), ..facts }, out)
         });
         self.origin = facts.origin.clone();
-        outcome
+        outcome.and_then(|()| self.refuse_unfit())
     }
 
     pub fn snapshot_rows<'a>(
@@ -87,7 +87,7 @@ impl Encoder {
         for row in rows {
             plan.publish(op, false, &Facts { after: Some(row), ..facts }, (&self.layout, &mut self.publisher), out)?;
         }
-        Ok(())
+        self.refuse_unfit()
     }
 
     /// Deletes rows that a table turns out to lack. They hold only their keys.
@@ -169,6 +169,16 @@ impl Encoder {
     /// Takes up the counts that were stored with the position from which the log is read again.
     pub fn resume(&mut self, tally: Tally) {
         (self.tally, self.begin) = (tally, None);
+    }
+
+    fn refuse_unfit(&self) -> Result<()> {
+        if !self.layout.settings.values.stop_on_unfit || self.layout.unfit.load(Ordering::Relaxed) == 0 {
+            return Ok(());
+        }
+        Err(Error::fatal(
+            "a value does not fit its schema, and event.converting.failure.handling.mode is fail",
+            "Follow the warning above, which names the column, or set that option to warn",
+        ))
     }
 
     /// Every call starts an epoch, since the clock has moved and the output may be another.

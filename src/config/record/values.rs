@@ -43,15 +43,12 @@ pub struct ValueModes {
     pub include_unknown: bool,
     pub money_scale: i32,
     pub placeholder: Arc<[u8]>,
+    pub stop_on_unfit: bool,
 }
 
 impl ValueModes {
     pub(super) fn read(options: &mut Options, engine: Engine) -> Self {
         options.section("Values");
-        options.inert(
-            "event.converting.failure.handling.mode",
-            "A value that its schema cannot hold is always reported in the log.",
-        );
         let is_postgres = engine == Engine::Postgres;
         Self {
             decimal: options.choice(
@@ -99,6 +96,12 @@ impl ValueModes {
             ),
             money_scale: options.number("money.fraction.digits", 2, 0..=20, "The scale of PostgreSQL's `money`."),
             placeholder: read_placeholder(options).into(),
+            stop_on_unfit: options.choice(
+                "event.converting.failure.handling.mode",
+                "warn",
+                &[("warn", false), ("skip", false), ("fail", true)],
+                "`fail` stops the run at a value that its schema cannot hold. The others publish it, and warn.",
+            ),
         }
     }
 }

@@ -28,6 +28,21 @@ fn postgres_values_beyond_their_schema_are_reported_once_a_column() {
 }
 
 #[test]
+fn a_value_beyond_its_schema_can_stop_the_run_until_a_mode_holds_it() {
+    let db = Database::postgres();
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n numeric)");
+    let mut rowtide = Rowtide::streaming(&db, db.config().set("event.converting.failure.handling.mode", "fail"));
+    db.sql("INSERT INTO t VALUES (1, 'NaN')");
+    let message = rowtide.wait_for_failure();
+    assert!(message.contains("does not fit its schema"), "{message}");
+    assert_warned_once(&rowtide, &["public.t.n"]);
+    assert_eq!(rowtide.records().len(), 0);
+
+    rowtide.config = rowtide.config.clone().set("decimal.handling.mode", "string");
+    assert_eq!(rowtide.catch_up()[0].after(), &json!({"id": 1, "n": "NAN"}));
+}
+
+#[test]
 fn postgres_values_that_debezium_garbles_are_right_in_snapshot_and_stream() {
     let db = Database::postgres();
     db.sql(
