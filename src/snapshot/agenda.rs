@@ -111,7 +111,7 @@ impl Agenda {
         let cause = if request.blocking { Cause::Blocking } else { Cause::Incremental };
         let mut tables: Vec<_> = captured.iter().filter(|table| request.tables.matches(table)).collect();
         if !request.blocking {
-            tables.sort();
+            tables.sort_by_cached_key(|&table| (request.tables.position(table), table));
         }
         let tasks = tables.into_iter().map(|table| {
             let condition = request.condition_for(table).map(String::from);

@@ -18,7 +18,7 @@ use super::sizing::{CHUNK_BYTES, Sizing};
 use super::window::{Window, same_shape};
 use crate::config::Selection;
 use crate::config::snapshot::WindowSettings;
-use crate::model::{Batch, Change, Event, Key, Operation, Position, Result, Rows, Table, TableName, Value};
+use crate::model::{Batch, Change, Event, Key, Operation, Position, Result, RowId, Rows, Table, TableName, Value};
 use crate::source::{Chunk, ChunkRequest, KeyRange, Part};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -356,13 +356,18 @@ impl<P: Position> Backfill<P> {
         let gone = started.task.repair.as_ref().and_then(|_| flight.window.absent(&table, &keys, &chunk.rows));
         started.ranges = flight.ranges;
         started.rows += chunk.rows.len() as u64;
-        match started.ranges.first().cloned() {
-            None if started.keys.is_empty() => self.finish(agenda, Status::Succeeded),
-            None => {}
-            Some(KeyRange { after, through }) => {
-                let task = started.task.clone();
-                agenda.report(&task, Step::Reading { table: task.table.clone(), last: after, greatest: through });
-            }
+        let is_done = started.ranges.is_empty() && started.keys.is_empty();
+        let reached = started.ranges.first().cloned().or_else(|| {
+            let row = chunk.rows.row(RowId(chunk.rows.len().checked_sub(1).filter(|_| flight.keys == 0)?));
+            let last = started.paging.as_ref()?.key_of(&table, row);
+            Some(KeyRange { after: last.clone(), through: last })
+        });
+        if let Some(KeyRange { after, through }) = reached {
+            let task = started.task.clone();
+            agenda.report(&task, Step::Reading { table: task.table.clone(), last: after, greatest: through });
+        }
+        if is_done {
+            self.finish(agenda, Status::Succeeded);
         }
         Some(gone.into_iter().chain(flight.window.close(table, chunk.rows)).collect())
     }

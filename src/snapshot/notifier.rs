@@ -6,23 +6,39 @@ use crate::model::{Key, Notification, TableName};
 
 pub struct Notifier {
     connector: String,
+    /// The tables that an initial or blocking snapshot began with. An incremental one lists only those that are left.
+    planned: Vec<TableName>,
 }
 
 impl Notifier {
     pub fn new(topic_prefix: &str) -> Self {
-        Self { connector: topic_prefix.into() }
+        Self { connector: topic_prefix.into(), planned: Vec::new() }
     }
 
-    pub fn word(&self, report: &Report, progress: &Progress) -> Notification {
+    pub fn word(&mut self, report: &Report, progress: &Progress) -> Notification {
         let is_incremental = report.cause == Cause::Incremental;
-        let tasks = progress.frozen.tasks().chain(progress.windowed.tasks());
-        let owed = || tasks.filter(|task| task.cause == report.cause).map(|task| &task.table);
+        let owed = || {
+            let tasks = progress.frozen.tasks().chain(progress.windowed.tasks());
+            tasks.filter(|task| task.cause == report.cause).map(|task| &task.table)
+        };
+        if !is_incremental && (matches!(report.step, Step::Started) || self.planned.is_empty()) {
+            self.planned = owed().cloned().collect();
+        }
+        // A table's last reports are worded after it has left the agenda.
+        let current = match &report.step {
+            Step::Reading { table, .. } | Step::Scanned { table, .. } => Some(table),
+            _ => None,
+        };
+        let listed = || match is_incremental {
+            true => collections(current.into_iter().chain(owed().filter(|&table| Some(table) != current))),
+            false => collections(self.planned.iter()),
+        };
         let mut data = vec![("connector_name", self.connector.clone())];
         let kind = match &report.step {
             Step::Skipped => "SKIPPED",
             Step::Completed => "COMPLETED",
             Step::Started | Step::Paused | Step::Resumed => {
-                data.extend(is_incremental.then(|| collections(owed())));
+                data.extend(is_incremental.then(listed));
                 match report.step {
                     Step::Paused => "PAUSED",
                     Step::Resumed => "RESUMED",
@@ -34,7 +50,7 @@ impl Notifier {
                 "ABORTED"
             }
             Step::Reading { table, last, greatest } => {
-                data.extend([collections(owed()), ("current_collection_in_progress", table.to_string())]);
+                data.extend([listed(), ("current_collection_in_progress", table.to_string())]);
                 let keys = [("maximum_key", greatest), ("last_processed_key", last)];
                 data.extend(keys.into_iter().filter_map(|(name, key)| Some((name, spell(key.as_ref()?)))));
                 "IN_PROGRESS"
@@ -48,7 +64,7 @@ impl Notifier {
                     Status::Failed => "SQL_EXCEPTION",
                 };
                 data.extend([
-                    collections([table].into_iter().chain(owed())),
+                    listed(),
                     ("scanned_collection", table.to_string()),
                     ("total_rows_scanned", rows.to_string()),
                     ("status", status.into()),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Error, Kind, Result, Table};
+use crate::model::{Error, Key, Kind, Result, Row, Table};
 
 /// Stored keys mean something only while the table still gives an equal `Paging`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +77,12 @@ impl Paging {
     /// Where this version of the table has the identity's columns.
     pub fn identity_in(&self, table: &Table) -> Option<Vec<usize>> {
         self.identity.iter().map(|(name, _)| table.column_index(name)).collect()
+    }
+
+    /// The row's place in the order.
+    pub fn key_of(&self, table: &Table, row: Row<'_>) -> Option<Key> {
+        let columns: Option<Vec<_>> = self.order.iter().map(|(name, _)| table.column_index(name)).collect();
+        Key::of(row, &columns?)
     }
 
     /// Whether an update can move a row in the order without changing its identity, so without the log showing it.

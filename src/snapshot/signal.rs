@@ -62,8 +62,13 @@ impl TableList {
     }
 
     pub fn matches(&self, table: &TableName) -> bool {
+        self.position(table).is_some()
+    }
+
+    /// The place of the first entry that names the table.
+    pub fn position(&self, table: &TableName) -> Option<usize> {
         let name = table.to_string();
-        self.0.iter().any(|entry| entry_matches(entry, &name))
+        self.0.iter().position(|entry| entry_matches(entry, &name))
     }
 
     pub fn unmatched(&self, tables: &[TableName]) -> Vec<&str> {

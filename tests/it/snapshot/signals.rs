@@ -109,13 +109,19 @@ fn notifications_tell_of_each_step(db: &Database) {
     rt.stop();
     let news = rt.records_on("news");
     let steps: Vec<_> = news.iter().map(|record| record.value["type"].as_str().unwrap()).collect();
-    assert_eq!(steps, ["STARTED", "IN_PROGRESS", "TABLE_SCAN_COMPLETED", "COMPLETED"].repeat(2));
+    assert_eq!(steps[..4], ["STARTED", "IN_PROGRESS", "TABLE_SCAN_COMPLETED", "COMPLETED"]);
+    assert_eq!(steps[4..], ["STARTED", "IN_PROGRESS", "IN_PROGRESS", "TABLE_SCAN_COMPLETED", "COMPLETED"]);
     assert_eq!(news[0].value["aggregate_type"], "Initial Snapshot");
     assert_eq!(news[5].key, json!({"id": "mine"}));
     let (table, progress) = (db.qualified("stock"), &news[5].value["additional_data"]);
     assert_eq!((&progress["last_processed_key"], &progress["maximum_key"]), (&json!("20"), &json!("30")));
     assert_eq!(
         news[6].value["additional_data"],
+        json!({"connector_name": "shop", "data_collections": table, "current_collection_in_progress": table,
+               "maximum_key": "30", "last_processed_key": "30"})
+    );
+    assert_eq!(
+        news[7].value["additional_data"],
         json!({"connector_name": "shop", "data_collections": table, "scanned_collection": table,
                "total_rows_scanned": "3", "status": "SUCCEEDED"})
     );
@@ -138,6 +144,27 @@ fn a_blocking_snapshot_that_gets_no_slot_fails_and_the_stream_goes_on() {
     rt.stop();
     assert_eq!(rt.catch_up(), []);
     assert!(!rt.stderr().contains("failed"));
+}
+
+#[test]
+fn notifications_list_an_initial_snapshots_tables_whole_and_a_signals_in_its_order() {
+    let db = &Database::postgres();
+    db.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)");
+    let mut rt = Rowtide::streaming(
+        db,
+        with_signal_table(db).set_all(&[
+            ("snapshot.mode", "initial"),
+            ("snapshot.include.collection.list", "public.[ab]"),
+            ("notification.enabled.channels", "sink"),
+            ("notification.sink.topic.name", "news"),
+        ]),
+    );
+    signal(db, "execute-snapshot", r#"{"data-collections": ["public.b", "public.a"]}"#);
+    rt.wait_for_record(|news| news.value["type"] == "COMPLETED" && news.value["aggregate_type"] != "Initial Snapshot");
+    rt.stop();
+    let scans = rt.records_on("news").into_iter().filter(|news| news.value["type"] == "TABLE_SCAN_COMPLETED");
+    let lists: Vec<_> = scans.map(|news| news.value["additional_data"]["data_collections"].clone()).collect();
+    assert_eq!(lists, ["public.a,public.b", "public.a,public.b", "public.b,public.a", "public.a"]);
 }
 
 #[test]
