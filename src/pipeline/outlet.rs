@@ -175,11 +175,14 @@ impl<P: Position> Outlet<P> {
         tables.iter().try_for_each(|frozen| editor.declare(&frozen.table, origin, &mut self.records.edits))
     }
 
+    /// The last change ends the snapshot where no table is to be read.
     pub fn emit_schema(&mut self, changes: &[SchemaChange], origin: &Origin) -> Result<()> {
-        let (marker, now) = (SnapshotMarker::Middle, now());
-        changes
-            .iter()
-            .try_for_each(|change| self.encoder.snapshot_schema(change, origin, marker, now, &mut self.records))
+        let (has_rows, now) = (self.agenda.progress.has_work(), now());
+        let last = changes.iter().rposition(|change| change.published).filter(|_| !has_rows);
+        changes.iter().enumerate().try_for_each(|(index, change)| {
+            let marker = if Some(index) == last { SnapshotMarker::Last } else { SnapshotMarker::Middle };
+            self.encoder.snapshot_schema(change, origin, marker, now, &mut self.records)
+        })
     }
 
     pub fn heartbeat(&mut self) -> Result<()> {

@@ -93,9 +93,6 @@ impl Layout {
         if path != Path::Rows {
             source.set("row", zero());
         }
-        if path == Path::Statement {
-            source.set("thread", Node::Null);
-        }
         if matches!(path, Path::Snapshot | Path::Incremental) {
             source.set("snapshot", Node::Leaf(Leaf::Shared(Shared::Marker)));
             source.set("sequence", Node::Leaf(Leaf::Shared(Shared::Sequence)));

@@ -112,6 +112,8 @@ struct Outline {
     /// The name and value of a further key field, where the naming strategy merges tables.
     identifier: Option<(String, String)>,
     columns: Vec<Arc<ColumnPlan>>,
+    /// The columns of streamed records, where their source types may not be a snapshot's.
+    announced: Option<Vec<Arc<ColumnPlan>>>,
 }
 
 impl TablePlan {
@@ -120,16 +122,23 @@ impl TablePlan {
         let (spelt, topic) = naming::topic(&layout.connector.topic_prefix, topics, &table.name);
         let reroute = topics.reroute.as_ref();
         let merged = reroute.and_then(|reroute| reroute.topic.apply(&topic)).filter(|topic| !topic.is_empty());
-        let published = (0..table.columns.len())
-            .filter(|&index| selection.captures_column(&table.name, &table.columns[index].name))
-            .filter_map(|index| ColumnPlan::in_value(table, index, layout));
+        let mut published = |is_announced: bool| -> Vec<_> {
+            (0..table.columns.len())
+                .filter(|&index| selection.captures_column(&table.name, &table.columns[index].name))
+                .filter_map(|index| ColumnPlan::in_value(table, index, is_announced, layout))
+                .map(|plan| shared.share(plan))
+                .collect()
+        };
+        let columns = published(false);
+        let announced = layout.settings.columns.shows_announced_types.then(|| published(true));
         let key = selection.key_columns(table).into_iter().map(|index| ColumnPlan::in_key(table, index, layout));
         let outline = Outline {
             name: table.name.clone(),
             topic: merged.unwrap_or(topic),
             key: key.map(|plan| shared.share(plan)).collect(),
             identifier: reroute.and_then(|reroute| Some((reroute.key_field.clone()?, reroute.identify(&spelt)))),
-            columns: published.map(|plan| shared.share(plan)).collect(),
+            columns,
+            announced,
         };
         let label = table.name.to_string().into();
         Self {
@@ -223,8 +232,9 @@ impl Outline {
             Op::Delete | Op::Tombstone => ("d", Path::Rows),
             Op::Truncate => ("t", Path::Statement),
         };
+        let columns = self.announced.as_ref().filter(|_| code != "r").unwrap_or(&self.columns);
         let row = |image, is_present| -> Result<_> {
-            let row = Data::distinct(fields(&self.columns, image))
+            let row = Data::distinct(fields(columns, image))
                 .map_err(|error| error.during(format_args!("making a record of {}", self.name)))?
                 .named(layout.schema_name(&format!("{}.Value", self.topic)), None)
                 .optional();
@@ -246,9 +256,7 @@ impl Outline {
         if shape.is_key_change {
             draft.headers.extend(self.key(other, layout)?.map(|key| (header.into(), key)));
         }
-        if shape.op != Op::Incremental {
-            draft.headers.extend_from_slice(&layout.context_headers);
-        }
+        draft.headers.extend_from_slice(&layout.context_headers);
         if shape.op == Op::Tombstone {
             draft.deleted = draft.value.take();
         }

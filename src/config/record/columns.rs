@@ -32,6 +32,8 @@ pub struct ColumnRules {
     pub masks: Vec<(Patterns, Mask)>,
     pub propagated_columns: Patterns,
     pub propagated_types: Patterns,
+    /// Some source type is propagated, and the stream is pgoutput's.
+    pub shows_announced_types: bool,
 }
 
 impl ColumnRules {
@@ -41,15 +43,15 @@ impl ColumnRules {
         let mut masks = read_lengths(options, "column.mask.with.", Mask::Stars, stars);
         masks.extend(read_hashes(options));
         masks.extend(read_lengths(options, "column.truncate.to.", Mask::Truncate, truncate));
-        Self {
-            masks,
-            propagated_columns: options.patterns(
-                "column.propagate.source.type",
-                "Patterns of the columns whose schema shows the database's type.",
-            ),
-            propagated_types: options
-                .patterns("datatype.propagate.source.type", "The same, by patterns of `schema.table.type` names."),
-        }
+        let propagated_columns = options.patterns(
+            "column.propagate.source.type",
+            "Patterns of the columns whose schema shows the database's type.",
+        );
+        let propagated_types =
+            options.patterns("datatype.propagate.source.type", "The same, by patterns of `schema.table.type` names.");
+        let shows_announced_types = !(propagated_columns.is_empty() && propagated_types.is_empty())
+            && options.peek("plugin.name").is_some_and(|plugin| plugin.eq_ignore_ascii_case("pgoutput"));
+        Self { masks, propagated_columns, propagated_types, shows_announced_types }
     }
 }
 

@@ -22,6 +22,7 @@ pub fn binary_schema(mode: BinaryMode) -> Schema {
 /// `kind` is the column's own, or that of its items.
 pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema) {
     let modes = &layout.settings.values;
+    let is_tsvector = matches!(column.source_type.name.as_str(), "TSVECTOR" | "_TSVECTOR");
     let same = |schema| (Conversion::Same, schema);
     let labelled = |name, labels: &[String]| {
         let escape = |label: &String| if layout.is_postgres() { label.clone() } else { label.replace(',', "\\,") };
@@ -42,7 +43,7 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
         Kind::Double => (Conversion::Widen, Type::Double.required()),
         Kind::Decimal { precision, scale } => decimal(modes.decimal, *precision, scale.or(precision.map(|_| 0))),
         Kind::Money => decimal(modes.decimal, None, Some(modes.money_scale)),
-        Kind::Text if column.source_type.name == "TSVECTOR" => same(data(Type::String, "Tsvector")),
+        Kind::Text if is_tsvector => same(data(Type::String, "Tsvector")),
         Kind::Text => same(Type::String.required()),
         Kind::Bytes | Kind::Unknown => (Conversion::Binary(modes.binary), binary_schema(modes.binary)),
         Kind::Bits { length } => same(data(Type::Bytes, "Bits").parameter("length", length.unwrap_or(i32::MAX as u32))),
@@ -88,7 +89,7 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
         Kind::Array(item) => {
             let (conversion, mut schema) = of(item, column, layout);
             // Debezium declares these items required. They may be null all the same.
-            schema.optional = !matches!(**item, Kind::Enum { .. } | Kind::Unknown);
+            schema.optional = !is_tsvector && !matches!(**item, Kind::Enum { .. } | Kind::Unknown);
             (Conversion::Array(conversion.into()), Type::array(schema).required())
         }
     }

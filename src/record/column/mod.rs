@@ -6,6 +6,7 @@ mod loss;
 mod mapping;
 mod mask;
 mod placeholder;
+mod source_type;
 mod temporal;
 
 use std::sync::Arc;
@@ -82,8 +83,8 @@ impl ColumnPlan {
         }
     }
 
-    /// `None` for a type that is not published.
-    pub fn in_value(table: &Table, index: usize, layout: &Layout) -> Option<Self> {
+    /// `None` for a type that is not published. `is_announced` asks for the source type as pgoutput gives it.
+    pub fn in_value(table: &Table, index: usize, is_announced: bool, layout: &Layout) -> Option<Self> {
         let (column, rules) = (&table.columns[index], &layout.settings.columns);
         let mut plan = Self::in_key(table, index, layout);
         let label = format!("{}.{}", table.name, column.name);
@@ -93,17 +94,15 @@ impl ColumnPlan {
             loss::mention(&label, why);
             return None;
         }
-        if column.generated && layout.is_postgres() {
-            loss::mention(&label, "is generated, so snapshots have it but PostgreSQL's log may not");
-        }
 
         let schema = Arc::make_mut(&mut plan.schema);
         let mask = rules.masks.iter().find(|(columns, _)| columns.matches(&label)).map(|(_, mask)| mask);
-        let type_name = format!("{}.{}", table.name, column.source_type.name);
+        let source = source_type::shown(column, is_announced);
+        let type_name = format!("{}.{}", table.name, source.name);
         if let Some(mask) = mask {
             plan.masking = Masking::plan(mask, column, &label, schema);
         } else if rules.propagated_columns.matches(&label) || rules.propagated_types.matches(&type_name) {
-            propagate(column, layout.settings.comments, schema);
+            source_type::propagate(column, source, layout.settings.comments, schema);
         }
         Some(plan)
     }
@@ -187,24 +186,10 @@ fn default(column: &Column, schema: &Schema, conversion: &Conversion, reading: R
     // Connect cannot compare a struct's default with its schema, so Debezium gives such fields none.
     let scalar = column.default.as_ref().filter(|_| !matches!(schema.kind, Type::Struct(_) | Type::Array(_)))?;
     let given = Constant::with(|rows| scalar.push_to(rows));
-    // The epoch that stands for MySQL's CURRENT_TIMESTAMP has no fraction, while a constant is padded.
-    let reading = Reading { in_snapshot: given.get() == Value::Timestamp(0), ..reading };
     let converted = match conversion.is_zero_date(given.get()) {
         true if column.nullable => return None,
         true => Constant::with(|rows| conversion.push_zero(schema, reading, rows)),
         false => Constant::with(|rows| conversion.push(given.get(), reading, rows)),
     };
     (converted.get() != Value::Null).then_some(converted)
-}
-
-fn propagate(column: &Column, comments: bool, schema: &mut Schema) {
-    let source = &column.source_type;
-    let parameters = [
-        ("__debezium.source.column.type", Some(source.name.clone())),
-        ("__debezium.source.column.length", source.length.map(|length| length.to_string())),
-        ("__debezium.source.column.scale", source.scale.map(|scale| scale.to_string())),
-        ("__debezium.source.column.comment", column.comment.clone().filter(|comment| comments && !comment.is_empty())),
-        ("__debezium.source.column.name", Some(column.name.clone())),
-    ];
-    schema.parameters.extend(parameters.into_iter().filter_map(|(name, value)| Some((name, value?))));
 }

@@ -4,7 +4,7 @@ use super::catalog::{Definition, Described, Inventory, Listed};
 use super::publication::Publication;
 use super::{Database, sql};
 use crate::config::Selection;
-use crate::config::postgres::{Plugin, PostgresSettings};
+use crate::config::postgres::Plugin;
 use crate::model::Kind;
 
 /// Marks the gaps that harm the database's own users.
@@ -96,10 +96,14 @@ fn unstreamed(database: &Database, inventory: &Inventory, table: &Listed) -> Opt
 }
 
 /// What the changes of a streamed table will lack.
-pub fn shortfalls(settings: &PostgresSettings, streamed: &Definition, today: Option<&Described>) -> Vec<String> {
+pub fn shortfalls(database: &Database, streamed: &Definition, today: Option<&Described>) -> Vec<String> {
+    let Database { settings, selection, .. } = database;
     let (table, name, mut shortfalls) = (&streamed.table, &streamed.table.name, Vec::new());
     for column in today.iter().flat_map(|today| &today.definition.table.columns) {
-        if column.generated && table.column_index(&column.name).is_none() {
+        if column.generated
+            && table.column_index(&column.name).is_none()
+            && selection.captures_column(name, &column.name)
+        {
             shortfalls.push(format!(
                 "the generated column {name}.{} is not in the log, so only snapshots have it. Exclude it with \
                  column.exclude.list, or on PostgreSQL 18 set publish_generated_columns on the publication",

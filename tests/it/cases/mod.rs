@@ -37,11 +37,13 @@ fn check(folder: &str, name: &str) {
 }
 
 cases! { postgres:
+    application_schema
     basics
     config_column_masks
     config_exclude_lists
     config_include_lists
     config_message_keys
+    config_mixed_options
     config_name_adjustment
     config_numeric_json_and_masks
     config_odd_identifiers
@@ -68,6 +70,7 @@ cases! { postgres:
     stream_transaction_metadata
     stream_transactions
     stream_truncate
+    transform_chains
     transform_extract
     transform_fields
     transform_outbox
@@ -86,6 +89,7 @@ cases! { postgres:
     types_enums_domains_extensions
     types_keys_and_extremes
     types_numbers
+    types_rare
     types_text
     types_time_adaptive
     types_time_connect
@@ -95,13 +99,16 @@ cases! { postgres:
 }
 
 cases! { mysql:
+    application_schema
     basics
     config_exclude_lists
     config_identifiers
     config_include_lists
+    config_mixed_options
     config_record_options
     ddl_charsets
     ddl_columns
+    ddl_migration_tools
     ddl_noise
     ddl_schema_changes
     ddl_tables
@@ -120,6 +127,7 @@ cases! { mysql:
     stream_keys
     stream_statements
     stream_transactions
+    transform_chains
     transform_unwrap
     transform_unwrap_rewrite
     types_binary

@@ -22,6 +22,16 @@ fn every_option_of_debezium_is_known_and_accepted_with_its_default() {
 }
 
 #[test]
+fn an_empty_list_beside_its_opposite_is_unset() {
+    for (base, what) in [(POSTGRES, "schema"), (POSTGRES, "table"), (MYSQL, "database"), (MYSQL, "column")] {
+        let lists = |excluded| format!("{base}{what}.include.list=public\n{what}.exclude.list={excluded}\n");
+        let outcome = check(&lists(""), &[]);
+        assert!(outcome.status.success() && outcome.stderr.is_empty(), "{outcome:?}");
+        assert_refused(&check(&lists("other"), &[]), &["cannot be used together"]);
+    }
+}
+
+#[test]
 fn all_faults_come_at_once_and_a_misspelt_option_gets_the_nearest() {
     let text = POSTGRES.replace("topic.prefix=shop", "topic.prefx=shop")
         + "database.port=many\ndecimal.handling.mode=exact\ntable.include.list=(\ndatabase.server.id=1\n\

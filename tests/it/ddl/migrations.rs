@@ -54,6 +54,14 @@ fn a_dropped_unique_index_is_no_longer_the_key() {
 }
 
 #[test]
+fn a_unique_column_that_may_be_null_is_no_key() {
+    let script = "CREATE TABLE t (a int UNIQUE, b int); INSERT INTO t VALUES (NULL, 1), (NULL, 2)";
+    let db = Database::mysql();
+    let keys: Vec<_> = stream(&db, db.config(), script).iter().map(|record| record.raw_key.clone()).collect();
+    assert_eq!(keys, [None, None]);
+}
+
+#[test]
 fn statements_that_change_no_table_pass_and_no_password_shows() {
     let db = Database::mysql();
     db.sql("CREATE TABLE t (id int PRIMARY KEY)");

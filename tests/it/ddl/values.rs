@@ -33,11 +33,13 @@ fn labels_are_what_the_server_stores() {
 
 #[test]
 fn numbers_and_dates_keep_all_their_digits() {
-    let script = "SET sql_mode = ''; CREATE TABLE t (f float, g float4, y year, d datetime(1), z decimal(5,2) zerofill, i integer unsigned);
-        INSERT INTO t VALUES (1234567.9, 1.5, 0, '1582-10-10 00:00:00.5', 0.5, 3230202323)";
+    let script = "SET sql_mode = ''; CREATE TABLE t (f float, g float4, y year, d datetime(1), z decimal(5,2) zerofill, i integer unsigned, r real);
+        INSERT INTO t VALUES (1234567.9, 1.5, 0, '1582-10-10 00:00:00.5', 0.5, 3230202323, 0.123456789012)";
     for record in both_ways(&Database::mysql(), script) {
-        let expected =
-            json!({"f": 1234567.9, "g": 1.5, "y": 0, "d": -12219724799500_i64, "z": "Mg==", "i": 3230202323_u32});
+        let expected = json!({
+            "f": 1234567.9, "g": 1.5, "y": 0, "d": -12219724799500_i64, "z": "Mg==", "i": 3230202323_u32,
+            "r": 0.123456789012,
+        });
         assert_eq!(record.after(), &expected);
         assert_eq!(fields(&record)[1]["type"], "float");
     }
@@ -47,12 +49,12 @@ fn numbers_and_dates_keep_all_their_digits() {
 fn defaults_are_what_the_server_stores() {
     let script = r"SET time_zone = '+08:00';
         CREATE TABLE t (a varchar(9) DEFAULT 'it''s', b varchar(9) DEFAULT 'a\\b\n', c binary(2) DEFAULT 0xFF00,
-            d int DEFAULT 0x10, e timestamp NULL DEFAULT '2020-01-01 08:00:00');
+            d int DEFAULT 0x10, e timestamp NULL DEFAULT '2020-01-01 08:00:00', f nchar(1) DEFAULT N'x');
         INSERT INTO t () VALUES ()";
     for server in [MYSQL_5_7, MYSQL_8_4, MARIADB] {
         for record in both_ways(&Database::on(server), script) {
             let defaults: Value = fields(&record).iter().map(|field| field["default"].clone()).collect();
-            assert_eq!(defaults, json!(["it's", "a\\b\n", "/wA=", 16, "2020-01-01T00:00:00Z"]), "on {server}");
+            assert_eq!(defaults, json!(["it's", "a\\b\n", "/wA=", 16, "2020-01-01T00:00:00Z", "x"]), "on {server}");
         }
     }
 }

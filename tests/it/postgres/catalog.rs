@@ -107,6 +107,20 @@ fn a_key_column_that_is_not_included_is_still_read() {
 }
 
 #[test]
+fn an_index_under_which_two_rows_can_be_alike_is_no_key() {
+    let db = Database::postgres();
+    db.sql(
+        "CREATE TABLE t (a int UNIQUE, b int NOT NULL); CREATE UNIQUE INDEX ON t (b) WHERE a > 0;
+         INSERT INTO t VALUES (NULL, 1)",
+    );
+    let mut rowtide = begun(config(&db));
+    db.sql("INSERT INTO t VALUES (NULL, 1)");
+    rowtide.catch_up();
+    let keys: Vec<_> = rowtide.records().iter().map(|record| record.raw_key.clone()).collect();
+    assert_eq!(keys, [None, None]);
+}
+
+#[test]
 fn a_generated_column_that_the_log_lacks_is_left_out_with_a_warning() {
     const TABLE: &str =
         "CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)";
@@ -120,10 +134,10 @@ fn a_generated_column_that_the_log_lacks_is_left_out_with_a_warning() {
         assert_eq!(rowtide.records()[0].after(), &json!({"id": 1, "g": 2}));
         db.sql("INSERT INTO t VALUES (2)");
         assert_eq!(rowtide.catch_up()[0].after(), &streamed);
-        assert_eq!(
-            rowtide.stderr().contains("the generated column public.t.g is not in the log"),
-            server == "postgres-17"
-        );
+        let log = rowtide.stderr();
+        let warnings: Vec<_> = log.lines().filter(|line| line.contains("public.t.g ")).collect();
+        assert_eq!(warnings.len(), usize::from(server == "postgres-17"), "{log}");
+        warnings.iter().for_each(|line| assert_says(line, &["is not in the log", "publish_generated_columns"]));
     }
 }
 

@@ -47,6 +47,8 @@ fn rare_values_are_right_through_every_plugin() {
         ("timetz[]", "'{12:00:00.123456+02}'", json!(["10:00:00.123456Z"])),
         ("interval[]", "'{1 hour}'", json!([3_600_000_000_i64])),
         ("money[]", "'{1234.56}'", json!(["AeJA"])),
+        ("xml[]", "'{<a/>}'", json!(["<a/>"])),
+        ("name[]", "'{n}'", json!(["n"])),
         ("name", "'some_name'", json!("some_name")),
         ("blob", r"'\x00ff'", json!("AP8=")),
         ("blob[]", r"ARRAY['\x00ff'::blob]", json!(["AP8="])),

@@ -38,7 +38,7 @@ fn a_value_beyond_its_schema_can_stop_the_run_until_a_mode_holds_it() {
     assert_warned_once(&rowtide, &["public.t.n"]);
     assert_eq!(rowtide.records().len(), 0);
 
-    rowtide.config = rowtide.config.clone().set("decimal.handling.mode", "string");
+    rowtide.set("decimal.handling.mode", "string");
     assert_eq!(rowtide.catch_up()[0].after(), &json!({"id": 1, "n": "NAN"}));
 }
 

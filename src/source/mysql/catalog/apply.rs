@@ -228,9 +228,12 @@ impl Step<'_> {
 
     fn rename_tables(&mut self, renames: &[Rename]) -> Result<Vec<SchemaChange>> {
         let mut changes = Vec::new();
+        let opening = renames.first().map(|first| self.text(self.span.start..first.span.start)).unwrap_or_default();
         for Rename { from, to, span } in renames {
             let entry = self.rename(from, to)?;
-            let ddl = if renames.len() == 1 { self.ddl() } else { format!("RENAME TABLE {}", self.text(span.clone())) };
+            // Each pair repeats the opening, so a long comment in it is not kept for a long list.
+            let opening = if opening.len() * renames.len() <= parser::MAX_LENGTH { &opening } else { "RENAME TABLE " };
+            let ddl = format!("{opening}{}", self.text(span.clone()));
             changes.push(self.catalog.table_change(TableChangeKind::Alter, to, Some(from), entry.as_ref(), ddl));
         }
         Ok(name_all_tables(changes))

@@ -20,7 +20,7 @@ enum Scheme {
 use Scheme::{Multibyte, OneByte, Utf8, Utf16, Utf32};
 
 /// Each set's name, its scheme, and those of its collations that are not numbered in a block.
-static SETS: [(&str, Scheme, &[u16]); 41] = [
+static SETS: [(&str, Scheme, &[u16]); 42] = [
     ("binary", OneByte, &[63]),
     ("utf8mb3", Utf8, &[33, 76, 83]),
     ("utf8mb4", Utf8, &[45, 46]),
@@ -62,6 +62,8 @@ static SETS: [(&str, Scheme, &[u16]); 41] = [
     ("swe7", OneByte, &[10, 82]),
     ("tis620", OneByte, &[18, 89]),
     ("ujis", Multibyte(EUC_JP), &[12, 91]),
+    // The older name of utf8mb3, kept apart because a schema change shows the name that was written.
+    ("utf8", Utf8, &[]),
 ];
 
 /// Codes from `first` to `last` whose characters count up from `character`, or are all `?`.
@@ -81,7 +83,6 @@ impl Charset {
     pub const LATIN1: Self = Self(3);
 
     pub fn named(name: &str) -> Option<Self> {
-        let name = if name.eq_ignore_ascii_case("utf8") { "utf8mb3" } else { name };
         SETS.iter().position(|set| set.0.eq_ignore_ascii_case(name)).map(Self)
     }
 

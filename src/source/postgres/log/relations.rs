@@ -144,7 +144,7 @@ impl Relations {
         let types = catalog::types(session, layout.columns.iter().map(|column| column.type_oid).collect()).await?;
         let definition = evidence.resolve(layout, &types);
         relation.valid_until = if visible { evidence.valid_until().unwrap_or(u64::MAX) } else { xid + 1 };
-        for warning in coverage::shortfalls(&self.database.settings, &definition, today.as_ref()) {
+        for warning in coverage::shortfalls(&self.database, &definition, today.as_ref()) {
             self.database.warn_once(warning);
         }
         self.define(place, definition, batch)

@@ -20,10 +20,20 @@ pub fn default_of(expression: &str, of_type: &Type, column: &Column) -> Option<S
         "time" | "interval" => Some("00:00:00"),
         _ => return None,
     };
-    let mut text = if is_call(expression) { zero?.to_owned() } else { constant(expression)? };
-    if let Kind::Decimal { scale: Some(scale @ 1..), .. } = column.kind {
+    let mut text = match expression {
+        "CURRENT_USER" | "SESSION_USER" | "CURRENT_ROLE" | "USER" if zero == Some("") => expression.into(),
+        _ if is_call(expression) => zero?.to_owned(),
+        _ => constant(expression)?,
+    };
+    if of_type.base == "timestamptz" && text.ends_with("infinity") {
+        return None;
+    }
+    if let Kind::Decimal { scale: Some(scale @ 0..), .. } = column.kind {
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-        text = format!("{whole}.{fraction:0<width$}", width = scale as usize);
+        // Debezium drops a default that would have to be rounded.
+        let fraction = Some(fraction.trim_end_matches('0')).filter(|digits| digits.len() <= scale as usize)?;
+        let point = if scale > 0 { "." } else { "" };
+        text = format!("{whole}{point}{fraction:0<width$}", width = scale as usize);
     }
     let mut rows = Rows::default();
     parse(&mut rows, &column.kind, &column.source_type, &text)?;
