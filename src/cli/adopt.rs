@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Starts at PostgreSQL's slot if that is ahead of the offset
     #[arg(long)]
     trust_slot: bool,
+    /// Goes on although the MySQL account reads the binlog, where other connectors use it too
+    #[arg(long)]
+    shared_account: bool,
     /// Replaces the state of an earlier run of rowtide
     #[arg(long)]
     replace: bool,
@@ -42,12 +45,19 @@ pub struct Arguments {
 impl Arguments {
     pub async fn execute(self) -> Result<(), Failure> {
         let config = self.config.load()?;
-        let Predecessor { offsets, history } = config.predecessor.clone();
+        let Predecessor { offsets, history, unnamed_converters } = config.predecessor.clone();
         let predecessor = Predecessor {
             offsets: self.offsets_topic.map(Kept::Topic).or(self.offsets_file.map(Kept::File)).or(offsets),
             history: self.history_file.map(Kept::File).or(history),
+            unnamed_converters,
         };
-        let terms = Terms { predecessor, from: self.from, trusts_slot: self.trust_slot, replaces: self.replace };
+        let terms = Terms {
+            predecessor,
+            from: self.from,
+            trusts_slot: self.trust_slot,
+            shares_account: self.shared_account,
+            replaces: self.replace,
+        };
         let confirm = |plan: &[String]| {
             answer(&format!("{}: the plan", config.connector.name));
             plan.iter().for_each(|line| answer(&format!("  {line}")));

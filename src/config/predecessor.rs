@@ -1,4 +1,4 @@
-//! Where the Debezium connector with this config kept its offsets and its schema history.
+//! What a config tells of the Debezium connector that ran it.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -25,6 +25,8 @@ impl fmt::Display for Kept {
 pub struct Predecessor {
     pub offsets: Option<Kept>,
     pub history: Option<Kept>,
+    /// The converters that the config leaves to the worker, each with whether rowtide embeds schemas in its place.
+    pub unnamed_converters: Vec<(&'static str, bool)>,
 }
 
 impl Predecessor {
@@ -36,7 +38,12 @@ impl Predecessor {
         let offsets = choose(options.peek("offset.storage"), own.or(shared), file);
         let topic = options.optional("schema.history.internal.kafka.topic", "For `rowtide adopt`: the history topic.");
         let file = options.optional("schema.history.internal.file.filename", "For `rowtide adopt`: the history file.");
-        Self { offsets, history: choose(options.peek("schema.history.internal"), topic, file) }
+        let history = choose(options.peek("schema.history.internal"), topic, file);
+        let has_schemas = |converter: &str| {
+            options.peek(&format!("{converter}.schemas.enable")).is_none_or(|flag| flag.eq_ignore_ascii_case("true"))
+        };
+        let unnamed = ["key.converter", "value.converter"].into_iter().filter(|name| options.peek(name).is_none());
+        Self { offsets, history, unnamed_converters: unnamed.map(|name| (name, has_schemas(name))).collect() }
     }
 }
 

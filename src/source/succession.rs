@@ -12,6 +12,8 @@ pub struct Legacy {
     pub whole_transactions: bool,
     /// Whether a slot that is ahead of the offset has passed only what was published.
     pub trusts_slot: bool,
+    /// Whether those who read the binlog under the connector's account are others.
+    pub shares_account: bool,
 }
 
 pub struct Adoption<P> {

@@ -27,6 +27,7 @@ pub struct Terms {
     /// The connector's name in Connect, where it is not the config's.
     pub from: Option<String>,
     pub trusts_slot: bool,
+    pub shares_account: bool,
     pub replaces: bool,
 }
 
@@ -62,12 +63,16 @@ pub async fn adopt<S: Source>(
     if let Some(reader) = source.steward().await?.belongings().await?.reader {
         return Err(Error::fatal(
             format!("the connector is still running: {reader}"),
-            "Stop it with PUT /connectors/NAME/stop; pausing is not enough. An idle MySQL takes two minutes to notice",
+            "Stop it with PUT /connectors/NAME/stop; pausing is not enough. If it is rowtide, end that run",
         ));
     }
 
     let read_offset = || stores::offset(config, kept, terms.from.as_deref());
-    let mut legacy = Legacy { trusts_slot: terms.trusts_slot, ..legacy(config, read_offset()?)? };
+    let mut legacy = Legacy {
+        trusts_slot: terms.trusts_slot,
+        shares_account: terms.shares_account,
+        ..legacy(config, read_offset()?)?
+    };
     let mut plan = vec![format!("Debezium's offset in {kept} is {}", legacy.offset)];
     if let Some(kept) = &terms.predecessor.history {
         let history = stores::history(config, kept)?;
@@ -81,6 +86,13 @@ pub async fn adopt<S: Source>(
     plan.push(format!("rowtide goes on after {}", adoption.position));
     plan.append(&mut adoption.notes);
     plan.push(format!("Records go to {}", config.sink.describe()));
+    for (converter, has_schemas) in &terms.predecessor.unnamed_converters {
+        plan.push(format!(
+            "The config has no {converter}, so Debezium used its worker's. rowtide writes JSON {} schemas; if the \
+             worker's differs, set it in the config first",
+            if *has_schemas { "with" } else { "without" }
+        ));
+    }
     plan.extend(earlier.as_ref().map(|position| format!("This replaces the state at {position}")));
     if config.snapshot.mode.rows == When::EveryStart {
         plan.push("This snapshot.mode takes a new snapshot at each start, the next one too".into());
@@ -151,7 +163,13 @@ fn partition(config: &Config) -> Value {
 
 fn legacy(config: &Config, offset: Offset) -> Result<Legacy> {
     offset.check_snapshots_done()?;
-    Ok(Legacy { offset, history: Vec::new(), whole_transactions: config.record.transactions, trusts_slot: false })
+    Ok(Legacy {
+        offset,
+        history: Vec::new(),
+        whole_transactions: config.record.transactions,
+        trusts_slot: false,
+        shares_account: true,
+    })
 }
 
 fn check_config(config: &Config) -> Result<()> {

@@ -109,6 +109,11 @@ impl Server {
         Ok(false)
     }
 
+    /// The id, host and port of each reader of the binlog that has registered. rowtide does, and Debezium does not.
+    pub async fn replicas(&self, conn: &mut Conn) -> Result<Vec<Row>> {
+        rows(conn, if !self.mariadb && self.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" }).await
+    }
+
     pub async fn executed(&self, conn: &mut Conn) -> Result<GtidSet> {
         let sql = if self.mariadb { "SELECT @@GLOBAL.gtid_binlog_pos" } else { "SELECT @@GLOBAL.gtid_executed" };
         value(conn, sql).await?.parse()

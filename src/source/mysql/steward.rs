@@ -27,7 +27,7 @@ const TABLES_WITH_FOREIGN_KEYS: &str = "SELECT DISTINCT table_schema, table_name
     FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL ORDER BY 1, 2";
 
 /// An account always sees its own connections.
-const DUMPS: &str = "SELECT id FROM information_schema.processlist
+pub const DUMPS: &str = "SELECT id FROM information_schema.processlist
     WHERE command LIKE 'Binlog Dump%' AND user = SUBSTRING_INDEX(USER(), '@', 1)";
 
 pub struct BinlogSteward {
@@ -140,10 +140,8 @@ impl Steward for BinlogSteward {
     }
 
     async fn belongings(&mut self) -> Result<Belongings> {
-        let sql =
-            if !self.server.mariadb && self.server.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
         // Without an id, or the right to list them, any reader with this account may be ours.
-        let reader = match (self.settings.replica_id, rows(&mut self.conn, sql).await) {
+        let reader = match (self.settings.replica_id, self.server.replicas(&mut self.conn).await) {
             (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| text(replica, 0) == id.to_string()))
                 .then(|| format!("the binlog is being read with the server id {id}")),
             _ => (rows(&mut self.conn, DUMPS).await?.first())

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use mysql_async::Conn;
 use tokio::sync::watch;
 
 use super::binlog::{Assembler, Bearings, PREPARED};
@@ -13,6 +14,8 @@ use super::connection::in_time;
 use super::dump::{Dump, FILE_START, Request};
 use super::gtid::{Gtid, GtidSet};
 use super::position::{BinlogPosition, Mark, Unfinished, place};
+use super::server::{Server, rows, text};
+use super::steward::DUMPS;
 use super::{MysqlSource, resume};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
 use crate::source::{Adoption, Legacy, Log, Source};
@@ -30,13 +33,16 @@ pub fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset
 impl MysqlSource {
     pub(super) async fn locate(
         &self,
-        Legacy { offset, history, whole_transactions, .. }: &Legacy,
+        Legacy { offset, history, whole_transactions, shares_account, .. }: &Legacy,
     ) -> Result<Adoption<BinlogPosition>> {
         let settings = &self.settings;
         let file = offset.text("file")?.ok_or_else(|| Offset::lacks("file", "a string"))?;
         let pos = offset.number("pos")?.ok_or_else(|| Offset::lacks("pos", "a whole number"))?;
         let (events_done, rows_done) = (offset.number("event")?.unwrap_or(0), offset.number("row")?.unwrap_or(0));
         let (mut conn, server) = self.connect().await?;
+        if !shares_account {
+            in_time(settings, check_stopped(&mut conn, &server)).await?;
+        }
         let gtids = gtids_of(offset)?.filter(|_| server.has_gtids && !settings.ignore_gtids);
         let by_gtid = gtids.is_some();
 
@@ -121,6 +127,21 @@ impl MysqlSource {
             }
         }
     }
+}
+
+/// The server does not tell a reader's id unless it has registered, so Debezium is known only by its account.
+async fn check_stopped(conn: &mut Conn, server: &Server) -> Result<()> {
+    // Those of rowtide register with no port.
+    let own = server.replicas(conn).await?.iter().filter(|replica| text(replica, 2) == "0").count();
+    let readers: Vec<_> = rows(conn, DUMPS).await?.iter().map(|reader| text(reader, 0)).collect();
+    if readers.len() <= own {
+        return Ok(());
+    }
+    Err(Error::fatal(
+        format!("the connector is still running: its account reads the binlog on connection {}", readers.join(", ")),
+        "Stop it with PUT /connectors/NAME/stop; an idle server takes two minutes to notice. If these are other \
+         connectors of the same account, pass --shared-account",
+    ))
 }
 
 fn gtids_of(offset: &Offset) -> Result<Option<GtidSet>> {

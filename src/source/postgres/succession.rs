@@ -32,8 +32,8 @@ impl PostgresSource {
         })?;
         let mut notes = vec![format!("It reads the slot {name}, as Debezium did")];
         let start = match commit {
-            // Nothing whole has been streamed yet.
-            None if xid.is_some() || offset.is_of_snapshot() => confirmed,
+            // No transaction has been streamed whole, so all that the slot has is still owed.
+            None if xid.is_some() || offset.is_of_snapshot() => confirmed.min(last),
             _ => commit.unwrap_or(last),
         };
         if start < confirmed && !legacy.trusts_slot {
