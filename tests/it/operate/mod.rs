@@ -1,5 +1,6 @@
 //! Watching a connector, and the commands that go with running one.
 
+mod adoption;
 mod check;
 mod removal;
 mod status;

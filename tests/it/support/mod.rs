@@ -3,6 +3,7 @@
 //! Everything here blocks, waits on conditions up to a generous deadline, and panics with what it saw.
 
 mod config;
+mod connect;
 mod database;
 mod kafka;
 mod load;
@@ -16,6 +17,7 @@ mod tests;
 mod wait;
 
 pub use config::Config;
+pub use connect::Debezium;
 pub use database::Database;
 pub use kafka::Kafka;
 pub use load::while_writing;
