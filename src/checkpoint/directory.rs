@@ -10,6 +10,7 @@ use crate::model::{Error, Result};
 
 const CHECKPOINT: &str = "checkpoint.json";
 const DRAFT: &str = "checkpoint.json.new";
+const MARKER: &str = "running";
 const SEGMENT_SUFFIX: &str = ".attachments";
 
 pub struct Directory {
@@ -40,11 +41,17 @@ impl Directory {
         }
     }
 
+    /// A file by which a sink may tell that the last run did not end in good order.
+    pub fn marker(path: &Path) -> PathBuf {
+        path.join(MARKER)
+    }
+
     /// Removes the state, and the directory unless it holds other files too.
     pub fn erase(mut self) -> Result<()> {
         fs::remove_file(self.path.join(CHECKPOINT)).map_err(|error| failure("remove", &self.path, error))?;
         self.retain_segments(&[])?;
         let _ = fs::remove_file(self.path.join(DRAFT));
+        let _ = fs::remove_file(Self::marker(&self.path));
         let _ = fs::remove_dir(&self.path);
         Ok(())
     }

@@ -7,6 +7,7 @@ mod directory;
 mod journal;
 mod ledger;
 mod segment;
+mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -20,6 +21,7 @@ use crate::model::{AttachmentChange, Attachments, Result};
 pub use directory::Directory;
 pub use journal::{Journal, Owner};
 pub use ledger::{Cadence, Ledger, Update};
+pub use table::StateTable;
 pub use topic::{StateCopy, StateTopic};
 
 /// What a pipeline needs to go on after a restart. It is stored as JSON.

@@ -10,6 +10,8 @@ use tokio::sync::watch;
 
 use super::Failure;
 use super::config::ConfigArguments;
+use crate::config::pipeline::Since;
+use crate::config::sink::Target;
 use crate::http;
 use crate::model::{Error, Result};
 use crate::monitor::Monitor;
@@ -27,13 +29,24 @@ pub struct Arguments {
     /// time (2030-01-31T00:00:00Z; local time if it has no offset)
     #[arg(long, value_name = "caught-up|TIME", value_parser = |text: &str| parse_until(text, &TimeZone::system()))]
     until: Option<Until>,
+    /// With sink.type=sql on MySQL: starts at the first transaction committed since a time, or at the one that has a
+    /// position (binlog.000042:1570). The run takes no snapshot, and neither reads nor keeps state
+    #[arg(long, value_name = "TIME|POSITION", value_parser = |text: &str| parse_since(text, &TimeZone::system()))]
+    from: Option<Since>,
 }
 
 impl Arguments {
     pub async fn execute(self) -> std::result::Result<(), Failure> {
         let stop = stop_on_signal()?;
-        let config = self.config.load()?;
-        if config.connector.ephemeral {
+        let mut config = self.config.load()?;
+        if let Some(since) = self.from {
+            if !matches!(config.sink.target, Target::Sql(_)) {
+                return Err(Failure::Config(vec![
+                    "--from works only with the sql sink; add --set sink.type=sql".into(),
+                ]));
+            }
+            config.rewind(since);
+        } else if config.connector.ephemeral {
             tracing::info!("this run keeps no state, so the next one starts afresh; set state.dir to go on from here");
         }
         let monitor = Monitor::new(&config.connector.name, config.http.limits);
@@ -73,12 +86,27 @@ fn parse_until(text: &str, local: &TimeZone) -> std::result::Result<Until, &'sta
     if text.eq_ignore_ascii_case("caught-up") {
         return Ok(Until::CaughtUp);
     }
+    parse_time(text, local, "write caught-up, or a time such as 2030-01-31T00:00:00Z").map(Until::Time)
+}
+
+fn parse_since(text: &str, local: &TimeZone) -> std::result::Result<Since, &'static str> {
+    const FORM: &str = "write a time such as 2030-01-31T00:00:00Z, or a position such as binlog.000042:1570";
+    let is_file =
+        |file: &str| !file.contains(':') && file.rsplit_once('.').is_some_and(|it| it.1.parse::<u64>().is_ok());
+    match text.trim().rsplit_once(':') {
+        Some((file, offset)) if is_file(file) => Ok(Since::Place(file.into(), offset.parse().map_err(|_| FORM)?)),
+        _ => parse_time(text.trim(), local, FORM).map(Since::Time),
+    }
+}
+
+/// In microseconds since 1970.
+fn parse_time(text: &str, local: &TimeZone, form: &'static str) -> std::result::Result<i64, &'static str> {
     let time = text.parse::<Timestamp>().or_else(|_| {
-        let civil: DateTime = text.parse().map_err(|_| "write caught-up, or a time such as 2030-01-31T00:00:00Z")?;
+        let civil: DateTime = text.parse().map_err(|_| form)?;
         let time = local.to_ambiguous_timestamp(civil).unambiguous();
         time.map_err(|_| "the clocks change at that local time; add its offset, such as +01:00")
     })?;
-    Ok(Until::Time(time.as_microsecond()))
+    Ok(time.as_microsecond())
 }
 
 #[cfg(test)]

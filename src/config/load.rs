@@ -36,8 +36,9 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
     values.extend(normalize(overrides, environment, &mut findings));
 
     let setting = |name: &str| values.get(name).map_or("", |value| value.trim()).to_ascii_lowercase();
-    let ephemeral =
-        is_url && ASKS_FOR_STATE.iter().all(|name| matches!(setting(name).as_str(), "" | "disabled" | "requested"));
+    let ephemeral = is_url
+        && setting("sink.type") != "database"
+        && ASKS_FOR_STATE.iter().all(|name| matches!(setting(name).as_str(), "" | "disabled" | "requested"));
     let names_a_sink =
         ["sink.type", "bootstrap.servers", "producer.bootstrap.servers", "producer.override.bootstrap.servers"];
     let prints = setting("sink.type") == "stdout" || names_a_sink.iter().all(|name| setting(name).is_empty());

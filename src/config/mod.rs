@@ -60,7 +60,7 @@ impl Config {
         };
         let snapshot = snapshot::SnapshotSettings::read(options, &connector);
         let record = record::RecordSettings::read(options, &connector);
-        let config = Self {
+        let mut config = Self {
             source,
             snapshot,
             sink: sink::SinkSettings::read(options, &connector, &record),
@@ -71,6 +71,35 @@ impl Config {
             connector,
         };
         plumbing::read(options);
+        if config.sink.row_rules().is_some() {
+            // A copy that skipped truncates would not be one.
+            config.record.skipped.truncate &= options.peek("skipped.operations").is_some();
+            if let SourceSettings::Postgres(source) = &mut config.source {
+                source.verbatim = true;
+            }
+        }
+        if config.sink.is_undo() {
+            config.only_look();
+        }
         config
+    }
+
+    /// Makes the run start in the past, and keep no state.
+    pub fn rewind(&mut self, since: pipeline::Since) {
+        self.only_look();
+        (self.pipeline.since, self.sink.state) = (Some(since), sink::StateLocation::Nowhere);
+    }
+
+    /// For a run that reads the log and nothing else, and leaves no trace on the server or on a connector that runs.
+    fn only_look(&mut self) {
+        let rows = snapshot::When::Never;
+        self.snapshot.mode = snapshot::Mode { rows, streams: true, starts_over: false, recovers_catalog: false };
+        let (pipeline, signal_topic) = (&mut self.pipeline, &mut self.sink.signal_topic);
+        (pipeline.signals.table, pipeline.signals.file, *signal_topic) = (None, None, None);
+        (pipeline.heartbeat_query, pipeline.reselect) = (None, None);
+        match &mut self.source {
+            SourceSettings::Postgres(source) => (source.slot.confirm, source.slot.drop_on_stop) = (false, false),
+            SourceSettings::Mysql(source) => source.replica_id = None,
+        }
     }
 }

@@ -19,6 +19,17 @@ pub struct PipelineSettings {
     pub signals: SignalChannels,
     pub notifications: NotificationChannels,
     pub reselect: Option<ReselectSettings>,
+    /// From the command line.
+    pub since: Option<Since>,
+}
+
+/// Where `--from` starts a run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Since {
+    /// Microseconds since 1970.
+    Time(i64),
+    /// A binlog file, and an offset in it.
+    Place(String, u64),
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +89,7 @@ impl PipelineSettings {
             signals: read_signals(options, connector),
             notifications: read_notifications(options),
             reselect: read_reselect(options),
+            since: None,
         }
     }
 }

@@ -27,6 +27,8 @@ pub struct PostgresSettings {
     pub snapshot_only: bool,
     /// A first run reads every captured table.
     pub reads_all_tables: bool,
+    /// The sink writes values back as SQL, so those that the model would simplify stay the server's text.
+    pub verbatim: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -175,6 +177,7 @@ impl PostgresSettings {
             identities: read_identities(options),
             messages: MessageFilter::read(options),
             snapshot_only: is_snapshot_only(options),
+            verbatim: false,
             reads_all_tables: options.peek("snapshot.include.collection.list").is_none()
                 && options.peek("snapshot.mode").is_none_or(|mode| {
                     ["initial", "initial_only", "always", "when_needed"].contains(&mode.to_ascii_lowercase().as_str())

@@ -5,7 +5,7 @@ use std::fmt::Write;
 pub const DAY: i64 = 86_400_000_000;
 
 /// The proleptic Gregorian year, month and day of a count of days since 1970.
-pub(super) fn civil(days: i64) -> (i64, i64, i64) {
+pub fn civil(days: i64) -> (i64, i64, i64) {
     // Counted from 1 March of the year 0, a leap day is the last of its year, its century and its 400 years.
     let days = days + 719_468;
     let (cycles, day) = (days.div_euclid(146_097), days.rem_euclid(146_097));

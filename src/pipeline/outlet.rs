@@ -14,7 +14,6 @@ use super::delivery::{Checkpoint, Delivery};
 use super::lookout::Lookout;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
-use crate::config::sink::Target;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
 };
@@ -98,7 +97,7 @@ impl<P: Position> Outlet<P> {
             editor: editor.transpose()?,
             records: Records::default(),
             delivery,
-            is_transactional: matches!(&config.sink.target, Target::Kafka(kafka) if kafka.transactions.is_some()),
+            is_transactional: config.sink.is_exactly_once(),
             has_failed: false,
             notifier: Notifier::new(&config.connector.topic_prefix),
             channels: config.pipeline.notifications.clone(),
@@ -253,6 +252,12 @@ impl<P: Position> Outlet<P> {
     pub async fn break_off(&mut self) -> Result<()> {
         let is_inside = self.position.as_ref().is_some_and(|position| !position.is_between_transactions());
         if is_inside && self.is_transactional { Ok(()) } else { self.flush().await }
+    }
+
+    /// Flushes, and tells the sink that the run is over; `is_complete` unless it was stopped.
+    pub async fn end(&mut self, is_complete: bool) -> Result<()> {
+        if is_complete { self.flush().await } else { self.break_off().await }?;
+        self.delivery.end(is_complete).await
     }
 
     /// Resolves when the sink or the store has failed. It may be cancelled.

@@ -94,8 +94,7 @@ impl<S: Source> Run<S> {
         if !outlet.has_failed() {
             match outcome {
                 Err(Break::Fault(_)) => drop(tokio::time::timeout(GRACE, outlet.break_off()).await),
-                Err(Break::Stopped) => outcome = outlet.break_off().await.map_err(Break::from),
-                Ok(()) => outcome = outlet.flush().await.map_err(Break::from),
+                Ok(()) | Err(Break::Stopped) => outcome = outlet.end(outcome.is_ok()).await.map_err(Break::from),
             }
         }
         if let Some(stream) = stream {
@@ -180,10 +179,30 @@ impl<S: Source> Run<S> {
         stream.follow(self, outlet, goal).await
     }
 
+    /// Goes back to `--from`, and sees to it that an undo has both its ends.
+    async fn begin_range(&mut self, outlet: &mut Outlet<S::Position>) -> Flow {
+        if let Some(since) = self.config.pipeline.since.as_ref().filter(|_| outlet.position().is_none()) {
+            let until = if let Some(Until::Time(time)) = self.until { Some(time) } else { None };
+            let (position, attachments) = self.stop.unless(self.source.rewind(since, until)).await?;
+            outlet.restart_at(Some(position), attachments);
+        }
+        let (cause, remedy) = match (outlet.position(), self.until) {
+            _ if !self.config.sink.is_undo() => return Ok(()),
+            (_, None) => ("the range to undo has no end", "Add --until caught-up, or --until TIME"),
+            (None, _) => ("the range to undo has no start", "Add --from, or set state.dir to a connector's state"),
+            _ if outlet.agenda.progress.has_work() => {
+                ("the state has a snapshot to finish", "Run without sql.undo first")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::fatal(cause, remedy).into())
+    }
+
     /// Checks the server and does what the snapshot mode says. Gives the point of a snapshot that it has planned.
     async fn start(&mut self, outlet: &mut Outlet<S::Position>) -> Flow<Option<Frozen<S>>> {
         let (config, source) = (self.config.clone(), self.source.clone());
         let mode = config.snapshot.mode;
+        self.begin_range(outlet).await?;
         let position = outlet.position().cloned();
         let inspection = self.stop.unless(source.inspect(position.as_ref().filter(|_| mode.streams))).await?;
         if let Some(slot) = inspection.existing_slot.filter(|_| outlet.is_new() && config.sink.is_implicit_stdout()) {

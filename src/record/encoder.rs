@@ -21,7 +21,7 @@ use crate::model::{
 use crate::monitor::Monitor;
 
 /// For the records that show no origin.
-const NOWHERE: Origin = Origin {
+pub const NOWHERE: Origin = Origin {
     time: 0,
     offset: 0,
     place: Place::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },

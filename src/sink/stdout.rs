@@ -1,40 +1,32 @@
 //! One line of JSON for each record, on standard output.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use base64::Engine;
 use serde::de::IgnoredAny;
 
+use super::console::Console;
 use super::{Receipt, Sink};
 use crate::config::sink::StdoutSettings;
-use crate::model::{Error, Record, Records, Result};
+use crate::model::{Record, Records, Result};
 
 /// Lines are written once this many bytes have gathered, while they are still in the processor's cache.
 const WRITE_SIZE: usize = 128 << 10;
 
 pub struct Stdout {
-    file: Arc<File>,
-    is_regular_file: bool,
+    console: Console,
     lines: Lines,
 }
 
 impl Stdout {
     pub fn open(settings: StdoutSettings) -> Result<Self> {
-        // The standard library's handle would search each write for its last line break.
-        let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(unwritable)?);
-        let metadata = file.metadata().map_err(unwritable)?;
-        if metadata.is_file() && ends_inside_a_line(metadata.len()) {
-            file.write_all(b"\n").map_err(unwritable)?;
-        }
-        Ok(Self { file: Arc::new(file), is_regular_file: metadata.is_file(), lines: Lines::new(settings) })
+        let mut console = Console::open()?;
+        console.end_half_line()?;
+        Ok(Self { console, lines: Lines::new(settings) })
     }
 
     fn drain(&mut self) -> Result<()> {
-        self.file.write_all(&self.lines.text).map_err(unwritable)?;
+        self.console.write(&self.lines.text)?;
         self.lines.text.clear();
         self.lines.text.shrink_to(4 * WRITE_SIZE);
         Ok(())
@@ -53,25 +45,8 @@ impl Sink for Stdout {
     }
 
     fn receipt(&mut self) -> Receipt {
-        let file = self.is_regular_file.then(|| self.file.clone());
-        Box::new(move || file.map_or(Ok(()), |file| file.sync_data().map_err(unwritable)))
+        self.console.receipt()
     }
-}
-
-/// A killed run can leave half a line, which would spoil the first record appended to it.
-fn ends_inside_a_line(length: u64) -> bool {
-    let mut last = [0];
-    length > 0
-        && File::open("/dev/stdout").and_then(|file| file.read_exact_at(&mut last, length - 1)).is_ok()
-        && last != *b"\n"
-}
-
-fn unwritable(error: io::Error) -> Error {
-    let remedy = match error.kind() {
-        io::ErrorKind::BrokenPipe => "The program that read it has ended. Start again with a reader that stays",
-        _ => "Make room, or send the output elsewhere, and start again",
-    };
-    Error::fatal(format!("cannot write to standard output: {error}"), remedy)
 }
 
 struct Lines {

@@ -135,13 +135,14 @@ impl Agenda {
         lane.edit_waiting(|waiting| waiting.extend(tasks));
     }
 
-    /// Has a table read once more, after any reading of it that has begun.
+    /// Has a table read once more, after any reading of it that has begun. The rows are owed as an initial
+    /// snapshot's are: no signal calls them off, and a failure stops the run.
     pub fn read_again(&mut self, table: TableName) {
         let Progress { frozen, windowed, .. } = &self.progress;
-        let reads_all = |task: &Task| task.table == table && task.filter.is_none() && task.repair.is_none();
+        let reads_all = |task: &Task| task.table == table && task.cause == Cause::Initial && task.repair.is_none();
         if !frozen.waiting().iter().chain(windowed.waiting()).any(reads_all) {
             info!("{table} has a new or retyped column, so it is read again for the old rows' values");
-            let task = Task::new(table, Cause::Incremental);
+            let task = Task::new(table, Cause::Initial);
             self.report(&task, Step::Started);
             self.progress.windowed.edit_waiting(|waiting| waiting.push(task));
         }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::model::{Attachments, Batch, Offset, Origin, Position, Result, SchemaChange, Table, TableName};
+use crate::config::pipeline::Since;
+use crate::model::{Attachments, Batch, Error, Offset, Origin, Position, Result, SchemaChange, Table, TableName};
 pub use reader::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
 pub use steward::{Belonging, Belongings, Extent, Review, Steward};
 pub use succession::{Adoption, Legacy};
@@ -38,6 +39,16 @@ pub trait Source: Send + Sync + Sized + 'static {
 
     /// Today's catalog in place of a stored one, for `snapshot.mode=recovery`.
     fn recover(&self, at: &Self::Position) -> impl Future<Output = Result<Attachments>> + Send;
+
+    /// A position in the past, from which the rows that committed by `until` can be read for certain.
+    fn rewind(
+        &self,
+        _since: &Since,
+        _until: Option<i64>,
+    ) -> impl Future<Output = Result<(Self::Position, Attachments)>> + Send {
+        let remedy = "Leave --from out, to go on from the connector's stored position";
+        std::future::ready(Err(Error::fatal("--from needs MySQL's binlog; a slot cannot be read again", remedy)))
+    }
 
     /// Opens the log just after `from`, checking again that nothing is missing there.
     /// Only a position that `checkpointed` has shown may be confirmed to the server.

@@ -2,6 +2,7 @@
 
 mod client;
 mod creation;
+mod database;
 mod jaas;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use super::{Connector, Options};
 use client::JavaProperties;
 pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
 pub use creation::{TopicCreation, TopicShape};
+pub use database::{DatabaseSettings, SqlSettings};
 
 #[derive(Clone, Debug)]
 pub struct SinkSettings {
@@ -30,6 +32,8 @@ pub struct SinkSettings {
 pub enum Target {
     Stdout(StdoutSettings),
     Kafka(Box<KafkaSettings>),
+    Database(DatabaseSettings),
+    Sql(SqlSettings),
 }
 
 /// The values of `sink.type`.
@@ -37,9 +41,16 @@ pub enum Target {
 enum SinkType {
     Stdout,
     Kafka,
+    Database,
+    Sql,
 }
 
-const SINK_TYPES: &[(&str, SinkType)] = &[("stdout", SinkType::Stdout), ("kafka", SinkType::Kafka)];
+const SINK_TYPES: &[(&str, SinkType)] = &[
+    ("stdout", SinkType::Stdout),
+    ("kafka", SinkType::Kafka),
+    ("database", SinkType::Database),
+    ("sql", SinkType::Sql),
+];
 
 /// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
 struct Address {
@@ -105,6 +116,8 @@ pub enum StateLocation {
     Directory(PathBuf),
     /// Only with the Kafka sink.
     Topic(StateTopicSettings),
+    /// In the `database` sink's target.
+    Table,
 }
 
 #[derive(Clone, Debug)]
@@ -138,7 +151,13 @@ impl SinkSettings {
                 .fault("bootstrap.servers", "is missing, and sink.type=kafka needs it; set it to a broker's host:port");
         }
         let address = Address::read(options);
-        let state = read_state(options, connector, is_kafka);
+        let database =
+            DatabaseSettings::read(options, connector, Some(&address).filter(|_| sink_type == SinkType::Database));
+        let sql = SqlSettings::read(options, sink_type == SinkType::Sql);
+        if matches!(sink_type, SinkType::Database | SinkType::Sql) {
+            database::refuse_record_options(options);
+        }
+        let state = read_state(options, connector, sink_type);
 
         options.section("Kafka");
         let producer = JavaProperties::read_producer(options);
@@ -153,13 +172,16 @@ impl SinkSettings {
             keys_are_json: record.key_converter.is_json(),
             values_are_json: record.value_converter.is_json(),
         };
-        if matches!(sink_type, SinkType::Stdout | SinkType::Kafka) {
+        if matches!(sink_type, SinkType::Stdout | SinkType::Kafka | SinkType::Sql) {
             address.refuse(options);
         }
         Self {
             target: match sink_type {
                 SinkType::Stdout => Target::Stdout(stdout),
                 SinkType::Kafka => Target::Kafka(Box::new(kafka)),
+                // Without its settings the config is refused.
+                SinkType::Database => database.map_or(Target::Stdout(stdout), Target::Database),
+                SinkType::Sql => Target::Sql(sql),
             },
             state,
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
@@ -172,6 +194,8 @@ impl SinkSettings {
         match self.target {
             Target::Stdout(_) => "stdout",
             Target::Kafka(_) => "kafka",
+            Target::Database(_) => "database",
+            Target::Sql(_) => "sql",
         }
     }
 
@@ -179,7 +203,13 @@ impl SinkSettings {
     pub fn row_rules(&self) -> Option<RowRules> {
         match &self.target {
             Target::Stdout(_) | Target::Kafka(_) => None,
+            Target::Database(_) => Some(RowRules { keeps_copies: true, needs_whole_rows: false }),
+            Target::Sql(sql) => Some(RowRules { keeps_copies: false, needs_whole_rows: sql.undo }),
         }
+    }
+
+    pub fn is_undo(&self) -> bool {
+        matches!(self.target, Target::Sql(SqlSettings { undo: true }))
     }
 
     /// Records go to stdout only because the config names no sink.
@@ -187,14 +217,19 @@ impl SinkSettings {
         self.is_implied && matches!(self.target, Target::Stdout(_))
     }
 
+    /// Whether records commit together with their checkpoint.
     pub fn is_exactly_once(&self) -> bool {
         matches!(&self.target, Target::Kafka(kafka) if kafka.transactions.is_some())
+            || matches!(self.target, Target::Database(_))
     }
 
     /// One line for people.
     pub fn describe(&self) -> String {
         let sink = match &self.target {
             Target::Stdout(_) => "stdout".into(),
+            Target::Database(database) => database.place().into(),
+            Target::Sql(_) if self.is_undo() => return "stdout as the SQL that undoes them, storing no state".into(),
+            Target::Sql(_) => "stdout as SQL".into(),
             Target::Kafka(kafka) => {
                 let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };
                 format!("Kafka at {}, {guarantee}", kafka.producer.client.servers)
@@ -203,12 +238,14 @@ impl SinkSettings {
         match &self.state {
             StateLocation::Nowhere => format!("{sink}, keeping no state"),
             StateLocation::Directory(path) => format!("{sink}, with state in {}", path.display()),
+            StateLocation::Table => format!("{sink}, with state in its table {STATE_TABLE}"),
             StateLocation::Topic(topic) => format!("{sink}, with state in the topic {}", topic.name),
         }
     }
 }
 
-fn read_state(options: &mut Options, connector: &Connector, is_kafka: bool) -> StateLocation {
+fn read_state(options: &mut Options, connector: &Connector, sink_type: SinkType) -> StateLocation {
+    let is_kafka = sink_type == SinkType::Kafka;
     let directory = options.optional(
         "state.dir",
         "Keeps the state in files there. Without it the state goes to `state.topic`, or for stdout to `./rowtide-state/NAME`.",
@@ -226,6 +263,12 @@ fn read_state(options: &mut Options, connector: &Connector, is_kafka: bool) -> S
     );
     if topic.is_some() && (directory.is_some() || !is_kafka) {
         options.fault("state.topic", "is used only with the Kafka sink and without state.dir; remove one of them");
+    }
+    if sink_type == SinkType::Database {
+        if directory.is_some() {
+            options.fault("state.dir", "cannot be used with this sink, whose state commits with the rows; remove it");
+        }
+        return StateLocation::Table;
     }
     let name = escape(&connector.name);
     match directory {
@@ -319,7 +362,7 @@ impl Transactions {
         }
         if is_enabled && !is_kafka {
             options.fault(SUPPORT, "needs the Kafka sink; set bootstrap.servers, or remove this option");
-        } else if is_required && !is_kafka {
+        } else if is_required && !is_kafka && options.peek("sink.type").is_none_or(|it| it != "database") {
             options
                 .warn("exactly.once.support", "holds only for the Kafka sink; stdout can repeat records after a crash");
         }

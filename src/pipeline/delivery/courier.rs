@@ -19,6 +19,7 @@ const MAX_SPARE_BYTES: usize = 2 << 20;
 pub enum Order<C> {
     Write { records: Records, checkpoint: Option<Checkpoint<C>>, room: OwnedSemaphorePermit },
     Flush(oneshot::Sender<()>),
+    End { is_complete: bool, done: oneshot::Sender<()> },
 }
 
 struct Cut<C> {
@@ -96,6 +97,9 @@ impl<C: State> Courier<C> {
             let mut flush = None;
             match order {
                 Ok(Order::Write { mut records, checkpoint, room }) => {
+                    if sink.must_commit_before(&records)? {
+                        settle(Cut::of(&mut ledger, sink, None))?;
+                    }
                     sink.write(&records)?;
                     ledger.enter(Instant::now(), records.len(), records.size(), checkpoint);
                     if records.size() <= MAX_SPARE_BYTES {
@@ -105,13 +109,12 @@ impl<C: State> Courier<C> {
                     drop(room);
                 }
                 Ok(Order::Flush(done)) => flush = Some(done),
+                Ok(Order::End { is_complete, done }) => sink.end(is_complete).map(|()| _ = done.send(()))?,
                 Err(_) => {}
             }
             let is_due = ledger.due().is_some_and(|due| due <= Instant::now()) && !is_busy();
             if is_due || ledger.is_full() || flush.is_some() {
-                let (has_records, update) = ledger.cut();
-                let receipt = (has_records || update.is_some()).then(|| sink.receipt());
-                settle(Cut { receipt, update, flush })?;
+                settle(Cut::of(&mut ledger, sink, flush))?;
             }
             Ok(())
         };
@@ -124,6 +127,11 @@ impl<C: State> Courier<C> {
 }
 
 impl<C: State> Cut<C> {
+    fn of(ledger: &mut Ledger<C>, sink: &mut dyn Sink, flush: Option<oneshot::Sender<()>>) -> Self {
+        let (has_records, update) = ledger.cut();
+        Self { receipt: (has_records || update.is_some()).then(|| sink.receipt()), update, flush }
+    }
+
     /// The records first, then the state that says so.
     fn settle(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&C)) -> Result<()> {
         self.redeem()?;

@@ -63,7 +63,12 @@ impl<C: State> Delivery<C> {
         let delivery =
             Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
         let courier = Courier { inbox, used, report, halt, on_stored: Box::new(on_stored) };
-        std::thread::spawn(move || courier.run(open, opened));
+        // A sink may have connections on the runtime.
+        let runtime = tokio::runtime::Handle::current();
+        std::thread::spawn(move || {
+            let _entered = runtime.enter();
+            courier.run(open, opened);
+        });
         match opening.await {
             Ok(stored) => Ok((delivery, stored)),
             Err(_) => Err(delivery.failed().await),
@@ -91,11 +96,20 @@ impl<C: State> Delivery<C> {
 
     /// Waits until all that was sent is durable and its state is stored.
     pub async fn flush(&mut self) -> Result<()> {
-        let (done, flushed) = oneshot::channel();
-        self.order(Order::Flush(done)).await?;
+        self.ask(Order::Flush).await
+    }
+
+    /// Tells the sink, after a flush, that the run is over; `is_complete` unless it was stopped.
+    pub async fn end(&mut self, is_complete: bool) -> Result<()> {
+        self.ask(|done| Order::End { is_complete, done }).await
+    }
+
+    async fn ask(&mut self, order: impl FnOnce(oneshot::Sender<()>) -> Order<C>) -> Result<()> {
+        let (done, answer) = oneshot::channel();
+        self.order(order(done)).await?;
         tokio::select! {
             biased;
-            Ok(()) = flushed => Ok(()),
+            Ok(()) = answer => Ok(()),
             error = self.failed() => Err(error),
         }
     }

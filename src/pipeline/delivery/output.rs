@@ -1,15 +1,25 @@
 //! Opens the sink and the store that the settings name.
 
-use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTopic, Store, Stored};
+use std::time::Duration;
+
+use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTable, StateTopic, Store, Stored};
 use crate::config::Connector;
 use crate::config::sink::{SinkSettings, StateLocation, Target, Transactions};
 use crate::model::Result;
+use crate::sink::database::{Database, MAX_IDLE_SECONDS};
 use crate::sink::kafka::Kafka;
+use crate::sink::sql::{Redo, Undo};
 use crate::sink::stdout::Stdout;
 use crate::sink::{Halt, Sink};
 
-/// A Kafka transaction ends at this size, even inside a source transaction.
+/// A sink's transaction ends at this size, even inside a source transaction.
 const MAX_TRANSACTION_BYTES: usize = 256 << 20;
+/// Long enough to spread a commit over many rows.
+const DATABASE_CADENCE: Cadence = Cadence::Transactional {
+    interval: Duration::from_millis(500),
+    max_age: Duration::from_secs(MAX_IDLE_SECONDS / 2),
+    max_bytes: MAX_TRANSACTION_BYTES,
+};
 
 pub struct Output {
     pub sink: Box<dyn Sink>,
@@ -31,11 +41,24 @@ impl Output {
         };
         // A fault in a directory is reported without waiting for the sink.
         let mut opened = match &settings.state {
+            StateLocation::Directory(path) if settings.is_undo() => {
+                Directory::unlocked(path)?.map(|directory| open_journal(Box::new(directory))).transpose()?
+            }
             StateLocation::Directory(path) => Some(open_journal(Box::new(Directory::lock(path)?))?),
-            StateLocation::Topic(_) | StateLocation::Nowhere => None,
+            StateLocation::Topic(_) | StateLocation::Table | StateLocation::Nowhere => None,
         };
         let (sink, cadence): (Box<dyn Sink>, _) = match &settings.target {
             Target::Stdout(stdout) => (Box::new(Stdout::open(*stdout)?), Cadence::Trailing),
+            Target::Sql(_) if settings.is_undo() => (Box::new(Undo::open(connector.engine)?), Cadence::Trailing),
+            Target::Sql(_) => {
+                let path = if let StateLocation::Directory(path) = &settings.state { Some(path) } else { None };
+                (Box::new(Redo::open(connector.engine, path.map(|path| Directory::marker(path)))?), Cadence::Trailing)
+            }
+            Target::Database(database) => {
+                let sink = Database::open(database, halt)?;
+                opened = Some(open_journal(Box::new(StateTable::claim(sink.link(), database, &connector.name)?))?);
+                (Box::new(sink), DATABASE_CADENCE)
+            }
             Target::Kafka(kafka) => {
                 let mut sink = Kafka::open(kafka, halt)?;
                 if let StateLocation::Topic(topic) = &settings.state {
@@ -47,6 +70,8 @@ impl Output {
             }
         };
         let (journal, stored) = opened.unzip();
+        // An undo starts where the stored state is, and leaves it there.
+        let journal = journal.filter(|_| !settings.is_undo());
         Ok((Self { sink, journal, cadence }, stored.flatten()))
     }
 }

@@ -4,16 +4,24 @@ use super::peek;
 use crate::config::Config;
 use crate::config::sink::{KafkaSettings, StateLocation, Target};
 use crate::model::{ErrorKind, Result, TableName};
+use crate::record::Editor;
+use crate::sink::Halt;
+use crate::sink::database::Database;
 use crate::sink::kafka::Survey;
 use crate::source::{Reader, Review, Source, Steward};
 
 pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
     let mut review = Review::default();
+    let mut target = None;
     let has_sink = match &config.sink.target {
         Target::Kafka(kafka) => broker(config, kafka, &mut review).map_err(|fault| review.add(fault)).is_ok(),
-        Target::Stdout(_) => true,
+        Target::Database(database) => {
+            target = Database::open(database, &Halt::default()).map_err(|fault| review.add(fault)).ok();
+            target.is_some()
+        }
+        Target::Stdout(_) | Target::Sql(_) => true,
     };
-    let can_peek = has_sink || !matches!(config.sink.state, StateLocation::Topic(_));
+    let can_peek = has_sink || !matches!(config.sink.state, StateLocation::Topic(_) | StateLocation::Table);
     let state = can_peek.then(|| peek::<S::Position>(config).map_err(|fault| review.add(fault)).ok()).flatten();
     // A state that cannot be read is not known to be missing.
     let is_new = matches!(state, Some(None));
@@ -51,7 +59,7 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
             Err(fault) => review.add(fault),
         }
     }
-    if let Err(fault) = tables(config, source, &mut review).await {
+    if let Err(fault) = tables(config, source, target, &mut review).await {
         review.add(fault);
     }
     review
@@ -72,7 +80,12 @@ fn broker(config: &Config, kafka: &KafkaSettings, review: &mut Review) -> Result
     Ok(())
 }
 
-async fn tables<S: Source>(config: &Config, source: &S, review: &mut Review) -> Result<()> {
+async fn tables<S: Source>(
+    config: &Config,
+    source: &S,
+    mut target: Option<Database>,
+    review: &mut Review,
+) -> Result<()> {
     let (selection, mut reader) = (&config.connector.selection, source.reader().await?);
     let names = reader.tables().await?;
     if let Some(wanted) = &selection.signal_table {
@@ -80,8 +93,14 @@ async fn tables<S: Source>(config: &Config, source: &S, review: &mut Review) -> 
         let columns = reader.describe(name).await?.map(|table| table.columns.len());
         review.faults.extend(signal_table_fault(name, columns));
     }
+    let mut editor = config.sink.row_rules().map(|rules| Editor::new(config, rules));
     for name in names.iter().filter(|name| !selection.is_signal_table(name)) {
-        if reader.describe(name).await?.is_some_and(|table| selection.key_columns(&table).is_empty()) {
+        let Some(table) = reader.describe(name).await? else { continue };
+        let copied = editor.as_mut().map_or(Ok(None), |editor| editor.view(&table));
+        let checked = copied.and_then(|view| view.zip(target.as_mut()).map_or(Ok(()), |(view, it)| it.check(&view)));
+        if let Err(fault) = checked {
+            review.add(fault);
+        } else if selection.key_columns(&table).is_empty() {
             review.warnings.push(format!(
                 "{name} has no key, so its records have none, and an interrupted snapshot reads it again whole. \
                  Run ALTER TABLE ... ADD PRIMARY KEY, or name its key in message.key.columns"

@@ -3,11 +3,13 @@
 mod check;
 mod removal;
 
-use crate::checkpoint::{Directory, Journal, Owner, State, StateCopy, Store, Stored};
+use crate::checkpoint::{Directory, Journal, Owner, State, StateCopy, StateTable, Store, Stored};
 use crate::config::Config;
-use crate::config::sink::{StateLocation, Target};
+use crate::config::sink::{DatabaseSettings, StateLocation, Target};
 use crate::model::{Position, Result};
 use crate::monitor::Snapshot;
+use crate::sink::Halt;
+use crate::sink::database::Link;
 use crate::sink::kafka::Survey;
 use crate::source::{Source, Steward};
 pub use check::check;
@@ -66,6 +68,11 @@ pub fn read<C: State>(config: &Config) -> Result<Option<Stored<C>>> {
             let keys = Survey::connect(&kafka.consumer, &topic.name)?.fold(&topic.name)?;
             open(keys.map(|keys| Box::new(StateCopy::new(&topic.name, keys)) as _))
         }
+        (_, Target::Database(database)) => open(state_table(config, database)?.map(|table| Box::new(table) as _)),
         _ => Ok(None),
     }
+}
+
+fn state_table(config: &Config, database: &DatabaseSettings) -> Result<Option<StateTable>> {
+    StateTable::unclaimed(Link::open(database, &Halt::default())?, database, &config.connector.name)
 }

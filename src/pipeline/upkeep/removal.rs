@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use super::read;
-use crate::checkpoint::{Directory, Stored};
+use super::{read, state_table};
+use crate::checkpoint::{Directory, StateTable, Stored};
 use crate::config::Config;
-use crate::config::sink::{StateLocation, Target};
+use crate::config::sink::{STATE_TABLE, StateLocation, Target};
 use crate::model::{Error, Result};
 use crate::sink::kafka::delete_topic;
 use crate::source::{Belongings, Source, Steward};
@@ -37,6 +37,7 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
     remove.extend(state.as_ref().and_then(|_| match &config.sink.state {
         StateLocation::Directory(path) => Some(format!("the state in {}", path.display())),
         StateLocation::Topic(topic) => Some(format!("the state topic {}", topic.name)),
+        StateLocation::Table => Some(format!("the state in the target's table {STATE_TABLE}")),
         StateLocation::Nowhere => None,
     }));
     if !confirm(&Plan { remove, keep: found.kept, has_state: state.is_some() }) {
@@ -60,6 +61,7 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
     match (state.and(Some(&config.sink.state)), &config.sink.target, directory) {
         (Some(_), _, Some(directory)) => directory.erase()?,
         (Some(StateLocation::Topic(topic)), Target::Kafka(kafka), _) => delete_topic(&kafka.admin, &topic.name).await?,
+        (Some(_), Target::Database(database), _) => state_table(config, database)?.map_or(Ok(()), StateTable::erase)?,
         _ => {}
     }
     Ok(true)

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
+use super::encoder::NOWHERE;
 use super::table::Op;
 use crate::config::Config;
 use crate::config::record::Skipped;
@@ -25,7 +26,7 @@ pub struct Editor {
     tables: HashMap<TableName, Known>,
     seen: Seen,
     /// The last origin of the log.
-    origin: Option<Arc<Origin>>,
+    origin: Arc<Origin>,
     /// The tables that have counts.
     counted: Vec<TableName>,
 }
@@ -36,6 +37,8 @@ struct Known {
     /// `None` for a table of rowtide's own.
     view: Option<View>,
     counts: Counts,
+    /// Whether its columns have been noted, and if so whether only for a snapshot.
+    noted: Option<bool>,
 }
 
 impl Editor {
@@ -47,7 +50,7 @@ impl Editor {
             skipped: record.skipped,
             tables: HashMap::default(),
             seen: Seen::default(),
-            origin: None,
+            origin: Arc::new(NOWHERE),
             counted: Vec::new(),
         }
     }
@@ -65,15 +68,17 @@ impl Editor {
 
     pub fn edit(&mut self, batch: &Batch, out: &mut Edits) -> Result<()> {
         for event in &batch.events {
-            match (event, self.origin.clone()) {
-                (Event::Origin(origin), _) => self.origin = Some(Arc::new(origin.clone())),
-                (Event::Change(change), Some(origin)) => self.change(change, &batch.rows, origin, out)?,
-                (Event::Truncate { table, offset }, Some(origin)) if !self.skipped.truncate => {
-                    self.push(table, Op::Truncate, (origin, *offset), out, |_, _| Ok(Action::Truncate))?;
+            match event {
+                Event::Origin(origin) => self.origin = Arc::new(origin.clone()),
+                Event::Change(change) => self.change(change, &batch.rows, out)?,
+                Event::Truncate { table, offset } if !self.skipped.truncate => {
+                    self.push(table, Op::Truncate, (self.origin.clone(), *offset), out, |_, _| Ok(Action::Truncate))?;
                 }
-                (Event::Schema(change), _) => {
+                Event::Schema(change)
+                    if !change.ddl.get(..8).is_some_and(|verb| verb.eq_ignore_ascii_case("truncate")) =>
+                {
                     for name in change.touched.iter().filter(|name| self.tables.contains_key(name)) {
-                        tracing::info!("DDL on {name} is not passed on; the sink sees only its later rows");
+                        tracing::warn!("DDL on {name} is not passed on; the sink sees only its later rows");
                     }
                 }
                 _ => {}
@@ -83,6 +88,7 @@ impl Editor {
     }
 
     pub fn declare(&mut self, table: &Arc<Table>, origin: &Origin, out: &mut Edits) -> Result<()> {
+        self.note(table, false)?;
         let (action, offset, origin) = (Action::Declare, origin.offset, Arc::new(origin.clone()));
         out.list.extend(self.view(table)?.map(|table| Edit { table, action, origin, offset }));
         Ok(())
@@ -127,10 +133,10 @@ impl Editor {
         let counts = self.counted.drain(..).filter_map(|name| {
             Some((name.to_string().into(), std::mem::take(&mut self.tables.get_mut(&name)?.counts)))
         });
-        monitor.count(counts, 0, self.origin.as_ref().map_or(0, |origin| origin.time));
+        monitor.count(counts, 0, self.origin.time);
     }
 
-    fn change(&mut self, change: &Change, rows: &Rows, origin: Arc<Origin>, out: &mut Edits) -> Result<()> {
+    fn change(&mut self, change: &Change, rows: &Rows, out: &mut Edits) -> Result<()> {
         let (before, after) = (change.before.map(|id| rows.row(id)), change.after.map(|id| rows.row(id)));
         let op = match change.operation {
             Operation::Insert if !self.skipped.create => Op::Create,
@@ -138,7 +144,7 @@ impl Editor {
             Operation::Delete if !self.skipped.delete => Op::Delete,
             _ => return Ok(()),
         };
-        self.push(&change.table, op, (origin, change.offset), out, |view, out| {
+        self.push(&change.table, op, (self.origin.clone(), change.offset), out, |view, out| {
             Ok(match change.operation {
                 Operation::Insert => Action::Insert(view.copy_with_key(after, out)?),
                 Operation::Delete => Action::Delete(view.copy_with_key(before, out)?),
@@ -158,7 +164,8 @@ impl Editor {
         out: &mut Edits,
         action: impl FnOnce(&View, &mut Rows) -> Result<Action>,
     ) -> Result<()> {
-        let Known { view: Some(view), counts, .. } = self.known(table)? else { return Ok(()) };
+        self.note(table, op == Op::Read)?;
+        let Some(Known { view: Some(view), counts, .. }) = self.tables.get_mut(&table.name) else { return Ok(()) };
         let action = action(view, &mut out.rows)?;
         out.list.push(Edit { table: view.table.clone(), action, origin, offset });
         let is_first = *counts == Counts::default();
@@ -167,20 +174,32 @@ impl Editor {
         Ok(())
     }
 
+    /// A snapshot may spell a type otherwise than the log, and so must not be able to ask for another of itself.
+    fn note(&mut self, table: &Arc<Table>, only_if_new: bool) -> Result<()> {
+        let keeps_copies = self.rules.sink.keeps_copies;
+        if let Known { view: Some(view), noted, .. } = self.known(table)?
+            && keeps_copies
+            && noted.is_none_or(|for_snapshot| for_snapshot && !only_if_new)
+        {
+            *noted = Some(only_if_new);
+            let view = view.table.clone();
+            self.seen.note(&view, only_if_new);
+        }
+        Ok(())
+    }
+
     fn known(&mut self, table: &Arc<Table>) -> Result<&mut Known> {
         let earlier = self.tables.get(&table.name);
         if !earlier.is_some_and(|known| std::ptr::eq(known.source.as_ptr(), &**table)) {
             let is_own = self.rules.selection.is_signal_table(&table.name) || table.name.name == STATE_TABLE;
             let mut view = (!is_own).then(|| View::of(table, &self.rules)).transpose()?;
-            if let Some(view) = &mut view {
-                match earlier.and_then(|known| known.view.as_ref()) {
-                    Some(earlier) if earlier.table == view.table => view.table = earlier.table.clone(),
-                    _ if self.rules.sink.keeps_copies => self.seen.note(&view.table),
-                    _ => {}
-                }
+            if let Some((view, earlier)) = view.as_mut().zip(earlier.and_then(|known| known.view.as_ref()))
+                && view.table == earlier.table
+            {
+                view.table = earlier.table.clone();
             }
             let counts = earlier.map(|known| known.counts).unwrap_or_default();
-            self.tables.insert(table.name.clone(), Known { source: Arc::downgrade(table), view, counts });
+            self.tables.insert(table.name.clone(), Known { source: Arc::downgrade(table), view, counts, noted: None });
         }
         Ok(self.tables.get_mut(&table.name).expect("it was there, or has just been put there"))
     }

@@ -34,8 +34,11 @@ impl Seen {
         Ok(Self { tables, ..Self::default() })
     }
 
-    pub fn note(&mut self, table: &Table) {
+    pub fn note(&mut self, table: &Table, only_if_new: bool) {
         let name = format!("{PREFIX}{}", serde_json::json!([table.name.namespace, table.name.name]));
+        if only_if_new && self.tables.contains_key(&name) {
+            return;
+        }
         let columns: Columns =
             table.columns.iter().map(|column| (column.name.clone(), column.source_type.name.clone())).collect();
         let earlier = self.tables.insert(name.clone(), columns.clone());
@@ -46,5 +49,28 @@ impl Seen {
             self.stale.push(table.name.clone());
         }
         self.changes.push(AttachmentChange { name, content: Some(serde_json::json!(columns).to_string().into()) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Column, Kind, SourceType};
+
+    #[test]
+    fn stored_columns_still_open_and_only_a_new_one_makes_a_table_stale() {
+        let stored = (r#"rowtide.columns ["public","t"]"#.into(), r#"[["id","INT4"],["gone","TEXT"]]"#.into());
+        let mut attachments = Attachments::from([stored]);
+        let mut seen = Seen::restore(&mut attachments).unwrap();
+        assert!(attachments.is_empty());
+        for (type_name, stale) in [("INT4", 0), ("INT8", 1)] {
+            let source_type = SourceType { name: type_name.into(), ..SourceType::default() };
+            let (name, kind) = ("id".into(), Kind::Int64);
+            let id =
+                Column { name, kind, nullable: false, default: None, generated: false, source_type, comment: None };
+            let name = TableName::new("public", "t");
+            seen.note(&Table { name, columns: vec![id], key: vec![0], identity: vec![0] }, false);
+            assert_eq!(seen.stale.len(), stale);
+        }
     }
 }

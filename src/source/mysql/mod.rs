@@ -2,7 +2,7 @@
 
 mod binlog;
 mod catalog;
-mod connection;
+pub mod connection;
 mod cursor;
 mod dump;
 mod gtid;
@@ -12,6 +12,7 @@ mod position;
 mod prerequisites;
 mod reader;
 mod resume;
+mod rewind;
 mod server;
 mod steward;
 mod succession;
@@ -23,6 +24,7 @@ use mysql_async::Conn;
 use tokio::sync::watch;
 
 use crate::config::mysql::MysqlSettings;
+use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Offset, Result};
 use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
@@ -102,6 +104,10 @@ impl Source for MysqlSource {
 
     async fn recover(&self, _at: &BinlogPosition) -> Result<Attachments> {
         reader::recover(&self.settings, &self.selection).await
+    }
+
+    async fn rewind(&self, since: &Since, until: Option<i64>) -> Result<(BinlogPosition, Attachments)> {
+        rewind::rewind(self, since, until).await
     }
 
     async fn follow(

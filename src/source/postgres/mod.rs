@@ -1,7 +1,7 @@
 //! PostgreSQL as a source: a logical replication slot to follow, and tables to read through COPY.
 
 mod catalog;
-mod connection;
+pub mod connection;
 mod coverage;
 mod inspect;
 mod log;

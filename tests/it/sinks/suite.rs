@@ -87,8 +87,8 @@ impl<D: Destination> Scene<D> {
 
     /// Runs a transaction, and returns a question for whether the slot has passed it.
     fn commit(&self, sql: &str) -> String {
-        let inside = self.db.value(&format!("BEGIN; {sql}; SELECT pg_current_wal_insert_lsn(); COMMIT"));
-        format!("SELECT (confirmed_flush_lsn > '{inside}')::int FROM pg_replication_slots")
+        let end = self.db.value(&format!("BEGIN; {sql}; COMMIT; SELECT pg_current_wal_lsn()"));
+        format!("SELECT (confirmed_flush_lsn >= '{end}')::int FROM pg_replication_slots")
     }
 }
 

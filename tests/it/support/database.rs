@@ -132,6 +132,13 @@ impl Database {
         rows
     }
 
+    pub fn try_rows(&self, text: &str) -> Result<Vec<String>, String> {
+        let mut session = self.idle_session();
+        let rows = session.try_rows(text);
+        self.idle.lock().unwrap().push(session);
+        rows
+    }
+
     /// The only row.
     #[track_caller]
     pub fn value(&self, text: &str) -> String {

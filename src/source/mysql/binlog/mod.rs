@@ -5,6 +5,7 @@
 
 mod assembler;
 mod bearings;
+mod certainty;
 mod compression;
 mod decimal;
 mod decoder;
@@ -23,4 +24,5 @@ mod values;
 
 pub use assembler::{Assembler, Outcome};
 pub use bearings::Bearings;
+pub use certainty::Certainty;
 pub use decoder::{Decoder, PREPARED, Pause};

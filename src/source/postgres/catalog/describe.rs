@@ -172,6 +172,7 @@ pub async fn types(session: &Session, mut oids: Vec<u32>) -> Result<HashMap<u32,
             dimensions: column::<i32>(row, "dimensions")?.min(2) as u8,
             labels: column(row, "labels")?,
             money_scale: column(row, "money_scale")?,
+            verbatim: session.verbatim,
         };
         Ok((column(row, "asked")?, of_type))
     };

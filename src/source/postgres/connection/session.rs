@@ -16,7 +16,7 @@ use tokio_postgres::{Client, CopyOutStream, Row, SimpleQueryMessage, Statement};
 use super::fault::{self, Report};
 use super::tls::{Negotiated, Transport};
 use super::{Encryption, Pace, Refusal, SETUP, negotiate};
-use crate::config::postgres::PostgresSettings;
+use crate::config::postgres::{Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -30,6 +30,8 @@ pub struct Session {
     pub pace: Pace,
     /// As `server_version_num` has it.
     pub version: u32,
+    /// The plugin, where the settings ask for values verbatim.
+    pub verbatim: Option<Plugin>,
 }
 
 impl Session {
@@ -57,8 +59,16 @@ impl Session {
             }
         })?;
         let driver = tokio::spawn(connection.map(drop));
-        let mut session =
-            Self { client, driver, statements: Mutex::default(), patience: settings.query_timeout, pace, version: 0 };
+        let verbatim = settings.verbatim.then_some(settings.plugin);
+        let mut session = Self {
+            client,
+            driver,
+            statements: Mutex::default(),
+            patience: settings.query_timeout,
+            pace,
+            version: 0,
+            verbatim,
+        };
         for statement in &settings.initial_statements {
             session.execute(statement).await.map_err(|error| error.during("running database.initial.statements"))?;
         }
@@ -86,6 +96,17 @@ impl Session {
         });
         let value = text.flatten().and_then(|text| text.parse().ok());
         value.ok_or_else(|| Error::undecodable(format_args!("the answer to {sql}")))
+    }
+
+    /// Runs statements, and returns their rows as text, with NULL as the empty one.
+    pub async fn texts(&self, sql: &str) -> Result<Vec<Vec<String>>> {
+        let texts = |message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|at| row.try_get(at).ok().flatten().unwrap_or_default().into()).collect())
+            }
+            _ => None,
+        };
+        Ok(within(self.patience, self.client.simple_query(sql)).await?.into_iter().filter_map(texts).collect())
     }
 
     pub async fn is_standby(&self) -> Result<bool> {

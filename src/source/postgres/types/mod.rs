@@ -11,6 +11,7 @@ mod temporal;
 #[cfg(test)]
 mod tests;
 
+use crate::config::postgres::Plugin;
 use crate::model::{Column, Error, Kind, Result, Rows, SourceType, Table, Value};
 pub use default::default_of;
 pub use literal::literal;
@@ -34,6 +35,8 @@ pub struct Type {
     pub labels: Option<Vec<String>>,
     /// How many of the digits of `money` are a fraction, which the server's locale decides.
     pub money_scale: i32,
+    /// The plugin, where values are to be written back as SQL.
+    pub verbatim: Option<Plugin>,
 }
 
 impl Type {
@@ -41,6 +44,10 @@ impl Type {
     pub fn describe(&self, modifier: i32) -> (Kind, SourceType) {
         let modifier = u32::try_from(self.modifier.unwrap_or(modifier)).ok();
         let (kind, length, scale) = self.describe_item(modifier);
+        if let Some(plugin) = self.verbatim {
+            let (kind, name) = self.verbatim(kind, plugin);
+            return (kind, SourceType { name: name.to_uppercase(), length: Some(length), scale: Some(scale) });
+        }
         let kind = match self.dimensions {
             0 => kind,
             1 => Kind::Array(Box::new(kind)),
@@ -48,6 +55,23 @@ impl Type {
             _ => Kind::Array(Box::new(Kind::Text)),
         };
         (kind, SourceType { name: self.name.to_uppercase(), length: Some(length), scale: Some(scale) })
+    }
+
+    /// The model drops an array's shape, a bit string's length and a time's zone, so these stay the server's text, as
+    /// do the types that only PostgreSQL reads. The name is of a type that another server has too.
+    fn verbatim(&self, item: Kind, plugin: Plugin) -> (Kind, String) {
+        let kind = match item {
+            _ if self.dimensions > 0 || self.base == "varbit" => Kind::Unknown,
+            // This plugin has dropped the zone already.
+            Kind::ZonedTime if plugin == Plugin::Decoderbufs => item,
+            Kind::ZonedTime | Kind::Bits { .. } | Kind::Interval | Kind::Map => Kind::Unknown,
+            Kind::Geometry | Kind::Geography | Kind::FloatVector | Kind::DoubleVector => Kind::Unknown,
+            _ => item,
+        };
+        match self.dimensions {
+            0 | 1 if !self.base.is_empty() => (kind, "_".repeat(self.dimensions.into()) + &self.base),
+            _ => (kind, "text".into()),
+        }
     }
 
     /// The kind, with the length and the scale that the JDBC driver reports.

@@ -1,0 +1,131 @@
+//! State in a table of the `database` sink's target, written in the transaction of the rows that it accounts for.
+//!
+//! The instance that started last owns the state. Each transaction begins by locking the owner's row, so a claim waits
+//! for the one that is open, and no later one of the earlier instance gets past it.
+
+use std::fmt;
+
+use super::Store;
+use crate::config::sink::DatabaseSettings;
+use crate::model::{Error, Result, TableName};
+use crate::sink::database::{SharedLink, is_table};
+use crate::sink::statement::Dialect;
+
+const OWNER: &str = "owner";
+const CHECKPOINT: &str = "checkpoint";
+/// In hex, this fits the smallest `max_allowed_packet` that MySQL comes with.
+const PART_BYTES: usize = 1 << 20;
+
+pub struct StateTable {
+    link: SharedLink,
+    dialect: Dialect,
+    name: TableName,
+    /// These two are quoted.
+    table: String,
+    connector: String,
+}
+
+impl StateTable {
+    /// For reading, whoever owns it; `None` if there is no such table.
+    pub fn unclaimed(link: SharedLink, settings: &DatabaseSettings, connector: &str) -> Result<Option<Self>> {
+        let state = Self::new(link, settings, connector);
+        Ok(state.exists()?.then_some(state))
+    }
+
+    pub fn claim(link: SharedLink, settings: &DatabaseSettings, connector: &str) -> Result<Self> {
+        let state = Self::new(link, settings, connector);
+        let (Self { table, dialect, connector, .. }, exists) = (&state, state.exists()?);
+        let (bytes, storage, replace) = match dialect.to_postgres {
+            true => ("bytea", "", "ON CONFLICT (connector, name, part) DO UPDATE SET content = EXCLUDED.content"),
+            false => (
+                "LONGBLOB",
+                " ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+                "ON DUPLICATE KEY UPDATE content = VALUES(content)",
+            ),
+        };
+        let (token, mut link) = (uuid::Uuid::new_v4().to_string(), state.link.lock());
+        if !exists {
+            link.execute(&format!(
+                "CREATE TABLE IF NOT EXISTS {table} (connector varchar(255), name varchar(64), part int, \
+                 content {bytes} NOT NULL, PRIMARY KEY (connector, name, part)){storage}"
+            ))?;
+        }
+        link.execute(&format!("INSERT INTO {table} VALUES ({connector}, '{OWNER}', 0, '{token}') {replace}"))?;
+        link.fence = Some(format!("SELECT 1 {} AND part = 0 AND content = '{token}' FOR UPDATE", state.rows_of(OWNER)));
+        drop(link);
+        Ok(state)
+    }
+
+    /// Leaves the table, which other connectors may share.
+    pub fn erase(self) -> Result<()> {
+        self.link.lock().execute(&format!("DELETE {}", self.rows()))
+    }
+
+    fn new(link: SharedLink, settings: &DatabaseSettings, connector: &str) -> Self {
+        let (dialect, name) = (link.lock().dialect, settings.state_table());
+        Self { link, dialect, table: dialect.table(&name), name, connector: dialect.quoted(connector) }
+    }
+
+    fn exists(&self) -> Result<bool> {
+        let query = format!("SELECT 1 FROM information_schema.tables WHERE {}", is_table(&self.name, self.dialect));
+        Ok(self.link.lock().value(&query)?.is_some())
+    }
+
+    fn rows(&self) -> String {
+        format!("FROM {} WHERE connector = {}", self.table, self.connector)
+    }
+
+    fn rows_of(&self, name: &str) -> String {
+        format!("{} AND name = {}", self.rows(), self.dialect.quoted(name))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let content = if self.dialect.to_postgres { "encode(content, 'hex')" } else { "HEX(content)" };
+        let parts = self.link.lock().rows(&format!("SELECT {content} {} ORDER BY part", self.rows_of(name)))?;
+        let bytes = hex::decode(parts.concat().concat()).map_err(|_| Error::undecodable(self))?;
+        Ok((!parts.is_empty()).then_some(bytes))
+    }
+
+    fn write(&self, name: &str, content: &[u8]) {
+        let (table, connector, quoted) = (&self.table, &self.connector, self.dialect.quoted(name));
+        let mut link = self.link.lock();
+        link.closing.push(format!("DELETE {}", self.rows_of(name)));
+        for part in 0..content.len().div_ceil(PART_BYTES).max(1) {
+            let mut sql = format!("INSERT INTO {table} VALUES ({connector}, {quoted}, {part}, ");
+            self.dialect.bytes(content.chunks(PART_BYTES).nth(part).unwrap_or_default(), &mut sql);
+            link.closing.push(sql + ")");
+        }
+    }
+}
+
+impl Store for StateTable {
+    fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
+        self.read(CHECKPOINT)
+    }
+
+    fn write_checkpoint(&mut self, content: &[u8]) -> Result<()> {
+        self.write(CHECKPOINT, content);
+        Ok(())
+    }
+
+    fn read_segment(&mut self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.read(name)
+    }
+
+    fn write_segment(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        self.write(name, content);
+        Ok(())
+    }
+
+    fn retain_segments(&mut self, names: &[&str]) -> Result<()> {
+        let kept: Vec<_> = names.iter().chain(&[OWNER, CHECKPOINT]).map(|name| self.dialect.quoted(name)).collect();
+        self.link.lock().closing.push(format!("DELETE {} AND name NOT IN ({})", self.rows(), kept.join(", ")));
+        Ok(())
+    }
+}
+
+impl fmt::Display for StateTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the table {}", self.name)
+    }
+}

@@ -1,0 +1,233 @@
+//! What the target has, and the DDL that makes it fit a table of the source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::link::Link;
+use super::types;
+use crate::config::sink::DatabaseSettings;
+use crate::model::{Error, Result, Table, TableName};
+use crate::sink::statement::{Dialect, Statements};
+
+/// PostgreSQL cuts a longer name short, which could make two into one.
+const MAX_POSTGRES_NAME: usize = 63;
+
+/// The copy of one version of a table.
+pub struct Copy {
+    pub name: TableName,
+    pub statements: Statements,
+    /// It has a unique index besides its key, so the changes of different rows must keep their order.
+    pub is_ordered: bool,
+}
+
+/// A column of the target.
+struct Existing {
+    name: String,
+    type_name: String,
+    digits: Option<i32>,
+    is_generated: bool,
+    collation: String,
+}
+
+pub struct Catalog {
+    settings: DatabaseSettings,
+    dialect: Dialect,
+    /// MySQL's strictest.
+    collation: String,
+    /// Whose copy each table is.
+    sources: HashMap<TableName, TableName>,
+}
+
+impl Catalog {
+    pub fn new(settings: &DatabaseSettings, link: &mut Link) -> Result<Self> {
+        const COLLATION: &str = "SELECT collation_name FROM information_schema.collations \
+            WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin')";
+        let collation = if link.dialect.to_postgres { None } else { link.value(COLLATION)? };
+        let collation = collation.unwrap_or_else(|| "utf8mb4_bin".into());
+        Ok(Self { settings: settings.clone(), dialect: link.dialect, collation, sources: HashMap::default() })
+    }
+
+    /// Changes nothing. The copy can be written once the statements that come with it have run.
+    pub fn plan(&mut self, table: &Arc<Table>, link: &mut Link) -> Result<(Copy, Vec<String>)> {
+        let name = self.name(table)?;
+        let existing = self.columns(&name, link)?;
+        let mut written: Vec<_> = (0..table.columns.len()).collect();
+        let (mut ddl, mut is_ordered) = (Vec::new(), false);
+        if existing.is_empty() {
+            ddl = self.create(table, &name, link)?;
+        } else {
+            is_ordered = self.has_other_unique(table, &name, link)?;
+            self.check_isolated(&name, link)?;
+            for (index, column) in table.columns.iter().enumerate() {
+                match existing.iter().find(|it| self.fold(&it.name) == self.fold(&column.name)) {
+                    Some(found) if found.is_generated => written.retain(|&other| other != index),
+                    Some(found) => self.check_type(table, index, &name, found)?,
+                    None => {
+                        ddl.push(format!("ALTER TABLE {} ADD {}", self.dialect.table(&name), self.define(table, index)))
+                    }
+                }
+            }
+        }
+        let statements = Statements::new(table.clone(), &name, written, self.dialect)?;
+        Ok((Copy { name, statements, is_ordered }, ddl))
+    }
+
+    fn name(&mut self, table: &Table) -> Result<TableName> {
+        const REMEDY: &str = "Give the copies other names with sink.table.format";
+        let (source, name) = (&table.name, self.settings.copy_of(&table.name));
+        if self.settings.is_captured(&name) {
+            let cause = format!("the copy of {source} would be {name}, which this connector captures");
+            return Err(Error::fatal(cause, format!("{REMEDY}, or leave them out with table.exclude.list")));
+        }
+        let first = self.sources.entry(name.clone()).or_insert_with(|| source.clone());
+        if first != source {
+            return Err(Error::fatal(format!("both {first} and {source} would be copied to {name}"), REMEDY));
+        }
+        let is_long = |name: &&String| self.dialect.to_postgres && name.len() > MAX_POSTGRES_NAME;
+        if let Some(long) = table.columns.iter().map(|it| &it.name).chain([&name.namespace, &name.name]).find(is_long) {
+            return Err(Error::fatal(
+                format!("the name `{long}` in {source} is longer than PostgreSQL's {MAX_POSTGRES_NAME} bytes"),
+                "Shorten it, or leave the column or the table out",
+            ));
+        }
+        Ok(name)
+    }
+
+    fn fold(&self, column: &str) -> String {
+        if self.dialect.to_postgres { column.into() } else { column.to_lowercase() }
+    }
+
+    fn columns(&self, name: &TableName, link: &mut Link) -> Result<Vec<Existing>> {
+        let [type_name, generated] = match self.dialect.to_postgres {
+            true => ["udt_name", "(is_generated = 'ALWAYS')::int"],
+            false => ["data_type", "generation_expression <> ''"],
+        };
+        let rows = link.rows(&format!(
+            "SELECT column_name, {type_name}, COALESCE(numeric_scale, datetime_precision), {generated}, collation_name \
+             FROM information_schema.columns WHERE {}",
+            is_table(name, self.dialect)
+        ))?;
+        let read = |row: Vec<String>| {
+            let [name, type_name, digits, generated, collation] = row.try_into().ok()?;
+            Some(Existing { name, type_name, digits: digits.parse().ok(), is_generated: generated == "1", collation })
+        };
+        rows.into_iter().map(read).collect::<Option<_>>().ok_or_else(|| Error::undecodable("the target's columns"))
+    }
+
+    fn type_of(&self, table: &Table, index: usize) -> String {
+        match self.dialect.to_postgres {
+            true => types::in_postgres(&table.columns[index], self.dialect),
+            false => types::in_mysql(table, index, self.dialect, &self.collation),
+        }
+    }
+
+    /// Only the key is required, so that a column which the source drops stops nothing.
+    fn define(&self, table: &Table, index: usize) -> String {
+        let null = if table.key.contains(&index) { "NOT NULL" } else { "NULL" };
+        format!("{} {} {null}", self.dialect.identifier(&table.columns[index].name), self.type_of(table, index))
+    }
+
+    fn key(&self, table: &Table) -> String {
+        let names = table.column_names(&table.key);
+        names.iter().map(|name| self.dialect.identifier(name)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn create(&self, table: &Table, name: &TableName, link: &mut Link) -> Result<Vec<String>> {
+        let dialect = self.dialect;
+        // `IF NOT EXISTS` would need the privilege even where the schema is there.
+        let namespace = dialect.quoted(&name.namespace);
+        let found =
+            link.value(&format!("SELECT 1 FROM information_schema.schemata WHERE schema_name = {namespace}"))?;
+        let schema = found.is_none().then(|| format!("CREATE SCHEMA {}", dialect.identifier(&name.namespace)));
+        let columns: Vec<_> = (0..table.columns.len()).map(|index| self.define(table, index)).collect();
+        let (name, columns, key) = (dialect.table(name), columns.join(", "), self.key(table));
+        let engine = if dialect.to_postgres { "" } else { " ENGINE = InnoDB" };
+        Ok(schema
+            .into_iter()
+            .chain([format!("CREATE TABLE {name} ({columns}, PRIMARY KEY ({key})){engine}")])
+            .collect())
+    }
+
+    /// Fails unless one unique index is on exactly the key.
+    fn has_other_unique(&self, table: &Table, name: &TableName, link: &mut Link) -> Result<bool> {
+        let quoted = self.dialect.table(name);
+        let query = match self.dialect.to_postgres {
+            true => format!(
+                "SELECT indexrelid, attname FROM pg_index CROSS JOIN unnest((indkey::int2[])[0:indnkeyatts - 1]) number \
+                 LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number AND indpred IS NULL \
+                 WHERE indisunique AND indrelid = {}::regclass",
+                self.dialect.quoted(&quoted)
+            ),
+            false => format!(
+                "SELECT index_name, column_name FROM information_schema.statistics WHERE non_unique = 0 AND {}",
+                is_table(name, self.dialect)
+            ),
+        };
+        let mut indexes: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for [index, column] in link.rows(&query)?.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok()) {
+            indexes.entry(index).or_default().push(self.fold(&column));
+        }
+        let key: Vec<_> = table.column_names(&table.key).iter().map(|name| self.fold(name)).collect();
+        if indexes.values().any(|index| index.len() == key.len() && key.iter().all(|name| index.contains(name))) {
+            return Ok(indexes.len() > 1);
+        }
+        Err(Error::fatal(
+            format!("the target's {name} has no unique index on the key of {}", table.name),
+            format!(
+                "Drop any other primary key there, and run ALTER TABLE {quoted} ADD PRIMARY KEY ({})",
+                self.key(table)
+            ),
+        ))
+    }
+
+    /// Rows are written a table at a time, and must commit with the checkpoint.
+    fn check_isolated(&self, name: &TableName, link: &mut Link) -> Result<()> {
+        let (query, what, remedy) = match self.dialect.to_postgres {
+            true => (
+                format!(
+                    "SELECT conname FROM pg_constraint WHERE contype = 'f' AND {}::regclass IN (conrelid, confrelid) \
+                     AND current_setting('session_replication_role') <> 'replica'",
+                    self.dialect.quoted(&self.dialect.table(name))
+                ),
+                "takes part in the foreign key",
+                "Drop that, or run ALTER ROLE ... SET session_replication_role = replica for the sink's role",
+            ),
+            false => (
+                format!(
+                    "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) \
+                     WHERE transactions <> 'YES' AND {}",
+                    is_table(name, self.dialect)
+                ),
+                "has no transactions, being stored by",
+                "Run ALTER TABLE ... ENGINE = InnoDB on it",
+            ),
+        };
+        link.value(&query)?
+            .map_or(Ok(()), |found| Err(Error::fatal(format!("the target's {name} {what} {found}"), remedy)))
+    }
+
+    fn check_type(&self, table: &Table, index: usize, name: &TableName, found: &Existing) -> Result<()> {
+        let (column, dialect) = (&table.columns[index], self.dialect);
+        let is_loose = dialect.from_postgres && found.collation.ends_with("_ci") && table.key.contains(&index);
+        if !is_loose && !types::rounds(&found.type_name, found.digits, column) {
+            return Ok(());
+        }
+        let (quoted, wanted) = (dialect.identifier(&column.name), self.type_of(table, index));
+        let change = match dialect.to_postgres {
+            true => format!("ALTER {quoted} TYPE {wanted} USING {quoted}::{wanted}"),
+            false => format!("MODIFY {}", self.define(table, index)),
+        };
+        let harm = if is_loose { "take different keys for one" } else { "alter some values" };
+        Err(Error::fatal(
+            format!("the target's column {name}.{} is of a type that would {harm} of {}", column.name, table.name),
+            format!("Run there: ALTER TABLE {} {change}", dialect.table(name)),
+        ))
+    }
+}
+
+/// A condition on the views of `information_schema`.
+pub fn is_table(name: &TableName, dialect: Dialect) -> String {
+    format!("table_schema = {} AND table_name = {}", dialect.quoted(&name.namespace), dialect.quoted(&name.name))
+}

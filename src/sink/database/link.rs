@@ -1,0 +1,170 @@
+//! The connection to the target, which the sink and its checkpoint store share. Its calls block.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use mysql_async::prelude::Queryable;
+use tokio::runtime::Handle;
+
+use crate::config::SourceSettings;
+use crate::config::sink::DatabaseSettings;
+use crate::model::{Error, Result};
+use crate::sink::Halt;
+use crate::sink::statement::Dialect;
+use crate::source::mysql::connection::{PATIENCE, classify, connect};
+use crate::source::postgres::connection::Session;
+
+/// The server ends a transaction that has been idle for so many seconds, so that an instance which hangs or is cut off
+/// cannot hold its successor up for ever.
+pub const MAX_IDLE_SECONDS: u64 = 120;
+
+/// A position is confirmed once its commit has returned, so that commit must be durable.
+const POSTGRES_SETUP: &str =
+    "SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// A value that does not fit is an error, tables may come in any order, and connectors lock no gaps against each other.
+const MYSQL_SETUP: &str = "SET foreign_key_checks = 0, \
+    sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'; \
+    SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
+enum Connection {
+    Postgres(Session),
+    Mysql(mysql_async::Conn),
+}
+
+#[derive(Clone)]
+pub struct SharedLink(Arc<Mutex<Link>>);
+
+impl SharedLink {
+    pub fn lock(&self) -> MutexGuard<'_, Link> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Link {
+    pub dialect: Dialect,
+    /// A query that locks and returns one row for as long as this instance is the connector's only one.
+    pub fence: Option<String>,
+    /// What is to run last in the transaction.
+    pub closing: Vec<String>,
+    connection: Connection,
+    in_transaction: bool,
+    max_packet: usize,
+    halt: Halt,
+}
+
+impl Link {
+    pub fn open(settings: &DatabaseSettings, halt: &Halt) -> Result<SharedLink> {
+        let connection = wait(halt, async {
+            match &*settings.server {
+                SourceSettings::Postgres(server) => Session::connect(server).await.map(Connection::Postgres),
+                SourceSettings::Mysql(server) => connect(server).await.map(Connection::Mysql),
+            }
+        })?;
+        let (dialect, halt) = (Dialect::new(settings.source, settings.engine()), halt.clone());
+        let (fence, closing, max_packet) = (None, Vec::new(), usize::MAX);
+        let mut link = Self { dialect, fence, closing, connection, in_transaction: false, max_packet, halt };
+        if dialect.to_postgres {
+            link.execute(&format!(
+                "{POSTGRES_SETUP}; SET idle_in_transaction_session_timeout = '{MAX_IDLE_SECONDS}s'"
+            ))?;
+        } else {
+            link.execute(MYSQL_SETUP)?;
+            let limit = link.value("SELECT @@max_allowed_packet")?;
+            link.max_packet = limit.and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX);
+        }
+        Ok(SharedLink(Arc::new(Mutex::new(link))))
+    }
+
+    /// Runs statements that are separated by semicolons.
+    pub fn execute(&mut self, sql: &str) -> Result<()> {
+        if sql.len() + 16 > self.max_packet {
+            return Err(Error::fatal(
+                format!("a row makes a statement of {} bytes, and the target takes {}", sql.len(), self.max_packet),
+                "Raise the target's max_allowed_packet",
+            ));
+        }
+        wait(&self.halt, async {
+            match &mut self.connection {
+                Connection::Postgres(session) => session.execute(sql).await,
+                Connection::Mysql(conn) => conn.query_drop(sql).await.map_err(classify),
+            }
+        })
+    }
+
+    /// The values as text, with NULL as the empty one.
+    pub fn rows(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+        let text = |value| match value {
+            mysql_async::Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            _ => String::new(),
+        };
+        wait(&self.halt, async {
+            match &mut self.connection {
+                Connection::Postgres(session) => session.texts(sql).await,
+                Connection::Mysql(conn) => {
+                    let rows: Vec<mysql_async::Row> = conn.query(sql).await.map_err(classify)?;
+                    Ok(rows.into_iter().map(|row| row.unwrap_raw().into_iter().flatten().map(text).collect()).collect())
+                }
+            }
+        })
+    }
+
+    /// The first value of the first row.
+    pub fn value(&mut self, sql: &str) -> Result<Option<String>> {
+        Ok(self.rows(sql)?.into_iter().flatten().next())
+    }
+
+    /// Runs statements in the transaction, which it begins if need be.
+    pub fn change(&mut self, sql: &str) -> Result<()> {
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            let mysql = format!("SET wait_timeout = {MAX_IDLE_SECONDS}; BEGIN");
+            self.execute(if self.dialect.to_postgres { "BEGIN" } else { &mysql })?;
+            if let Some(fence) = self.fence.clone()
+                && self.value(&fence)?.is_none()
+            {
+                return Err(Error::fatal(
+                    "another instance of this connector has taken the target over, or its state was dropped",
+                    "Run one instance at a time, and give each connector a name of its own",
+                ));
+            }
+        }
+        self.execute(sql)
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        std::mem::take(&mut self.closing).iter().try_for_each(|sql| self.change(sql))?;
+        if std::mem::take(&mut self.in_transaction) {
+            let mysql = format!("COMMIT; SET wait_timeout = {PATIENCE}");
+            self.execute(if self.dialect.to_postgres { "COMMIT" } else { &mysql })?;
+        }
+        Ok(())
+    }
+}
+
+fn wait<T>(halt: &Halt, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = std::pin::pin!(work);
+    let waiting = async {
+        loop {
+            halt.check()?;
+            if let Ok(outcome) = tokio::time::timeout(Duration::from_millis(100), &mut work).await {
+                return outcome.map_err(of_target);
+            }
+        }
+    };
+    tokio::task::block_in_place(|| Handle::current().block_on(waiting))
+}
+
+/// The sources' connections advise on the source's options and privileges.
+fn of_target(mut error: Error) -> Error {
+    if ["database.", "GRANT", "read.only", "slot"].iter().any(|word| error.remedy.contains(word)) {
+        error.remedy = "Check that the server runs and takes writes, that sink.url has its address, the account and \
+                        the TLS parameters, and that the account may create, alter and write the tables"
+            .into();
+    }
+    // The guard of an upsert fails in this way.
+    if error.cause.ends_with("cannot be null (error 1048)") {
+        error.remedy = "Allow NULL there. If that column is in the key, another row of the target collides with this \
+                        one in a unique index: remove that row, or that index"
+            .into();
+    }
+    error.during("in the target database")
+}

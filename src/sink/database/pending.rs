@@ -1,0 +1,130 @@
+//! One table's changes that are not sent yet, folded to the last one of each key.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::catalog::Copy;
+use crate::model::{Action, Row, Rows};
+
+/// A longer list of keys costs both servers' planners more than it saves.
+const KEYS_A_DELETE: usize = 500;
+
+pub struct Pending {
+    pub copy: Arc<Copy>,
+    /// Statements whose order is settled. They come before the folded rows.
+    script: String,
+    /// For each key, its place in `folded`.
+    places: HashMap<Box<str>, usize>,
+    folded: Vec<Fate>,
+    text: String,
+    key: String,
+}
+
+/// With a range of the text: a key, or a row's values.
+enum Fate {
+    Deleted(Range<usize>),
+    Written(Range<usize>),
+}
+
+impl Pending {
+    pub fn new(copy: Arc<Copy>) -> Self {
+        let (script, places, folded, text, key) = Default::default();
+        Self { copy, script, places, folded, text, key }
+    }
+
+    /// Near that of the statements.
+    pub fn size(&self) -> usize {
+        self.script.len() + self.text.len()
+    }
+
+    pub fn add(&mut self, action: Action, rows: &Rows) {
+        match action {
+            Action::Declare => {}
+            Action::Read(row) | Action::Insert(row) => self.fold(rows.row(row), true),
+            Action::Delete(row) => self.fold(rows.row(row), false),
+            Action::Update { before, after } => self.update(before.map(|row| rows.row(row)), rows.row(after)),
+            Action::Truncate => {
+                *self = Self::new(self.copy.clone());
+                self.copy.statements.delete_all(&mut self.script);
+                self.script.push(';');
+            }
+        }
+    }
+
+    fn update(&mut self, before: Option<Row<'_>>, after: Row<'_>) {
+        let (old, has_moved) = self.copy.statements.old_self(before, after);
+        if self.copy.statements.is_whole(after) {
+            if has_moved {
+                self.fold(old, false);
+            }
+            return self.fold(after, true);
+        }
+        // The target alone has the values that the log left out, so its row is changed in place.
+        if self.copy.is_ordered || self.place(old).is_some() || self.place(after).is_some() {
+            self.settle();
+        }
+        if has_moved {
+            self.copy.statements.delete(after, &mut self.script);
+            self.script.push(';');
+        }
+        self.copy.statements.update(old, after, &mut self.script);
+        self.script.push(';');
+    }
+
+    /// Leaves the row's key in `self.key`.
+    fn place(&mut self, row: Row<'_>) -> Option<usize> {
+        self.key.clear();
+        self.copy.statements.key(row, &mut self.key);
+        self.places.get(self.key.as_str()).copied()
+    }
+
+    fn fold(&mut self, row: Row<'_>, exists: bool) {
+        let mut place = self.place(row);
+        if self.copy.is_ordered && place.take().is_some() {
+            self.settle();
+        }
+        let start = self.text.len();
+        let fate = if exists {
+            self.copy.statements.values(row, &mut self.text);
+            Fate::Written(start..self.text.len())
+        } else {
+            self.text.push_str(&self.key);
+            Fate::Deleted(start..self.text.len())
+        };
+        match place {
+            Some(place) => self.folded[place] = fate,
+            None => {
+                self.places.insert(self.key.as_str().into(), self.folded.len());
+                self.folded.push(fate);
+            }
+        }
+    }
+
+    /// Deletes come first, since they only ever make room in a unique index.
+    fn settle(&mut self) {
+        let (mut deleted, mut written) = (Vec::new(), Vec::new());
+        for fate in self.folded.drain(..) {
+            match fate {
+                Fate::Deleted(key) => deleted.push(&self.text[key]),
+                Fate::Written(values) => written.push(&self.text[values]),
+            }
+        }
+        let sql = &self.copy.statements;
+        for keys in deleted.chunks(KEYS_A_DELETE) {
+            sql.delete_keys(keys, &mut self.script);
+            self.script.push(';');
+        }
+        if !written.is_empty() {
+            self.script.extend([&sql.insert, &written.join(","), &sql.on_conflict, ";"]);
+        }
+        self.places.clear();
+        self.text.clear();
+    }
+
+    pub fn into_script(mut self) -> String {
+        self.settle();
+        self.script
+    }
+}

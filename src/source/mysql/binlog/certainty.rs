@@ -1,0 +1,99 @@
+//! Whether today's catalog can stand for that of an earlier place in the binlog.
+//!
+//! It can for a table until its first DDL, provided that none follows, and for one that is created on the way.
+
+use foldhash::HashMap;
+
+use super::assembler::Assembler;
+use super::events::Statement;
+use super::frames::kind;
+use super::table_map::MapHead;
+use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
+use crate::source::mysql::catalog::{self, Catalog};
+use crate::source::mysql::cursor::{Cursor, utf8};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    /// It has had rows, which are read by today's definition.
+    Assumed,
+    /// The log has its definition.
+    Created,
+    Uncertain,
+}
+
+pub struct Certainty {
+    /// Today's, and used only to tell which tables a statement touches.
+    catalog: Catalog,
+    tables: HashMap<TableName, Standing>,
+    /// The tables with rows that cannot be read for certain.
+    spoilt: Vec<TableName>,
+    /// The place just after it.
+    last_ddl: HashMap<TableName, String>,
+}
+
+impl Certainty {
+    pub fn new(catalog: Catalog) -> Self {
+        Self { catalog, tables: HashMap::default(), spoilt: Vec::new(), last_ddl: HashMap::default() }
+    }
+
+    /// Takes what the assembler has released. Rows count only if they are `wanted`.
+    pub fn follow(&mut self, Assembler { spool, frames, .. }: &mut Assembler, wanted: bool) -> Result<()> {
+        while let Some(entry) = spool.next()? {
+            match entry.kind {
+                kind::TABLE_MAP if wanted => {
+                    let head = MapHead::read(&mut Cursor(entry.body))?;
+                    let table = self.catalog.name(utf8(head.database)?, utf8(head.table)?);
+                    if *self.tables.entry(table.clone()).or_insert(Standing::Assumed) == Standing::Uncertain {
+                        self.spoil(&table);
+                    }
+                }
+                kind::QUERY | kind::COMPRESSED_QUERY => {
+                    let statement = Statement::read(entry.kind, entry.body)?;
+                    let effect = self.catalog.apply(&statement.query(frames.version)?, &mut Vec::new())?;
+                    if let catalog::Statement::Schema(changes) = effect {
+                        let after = format!("{}:{}", frames.file, frames.offset);
+                        changes.iter().for_each(|change| self.note(change, &after));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, change: &SchemaChange, after: &str) {
+        // A definition that comes from another table is only as certain as that table's.
+        let is_own = change.touched.len() == 1
+            && !change
+                .ddl
+                .split(|it: char| !it.is_alphanumeric() && it != '_')
+                .any(|it| it.eq_ignore_ascii_case("like"));
+        let creates = change.changes.iter().any(|change| change.kind == TableChangeKind::Create);
+        for table in &change.touched {
+            let earlier = self.tables.get(table).copied();
+            if earlier == Some(Standing::Assumed) {
+                self.spoil(table);
+            }
+            let is_known = is_own && (creates || earlier == Some(Standing::Created));
+            self.tables.insert(table.clone(), if is_known { Standing::Created } else { Standing::Uncertain });
+            self.last_ddl.insert(table.clone(), after.into());
+        }
+    }
+
+    fn spoil(&mut self, table: &TableName) {
+        if !self.spoilt.contains(table) {
+            self.spoilt.push(table.clone());
+        }
+    }
+
+    pub fn verdict(self) -> Result<()> {
+        let describe = |table| format!("{table} (last at {})", self.last_ddl.get(table).map_or("", String::as_str));
+        match self.spoilt.iter().map(describe).collect::<Vec<_>>().join(", ") {
+            tables if tables.is_empty() => Ok(()),
+            tables => Err(Error::fatal(
+                format!("DDL since --from makes the columns uncertain for the rows of {tables}"),
+                "Give that position or a later one to --from, or leave the table out with table.exclude.list",
+            )),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Every type through the `database` sink, by a snapshot and by the stream.
+
+use super::samples::*;
+use super::{assert_equal, copying};
+use crate::support::*;
+
+/// Copies `t` with the samples in the rows 1 and 2, and NULLs in the row 3.
+fn copied(source: &Database, target: &Database, samples: &[Sample]) -> Rowtide {
+    let (columns, values) = (columns(samples), values(samples));
+    let lax = if source.engine() == Engine::Postgres { POSTGRES_TYPES } else { "SET sql_mode = ''" };
+    let mut session = source.session();
+    session.sql(&format!("{lax}; CREATE TABLE t (id int PRIMARY KEY, {columns}); INSERT INTO t VALUES (1, {values})"));
+    let mut rowtide = Rowtide::new(copying(source, target));
+    rowtide.catch_up();
+    session.sql(&format!("INSERT INTO t VALUES (2, {values}); INSERT INTO t (id) VALUES (3)"));
+    rowtide.catch_up();
+    rowtide
+}
+
+/// Each of the `misfits` must stop a run rather than arrive as another value.
+fn across(source: Database, target: Database, samples: &[Sample], misfits: &[Sample]) {
+    let mut rowtide = copied(&source, &target, samples);
+    for (index, (name, _, expression, shown)) in samples.iter().enumerate() {
+        let select = format!("SELECT {} FROM t WHERE id < 3", expression.replace('%', &format!("c{index}")));
+        assert_eq!(target.rows(&select), [*shown; 2], "{name}");
+    }
+    rowtide.set("snapshot.mode", "initial_only");
+    for (index, (name, value, ..)) in misfits.iter().enumerate() {
+        let lax = if source.engine() == Engine::Postgres { "" } else { "SET sql_mode = '';" };
+        source.sql(&format!(
+            "{lax} CREATE TABLE m{index} (id int PRIMARY KEY, c {name}); INSERT INTO m{index} VALUES (1, {value})"
+        ));
+        rowtide.set("name", index);
+        rowtide.set("table.include.list", source.qualified(&format!("m{index}")));
+        rowtide.start_again();
+        assert!(rowtide.wait_for_failure().contains("writing "), "{name} {value}: {}", rowtide.stderr());
+    }
+}
+
+#[test]
+fn postgres_values_arrive_in_mysql_or_stop_the_run() {
+    across(Database::postgres(), Database::mysql(), POSTGRES, ONLY_IN_POSTGRES);
+}
+
+#[test]
+fn mysql_values_arrive_in_postgres_or_stop_the_run() {
+    across(Database::mysql(), Database::postgres(), MYSQL, ONLY_IN_MYSQL);
+}
+
+#[test]
+fn postgres_values_arrive_in_postgres_as_they_are() {
+    let (source, target, samples) = (Database::postgres(), Database::postgres(), [POSTGRES, ONLY_IN_POSTGRES].concat());
+    target.sql("CREATE EXTENSION hstore");
+    copied(&source, &target, &samples);
+    for (index, (name, ..)) in samples.iter().enumerate() {
+        let cast = if *name == "money" { "::numeric" } else { "" };
+        assert_equal(&source, &target, &format!("SELECT c{index}{cast} FROM t"));
+    }
+}
+
+#[test]
+fn mysql_values_arrive_in_mysql_as_they_are() {
+    let (source, target, samples) = (Database::mysql(), Database::mysql(), [MYSQL, ONLY_IN_MYSQL].concat());
+    copied(&source, &target, &samples);
+    assert_equal(&source, &target, &format!("SELECT {} FROM t", in_full(&samples)));
+}
