@@ -149,9 +149,12 @@ class Source:
                 "include.schema.changes": "false"}
 
 
+def server(engine: str, settings: list[str], name: str | None = None) -> Database:
+    request = Request(name or SERVERS[engine], SETTINGS[engine] + settings)
+    return Postgres(request) if engine == "postgres" else Mysql(request)
+
+
 @contextmanager
-def source(engine: str, backlog: Backlog, server: str | None = None) -> Iterator[Source]:
-    request = Request(server or SERVERS[engine], SETTINGS[engine])
-    database: Database = Postgres(request) if engine == "postgres" else Mysql(request)
-    with database:
+def source(engine: str, backlog: Backlog, name: str | None = None) -> Iterator[Source]:
+    with server(engine, [], name) as database:
         yield Source(engine, database, backlog)

@@ -13,10 +13,10 @@ from pathlib import Path
 from rig import connect, kafka, toolchain
 from rig.shell import Failure
 
-from . import backlog, chart, shapes, versus
+from . import backlog, chart, copies, shapes, versus
 from .meter import Plan, Result
 
-COMMANDS = ["kafka", "shapes", "chart"]
+COMMANDS = ["kafka", "shapes", "database", "chart"]
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -25,6 +25,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     for name, about, known in (
         ("kafka", "rowtide beside Debezium on Kafka Connect; the default", versus.WORKLOADS),
         ("shapes", "rowtide on other shapes of data, beside its plain ten columns", [*backlog.SERVERS, *shapes.NAMES]),
+        ("database", "the database sink beside one autocommitted statement a row", copies.DIRECTIONS),
     ):
         command = commands.add_parser(name, help=about, description=about)
         command.set_defaults(known=known)
@@ -74,6 +75,8 @@ def main(words: list[str]) -> None:
     if arguments.command == "kafka":
         method.update(kafka=kafka.VERSION, debezium=connect.DEBEZIUM, options={**versus.TUNING, **plan.options})
         results = versus.results(chosen(versus.WORKLOADS), plan)
+    elif arguments.command == "database":
+        results = copies.results(chosen(copies.DIRECTIONS), plan)
     else:
         results = shapes.results(chosen(list(backlog.SERVERS)), chosen(shapes.NAMES), plan)
     done = []

@@ -250,13 +250,19 @@ impl<P: Position> Outlet<P> {
     /// The flush of a run that is cut short. Under exactly-once it would commit a part of an unfinished source
     /// transaction, so the sink's transaction is then left to be aborted, and the next run sends its records again.
     pub async fn break_off(&mut self) -> Result<()> {
-        let is_inside = self.position.as_ref().is_some_and(|position| !position.is_between_transactions());
-        if is_inside && self.is_transactional { Ok(()) } else { self.flush().await }
+        if self.would_split() { Ok(()) } else { self.flush().await }
+    }
+
+    fn would_split(&self) -> bool {
+        self.is_transactional && self.position.as_ref().is_some_and(|position| !position.is_between_transactions())
     }
 
     /// Flushes, and tells the sink that the run is over; `is_complete` unless it was stopped.
     pub async fn end(&mut self, is_complete: bool) -> Result<()> {
-        if is_complete { self.flush().await } else { self.break_off().await }?;
+        if !is_complete && self.would_split() {
+            return Ok(());
+        }
+        self.flush().await?;
         self.delivery.end(is_complete).await
     }
 
