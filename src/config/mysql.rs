@@ -15,6 +15,8 @@ pub struct MysqlSettings {
     pub password: Option<SecretString>,
     pub tls: TlsSettings,
     pub connect_timeout: Duration,
+    /// How long a connection for queries may say nothing; zero is no limit.
+    pub query_timeout: Duration,
     pub initial_statements: Vec<String>,
     /// The id under which the log is read; the server ends an earlier reader that has the same.
     pub replica_id: Option<u32>,
@@ -121,6 +123,11 @@ impl MysqlSettings {
                 1..=u64::from(u32::MAX),
                 "How long connecting may take.",
             )),
+            query_timeout: options.millis(
+                "database.query.timeout.ms",
+                600_000,
+                "How long a query may stay silent before it is tried again on a new connection; 0 is no limit.",
+            ),
             initial_statements: read_initial_statements(options),
             replica_id: Some(options.number(
                 "database.server.id",
@@ -240,10 +247,6 @@ fn declare_the_rest(options: &mut Options) {
         ("database.protocol", JDBC),
         ("database.allowPublicKeyRetrieval", "The server's key is fetched where a password must go without TLS."),
         ("database.connectionTimeZone", "Sessions run in UTC, and the binlog has no zone."),
-        (
-            "database.query.timeout.ms",
-            "A snapshot's query lasts as long as the sink takes; TCP keepalives notice a dead server.",
-        ),
         ("ddl.parser.type", "There is one parser."),
         ("min.row.count.to.stream.results", "Results are always streamed."),
         ("use.nongraceful.disconnect", "Hanging up never waits for the server."),

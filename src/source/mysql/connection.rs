@@ -1,8 +1,10 @@
 //! Connections for queries, and what a server's errors mean for the run.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, IoError, OptsBuilder};
 use secrecy::ExposeSecret;
@@ -22,17 +24,47 @@ pub const KEEPALIVE: Duration = Duration::from_secs(15);
 /// Opens a session in UTC and utf8mb4, with autocommit on.
 pub async fn connect(settings: &MysqlSettings) -> Result<Conn> {
     let mut conn = in_time(settings, open(settings)).await?;
-    for statement in &settings.initial_statements {
-        let outcome = conn.query_drop(statement).await;
-        outcome.map_err(|error| classify(error).during("running database.initial.statements"))?;
-    }
     let session = format!(
         "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, sql_select_limit = {}, \
          net_write_timeout = {PATIENCE}, wait_timeout = {PATIENCE}",
         u64::MAX
     );
-    conn.query_drop(session).await.map_err(classify)?;
+    let setting_up = async {
+        for statement in &settings.initial_statements {
+            let outcome = conn.query_drop(statement).await;
+            outcome.map_err(|error| classify(error).during("running database.initial.statements"))?;
+        }
+        conn.query_drop(session).await.map_err(classify)
+    };
+    unless_silent(settings.query_timeout, setting_up).await?;
     Ok(conn)
+}
+
+/// Gives queries up once nothing has come for `patience`, however long they last. Their connection is then unusable.
+///
+/// TCP keepalives miss a server that hangs, and one that is gone behind a proxy which answers them.
+pub async fn unless_silent<T>(patience: Duration, queries: impl Future<Output = Result<T>>) -> Result<T> {
+    const LOOKS: u32 = 4;
+    if patience.is_zero() {
+        return queries.await;
+    }
+    let (mut queries, stirred) = (std::pin::pin!(queries), AtomicBool::new(false));
+    // The set polls its member only when that was woken, whatever else wakes this task.
+    let mut watched = FuturesUnordered::from_iter([std::future::poll_fn(|context| {
+        stirred.store(true, Ordering::Relaxed);
+        queries.as_mut().poll(context)
+    })]);
+    let mut quiet_looks = 0;
+    while quiet_looks < LOOKS {
+        if let Ok(Some(outcome)) = tokio::time::timeout(patience / LOOKS, watched.next()).await {
+            return outcome;
+        }
+        quiet_looks = if stirred.swap(false, Ordering::Relaxed) { 0 } else { quiet_looks + 1 };
+    }
+    Err(Error::transient(
+        format!("the server said nothing for {patience:?}"),
+        "Check the server and the network, or raise database.query.timeout.ms",
+    ))
 }
 
 /// Bounds a step of connecting, and names the server in its error.

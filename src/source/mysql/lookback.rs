@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::binlog::{Assembler, Outcome};
 use super::catalog::ServerVersion;
-use super::connection::connect;
+use super::connection::{connect, unless_silent};
 use super::dump::{Dump, FILE_START, Request};
 use super::position::place;
 use super::resume::{files, lost};
@@ -29,7 +29,7 @@ impl Lookback {
     pub async fn prepared_rows(&self, xid: &str, file: &str, offset: u64) -> Result<Bytes> {
         tracing::info!("looking back in the binlog for the XA transaction {xid}, prepared before the connector began");
         let mut conn = connect(&self.settings).await?;
-        let files = files(&mut conn).await?;
+        let files = unless_silent(self.settings.query_timeout, files(&mut conn)).await?;
         _ = conn.disconnect().await;
         for (name, size) in files.into_iter().rev().filter(|(name, _)| place(name, 0) <= place(file, 0)) {
             if let Some(rows) = self.search(xid, &name, if name == file { offset } else { size }).await? {

@@ -30,7 +30,7 @@ use crate::model::{Attachments, Offset, Result};
 use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
-use connection::in_time;
+use connection::{in_time, unless_silent};
 use dump::Dump;
 use log::Binlog;
 use lookback::Lookback;
@@ -64,6 +64,10 @@ impl MysqlSource {
         in_time(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
         Ok((conn, server))
     }
+
+    async fn hold_point(&self, readers: usize) -> Result<(Attachments, Frozen<Self>)> {
+        unless_silent(self.settings.query_timeout, reader::freeze(&self.settings, &self.selection, readers)).await
+    }
 }
 
 fn random_replica_id() -> u32 {
@@ -94,16 +98,16 @@ impl Source for MysqlSource {
     }
 
     async fn begin(&self, readers: usize) -> Result<Start<Self>> {
-        let (attachments, frozen) = reader::freeze::<Self>(&self.settings, &self.selection, readers).await?;
+        let (attachments, frozen) = self.hold_point(readers).await?;
         Ok(Start { position: frozen.mark.clone().into(), attachments, frozen })
     }
 
     async fn freeze(&self, readers: usize) -> Result<Frozen<Self>> {
-        Ok(reader::freeze::<Self>(&self.settings, &self.selection, readers).await?.1)
+        Ok(self.hold_point(readers).await?.1)
     }
 
     async fn recover(&self, _at: &BinlogPosition) -> Result<Attachments> {
-        reader::recover(&self.settings, &self.selection).await
+        unless_silent(self.settings.query_timeout, reader::recover(&self.settings, &self.selection)).await
     }
 
     async fn rewind(&self, since: &Since, until: Option<i64>) -> Result<(BinlogPosition, Attachments)> {
@@ -130,7 +134,7 @@ impl Source for MysqlSource {
     }
 
     async fn reader(&self) -> Result<MysqlReader> {
-        MysqlReader::connect(&self.settings, &self.selection).await
+        unless_silent(self.settings.query_timeout, MysqlReader::connect(&self.settings, &self.selection)).await
     }
 
     async fn steward(&self) -> Result<BinlogSteward> {

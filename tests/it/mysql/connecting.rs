@@ -121,6 +121,26 @@ fn a_cut_and_a_silent_connection_are_replaced() {
 }
 
 #[test]
+fn a_snapshot_gives_up_a_silent_connection_but_not_a_slow_one() {
+    let db = Database::mysql();
+    let rows: Vec<_> = (0..1000).map(|id| format!("({id}, repeat('x', 8000))")).collect();
+    db.sql(&format!("CREATE TABLE t (id int PRIMARY KEY, note text); INSERT INTO t VALUES {}", rows.join(",")));
+    let proxy = Proxy::to(db.server.port());
+    let config = config(&db).set("database.port", proxy.port()).set("database.query.timeout.ms", 2000);
+    proxy.throttle(true);
+    let mut rowtide = Rowtide::start(config.set("column.truncate.to.1.chars", "inventory.t.note"));
+    // These take longer than the timeout.
+    rowtide.wait_for_records(300);
+    assert!(!rowtide.stderr().contains("said nothing"));
+    proxy.freeze();
+    proxy.throttle(false);
+    rowtide.wait_for_log("said nothing");
+    rowtide.wait_for_log("snapshot of inventory.t is done: ");
+    rowtide.stop();
+    assert_eq!(fold(&rowtide.records(), &db.topic("t"), &["id"]).len(), 1000);
+}
+
+#[test]
 fn neither_a_stalled_sink_nor_an_idle_server_costs_the_connection() {
     let db = Database::on("mysql-8.4 net-write-timeout=1");
     db.sql("CREATE TABLE t (id int PRIMARY KEY, note longtext)");

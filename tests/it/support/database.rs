@@ -102,7 +102,11 @@ impl Database {
     /// A connection of its own, for a transaction that stays open or for session settings.
     #[track_caller]
     pub fn session(&self) -> Session {
-        Session::open(&self.server, "inventory").unwrap()
+        self.try_session().unwrap()
+    }
+
+    pub fn try_session(&self) -> Result<Session, String> {
+        Session::open(&self.server, "inventory")
     }
 
     /// Each statement commits by itself unless the text says `BEGIN`.
@@ -112,7 +116,7 @@ impl Database {
     }
 
     pub fn try_sql(&self, text: &str) -> Result<(), String> {
-        Session::open(&self.server, "inventory")?.try_sql(text)
+        self.try_session()?.try_sql(text)
     }
 
     #[track_caller]

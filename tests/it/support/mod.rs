@@ -24,7 +24,7 @@ pub use load::while_writing;
 pub use process::{Outcome, Rowtide, rowtide};
 pub use proxy::Proxy;
 pub use record::{Record, fold};
-pub use server::Engine;
+pub use server::{Engine, Server};
 pub use session::Session;
 pub use wait::{PATIENCE, wait_until};
 

@@ -1,9 +1,11 @@
 //! A TCP proxy on loopback that breaks connections on request.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering};
+use std::time::Duration;
 
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -16,10 +18,12 @@ pub struct Proxy {
     acceptor: JoinHandle<()>,
 }
 
+#[derive(Default)]
 struct Shared {
     /// Zero while connections are refused.
     target: AtomicU16,
     accepted: AtomicUsize,
+    throttled: AtomicBool,
     faults: watch::Sender<Faults>,
 }
 
@@ -34,7 +38,7 @@ impl Proxy {
     pub fn to(target: u16) -> Proxy {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let port = listener.local_addr().unwrap().port();
-        let shared = Arc::new(Shared { target: target.into(), accepted: 0.into(), faults: watch::Sender::default() });
+        let shared = Arc::new(Shared { target: target.into(), ..Shared::default() });
         let state = shared.clone();
         let acceptor = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -51,6 +55,11 @@ impl Proxy {
     /// How many it has accepted so far.
     pub fn connections(&self) -> usize {
         self.shared.accepted.load(Ordering::SeqCst)
+    }
+
+    /// While throttled, each connection carries less than a megabyte a second from the server.
+    pub fn throttle(&self, throttled: bool) {
+        self.shared.throttled.store(throttled, Ordering::SeqCst);
     }
 
     /// Closes the open connections.
@@ -91,11 +100,27 @@ async fn relay(mut client: TcpStream, number: usize, shared: Arc<Shared>) -> std
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let mut faults = shared.faults.subscribe();
+    let ((requests, to_client), (answers, to_server)) = (client.split(), server.split());
+    let is_throttled = || shared.throttled.load(Ordering::SeqCst);
+    let both_ways =
+        async { tokio::try_join!(carry(requests, to_server, || false), carry(answers, to_client, is_throttled)) };
+    // Dropping the halves closes nothing.
     tokio::select! {
         biased;
         _ = faults.wait_for(|faults| number < faults.cut.max(faults.frozen)) => {}
-        ended = copy_bidirectional(&mut client, &mut server) => return ended.map(drop),
+        ended = both_ways => return ended.map(drop),
     }
     let _ = faults.wait_for(|faults| number < faults.cut).await;
     Ok(())
+}
+
+async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, is_throttled: impl Fn() -> bool) -> std::io::Result<()> {
+    let mut buffer = vec![0; 8192];
+    while let length @ 1.. = from.read(&mut buffer).await? {
+        if is_throttled() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        to.write_all(&buffer[..length]).await?;
+    }
+    to.shutdown().await
 }

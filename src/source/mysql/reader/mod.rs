@@ -10,13 +10,15 @@ mod values;
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 use tokio::sync::mpsc;
 
 use super::catalog::{Loader, Shape, is_missing, quote, quote_table};
-use super::connection::{classify, connect};
+use super::connection::{classify, connect, unless_silent};
 use super::position::{BinlogPosition, Mark, View};
 use super::server::Server;
 use crate::config::Selection;
@@ -43,6 +45,7 @@ const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; 
 
 pub struct MysqlReader {
     conn: Conn,
+    patience: Duration,
     server: Server,
     loader: Loader,
     selection: Arc<Selection>,
@@ -69,11 +72,20 @@ impl MysqlReader {
         let server = Server::identify(&mut conn).await?;
         conn.query_drop(format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT}")).await.map_err(classify)?;
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
-        Ok(Self { conn, server, loader, selection: selection.clone(), witness: None, last: None, signals: None })
+        Ok(Self {
+            conn,
+            patience: settings.query_timeout,
+            server,
+            loader,
+            selection: selection.clone(),
+            witness: None,
+            last: None,
+            signals: None,
+        })
     }
 
     async fn run(&mut self, sql: &str) -> Result<()> {
-        self.conn.query_drop(sql).await.map_err(classify)
+        unless_silent(self.patience, self.conn.query_drop(sql).map_err(classify)).await
     }
 
     async fn look_up(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
@@ -178,7 +190,7 @@ impl MysqlReader {
         if let Some((_, columns)) = self.signals.as_ref().filter(|(known, _)| known == table) {
             return Ok(columns.clone());
         }
-        let shape = self.loader.describe(&mut self.conn, table).await?;
+        let shape = unless_silent(self.patience, self.loader.describe(&mut self.conn, table)).await?;
         // A primary key that the server generated comes first, and is none of the three.
         let declared = shape.iter().flat_map(|shape| &shape.table.columns).filter(|column| column.name != "my_row_id");
         let columns: Vec<_> = declared.take(3).map(|column| quote(&column.name)).collect();
@@ -200,29 +212,31 @@ impl Reader for MysqlReader {
     type Position = BinlogPosition;
 
     async fn tables(&mut self) -> Result<Vec<TableName>> {
-        let listed = self.loader.list(&mut self.conn, "TRUE", false).await?.into_iter().map(|table| table.name);
-        let mut names: Vec<_> = listed.filter(|name| self.selection.captures_table(name)).collect();
+        let listed = unless_silent(self.patience, self.loader.list(&mut self.conn, "TRUE", false)).await?;
+        let mut names: Vec<_> =
+            listed.into_iter().map(|table| table.name).filter(|name| self.selection.captures_table(name)).collect();
         self.selection.sort(&mut names, |name| name);
         Ok(names)
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
-        Ok(self.look_up(table).await?.map(|described| described.shape.table.clone()))
+        Ok(unless_silent(self.patience, self.look_up(table)).await?.map(|described| described.shape.table.clone()))
     }
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
-        let described = self.enter_same(table).await?;
+        let described = unless_silent(self.patience, self.enter_same(table)).await?;
         let paging = Paging { shape: &described.shape, order: &table.key };
         let conditions = paging.range(&KeyRange { after: after.cloned(), through: None })?;
         let ending = format!("{} LIMIT 1 OFFSET {}", paging.order_by("ASC"), rows.saturating_sub(1));
-        let key = self.one_key(&paging, &conditions, &ending).await?;
+        let key = unless_silent(self.patience, self.one_key(&paging, &conditions, &ending)).await?;
         self.leave().await.map(|()| key)
     }
 
     async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
-        let described = self.enter_same(table).await?;
+        let patience = self.patience;
+        let described = unless_silent(patience, self.enter_same(table)).await?;
         if let Some(witness) = &self.witness {
-            witness.confirm(&table.name).await?;
+            unless_silent(patience, witness.confirm(&table.name)).await?;
         }
         let paging = Paging { shape: &described.shape, order: &table.key };
         let sql = match scan {
@@ -236,18 +250,27 @@ impl Reader for MysqlReader {
         let send =
             async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
 
-        let statement = self.conn.prep(sql).await.map_err(classify)?;
-        let mut result = self.conn.exec_iter(&statement, ()).await.map_err(classify)?;
+        let statement = unless_silent(patience, self.conn.prep(sql).map_err(classify)).await?;
+        let mut result = unless_silent(patience, self.conn.exec_iter(&statement, ()).map_err(classify)).await?;
         let decoder = Decoder::new(&described.shape, result.columns_ref());
-        let mut rows = Rows::default();
-        while let Some(row) = result.next().await.map_err(classify)? {
-            decoder.push(&row, &mut rows)?;
-            if rows.size() >= PIECE {
-                send(std::mem::take(&mut rows)).await?;
+        // The time that the sink takes over a piece is no silence of the server's.
+        let rows = loop {
+            let piece = async {
+                let mut rows = Rows::default();
+                while rows.size() < PIECE
+                    && let Some(row) = result.next().await.map_err(classify)?
+                {
+                    decoder.push(&row, &mut rows)?;
+                }
+                Ok(rows)
+            };
+            match unless_silent(patience, piece).await? {
+                last if last.size() < PIECE => break last,
+                full => send(full).await?,
             }
-        }
-        result.drop_result().await.map_err(classify)?;
-        self.conn.close(statement).await.map_err(classify)?;
+        };
+        unless_silent(patience, result.drop_result().map_err(classify)).await?;
+        unless_silent(patience, self.conn.close(statement).map_err(classify)).await?;
         self.leave().await?;
         if rows.is_empty() { Ok(()) } else { send(rows).await }
     }
@@ -255,19 +278,19 @@ impl Reader for MysqlReader {
     async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<BinlogPosition>>> {
         let sees_all = request.after_watermark && self.server.commits_in_order();
         let view = if sees_all { View::All } else { self.view().await? };
-        let chunk = match self.enter(&request.table).await? {
-            Some(described) => Some(self.read_chunk(&described, request, view).await?),
+        let chunk = match unless_silent(self.patience, self.enter(&request.table)).await? {
+            Some(described) => Some(unless_silent(self.patience, self.read_chunk(&described, request, view)).await?),
             None => None,
         };
         self.leave().await.map(|()| chunk)
     }
 
     async fn view(&mut self) -> Result<View> {
-        self.server.view(&mut self.conn).await
+        unless_silent(self.patience, self.server.view(&mut self.conn)).await
     }
 
     async fn end_of_log(&mut self) -> Result<Mark> {
-        self.server.end_of_log(&mut self.conn).await
+        unless_silent(self.patience, self.server.end_of_log(&mut self.conn)).await
     }
 
     async fn insert_signal(&mut self, table: &TableName, id: &str, kind: &str, data: &str) -> Result<()> {
