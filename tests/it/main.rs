@@ -1,6 +1,7 @@
 //! Tests of the `rowtide` command on real servers. They are one binary, so that they link once and share servers.
 
 mod cases;
+mod chaos;
 mod config;
 mod ddl;
 mod docker;
