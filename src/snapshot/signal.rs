@@ -9,6 +9,8 @@ use crate::model::{Key, Row, Scalar, TableName, Value};
 
 /// The most bytes in one signal.
 const MOST_BYTES: usize = 1 << 20;
+/// Each pattern is compiled while the stream waits. Plain names cost nothing, and are not counted.
+const MOST_PATTERNS: usize = 1000;
 
 #[derive(Debug)]
 pub struct Signal {
@@ -52,13 +54,24 @@ pub struct Repair {
 
 /// Each entry is a table's name, in quotes or not, or a pattern of names.
 #[derive(Debug)]
-pub struct TableList(Vec<(String, Option<Patterns>)>);
+pub struct TableList(Vec<Entry>);
+
+#[derive(Debug)]
+struct Entry {
+    given: String,
+    unquoted: String,
+    pattern: Option<Patterns>,
+}
 
 impl TableList {
     pub fn of(names: &[&str]) -> Self {
         // A name such as `t(1` is no pattern, and still names a table.
-        let entry = |name: &&str| (name.trim().replace(['"', '`'], ""), Patterns::of([name.trim()]).ok());
-        Self(names.iter().map(entry).collect())
+        let entry = |name: &str| Entry {
+            given: name.into(),
+            unquoted: name.replace(['"', '`'], ""),
+            pattern: may_be_pattern(name).then(|| Patterns::of([name]).ok()).flatten(),
+        };
+        Self(names.iter().map(|name| entry(name.trim())).collect())
     }
 
     pub fn matches(&self, table: &TableName) -> bool {
@@ -68,18 +81,35 @@ impl TableList {
     /// The place of the first entry that names the table.
     pub fn position(&self, table: &TableName) -> Option<usize> {
         let name = table.to_string();
-        self.0.iter().position(|entry| entry_matches(entry, &name))
+        self.0.iter().position(|entry| entry.matches(&name))
     }
 
     pub fn unmatched(&self, tables: &[TableName]) -> Vec<&str> {
         let names: Vec<_> = tables.iter().map(TableName::to_string).collect();
-        let lonely = self.0.iter().filter(|entry| !names.iter().any(|name| entry_matches(entry, name)));
-        lonely.map(|(name, _)| name.as_str()).collect()
+        let lonely = self.0.iter().filter(|entry| !names.iter().any(|name| entry.matches(name)));
+        lonely.map(|entry| entry.unquoted.as_str()).collect()
     }
 }
 
-fn entry_matches((plain, pattern): &(String, Option<Patterns>), name: &str) -> bool {
-    plain.eq_ignore_ascii_case(name) || pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
+impl Entry {
+    fn matches(&self, name: &str) -> bool {
+        self.given.eq_ignore_ascii_case(name)
+            || self.unquoted.eq_ignore_ascii_case(name)
+            || self.pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
+    }
+}
+
+/// A single dot can only match the one that every table's name has.
+fn may_be_pattern(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-\"` ".contains(&byte);
+    !name.replacen('.', "", 1).bytes().all(is_plain)
+}
+
+fn check_patterns(count: usize) -> Result<(), String> {
+    if count > MOST_PATTERNS {
+        return Err(format!("it has {count} patterns of names in one list, and the limit is {MOST_PATTERNS}"));
+    }
+    Ok(())
 }
 
 /// A JSON object whose keys match in any letter case.
@@ -108,6 +138,7 @@ impl<'a> Fields<'a> {
     fn tables(self) -> Result<Option<TableList>, String> {
         let names = self.list("data-collections")?.iter().map(Json::as_str).collect::<Option<Vec<_>>>();
         let names = names.ok_or("`data-collections` holds something other than strings")?;
+        check_patterns(names.iter().filter(|name| may_be_pattern(name)).count())?;
         Ok((!names.is_empty()).then(|| TableList::of(&names)))
     }
 }
@@ -189,20 +220,20 @@ fn execute(data: Fields<'_>) -> Result<Execute, String> {
         Some("blocking") => true,
         Some(other) => return Err(format!("the snapshot type {other:?} is neither incremental nor blocking")),
     };
-    let condition = |tables, filter: &str| (TableList::of(&[tables]), filter.trim_end_matches(';').to_owned());
     let mut conditions = Vec::new();
     for entry in data.list("additional-conditions")? {
         let entry = Fields::of(entry, "an additional condition")?;
         let both = entry.text("data-collection")?.zip(entry.text("filter")?);
-        let (tables, filter) = both.ok_or("an additional condition lacks its `data-collection` or its `filter`")?;
-        conditions.push(condition(tables, filter));
+        conditions.push(both.ok_or("an additional condition lacks its `data-collection` or its `filter`")?);
     }
     // Debezium 2.0 to 2.3 had one condition for all tables.
-    conditions.extend(data.text("additional-condition")?.map(|filter| condition(".*", filter)));
+    conditions.extend(data.text("additional-condition")?.map(|filter| (".*", filter)));
+    check_patterns(conditions.iter().filter(|(tables, _)| may_be_pattern(tables)).count())?;
+    let condition = |(tables, filter): (&str, &str)| (TableList::of(&[tables]), filter.trim_end_matches(';').into());
     Ok(Execute {
         tables: data.tables()?.ok_or("`data-collections` names no table")?,
         blocking,
-        conditions,
+        conditions: conditions.into_iter().map(condition).collect(),
         surrogate_key: data.text("surrogate-key")?.map(String::from),
     })
 }
@@ -256,6 +287,17 @@ mod tests {
         }
     }
 
+    fn listing(name: &str, count: usize) -> String {
+        json!({"type": "execute-snapshot", "data": {"data-collections": vec![name; count]}}).to_string()
+    }
+
+    #[test]
+    fn plain_names_do_not_count_as_patterns() {
+        let tables = execute_of(&listing("shop.order_1", 10_000)).tables;
+        assert!(tables.matches(&TableName::new("Shop", "order_1")));
+        assert!(execute_of(&listing("shop.order_.", 1)).tables.matches(&TableName::new("shop", "order_1")));
+    }
+
     #[test]
     fn letter_case_changes_nothing() {
         let execute = execute_of(
@@ -289,6 +331,7 @@ mod tests {
             format!(r#"{{"type": "repair-keys", "data": {{{data}}}}}"#)
         };
         assert!(Signal::from_message(repair(r#"[[{"int": 1}]]"#).as_bytes()).is_ok());
+        let deep = "[".repeat(100_000);
         for (message, fault) in [
             (r#"{"type": "#, "not JSON"),
             (r#"{"id": 7, "type": "execute"}"#, r#"signal "7" is ignored: its type "execute" is none of"#),
@@ -300,6 +343,8 @@ mod tests {
             (&repair(r#"[["null"]]"#), "it needs keys"),
             (&repair(r#"[[{"int": 1}, {"int": 2}]]"#), "it needs keys"),
             (&long, "the limit is 1048576"),
+            (&deep, "recursion limit exceeded"),
+            (&listing("s.t.*", MOST_PATTERNS + 1), "1001 patterns of names in one list, and the limit is 1000"),
         ] {
             let error = Signal::from_message(message.as_bytes()).unwrap_err();
             assert!(error.contains(fault), "{error}");

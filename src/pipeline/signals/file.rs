@@ -11,13 +11,13 @@ use tracing::warn;
 
 use crate::model::{Error, Result};
 
-/// How much of the file one look takes in.
+/// A larger file is left as it is, since a part of it could end inside a signal.
 const MOST_BYTES: u64 = 2 << 20;
 
 pub struct SignalFile {
     path: PathBuf,
     looks: Interval,
-    /// What the last look left, because it ended inside a signal.
+    /// What the last look left, because it was too large or ended inside a signal.
     unfinished: Vec<u8>,
 }
 
@@ -41,9 +41,17 @@ impl SignalFile {
             let mut content = Vec::new();
             // A signal that cannot be taken out of the file would be obeyed again at every start.
             let file = File::options().read(true).write(true).open(&self.path);
-            match file.and_then(|file| file.take(MOST_BYTES).read_to_end(&mut content)) {
+            match file.and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut content)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => warn!("{}", unusable(&self.path, &error)),
                 Err(_) | Ok(0) => {}
+                Ok(size) if size as u64 > MOST_BYTES => {
+                    if std::mem::replace(&mut self.unfinished, content) != self.unfinished {
+                        let (path, limit) = (self.path.display(), MOST_BYTES >> 20);
+                        warn!(
+                            "the signal file {path} is ignored: it is larger than the limit of {limit} MiB. Shorten it"
+                        );
+                    }
+                }
                 // Somebody may be in the middle of writing it.
                 Ok(_) if content != self.unfinished && split(&content).any(|(_, is_cut)| is_cut) => {
                     self.unfinished = content

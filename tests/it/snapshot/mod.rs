@@ -3,6 +3,7 @@
 mod incremental;
 mod initial;
 mod keys;
+mod limits;
 mod modes;
 pub mod scene;
 mod signals;

@@ -93,6 +93,9 @@ pub fn inflate_column(stored: &[u8]) -> Decoded<Cow<'_, [u8]>> {
 }
 
 fn read_exactly(content: impl Read, size: usize, out: &mut Vec<u8>) -> Decoded<()> {
-    let complete = size <= MAX_PACKET && content.take(size as u64).read_to_end(out).is_ok_and(|read| read == size);
+    if size > MAX_PACKET {
+        return Err(Malformed("compressed data that inflates past the limit of 1 GiB"));
+    }
+    let complete = content.take(size as u64).read_to_end(out).is_ok_and(|read| read == size);
     complete.then_some(()).ok_or(DAMAGED)
 }

@@ -92,7 +92,10 @@ impl<'t> Writer<'t> {
     }
 
     pub fn value(&mut self, value: Binary<'_>, depth: usize) -> Decoded<()> {
-        if depth > MAX_DEPTH || self.text.len() > self.max_length {
+        if depth > MAX_DEPTH {
+            return Err(Malformed("a JSON document that nests deeper than the limit of 128"));
+        }
+        if self.text.len() > self.max_length {
             return Err(MALFORMED);
         }
         let Some(mut container) = value.container()? else { return self.scalar(value) };

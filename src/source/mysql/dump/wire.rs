@@ -62,7 +62,7 @@ impl Wire {
                 return Ok(Some(packet));
             }
             if self.started.len() > MAX_PACKET {
-                return Err(Error::undecodable("a binlog event of more than 1 GiB"));
+                return Err(Error::undecodable("a binlog event that is larger than the limit of 1 GiB"));
             }
             self.started.extend_from_slice(&packet);
             if length < FULL {
@@ -120,4 +120,18 @@ pub fn refusal(message: &[u8]) -> Option<(u16, String)> {
     let [0xff, low, high, rest @ ..] = message else { return None };
     let text = if rest.starts_with(b"#") { rest.get(6..).unwrap_or_default() } else { rest };
     Some((u16::from_le_bytes([*low, *high]), String::from_utf8_lossy(text).into_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_grows_past_the_limit_is_refused() {
+        let mut wire = Wire::new(tokio::io::empty(), 0);
+        // Zeroed pages take no memory until they are touched.
+        wire.started = vec![0; MAX_PACKET + 1];
+        wire.received.extend_from_slice(b"\x01\0\0\0x");
+        assert!(wire.buffered().is_err_and(|error| error.cause.ends_with("the limit of 1 GiB")));
+    }
 }

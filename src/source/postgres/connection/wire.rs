@@ -27,26 +27,27 @@ pub fn split(transport: Transport) -> (Incoming, Outgoing) {
     (Incoming { half: incoming, buffer: BytesMut::new() }, Outgoing(outgoing))
 }
 
-impl Incoming {
-    /// The size of the next message, if all of it has arrived.
-    #[inline]
-    fn whole(&self) -> Result<Option<usize>> {
-        let Some(&[_, length @ ..]) = self.buffer.first_chunk::<5>() else { return Ok(None) };
-        let length = u32::from_be_bytes(length) as usize;
-        if !(4..=LARGEST_MESSAGE).contains(&length) {
-            return Err(Error::undecodable(format_args!("a message from PostgreSQL that claims {length} bytes")));
-        }
-        Ok((length < self.buffer.len()).then_some(length + 1))
+/// The size of the first message, if all of it has arrived.
+#[inline]
+fn whole(arrived: &[u8]) -> Result<Option<usize>> {
+    let Some(&[_, length @ ..]) = arrived.first_chunk::<5>() else { return Ok(None) };
+    let length = u32::from_be_bytes(length) as usize;
+    if !(4..=LARGEST_MESSAGE).contains(&length) {
+        let what = format!("a message from PostgreSQL that claims {length} bytes, where 4 to 1 GiB are possible");
+        return Err(Error::undecodable(what));
     }
+    Ok((length < arrived.len()).then_some(length + 1))
+}
 
+impl Incoming {
     pub fn has_message(&self) -> bool {
-        !matches!(self.whole(), Ok(None))
+        !matches!(whole(&self.buffer), Ok(None))
     }
 
     /// The tag and the body of a message that has arrived.
     #[inline]
     pub fn take(&mut self) -> Result<Option<(u8, Bytes)>> {
-        let Some(size) = self.whole()? else { return Ok(None) };
+        let Some(size) = whole(&self.buffer)? else { return Ok(None) };
         let mut message = self.buffer.split_to(size).freeze();
         if size > 16 * PIECE {
             self.buffer = BytesMut::from(&self.buffer[..]);
@@ -159,5 +160,17 @@ impl Outgoing {
             Ok(())
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_past_the_limit_is_refused_by_its_header() {
+        assert_eq!(whole(b"d\0\0\0\x05x").unwrap(), Some(6));
+        assert_eq!(whole(b"d\x40\0\0\x04").unwrap(), None);
+        assert!(whole(b"d\x40\0\0\x05").unwrap_err().cause.contains("1 GiB"));
     }
 }
