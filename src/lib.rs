@@ -6,6 +6,8 @@ mod checkpoint;
 mod cli;
 mod config;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod http;
 mod model;
 mod monitor;

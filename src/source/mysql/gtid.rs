@@ -258,6 +258,25 @@ impl From<GtidSet> for String {
     }
 }
 
+/// A set as text or in its binary form. One that is accepted must read back from both.
+#[cfg(any(test, fuzzing))]
+pub const GTID_SETS: crate::fuzzing::Target = crate::fuzzing::Target {
+    accepts: |input| {
+        let Some(set) = String::from_utf8_lossy(input).parse().ok().or(GtidSet::decode(input).ok()) else {
+            return false;
+        };
+        assert_eq!(set.to_string().parse::<GtidSet>().unwrap(), set);
+        assert_eq!(GtidSet::decode(&set.encode()).unwrap().intervals, set.intervals);
+        assert!(set.covers(&set));
+        true
+    },
+    seeds: || {
+        let plain = format!("{}:1-5:9223372036854775806", Uuid::max());
+        let texts = [format!("{plain}:t:1-2,0-1-7"), plain];
+        texts.into_iter().flat_map(|text| [text.parse::<GtidSet>().unwrap().encode(), text.into()]).collect()
+    },
+};
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -308,21 +327,6 @@ mod tests {
             assert_eq!(left.covers(&right), left_numbers.is_superset(&right_numbers));
             left.extend(&right);
             assert_eq!(left, spelled(&(&left_numbers | &right_numbers)));
-        }
-    }
-
-    #[test]
-    fn mutated_text_is_refused_or_reads_back() {
-        let mut random = fastrand::Rng::with_seed(2);
-        for _ in 0..5000 {
-            let mut text = format!("{A}:1-5:9223372036854775806:t:1-2,0-1-7").into_bytes();
-            for _ in 0..random.usize(1..4) {
-                let at = random.usize(..text.len());
-                text[at] = *random.choice(b"0189:-,t \xff").unwrap();
-            }
-            if let Ok(parsed) = String::from_utf8_lossy(&text).parse::<GtidSet>() {
-                assert_eq!(set(&parsed.to_string()), parsed);
-            }
         }
     }
 }

@@ -38,6 +38,12 @@ use position::BinlogPosition;
 use reader::MysqlReader;
 use server::Server;
 use steward::BinlogSteward;
+#[cfg(any(test, fuzzing))]
+pub use {
+    binlog::fuzzing::{BINLOG_EVENTS, BINLOG_ROWS, JSONB},
+    catalog::fuzzing::DDL,
+    gtid::GTID_SETS,
+};
 
 pub struct MysqlSource {
     settings: Arc<MysqlSettings>,

@@ -33,6 +33,8 @@ use position::WalPosition;
 use reader::{End, TableReader};
 use slot::{Lifetime, Slot};
 use steward::SlotSteward;
+#[cfg(any(test, fuzzing))]
+pub use {plugin::fuzzing::POSTGRES_PLUGINS, types::fuzzing::POSTGRES_TEXT};
 
 /// How the names of slots and publications start that last no longer than a run.
 const EPHEMERAL_PREFIX: &str = "rowtide_";

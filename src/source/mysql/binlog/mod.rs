@@ -12,6 +12,8 @@ mod decoder;
 mod emitter;
 mod events;
 mod frames;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod json_diff;
 mod jsonb;
 mod rows;

@@ -1,123 +1,12 @@
 //! The decoder on recorded binlogs, and on variants of them that no server can be made to write.
 
-use std::sync::{Arc, LazyLock};
-
-use bytes::Bytes;
-
 use super::frames::{HEADER, kind};
+use super::fuzzing::{FILE, MARIADB, MYSQL, Run, dumped, made, seal, word};
 use super::*;
-use crate::config::mysql::MysqlSettings;
-use crate::config::{Connector, Options, Selection};
-use crate::model::{Attachments, Batch, Engine, ErrorKind, Event, Position, Result, Value};
-use crate::source::mysql::catalog::{Catalog, ServerVersion};
-use crate::source::mysql::dump::Request;
-use crate::source::mysql::gtid::GtidSet;
-use crate::source::mysql::position::{BinlogPosition, Mark};
-use crate::source::mysql::resume::Resumption;
+use crate::model::{ErrorKind, Position};
+use crate::source::mysql::position::Mark;
 
-const MYSQL: &[u8] = include_bytes!("recorded/mysql.binlog");
-const MARIADB: &[u8] = include_bytes!("recorded/mariadb.binlog");
-const FILE: &str = "binlog.000001";
 const WHOLE: &str = "Insert1 Insert2 Insert3 Insert4 Delete2 Update1 Insert5 Insert6 Insert7 Insert8";
-
-fn word(event: &[u8], at: usize) -> u32 {
-    u32::from_le_bytes(event[at..at + 4].try_into().unwrap())
-}
-
-/// Gives an event its true size and checksum.
-fn seal(event: &mut [u8]) {
-    let size = event.len();
-    event[9..13].copy_from_slice(&(size as u32).to_le_bytes());
-    let checksum = crc32fast::hash(&event[..size - 4]);
-    event[size - 4..].copy_from_slice(&checksum.to_le_bytes());
-}
-
-fn made(event_kind: u8, next: u32, body: &[u8]) -> Vec<u8> {
-    let mut event = [&[0, 0, 0, 0, event_kind][..], &[0; 8], &next.to_le_bytes(), &[0; 2], body, &[0; 4]].concat();
-    seal(&mut event);
-    event
-}
-
-/// A file's events as a dump sends them, without the rotation at its end.
-fn dumped(file: &[u8]) -> Vec<Vec<u8>> {
-    let mut events = vec![made(kind::ROTATE, 0, &[&4_u64.to_le_bytes(), FILE.as_bytes()].concat())];
-    let mut rest = &file[4..];
-    while rest[4] != kind::ROTATE {
-        let event;
-        (event, rest) = rest.split_at(word(rest, 9) as usize);
-        events.push(event.to_vec());
-    }
-    events
-}
-
-fn filled(bytes: usize) -> Batch {
-    let mut batch = Batch::default();
-    batch.rows.push_row([Value::Bytes(&vec![0; bytes])]);
-    batch
-}
-
-/// The bytes that fill a batch, to within 16.
-static CAPACITY: LazyLock<usize> =
-    LazyLock::new(|| 16 * (0..1 << 17).collect::<Vec<_>>().partition_point(|step| !filled(16 * step).is_full()));
-
-struct Run {
-    settings: MysqlSettings,
-    selection: Arc<Selection>,
-    position: BinlogPosition,
-    attachments: Attachments,
-    changes: Vec<String>,
-    rows: Vec<String>,
-}
-
-impl Run {
-    fn new(mariadb: bool) -> Self {
-        let (mut options, engine) = (Options::default(), Engine::Mysql);
-        let selection = Arc::new(Selection::read(&mut options, engine));
-        let (name, topic_prefix) = Default::default();
-        let connector = Connector { name, engine, topic_prefix, ephemeral: false, selection: selection.clone() };
-        let facts = format!(
-            r#"{{"mariadb":{mariadb},"folds_names":false,"charset":"utf8mb4","system_offset":0,"says_utf8":false}}"#
-        );
-        Self {
-            settings: MysqlSettings { include_query: true, ..MysqlSettings::read(&mut options, &connector) },
-            selection,
-            position: Mark { server: "a".into(), file: FILE.into(), offset: 4, gtids: Some(GtidSet::default()) }.into(),
-            attachments: [("catalog".into(), facts.into())].into(),
-            changes: Vec::new(),
-            rows: Vec::new(),
-        }
-    }
-
-    /// Connects at the position, and keeps what up to `batches` batches give, with `room` bytes free in each.
-    fn connect(&mut self, events: &[Vec<u8>], batches: usize, room: usize, limit: Option<&Mark>) -> Result<()> {
-        let read_before = Some(self.position.after.offset).filter(|&offset| offset > 4).unwrap_or(0);
-        let assembler = Assembler::new(&self.settings, self.selection.clone(), ServerVersion::default(), read_before);
-        let catalog = Catalog::from_attachments(&self.attachments, self.selection.clone(), self.settings.publishing)?;
-        let (position, request) = (self.position.clone(), Request::Without(GtidSet::default()));
-        let resumption = Resumption { position, request, read_before, aligned_from: (0, 0) };
-        let mut decoder = Decoder::new(assembler, catalog, resumption, &self.attachments);
-        let mut events = events.iter().map(|event| Bytes::copy_from_slice(event));
-        for _ in 0..batches {
-            let mut batch = filled(CAPACITY.saturating_sub(room));
-            decoder.decode(|| Ok(events.next()), &mut batch, limit)?;
-            for event in &batch.events {
-                if let Event::Change(change) = event {
-                    let row = batch.rows.row(change.after.or(change.before).unwrap());
-                    let id = if let Value::Int(id) = row.get(0) { id } else { 0 };
-                    self.changes.push(format!("{:?}{id}", change.operation));
-                    self.rows.push(format!("{row:?}"));
-                }
-            }
-            batch.attachments.iter().for_each(|change| change.apply_to(&mut self.attachments));
-            self.position = serde_json::from_str(&serde_json::to_string(&decoder.position()).unwrap()).unwrap();
-        }
-        Ok(())
-    }
-
-    fn through(&mut self, events: &[Vec<u8>]) -> Result<String> {
-        self.connect(events, 1, usize::MAX, None).map(|()| self.changes.join(" "))
-    }
-}
 
 fn index_of(events: &[Vec<u8>], event_kind: u8) -> usize {
     events.iter().position(|event| event[4] == event_kind).unwrap()
@@ -247,24 +136,15 @@ fn a_document_whose_entries_share_their_values_cannot_explode() {
 }
 
 #[test]
-fn mutated_events_never_panic() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut refused = 0;
-    for round in 0..3000 {
-        let mariadb = round % 4 == 0;
-        let mut events = dumped(if mariadb { MARIADB } else { MYSQL });
-        // Rows and their maps have the most structure.
-        let chosen = |event: &Vec<u8>| round % 3 == 0 || event[4] == kind::TABLE_MAP || rows::is_rows(event[4]);
-        let event = random.choice(events.iter_mut().filter(|event| chosen(event)).collect::<Vec<_>>()).unwrap();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(..event.len());
-            event[at] = [0, 0xff, 0xfe, 0x80, random.u8(..), event[at] ^ 1 << random.u8(..8)][random.usize(..6)];
-        }
-        if random.u8(..8) == 0 {
-            event.truncate(random.usize(HEADER..=event.len()));
-        }
-        seal(event);
-        refused += usize::from(Run::new(mariadb).through(&events).is_err());
-    }
-    assert!((500..2900).contains(&refused), "{refused} refused");
+fn what_is_past_a_limit_is_refused_with_that_limit() {
+    let nested = |depth| {
+        let wrap =
+            |inner: Vec<u8>, _| [&[1, 0][..], &(inner.len() as u16 + 7).to_le_bytes(), &[2, 7, 0], &inner].concat();
+        [vec![2], (0..depth).fold(vec![0, 0, 4, 0], wrap)].concat()
+    };
+    assert_eq!(jsonb::write(&nested(jsonb::MAX_DEPTH), &mut String::new()), Ok(()));
+    let too_deep = jsonb::write(&nested(jsonb::MAX_DEPTH + 1), &mut String::new()).unwrap_err();
+    assert!(too_deep.0.ends_with(&format!("the limit of {}", jsonb::MAX_DEPTH)), "{too_deep:?}");
+    let too_large = compression::inflate_event(&[0x84, 0x40, 0, 0, 1]).unwrap_err();
+    assert!(too_large.0.ends_with("the limit of 1 GiB"), "{too_large:?}");
 }

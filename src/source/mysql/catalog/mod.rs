@@ -10,6 +10,8 @@ mod apply;
 pub mod calendar;
 mod charset;
 mod constant;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod history;
 mod indexes;
 mod load;

@@ -1,6 +1,8 @@
 //! The output plugins' messages. These decoders take bytes and return values.
 
 pub mod decoderbufs;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod pgoutput;
 #[cfg(test)]
 mod tests;

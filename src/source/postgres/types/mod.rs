@@ -5,6 +5,8 @@
 
 mod compound;
 mod default;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod literal;
 mod spatial;
 mod temporal;

@@ -1,6 +1,5 @@
 //! The catalog without a server: statements in, tables and attachments out.
 
-mod mutation;
 mod statements;
 mod tables;
 
@@ -9,61 +8,15 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::calendar::{Civil, days_from_civil};
+use super::fuzzing::{Bench, MARIADB, MYSQL, name, open};
 use super::*;
-use crate::config::Options;
-use crate::model::{Engine, Kind, Scalar};
-
-const MYSQL: &str = "8.4.2";
-const MARIADB: &str = "10.11.6-MariaDB-log";
-
-/// A catalog, the session that feeds it, and the attachments that a checkpoint would have.
-struct Bench {
-    catalog: Catalog,
-    stored: Attachments,
-    session: Query<'static>,
-}
+use crate::model::{Kind, Scalar};
 
 impl Bench {
-    /// The database `shop` is captured, but for the tables whose names start with `_`.
-    fn on(version: &str) -> Self {
-        let server = ServerVersion::parse(version);
-        let facts = ServerFacts {
-            mariadb: server.mariadb,
-            folds_names: false,
-            charset: Charset::UTF8MB4,
-            system_offset: 0,
-            says_utf8: false,
-        };
-        let mut store = Store::default();
-        store.put(SERVER_KEY.into(), &facts);
-        let session = Query {
-            sql: b"",
-            database: "shop",
-            sql_mode: 0,
-            client_collation: Some(255),
-            server_collation: Some(255),
-            time_zone: None,
-            explicit_defaults_for_timestamp: None,
-            server,
-        };
-        Self { catalog: open(&store.documents), stored: store.documents, session }
-    }
-
     fn with(statements: &[&str]) -> Self {
         let mut bench = Self::on(MYSQL);
         bench.run_all(statements);
         bench
-    }
-
-    fn run(&mut self, sql: impl AsRef<[u8]>) -> Statement {
-        let mut changes = Vec::new();
-        let statement = self.catalog.apply(&Query { sql: sql.as_ref(), ..self.session }, &mut changes).unwrap();
-        changes.iter().for_each(|change| change.apply_to(&mut self.stored));
-        statement
-    }
-
-    fn run_all(&mut self, statements: &[&str]) {
-        statements.iter().for_each(|sql| drop(self.run(sql)));
     }
 
     /// As a restarted connector has it, which must be as the running one does.
@@ -90,18 +43,6 @@ impl Bench {
     fn refusal(&mut self, table: &str) -> String {
         self.catalog.table(&name(table)).unwrap_err().to_string()
     }
-}
-
-fn open(attachments: &Attachments) -> Catalog {
-    let lists = [("database.include.list", "shop"), ("table.exclude.list", "shop\\._.*")];
-    let mut options = Options::new(lists.map(|(name, value)| (name.into(), value.into())).into());
-    let publishing = Publishing { schema_changes: true, ..Publishing::default() };
-    Catalog::from_attachments(attachments, Selection::read(&mut options, Engine::Mysql).into(), publishing).unwrap()
-}
-
-fn name(table: &str) -> TableName {
-    let (database, table) = table.split_once('.').unwrap_or(("shop", table));
-    TableName::new(database, table)
 }
 
 #[test]
@@ -157,4 +98,15 @@ fn malformed_utf8_is_an_error_but_spelt_out_surrogates_are_text() {
     Charset::UTF8MB3.decode(b"a\xED\xA0\xBD\xED\xB8\x80b", &mut text).unwrap();
     assert_eq!(text, "a😀b");
     assert!(Charset::UTF8MB4.decode(b"a\xFF", &mut text).is_err());
+}
+
+#[test]
+fn random_bytes_decode_in_every_character_set() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for charset in (0..256).filter_map(Charset::of_collation) {
+        for _ in 0..100 {
+            let bytes: Vec<_> = (0..random.usize(1..9)).map(|_| random.u8(..)).collect();
+            assert!(!charset.lossy(&bytes).is_empty(), "{bytes:x?} in {charset:?}");
+        }
+    }
 }

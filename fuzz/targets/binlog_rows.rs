@@ -1,0 +1,5 @@
+#![no_main]
+
+use rowtide::fuzzing::BINLOG_ROWS as TARGET;
+
+libfuzzer_sys::fuzz_target!(init: TARGET.plant_seeds(), |input: &[u8]| _ = (TARGET.accepts)(input));
