@@ -71,7 +71,7 @@ impl Writers {
             {
                 connection = None;
             }
-            std::thread::sleep(Duration::from_millis(random.u64(..80)));
+            std::thread::sleep(Duration::from_millis(random.u64(..300)));
         }
     }
 
