@@ -82,12 +82,19 @@ pub fn audit(
 /// Judges what came for one key.
 fn judge(owed: &[Step], seen: &[Step], guarantee: Guarantee, tally: &mut Tally) -> Result<(), &'static str> {
     let streamed: Vec<_> = seen.iter().copied().filter(|step| !matches!(step, Step::Read(_))).collect();
-    let mut rest = streamed.iter();
-    if !owed.iter().all(|step| rest.any(|other| other == step)) {
-        return Err("a change is lost or out of order");
+    // Each step is the next one that is due, or repeats an earlier one.
+    let mut due = 0;
+    for step in &streamed {
+        if owed.get(due) == Some(step) {
+            due += 1;
+        } else if !owed.contains(step) {
+            return Err("a change was never committed");
+        } else if !owed[..due].contains(step) {
+            return Err("a change is lost or out of order");
+        }
     }
-    if !streamed.iter().all(|step| owed.contains(step)) {
-        return Err("a change was never committed");
+    if due < owed.len() {
+        return Err("a change is lost");
     }
     if guarantee == Guarantee::ExactlyOnce && streamed != owed {
         return Err("a change is repeated");
@@ -147,6 +154,8 @@ fn the_audit_sees_what_a_fold_would_hide() {
     assert_eq!(passes(&[Read(2), Update(1), Update(2), Delete, Tombstone]), [true, false]);
     assert_eq!(passes(&[Update(2), Delete, Tombstone]), [false, false]);
     assert_eq!(passes(&[Update(2), Update(1), Delete, Tombstone]), [false, false]);
+    assert_eq!(passes(&[Update(2), Update(1), Update(2), Delete, Tombstone]), [false, false]);
+    assert_eq!(passes(&[Update(1), Update(2), Delete]), [false, false]);
     assert_eq!(passes(&[Update(1), Update(2), Update(3), Delete, Tombstone]), [false, false]);
     assert_eq!(passes(&[Update(1), Read(0), Update(2), Delete, Tombstone]), [false, false]);
 }
