@@ -11,6 +11,8 @@ x-rowtide: &rowtide
   volumes:
     - ./connectors:/etc/rowtide:ro
   read_only: true
+  # A large MySQL transaction waits there for its commit, and `rowtide verify` sorts there.
+  tmpfs: [/tmp]
   restart: on-failure
 
 services:
