@@ -53,6 +53,11 @@ impl Case {
 }
 
 impl Version {
+    /// The default stands for no record at all, which has no cells either.
+    pub fn is_delete(&self) -> bool {
+        self.cells.is_empty() && self.place != Place::default()
+    }
+
     /// For a record that is newer than the read of its row, so that only its placeholders say anything about that read.
     pub fn renewed(mut self) -> Self {
         self.cells.iter_mut().filter(|cell| **cell != Cell::UNCHANGED).for_each(|cell| *cell = Cell::RENEWED);

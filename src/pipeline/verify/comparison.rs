@@ -165,6 +165,7 @@ impl<S: Source> Comparison<'_, S> {
     }
 
     /// Gives cases of one table their rows of now. One whose key cannot be asked for stays as it is.
+    /// Only the values that have found their row are kept for a repair.
     async fn refresh(
         &mut self,
         cases: &mut [Case],
@@ -188,6 +189,7 @@ impl<S: Source> Comparison<'_, S> {
                 // A topic can have keys that the server takes for no value of the column's type.
                 Err(fault) if !fault.is_transient() && asked.iter().any(|case| case.rows == 0) => {
                     warn!("some keys cannot be read again: {}", fault.cause);
+                    asked.into_iter().for_each(|case| case.values.clear());
                     return Ok(());
                 }
                 Err(fault) => return Err(fault),
@@ -195,6 +197,12 @@ impl<S: Source> Comparison<'_, S> {
         };
         let found = subject.cases(&chunk.table, &chunk.rows, &mut self.encoder)?;
         for case in asked {
+            if case.rows > 0 && !case.record.is_delete() && !found.iter().any(|row| row.key == case.key) {
+                // Either its delete is on the way and will clear it, or its values do not find it, as with text that
+                // lost something in decoding. A repair would then take the row for absent, so it is not given them.
+                case.values.clear();
+                continue;
+            }
             (case.rows, case.cells, case.values) = Default::default();
             for row in found.iter().filter(|row| row.key == case.key) {
                 (case.rows, case.cells, case.values) = (case.rows + 1, row.cells.clone(), row.values.clone());

@@ -52,7 +52,8 @@ impl<S: Source> Comparison<'_, S> {
                 if keys.len() < cases.len() {
                     warn!(
                         "{} keys of {name} cannot be repaired, since they do not lead back to one row: a key may be hashed, \
-                         rounded, null, shared, or of other columns than today's. Write tombstones for the left-over ones",
+                         rounded, null, shared, changed by decoding, or of other columns than today's. Write tombstones \
+                         for the left-over ones, and take a snapshot for the others",
                         cases.len() - keys.len()
                     );
                 }

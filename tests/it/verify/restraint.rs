@@ -92,3 +92,29 @@ fn lag_is_not_damage_and_what_does_not_fold_is_refused_by_name() {
     expect(command(&rt, "verify", &["public.c"], ""), 1, &["no captured table matches public.c"]);
     expect(command(&rt, "verify", &["public.a", "--repair"], ""), 1, &["no channel for signals"]);
 }
+
+/// cp932 has two codes for each of these letters, and the server finds only the other one by the decoded text.
+#[test]
+fn a_row_that_its_key_does_not_find_is_neither_passed_nor_deleted() {
+    let (db, kafka) = (&Database::mysql(), Kafka::shared());
+    db.sql("CREATE TABLE names (id varchar(4) CHARACTER SET cp932 COLLATE cp932_bin PRIMARY KEY, qty int)");
+    db.sql("INSERT INTO names VALUES (_cp932 x'ED40', 0)");
+    let config = kafka.config(db).set_all(&[
+        ("read.only", "true"),
+        ("signal.enabled.channels", "file"),
+        ("signal.file", "signals"),
+        ("signal.poll.interval.ms", "20"),
+    ]);
+    let (rt, topic) = (Rowtide::streaming(db, config), kafka.topic(db, "names"));
+    kafka.wait_for_records(&rt, &topic, 1);
+    db.sql(
+        "SET sql_log_bin = 0; UPDATE names SET qty = 1; INSERT INTO names VALUES (_cp932 x'ED41', 0);
+         SET sql_log_bin = 1",
+    );
+
+    let report = ["@names: 2 rows, 1 missing, 1 stale", "  and 2 more"];
+    let report = [&report[..], &["after the repair:"], &report[..]].concat();
+    let said = verify(&rt, db, &["--repair", "--list=0"], 1, &report);
+    assert!(said.contains("cannot be repaired"), "{said}");
+    assert_eq!(kafka.read(&topic).len(), 1);
+}
