@@ -2,4 +2,6 @@
 
 use rowtide::fuzzing::BINLOG_EVENTS as TARGET;
 
-libfuzzer_sys::fuzz_target!(init: TARGET.plant_seeds(), |input: &[u8]| _ = (TARGET.accepts)(input));
+libfuzzer_sys::fuzz_target!(init: TARGET.plant_seeds(), |input: &[u8]| {
+    (TARGET.accepts)(input);
+});
