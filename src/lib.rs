@@ -1,10 +1,11 @@
 //! Change data capture from PostgreSQL and MySQL into Kafka, with Debezium's configs and records.
 //!
-//! The product is the `rowtide` command; the library exports only its entry point.
+//! The product is the `rowtide` command; a program can also embed a [`Connector`].
 
 mod checkpoint;
 mod cli;
 mod config;
+mod embed;
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -16,5 +17,7 @@ mod record;
 mod sink;
 mod snapshot;
 mod source;
+mod worker;
 
 pub use cli::main;
+pub use embed::{Connector, Error, Record};

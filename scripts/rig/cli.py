@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 
 from . import catalog
+from .clients import CLIENTS
 from .server import Request, Server
 from .shell import Failure, say
 
@@ -27,11 +28,15 @@ def main(words: list[str]) -> None:
     run.add_argument("--tls", action="store_true", help="serve TLS, and for Kafka SASL too")
     run.add_argument("--replica-of", type=int, metavar="PORT", help="follow the server on this port")
     install = commands.add_parser("install", help="install servers")
-    install.add_argument("names", nargs="+", choices=catalog.NAMES, metavar="NAME", help=names)
+    install.add_argument("names", nargs="+", choices=[*catalog.NAMES, *CLIENTS], metavar="NAME", help=names)
+    client = commands.add_parser("client", help="install a client, and print how to run it as JSON")
+    client.add_argument("name", choices=CLIENTS)
     arguments = parser.parse_args(words)
 
     if arguments.command == "install":
         sys.exit(0 if install_all(arguments.names) else 1)
+    if arguments.command == "client":
+        return print(json.dumps(CLIENTS[arguments.name]()))
     request = Request(arguments.name, arguments.settings, arguments.tls, arguments.replica_of)
     try:
         with catalog.install(request) as server:
@@ -46,7 +51,10 @@ def install_all(names: list[str]) -> bool:
     complete = True
     for name in names:
         try:
-            catalog.install(Request(name))
+            if name in CLIENTS:
+                CLIENTS[name]()
+            else:
+                catalog.install(Request(name))
         except Failure as failure:
             say(str(failure))
             complete = False

@@ -90,7 +90,7 @@ impl StateTopic {
             let message = reader.next()?;
             let key = String::from_utf8_lossy(message.key().unwrap_or_default());
             if key == CLAIM && message.offset() > self.epoch {
-                return Err(Error::fatal(
+                return Err(Error::fenced(
                     format!("this instance was fenced: another has taken over the state in {self}"),
                     "Run one instance for each connector name, and give each connector its own state.topic",
                 ));

@@ -1,7 +1,7 @@
 //! The arguments that every command takes to find its config.
 
 use super::Failure;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Findings, Values};
 
 #[derive(clap::Args)]
 pub struct ConfigArguments {
@@ -15,15 +15,21 @@ pub struct ConfigArguments {
 impl ConfigArguments {
     /// Logs the config's warnings.
     pub fn load(&self) -> Result<Config, Failure> {
-        let overrides = self.set.iter().enumerate().map(|(index, pair)| match pair.split_once('=') {
-            Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.into())),
-            _ => Err(Failure::Config(vec![format!("--set number {} is not KEY=VALUE; write it so", index + 1)])),
-        });
-        let overrides = overrides.collect::<Result<_, _>>()?;
-        let (config, findings) = config::load(&self.config, overrides, &|name| std::env::var(name).ok());
-        for warning in &findings.warnings {
-            tracing::warn!("{warning}");
-        }
-        config.ok_or(Failure::Config(findings.faults))
+        accept(config::load(&self.config, overrides(&self.set)?, &config::environment))
     }
+}
+
+pub fn overrides(set: &[String]) -> Result<Values, Failure> {
+    let pairs = set.iter().enumerate().map(|(index, pair)| match pair.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.into())),
+        _ => Err(Failure::Config(vec![format!("--set number {} is not KEY=VALUE; write it so", index + 1)])),
+    });
+    pairs.collect()
+}
+
+pub fn accept<T>((settings, findings): (Option<T>, Findings)) -> Result<T, Failure> {
+    for warning in &findings.warnings {
+        tracing::warn!("{warning}");
+    }
+    settings.ok_or(Failure::Config(findings.faults))
 }

@@ -8,6 +8,7 @@ mod drop;
 mod log;
 mod offsets;
 mod run;
+mod serve;
 mod snapshot;
 mod status;
 mod verify;
@@ -50,6 +51,7 @@ enum Command {
     Offsets(offsets::Arguments),
     Verify(verify::Arguments),
     Drop(drop::Arguments),
+    Serve(serve::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -99,6 +101,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Offsets(arguments) => arguments.execute(),
             Command::Verify(arguments) => arguments.execute().await,
             Command::Drop(arguments) => arguments.execute().await,
+            Command::Serve(arguments) => arguments.execute().await,
             Command::Completions(arguments) => arguments.execute(),
         }
     });

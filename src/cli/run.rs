@@ -1,7 +1,5 @@
 //! `rowtide run`.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -51,14 +49,13 @@ impl Arguments {
         }
         let monitor = Monitor::new(&config.connector.name, config.http.limits);
         if let Some(address) = &config.http.listen {
-            let monitors = vec![monitor.clone()];
-            http::serve(address, http::routes(Arc::new(move || monitors.clone()))).await?;
+            http::serve(address, monitor.clone()).await?;
         }
         Ok(pipeline::run(config, self.until, stop, monitor).await?)
     }
 }
 
-fn stop_on_signal() -> Result<watch::Receiver<bool>> {
+pub(super) fn stop_on_signal() -> Result<watch::Receiver<bool>> {
     let listen = |kind| {
         signal(kind)
             .map_err(|error| Error::fatal(format!("cannot listen for signals: {error}"), "Allow signal handlers"))

@@ -5,6 +5,12 @@ use std::sync::Arc;
 use super::{Options, Selection};
 use crate::model::Engine;
 
+pub const CLASSES: [(&str, Engine); 3] = [
+    ("io.debezium.connector.mariadb.MariaDbConnector", Engine::Mariadb),
+    ("io.debezium.connector.mysql.MySqlConnector", Engine::Mysql),
+    ("io.debezium.connector.postgresql.PostgresConnector", Engine::Postgres),
+];
+
 /// What every part's settings may depend on.
 #[derive(Clone, Debug)]
 pub struct Connector {
@@ -38,6 +44,21 @@ pub fn fits_topic(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
 }
 
+/// Connect also takes a class by its last part, with or without `Connector`.
+pub fn class_named(name: &str) -> Option<(&'static str, Engine)> {
+    let stem = |class: &str| {
+        class
+            .trim()
+            .rsplit('.')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .trim_end_matches("connector")
+            .to_owned()
+    };
+    CLASSES.into_iter().find(|(class, _)| stem(class) == stem(name))
+}
+
 fn read_engine(options: &mut Options) -> Engine {
     const NAME: &str = "connector.class";
     let class = options.required(
@@ -45,12 +66,9 @@ fn read_engine(options: &mut Options) -> Engine {
         "One of `io.debezium.connector.postgresql.PostgresConnector`, `io.debezium.connector.mysql.MySqlConnector` \
          and `io.debezium.connector.mariadb.MariaDbConnector`.",
     );
-    // Connect also takes a class by its last part, with or without `Connector`.
-    match class.to_ascii_lowercase().rsplit('.').next().unwrap_or_default().trim_end_matches("connector") {
-        "postgres" => Engine::Postgres,
-        "mysql" => Engine::Mysql,
-        "mariadb" => Engine::Mariadb,
-        _ => {
+    match class_named(&class) {
+        Some((_, engine)) => engine,
+        None => {
             if !class.is_empty() {
                 options.fault(NAME, format!("`{class}` is not supported; use Debezium's PostgresConnector, MySqlConnector or MariaDbConnector"));
             }

@@ -95,6 +95,13 @@ pub fn insert(values: &mut Values, name: &str, value: String, findings: &mut Fin
     values.insert(name.into(), value);
 }
 
+/// The options in a request's body, which has the forms of a JSON file.
+pub fn posted(text: &str) -> Result<Values, String> {
+    let mut findings = Findings::default();
+    let values = json(text.trim_start_matches('\u{feff}'), &mut findings)?;
+    if findings.faults.is_empty() { Ok(values) } else { Err(findings.faults.join("\n")) }
+}
+
 fn json(text: &str, findings: &mut Findings) -> Result<Values, String> {
     let mut members = object(text)?;
     if members.iter().any(|(name, _)| name == "config") {

@@ -12,7 +12,7 @@ pub struct HttpSettings {
     pub limits: HealthLimits,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct HealthLimits {
     pub lag: Duration,
     pub stall: Duration,
@@ -50,7 +50,14 @@ impl HttpSettings {
     }
 }
 
-fn address(given: &str) -> Option<String> {
+/// Takes a host with or without its port.
+pub fn is_loopback(address: &str) -> bool {
+    let host = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(address, |it| it.0);
+    let number = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || number.is_ok_and(|number| number.is_loopback())
+}
+
+pub(super) fn address(given: &str) -> Option<String> {
     let given = given.strip_prefix("http://").unwrap_or(given).trim_end_matches('/');
     let (host, port) = given.rsplit_once(':').unwrap_or(("", given));
     let port: u16 = port.parse().ok()?;

@@ -8,6 +8,11 @@ use super::{Config, Findings, Options, file, providers, renames, server, unknown
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// The process's own.
+pub fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
 /// Setting one of these makes a URL's run keep state, as a file's always does.
 const ASKS_FOR_STATE: [&str; 4] = ["state.dir", "state.topic", "exactly.once.source.support", "exactly.once.support"];
 

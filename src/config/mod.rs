@@ -17,19 +17,22 @@ pub mod record;
 #[cfg(test)]
 mod reference;
 mod renames;
+pub mod secrets;
 mod selection;
 mod server;
 pub mod sink;
 pub mod snapshot;
 mod unknown;
 mod url;
+pub mod worker;
 
 use crate::model::Engine;
-pub use connector::Connector;
-use findings::Findings;
+pub use connector::{CLASSES, Connector, class_named};
+pub use file::posted as read_posted;
+pub use findings::Findings;
 use load::Environment;
-pub use load::load;
-pub use options::Options;
+pub use load::{environment, load};
+pub use options::{Declaration, Options, Support, Values};
 pub use patterns::Patterns;
 pub use selection::Selection;
 

@@ -71,6 +71,8 @@ impl Plugin {
 pub struct SlotSettings {
     pub name: String,
     pub drop_on_stop: bool,
+    /// Marks the connections of a connector that workers hand on, so that each can end its predecessor's.
+    pub lineage: Option<u32>,
     pub failover: bool,
     /// Passed to the plugin beside our own.
     pub parameters: Vec<(String, String)>,
@@ -234,6 +236,7 @@ fn read_slot(options: &mut Options) -> SlotSettings {
     SlotSettings {
         name,
         parameters,
+        lineage: None,
         drop_on_stop: options.flag("slot.drop.on.stop", false, "Drops the slot when the run ends."),
         failover: options.flag("slot.failover", false, "Makes a slot that standbys keep a copy of (17 and later)."),
         confirm: options.choice(

@@ -10,7 +10,7 @@ use super::{Environment, Findings, file};
 const MAX_REFERENCES: usize = 1000;
 
 #[derive(Clone, Copy)]
-enum Provider {
+pub enum Provider {
     Variable,
     File,
     Directory,
@@ -25,6 +25,18 @@ const PROVIDERS: [(&str, &str, Provider); 3] = [
 
 /// With `expressions`, Debezium Server's `${NAME}`, `${NAME:default}` and `$${literal}` are read as well.
 pub fn resolve(values: &mut Values, expressions: bool, environment: Environment, findings: &mut Findings) {
+    substitute(values, expressions, findings, |reference, written| {
+        look_up(reference, written, expressions, environment)
+    });
+}
+
+/// Replaces each reference for which `look_up` gives a text. It also gets the values as they were written.
+pub fn substitute(
+    values: &mut Values,
+    expressions: bool,
+    findings: &mut Findings,
+    mut look_up: impl FnMut(&str, &Values) -> Result<Option<String>, String>,
+) {
     let written = values.clone();
     let (mut references, mut bytes) = (0, 0);
     for (name, value) in values {
@@ -46,7 +58,7 @@ pub fn resolve(values: &mut Values, expressions: bool, environment: Environment,
                 continue;
             }
             value.push_str(before);
-            match look_up(reference, &written, expressions, environment) {
+            match look_up(reference, &written) {
                 Ok(Some(text)) => {
                     bytes += text.len();
                     value.push_str(&text);
@@ -66,20 +78,23 @@ pub fn resolve(values: &mut Values, expressions: bool, environment: Environment,
     }
 }
 
-fn look_up(
+pub fn named(alias: &str, written: &Values) -> Option<Provider> {
+    let class = written.get(&format!("config.providers.{alias}.class"));
+    PROVIDERS
+        .iter()
+        .find(|(name, suffix, _)| class.map_or(*name == alias, |class| class.trim().ends_with(suffix)))
+        .map(|(_, _, provider)| *provider)
+}
+
+pub fn look_up(
     reference: &str,
     written: &Values,
     expressions: bool,
     environment: Environment,
 ) -> Result<Option<String>, String> {
     let (head, tail) = reference.split_once(':').map_or((reference, None), |(head, tail)| (head, Some(tail)));
-    let class = written.get(&format!("config.providers.{head}.class"));
-    let provider = PROVIDERS
-        .iter()
-        .find(|(name, suffix, _)| class.map_or(*name == head, |class| class.trim().ends_with(suffix)))
-        .map(|(_, _, provider)| *provider);
     let unset = |name: &str| format!("the environment variable {name} is not set; set it");
-    match (provider, tail) {
+    match (named(head, written), tail) {
         (Some(Provider::Variable), Some(name)) => {
             let name = name.trim_start_matches(':');
             environment(name).ok_or_else(|| unset(name)).map(Some)

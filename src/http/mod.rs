@@ -22,19 +22,29 @@ pub use client::ask;
 const POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
 
-/// Lists the connectors that the process has now.
-pub type Monitors = Arc<dyn Fn() -> Vec<Monitor> + Send + Sync>;
+/// What the process has now.
+#[derive(Clone)]
+pub struct Overview {
+    pub monitors: Vec<Monitor>,
+    /// Why it cannot run connectors at all.
+    pub trouble: Option<String>,
+}
+
+pub type Monitors = Arc<dyn Fn() -> Overview + Send + Sync>;
 
 #[derive(Serialize, Deserialize)]
 struct Report {
     /// What each table's counts are of.
     operations: Vec<String>,
     connectors: Vec<Status>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    trouble: Option<String>,
 }
 
-pub fn routes(monitors: Monitors) -> Router {
+/// The status page is at the path `page`, which has no folder.
+pub fn routes(page: &str, monitors: Monitors) -> Router {
     Router::new()
-        .route("/", get(async || reply("text/html; charset=utf-8", include_str!("page.html"))))
+        .route(page, get(async || reply("text/html; charset=utf-8", include_str!("page.html"))))
         .route("/page.js", get(async || reply("text/javascript; charset=utf-8", include_str!("page.js"))))
         .route("/health", get(health))
         .route("/metrics", get(metrics))
@@ -42,8 +52,9 @@ pub fn routes(monitors: Monitors) -> Router {
         .with_state(monitors)
 }
 
-/// Serves until the process ends.
-pub async fn serve(address: &str, routes: Router) -> Result<()> {
+/// Serves one connector's routes until the runtime ends.
+pub async fn serve(address: &str, monitor: Monitor) -> Result<()> {
+    let routes = routes("/", Arc::new(move || Overview { monitors: vec![monitor.clone()], trouble: None }));
     let refused = |error| {
         Error::fatal(format!("cannot listen on {address}: {error}"), "Set http.listen to a free port of this machine")
     };
@@ -55,21 +66,30 @@ pub async fn serve(address: &str, routes: Router) -> Result<()> {
 
 /// That of the connector that is worst off.
 async fn health(State(monitors): State<Monitors>) -> (StatusCode, Response) {
-    let worst = monitors().iter().map(Monitor::health).max_by_key(|health| health.status);
-    let health = worst.unwrap_or_else(|| Health { status: Colour::Green, reason: "no connectors".into() });
+    let Overview { monitors, trouble } = monitors();
+    let worst = monitors.iter().map(|monitor| (monitor.health(), monitor)).max_by_key(|(health, _)| health.status);
+    let health = match (trouble, worst) {
+        (Some(reason), _) => Health { status: Colour::Red, reason },
+        (None, None) => Health { status: Colour::Green, reason: "no connectors".into() },
+        (None, Some((health, _))) if monitors.len() == 1 || health.status == Colour::Green => health,
+        (None, Some((health, monitor))) => {
+            Health { reason: format!("{}: {}", monitor.connector(), health.reason), ..health }
+        }
+    };
     (if health.status == Colour::Red { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }, json(&health))
 }
 
 async fn metrics(State(monitors): State<Monitors>) -> Response {
-    reply(metrics::CONTENT_TYPE, metrics::encode(monitors().iter().map(Monitor::status).collect()))
+    reply(metrics::CONTENT_TYPE, metrics::encode(monitors().monitors.iter().map(Monitor::status).collect()))
 }
 
 async fn status(State(monitors): State<Monitors>) -> Response {
-    let connectors = monitors().iter().map(Monitor::status).collect();
-    json(&Report { operations: OPERATIONS.map(String::from).into(), connectors })
+    let Overview { monitors, trouble } = monitors();
+    let connectors = monitors.iter().map(Monitor::status).collect();
+    json(&Report { operations: OPERATIONS.map(String::from).into(), connectors, trouble })
 }
 
-fn json(value: &impl Serialize) -> Response {
+pub fn json(value: &impl Serialize) -> Response {
     reply("application/json", serde_json::to_string(value).expect("a status is plain data"))
 }
 

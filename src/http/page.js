@@ -104,8 +104,12 @@ async function refresh() {
   document.querySelector("#offline").hidden = Boolean(report);
   document.body.classList.toggle("stale", !report);
   if (!report) return;
+  fill(document, { "#trouble": report.trouble ?? "" });
+  document.querySelector("#trouble").hidden = !report.trouble;
+  document.querySelector("#empty").hidden = Boolean(report.trouble || report.connectors.length);
   const main = document.querySelector("main");
-  if (main.children.length !== report.connectors.length) {
+  const shown = [...main.querySelectorAll("h2")].map((heading) => heading.textContent);
+  if (JSON.stringify(shown) !== JSON.stringify(report.connectors.map((status) => status.connector))) {
     main.replaceChildren(...report.connectors.map(() => document.querySelector("template").content.cloneNode(true)));
   }
   report.connectors.forEach((status, index) => show(main.children[index], status, report.operations));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Origin, RowId, Rows, Table};
 
 /// Edits in the source's order, with the rows that they name.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Edits {
     pub list: Vec<Edit>,
     pub rows: Rows,

@@ -12,6 +12,8 @@ pub enum ErrorKind {
     Transient,
     /// The server no longer has the log from the stored position on.
     PositionLost,
+    /// Another instance has taken this one's place. The run ends, and only whoever knows that it should run starts it again.
+    Fenced,
 }
 
 /// Neither part may hold a secret or the text of an account statement.
@@ -37,6 +39,10 @@ impl Error {
 
     pub fn position_lost(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::new(ErrorKind::PositionLost, cause, remedy)
+    }
+
+    pub fn fenced(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Fenced, cause, remedy)
     }
 
     /// Input from a server that no decoder of ours understands.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Edits;
 
 /// Append a record's parts to [`Records::buffer`], then name their ranges with `push_header` and `push`.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Records {
     buffer: Vec<u8>,
     entries: Vec<Entry>,
@@ -17,7 +17,7 @@ pub struct Records {
     pub edits: Edits,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     topic: usize,
     key: Option<Range<usize>>,
@@ -27,7 +27,7 @@ struct Entry {
     timestamp: Option<i64>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct HeaderEntry {
     name: Range<usize>,
     value: Option<Range<usize>>,
@@ -87,6 +87,11 @@ impl Records {
             headers: &self.headers[entry.headers.clone()],
             buffer: &self.buffer,
         })
+    }
+
+    /// With repeats.
+    pub fn topics(&self) -> &[Arc<str>] {
+        &self.topics
     }
 
     pub fn len(&self) -> usize {

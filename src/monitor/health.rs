@@ -37,7 +37,7 @@ impl Facts {
         let (status, reason) = (self.red(now).map(|reason| (Colour::Red, reason)))
             .or_else(|| self.yellow(now).map(|reason| (Colour::Yellow, reason)))
             .unwrap_or_else(|| (Colour::Green, self.green().into()));
-        Health { status, reason }
+        Health { status, reason: self.secrets.scrub(&reason) }
     }
 
     fn behind_since(&self) -> Option<Instant> {

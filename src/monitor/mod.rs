@@ -4,14 +4,15 @@
 mod health;
 mod status;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use crate::config::http::HealthLimits;
-use crate::model::Error;
+use crate::config::secrets::Secrets;
+use crate::model::{Error, Records};
 pub use health::{Colour, Health};
 pub use status::{Phase, Point, Snapshot, Status, TableRecords};
 
@@ -76,6 +77,9 @@ struct Facts {
     /// The running snapshot with its start, or the last one.
     snapshot: Option<(Snapshot, Instant)>,
     history: VecDeque<Point>,
+    secrets: Secrets,
+    /// Those written to since they were last taken, if anybody takes them.
+    topics: Option<BTreeSet<Arc<str>>>,
 }
 
 impl Monitor {
@@ -99,7 +103,18 @@ impl Monitor {
             unfit_values: 0,
             snapshot: None,
             history: VecDeque::new(),
+            secrets: Secrets::default(),
+            topics: None,
         })))
+    }
+
+    /// A worker's monitor keeps these out of its messages, and notes the topics that are written to.
+    pub fn for_worker(connector: &str, limits: HealthLimits, secrets: Secrets) -> Self {
+        let monitor = Self::new(connector, limits);
+        let mut facts = monitor.facts();
+        (facts.secrets, facts.topics) = (secrets, Some(BTreeSet::new()));
+        drop(facts);
+        monitor
     }
 
     /// No panic can leave the facts half changed in a way that matters.
@@ -143,6 +158,20 @@ impl Monitor {
         facts.last_commit = Timestamp::from_microsecond(last_commit).ok().filter(|_| last_commit > 0);
     }
 
+    pub fn note_topics(&self, records: &Records) {
+        if let Some(topics) = &mut self.facts().topics {
+            for topic in records.topics() {
+                if !topics.contains(topic) {
+                    topics.insert(topic.clone());
+                }
+            }
+        }
+    }
+
+    pub fn take_topics(&self) -> BTreeSet<Arc<str>> {
+        self.facts().topics.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     /// `estimate` gives the rows that are owed, and is called only when a snapshot begins.
     pub fn snapshot(&self, work: SnapshotWork, debt: SnapshotDebt, estimate: impl FnOnce() -> u64) {
         let mut facts = self.facts();
@@ -183,6 +212,10 @@ impl Monitor {
             facts.history.pop_front();
         }
         facts.history.push_back(point);
+    }
+
+    pub fn connector(&self) -> String {
+        self.facts().connector.clone()
     }
 
     pub fn health(&self) -> Health {

@@ -1,5 +1,6 @@
 //! The only place that knows all the parts: queues, retries, shutdown.
 
+mod apart;
 mod delivery;
 mod flow;
 mod frozen;
@@ -22,7 +23,8 @@ use crate::config::Config;
 use crate::model::Result;
 use crate::monitor::Monitor;
 use crate::snapshot::Request;
-use crate::source::Review;
+use crate::source::{Review, Source};
+pub use apart::Apart;
 pub use succession::{Handover, Terms};
 pub use upkeep::{Plan, Standing};
 pub use verify::{Audit, Coverage, Finding, Verdict};
@@ -86,6 +88,16 @@ pub fn offsets(config: &Config) -> Result<Option<Handover>> {
 /// Moves a stopped connector to an offset, given as one entry of Connect's `offsets`.
 pub async fn set_offset(config: &Config, entry: &serde_json::Value) -> Result<()> {
     with_source!(config, source => succession::set_offset(config, &source, entry).await)
+}
+
+/// Connects to the database and logs in.
+pub async fn reach(config: &Config) -> Result<()> {
+    with_source!(config, source => source.steward().await.map(drop))
+}
+
+/// Fences the connector and drops its position, so that its next run begins as a first one does.
+pub async fn forget(config: &Config) -> Result<()> {
+    with_source!(config, source => succession::forget(config, &source).await)
 }
 
 /// Sends a signal to the running connector, and says how.

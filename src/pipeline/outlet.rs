@@ -238,6 +238,7 @@ impl<P: Position> Outlet<P> {
             None => self.encoder.report_to(&self.monitor),
         }
         self.records.edits.overlap_snapshot = !self.agenda.progress.windowed.is_empty();
+        self.monitor.note_topics(&self.records);
         let records = std::mem::replace(&mut self.records, self.delivery.buffer());
         self.delivery.send(records, checkpoint).await.inspect_err(|_| self.has_failed = true)
     }

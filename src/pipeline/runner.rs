@@ -128,7 +128,7 @@ impl<S: Source> Run<S> {
                     *stream = None;
                     backoff.pause(fault, &mut self.stop).await?;
                 }
-                ErrorKind::Fatal | ErrorKind::PositionLost => return Err(fault.into()),
+                ErrorKind::Fatal | ErrorKind::PositionLost | ErrorKind::Fenced => return Err(fault.into()),
             }
         }
     }

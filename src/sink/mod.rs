@@ -6,6 +6,7 @@
 mod console;
 pub mod database;
 pub mod kafka;
+mod program;
 pub mod sql;
 pub mod statement;
 pub mod stdout;

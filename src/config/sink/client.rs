@@ -102,6 +102,13 @@ pub struct ClientSettings {
     pub identity: Option<TlsMaterial>,
 }
 
+impl ClientSettings {
+    /// A worker's own connection, which `producer.*` and the like do not change.
+    pub(in crate::config) fn read_worker(options: &mut Options, group: &str) -> Self {
+        JavaProperties::read_connection(options).client(options, group)
+    }
+}
+
 /// Certificates, perhaps with a key.
 #[derive(Clone, Debug)]
 pub struct TlsMaterial {
@@ -156,8 +163,7 @@ impl JavaProperties {
         Self([("bootstrap.servers".into(), (option.into(), servers))].into())
     }
 
-    /// A worker's own connection, overlaid with the producer's properties.
-    pub fn read_producer(options: &mut Options) -> Self {
+    fn read_connection(options: &mut Options) -> Self {
         let mut properties = Self::default();
         for (name, doc) in [
             ("bootstrap.servers", "The brokers, as `host:port` between commas."),
@@ -175,7 +181,12 @@ impl JavaProperties {
                 properties.set(options, format!("{prefix}{rest}"), format!("{prefix}{rest}"), value);
             }
         }
-        properties.overlaid(
+        properties
+    }
+
+    /// A worker's own connection, overlaid with the producer's properties.
+    pub fn read_producer(options: &mut Options) -> Self {
+        Self::read_connection(options).overlaid(
             options,
             &["producer.", "producer.override."],
             "A property of the producer, by Java's name.",

@@ -3,17 +3,20 @@
 mod client;
 mod creation;
 mod database;
-mod jaas;
+pub(super) mod jaas;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::SecretString;
 
 use super::record::RecordSettings;
 use super::{Connector, Options};
+use crate::model::{Records, Result};
 use client::JavaProperties;
 pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
 pub use creation::{TopicCreation, TopicShape};
@@ -34,6 +37,20 @@ pub enum Target {
     Kafka(Box<KafkaSettings>),
     Database(DatabaseSettings),
     Sql(SqlSettings),
+    /// No option chooses this one: an embedding program puts it in place.
+    Program(Handler),
+}
+
+/// Returns once the records are safe.
+#[derive(Clone)]
+pub struct Handler(pub Arc<Handle>);
+
+type Handle = dyn Fn(&Records) -> Result<()> + Send + Sync;
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Handler")
+    }
 }
 
 /// The values of `sink.type`.
@@ -196,15 +213,16 @@ impl SinkSettings {
             Target::Kafka(_) => "kafka",
             Target::Database(_) => "database",
             Target::Sql(_) => "sql",
+            Target::Program(_) => "program",
         }
     }
 
     /// Set for a sink that takes typed rows in place of records.
     pub fn row_rules(&self) -> Option<RowRules> {
         match &self.target {
-            Target::Stdout(_) | Target::Kafka(_) => None,
             Target::Database(_) => Some(RowRules { keeps_copies: true, needs_whole_rows: false }),
             Target::Sql(sql) => Some(RowRules { keeps_copies: false, needs_whole_rows: sql.undo }),
+            Target::Stdout(_) | Target::Kafka(_) | Target::Program(_) => None,
         }
     }
 
@@ -230,6 +248,7 @@ impl SinkSettings {
             Target::Database(database) => database.place().into(),
             Target::Sql(_) if self.is_undo() => return "stdout as the SQL that undoes them, storing no state".into(),
             Target::Sql(_) => "stdout as SQL".into(),
+            Target::Program(_) => "this program".into(),
             Target::Kafka(kafka) => {
                 let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };
                 format!("Kafka at {}, {guarantee}", kafka.producer.client.servers)
@@ -283,7 +302,7 @@ fn read_state(options: &mut Options, connector: &Connector, sink_type: SinkType)
 }
 
 /// A connector's name, fit for a topic or a directory.
-fn escape(name: &str) -> String {
+pub(super) fn escape(name: &str) -> String {
     let only_dots = name.bytes().all(|byte| byte == b'.');
     name.bytes()
         .map(

@@ -64,9 +64,9 @@ impl<C: State> Delivery<C> {
             Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
         let courier = Courier { inbox, used, report, halt, on_stored: Box::new(on_stored) };
         // A sink may have connections on the runtime.
-        let runtime = tokio::runtime::Handle::current();
+        let (runtime, span) = (tokio::runtime::Handle::current(), tracing::Span::current());
         std::thread::spawn(move || {
-            let _entered = runtime.enter();
+            let _entered = (runtime.enter(), span.enter());
             courier.run(open, opened);
         });
         match opening.await {

@@ -59,6 +59,7 @@ impl Output {
                 opened = Some(open_journal(Box::new(StateTable::claim(sink.link(), database, &connector.name)?))?);
                 (Box::new(sink), DATABASE_CADENCE)
             }
+            Target::Program(handler) => (Box::new(handler.clone()), Cadence::Trailing),
             Target::Kafka(kafka) => {
                 let mut sink = Kafka::open(kafka, halt)?;
                 if let StateLocation::Topic(topic) = &settings.state {

@@ -157,6 +157,16 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
     .await
 }
 
+/// What is left says only that the connector has been started, and so owns its slot.
+pub async fn forget<S: Source>(config: &Config, _: &S) -> Result<()> {
+    amend::<S::Position>(config, |outlet| {
+        outlet.restart_at(None, Default::default());
+        outlet.agenda.progress = Default::default();
+        Ok(())
+    })
+    .await
+}
+
 fn partition(config: &Config) -> Value {
     json!({"server": config.connector.topic_prefix})
 }

@@ -19,7 +19,7 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
             target = Database::open(database, &Halt::default()).map_err(|fault| review.add(fault)).ok();
             target.is_some()
         }
-        Target::Stdout(_) | Target::Sql(_) => true,
+        Target::Stdout(_) | Target::Sql(_) | Target::Program(_) => true,
     };
     let can_peek = has_sink || !matches!(config.sink.state, StateLocation::Topic(_) | StateLocation::Table);
     let state = can_peek.then(|| peek::<S::Position>(config).map_err(|fault| review.add(fault)).ok()).flatten();

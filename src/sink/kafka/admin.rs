@@ -67,6 +67,33 @@ impl Admin {
         Ok(all)
     }
 
+    /// For a topic that holds state. Without a `replication_factor` it gets three replicas, or one on each broker.
+    pub fn ensure_compacted(
+        &self,
+        producer: &Producer,
+        topic: &str,
+        partitions: i32,
+        replication_factor: Option<i32>,
+    ) -> Result<()> {
+        let shape = |_: &str| {
+            let replication_factor = match replication_factor {
+                Some(factor) => factor,
+                None => producer.broker_count()?.clamp(1, 3) as i32,
+            };
+            // Only closed segments are compacted, and a start reads the whole topic.
+            let configs = [("cleanup.policy", "compact"), ("segment.ms", "14400000"), ("segment.bytes", "52428800")];
+            let configs = configs.map(|(name, value)| (name.into(), value.into())).into();
+            Ok(Some(TopicShape { partitions, replication_factor, configs }))
+        };
+        match self.ensure(producer, &[topic], shape)?.first().and_then(|config| config.get("cleanup.policy")) {
+            Some(policy) if policy != "compact" => Err(Error::fatal(
+                format!("the state topic {topic} has cleanup.policy={policy}, so the state would expire"),
+                "Set its cleanup.policy to compact",
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Leaves out the topics that do not exist or may not be described.
     fn describe(&self, producer: &Producer, topics: &[&str]) -> Result<BTreeMap<String, TopicConfig>> {
         if topics.is_empty() {

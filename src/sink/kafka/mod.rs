@@ -2,7 +2,9 @@
 
 mod acks;
 mod admin;
+mod board;
 mod link;
+mod member;
 mod native;
 mod oversize;
 mod pacer;
@@ -20,10 +22,12 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::{Halt, Receipt, Sink};
-use crate::config::sink::{KafkaSettings, StateTopicSettings, TopicShape};
-use crate::model::{Error, Record, Records, Result};
+use crate::config::sink::{KafkaSettings, StateTopicSettings};
+use crate::model::{Record, Records, Result};
 pub use acks::Offset;
 use admin::{Admin, TopicConfig};
+pub use board::{Board, Feed, Notice};
+pub use member::{Member, Rebalance};
 use native::Handle;
 pub use producer::Producer;
 pub use reader::Reader;
@@ -73,25 +77,9 @@ impl Kafka {
 
     /// The producer, for a state topic that shares its transactions. The topic is created if it is missing.
     pub fn share_with_state(&mut self, topic: &StateTopicSettings) -> Result<Arc<Producer>> {
-        let producer = self.producer.clone();
-        let shape = |_: &str| {
-            let replication_factor = match topic.replication_factor {
-                Some(factor) => factor,
-                None => producer.broker_count()?.clamp(1, 3) as i32,
-            };
-            // Only closed segments are compacted, and a start reads the whole topic.
-            let configs = [("cleanup.policy", "compact"), ("segment.ms", "14400000"), ("segment.bytes", "52428800")];
-            let configs = configs.map(|(name, value)| (name.into(), value.into())).into();
-            Ok(Some(TopicShape { partitions: 1, replication_factor, configs }))
-        };
-        let configs = admin(&mut self.admin, &self.settings)?.ensure(&producer, &[&topic.name], shape)?;
-        match configs.first().and_then(|config| config.get("cleanup.policy")) {
-            Some(policy) if policy != "compact" => Err(Error::fatal(
-                format!("the state topic {} has cleanup.policy={policy}, so the state would expire", topic.name),
-                "Set its cleanup.policy to compact",
-            )),
-            _ => Ok(producer),
-        }
+        let admin = admin(&mut self.admin, &self.settings)?;
+        admin.ensure_compacted(&self.producer, &topic.name, 1, topic.replication_factor)?;
+        Ok(self.producer.clone())
     }
 
     /// Prepares a batch's new topics together, since each takes several requests.

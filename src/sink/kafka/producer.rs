@@ -292,7 +292,7 @@ impl Producer {
         let cause = format!("cannot write to Kafka at {}: {reason}", self.link().servers);
         let remedy = match (code, &self.transactions) {
             (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, Some(Transactions { id, .. })) => {
-                return Error::fatal(
+                return Error::fenced(
                     format!(
                         "this instance was fenced: another has taken over the transactional id `{id}`, or a transaction timed out"
                     ),

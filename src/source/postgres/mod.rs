@@ -65,7 +65,12 @@ impl Database {
     }
 
     async fn replication(&self) -> Result<Replication> {
-        Replication::connect(&self.settings, &format!("rowtide {}", self.settings.slot.name)).await
+        let label = self.lineage_label().unwrap_or_else(|| format!("rowtide {}", self.settings.slot.name));
+        Replication::connect(&self.settings, &label).await
+    }
+
+    fn lineage_label(&self) -> Option<String> {
+        self.settings.slot.lineage.map(|lineage| format!("rowtide worker {lineage:08x}"))
     }
 }
 
@@ -139,10 +144,18 @@ impl PostgresSource {
         // This is asked before the timeline, so that a promotion in between cannot leave an old one standing.
         let standby = session.is_standby().await?;
         let (identity, slot) = self.verify(&session, &mut connection, from).await?;
-        if let Some(pid) = slot.and_then(|slot| slot.active_pid).filter(|&pid| Some(pid) == memory.last_sender) {
-            session
-                .execute(&format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)"))
-                .await?;
+        if let Some(pid) = slot.and_then(|slot| slot.active_pid) {
+            let end = format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)");
+            match (memory.last_sender, database.lineage_label()) {
+                (Some(last), _) if last == pid => session.execute(&end).await?,
+                // A worker that is frozen or cut off would hold the slot until wal_sender_timeout. This run has fenced
+                // it. Once it has streamed itself, another holder may be its own successor.
+                (None, Some(label)) => {
+                    let whose = format!("WHERE pid = {pid} AND application_name = '{label}'");
+                    session.execute(&format!("{end} FROM pg_catalog.pg_stat_activity {whose}")).await?;
+                }
+                _ => {}
+            }
         }
         if !memory.prepared {
             publication::prepare(database, &session).await?;

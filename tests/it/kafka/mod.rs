@@ -11,14 +11,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// The output of a command that must succeed.
-#[track_caller]
-fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// A connector into Kafka that has published the one row of `t (id, body)`.
 fn one_row_published(kafka: &Kafka, db: &Database, config: Config) -> Rowtide {
     db.sql("CREATE TABLE t (id int PRIMARY KEY, body text); INSERT INTO t VALUES (0, 'first')");
@@ -27,7 +19,7 @@ fn one_row_published(kafka: &Kafka, db: &Database, config: Config) -> Rowtide {
     rowtide
 }
 
-fn ids(records: &[Record]) -> Vec<i64> {
+pub fn ids(records: &[Record]) -> Vec<i64> {
     records.iter().map(|record| record.key["id"].as_i64().unwrap()).collect()
 }
 

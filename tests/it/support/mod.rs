@@ -2,6 +2,7 @@
 //!
 //! Everything here blocks, waits on conditions up to a generous deadline, and panics with what it saw.
 
+mod client;
 mod config;
 mod connect;
 mod database;
@@ -16,6 +17,7 @@ mod session;
 mod tests;
 mod wait;
 
+pub use client::{client, output_of};
 pub use config::Config;
 pub use connect::Debezium;
 pub use database::Database;

@@ -142,7 +142,7 @@ fn ending(message: &[u8]) -> Error {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let cause = format!("the server stopped sending its binlog: {text}");
     match code {
-        _ if code == 4052 || says(&["same server_uuid", "same server_id"]) => Error::fatal(
+        _ if code == 4052 || says(&["same server_uuid", "same server_id"]) => Error::fenced(
             cause,
             "Stop the other reader, or give this connector a database.server.id that no replica or connector has",
         ),

@@ -1,0 +1,132 @@
+//! The variables and files that a worker lets posted configs read. Nothing is allowed unless it is named.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use fancy_regex::Regex;
+
+use crate::config::providers::{self, Provider};
+use crate::config::{Environment, Options, Values};
+
+const OPTION_PATHS: &str = "connector.allowed.paths";
+/// The last parts of the names of options that give a path.
+const PATH_WORDS: [&str; 11] = [
+    "location",
+    "file",
+    "filename",
+    "path",
+    "dir",
+    "directory",
+    "keystore",
+    "truststore",
+    "sslcert",
+    "sslkey",
+    "sslrootcert",
+];
+
+pub struct Grants {
+    /// The worker's `config.providers.*`.
+    declarations: Values,
+    providers: BTreeMap<String, Grant>,
+    option_paths: Folders,
+}
+
+enum Grant {
+    Variables { option: String, pattern: Option<Regex> },
+    File(Folders),
+    Directory(Folders),
+}
+
+struct Folders {
+    option: String,
+    roots: Vec<PathBuf>,
+}
+
+impl Grants {
+    pub fn read(options: &mut Options) -> Self {
+        let members = options.family("config.providers.", "*", "").into_iter();
+        let declarations = members.map(|(rest, value)| (format!("config.providers.{rest}"), value)).collect();
+        let mut providers = BTreeMap::new();
+        for name in options.list("config.providers", "", "") {
+            let [paths, pattern] =
+                ["allowed.paths", "allowlist.pattern"].map(|rest| format!("config.providers.{name}.param.{rest}"));
+            let grant = match providers::named(&name, &declarations) {
+                Some(Provider::Variable) => Grant::Variables { pattern: compile(options, &pattern), option: pattern },
+                Some(Provider::File) => Grant::File(Folders::read(options, paths)),
+                Some(Provider::Directory) => Grant::Directory(Folders::read(options, paths)),
+                None => {
+                    options.warn("config.providers", format!("`{name}` is Java code, so no connector can use it"));
+                    continue;
+                }
+            };
+            providers.insert(name, grant);
+        }
+        Self { declarations, providers, option_paths: Folders::read(options, OPTION_PATHS.into()) }
+    }
+
+    /// What `${reference}` gives; `None` if it is not meant for a provider.
+    pub fn look_up(&self, reference: &str, environment: Environment) -> Result<Option<String>, String> {
+        let Some((provider, tail)) = reference.split_once(':') else { return Ok(None) };
+        let (path, key) = tail.split_once(':').unwrap_or((tail, ""));
+        match self.providers.get(provider) {
+            None => return Err(format!("uses the provider `{provider}`, which the worker's config.providers lacks")),
+            Some(Grant::Variables { option, pattern }) => {
+                let name = tail.trim_start_matches(':');
+                if !pattern.as_ref().is_some_and(|pattern| pattern.is_match(name).unwrap_or(false)) {
+                    return Err(format!("the variable {name} is not allowed; have the worker's {option} match it"));
+                }
+            }
+            Some(Grant::File(folders)) => folders.permit(Path::new(path))?,
+            Some(Grant::Directory(folders)) => folders.permit(&Path::new(path).join(key))?,
+        }
+        providers::look_up(reference, &self.declarations, false, environment)
+    }
+
+    /// Fails if the option gives a path that is not allowed. The value is left as the path that was checked.
+    pub fn permit_option(&self, name: &str, value: &mut String) -> Result<(), String> {
+        // Aliases and tables lend their names to options, but of those none opens a file.
+        let is_of_rows =
+            ["transforms.", "predicates.", "snapshot.select.", "column."].iter().any(|it| name.starts_with(it));
+        let is_path = name.rsplit('.').next().is_some_and(|last| PATH_WORDS.contains(&&*last.to_ascii_lowercase()));
+        let path = value.trim();
+        if is_of_rows || !is_path || path.is_empty() || (name, path) == ("database.sslrootcert", "system") {
+            return Ok(());
+        }
+        *value = path.strip_prefix("file:").unwrap_or(path).into();
+        self.option_paths.permit(Path::new(value))
+    }
+}
+
+fn compile(options: &mut Options, option: &str) -> Option<Regex> {
+    let pattern = Regex::new(&format!("^(?:{})$", options.optional(option, "")?));
+    pattern.map_err(|error| options.fault(option, format!("is not a regular expression ({error}); correct it"))).ok()
+}
+
+impl Folders {
+    fn read(options: &mut Options, option: String) -> Self {
+        let roots: Vec<_> = options.list(&option, "", "").into_iter().map(PathBuf::from).collect();
+        if roots.iter().any(|root| root.is_relative()) {
+            options.fault(&option, "has a relative path; start each with `/`");
+        }
+        Self { option, roots }
+    }
+
+    /// A path is judged as it is written before the disk is asked, so a refusal tells nothing of other files.
+    fn permit(&self, path: &Path) -> Result<(), String> {
+        let refusal =
+            || format!("`{}` is not allowed; name its folder in the worker's {}", path.display(), self.option);
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        if climbs || !self.roots.iter().any(|root| path.starts_with(root)) {
+            return Err(refusal());
+        }
+        // A pipe would block its reader.
+        let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) else {
+            return Err(format!(
+                "`{}` is not a file that this worker can read; put it on every worker",
+                path.display()
+            ));
+        };
+        let mut roots = self.roots.iter().filter_map(|root| root.canonicalize().ok());
+        if roots.any(|root| real.starts_with(root)) { Ok(()) } else { Err(refusal()) }
+    }
+}

@@ -1,0 +1,206 @@
+//! From a posted config to a connector's settings.
+//!
+//! Whoever posts a config is trusted less than whoever wrote the worker's. It reads only the files and variables that
+//! the worker grants, writes no file, opens no port, and cannot have the worker's credentials sent elsewhere.
+
+use super::grants::Grants;
+use super::{ControlSettings, RestSettings};
+use crate::config::options::Declaration;
+use crate::config::secrets::Secrets;
+use crate::config::sink::{StateLocation, is_topic_name};
+use crate::config::{Config, Environment, Findings, Options, SourceSettings, Values, providers, renames, unknown};
+
+const EXACTLY_ONCE: &str = "exactly.once.source.support";
+const CONVERTERS: [&str; 3] = ["key.converter", "value.converter", "header.converter"];
+/// The starts of the names by which a connector may set up its Kafka clients.
+const OVERRIDES: [&str; 4] = ["producer.override.", "consumer.override.", "admin.override.", "signal.consumer."];
+/// The starts of the names that only a worker can set.
+const WORKERS: [&str; 9] = [
+    "bootstrap.servers",
+    "security.protocol",
+    "sasl.",
+    "ssl.",
+    "producer.",
+    "consumer.",
+    "admin.",
+    "topic.creation.enable",
+    EXACTLY_ONCE,
+];
+/// Debezium's own stores. A run does not open their files.
+const UNUSED_STORES: [&str; 2] = ["schema.history.internal.", "offset.storage."];
+
+pub struct Policy {
+    inherited: Values,
+    grants: Grants,
+    overrides: Overrides,
+    group: String,
+    listen: String,
+}
+
+#[derive(Clone, Copy)]
+enum Overrides {
+    All,
+    Principal,
+    None,
+}
+
+/// What became of a posted config. There is a `config` exactly when there are no faults.
+pub struct Admission {
+    pub config: Option<Config>,
+    /// Each starts with its option's name and a colon. Like the warnings, they show no secret.
+    pub faults: Vec<String>,
+    pub warnings: Vec<String>,
+    pub secrets: Secrets,
+    pub declarations: Vec<Declaration>,
+}
+
+fn is_workers(name: &str) -> bool {
+    WORKERS.iter().any(|start| name.starts_with(start)) && overridden(name).is_none()
+}
+
+/// Whether a posted config has no say in this option.
+pub fn is_reserved(name: &str) -> bool {
+    is_workers(name) || ["sink.", "state.dir", "http.listen", "signal.file"].iter().any(|start| name.starts_with(start))
+}
+
+fn overridden(name: &str) -> Option<&str> {
+    OVERRIDES.iter().find_map(|start| name.strip_prefix(start))
+}
+
+pub fn is_inherited(name: &str) -> bool {
+    let defaults = CONVERTERS.iter().chain(&["http.health.", "http.sample."]);
+    let is_shared = !name.ends_with("transactional.id") && !name.starts_with("admin.listeners");
+    (is_workers(name) && is_shared) || defaults.into_iter().any(|it| name.starts_with(it))
+}
+
+impl Policy {
+    pub(super) fn read(options: &mut Options, values: &Values, control: &ControlSettings, rest: &RestSettings) -> Self {
+        let mut inherited = values.clone();
+        inherited.retain(|name, _| is_inherited(name));
+        // Only a transactional id keeps a worker that was frozen from publishing old records when it wakes.
+        let fencing = [("enabled", "enabled"), ("preparing", "enabled"), ("disabled", "disabled")];
+        inherited.insert(EXACTLY_ONCE.into(), options.choice(EXACTLY_ONCE, "enabled", &fencing, "").into());
+        let replicas = options.number("offset.storage.replication.factor", -1, 1..=i32::from(i16::MAX), "");
+        inherited.insert("state.topic.replication.factor".into(), replicas.to_string());
+
+        const POLICY: &str = "connector.client.config.override.policy";
+        let class = options.text(POLICY, "All", "").to_ascii_lowercase();
+        let short = class.rsplit('.').next().unwrap_or_default();
+        let overrides = match short.trim_end_matches("connectorclientconfigoverridepolicy") {
+            "all" => Overrides::All,
+            "principal" => Overrides::Principal,
+            "none" => Overrides::None,
+            _ => {
+                options.fault(POLICY, "is not supported; use All, Principal or None");
+                Overrides::None
+            }
+        };
+        let (group, listen) = (control.name.clone(), rest.listen.clone());
+        Self { inherited, grants: Grants::read(options), overrides, group, listen }
+    }
+
+    /// It reads the files that the config refers to.
+    pub fn admit(&self, name: &str, posted: &Values, environment: Environment) -> Admission {
+        let (mut findings, mut secrets, mut values) = (Findings::default(), Secrets::default(), posted.clone());
+        values.remove("name");
+        providers::substitute(&mut values, false, &mut findings, |reference, _| {
+            self.grants.look_up(reference, environment).inspect(|text| secrets.add(text.as_deref().unwrap_or("")))
+        });
+        secrets.add_from(&values);
+        secrets.add_from(&self.inherited);
+        let mut values = renames::translate(values, &mut findings);
+        values.retain(|name, value| self.screen(name, value, &mut findings));
+        let mut values = self.inherit(values, &mut findings);
+        values.insert("name".into(), name.into());
+
+        let mut options = Options::new(values);
+        options.findings = findings;
+        let mut config = Config::read(&mut options, false);
+        unknown::warn(&mut options);
+        self.place(&mut config, &mut options);
+        let Options { findings: Findings { faults, warnings, .. }, declarations, .. } = options;
+        let scrub = |lines: &[String]| {
+            let parts = lines.iter().map(|line| line.split_once(": ").unwrap_or(("", line)));
+            parts.map(|(name, text)| format!("{name}: {}", secrets.scrub(text))).collect()
+        };
+        let config = faults.is_empty().then_some(config);
+        Admission { config, faults: scrub(&faults), warnings: scrub(&warnings), secrets, declarations }
+    }
+
+    /// Whether a posted option is kept.
+    fn screen(&self, name: &str, value: &mut String, findings: &mut Findings) -> bool {
+        let fault = match (name, value.trim(), overridden(name), self.overrides) {
+            ("sink.type", sink, ..) if sink.is_empty() || sink.eq_ignore_ascii_case("kafka") => return false,
+            ("sink.type" | "sink.url" | "state.dir", ..) => {
+                "is not for a worker, whose records and state go to Kafka; remove it, or use `rowtide run`".into()
+            }
+            ("http.listen", ..) => "is not for a worker, whose own port shows every connector; remove it".into(),
+            _ if is_workers(name) || name.starts_with("config.providers") => {
+                findings.warn(name, "is the worker's to set, and has no effect");
+                return false;
+            }
+            (.., Some(property), policy) if !policy.allows(property) && !name.starts_with("signal.") => {
+                "is not allowed by the worker's connector.client.config.override.policy; remove it".into()
+            }
+            _ => match self.grants.permit_option(name, value) {
+                Ok(()) => return true,
+                Err(_) if UNUSED_STORES.iter().any(|start| name.starts_with(start)) => return false,
+                Err(fault) => fault,
+            },
+        };
+        findings.fault(name, fault);
+        false
+    }
+
+    fn inherit(&self, mut posted: Values, findings: &mut Findings) -> Values {
+        let mut values = self.inherited.clone();
+        // As in Connect, a converter comes with all its options from one place.
+        for converter in CONVERTERS {
+            if posted.get(converter).is_some_and(|class| !class.trim().is_empty()) {
+                values.retain(|name, _| !name.starts_with(converter));
+                continue;
+            }
+            for (name, _) in posted.extract_if(.., |name, _| name.starts_with(converter)) {
+                findings.warn(&name, format!("has no effect unless the connector also sets {converter}"));
+            }
+        }
+        let home = self.inherited.get("bootstrap.servers").map(|servers| servers.trim());
+        let goes_elsewhere = |(name, servers): (&String, &String)| {
+            overridden(name) == Some("bootstrap.servers") && Some(servers.trim()) != home
+        };
+        if posted.iter().any(goes_elsewhere) {
+            values.retain(|name, _| !["sasl.jaas.config", "ssl.key"].iter().any(|login| name.contains(login)));
+        }
+        values.extend(posted);
+        values
+    }
+
+    /// Checks and sets what lets a connector move from one worker to another.
+    fn place(&self, config: &mut Config, options: &mut Options) {
+        if config.pipeline.signals.file.is_some() {
+            options.fault("signal.enabled.channels", "`file` is not for a worker; use `source` or `kafka`");
+        }
+        match &config.sink.state {
+            StateLocation::Topic(topic) if topic.name == self.group => {
+                options.fault("state.topic", "is the workers' control topic; name another");
+            }
+            StateLocation::Topic(topic) if is_topic_name(&topic.name) => {
+                if let SourceSettings::Postgres(source) = &mut config.source {
+                    source.slot.lineage = Some(crc32fast::hash(format!("{} {}", self.group, topic.name).as_bytes()));
+                }
+            }
+            _ => options.fault("name", "is too long to name a state topic; shorten it, or set state.topic"),
+        }
+        config.http.listen = Some(self.listen.clone());
+    }
+}
+
+impl Overrides {
+    fn allows(self, property: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Principal => ["security.protocol", "sasl.mechanism", "sasl.jaas.config"].contains(&property),
+            Self::None => false,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A connector's position, as Debezium's partition and offset.
+//!
+//! Any worker can change it, since opening the state for writing fences whoever had it.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+use super::Call;
+use super::connectors::Connector;
+use super::reply::{Answer, Refusal, ok};
+use crate::config::{self, Config};
+use crate::model::Error;
+use crate::pipeline;
+use crate::worker::record::{State, Target};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn get(connector: &Connector) -> Answer {
+    let read = async |config: &Config| Ok(pipeline::offsets(config)?.map(|handover| handover.entry));
+    ok(json!({ "offsets": Vec::from_iter(with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, read)?) }))
+}
+
+pub fn alter(connector: &Connector, call: &Call) -> Answer {
+    let body: Value = serde_json::from_str(&call.body).unwrap_or_default();
+    let Some([entry]) = body["offsets"].as_array().map(Vec::as_slice).filter(|it| it.iter().all(has_offset)) else {
+        return Err(Refusal::bad(r#"Give one offset, as {"offsets":[{"partition":{"server":...},"offset":{...}}]}"#));
+    };
+    wait_until_stopped(connector)?;
+    with_config(connector, StatusCode::BAD_REQUEST, async |config| {
+        let partition = json!({ "server": config.connector.topic_prefix });
+        match entry["offset"] {
+            Value::Null if entry["partition"] == partition => pipeline::forget(config).await,
+            Value::Null => Err(Error::fatal("the partition is not this connector's", format!("Use {partition}"))),
+            _ => pipeline::set_offset(config, entry).await,
+        }
+    })?;
+    ok(json!({ "message": "The offsets for this connector have been altered successfully" }))
+}
+
+/// A misspelt `offset` must not pass for the `null` that resets it.
+fn has_offset(entry: &Value) -> bool {
+    entry.get("offset").is_some()
+}
+
+pub fn reset(connector: &Connector) -> Answer {
+    wait_until_stopped(connector)?;
+    with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, pipeline::forget)?;
+    ok(json!({ "message": "The offsets for this connector have been reset successfully" }))
+}
+
+/// A stop is answered before the run has stored its last checkpoint.
+fn wait_until_stopped(Connector { worker, name, entry }: &Connector) -> Result<(), Refusal> {
+    if entry.target != Target::Stopped {
+        return Err(Refusal::bad(format!(
+            "Connectors must be in the STOPPED state before their offsets can be modified; PUT /connectors/{name}/stop"
+        )));
+    }
+    match worker.control.wait_for(name, |entry| entry.status.as_ref().is_some_and(|it| it.state == State::Stopped)) {
+        true => Ok(()),
+        false => Err(Refusal::new(StatusCode::CONFLICT, format!("Connector {name} has not stopped yet; try again"))),
+    }
+}
+
+/// `status` is that of a failure which trying again would not mend.
+fn with_config<T>(
+    connector: &Connector,
+    status: StatusCode,
+    work: impl AsyncFnOnce(&Config) -> Result<T, Error>,
+) -> Result<T, Refusal> {
+    let admission = connector.worker.policy.admit(&connector.name, &connector.config(), &config::environment);
+    let config = admission.config.ok_or_else(|| Refusal::invalid(&admission.faults))?;
+    let silence =
+        |_| Err(Error::transient(format!("no answer in {} s", PATIENCE.as_secs()), "Check Kafka and the database"));
+    Handle::current().block_on(tokio::time::timeout(PATIENCE, work(&config))).unwrap_or_else(silence).map_err(|fault| {
+        let status = if fault.is_transient() { StatusCode::INTERNAL_SERVER_ERROR } else { status };
+        Refusal::new(status, admission.secrets.scrub(&fault.to_string()))
+    })
+}

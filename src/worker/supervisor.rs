@@ -1,0 +1,172 @@
+//! Runs the connectors of the partitions that the group gives this worker, and reports their states.
+//!
+//! It compares what is with what should be, so a lost or repeated record does no harm. Nothing here has to be right
+//! for a row to be safe: a run fences its predecessors through the connector's own state. The broker is still asked
+//! before each start and each report, so that a worker that was replaced unawares disturbs nobody.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use super::Worker;
+use super::control::Entry;
+use super::record::{Fact, State, Status, Target};
+use super::task::Task;
+use crate::http::Overview;
+use crate::model::Result;
+use crate::sink::kafka::{Member, Rebalance};
+
+const TICK: Duration = Duration::from_millis(50);
+/// A run that has not ended by then is cancelled. It gives its sink 20 s.
+const STOP_TIME: Duration = Duration::from_secs(25);
+
+pub struct Supervisor<'a> {
+    worker: &'a Worker,
+    member: Member,
+    /// `None` while this worker is not in the group.
+    partitions: Option<BTreeSet<i32>>,
+    tasks: BTreeMap<String, Task>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(worker: &'a Worker, member: Member) -> Self {
+        Self { worker, member, partitions: None, tasks: BTreeMap::new() }
+    }
+
+    /// Blocks until `stop` turns true, and hands its connectors over before it returns.
+    pub fn run(mut self, stop: &watch::Receiver<bool>) -> Result<()> {
+        let mut outcome = Ok(());
+        while outcome.is_ok() && !*stop.borrow() {
+            outcome = self.step();
+        }
+        let all = self.partitions.clone().unwrap_or_default();
+        self.hand_over(&all);
+        outcome
+    }
+
+    fn step(&mut self) -> Result<()> {
+        if let Some(rebalance) = self.member.poll(TICK)? {
+            self.rebalance(&rebalance);
+            self.member.accept(&rebalance)?;
+        }
+        self.worker.control.check()?;
+        let mut entries = self.worker.control.entries();
+        self.tasks.retain(|name, task| {
+            let is_wanted = |entry: &Entry| {
+                entry.config.is_some() && entry.target == Target::Running && entry.revision() == task.revision
+            };
+            if !entries.get(name).is_some_and(is_wanted) {
+                task.stop();
+            }
+            !(task.has_ended() && task.is_stopping())
+        });
+        self.show();
+        let owned = self.partitions.clone().unwrap_or_default();
+        entries.retain(|name, _| owned.contains(&self.worker.control.partition_of(name)));
+        // What Kafka does not take now is tried again at the next step.
+        entries.iter().all(|(name, entry)| self.start(name, entry) && self.report(name, entry));
+        Ok(())
+    }
+
+    fn rebalance(&mut self, rebalance: &Rebalance) {
+        match rebalance {
+            Rebalance::Gained(partitions) => {
+                if let Err(fault) = self.worker.control.catch_up(None) {
+                    warn!("{fault}");
+                }
+                let owned = self.partitions.get_or_insert_default();
+                owned.extend(partitions);
+                info!("this worker has {} partitions of the control topic", owned.len());
+            }
+            Rebalance::Revoked(partitions) => self.hand_over(partitions),
+            Rebalance::Lost(_) => {
+                warn!(
+                    "this worker has lost its place in the group, and gives its connectors up until it has a new one"
+                );
+                self.tasks.clear();
+                self.partitions = None;
+            }
+        }
+    }
+
+    /// Stops the partitions' connectors cleanly, so that their next worker repeats nothing.
+    fn hand_over(&mut self, partitions: &BTreeSet<i32>) {
+        let control = &self.worker.control;
+        self.partitions.iter_mut().for_each(|owned| owned.retain(|partition| !partitions.contains(partition)));
+        let mut leaving: Vec<_> =
+            self.tasks.extract_if(.., |name, _| partitions.contains(&control.partition_of(name))).collect();
+        leaving.iter().for_each(|(_, task)| task.stop());
+        let began = Instant::now();
+        while !leaving.iter_mut().all(|(_, task)| task.has_ended()) && began.elapsed() < STOP_TIME {
+            std::thread::sleep(TICK);
+        }
+        leaving.into_iter().all(|(name, task)| {
+            info!("handing {name} over");
+            self.write(&name, vec![Fact::Status(Some(self.status(State::Unassigned, task.revision, None)))])
+        });
+    }
+
+    /// False if that has to wait.
+    fn start(&mut self, name: &str, entry: &Entry) -> bool {
+        let fencings = self.tasks.get(name).map_or(Some(0), |task| task.fencings);
+        let (Some(config), Target::Running, Some(fencings)) = (&entry.config, entry.target, fencings) else {
+            return true;
+        };
+        if !self.still_owns(name) {
+            return false;
+        }
+        self.tasks.insert(name.into(), Task::start(name, config, entry.revision(), fencings, &self.worker.policy));
+        self.show();
+        true
+    }
+
+    /// False if that has to wait.
+    fn report(&mut self, name: &str, entry: &Entry) -> bool {
+        let status = match (self.tasks.get(name), entry.target) {
+            (Some(task), _) if task.is_stopping() => return true,
+            (Some(Task { trace: Some(trace), revision, .. }), _) => {
+                Some(self.status(State::Failed, *revision, Some(trace)))
+            }
+            (Some(task), _) => Some(self.status(State::Running, task.revision, None)),
+            (None, _) if entry.config.is_none() => None,
+            (None, Target::Stopped) => Some(self.status(State::Stopped, entry.revision(), None)),
+            (None, _) => Some(self.status(State::Paused, entry.revision(), None)),
+        };
+        let mut facts = Vec::from_iter((status != entry.status).then_some(Fact::Status(status)));
+        if let Some(task) = self.tasks.get_mut(name) {
+            task.topics.append(&mut task.monitor.take_topics());
+            task.topics.retain(|topic| !entry.topics.contains(&**topic));
+            facts.extend(task.topics.iter().map(|topic| Fact::Topic(topic.to_string(), true)));
+        } else if entry.config.is_none() {
+            facts.extend(entry.topics_taken_back());
+        }
+        facts.is_empty() || self.write(name, facts)
+    }
+
+    fn status(&self, state: State, revision: i64, trace: Option<&String>) -> Status {
+        // A server's message can be longer than a record may be.
+        let trace = trace.map(|trace| trace.chars().take(10_000).collect());
+        Status { state, worker_id: self.worker.id.clone(), revision, trace }
+    }
+
+    fn write(&self, name: &str, facts: Vec<Fact>) -> bool {
+        self.still_owns(name) && self.worker.control.write(name, facts).inspect_err(|fault| warn!("{fault}")).is_ok()
+    }
+
+    fn still_owns(&self, name: &str) -> bool {
+        let partition = self.worker.control.partition_of(name);
+        self.member.is_current(partition, self.worker.control.read_up_to(partition))
+    }
+
+    fn show(&self) {
+        let monitors = self.tasks.values().map(|task| task.monitor.clone()).collect();
+        self.worker.overview.send_replace(Overview { monitors, ..overview(self.partitions.is_some()) });
+    }
+}
+
+pub fn overview(is_member: bool) -> Overview {
+    let trouble = "this worker is not in its group, so it runs nothing. If that lasts, check its way to Kafka";
+    Overview { monitors: Vec::new(), trouble: (!is_member).then(|| trouble.into()) }
+}

@@ -1,0 +1,103 @@
+//! One revision of one connector on this worker.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tracing::{error, info, warn};
+
+use crate::config::secrets::Secrets;
+use crate::config::worker::Policy;
+use crate::config::{self, Values};
+use crate::model::{Error, ErrorKind};
+use crate::monitor::Monitor;
+use crate::pipeline::{self, Apart};
+
+/// A predecessor that wakes can fence the rightful run once, before it learns that it was replaced. Whoever does so
+/// this many times in a row is a rival, such as another group's connector of the same name.
+const MOST_FENCINGS: u32 = 3;
+/// A run that lasted this long ends such a row.
+const STEADY: Duration = Duration::from_secs(60);
+
+/// Dropping it cancels its run.
+pub struct Task {
+    pub revision: i64,
+    pub monitor: Monitor,
+    /// Why it has failed, without secrets.
+    pub trace: Option<String>,
+    /// How many runs in a row were fenced, if the last one was and is worth another try.
+    pub fencings: Option<u32>,
+    /// Those that it has written to, and that the control topic may lack.
+    pub topics: BTreeSet<Arc<str>>,
+    run: Option<Apart>,
+    stop: watch::Sender<bool>,
+    secrets: Secrets,
+    started_at: Instant,
+    earlier_fencings: u32,
+}
+
+impl Task {
+    /// The config is admitted anew, since this worker's grants and files may not be those of the one that took it.
+    pub fn start(name: &str, posted: &Values, revision: i64, earlier_fencings: u32, policy: &Policy) -> Self {
+        let admission = policy.admit(name, posted, &config::environment);
+        admission.warnings.iter().for_each(|warning| warn!("{name}: {warning}"));
+        let limits = admission.config.as_ref().map(|config| config.http.limits).unwrap_or_default();
+        let (monitor, (stop, stopped)) =
+            (Monitor::for_worker(name, limits, admission.secrets.clone()), watch::channel(false));
+        let run = match admission.config {
+            Some(config) => {
+                info!("starting {name}");
+                Apart::start(name, config.snapshot.readers, pipeline::run(config, None, stopped, monitor.clone()))
+            }
+            None => Err(Error::fatal(admission.faults.join("\n"), "Mend the config or this worker, and restart it")),
+        };
+        let mut task = Self {
+            revision,
+            monitor,
+            trace: None,
+            fencings: None,
+            topics: BTreeSet::new(),
+            run: None,
+            stop,
+            secrets: admission.secrets,
+            started_at: Instant::now(),
+            earlier_fencings,
+        };
+        match run {
+            Ok(run) => task.run = Some(run),
+            Err(fault) => task.fail(&fault),
+        }
+        task
+    }
+
+    /// Asks it to store its checkpoint and end.
+    pub fn stop(&self) {
+        self.stop.send_replace(true);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
+    }
+
+    /// Takes note of how its run has ended, if it has.
+    pub fn has_ended(&mut self) -> bool {
+        if let Some(Err(fault)) = self.run.take_if(|run| run.has_ended()).map(Apart::outcome) {
+            let fencings = if self.started_at.elapsed() < STEADY { self.earlier_fencings + 1 } else { 1 };
+            if fault.kind == ErrorKind::Fenced && fencings < MOST_FENCINGS {
+                warn!("{}: {}", self.monitor.connector(), self.secrets.scrub(&fault.cause));
+                self.fencings = Some(fencings);
+            } else {
+                self.fail(&fault);
+            }
+        }
+        self.run.is_none()
+    }
+
+    fn fail(&mut self, fault: &Error) {
+        let trace = self.secrets.scrub(&fault.to_string());
+        error!("{} has failed: {trace}", self.monitor.connector());
+        self.monitor.fail(fault);
+        self.trace = Some(trace);
+    }
+}

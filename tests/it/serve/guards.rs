@@ -1,0 +1,60 @@
+use super::*;
+
+#[test]
+fn strangers_other_sites_and_configs_that_reach_too_far_are_refused() {
+    let (kafka, db) = (Kafka::shared(), Database::postgres());
+    let (open, locked) = (Worker::start(&kafka, ""), Worker::start(&kafka, LOGIN));
+    assert!(open.address.starts_with("127.0.0.1:"));
+    let mut body = posted(&one_row(&kafka, &db).set("database.password", "hunter1"));
+    body["initial_state"] = json!("STOPPED");
+    let post =
+        |worker: &Worker, kind| worker.request("POST /connectors").header("Content-Type", kind).body(body.to_string());
+
+    for path in ["/", "/connectors", "/health", "/metrics", "/status", "/ui"] {
+        answer(locked.request(&format!("GET {path}")), 401);
+    }
+    answer(post(&locked, "application/json").basic_auth("admin", Some("open")), 401);
+    let logged_in = post(&locked, "application/json").basic_auth("admin", Some("open sesame"));
+    answer(logged_in.header("Origin", "http://site.invalid"), 403);
+    for origin in ["http://site.invalid", "null", "http://127.0.0.1:1"] {
+        answer(post(&open, "application/json").header("Origin", origin), 403);
+    }
+    answer(open.request("GET /connectors").header("Host", "site.invalid:8083"), 403);
+    answer(post(&open, "text/plain"), 415);
+    answer(post(&open, "application/json").body(r#"{"name": hunter1}"#), 400);
+    answer(post(&open, "application/json").body(" ".repeat((512 << 10) + 1)), 413);
+
+    let file = open.process.folder().join("secrets");
+    std::fs::write(&file, "key=hunter4").unwrap();
+    for (option, value, cause) in [
+        ("database.user", "${env:OTHER_SECRET}", "allowlist.pattern"),
+        ("database.user", &format!("${{file:{}:key}}", file.display()), "config.providers lacks"),
+        ("database.sslkey", file.to_str().unwrap(), "connector.allowed.paths"),
+        ("state.dir", open.process.folder().to_str().unwrap(), "not for a worker"),
+        // The server's refusal quotes the name.
+        ("database.user", "${env:SHOP_SECRET}", "********"),
+        ("database.password", "********", "no secret is stored"),
+    ] {
+        let mut body = body.clone();
+        body["config"][option] = json!(value);
+        let validation = open.ask("PUT /connector-plugins/Postgres/config/validate", body["config"].clone(), 200);
+        assert_eq!(validation["error_count"], 1, "{option}");
+        assert_says(&open.ask("POST /connectors", body, 400), cause);
+    }
+    assert_eq!(locked.get("/connectors"), json!([]));
+
+    // What one worker has acknowledged, the other knows.
+    answer(post(&open, "application/json").header("Origin", format!("http://{}", open.address)), 201);
+    let path = format!("/connectors/{}", kafka.prefix);
+    let patch = |body, status| locked.ask(&format!("PATCH {path}/config"), body, status);
+    assert_says(&patch(json!({ "database.hostname": "localhost" }), 400), "must be given again");
+    patch(json!({ "name": "other" }), 400);
+    patch(json!({ "slot.name": "other", "plugin.name": null }), 200);
+    let config = open.get(&format!("{path}/config"));
+    assert_eq!((&config["slot.name"], config.get("plugin.name")), (&json!("other"), None));
+    for (line, status) in [("GET ?/tasks/1/status", 404), ("GET ?/else", 404), ("GET ?/pause", 405), ("DELETE ?", 204)]
+    {
+        open.tell(&line.replace('?', &path), status);
+    }
+    assert_says(&locked.tell(&format!("GET {path}/status"), 404), "not found");
+}
