@@ -28,7 +28,8 @@ function fill(root, texts) {
 
 // `points` are [time, value]. The line has a gap where the value is null.
 function plot(figure, points, format) {
-  if (points.length < 2) return;
+  figure.hidden = points.length < 2;
+  if (figure.hidden) return;
   const [[from], [to, now]] = [points[0], points.at(-1)];
   const top = Math.max(1, ...points.map(([, value]) => value ?? 0));
   const steps = points.map(([at, value], index) => {
@@ -37,7 +38,7 @@ function plot(figure, points, format) {
   });
   figure.querySelector("path").setAttribute("d", steps.join(""));
   const clock = (at) => new Date(at).toLocaleTimeString();
-  fill(figure, { ".now": orDash(now, format), ".top": format(top), ".from": clock(from), ".to": clock(to) });
+  fill(figure, { ".now": orDash(now, format), ".top": `up to ${format(top)}`, ".from": clock(from), ".to": clock(to) });
 }
 
 function showSnapshot(section, snapshot) {
@@ -64,11 +65,12 @@ function row(tag, texts) {
 }
 
 function showTables(section, tables, operations) {
+  section.hidden = !tables.length;
   const busiest = tables.toSorted((one, other) => sum(other.records) - sum(one.records)).slice(0, MOST_TABLES);
   section.querySelector("thead").replaceChildren(row("th", ["Records since the start", ...operations]));
   section.querySelector("tbody").replaceChildren(...busiest.map((it) => row("td", [it.table, ...it.records.map(count)])));
   const rest = tables.length - busiest.length;
-  fill(section, { ".more": rest ? `and ${count(rest)} quieter tables` : tables.length ? "" : "None yet" });
+  fill(section, { ".more": rest ? `and ${count(rest)} quieter tables` : "" });
 }
 
 function show(article, status, operations) {
@@ -97,6 +99,18 @@ function show(article, status, operations) {
   showTables(article.querySelector(".tables"), status.tables, operations);
 }
 
+// With several connectors, a failed one must not hide below the fold.
+function showIndex(index, connectors) {
+  index.hidden = connectors.length < 2;
+  const link = (status, number) => {
+    const element = Object.assign(document.createElement("a"), { className: "health", href: `#connector-${number}` });
+    element.textContent = `${status.connector}: ${status.health.status}`;
+    element.dataset.status = status.health.status;
+    return element;
+  };
+  index.replaceChildren(...connectors.map(link));
+}
+
 async function refresh() {
   setTimeout(refresh, REFRESH_MS);
   const asking = fetch("status", { signal: AbortSignal.timeout(5 * REFRESH_MS) });
@@ -112,7 +126,11 @@ async function refresh() {
   if (JSON.stringify(shown) !== JSON.stringify(report.connectors.map((status) => status.connector))) {
     main.replaceChildren(...report.connectors.map(() => document.querySelector("template").content.cloneNode(true)));
   }
-  report.connectors.forEach((status, index) => show(main.children[index], status, report.operations));
+  report.connectors.forEach((status, number) => {
+    main.children[number].id = `connector-${number}`;
+    show(main.children[number], status, report.operations);
+  });
+  showIndex(document.querySelector("#index"), report.connectors);
 }
 
 refresh();
