@@ -73,6 +73,12 @@ impl GtidSet {
         self.intervals.is_empty() && self.domains.is_empty()
     }
 
+    /// Whether it holds one transaction, and that has the number 1.
+    pub fn is_only_the_first(&self) -> bool {
+        let domains = self.domains.values().map(|&(_, sequence)| (1, sequence));
+        self.intervals.values().flatten().copied().chain(domains).eq([(1, 1)])
+    }
+
     pub fn insert(&mut self, gtid: &Gtid) {
         match gtid {
             Gtid::Mysql { series, number } => self.insert_interval(series, *number, *number),

@@ -44,6 +44,9 @@ impl MysqlSource {
             in_time(settings, check_stopped(&mut conn, &server)).await?;
         }
         let gtids = gtids_of(offset)?.filter(|_| server.has_gtids && !settings.ignore_gtids);
+        // Where Debezium began with no GTIDs, its offsets inside the first transaction already count that as done.
+        let gtids =
+            gtids.map(|gtids| if rows_done > 0 && gtids.is_only_the_first() { GtidSet::default() } else { gtids });
         let by_gtid = gtids.is_some();
 
         // With GTIDs, the file and the offset may be another server's.

@@ -180,6 +180,28 @@ fn a_slot_that_is_ahead_of_the_offset_is_taken_only_on_trust() {
 }
 
 #[test]
+fn an_offset_inside_a_servers_first_transaction_loses_none_of_it() {
+    for (db, reset, status, gtids) in [
+        (Database::mysql(), "RESET BINARY LOGS AND GTIDS", "SHOW BINARY LOG STATUS", "SELECT @@global.gtid_executed"),
+        (Database::on("mariadb-10.11"), "RESET MASTER", "SHOW MASTER STATUS", "SELECT @@gtid_binlog_pos"),
+    ] {
+        db.sql("CREATE TABLE stock (id int PRIMARY KEY, n int)");
+        db.sql(reset);
+        let before = db.query(status).remove(0);
+        db.sql(&insert(1..=3));
+        let pos = before[1].as_ref().unwrap().parse::<u64>().unwrap();
+        let offset = json!({"file": before[0], "pos": pos, "gtids": db.value(gtids), "event": 2, "row": 1});
+        db.sql(&insert([4]));
+
+        let mut rt = Rowtide::new(db.config().set("sink.type", "stdout"));
+        expect(adopt(&rt, offset, &[]), 0, &["adopted;"]);
+        let ids: Vec<_> = rt.catch_up().iter().map(|record| record.after()["id"].as_u64().unwrap()).collect();
+        assert_eq!(ids, [1, 2, 3, 4]);
+        db.disconnect_readers();
+    }
+}
+
+#[test]
 fn the_history_counts_up_to_the_offset_and_only_where_ddl_has_run_since() {
     for db in [Database::mysql(), Database::on("mariadb-10.11")] {
         let is_mariadb = db.value("SELECT VERSION()").contains("MariaDB");
