@@ -110,6 +110,9 @@ pub fn a_keys_changes_arrive_in_order<D: Destination>() {
 
 pub fn a_crash_loses_nothing<D: Destination>() {
     let Scene { mut rowtide, sink, db } = Scene::new(D::new());
+    // The snapshot is stored as done, so that what follows a kill is the stream's replay alone.
+    rowtide.stop();
+    rowtide.start_again();
     let script = |step: usize| match step % 3 {
         0 => format!("INSERT INTO t VALUES ({step}, 0); DELETE FROM t WHERE id = {}", step / 4),
         1 => format!("INSERT INTO t VALUES ({step}, 0); UPDATE t SET n = {step} WHERE id = {}", step / 2),
