@@ -17,8 +17,10 @@ pub fn main() -> Result<(), Box<dyn Error>> {
 
     let stop = connector.stopper();
     std::thread::spawn(move || {
-        let _ = stdin().read_line(&mut String::new());
-        stop();
+        // A service has no input, and runs on.
+        if stdin().read_line(&mut String::new()).is_ok_and(|length| length > 0) {
+            stop();
+        }
     });
     Ok(append(connector, &File::options().create(true).append(true).open(file)?)?)
 }

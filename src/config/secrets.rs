@@ -21,7 +21,12 @@ const SECRET_ENDS: [&str; 8] = [
     "connection.string",
 ];
 /// The ends of the names of options that say where a secret is sent, or how well it is protected on its way.
-const ADDRESS_ENDS: [&str; 9] = [
+const ADDRESS_ENDS: [&str; 14] = [
+    "sslrootcert",
+    "truststore",
+    "truststore.location",
+    "truststore.certificates",
+    "identification.algorithm",
     "connector.class",
     "hostname",
     "port",

@@ -5,7 +5,7 @@
 //! before each start and each report, so that a worker that was replaced unawares disturbs nobody.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -19,8 +19,7 @@ use crate::model::Result;
 use crate::sink::kafka::{Member, Rebalance};
 
 const TICK: Duration = Duration::from_millis(50);
-/// A run that has not ended by then is cancelled. It gives its sink 20 s.
-const STOP_TIME: Duration = Duration::from_secs(25);
+const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Supervisor<'a> {
     worker: &'a Worker,
@@ -28,11 +27,13 @@ pub struct Supervisor<'a> {
     /// `None` while this worker is not in the group.
     partitions: Option<BTreeSet<i32>>,
     tasks: BTreeMap<String, Task>,
+    /// The control topic has not been read to its end since partitions were gained.
+    is_behind: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(worker: &'a Worker, member: Member) -> Self {
-        Self { worker, member, partitions: None, tasks: BTreeMap::new() }
+        Self { worker, member, partitions: None, tasks: BTreeMap::new(), is_behind: false }
     }
 
     /// Blocks until `stop` turns true, and hands its connectors over before it returns.
@@ -52,6 +53,15 @@ impl<'a> Supervisor<'a> {
             self.member.accept(&rebalance)?;
         }
         self.worker.control.check()?;
+        if self.is_behind {
+            match self.worker.control.catch_up(None) {
+                Ok(()) => self.is_behind = false,
+                Err(fault) => {
+                    warn!("{fault}");
+                    std::thread::sleep(RETRY);
+                }
+            }
+        }
         let mut entries = self.worker.control.entries();
         self.tasks.retain(|name, task| {
             let is_wanted = |entry: &Entry| {
@@ -66,16 +76,16 @@ impl<'a> Supervisor<'a> {
         let owned = self.partitions.clone().unwrap_or_default();
         entries.retain(|name, _| owned.contains(&self.worker.control.partition_of(name)));
         // What Kafka does not take now is tried again at the next step.
-        entries.iter().all(|(name, entry)| self.start(name, entry) && self.report(name, entry));
+        if !self.is_behind && entries.iter().all(|(name, entry)| self.start(name, entry)) {
+            entries.iter().all(|(name, entry)| self.report(name, entry));
+        }
         Ok(())
     }
 
     fn rebalance(&mut self, rebalance: &Rebalance) {
         match rebalance {
             Rebalance::Gained(partitions) => {
-                if let Err(fault) = self.worker.control.catch_up(None) {
-                    warn!("{fault}");
-                }
+                self.is_behind = true;
                 let owned = self.partitions.get_or_insert_default();
                 owned.extend(partitions);
                 info!("this worker has {} partitions of the control topic", owned.len());
@@ -97,9 +107,8 @@ impl<'a> Supervisor<'a> {
         self.partitions.iter_mut().for_each(|owned| owned.retain(|partition| !partitions.contains(partition)));
         let mut leaving: Vec<_> =
             self.tasks.extract_if(.., |name, _| partitions.contains(&control.partition_of(name))).collect();
-        leaving.iter().for_each(|(_, task)| task.stop());
-        let began = Instant::now();
-        while !leaving.iter_mut().all(|(_, task)| task.has_ended()) && began.elapsed() < STOP_TIME {
+        leaving.iter_mut().for_each(|(_, task)| task.stop());
+        while !leaving.iter_mut().all(|(_, task)| task.has_ended()) {
             std::thread::sleep(TICK);
         }
         leaving.into_iter().all(|(name, task)| {

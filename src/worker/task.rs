@@ -19,6 +19,8 @@ use crate::pipeline::{self, Apart};
 const MOST_FENCINGS: u32 = 3;
 /// A run that lasted this long ends such a row.
 const STEADY: Duration = Duration::from_secs(60);
+/// A run that has not ended this long after a stop is cancelled. It gives its sink 20 s.
+const STOP_TIME: Duration = Duration::from_secs(25);
 
 /// Dropping it cancels its run.
 pub struct Task {
@@ -34,6 +36,7 @@ pub struct Task {
     stop: watch::Sender<bool>,
     secrets: Secrets,
     started_at: Instant,
+    stopped_at: Option<Instant>,
     earlier_fencings: u32,
 }
 
@@ -62,6 +65,7 @@ impl Task {
             stop,
             secrets: admission.secrets,
             started_at: Instant::now(),
+            stopped_at: None,
             earlier_fencings,
         };
         match run {
@@ -72,16 +76,20 @@ impl Task {
     }
 
     /// Asks it to store its checkpoint and end.
-    pub fn stop(&self) {
+    pub fn stop(&mut self) {
+        self.stopped_at.get_or_insert_with(Instant::now);
         self.stop.send_replace(true);
     }
 
     pub fn is_stopping(&self) -> bool {
-        *self.stop.borrow()
+        self.stopped_at.is_some()
     }
 
     /// Takes note of how its run has ended, if it has.
     pub fn has_ended(&mut self) -> bool {
+        if self.stopped_at.is_some_and(|at| at.elapsed() > STOP_TIME) && self.run.take().is_some() {
+            warn!("{} has not stopped in time, and is cancelled", self.monitor.connector());
+        }
         if let Some(Err(fault)) = self.run.take_if(|run| run.has_ended()).map(Apart::outcome) {
             let fencings = if self.started_at.elapsed() < STEADY { self.earlier_fencings + 1 } else { 1 };
             if fault.kind == ErrorKind::Fenced && fencings < MOST_FENCINGS {
