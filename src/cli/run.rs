@@ -1,5 +1,8 @@
 //! `rowtide run`.
 
+use std::time::Duration;
+
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -14,6 +17,9 @@ use crate::http;
 use crate::model::{Error, Result};
 use crate::monitor::Monitor;
 use crate::pipeline::{self, Until};
+
+/// Signals this close together are one: `timeout` signals its child, and then its whole group.
+const ECHO: Duration = Duration::from_millis(200);
 
 /// Snapshot the tables, then follow their changes
 ///
@@ -72,6 +78,8 @@ pub(super) fn stop_on_signal() -> Result<watch::Receiver<bool>> {
                 tracing::error!("stopped at once by a second signal; the next run may repeat records");
                 std::process::exit(128 + kind.as_raw_value());
             }
+            tokio::time::sleep(ECHO).await;
+            _ = (terminate.recv().now_or_never(), interrupt.recv().now_or_never());
             tracing::info!("stopping; a second signal ends the run at once");
         }
     });

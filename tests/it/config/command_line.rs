@@ -84,7 +84,10 @@ fn a_second_signal_ends_a_run_that_is_stuck() {
     rowtide.spawn(&["run", "config"]);
     // Opening returns once rowtide reads, and it reads for as long as this end is open.
     let _writer = std::fs::File::options().write(true).open(&pipe).unwrap();
-    rowtide.signal(libc::SIGTERM);
+    // Two that come together count as one.
+    for signal in [libc::SIGSTOP, libc::SIGTERM, libc::SIGINT, libc::SIGCONT] {
+        rowtide.signal(signal);
+    }
     rowtide.wait_for_log("stopping");
     rowtide.signal(libc::SIGTERM);
     assert_eq!(rowtide.wait_for_exit().code(), Some(143));
