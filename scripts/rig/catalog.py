@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from . import connect, kafka, mysql, postgres
+from . import apicurio, connect, kafka, mysql, postgres
 from .server import Request, Server
 
-NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES]
+NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES, *apicurio.NAMES]
 
 
 def install(request: Request) -> Server:
@@ -15,4 +15,6 @@ def install(request: Request) -> Server:
         return mysql.Mysql(request)
     if request.name in connect.NAMES:
         return connect.Connect(request)
+    if request.name in apicurio.NAMES:
+        return apicurio.Apicurio(request)
     return kafka.Kafka(request)

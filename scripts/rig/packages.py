@@ -20,6 +20,9 @@ from .shell import Failure, Word, run, say
 
 JAVA_BUILD = ["openjdk=17", "maven"]
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1"
+MAVEN_REMEDY = ("It needs access to Maven Central. If a proxy signs that connection, install your system's Java and "
+                "Maven, or set MAVEN_OPTS=-Djavax.net.ssl.trustStore=FILE.")
 BOOTSTRAP_MICROMAMBA = """
 import asyncio, os, sys, rattler
 async def install() -> None:
@@ -115,11 +118,19 @@ def java() -> Path:
     return conda("java", *JAVA_BUILD) / "lib" / "jvm"
 
 
+def run_maven(goal: str, folder: Path, *options: str) -> None:
+    """Runs a goal of the dependency plugin, which puts what it fetches in the folder."""
+    program = shutil.which("mvn") or conda("java", *JAVA_BUILD) / "bin" / "mvn"
+    environment = {**os.environ, "JAVA_HOME": str(java()), "MAVEN_OPTS": os.environ.get("MAVEN_OPTS", QUICK_JVM)}
+    places = [f"-DoutputDirectory={folder}", f"-Dmaven.repo.local={cache.root()}/maven-repository"]
+    with cache.locked("maven"):
+        run(program, "-B", "-q", f"{DEPENDENCY_PLUGIN}:{goal}", *places, *options, cwd=folder, env=environment)
+
+
 def maven(name: str, *artifacts: str) -> Path:
     """Returns a folder with the jars of each `group:artifact:version` and of all that they need."""
 
     def fetch(folder: Path) -> None:
-        program = shutil.which("mvn") or conda("java", *JAVA_BUILD) / "bin" / "mvn"
         template = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
         dependencies = "".join(template.format(*artifact.split(":")) for artifact in artifacts)
         folder.mkdir()
@@ -127,12 +138,19 @@ def maven(name: str, *artifacts: str) -> Path:
             "<project><modelVersion>4.0.0</modelVersion><groupId>rowtide</groupId><artifactId>jars</artifactId>"
             f"<version>0</version><dependencies>{dependencies}</dependencies></project>"
         )
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-        environment = {**os.environ, "JAVA_HOME": str(java()), "MAVEN_OPTS": os.environ.get("MAVEN_OPTS", QUICK_JVM)}
-        places = [f"-DoutputDirectory={folder}", f"-Dmaven.repo.local={cache.root()}/maven-repository"]
-        with cache.locked("maven"):
-            run(program, "-B", "-q", goal, *places, cwd=folder, env=environment)
+        run_maven("copy-dependencies", folder)
 
-    remedy = ("It needs access to Maven Central. If a proxy signs that connection, install your system's Java and "
-              "Maven, or set MAVEN_OPTS=-Djavax.net.ssl.trustStore=FILE.")
-    return install(name, remedy, fetch)
+    return install(name, MAVEN_REMEDY, fetch)
+
+
+def maven_archive(name: str, artifact: str) -> Path:
+    """Returns a folder with the content of `group:artifact:version:tar.gz:classifier`."""
+
+    def fetch(folder: Path) -> None:
+        folder.mkdir()
+        run_maven("copy", folder, f"-Dartifact={artifact}")
+        archive = next(folder.glob("*.tar.gz"))
+        run("tar", "-xzf", archive, cwd=folder)
+        archive.unlink()
+
+    return install(name, MAVEN_REMEDY, fetch)
