@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::template::Notation;
 use super::{Schema, Type, decimal, float};
 use crate::model::{Row, Value};
 
@@ -138,6 +139,26 @@ impl Json {
             next("default", out);
             self.write(schema, default.get(), out);
         }
+    }
+}
+
+impl Notation for Json {
+    #[inline]
+    fn value(self, schema: &Schema, value: Value<'_>, out: &mut Vec<u8>) -> bool {
+        self.write(schema, value, out);
+        true
+    }
+
+    fn open_struct(self, _: &Schema, out: &mut Vec<u8>) {
+        out.push(b'{');
+    }
+
+    fn open_field(self, index: usize, name: &str, out: &mut Vec<u8>) {
+        member(index, name, out);
+    }
+
+    fn close_struct(self, out: &mut Vec<u8>) {
+        out.push(b'}');
     }
 }
 

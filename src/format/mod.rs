@@ -3,12 +3,14 @@
 //! Data is described once, as a [`Schema`] and a tree that says where each value comes from. A [`Writer`] compiles
 //! that description for one converter, so that a record costs only its own values.
 
+mod avro;
 pub mod calendar;
 mod data;
 pub mod decimal;
 mod float;
 pub mod json;
 mod schema;
+mod template;
 mod text;
 mod writer;
 

@@ -10,6 +10,7 @@ mod position;
 mod records;
 mod rows;
 mod schema_change;
+mod subject;
 mod table;
 mod value;
 
@@ -23,5 +24,6 @@ pub use position::{AttachmentChange, Attachments, Position};
 pub use records::{Record, Records};
 pub use rows::{Row, RowId, Rows};
 pub use schema_change::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition};
+pub use subject::Subject;
 pub use table::{Column, Engine, Kind, SourceType, Table, TableName};
 pub use value::{Interval, Value};

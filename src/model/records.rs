@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Edits;
+use super::{Edits, Subject};
 
 /// Append a record's parts to [`Records::buffer`], then name their ranges with `push_header` and `push`.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Records {
     headers: Vec<HeaderEntry>,
     /// One for each run of records with the same topic.
     topics: Vec<Arc<str>>,
+    /// Where each key or value starts that still lacks the id of its schema.
+    blanks: Vec<(usize, Arc<Subject>)>,
     /// What a sink of rows takes in place of the rest. Each counts as a record.
     pub edits: Edits,
 }
@@ -77,6 +79,20 @@ impl Records {
         }
     }
 
+    pub fn note_blank(&mut self, start: usize, subject: &Arc<Subject>) {
+        self.blanks.push((start, subject.clone()));
+    }
+
+    /// In the order of their records.
+    pub fn take_blanks(&mut self) -> Vec<(usize, Arc<Subject>)> {
+        std::mem::take(&mut self.blanks)
+    }
+
+    /// The id follows the first byte.
+    pub fn fill_blank(&mut self, start: usize, id: u32) {
+        self.buffer[start + 1..start + 5].copy_from_slice(&id.to_be_bytes());
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         self.entries.iter().map(|entry| Record {
             topic: &self.topics[entry.topic],
@@ -114,6 +130,7 @@ impl Records {
         self.entries.clear();
         self.headers.clear();
         self.topics.clear();
+        self.blanks.clear();
         self.edits.clear();
     }
 }

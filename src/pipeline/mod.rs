@@ -7,6 +7,7 @@ mod frozen;
 mod heartbeat;
 mod lookout;
 mod outlet;
+mod registrar;
 mod reselect;
 mod runner;
 mod signals;

@@ -12,6 +12,7 @@ use tracing::info;
 
 use super::delivery::{Checkpoint, Delivery};
 use super::lookout::Lookout;
+use super::registrar::Registrar;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
 use crate::model::{
@@ -57,6 +58,7 @@ pub struct Outlet<P: Position> {
     /// Takes the encoder's place for the rows, where the sink wants them typed.
     editor: Option<Editor>,
     records: Records,
+    registrar: Registrar,
     delivery: Delivery<State<P>>,
     is_transactional: bool,
     has_failed: bool,
@@ -68,6 +70,7 @@ pub struct Outlet<P: Position> {
 
 impl<P: Position> Outlet<P> {
     pub async fn open(config: &Config, lookout: &Lookout<P>) -> Result<Self> {
+        let registrar = Registrar::new(config, &lookout.monitor)?;
         let (tell, checkpointed) = watch::channel(None);
         let (told, watching) = (tell.clone(), lookout.clone());
         let on_stored = move |state: &State<P>| {
@@ -96,6 +99,7 @@ impl<P: Position> Outlet<P> {
             encoder,
             editor: editor.transpose()?,
             records: Records::default(),
+            registrar,
             delivery,
             is_transactional: config.sink.is_exactly_once(),
             has_failed: false,
@@ -239,7 +243,8 @@ impl<P: Position> Outlet<P> {
         }
         self.records.edits.overlap_snapshot = !self.agenda.progress.windowed.is_empty();
         self.monitor.note_topics(&self.records);
-        let records = std::mem::replace(&mut self.records, self.delivery.buffer());
+        let mut records = std::mem::replace(&mut self.records, self.delivery.buffer());
+        self.registrar.complete(&mut records).await.inspect_err(|_| self.has_failed = true)?;
         self.delivery.send(records, checkpoint).await.inspect_err(|_| self.has_failed = true)
     }
 

@@ -63,9 +63,9 @@ enum HeaderValue {
 }
 
 impl Recipe {
-    fn write(&mut self, facts: &Facts<'_>, scratch: &mut Rows, out: &mut Records) {
-        let key = self.key.as_mut().and_then(|key| key.write(facts, scratch, out.buffer()));
-        let value = self.value.as_mut().and_then(|value| value.write(facts, scratch, out.buffer()));
+    fn write(&mut self, facts: &Facts<'_>, scratch: &mut Rows, out: &mut Records) -> Result<()> {
+        let key = write_part(&mut self.key, facts, scratch, out)?;
+        let value = write_part(&mut self.value, facts, scratch, out)?;
         if self.placed.0 != facts.epoch {
             self.placed = (facts.epoch, out.append(&self.header_bytes).start);
         }
@@ -73,7 +73,7 @@ impl Recipe {
         for (name, value) in &mut self.headers {
             let value = match value {
                 HeaderValue::Constant(range) => range.as_ref().map(placed),
-                HeaderValue::Varying(writer) => writer.write(facts, scratch, out.buffer()),
+                HeaderValue::Varying(writer) => writer.write(facts, scratch, out.buffer())?,
             };
             out.push_header(placed(name), value);
         }
@@ -82,7 +82,23 @@ impl Recipe {
             let partition = number(&self.partition, facts, scratch).and_then(|number| number.try_into().ok());
             out.place_last(partition, number(&self.timestamp, facts, scratch));
         }
+        Ok(())
     }
+}
+
+#[inline]
+fn write_part(
+    writer: &mut Option<Writer<Leaf>>,
+    facts: &Facts<'_>,
+    scratch: &mut Rows,
+    out: &mut Records,
+) -> Result<Option<Range<usize>>> {
+    let Some(writer) = writer else { return Ok(None) };
+    let part = writer.write(facts, scratch, out.buffer())?;
+    if let (Some(subject), Some(part)) = (writer.unregistered(), &part) {
+        out.note_blank(part.start, subject);
+    }
+    Ok(part)
 }
 
 fn number(node: &Node, facts: &Facts<'_>, scratch: &mut Rows) -> Option<i64> {
@@ -123,25 +139,25 @@ impl Publisher {
         facts: &Facts<'_>,
         out: &mut Records,
     ) -> Result<()> {
-        if self.follow(&mut recipes.root, facts, out) {
+        if self.follow(&mut recipes.root, facts, out)? {
             return Ok(());
         }
         self.learn(recipes, commons, draft()?, facts, out)
     }
 
     /// Whether the choice was known.
-    fn follow(&mut self, choice: &mut Choice, facts: &Facts<'_>, out: &mut Records) -> bool {
+    fn follow(&mut self, choice: &mut Choice, facts: &Facts<'_>, out: &mut Records) -> Result<bool> {
         match choice {
-            Choice::Made(recipe) => recipe.write(facts, &mut self.scratch, out),
+            Choice::Made(recipe) => recipe.write(facts, &mut self.scratch, out)?,
             Choice::Dropped => {}
-            Choice::Unknown => return false,
+            Choice::Unknown => return Ok(false),
             Choice::Depends(branch) => {
                 self.answer.clear();
                 branch.0.answer(facts, &mut self.scratch, &mut self.answer);
-                return branch.1.get_mut(&self.answer).is_some_and(|choice| self.follow(choice, facts, out));
+                return branch.1.get_mut(&self.answer).map_or(Ok(false), |choice| self.follow(choice, facts, out));
             }
         }
-        true
+        Ok(true)
     }
 
     #[cold]
@@ -159,7 +175,7 @@ impl Publisher {
         let trail = probe.trail;
         let recipe = transformed.and_then(|draft| draft.map(|draft| self.compile(draft, commons, facts)).transpose());
         let mut outcome = recipe.map_err(|error| error.during(doing))?.map_or(Choice::Dropped, Choice::Made);
-        self.follow(&mut outcome, facts, out);
+        self.follow(&mut outcome, facts, out)?;
         if recipes.count == MOST_RECIPES {
             *recipes = Recipes::default();
         }
@@ -170,7 +186,7 @@ impl Publisher {
 
     fn compile(&mut self, draft: Draft, commons: &mut Commons, facts: &Facts<'_>) -> Result<Box<Recipe>> {
         let mut compile = |converter: &Converter, data: Data| -> Result<_> {
-            let mut writer = Writer::compile(converter, &data)?;
+            let mut writer = Writer::compile(converter, &data, &draft.topic)?;
             writer.share_schema(&mut commons.schemas);
             Ok(writer)
         };
@@ -181,9 +197,9 @@ impl Publisher {
         for (name, data) in draft.headers {
             let start = header_bytes.len();
             header_bytes.extend_from_slice(name.as_bytes());
-            let mut writer = Writer::compile(&self.settings.header_converter, &data)?;
+            let mut writer = Writer::compile(&self.settings.header_converter, &data, &draft.topic)?;
             let value = if data.node.is_constant() {
-                HeaderValue::Constant(writer.write(facts, &mut self.scratch, &mut header_bytes))
+                HeaderValue::Constant(writer.write(facts, &mut self.scratch, &mut header_bytes)?)
             } else {
                 HeaderValue::Varying(writer.into())
             };

@@ -6,7 +6,9 @@
 mod console;
 pub mod database;
 pub mod kafka;
+mod pem;
 mod program;
+pub mod registry;
 pub mod sql;
 pub mod statement;
 pub mod stdout;

@@ -91,8 +91,9 @@ fn push_part(out: &mut Vec<u8>, part: Option<&[u8]>, is_json: bool) {
         Some(bytes) if is_json => out.extend_from_slice(bytes),
         Some(bytes) => match str::from_utf8(bytes) {
             Ok(text) if is_a_line_of_json(text) => out.extend_from_slice(bytes),
-            Ok(text) => push_string(out, text),
-            Err(_) => push_string(out, &base64::prelude::BASE64_STANDARD.encode(bytes)),
+            // Avro starts with a zero byte, and the rest may happen to be UTF-8.
+            Ok(text) if !text.starts_with('\0') => push_string(out, text),
+            _ => push_string(out, &base64::prelude::BASE64_STANDARD.encode(bytes)),
         },
     }
 }

@@ -6,6 +6,7 @@ mod config;
 mod ddl;
 mod docker;
 mod embed;
+mod formats;
 mod kafka;
 mod mysql;
 mod operate;

@@ -1,15 +1,18 @@
 //! The converters that turn keys, values and headers into bytes.
 
-use super::simple_name;
+use std::sync::Arc;
+
+use super::{AvroSettings, RegistrySettings, simple_name};
 use crate::config::Options;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Converter {
     Json {
         schemas: bool,
         replace_null: bool,
         numeric_decimals: bool,
     },
+    Avro(Arc<AvroSettings>),
     String,
     Header,
     /// With the converter for data that is not bytes.
@@ -22,12 +25,16 @@ impl Converter {
     pub(super) fn read(options: &mut Options, name: &str, default: &str) -> Self {
         options.section("Converters");
         let doc = "JsonConverter, StringConverter, ByteArrayConverter, BinaryDataConverter or SimpleHeaderConverter, \
-                   with or without its Java package.";
+                   with or without its Java package; for keys and values also Confluent's AvroConverter.";
         let class = options.text(name, default, doc);
         let json = Self::read_json(options, name);
         let is = |known: &str| simple_name(&class).eq_ignore_ascii_case(known);
+        // Others have classes of that name, with other bytes.
+        let is_avro = is("AvroConverter") && (!class.contains('.') || class.starts_with("io.confluent."));
         if is("JsonConverter") {
             json
+        } else if is_avro && !name.starts_with("header.") {
+            Self::Avro(AvroSettings::read(options, name).into())
         } else if is("StringConverter") {
             let why = "Text is always written as UTF-8; remove it.";
             options.refuse(&format!("{name}.converter.encoding"), &["UTF-8", "UTF8"], why);
@@ -49,6 +56,14 @@ impl Converter {
 
     pub fn is_json(&self) -> bool {
         matches!(self, Self::Json { .. })
+    }
+
+    pub(super) fn registry(&self) -> Option<&RegistrySettings> {
+        match self {
+            Self::Avro(avro) => Some(&avro.registry),
+            Self::Bytes { otherwise } => otherwise.as_ref()?.registry(),
+            _ => None,
+        }
     }
 
     fn read_json(options: &mut Options, name: &str) -> Self {

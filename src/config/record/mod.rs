@@ -1,5 +1,6 @@
 //! The options that shape records.
 
+mod avro;
 mod columns;
 mod converter;
 mod outbox;
@@ -11,6 +12,7 @@ mod values;
 
 use super::{Connector, Options};
 use crate::model::Engine;
+pub use avro::{AvroSettings, RegistrySettings, SubjectNaming};
 pub use columns::{ColumnRules, Hash, Mask};
 pub use converter::Converter;
 pub use outbox::{Outbox, Placement};
@@ -87,6 +89,11 @@ impl RecordSettings {
             header_converter: Converter::read(options, "header.converter", "SimpleHeaderConverter"),
             transforms: transforms::read(options),
         }
+    }
+
+    /// Those of the keys and of the values.
+    pub fn registries(&self) -> [Option<&RegistrySettings>; 2] {
+        [&self.key_converter, &self.value_converter].map(Converter::registry)
     }
 }
 

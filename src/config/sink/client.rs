@@ -107,6 +107,16 @@ impl ClientSettings {
     pub(in crate::config) fn read_worker(options: &mut Options, group: &str) -> Self {
         JavaProperties::read_connection(options).client(options, group)
     }
+
+    /// Only the stores and the check of the host's name, from Java's `ssl.*` properties after `prefix`.
+    pub fn read_tls(options: &mut Options, prefix: &str) -> Self {
+        let (mut properties, mut client) = (JavaProperties::default(), Self::default());
+        for (rest, value) in options.family(&format!("{prefix}ssl."), "*", "As `ssl.*` for Kafka.") {
+            properties.set(options, format!("{prefix}ssl.{rest}"), format!("ssl.{rest}"), value);
+        }
+        properties.read_tls(options, &mut client);
+        client
+    }
 }
 
 /// Certificates, perhaps with a key.

@@ -8,6 +8,7 @@ use crate::record::Editor;
 use crate::sink::Halt;
 use crate::sink::database::Database;
 use crate::sink::kafka::Survey;
+use crate::sink::registry::Registry;
 use crate::source::{Reader, Review, Source, Steward};
 
 pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
@@ -61,6 +62,11 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
     }
     if let Err(fault) = tables(config, source, target, &mut review).await {
         review.add(fault);
+    }
+    for settings in config.record.registries().into_iter().flatten() {
+        if let Err(fault) = async { Registry::new(settings)?.check().await }.await {
+            review.add(fault);
+        }
     }
     review
 }

@@ -28,6 +28,9 @@ pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
             "skipped.operations leaves inserts, updates or deletes out",
             "Only a connector that publishes all three has topics that fold to their tables",
         ),
+        Target::Kafka(_) if config.record.registries().iter().any(Option::is_some) => {
+            refuse("verify cannot read Avro", "It takes values in JSON, and keys in JSON or text")
+        }
         Target::Kafka(_) if !matches!(config.record.key_converter, Converter::Json { .. } | Converter::String) => {
             refuse("the keys are neither JSON nor text", "Use JsonConverter or StringConverter as key.converter")
         }

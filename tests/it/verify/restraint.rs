@@ -74,8 +74,10 @@ fn lag_is_not_damage_and_what_does_not_fold_is_refused_by_name() {
         let options = ["transforms=t".into(), format!("transforms.t.type={class}")].into_iter();
         options.chain(more.iter().map(|option| format!("transforms.t.{option}"))).collect::<Vec<_>>()
     };
+    let registry = format!("key.converter.schema.registry.url=http://{}", kafka.bootstrap());
     for (options, cause) in [
         (vec!["skipped.operations=d".to_owned()], "skipped.operations leaves"),
+        (vec!["key.converter=AvroConverter".into(), registry], "verify cannot read Avro"),
         (vec!["value.converter=StringConverter".into()], "public.a: not compared, since its values are not JSON"),
         (
             step("org.apache.kafka.connect.transforms.RegexRouter", &["regex=.*", "replacement=all"]),

@@ -1,0 +1,77 @@
+//! Gives records the ids of their schemas before they go to the sink.
+//!
+//! Encoding never waits, so a new schema's first records have a blank for its id. They and the checkpoint that covers
+//! them are held here until the registry has answered, which is why its outage or its refusal loses nothing.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::sync::watch;
+use tracing::info;
+
+use super::flow::{Backoff, Break, Stop};
+use crate::config::Config;
+use crate::model::{Records, Result, Subject};
+use crate::monitor::Monitor;
+use crate::sink::registry::Registry;
+
+/// How many ids a side remembers before it starts afresh, since rows can decide the number of schemas.
+const MOST_IDS: usize = 10_000;
+
+pub struct Registrar {
+    /// For keys and for values, where they are Avro.
+    sides: [Option<Side>; 2],
+    backoff: Backoff,
+}
+
+struct Side {
+    registry: Registry,
+    /// By subject and schema. A table's inserts, updates and deletes have writers of their own, and one schema.
+    ids: HashMap<(String, Arc<[u8]>), u32>,
+}
+
+impl Registrar {
+    pub fn new(config: &Config, monitor: &Monitor) -> Result<Self> {
+        let [keys, values] = config.record.registries().map(|settings| settings.map(Registry::new).transpose());
+        let sides = [keys?, values?].map(|side| side.map(|registry| Side { registry, ids: HashMap::default() }));
+        Ok(Self { sides, backoff: Backoff::new(&config.pipeline, monitor) })
+    }
+
+    pub async fn complete(&mut self, records: &mut Records) -> Result<()> {
+        for (start, subject) in records.take_blanks() {
+            let id = match subject.id.get() {
+                Some(&id) => id,
+                None => self.identify(&subject).await?,
+            };
+            records.fill_blank(start, *subject.id.get_or_init(|| id));
+        }
+        Ok(())
+    }
+
+    async fn identify(&mut self, subject: &Subject) -> Result<u32> {
+        let Side { registry, ids } =
+            self.sides[usize::from(!subject.is_key)].as_mut().expect("a converter with subjects has a registry");
+        let known_as = (subject.name.clone(), subject.schema.clone());
+        if let Some(&id) = ids.get(&known_as) {
+            return Ok(id);
+        }
+        // A stopping run waits for its registry as long as for its sink, and then drops this future.
+        let mut never = Stop::new(watch::channel(false).1);
+        let id = loop {
+            let fault = match registry.identify(subject).await {
+                Ok(id) => break id,
+                Err(fault) => fault,
+            };
+            if let Err(Break::Fault(fault)) = self.backoff.pause(fault, &mut never).await {
+                return Err(fault);
+            }
+        };
+        self.backoff.reset();
+        info!("records of the subject {} have the schema {id}", subject.name);
+        if ids.len() == MOST_IDS {
+            ids.clear();
+        }
+        ids.insert(known_as, id);
+        Ok(id)
+    }
+}

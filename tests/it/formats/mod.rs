@@ -1,0 +1,3 @@
+//! The formats other than Debezium's JSON.
+
+mod avro;
