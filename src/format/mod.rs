@@ -7,6 +7,7 @@ mod avro;
 pub mod calendar;
 mod data;
 pub mod decimal;
+pub mod flat;
 mod float;
 pub mod json;
 mod schema;

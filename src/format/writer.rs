@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::avro::Avro;
+use super::flat::Flat;
 use super::json::{self, Json};
 use super::template::Template;
 use super::text::Style;
@@ -20,6 +21,7 @@ enum Form<L> {
         template: Template<L, Json>,
     },
     Avro(Box<Avro<L>>),
+    Flat(Box<Flat<L>>),
     /// The other converters leave out or look at a null, so they take the value whole.
     Whole {
         data: Data<L>,
@@ -35,6 +37,8 @@ impl<L: Clone> Writer<L> {
                 return Ok(Self::json(Json { replace_null, numeric_decimals }, schemas, data));
             }
             Converter::Avro(settings) => return Ok(Self(Form::Avro(Avro::compile(settings, data, topic)?.into()))),
+            // Such as a heartbeat, for which these formats have no message.
+            Converter::Flat(_) => return Ok(Self::json(Json::default(), false, data)),
             Converter::String => Some(Style::ToString),
             Converter::Header => Some(Style::Header),
             Converter::Bytes { .. } if data.schema.kind == Type::Bytes => None,
@@ -47,6 +51,10 @@ impl<L: Clone> Writer<L> {
             }
         };
         Ok(Self(Form::Whole { data: data.clone(), style, gathered: Box::default() }))
+    }
+
+    pub fn flat(message: Flat<L>) -> Self {
+        Self(Form::Flat(message.into()))
     }
 
     fn json(json: Json, schemas: bool, data: &Data<L>) -> Self {
@@ -101,6 +109,7 @@ impl<L: Clone> Writer<L> {
                 template.write(input, scratch, out);
             }
             Form::Avro(avro) => return avro.write(input, scratch, out),
+            Form::Flat(message) => message.write(input, scratch, out),
             Form::Whole { data, style, gathered } => {
                 let value = match &data.node {
                     Node::Leaf(leaf) => input.read(leaf, scratch),

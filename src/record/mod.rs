@@ -10,6 +10,7 @@ mod editor;
 mod encoder;
 mod envelope;
 mod facts;
+mod flat;
 mod legend;
 mod naming;
 mod notices;

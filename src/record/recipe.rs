@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::draft::{Data, Draft, Node};
 use super::facts::{Facts, Leaf};
+use super::flat;
 use super::probe::{Probe, Question};
 use super::transform::Chain;
 use crate::config::record::{Converter, RecordSettings};
@@ -186,6 +187,11 @@ impl Publisher {
 
     fn compile(&mut self, draft: Draft, commons: &mut Commons, facts: &Facts<'_>) -> Result<Box<Recipe>> {
         let mut compile = |converter: &Converter, data: Data| -> Result<_> {
+            if let Converter::Flat(dialect) = converter
+                && let Some(message) = flat::lay_out(*dialect, &data)
+            {
+                return Ok(Writer::flat(message));
+            }
             let mut writer = Writer::compile(converter, &data, &draft.topic)?;
             writer.share_schema(&mut commons.schemas);
             Ok(writer)

@@ -5,6 +5,13 @@ use std::sync::Arc;
 use super::{AvroSettings, RegistrySettings, simple_name};
 use crate::config::Options;
 
+/// The flat messages that take the place of Debezium's envelope.
+#[derive(Clone, Copy, Debug)]
+pub enum Dialect {
+    Canal,
+    River,
+}
+
 #[derive(Clone, Debug)]
 pub enum Converter {
     Json {
@@ -13,6 +20,7 @@ pub enum Converter {
         numeric_decimals: bool,
     },
     Avro(Arc<AvroSettings>),
+    Flat(Dialect),
     String,
     Header,
     /// With the converter for data that is not bytes.
@@ -25,7 +33,8 @@ impl Converter {
     pub(super) fn read(options: &mut Options, name: &str, default: &str) -> Self {
         options.section("Converters");
         let doc = "JsonConverter, StringConverter, ByteArrayConverter, BinaryDataConverter or SimpleHeaderConverter, \
-                   with or without its Java package; for keys and values also Confluent's AvroConverter.";
+                   with or without its Java package; for keys and values also Confluent's AvroConverter, and \
+                   for values `canal` or `river`.";
         let class = options.text(name, default, doc);
         let json = Self::read_json(options, name);
         let is = |known: &str| simple_name(&class).eq_ignore_ascii_case(known);
@@ -35,6 +44,8 @@ impl Converter {
             json
         } else if is_avro && !name.starts_with("header.") {
             Self::Avro(AvroSettings::read(options, name).into())
+        } else if name == "value.converter" && (is("canal") || is("river")) {
+            Self::Flat(if is("canal") { Dialect::Canal } else { Dialect::River })
         } else if is("StringConverter") {
             let why = "Text is always written as UTF-8; remove it.";
             options.refuse(&format!("{name}.converter.encoding"), &["UTF-8", "UTF8"], why);
@@ -55,7 +66,7 @@ impl Converter {
     }
 
     pub fn is_json(&self) -> bool {
-        matches!(self, Self::Json { .. })
+        matches!(self, Self::Json { .. } | Self::Flat(_))
     }
 
     pub(super) fn registry(&self) -> Option<&RegistrySettings> {

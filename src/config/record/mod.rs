@@ -14,7 +14,7 @@ use super::{Connector, Options};
 use crate::model::Engine;
 pub use avro::{AvroSettings, RegistrySettings, SubjectNaming};
 pub use columns::{ColumnRules, Hash, Mask};
-pub use converter::Converter;
+pub use converter::{Converter, Dialect};
 pub use outbox::{Outbox, Placement};
 pub use rewrite::Rewrite;
 pub use topics::{Adjustment, Reroute, Topics};
@@ -55,7 +55,7 @@ impl RecordSettings {
     pub fn read(options: &mut Options, connector: &Connector) -> Self {
         options.section("Records");
         refuse_java_classes(options);
-        Self {
+        let mut settings = Self {
             skipped: read_skipped(options),
             tombstones: options.flag("tombstones.on.delete", true, "Follows each delete with a tombstone."),
             skip_unchanged: options.flag(
@@ -88,6 +88,26 @@ impl RecordSettings {
             value_converter: Converter::read(options, "value.converter", "JsonConverter"),
             header_converter: Converter::read(options, "header.converter", "SimpleHeaderConverter"),
             transforms: transforms::read(options),
+        };
+        if settings.dialect().is_some() {
+            settings.suit_flat_messages(options);
+        }
+        settings
+    }
+
+    pub fn dialect(&self) -> Option<Dialect> {
+        if let Converter::Flat(dialect) = self.value_converter { Some(dialect) } else { None }
+    }
+
+    /// Their readers expect no tombstone, and they have no envelope that a transform could read or change.
+    fn suit_flat_messages(&mut self, options: &mut Options) {
+        self.tombstones &= options.peek("tombstones.on.delete").is_some();
+        for Step { alias, transform, .. } in &self.transforms {
+            let routes = matches!(transform, Transform::RegexRouter(_) | Transform::LogicalTable(..));
+            if !routes && !matches!(transform, Transform::Filter | Transform::Fields { side: Side::Key, .. }) {
+                let fault = "works on Debezium's values, which canal and river do not have; remove it";
+                options.fault(&format!("transforms.{alias}.type"), fault);
+            }
         }
     }
 

@@ -31,6 +31,9 @@ pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
         Target::Kafka(_) if config.record.registries().iter().any(Option::is_some) => {
             refuse("verify cannot read Avro", "It takes values in JSON, and keys in JSON or text")
         }
+        Target::Kafka(_) if config.record.dialect().is_some() => {
+            refuse("verify cannot read canal or river messages", "It takes Debezium's records, in JSON")
+        }
         Target::Kafka(_) if !matches!(config.record.key_converter, Converter::Json { .. } | Converter::String) => {
             refuse("the keys are neither JSON nor text", "Use JsonConverter or StringConverter as key.converter")
         }

@@ -1,6 +1,7 @@
 //! A column's field: its schema, and how the model's values become that schema's.
 
 mod convert;
+mod declared;
 mod invert;
 mod loss;
 mod mapping;
@@ -20,6 +21,7 @@ use crate::format::{Constant, Schema, Type, stage};
 use crate::model::{Column, Kind, Row, Rows, Table, Value};
 pub use convert::push_binary;
 use convert::{Conversion, Reading};
+pub use declared::Declared;
 pub use loss::mention;
 pub use mapping::binary_schema;
 pub use mask::Masking;
@@ -31,9 +33,12 @@ pub struct Columns(HashMap<(usize, String), Arc<ColumnPlan>>);
 impl Columns {
     pub fn share(&mut self, plan: ColumnPlan) -> Arc<ColumnPlan> {
         let place = (plan.index, plan.field.clone());
+        let is_alike = |known: &ColumnPlan| {
+            known.schema == plan.schema && known.conversion == plan.conversion && known.declared == plan.declared
+        };
         match self.0.get(&place) {
             _ if plan.masking.is_some() => plan.into(),
-            Some(known) if known.schema == plan.schema && known.conversion == plan.conversion => known.clone(),
+            Some(known) if is_alike(known) => known.clone(),
             _ => self.0.entry(place).insert_entry(plan.into()).get().clone(),
         }
     }
@@ -48,6 +53,8 @@ pub struct ColumnPlan {
     pub index: usize,
     pub field: String,
     pub schema: Arc<Schema>,
+    /// Only in the rows of a flat message, whose values are the model's whatever `schema` says.
+    pub declared: Option<Box<Declared>>,
     conversion: Conversion,
     masking: Option<Masking>,
     placeholder: Arc<[u8]>,
@@ -76,6 +83,7 @@ impl ColumnPlan {
             index,
             field,
             schema: schema.into(),
+            declared: None,
             conversion,
             masking: None,
             placeholder,
@@ -93,6 +101,13 @@ impl ColumnPlan {
             let why = "has a type without a mapping and is left out. Set include.unknown.datatypes=true to publish it";
             loss::mention(&label, why);
             return None;
+        }
+
+        if layout.settings.dialect().is_some() {
+            let in_key = layout.connector.selection.key_columns(table).into_iter().position(|other| other == index);
+            plan.declared = Some(Declared::of(column, in_key).into());
+            plan.conversion = declared::conversion(&column.kind);
+            plan.schema = Type::String.optional().into();
         }
 
         let schema = Arc::make_mut(&mut plan.schema);
@@ -120,6 +135,9 @@ impl ColumnPlan {
     }
 
     fn read_other<'a>(&'a self, value: Value<'a>, reading: Reading<'_>, scratch: &'a mut Rows) -> Value<'a> {
+        if value == Value::Absent && self.declared.is_some() {
+            return value;
+        }
         let is_missing = value == Value::Absent || self.conversion.is_zero_date(value);
         // A required field needs some value where the log has none: its default, else a zero.
         let ready = match &self.schema.default {

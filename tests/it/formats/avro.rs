@@ -62,6 +62,23 @@ fn records_read_back_through_a_real_registry_its_outage_and_schema_changes() {
         assert!(agrees(&value["after"], json.after()), "{}\n{}", value["after"], json.after());
     }
 
+    let schema = |part: &str| {
+        let latest = registry.get(&format!("/subjects/{}-{part}/versions/latest", db.topic("kinds")));
+        latest["schema"].as_str().unwrap().to_owned()
+    };
+    let key =
+        r#"{"type":"record","name":"Key","namespace":"shop.public.kinds","fields":[{"name":"id","type":"long"}],"#;
+    assert_eq!(schema("key"), format!(r#"{key}"connect.name":"shop.public.kinds.Key"}}"#));
+    let value = schema("value");
+    for field in [
+        r#"{"name":"a","type":[{"type":"int","connect.default":3,"connect.type":"int16"},"null"],"default":3}"#,
+        r#"{"type":"bytes","scale":2,"precision":30,"connect.version":1,"connect.parameters":{"scale":"2","#,
+        r#""connect.name":"org.apache.kafka.connect.data.Timestamp","logicalType":"timestamp-millis"}"#,
+        r#"{"name":"after","type":["null","Value"],"default":null}"#,
+    ] {
+        assert!(value.contains(field), "no {field} in {value}");
+    }
+
     proxy.refuse();
     db.sql("INSERT INTO stock VALUES (1), (2); DELETE FROM stock WHERE id = 1");
     rt.wait_for_log("is unavailable");

@@ -1,3 +1,4 @@
 //! The formats other than Debezium's JSON.
 
 mod avro;
+mod flat;

@@ -78,6 +78,7 @@ fn lag_is_not_damage_and_what_does_not_fold_is_refused_by_name() {
     for (options, cause) in [
         (vec!["skipped.operations=d".to_owned()], "skipped.operations leaves"),
         (vec!["key.converter=AvroConverter".into(), registry], "verify cannot read Avro"),
+        (vec!["value.converter=canal".into()], "verify cannot read canal or river"),
         (vec!["value.converter=StringConverter".into()], "public.a: not compared, since its values are not JSON"),
         (
             step("org.apache.kafka.connect.transforms.RegexRouter", &["regex=.*", "replacement=all"]),

@@ -1,0 +1,167 @@
+//! canal's and river's messages, laid out from the draft of a change event or a schema change.
+
+use serde_json::Value as Json;
+
+use super::column::Declared;
+use super::draft::{Data, Node};
+use super::facts::{Derivation, Leaf};
+use crate::config::record::Dialect;
+use crate::format::flat::{Cell, Flat};
+use crate::model::Value;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Happening {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+    Ddl,
+}
+
+/// What both dialects are made from.
+struct Parts<'a> {
+    happening: Happening,
+    value: &'a Data,
+    source: Data,
+    /// The row's fields, each with its column. There are none for DDL.
+    columns: Vec<(String, &'a Declared)>,
+}
+
+/// `None` for a record that is about no table, such as a heartbeat.
+pub fn lay_out(dialect: Dialect, value: &Data) -> Option<Flat<Leaf>> {
+    let happening = match node(value, "op") {
+        Node::Constant(op) => match op.get() {
+            Value::Text("c" | "r") => Happening::Insert,
+            Value::Text("u") => Happening::Update,
+            Value::Text("d") => Happening::Delete,
+            Value::Text("t") => Happening::Truncate,
+            _ => return None,
+        },
+        _ => value.field("ddl").map(|_| Happening::Ddl)?,
+    };
+    let row = leaves(value, if happening == Happening::Delete { "before" } else { "after" });
+    let columns = row.iter().filter_map(|(name, leaf)| Some((name.clone(), declared(leaf)?))).collect();
+    let parts = Parts { happening, value, source: value.field("source")?, columns };
+    Some(match dialect {
+        Dialect::Canal => parts.canal(),
+        Dialect::River => parts.river(),
+    })
+}
+
+fn node(data: &Data, name: &str) -> Node {
+    data.field(name).map_or(Node::Null, |field| field.node)
+}
+
+/// None for an image that the change does not have.
+fn leaves(value: &Data, image: &str) -> Vec<(String, Leaf)> {
+    let leaf =
+        |(name, field): (String, Data)| if let Node::Leaf(leaf) = field.node { Some((name, leaf)) } else { None };
+    value.field(image).iter().flat_map(Data::fields).filter_map(leaf).collect()
+}
+
+fn declared(leaf: &Leaf) -> Option<&Declared> {
+    if let Leaf::Column(_, plan) = leaf { plan.declared.as_deref() } else { None }
+}
+
+impl Parts<'_> {
+    fn canal(&self) -> Flat<Leaf> {
+        let (mut flat, happening) = (Flat::new(true), self.happening);
+        let is_ddl = matches!(happening, Happening::Truncate | Happening::Ddl);
+        let each_column = |describe: fn(&Declared) -> Json| {
+            let members = self.columns.iter().map(|(name, column)| (name.as_str(), describe(column)));
+            if is_ddl { Json::Null } else { members.collect::<Json>() }.to_string()
+        };
+        match happening {
+            _ if is_ddl => flat.json(r#"{"data":null"#),
+            Happening::Delete => flat.json(r#"{"data":["#).row(self.whole("before")).json("]"),
+            _ => flat.json(r#"{"data":["#).row(self.whole("after")).json("]"),
+        };
+        flat.json(r#","database":"#).value(self.either("schema", "db"), r#""""#);
+        flat.json(r#","es":"#).value(node(&self.source, "ts_ms"), "0");
+        flat.json(r#","gtid":"#).value(node(&self.source, "gtid"), r#""""#);
+        flat.json(r#","id":"#).value(self.either("lsn", "pos"), "0");
+        flat.json(&format!(r#","isDdl":{is_ddl},"mysqlType":{}"#, each_column(|column| column.type_text().into())));
+        if happening == Happening::Update {
+            let new = leaves(self.value, "after").into_iter().map(|(_, leaf)| Some(leaf));
+            flat.json(r#","old":["#).row(self.cells("before").into_iter().zip(new)).json("]");
+        } else {
+            flat.json(r#","old":null"#);
+        }
+        let key = Some(self.key_names()).filter(|names| !names.is_empty());
+        flat.json(&format!(r#","pkNames":{},"sql":"#, Json::from(key))).value(self.statement(), r#""""#);
+        flat.json(&format!(r#","sqlType":{}"#, each_column(|column| column.jdbc_type().into())));
+        flat.json(r#","table":"#).value(node(&self.source, "table"), r#""""#);
+        flat.json(r#","ts":"#).value(node(self.value, "ts_ms"), "0").json(r#","type":"#);
+        match (happening, node(self.value, "tableChanges")) {
+            (Happening::Insert, _) => flat.json(r#""INSERT""#),
+            (Happening::Update, _) => flat.json(r#""UPDATE""#),
+            (Happening::Delete, _) => flat.json(r#""DELETE""#),
+            (Happening::Ddl, Node::Leaf(changes)) => {
+                const TYPES: &[(&str, &str)] =
+                    &[("CREATE", r#""CREATE""#), ("ALTER", r#""ALTER""#), ("DROP", r#""ERASE""#)];
+                flat.word(changes.derive(Derivation::Field(0)).derive(Derivation::Field(0)), TYPES, r#""QUERY""#)
+            }
+            _ => flat.json(r#""TRUNCATE""#),
+        };
+        flat.json("}");
+        flat
+    }
+
+    fn river(&self) -> Flat<Leaf> {
+        let mut flat = Flat::new(false);
+        let kind = match self.happening {
+            Happening::Insert => "insert",
+            Happening::Update => "update",
+            Happening::Delete => "delete",
+            Happening::Truncate | Happening::Ddl => "ddl",
+        };
+        let seconds = match node(&self.source, "ts_ms") {
+            Node::Leaf(millis) => Node::Leaf(millis.derive(Derivation::Divided(1000))),
+            other => other,
+        };
+        flat.json(r#"{"server_id":"#).value(node(&self.source, "server_id"), "0");
+        flat.json(r#","log_pos":"#).value(self.either("lsn", "pos"), "0");
+        flat.json(r#","db":"#).value(self.either("schema", "db"), r#""""#);
+        flat.json(r#","table":"#).value(node(&self.source, "table"), r#""""#);
+        flat.json(r#","sql":"#).value(self.statement(), r#""""#);
+        flat.json(&format!(r#","event_type":"{kind}","primary":{}"#, Json::from(self.key_names())));
+        flat.json(r#","before":"#).row(self.whole("before")).json(r#","after":"#).row(self.whole("after"));
+        flat.json(r#","timestamp":"#).value(seconds, "0").json("}");
+        flat
+    }
+
+    /// A field of `source`, by PostgreSQL's name for it and by MySQL's.
+    fn either(&self, postgres: &str, mysql: &str) -> Node {
+        self.source.field(postgres).map_or_else(|| node(&self.source, mysql), |field| field.node)
+    }
+
+    fn statement(&self) -> Node {
+        match (self.happening, self.either("schema", "db"), node(&self.source, "table")) {
+            (Happening::Ddl, ..) => node(self.value, "ddl"),
+            (Happening::Truncate, Node::Constant(namespace), Node::Constant(table)) => {
+                let mark = if self.source.field("schema").is_some() { "\"" } else { "`" };
+                let [namespace, table] = [namespace, table].map(|name| match name.get() {
+                    Value::Text(name) => format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2))),
+                    _ => String::new(),
+                });
+                Node::text(&format!("TRUNCATE TABLE {namespace}.{table}"))
+            }
+            _ => node(&self.source, "query"),
+        }
+    }
+
+    fn cells(&self, image: &str) -> Vec<Cell<Leaf>> {
+        let cell = |(name, leaf): &(String, Leaf)| Some(Cell::new(name, &declared(leaf)?.kind, leaf.clone()));
+        leaves(self.value, image).iter().filter_map(cell).collect()
+    }
+
+    fn whole(&self, image: &str) -> Vec<(Cell<Leaf>, Option<Leaf>)> {
+        self.cells(image).into_iter().map(|cell| (cell, None)).collect()
+    }
+
+    fn key_names(&self) -> Vec<&str> {
+        let mut key: Vec<_> = self.columns.iter().filter_map(|(name, it)| Some((it.in_key?, name.as_str()))).collect();
+        key.sort_unstable();
+        key.into_iter().map(|(_, name)| name).collect()
+    }
+}
