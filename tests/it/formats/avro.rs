@@ -54,9 +54,10 @@ fn records_read_back_through_a_real_registry_its_outage_and_schema_changes() {
     let in_json = Rowtide::new(config.clone().set("slot.name", "in_json")).catch_up();
     let proxy = Proxy::to(registry.server.port());
     let url = Registry::url(proxy.port());
-    let mut rt = Rowtide::streaming(&db, avro(avro(config, "key", &url), "value", &url));
-    assert_eq!(in_json.len(), 2);
-    for (record, json) in rt.wait_for_records(2).iter().zip(&in_json) {
+    let mut rt = Rowtide::new(avro(avro(config, "key", &url), "value", &url));
+    let in_avro = rt.catch_up();
+    assert_eq!((in_json.len(), in_avro.len()), (2, 2));
+    for (record, json) in in_avro.iter().zip(&in_json) {
         let (key, value) = (registry.decode(&record.key), registry.decode(&record.value));
         assert_eq!((&key, &value["source"]["snapshot"]), (&json.key, &json.source()["snapshot"]));
         assert!(agrees(&value["after"], json.after()), "{}\n{}", value["after"], json.after());
@@ -81,6 +82,7 @@ fn records_read_back_through_a_real_registry_its_outage_and_schema_changes() {
 
     proxy.refuse();
     db.sql("INSERT INTO stock VALUES (1), (2); DELETE FROM stock WHERE id = 1");
+    rt.start_again();
     rt.wait_for_log("is unavailable");
     rt.kill();
     rt.start_again();
