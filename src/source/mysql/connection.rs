@@ -76,25 +76,27 @@ pub async fn in_time<T>(settings: &MysqlSettings, connecting: impl Future<Output
 }
 
 async fn open(settings: &MysqlSettings) -> Result<Conn> {
-    let plain = OptsBuilder::default()
-        .ip_or_hostname(&settings.host)
-        .tcp_port(settings.port)
-        .user(Some(&settings.user))
-        .pass(settings.password.as_ref().map(|password| password.expose_secret()))
-        .prefer_socket(false)
-        .tcp_keepalive(Some(KEEPALIVE))
-        .max_allowed_packet(Some(MAX_PACKET))
-        .wait_timeout(Some(PATIENCE as usize))
-        .stmt_cache_size(0);
+    let complete = |options: OptsBuilder| {
+        options
+            .ip_or_hostname(&settings.host)
+            .tcp_port(settings.port)
+            .user(Some(&settings.user))
+            .pass(settings.password.as_ref().map(|password| password.expose_secret()))
+            .prefer_socket(false)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .max_allowed_packet(Some(MAX_PACKET))
+            .wait_timeout(Some(PATIENCE as usize))
+            .stmt_cache_size(0)
+    };
     if settings.tls.mode != SslMode::Disabled {
-        let secure = plain.clone().ssl_opts(tls::for_queries(&settings.tls)?);
+        let secure = complete(tls::for_queries(&settings.tls)?);
         match Conn::new(secure.enable_cleartext_plugin(settings.tls.mode != SslMode::Preferred)).await {
             Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                 if settings.tls.mode == SslMode::Preferred => {}
             outcome => return outcome.map_err(classify),
         }
     }
-    Conn::new(plain).await.map_err(classify)
+    Conn::new(complete(OptsBuilder::default())).await.map_err(classify)
 }
 
 pub fn classify(error: mysql_async::Error) -> Error {

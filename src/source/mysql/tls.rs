@@ -1,6 +1,8 @@
 //! What to trust and whom to claim to be, for the query connections and the binlog's alike.
 
-use mysql_async::{ClientIdentity, SslOpts};
+use std::sync::OnceLock;
+
+use mysql_async::{ClientIdentity, Opts, OptsBuilder, SslOpts};
 use openssl::error::ErrorStack;
 use openssl::pkcs12::{ParsedPkcs12_2, Pkcs12};
 use openssl::ssl::{Ssl, SslConnector, SslMethod, SslVerifyMode};
@@ -11,7 +13,7 @@ use secrecy::ExposeSecret;
 use crate::config::mysql::{SslMode, Store, TlsSettings};
 use crate::model::{Error, Result};
 
-pub fn for_queries(settings: &TlsSettings) -> Result<SslOpts> {
+pub fn for_queries(settings: &TlsSettings) -> Result<OptsBuilder> {
     let mut options = SslOpts::default()
         .with_danger_accept_invalid_certs(!verifies(settings.mode))
         .with_danger_skip_domain_validation(settings.mode != SslMode::VerifyIdentity);
@@ -26,7 +28,14 @@ pub fn for_queries(settings: &TlsSettings) -> Result<SslOpts> {
         let identity = ClientIdentity::new(content.into()).with_password(password(store).to_owned());
         options = options.with_client_identity(Some(identity));
     }
-    Ok(options)
+    let options = OptsBuilder::default().ssl_opts(options);
+    if verifies(settings.mode) || settings.keystore.is_some() {
+        return Ok(options);
+    }
+    // A new TLS context parses all the system's authorities, which is most of a start's time. Copies of these options
+    // share one, and it depends on no file that could be renewed.
+    static TRUSTING: OnceLock<Opts> = OnceLock::new();
+    Ok(OptsBuilder::from_opts(TRUSTING.get_or_init(|| options.into()).clone()))
 }
 
 pub fn for_binlog(settings: &TlsSettings, host: &str) -> Result<Ssl> {
