@@ -3,14 +3,14 @@
 use super::json::integer;
 
 pub fn double(number: f64, out: &mut Vec<u8>) {
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     // Java weighs two digits where one would do, which matters only for the very smallest.
     let shortest = if number.abs().to_bits() == 1 { "4.9e-324" } else { buffer.format(number.abs()) };
     write(number, f64::MANTISSA_DIGITS, shortest, out);
 }
 
 pub fn single(number: f32, out: &mut Vec<u8>) {
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     let shortest = if number.abs().to_bits() == 1 { "1.4e-45" } else { buffer.format(number.abs()) };
     write(number.into(), f32::MANTISSA_DIGITS, shortest, out);
 }

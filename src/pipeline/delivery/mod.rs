@@ -22,10 +22,11 @@ use courier::{Courier, Order};
 use output::Output;
 
 /// The bytes that may wait for the sink. A larger batch goes alone.
-const QUEUE_BYTES: usize = 8 << 20;
+const QUEUE_BYTES: usize = 3 << 20;
 /// What a batch counts for beyond its records.
 const BATCH_OVERHEAD: usize = 4 << 10;
-const SPARE_BUFFERS: usize = 4;
+/// Enough to fill the queue, so that a backlog allocates nothing.
+const SPARE_BUFFERS: usize = 8;
 /// A write to a full pipe cannot be interrupted, so closing does not wait for ever.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 

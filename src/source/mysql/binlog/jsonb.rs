@@ -148,7 +148,7 @@ impl<'t> Writer<'t> {
             return Err(MALFORMED);
         }
         if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
-            self.text.push_str(ryu::Buffer::new().format_finite(number));
+            self.text.push_str(zmij::Buffer::new().format_finite(number));
         } else {
             // A double has as many decimal places as binary ones.
             let exponent = (number.to_bits() >> 52 & 0x7ff) as usize;
