@@ -15,7 +15,7 @@ pub struct Json {
 }
 
 impl Json {
-    #[inline]
+    #[inline(always)]
     pub fn write(self, schema: &Schema, value: Value<'_>, out: &mut Vec<u8>) {
         match value {
             Value::Int(number) => integer(number, out),
@@ -143,7 +143,7 @@ impl Json {
 }
 
 impl Notation for Json {
-    #[inline]
+    #[inline(always)]
     fn value(self, schema: &Schema, value: Value<'_>, out: &mut Vec<u8>) -> bool {
         self.write(schema, value, out);
         true

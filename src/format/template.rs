@@ -81,7 +81,7 @@ impl<L: Clone, N: Notation> Template<L, N> {
         let script = if self.settled_epoch == epoch { &self.settled } else { &self.script };
         let (mut done, mut fits) = (0, !script.is_spoilt);
         for &(gap, index) in &script.gaps {
-            out.extend_from_slice(&script.bytes[done..gap]);
+            copy_start(&script.bytes[done..], gap - done, out);
             done = gap;
             let (leaf, schema) = &self.leaves[index];
             fits &= self.notation.value(schema, input.read(leaf, scratch), out);
@@ -108,5 +108,18 @@ impl<L: Clone, N: Notation> Template<L, N> {
         }
         bytes.extend_from_slice(&self.script.bytes[done..]);
         self.settled_epoch = input.epoch();
+    }
+}
+
+/// Most pieces are a field's name. Copying a fixed size and cutting it back takes two instructions instead of a call.
+#[inline(always)]
+fn copy_start(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
+    match bytes.first_chunk::<32>() {
+        Some(chunk) if length <= chunk.len() => {
+            let end = out.len() + length;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&bytes[..length]),
     }
 }

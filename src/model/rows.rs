@@ -1,4 +1,6 @@
 //! The values of many rows in a few flat buffers, so that a row costs no allocation.
+//!
+//! The way of a value in and out is always inlined, so that it stays in registers and its variant is tested once.
 
 use std::fmt;
 
@@ -40,7 +42,7 @@ pub struct Rows {
 pub struct RowId(pub usize);
 
 impl Rows {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) {
         let cell = match value {
             Value::Null => Cell::Null,
@@ -146,6 +148,20 @@ impl Rows {
         (self.cells.len() + self.items.len()) * size_of::<Cell>() + self.text.len() + self.bytes.len()
     }
 
+    /// Hands the rows over, and keeps room for as many again.
+    pub fn take(&mut self) -> Self {
+        const MOST: usize = 512 << 10;
+        let room = |used: usize| (used + used / 8).min(MOST);
+        let empty = Self {
+            cells: Vec::with_capacity(room(self.cells.len())),
+            ends: Vec::with_capacity(room(self.ends.len())),
+            items: Vec::new(),
+            text: String::with_capacity(room(self.text.len())),
+            bytes: Vec::with_capacity(room(self.bytes.len())),
+        };
+        std::mem::replace(self, empty)
+    }
+
     /// Empties the buffers for reuse, giving back what an outsized value made them grow to.
     pub fn clear(&mut self) {
         const KEPT: usize = 4 << 20;
@@ -169,9 +185,10 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// The value in `column`; `Absent` past the row's end.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, column: usize) -> Value<'a> {
-        self.cells.get(column).map_or(Value::Absent, |cell| self.value(cell))
+        let Some(cell) = self.cells.get(column) else { return Value::Absent };
+        self.value(cell)
     }
 
     #[inline]
@@ -187,7 +204,7 @@ impl<'a> Row<'a> {
         self.cells.iter().any(|cell| matches!(cell, Cell::Unchanged))
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(self, cell: &Cell) -> Value<'a> {
         let rows = self.rows;
         match *cell {

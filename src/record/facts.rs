@@ -173,10 +173,10 @@ impl<'a> Facts<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn column(&self, image: Image, column: &'a ColumnPlan, scratch: &'a mut Rows) -> Value<'a> {
-        let row = if image == Image::After { self.after } else { self.before };
-        row.map_or(Value::Null, |row| column.read(row, self.table, self.marker.is_some(), scratch))
+        let Some(row) = (if image == Image::After { self.after } else { self.before }) else { return Value::Null };
+        column.read(row, self.table, self.marker.is_some(), scratch)
     }
 
     fn derived(&self, leaf: &'a Leaf, derivation: &'a Derivation, scratch: &'a mut Rows) -> Value<'a> {
@@ -196,7 +196,7 @@ impl<'a> Facts<'a> {
 }
 
 impl Input<Leaf> for Facts<'_> {
-    #[inline]
+    #[inline(always)]
     fn read<'a>(&'a self, leaf: &'a Leaf, scratch: &'a mut Rows) -> Value<'a> {
         match leaf {
             Leaf::Column(image, column) => self.column(*image, column, scratch),

@@ -63,7 +63,7 @@ impl Reading<'_> {
 
 impl Conversion {
     /// The everyday cases, which need no buffer.
-    #[inline]
+    #[inline(always)]
     pub fn plain<'a>(&self, value: Value<'a>) -> Option<Value<'a>> {
         Some(match (self, value) {
             (_, Value::Unchanged | Value::Absent) => return None,

@@ -123,18 +123,19 @@ impl ColumnPlan {
     }
 
     /// The field's value. Debezium spells some values differently where a snapshot read them.
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(&'a self, row: Row<'a>, table: &str, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
-        let value = row.get(self.index);
-        match self.conversion.plain(value) {
+        match self.conversion.plain(row.get(self.index)) {
             Some(converted) if self.masking.is_none() => converted,
             _ => {
-                self.read_other(value, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch)
+                self.read_other(row, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch)
             }
         }
     }
 
-    fn read_other<'a>(&'a self, value: Value<'a>, reading: Reading<'_>, scratch: &'a mut Rows) -> Value<'a> {
+    #[inline(never)]
+    fn read_other<'a>(&'a self, row: Row<'a>, reading: Reading<'_>, scratch: &'a mut Rows) -> Value<'a> {
+        let value = row.get(self.index);
         if value == Value::Absent && self.declared.is_some() {
             return value;
         }

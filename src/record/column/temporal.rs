@@ -31,7 +31,7 @@ pub enum Temporal {
 
 impl Temporal {
     /// The value, where its form is a number that can hold it.
-    #[inline]
+    #[inline(always)]
     pub fn number(self, value: Value<'_>) -> Option<i64> {
         match (self, value) {
             (Self::Date { iso: false, adjust }, Value::Date(days)) => Some(day(days, adjust)),

@@ -254,21 +254,22 @@ impl Reader for MysqlReader {
         let mut result = unless_silent(patience, self.conn.exec_iter(&statement, ()).map_err(classify)).await?;
         let decoder = Decoder::new(&described.shape, result.columns_ref());
         // The time that the sink takes over a piece is no silence of the server's.
-        let rows = loop {
+        let mut rows = Rows::default();
+        loop {
             let piece = async {
-                let mut rows = Rows::default();
                 while rows.size() < PIECE
                     && let Some(row) = result.next().await.map_err(classify)?
                 {
                     decoder.push(&row, &mut rows)?;
                 }
-                Ok(rows)
+                Ok(())
             };
-            match unless_silent(patience, piece).await? {
-                last if last.size() < PIECE => break last,
-                full => send(full).await?,
+            unless_silent(patience, piece).await?;
+            if rows.size() < PIECE {
+                break;
             }
-        };
+            send(rows.take()).await?;
+        }
         unless_silent(patience, result.drop_result().map_err(classify)).await?;
         unless_silent(patience, self.conn.close(statement).map_err(classify)).await?;
         self.leave().await?;

@@ -172,7 +172,7 @@ impl TableReader {
             lines.push(&line, &mut rows)?;
             if rows.size() >= PIECE {
                 self.session.pace.set_behind(true);
-                out.send(std::mem::take(&mut rows)).await.map_err(abandoned)?;
+                out.send(rows.take()).await.map_err(abandoned)?;
             }
         }
         self.session.pace.set_behind(false);
