@@ -127,9 +127,7 @@ impl ColumnPlan {
     pub fn read<'a>(&'a self, row: Row<'a>, table: &str, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
         match self.conversion.plain(row.get(self.index)) {
             Some(converted) if self.masking.is_none() => converted,
-            _ => {
-                self.read_other(row, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch)
-            }
+            _ => self.read_other(row, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch),
         }
     }
 

@@ -39,15 +39,18 @@ fn mysql_changes_arrive_once_and_in_order_under_kills() {
 
 #[test]
 fn a_source_transaction_that_outlasts_kafkas_is_resumed_in_its_middle() {
-    const ROWS: i64 = 50_000;
+    const ROWS: i64 = 3000;
     let (kafka, db) = (Kafka::shared(), Database::postgres());
-    let settings = config(&kafka, &db).set("producer.transaction.timeout.ms", 6000).set("producer.buffer.memory", 1);
-    // One batch a second makes the transaction last.
-    let mut rowtide = one_row_published(&kafka, &db, settings.set("producer.linger.ms", 1000));
+    // The transaction's end never comes through.
+    let proxy = Proxy::to(db.server.port());
+    proxy.ration(1 << 20);
+    let settings = config(&kafka, &db).set("producer.transaction.timeout.ms", 12_000);
+    let mut rowtide = one_row_published(&kafka, &db, settings.set("database.port", proxy.port()));
     let topic = kafka.topic(&db, "t");
-    db.sql(&format!("INSERT INTO t SELECT generate_series(1, {ROWS})"));
+    db.sql(&format!("INSERT INTO t SELECT generate_series(1, {ROWS}), repeat('x', 500)"));
     kafka.wait_for_records(&rowtide, &topic, 2);
     rowtide.kill();
+    proxy.cut();
     let part = kafka.read(&topic).len() as i64;
     assert!(1 < part && part < ROWS, "{part} records were committed");
 

@@ -1,7 +1,7 @@
 //! A TCP proxy on loopback that breaks connections on request.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -24,6 +24,7 @@ struct Shared {
     target: AtomicU16,
     accepted: AtomicUsize,
     throttled: AtomicBool,
+    ration: OnceLock<usize>,
     faults: watch::Sender<Faults>,
 }
 
@@ -60,6 +61,11 @@ impl Proxy {
     /// While throttled, each connection carries less than a megabyte a second from the server.
     pub fn throttle(&self, throttled: bool) {
         self.shared.throttled.store(throttled, Ordering::SeqCst);
+    }
+
+    /// Each new connection falls silent once it has carried so many bytes from the server.
+    pub fn ration(&self, bytes: usize) {
+        self.shared.ration.set(bytes).unwrap();
     }
 
     /// Closes the open connections.
@@ -102,8 +108,13 @@ async fn relay(mut client: TcpStream, number: usize, shared: Arc<Shared>) -> std
     let mut faults = shared.faults.subscribe();
     let ((requests, to_client), (answers, to_server)) = (client.split(), server.split());
     let is_throttled = || shared.throttled.load(Ordering::SeqCst);
-    let both_ways =
-        async { tokio::try_join!(carry(requests, to_server, || false), carry(answers, to_client, is_throttled)) };
+    let ration = shared.ration.get().copied().unwrap_or(usize::MAX);
+    let both_ways = async {
+        tokio::try_join!(
+            carry(requests, to_server, usize::MAX, || false),
+            carry(answers, to_client, ration, is_throttled)
+        )
+    };
     // Dropping the halves closes nothing.
     tokio::select! {
         biased;
@@ -114,12 +125,19 @@ async fn relay(mut client: TcpStream, number: usize, shared: Arc<Shared>) -> std
     Ok(())
 }
 
-async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, is_throttled: impl Fn() -> bool) -> std::io::Result<()> {
+async fn carry(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut ration: usize,
+    is_throttled: impl Fn() -> bool,
+) -> std::io::Result<()> {
     let mut buffer = vec![0; 8192];
     while let length @ 1.. = from.read(&mut buffer).await? {
         if is_throttled() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+        let Some(left) = ration.checked_sub(length) else { return std::future::pending().await };
+        ration = left;
         to.write_all(&buffer[..length]).await?;
     }
     to.shutdown().await
