@@ -16,6 +16,7 @@ const RETRY: Duration = Duration::from_millis(50);
 /// A buffer that held more is freed rather than reused.
 const MAX_SPARE_BYTES: usize = 2 << 20;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every order is a write")]
 pub enum Order<C> {
     Write { records: Records, checkpoint: Option<Checkpoint<C>>, room: OwnedSemaphorePermit },
     Flush(oneshot::Sender<()>),

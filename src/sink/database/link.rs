@@ -27,7 +27,7 @@ const MYSQL_SETUP: &str = "SET foreign_key_checks = 0, \
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
 enum Connection {
-    Postgres(Session),
+    Postgres(Box<Session>),
     Mysql(mysql_async::Conn),
 }
 
@@ -56,7 +56,9 @@ impl Link {
     pub fn open(settings: &DatabaseSettings, halt: &Halt) -> Result<SharedLink> {
         let connection = wait(halt, async {
             match &*settings.server {
-                SourceSettings::Postgres(server) => Session::connect(server).await.map(Connection::Postgres),
+                SourceSettings::Postgres(server) => {
+                    Session::connect(server).await.map(Box::new).map(Connection::Postgres)
+                }
                 SourceSettings::Mysql(server) => connect(server).await.map(Connection::Mysql),
             }
         })?;
