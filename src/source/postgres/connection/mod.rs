@@ -13,7 +13,7 @@ use crate::config::postgres::{PostgresSettings, SslMode};
 use crate::model::{Error, Result};
 pub use replication::{Identity, Replication};
 pub use session::{Session, column};
-pub use socket::Pace;
+pub use socket::{Backlog, Pace};
 pub use wire::{Incoming, Outgoing};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -17,17 +17,26 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
-const REST: Duration = Duration::from_millis(1);
 /// A read of this size shows that the server is ahead of us, and needs no rest after it.
 const PLENTY: usize = 64 << 10;
 
-/// Tells a socket whether more is known to be coming.
+/// How much is known to be coming, with the milliseconds of rest that it earns.
+#[derive(Clone, Copy)]
+pub enum Backlog {
+    None = 0,
+    Short = 1,
+    /// The server's kernel joins messages into large packets only once its congestion window is full, which takes
+    /// some milliseconds. A rest of this length still fits in the sockets' default buffers.
+    Long = 16,
+}
+
+/// Tells a socket of its backlog.
 #[derive(Clone, Default)]
-pub struct Pace(Arc<AtomicBool>);
+pub struct Pace(Arc<AtomicU64>);
 
 impl Pace {
-    pub fn set_behind(&self, behind: bool) {
-        self.0.store(behind, Ordering::Relaxed);
+    pub fn set(&self, backlog: Backlog) {
+        self.0.store(backlog as u64, Ordering::Relaxed);
     }
 }
 
@@ -73,10 +82,10 @@ impl AsyncRead for Socket {
                 outcome => break buffer.advance(outcome?),
             }
         }
-        if self.pace.0.load(Ordering::Relaxed) {
+        if let rest @ 1.. = self.pace.0.load(Ordering::Relaxed) {
             self.reading = None;
             if buffer.remaining() > 0 && buffer.filled().len() - before < PLENTY {
-                self.rest = Some(Box::pin(tokio::time::sleep(REST)));
+                self.rest = Some(Box::pin(tokio::time::sleep(Duration::from_millis(rest))));
             }
         }
         Poll::Ready(Ok(()))

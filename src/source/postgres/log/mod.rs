@@ -12,7 +12,7 @@ use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::connection::{Identity, Incoming, Pace, Replication, Session, column};
+use super::connection::{Backlog, Identity, Incoming, Pace, Replication, Session, column};
 use super::plugin::{self, Begin, Frame, Message, RowWriter, Subject};
 use super::position::{Lsn, Mark, WalPosition};
 use super::{Database, catalog};
@@ -27,8 +27,6 @@ pub use relations::current_view;
 use sentry::{Observation, Sentry};
 use status::Status;
 
-/// A message sent this long after its commit, in microseconds, shows a backlog.
-const BEHIND: i64 = 20_000;
 /// With more runs of unseen transactions in the position, a fresh view is fetched to drop them.
 const UNSEEN_RUNS: usize = 32;
 
@@ -283,6 +281,15 @@ impl WalLog {
     }
 }
 
+/// What it shows that a message was sent so many microseconds after its commit.
+fn backlog_at(delay: i64) -> Backlog {
+    match delay {
+        ..20_000 => Backlog::None,
+        20_000..1_000_000 => Backlog::Short,
+        _ => Backlog::Long,
+    }
+}
+
 pub fn origin(time: i64, lsn: Lsn, xid: Option<u32>, last_commit: Option<Lsn>, xmin: Option<u64>) -> Origin {
     let (xid, previous_commit) = (xid.map(u64::from), last_commit.map(|lsn| lsn.0));
     Origin { time, offset: lsn.0, place: Place::Postgres { xid, previous_commit, xmin, replication_origin: None } }
@@ -316,7 +323,7 @@ impl Log for WalLog {
         if self.sentry.observations.has_changed().unwrap_or(true) {
             self.take_observation()?;
         }
-        let mut behind = None;
+        let mut backlog = None;
         while !batch.is_full() && !self.ended {
             let position = &self.progress.position;
             if position.is_between_transactions() && limit.is_some_and(|mark| position.has_reached(mark)) {
@@ -333,7 +340,7 @@ impl Log for WalLog {
             match Frame::decode(bytes)? {
                 Frame::Keepalive { lsn, wants_reply } => {
                     self.progress.pass(lsn);
-                    behind = Some(false);
+                    backlog = Some(Backlog::None);
                     if wants_reply {
                         self.status.reply();
                     }
@@ -345,11 +352,11 @@ impl Log for WalLog {
                         break;
                     }
                     self.apply(message, lsn, sent, batch).await?;
-                    behind = Some(sent.saturating_sub(self.origin.time) > BEHIND);
+                    backlog = Some(backlog_at(sent.saturating_sub(self.origin.time)));
                 }
             }
         }
-        behind.inspect(|&behind| self.pace.set_behind(behind));
+        backlog.inspect(|&backlog| self.pace.set(backlog));
         let lsn = self.progress.position.lsn;
         self.status.note_read(lsn);
         if lsn >= self.gone.0 {

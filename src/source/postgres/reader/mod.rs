@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::catalog::{self, Described};
-use super::connection::{Session, column};
+use super::connection::{Backlog, Session, column};
 use super::position::{Mark, View, WalPosition};
 use super::{Database, log, sql};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
@@ -171,11 +171,11 @@ impl TableReader {
         while let Some(line) = copy.next().await? {
             lines.push(&line, &mut rows)?;
             if rows.size() >= PIECE {
-                self.session.pace.set_behind(true);
+                self.session.pace.set(Backlog::Short);
                 out.send(rows.take()).await.map_err(abandoned)?;
             }
         }
-        self.session.pace.set_behind(false);
+        self.session.pace.set(Backlog::None);
         self.finish().await?;
         if !rows.is_empty() {
             out.send(rows).await.map_err(abandoned)?;
