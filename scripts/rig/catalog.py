@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from . import apicurio, connect, kafka, mysql, postgres
+from . import apicurio, connect, kafka, mysql, opensearch, postgres
 from .server import Request, Server
 
-NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES, *apicurio.NAMES]
+NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES, *apicurio.NAMES,
+         *opensearch.NAMES]
 
 
 def install(request: Request) -> Server:
@@ -17,4 +18,6 @@ def install(request: Request) -> Server:
         return connect.Connect(request)
     if request.name in apicurio.NAMES:
         return apicurio.Apicurio(request)
+    if request.name in opensearch.NAMES:
+        return opensearch.OpenSearch(request)
     return kafka.Kafka(request)

@@ -81,6 +81,11 @@ impl Config {
                 source.verbatim = true;
             }
         }
+        if matches!(config.sink.target, sink::Target::OpenSearch(_))
+            && config.pipeline.reselect.replace(pipeline::ReselectSettings::for_moves()).is_some()
+        {
+            options.warn("post.processors", "has no effect, since this sink keeps unchanged values by itself");
+        }
         if config.sink.is_undo() {
             config.only_look();
         }

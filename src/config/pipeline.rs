@@ -55,9 +55,17 @@ pub struct ReselectSettings {
     pub nulls: bool,
     pub by_event_key: bool,
     pub fails: bool,
+    /// Leaves alone the rows that keep their key.
+    pub only_moves: bool,
 }
 
 impl ReselectSettings {
+    /// For a sink that keeps unchanged values by itself, but cannot carry them to another key.
+    pub fn for_moves() -> Self {
+        let (include, exclude) = Default::default();
+        Self { include, exclude, unavailable: true, nulls: false, by_event_key: false, fails: false, only_moves: true }
+    }
+
     pub fn covers(&self, table: &TableName, column: &str) -> bool {
         let name = format!("{table}:{column}");
         (self.include.is_empty() || self.include.matches(&name)) && !self.exclude.matches(&name)
@@ -181,6 +189,7 @@ fn read_reselect(options: &mut Options) -> Option<ReselectSettings> {
             &[("warn", false), ("fail", true)],
             "What happens when the row is gone or cannot be read.",
         ),
+        only_moves: false,
     };
     (!names.is_empty()).then_some(settings)
 }

@@ -50,6 +50,13 @@ pub fn time(micros: i64, digits: u8, out: &mut String) {
     fraction(micros % 1_000_000, digits, out);
 }
 
+/// Like a time of day, but it may be negative or past a day.
+pub fn duration(micros: i64, out: &mut String) {
+    let (sign, seconds) = (if micros < 0 { "-" } else { "" }, (micros / 1_000_000).abs());
+    _ = write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    fraction((micros % 1_000_000).abs(), 0, out);
+}
+
 /// A point and the digits of `micros`, as in [`time`].
 pub fn fraction(micros: i64, digits: u8, out: &mut String) {
     if micros != 0 || digits > 0 {

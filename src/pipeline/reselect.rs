@@ -64,6 +64,12 @@ impl<S: Source> Reselector<S> {
             if !row.iter().any(|value| self.is_wanted(value)) {
                 continue;
             }
+            let identity = |row| Key::of(row, &change.table.identity);
+            if self.settings.only_moves
+                && change.before.is_none_or(|old| identity(batch.rows.row(old)) == identity(row))
+            {
+                continue;
+            }
             let plan = self.plan(&change.table);
             let lacks_values = row.iter().zip(&plan.covered).any(|(value, &covered)| covered && self.is_wanted(value));
             let Some(key) = Key::of(row, &plan.key).filter(|_| lacks_values) else { continue };

@@ -5,7 +5,9 @@
 
 mod console;
 pub mod database;
+mod https;
 pub mod kafka;
+pub mod opensearch;
 mod pem;
 mod program;
 pub mod registry;
@@ -15,6 +17,9 @@ pub mod stdout;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
 
 use crate::model::{Error, Records, Result};
 
@@ -53,6 +58,20 @@ impl Halt {
             return Err(Error::fatal("the sink was closed", "The next run goes on from the last checkpoint"));
         }
         Ok(())
+    }
+
+    /// Blocks until the work is done on the runtime, or the halt is raised.
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        let waiting = async {
+            loop {
+                self.check()?;
+                if let Ok(outcome) = tokio::time::timeout(Duration::from_millis(100), &mut work).await {
+                    return Ok(outcome);
+                }
+            }
+        };
+        tokio::task::block_in_place(|| Handle::current().block_on(waiting))
     }
 
     /// A guard that raises the halt when it is dropped.

@@ -1,20 +1,14 @@
 //! A schema registry, through Confluent's REST API.
 
-use std::time::Duration;
-
-use reqwest::{Certificate, Client, Identity, Method, StatusCode, Url};
+use reqwest::{Client, Method, StatusCode, Url};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::pem;
+use super::https::{self, causes};
 use crate::config::record::RegistrySettings;
 use crate::model::{Error, Result, Subject};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const TIMEOUT: Duration = Duration::from_secs(60);
-/// How much of a registry's complaint is quoted. It may repeat both schemas.
-const QUOTED_CHARACTERS: usize = 600;
 
 pub struct Registry {
     settings: RegistrySettings,
@@ -26,26 +20,8 @@ pub struct Registry {
 impl Registry {
     /// Does not connect yet.
     pub fn new(settings: &RegistrySettings) -> Result<Self> {
-        let unusable = |error: reqwest::Error| {
-            let remedy = format!("Correct {}.schema.registry.ssl.*", settings.converter);
-            Error::fatal(format!("cannot set up TLS for the schema registry: {}", causes(&error)), remedy)
-        };
-        let checks_host = settings.tls.properties.get("ssl.endpoint.identification.algorithm");
-        let mut builder = Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(TIMEOUT)
-            .tls_danger_accept_invalid_hostnames(checks_host.is_some_and(|check| check == "none"));
-        if let Some(trust) = &settings.tls.trust {
-            let (authorities, _) = pem::read(trust, false)?;
-            builder = builder.tls_certs_only(Certificate::from_pem_bundle(authorities.as_bytes()).map_err(unusable)?);
-        }
-        if let Some(identity) = &settings.tls.identity {
-            let (chain, key) = pem::read(identity, true)?;
-            builder = builder.identity(Identity::from_pkcs8_pem(chain.as_bytes(), key.as_bytes()).map_err(unusable)?);
-        }
-        Ok(Self { settings: settings.clone(), client: builder.build().map_err(unusable)?, current: 0 })
+        let client = https::client(&settings.tls, &format!("{}.schema.registry.", settings.converter))?;
+        Ok(Self { settings: settings.clone(), client, current: 0 })
     }
 
     /// Sees that it answers, and takes the login.
@@ -129,18 +105,8 @@ impl Registry {
         if let Some((user, password)) = &self.settings.login {
             request = request.basic_auth(user, Some(password.expose_secret()));
         }
-        let converter = &self.settings.converter;
-        let absent = |why: String| {
-            let cause = format!("the schema registry at {server} is unavailable: {why}");
-            if why.contains("certificate verify failed") {
-                let remedy = "to the authority that signed its certificate, and use a host name that it has";
-                return Error::fatal(
-                    cause,
-                    format!("Set {converter}.schema.registry.ssl.truststore.location {remedy}"),
-                );
-            }
-            Error::transient(cause, format!("Start it, or correct {converter}.schema.registry.url"))
-        };
+        let prefix = format!("{}.schema.registry.", self.settings.converter);
+        let absent = |why: String| https::unavailable(&format!("the schema registry at {server}"), &why, &prefix);
         let response = request.send().await.map_err(|error| absent(causes(&error)))?;
         let status = response.status();
         let content = response.bytes().await.map_err(|error| absent(causes(&error)))?;
@@ -154,21 +120,5 @@ impl Registry {
 
 /// The registry's own words in brackets, if it has any.
 fn complaint(answer: &Value) -> String {
-    let quote = |message: &str| {
-        let start: String = message.chars().take(QUOTED_CHARACTERS).collect();
-        format!(" ({})", start.replace(char::is_control, " "))
-    };
-    answer["message"].as_str().map(quote).unwrap_or_default()
-}
-
-/// The outermost error only repeats the URL, and each of the others may quote the next.
-fn causes(error: &reqwest::Error) -> String {
-    let first = std::error::Error::source(error);
-    let mut text = String::new();
-    for cause in std::iter::successors(first, |cause| (*cause).source()).map(|cause| cause.to_string()) {
-        if !text.contains(&cause) {
-            text = if text.is_empty() { cause } else { format!("{text}: {cause}") };
-        }
-    }
-    if text.is_empty() { error.to_string() } else { text }
+    answer["message"].as_str().map(https::quote).unwrap_or_default()
 }

@@ -3,7 +3,9 @@
 mod client;
 mod creation;
 mod database;
+mod endpoint;
 pub(super) mod jaas;
+mod opensearch;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +23,8 @@ use client::JavaProperties;
 pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
 pub use creation::{TopicCreation, TopicShape};
 pub use database::{DatabaseSettings, SqlSettings};
+pub use endpoint::Endpoint;
+pub use opensearch::OpenSearchSettings;
 
 #[derive(Clone, Debug)]
 pub struct SinkSettings {
@@ -37,6 +41,7 @@ pub enum Target {
     Kafka(Box<KafkaSettings>),
     Database(DatabaseSettings),
     Sql(SqlSettings),
+    OpenSearch(Box<OpenSearchSettings>),
     /// No option chooses this one: an embedding program puts it in place.
     Program(Handler),
 }
@@ -60,6 +65,7 @@ enum SinkType {
     Kafka,
     Database,
     Sql,
+    OpenSearch,
 }
 
 const SINK_TYPES: &[(&str, SinkType)] = &[
@@ -67,12 +73,15 @@ const SINK_TYPES: &[(&str, SinkType)] = &[
     ("kafka", SinkType::Kafka),
     ("database", SinkType::Database),
     ("sql", SinkType::Sql),
+    ("opensearch", SinkType::OpenSearch),
+    ("elasticsearch", SinkType::OpenSearch),
 ];
 
 /// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
 struct Address {
     url: Option<SecretString>,
     password: Option<SecretString>,
+    tls: ClientSettings,
 }
 
 impl Address {
@@ -80,7 +89,12 @@ impl Address {
         Self {
             url: options.secret("sink.url", "The address of a sink other than Kafka and stdout."),
             password: options.secret("sink.password", "The password for `sink.url`, in place of one written in it."),
+            tls: ClientSettings::read_tls(options, "sink."),
         }
+    }
+
+    fn has_tls(&self) -> bool {
+        self.tls.trust.is_some() || self.tls.identity.is_some()
     }
 
     fn refuse(&self, options: &mut Options) {
@@ -171,7 +185,12 @@ impl SinkSettings {
         let database =
             DatabaseSettings::read(options, connector, Some(&address).filter(|_| sink_type == SinkType::Database));
         let sql = SqlSettings::read(options, sink_type == SinkType::Sql);
-        if matches!(sink_type, SinkType::Database | SinkType::Sql) {
+        let opensearch =
+            OpenSearchSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::OpenSearch));
+        if address.has_tls() && !matches!(sink_type, SinkType::OpenSearch) {
+            options.fault("sink.ssl.*", "is not read by this sink; remove it");
+        }
+        if matches!(sink_type, SinkType::Database | SinkType::Sql | SinkType::OpenSearch) {
             database::refuse_record_options(options);
         }
         let state = read_state(options, connector, sink_type);
@@ -199,6 +218,7 @@ impl SinkSettings {
                 // Without its settings the config is refused.
                 SinkType::Database => database.map_or(Target::Stdout(stdout), Target::Database),
                 SinkType::Sql => Target::Sql(sql),
+                SinkType::OpenSearch => opensearch.map(Box::new).map_or(Target::Stdout(stdout), Target::OpenSearch),
             },
             state,
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
@@ -213,6 +233,7 @@ impl SinkSettings {
             Target::Kafka(_) => "kafka",
             Target::Database(_) => "database",
             Target::Sql(_) => "sql",
+            Target::OpenSearch(_) => "opensearch",
             Target::Program(_) => "program",
         }
     }
@@ -220,7 +241,9 @@ impl SinkSettings {
     /// Set for a sink that takes typed rows in place of records.
     pub fn row_rules(&self) -> Option<RowRules> {
         match &self.target {
-            Target::Database(_) => Some(RowRules { keeps_copies: true, needs_whole_rows: false }),
+            Target::Database(_) | Target::OpenSearch(_) => {
+                Some(RowRules { keeps_copies: true, needs_whole_rows: false })
+            }
             Target::Sql(sql) => Some(RowRules { keeps_copies: false, needs_whole_rows: sql.undo }),
             Target::Stdout(_) | Target::Kafka(_) | Target::Program(_) => None,
         }
@@ -248,6 +271,7 @@ impl SinkSettings {
             Target::Database(database) => database.place().into(),
             Target::Sql(_) if self.is_undo() => return "stdout as the SQL that undoes them, storing no state".into(),
             Target::Sql(_) => "stdout as SQL".into(),
+            Target::OpenSearch(it) => format!("OpenSearch at {}", it.endpoint.url),
             Target::Program(_) => "this program".into(),
             Target::Kafka(kafka) => {
                 let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };
@@ -267,7 +291,7 @@ fn read_state(options: &mut Options, connector: &Connector, sink_type: SinkType)
     let is_kafka = sink_type == SinkType::Kafka;
     let directory = options.optional(
         "state.dir",
-        "Keeps the state in files there. Without it the state goes to `state.topic`, or for stdout to `./rowtide-state/NAME`.",
+        "Keeps the state in files there. Without it the state goes to `state.topic`, or for other sinks to `./rowtide-state/NAME`.",
     );
     let topic = topic_name(
         options,
@@ -382,8 +406,10 @@ impl Transactions {
         if is_enabled && !is_kafka {
             options.fault(SUPPORT, "needs the Kafka sink; set bootstrap.servers, or remove this option");
         } else if is_required && !is_kafka && options.peek("sink.type").is_none_or(|it| it != "database") {
-            options
-                .warn("exactly.once.support", "holds only for the Kafka sink; stdout can repeat records after a crash");
+            options.warn(
+                "exactly.once.support",
+                "holds only for the Kafka sink; this one can repeat records after a crash",
+            );
         }
         (is_kafka && (is_enabled || is_required)).then(|| Self {
             id: producer.transactional_id.clone().unwrap_or_else(|| format!("rowtide-{}", connector.name)),

@@ -8,6 +8,7 @@ use crate::config::sink::{SinkSettings, StateLocation, Target, Transactions};
 use crate::model::Result;
 use crate::sink::database::{Database, MAX_IDLE_SECONDS};
 use crate::sink::kafka::Kafka;
+use crate::sink::opensearch::OpenSearch;
 use crate::sink::sql::{Redo, Undo};
 use crate::sink::stdout::Stdout;
 use crate::sink::{Halt, Sink};
@@ -59,6 +60,7 @@ impl Output {
                 opened = Some(open_journal(Box::new(StateTable::claim(sink.link(), database, &connector.name)?))?);
                 (Box::new(sink), DATABASE_CADENCE)
             }
+            Target::OpenSearch(cluster) => (Box::new(OpenSearch::open(cluster, halt)?), Cadence::Trailing),
             Target::Program(handler) => (Box::new(handler.clone()), Cadence::Trailing),
             Target::Kafka(kafka) => {
                 let mut sink = Kafka::open(kafka, halt)?;

@@ -8,6 +8,7 @@ use crate::record::Editor;
 use crate::sink::Halt;
 use crate::sink::database::Database;
 use crate::sink::kafka::Survey;
+use crate::sink::opensearch::OpenSearch;
 use crate::sink::registry::Registry;
 use crate::source::{Reader, Review, Source, Steward};
 
@@ -20,6 +21,7 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
             target = Database::open(database, &Halt::default()).map_err(|fault| review.add(fault)).ok();
             target.is_some()
         }
+        Target::OpenSearch(it) => OpenSearch::open(it, &Halt::default()).map_err(|fault| review.add(fault)).is_ok(),
         Target::Stdout(_) | Target::Sql(_) | Target::Program(_) => true,
     };
     let can_peek = has_sink || !matches!(config.sink.state, StateLocation::Topic(_) | StateLocation::Table);

@@ -1,10 +1,8 @@
 //! The connection to the target, which the sink and its checkpoint store share. Its calls block.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
-use tokio::runtime::Handle;
 
 use crate::config::SourceSettings;
 use crate::config::sink::DatabaseSettings;
@@ -143,16 +141,7 @@ impl Link {
 }
 
 fn wait<T>(halt: &Halt, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let mut work = std::pin::pin!(work);
-    let waiting = async {
-        loop {
-            halt.check()?;
-            if let Ok(outcome) = tokio::time::timeout(Duration::from_millis(100), &mut work).await {
-                return outcome.map_err(of_target);
-            }
-        }
-    };
-    tokio::task::block_in_place(|| Handle::current().block_on(waiting))
+    halt.wait(work)?.map_err(of_target)
 }
 
 /// The sources' connections advise on the source's options and privileges.

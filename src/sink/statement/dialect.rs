@@ -113,9 +113,8 @@ impl Dialect {
                 self.date(micros.div_euclid(DAY), time, out);
             }
             (Value::Time(micros), kind) => {
-                let (sign, seconds) = (if micros < 0 { "-" } else { "" }, micros.abs() / 1_000_000);
-                _ = write!(out, "'{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-                calendar::fraction(micros.abs() % 1_000_000, 0, out);
+                out.push('\'');
+                calendar::duration(micros, out);
                 out.push_str(if self.to_postgres && *kind == Kind::ZonedTime { "+00'" } else { "'" });
             }
             (Value::Interval(span), _) => {

@@ -2,12 +2,18 @@
 
 mod database;
 mod kafka;
+mod opensearch;
 mod samples;
 mod sql;
 mod suite;
 mod types;
 
 use crate::support::*;
+
+/// For one test's place on a shared server.
+fn unique_name() -> String {
+    format!("test{}", uuid::Uuid::new_v4().simple())
+}
 
 /// A connector that copies the tables under their own names.
 fn copying(source: &Database, target: &Database) -> Config {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -60,6 +60,13 @@ impl Server {
         let mut tool = Tool { answers: BufReader::new(process.stdout.take().unwrap()), process };
         let address = serde_json::from_value(tool.answer(spec)).unwrap();
         Server { spec: spec.to_owned(), address, tool: Mutex::new(tool), disturbed: AtomicBool::new(false) }
+    }
+
+    /// The one that all tests share. It starts at the first call.
+    pub fn shared(spec: &'static str) -> &'static Server {
+        static SHARED: Mutex<BTreeMap<&str, &OnceLock<Server>>> = Mutex::new(BTreeMap::new());
+        let place = *SHARED.lock().unwrap().entry(spec).or_insert_with(|| Box::leak(Box::default()));
+        place.get_or_init(|| Server::start(spec))
     }
 
     /// On 127.0.0.1. It stays the same over restarts.

@@ -1,0 +1,113 @@
+//! The `opensearch` sink: the shared suite, and what becomes of keys and values.
+
+use reqwest::Method;
+use reqwest::blocking::Client;
+use serde_json::{Value, json};
+
+use super::suite::{Destination, suite};
+use super::unique_name;
+use crate::support::*;
+
+suite!(Index);
+
+/// The index of the table `t` on the shared server, which the connector reaches through a proxy.
+struct Index {
+    prefix: String,
+    proxy: Proxy,
+    client: Client,
+}
+
+fn port() -> u16 {
+    Server::shared("opensearch").port()
+}
+
+impl Index {
+    fn ask(&self, method: Method, path: &str, body: &str) -> Value {
+        let request = self.client.request(method, format!("http://127.0.0.1:{}/{}-t/{path}", port(), self.prefix));
+        let response = request.header("Content-Type", "application/json").body(body.to_owned()).send().unwrap();
+        serde_json::from_slice(&response.bytes().unwrap()).unwrap()
+    }
+
+    /// By their ids.
+    fn documents(&self, query: &str) -> serde_json::Map<String, Value> {
+        self.ask(Method::POST, "_refresh", "");
+        let found = self.ask(Method::GET, &format!("_search?size=10000&q={query}"), "");
+        let hits = found["hits"]["hits"].as_array().into_iter().flatten();
+        hits.map(|hit| (hit["_id"].as_str().unwrap().into(), hit["_source"].clone())).collect()
+    }
+}
+
+impl Destination for Index {
+    const REJECTION: &str = "the document \"1\" of the index";
+
+    fn new() -> Self {
+        Self { prefix: unique_name(), proxy: Proxy::to(port()), client: Client::builder().no_proxy().build().unwrap() }
+    }
+
+    fn config(&self, db: &Database) -> Config {
+        let config = db.config().set("sink.type", "opensearch");
+        let config = config.set("sink.url", format!("http://127.0.0.1:{}", self.proxy.port()));
+        config.set("sink.index.format", format!("{}-${{table}}", self.prefix))
+    }
+
+    fn rows(&self, _: &Database, _: &Rowtide) -> Vec<String> {
+        self.documents("*").iter().map(|(id, row)| format!("{id}|{}", row["n"])).collect()
+    }
+
+    fn go_away(&mut self, _: &Rowtide) {
+        self.proxy.refuse();
+    }
+
+    fn come_back(&mut self, _: &Rowtide) {
+        self.proxy.redirect(port());
+    }
+
+    fn reject_next(&mut self, _: &Database, _: &mut Rowtide) -> String {
+        self.ask(Method::PUT, "_mapping", r#"{"properties": {"body": {"type": "integer"}}}"#);
+        "INSERT INTO t VALUES (1, 1, 'no number')".into()
+    }
+
+    fn accept_again(&mut self, _: &Database, rowtide: &mut Rowtide) {
+        rowtide.set("column.exclude.list", "public.t.body");
+    }
+}
+
+#[test]
+fn toast_values_outlive_updates_and_moves_and_a_truncate_empties_the_index() {
+    let (index, db) = (Index::new(), Database::postgres());
+    db.sql(
+        "CREATE TABLE t (id text PRIMARY KEY, n numeric, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO t VALUES ('gone', 0, '2030-01-31')",
+    );
+    let mut rowtide = Rowtide::streaming(&db, index.config(&db));
+    rowtide.wait_until("the snapshot", || index.documents("*").contains_key("gone"));
+    rowtide.stop();
+    db.sql(
+        r#"TRUNCATE t; INSERT INTO t VALUES ('a"/', 1, repeat('a ', 3000)), ('b', 2, repeat('b ', 3000));
+           UPDATE t SET n = 0.12345678901234567890 WHERE id <> 'b'; UPDATE t SET id = 'c' WHERE id = 'b';
+           UPDATE t SET n = 3 WHERE id = 'c'; INSERT INTO t VALUES ('', 'NaN', NULL)"#,
+    );
+    rowtide.catch_up();
+    let wanted = json!({
+        "a\"/": {"id": "a\"/", "n": "0.12345678901234567890", "body": "a ".repeat(3000)},
+        "c": {"id": "c", "n": "3", "body": "b ".repeat(3000)},
+        "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855": {"id": "", "n": "NaN", "body": null},
+    });
+    assert_eq!(Value::from(index.documents("*")), wanted);
+}
+
+#[test]
+fn mysqls_values_can_be_searched_by_their_types() {
+    let (index, db) = (Index::new(), Database::mysql());
+    db.sql(
+        "CREATE TABLE t (a int, b varchar(9), price decimal(5,2), made datetime(6), span time, raw blob,
+                         big bigint unsigned, PRIMARY KEY (a, b));
+         INSERT INTO t VALUES (1, 'x', 9.5, '2030-01-31 09:00:00.000001', '-30:00:01', 'hi', 18446744073709551615)",
+    );
+    let rowtide = Rowtide::streaming(&db, index.config(&db));
+    db.sql("INSERT INTO t SELECT 2, b, 10, made, span, raw, big FROM t");
+    rowtide.wait_until("both rows", || index.documents("made:[2030-01-31 TO 2030-02-01]").len() == 2);
+    let wanted = json!({r#"[2,"x"]"#: {"a": 2, "b": "x", "price": "10.00", "made": "2030-01-31T09:00:00.000001",
+                                      "span": "-30:00:01", "raw": "aGk=", "big": u64::MAX}});
+    assert_eq!(Value::from(index.documents("price:[9.6 TO 11]")), wanted);
+}
