@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from . import apicurio, connect, kafka, mysql, opensearch, postgres
+from . import apicurio, connect, kafka, mysql, opensearch, postgres, rabbitmq
 from .server import Request, Server
 
 NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES, *apicurio.NAMES,
-         *opensearch.NAMES]
+         *opensearch.NAMES, *rabbitmq.NAMES]
 
 
 def install(request: Request) -> Server:
@@ -20,4 +20,6 @@ def install(request: Request) -> Server:
         return apicurio.Apicurio(request)
     if request.name in opensearch.NAMES:
         return opensearch.OpenSearch(request)
+    if request.name in rabbitmq.NAMES:
+        return rabbitmq.RabbitMq(request)
     return kafka.Kafka(request)

@@ -10,6 +10,8 @@ pub mod kafka;
 pub mod opensearch;
 mod pem;
 mod program;
+#[cfg(feature = "rabbitmq")]
+pub mod rabbitmq;
 pub mod registry;
 pub mod sql;
 pub mod statement;

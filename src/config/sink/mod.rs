@@ -6,6 +6,7 @@ mod database;
 mod endpoint;
 pub(super) mod jaas;
 mod opensearch;
+mod rabbitmq;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ pub use creation::{TopicCreation, TopicShape};
 pub use database::{DatabaseSettings, SqlSettings};
 pub use endpoint::Endpoint;
 pub use opensearch::OpenSearchSettings;
+pub use rabbitmq::RabbitMqSettings;
 
 #[derive(Clone, Debug)]
 pub struct SinkSettings {
@@ -42,6 +44,7 @@ pub enum Target {
     Database(DatabaseSettings),
     Sql(SqlSettings),
     OpenSearch(Box<OpenSearchSettings>),
+    RabbitMq(Box<RabbitMqSettings>),
     /// No option chooses this one: an embedding program puts it in place.
     Program(Handler),
 }
@@ -66,6 +69,7 @@ enum SinkType {
     Database,
     Sql,
     OpenSearch,
+    RabbitMq,
 }
 
 const SINK_TYPES: &[(&str, SinkType)] = &[
@@ -75,6 +79,7 @@ const SINK_TYPES: &[(&str, SinkType)] = &[
     ("sql", SinkType::Sql),
     ("opensearch", SinkType::OpenSearch),
     ("elasticsearch", SinkType::OpenSearch),
+    ("rabbitmq", SinkType::RabbitMq),
 ];
 
 /// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
@@ -187,7 +192,8 @@ impl SinkSettings {
         let sql = SqlSettings::read(options, sink_type == SinkType::Sql);
         let opensearch =
             OpenSearchSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::OpenSearch));
-        if address.has_tls() && !matches!(sink_type, SinkType::OpenSearch) {
+        let rabbitmq = RabbitMqSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::RabbitMq));
+        if address.has_tls() && !matches!(sink_type, SinkType::OpenSearch | SinkType::RabbitMq) {
             options.fault("sink.ssl.*", "is not read by this sink; remove it");
         }
         if matches!(sink_type, SinkType::Database | SinkType::Sql | SinkType::OpenSearch) {
@@ -219,6 +225,7 @@ impl SinkSettings {
                 SinkType::Database => database.map_or(Target::Stdout(stdout), Target::Database),
                 SinkType::Sql => Target::Sql(sql),
                 SinkType::OpenSearch => opensearch.map(Box::new).map_or(Target::Stdout(stdout), Target::OpenSearch),
+                SinkType::RabbitMq => rabbitmq.map(Box::new).map_or(Target::Stdout(stdout), Target::RabbitMq),
             },
             state,
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
@@ -234,6 +241,7 @@ impl SinkSettings {
             Target::Database(_) => "database",
             Target::Sql(_) => "sql",
             Target::OpenSearch(_) => "opensearch",
+            Target::RabbitMq(_) => "rabbitmq",
             Target::Program(_) => "program",
         }
     }
@@ -245,7 +253,7 @@ impl SinkSettings {
                 Some(RowRules { keeps_copies: true, needs_whole_rows: false })
             }
             Target::Sql(sql) => Some(RowRules { keeps_copies: false, needs_whole_rows: sql.undo }),
-            Target::Stdout(_) | Target::Kafka(_) | Target::Program(_) => None,
+            Target::Stdout(_) | Target::Kafka(_) | Target::RabbitMq(_) | Target::Program(_) => None,
         }
     }
 
@@ -272,6 +280,7 @@ impl SinkSettings {
             Target::Sql(_) if self.is_undo() => return "stdout as the SQL that undoes them, storing no state".into(),
             Target::Sql(_) => "stdout as SQL".into(),
             Target::OpenSearch(it) => format!("OpenSearch at {}", it.endpoint.url),
+            Target::RabbitMq(it) => format!("the exchange {} of RabbitMQ at {}", it.exchange, it.endpoint.url),
             Target::Program(_) => "this program".into(),
             Target::Kafka(kafka) => {
                 let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };

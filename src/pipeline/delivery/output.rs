@@ -9,6 +9,8 @@ use crate::model::Result;
 use crate::sink::database::{Database, MAX_IDLE_SECONDS};
 use crate::sink::kafka::Kafka;
 use crate::sink::opensearch::OpenSearch;
+#[cfg(feature = "rabbitmq")]
+use crate::sink::rabbitmq::RabbitMq;
 use crate::sink::sql::{Redo, Undo};
 use crate::sink::stdout::Stdout;
 use crate::sink::{Halt, Sink};
@@ -61,6 +63,10 @@ impl Output {
                 (Box::new(sink), DATABASE_CADENCE)
             }
             Target::OpenSearch(cluster) => (Box::new(OpenSearch::open(cluster, halt)?), Cadence::Trailing),
+            #[cfg(feature = "rabbitmq")]
+            Target::RabbitMq(broker) => (Box::new(RabbitMq::open(broker, halt)?), Cadence::Trailing),
+            #[cfg(not(feature = "rabbitmq"))]
+            Target::RabbitMq(_) => unreachable!("this build refuses such a config"),
             Target::Program(handler) => (Box::new(handler.clone()), Cadence::Trailing),
             Target::Kafka(kafka) => {
                 let mut sink = Kafka::open(kafka, halt)?;

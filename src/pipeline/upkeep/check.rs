@@ -9,6 +9,8 @@ use crate::sink::Halt;
 use crate::sink::database::Database;
 use crate::sink::kafka::Survey;
 use crate::sink::opensearch::OpenSearch;
+#[cfg(feature = "rabbitmq")]
+use crate::sink::rabbitmq::RabbitMq;
 use crate::sink::registry::Registry;
 use crate::source::{Reader, Review, Source, Steward};
 
@@ -22,6 +24,10 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
             target.is_some()
         }
         Target::OpenSearch(it) => OpenSearch::open(it, &Halt::default()).map_err(|fault| review.add(fault)).is_ok(),
+        #[cfg(feature = "rabbitmq")]
+        Target::RabbitMq(it) => RabbitMq::open(it, &Halt::default()).map_err(|fault| review.add(fault)).is_ok(),
+        #[cfg(not(feature = "rabbitmq"))]
+        Target::RabbitMq(_) => unreachable!("this build refuses such a config"),
         Target::Stdout(_) | Target::Sql(_) | Target::Program(_) => true,
     };
     let can_peek = has_sink || !matches!(config.sink.state, StateLocation::Topic(_) | StateLocation::Table);

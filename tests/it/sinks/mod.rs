@@ -3,6 +3,8 @@
 mod database;
 mod kafka;
 mod opensearch;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod samples;
 mod sql;
 mod suite;

@@ -30,7 +30,7 @@ pub use record::{Record, fold};
 pub use registry::Registry;
 pub use server::{Engine, Server};
 pub use session::Session;
-pub use wait::{PATIENCE, wait_until};
+pub use wait::{PATIENCE, block_on, wait_until};
 
 /// Makes a test on PostgreSQL and one on MySQL of each function, which takes the database.
 macro_rules! on_both {

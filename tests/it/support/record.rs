@@ -36,7 +36,7 @@ impl Deref for Record {
 }
 
 impl Record {
-    pub(super) fn new(
+    pub fn new(
         topic: String,
         raw_key: Option<String>,
         raw_value: Option<String>,

@@ -74,6 +74,11 @@ impl Server {
         self.address.port
     }
 
+    /// The port of a further listener, such as `SSL`.
+    pub fn listener(&self, name: &str) -> u16 {
+        self.address.listeners[name]
+    }
+
     /// A file of a server started with `--tls`: `ca.pem`, `other-ca.pem` (which signed nothing), `client.pem` and
     /// `client.key` (CN=cdc), or `client.p12` (password `secret`). The server's certificate names `localhost` only.
     pub fn certificate(&self, file: &str) -> String {

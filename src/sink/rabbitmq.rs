@@ -1,0 +1,159 @@
+//! Publishes records to an exchange of RabbitMQ, on one channel, which keeps them in order.
+//!
+//! The broker also confirms a message that no queue took. So each is mandatory, and one that comes back stops the run.
+
+use std::time::Duration;
+
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions};
+use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::uri::AMQPUri;
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind};
+use secrecy::ExposeSecret;
+
+use super::{Halt, Receipt, Sink, https, pem};
+use crate::config::sink::{Endpoint, RabbitMqSettings};
+use crate::model::{Error, Record, Records, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const PERSISTENT: u8 = 2;
+/// AMQP has no place of its own for a record's key.
+const KEY_HEADER: &str = "rowtide.key";
+/// A message's headers must fit in one frame, which by default has 128 KiB.
+const MAX_HEADER_BYTES: usize = 120 << 10;
+
+pub struct RabbitMq {
+    settings: RabbitMqSettings,
+    channel: Channel,
+    connection: Connection,
+    halt: Halt,
+}
+
+impl RabbitMq {
+    /// Sees that the exchange is there.
+    pub fn open(settings: &RabbitMqSettings, halt: &Halt) -> Result<Self> {
+        let (uri, tls) = (uri(&settings.endpoint)?, tls(&settings.endpoint)?);
+        let opening = async {
+            let properties = ConnectionProperties::default().with_connection_name("rowtide".into());
+            let runtime = lapin::runtime::default_runtime()?;
+            let connection = Connection::connect_uri_with_config(uri, properties, tls, runtime).await?;
+            let channel = connection.create_channel().await?;
+            channel.confirm_select(ConfirmSelectOptions::default()).await?;
+            let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
+            let name = settings.exchange.as_str().into();
+            channel.exchange_declare(name, ExchangeKind::Topic, passive, FieldTable::default()).await?;
+            Ok((connection, channel))
+        };
+        let (connection, channel) = halt
+            .wait(async { tokio::time::timeout(CONNECT_TIMEOUT, opening).await })?
+            .map_err(|_| unavailable(settings, "it does not answer"))?
+            .map_err(|error| explain(settings, &error))?;
+        Ok(Self { settings: settings.clone(), channel, connection, halt: halt.clone() })
+    }
+
+    async fn publish(&self, records: &Records) -> Result<()> {
+        let exchange = self.settings.exchange.as_str();
+        let mut confirms = Vec::with_capacity(records.len());
+        for record in records.iter() {
+            let (topic, properties) = (&**record.topic, properties(record)?);
+            let options = BasicPublishOptions { mandatory: true, ..Default::default() };
+            let body = record.value.unwrap_or_default();
+            let confirm = self.channel.basic_publish(exchange.into(), topic.into(), options, body, properties).await;
+            let has_failed = confirm.is_err();
+            confirms.push((topic, confirm));
+            // An earlier message's confirm has the reason why the channel was closed.
+            if has_failed {
+                break;
+            }
+        }
+        for (topic, confirm) in confirms {
+            let failed = |error| explain(&self.settings, &error).during(format_args!("publishing to {topic}"));
+            match confirm.map_err(failed)?.await.map_err(failed)? {
+                Confirmation::Ack(None) => {}
+                Confirmation::Ack(Some(returned)) => {
+                    return Err(Error::fatal(
+                        format!("the exchange {exchange} has no queue for the routing key {}", returned.routing_key),
+                        "Nothing was skipped. Bind a durable queue to it, or give it an alternate exchange",
+                    ));
+                }
+                Confirmation::Nack(_) | Confirmation::NotRequested => {
+                    let cause = format!("RabbitMQ did not take a record of {topic}");
+                    return Err(Error::transient(cause, "See whether a queue is full or down"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sink for RabbitMq {
+    fn write(&mut self, records: &Records) -> Result<()> {
+        self.halt.wait(self.publish(records))?
+    }
+
+    /// Each write has waited for its confirms.
+    fn receipt(&mut self) -> Receipt {
+        Box::new(|| Ok(()))
+    }
+
+    /// Only spares the broker's log a warning, so it may fail.
+    fn end(&mut self, _is_complete: bool) -> Result<()> {
+        let closing = self.connection.close(200, "the run has ended".into());
+        self.halt.wait(async { _ = tokio::time::timeout(Duration::from_secs(1), closing).await })
+    }
+}
+
+fn properties(record: Record<'_>) -> Result<BasicProperties> {
+    let own = record.headers().map(|header| (String::from_utf8_lossy(header.name), header.value));
+    let (mut headers, mut size, mut longest_name) = (FieldTable::default(), 0, record.topic.len());
+    for (name, value) in own.chain(record.key.map(|key| (KEY_HEADER.into(), Some(key)))) {
+        size += name.len() + value.map_or(0, <[u8]>::len) + 6;
+        longest_name = longest_name.max(name.len());
+        headers.insert((*name).into(), value.map_or(AMQPValue::Void, |value| AMQPValue::LongString(value.into())));
+    }
+    if size > MAX_HEADER_BYTES || longest_name > usize::from(u8::MAX) {
+        return Err(Error::fatal(
+            format!("a record of {} does not fit in an AMQP message", record.topic),
+            "Keep the names of topics and headers to 255 bytes, and a record's key and headers to 120 KiB",
+        ));
+    }
+    Ok(BasicProperties::default().with_delivery_mode(PERSISTENT).with_headers(headers))
+}
+
+fn uri(endpoint: &Endpoint) -> Result<AMQPUri> {
+    let unusable = |why| Error::fatal(format!("cannot use sink.url: {why}"), "Write it as amqp://user@host:port/vhost");
+    let mut uri: AMQPUri = endpoint.url.as_str().parse().map_err(unusable)?;
+    // By the letter, a URL that ends in a slash names a virtual host without a name.
+    if uri.vhost.is_empty() {
+        uri.vhost = "/".into();
+    }
+    if let Some((user, password)) = &endpoint.login {
+        uri.authority.userinfo.username.clone_from(user);
+        uri.authority.userinfo.password = password.expose_secret().into();
+    }
+    Ok(uri)
+}
+
+fn tls(endpoint: &Endpoint) -> Result<OwnedTLSConfig> {
+    let trust = endpoint.tls.trust.as_ref().map(|trust| pem::read(trust, false)).transpose()?;
+    let identity = endpoint.tls.identity.as_ref().map(|identity| pem::read(identity, true)).transpose()?;
+    Ok(OwnedTLSConfig {
+        identity: identity.map(|(chain, key)| OwnedIdentity::PKCS8 { pem: chain.into(), key: key.into() }),
+        cert_chain: trust.map(|(authorities, _)| authorities),
+    })
+}
+
+fn unavailable(settings: &RabbitMqSettings, why: &str) -> Error {
+    https::unavailable(&format!("RabbitMQ at {}", settings.endpoint.url), why, "sink.")
+}
+
+fn explain(settings: &RabbitMqSettings, error: &lapin::Error) -> Error {
+    let ErrorKind::ProtocolError(refusal) = error.kind() else { return unavailable(settings, &error.to_string()) };
+    let remedy = match refusal.get_id() {
+        403 | 530 => "Give sink.url a virtual host that exists, and a user who may write to the exchange there",
+        404 => "Declare the exchange, or correct sink.rabbitmq.exchange",
+        311 | 406 => "Nothing was skipped. Raise the broker's max_message_size, or leave the large column out",
+        _ => return unavailable(settings, &error.to_string()),
+    };
+    Error::fatal(format!("RabbitMQ refuses{}", https::quote(refusal.get_message().as_str())), remedy)
+}

@@ -1,0 +1,112 @@
+//! The `rabbitmq` sink: the shared suite, and the broker's refusals.
+
+use std::cell::RefCell;
+
+use futures_util::{FutureExt, StreamExt};
+use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
+use lapin::{Connection, Consumer};
+
+use super::suite::{Destination, suite};
+use super::unique_name;
+use crate::support::*;
+
+suite!(Queue);
+
+/// A durable queue for the topics under a prefix of its own. The connector reaches the broker through a proxy.
+struct Queue {
+    prefix: String,
+    proxy: Proxy,
+    consumer: RefCell<Consumer>,
+    taken: RefCell<Vec<Record>>,
+    _connection: Connection,
+}
+
+fn server() -> &'static Server {
+    Server::shared("rabbitmq max_message_size=100000 --tls")
+}
+
+impl Destination for Queue {
+    const REJECTION: &str = "is larger than configured max size";
+
+    fn new() -> Self {
+        let (prefix, port) = (unique_name(), server().port());
+        let proxy = Proxy::to(port);
+        block_on(async {
+            let url = format!("amqp://cdc:secret@127.0.0.1:{port}");
+            let connection = Connection::connect(&url, Default::default()).await.unwrap();
+            let channel = connection.create_channel().await.unwrap();
+            let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+            channel.queue_declare(prefix.as_str().into(), durable, Default::default()).await.unwrap();
+            let (name, keys) = (prefix.as_str().into(), format!("{prefix}.#").into());
+            channel.queue_bind(name, "amq.topic".into(), keys, Default::default(), Default::default()).await.unwrap();
+            let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+            let consumer = channel.basic_consume(prefix.as_str().into(), "".into(), options, Default::default()).await;
+            Self {
+                prefix,
+                proxy,
+                consumer: consumer.unwrap().into(),
+                taken: RefCell::default(),
+                _connection: connection,
+            }
+        })
+    }
+
+    fn config(&self, db: &Database) -> Config {
+        let url = format!("amqp://cdc:secret@127.0.0.1:{}/", self.proxy.port());
+        db.config()
+            .set_all(&[("sink.type", "rabbitmq"), ("sink.url", &url), ("topic.prefix", &self.prefix)])
+            .without_schemas()
+    }
+
+    fn rows(&self, _: &Database, _: &Rowtide) -> Vec<String> {
+        let mut taken = self.taken.borrow_mut();
+        while let Some(next) = self.consumer.borrow_mut().next().now_or_never() {
+            let message = next.unwrap().unwrap();
+            assert_eq!(*message.properties.delivery_mode(), Some(2), "the message is not persistent");
+            let headers = message.properties.headers().as_ref().unwrap().inner();
+            let key = headers["rowtide.key"].as_long_string().unwrap().to_string();
+            let value = Some(String::from_utf8(message.data.clone()).unwrap()).filter(|body| !body.is_empty());
+            taken.push(Record::new(message.routing_key.to_string(), Some(key), value, Default::default(), None));
+        }
+        fold(&taken, &format!("{}.public.t", self.prefix), &["id", "n"])
+    }
+
+    fn go_away(&mut self, _: &Rowtide) {
+        self.proxy.refuse();
+    }
+
+    fn come_back(&mut self, _: &Rowtide) {
+        self.proxy.redirect(server().port());
+    }
+
+    fn reject_next(&mut self, _: &Database, _: &mut Rowtide) -> String {
+        "INSERT INTO t VALUES (1, 1, repeat('x', 200000))".into()
+    }
+
+    fn accept_again(&mut self, _: &Database, rowtide: &mut Rowtide) {
+        rowtide.set("column.truncate.to.10.chars", "public.t.body");
+    }
+}
+
+#[test]
+fn each_refusal_names_its_remedy_and_the_row_then_arrives_over_tls() {
+    let (queue, db) = (Queue::new(), Database::postgres());
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)");
+    let url = format!("amqps://cdc@localhost:{}", server().listener("SSL"));
+    let (trusted, other) = (server().certificate("ca.pem"), server().certificate("other-ca.pem"));
+    let config = || {
+        let tls = [("sink.ssl.truststore.type", "PEM"), ("sink.ssl.truststore.location", &trusted)];
+        queue.config(&db).set("sink.url", &url).set("sink.password", "secret").set_all(&tls)
+    };
+    for (option, value, remedy) in [
+        ("sink.ssl.truststore.location", other.as_str(), "Set sink.ssl.truststore.location"),
+        ("sink.password", "hunter2", "a user who may write"),
+        ("sink.rabbitmq.exchange", "absent", "Declare the exchange"),
+        ("topic.prefix", "unbound", "no queue for the routing key unbound.public.t"),
+    ] {
+        let message = Rowtide::start(config().set(option, value)).wait_for_failure();
+        assert!(message.contains(remedy) && !message.contains("hunter2"), "{message}");
+    }
+    let rowtide = Rowtide::start(config().set("slot.name", "another"));
+    rowtide.wait_until("the row", || queue.rows(&db, &rowtide) == ["1|2"]);
+}
