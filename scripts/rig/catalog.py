@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from . import apicurio, connect, kafka, mysql, opensearch, postgres, rabbitmq
+from . import apicurio, connect, kafka, mysql, opensearch, postgres, rabbitmq, rocketmq
 from .server import Request, Server
 
 NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES, *apicurio.NAMES,
-         *opensearch.NAMES, *rabbitmq.NAMES]
+         *opensearch.NAMES, *rabbitmq.NAMES, *rocketmq.NAMES]
 
 
 def install(request: Request) -> Server:
@@ -22,4 +22,6 @@ def install(request: Request) -> Server:
         return opensearch.OpenSearch(request)
     if request.name in rabbitmq.NAMES:
         return rabbitmq.RabbitMq(request)
+    if request.name in rocketmq.NAMES:
+        return rocketmq.RocketMq(request)
     return kafka.Kafka(request)

@@ -91,24 +91,28 @@ class Server(ABC):
         self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def claim_port(self) -> int:
+    def claim_port(self, also_below: int = 0) -> int:
         """Returns a port that stays ours while the server is down.
 
         It lies below the range that the kernel gives to outgoing connections, and a UDP socket of the
         same number tells other runs that it is taken.
         """
         for port in random.sample(range(15000, 32000), 100):
-            claim = socket.socket(type=socket.SOCK_DGRAM)
-            try:
-                claim.bind(("127.0.0.1", port))
-                with socket.socket() as probe:
-                    probe.bind(("127.0.0.1", port))
-            except OSError:
-                claim.close()
-            else:
-                self.claims.append(claim)
+            if all(self.claim(number) for number in range(port - also_below, port + 1)):
                 return port
         raise Failure("found no free port on 127.0.0.1")
+
+    def claim(self, port: int) -> bool:
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+            return False
+        self.claims.append(claim)
+        return True
 
     def start(self) -> None:
         if self.process:

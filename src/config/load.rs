@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::options::Values;
-use super::{Config, Findings, Options, file, providers, renames, server, unknown, url};
+use super::{Config, Findings, Options, file, providers, renames, rocketmq_connect, server, unknown, url};
 
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -68,6 +68,7 @@ fn normalize(values: Values, environment: Environment, findings: &mut Findings) 
     let expressions = server::is_server_config(&values);
     providers::resolve(&mut values, expressions, environment, findings);
     let values = server::translate(values, findings);
+    let values = rocketmq_connect::translate(values, findings);
     renames::translate(values, findings)
 }
 

@@ -17,6 +17,7 @@ pub mod record;
 #[cfg(test)]
 mod reference;
 mod renames;
+mod rocketmq_connect;
 pub mod secrets;
 mod selection;
 mod server;
@@ -104,7 +105,7 @@ impl Config {
         self.snapshot.mode = snapshot::Mode { rows, streams: true, starts_over: false, recovers_catalog: false };
         let (pipeline, signal_topic) = (&mut self.pipeline, &mut self.sink.signal_topic);
         (pipeline.signals.table, pipeline.signals.file, *signal_topic) = (None, None, None);
-        (pipeline.heartbeat_query, pipeline.reselect) = (None, None);
+        (pipeline.heartbeat_query, pipeline.reselect, self.sink.signal_queues) = (None, None, None);
         match &mut self.source {
             SourceSettings::Postgres(source) => (source.slot.confirm, source.slot.drop_on_stop) = (false, false),
             SourceSettings::Mysql(source) => source.replica_id = None,

@@ -19,7 +19,7 @@ const INERT: &[(&str, &[&str])] = &[
         "It chose between implementations that Debezium has since removed.",
         &["ddl.parser.mode", "gtid.new.channel.position", "internal.implementation", "snapshot.minimal.locks"],
     ),
-    ("A connector is always one task.", &["tasks.max", "tasks.max.enforce"]),
+    ("A connector is always one task.", &["max.task", "max.tasks", "tasks.max", "tasks.max.enforce"]),
     (
         "Batches are bounded in bytes, and leave as soon as the server has no more.",
         &["max.batch.size", "max.queue.size", "max.queue.size.in.bytes", "poll.interval.ms"],
@@ -66,6 +66,7 @@ const INERT: &[(&str, &[&str])] = &[
             "schema.history.internal.name*",
             "schema.history.internal.producer.*",
             "schema.history.internal.redis.*",
+            "schema.history.internal.rocketmq.*",
         ],
     ),
 ];

@@ -13,6 +13,7 @@ mod program;
 #[cfg(feature = "rabbitmq")]
 pub mod rabbitmq;
 pub mod registry;
+pub mod rocketmq;
 pub mod sql;
 pub mod statement;
 pub mod stdout;
@@ -45,6 +46,9 @@ pub trait Sink: Send {
 
 /// Waits until its records are durable. Receipts are redeemed in order, on any thread, while the sink goes on.
 pub type Receipt = Box<dyn FnOnce() -> Result<()> + Send>;
+
+/// From a signal topic: partition, offset, key and value.
+pub type SignalRecord = (i32, i64, Option<Vec<u8>>, Option<Vec<u8>>);
 
 /// Ends the waits that have no deadline, such as that for an absent broker.
 #[derive(Clone, Debug, Default)]

@@ -7,6 +7,7 @@ mod endpoint;
 pub(super) mod jaas;
 mod opensearch;
 mod rabbitmq;
+mod rocketmq;
 #[cfg(test)]
 mod tests;
 
@@ -27,6 +28,7 @@ pub use database::{DatabaseSettings, SqlSettings};
 pub use endpoint::Endpoint;
 pub use opensearch::OpenSearchSettings;
 pub use rabbitmq::RabbitMqSettings;
+pub use rocketmq::{RocketMqSettings, RocketMqSignals};
 
 #[derive(Clone, Debug)]
 pub struct SinkSettings {
@@ -34,6 +36,8 @@ pub struct SinkSettings {
     pub state: StateLocation,
     /// Set where `signal.enabled.channels` has `kafka`.
     pub signal_topic: Option<SignalTopicSettings>,
+    /// Set where the `rocketmq` channel has a topic.
+    pub signal_queues: Option<RocketMqSignals>,
     is_implied: bool,
 }
 
@@ -45,6 +49,7 @@ pub enum Target {
     Sql(SqlSettings),
     OpenSearch(Box<OpenSearchSettings>),
     RabbitMq(Box<RabbitMqSettings>),
+    RocketMq(RocketMqSettings),
     /// No option chooses this one: an embedding program puts it in place.
     Program(Handler),
 }
@@ -70,6 +75,7 @@ enum SinkType {
     Sql,
     OpenSearch,
     RabbitMq,
+    RocketMq,
 }
 
 const SINK_TYPES: &[(&str, SinkType)] = &[
@@ -80,6 +86,7 @@ const SINK_TYPES: &[(&str, SinkType)] = &[
     ("opensearch", SinkType::OpenSearch),
     ("elasticsearch", SinkType::OpenSearch),
     ("rabbitmq", SinkType::RabbitMq),
+    ("rocketmq", SinkType::RocketMq),
 ];
 
 /// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
@@ -193,6 +200,7 @@ impl SinkSettings {
         let opensearch =
             OpenSearchSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::OpenSearch));
         let rabbitmq = RabbitMqSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::RabbitMq));
+        let rocketmq = RocketMqSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::RocketMq));
         if address.has_tls() && !matches!(sink_type, SinkType::OpenSearch | SinkType::RabbitMq) {
             options.fault("sink.ssl.*", "is not read by this sink; remove it");
         }
@@ -218,6 +226,7 @@ impl SinkSettings {
             address.refuse(options);
         }
         Self {
+            signal_queues: RocketMqSignals::read(options, rocketmq.as_ref()),
             target: match sink_type {
                 SinkType::Stdout => Target::Stdout(stdout),
                 SinkType::Kafka => Target::Kafka(Box::new(kafka)),
@@ -226,6 +235,7 @@ impl SinkSettings {
                 SinkType::Sql => Target::Sql(sql),
                 SinkType::OpenSearch => opensearch.map(Box::new).map_or(Target::Stdout(stdout), Target::OpenSearch),
                 SinkType::RabbitMq => rabbitmq.map(Box::new).map_or(Target::Stdout(stdout), Target::RabbitMq),
+                SinkType::RocketMq => rocketmq.map_or(Target::Stdout(stdout), Target::RocketMq),
             },
             state,
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
@@ -242,6 +252,7 @@ impl SinkSettings {
             Target::Sql(_) => "sql",
             Target::OpenSearch(_) => "opensearch",
             Target::RabbitMq(_) => "rabbitmq",
+            Target::RocketMq(_) => "rocketmq",
             Target::Program(_) => "program",
         }
     }
@@ -253,8 +264,14 @@ impl SinkSettings {
                 Some(RowRules { keeps_copies: true, needs_whole_rows: false })
             }
             Target::Sql(sql) => Some(RowRules { keeps_copies: false, needs_whole_rows: sql.undo }),
-            Target::Stdout(_) | Target::Kafka(_) | Target::RabbitMq(_) | Target::Program(_) => None,
+            Target::Stdout(_) | Target::Kafka(_) | Target::RabbitMq(_) | Target::RocketMq(_) | Target::Program(_) => {
+                None
+            }
         }
+    }
+
+    pub fn has_signal_topic(&self) -> bool {
+        self.signal_topic.is_some() || self.signal_queues.is_some()
     }
 
     pub fn is_undo(&self) -> bool {
@@ -281,6 +298,7 @@ impl SinkSettings {
             Target::Sql(_) => "stdout as SQL".into(),
             Target::OpenSearch(it) => format!("OpenSearch at {}", it.endpoint.url),
             Target::RabbitMq(it) => format!("the exchange {} of RabbitMQ at {}", it.exchange, it.endpoint.url),
+            Target::RocketMq(it) => format!("RocketMQ at {}", it.name_servers.join(";")),
             Target::Program(_) => "this program".into(),
             Target::Kafka(kafka) => {
                 let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };

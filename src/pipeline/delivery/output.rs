@@ -11,6 +11,7 @@ use crate::sink::kafka::Kafka;
 use crate::sink::opensearch::OpenSearch;
 #[cfg(feature = "rabbitmq")]
 use crate::sink::rabbitmq::RabbitMq;
+use crate::sink::rocketmq::RocketMq;
 use crate::sink::sql::{Redo, Undo};
 use crate::sink::stdout::Stdout;
 use crate::sink::{Halt, Sink};
@@ -67,6 +68,7 @@ impl Output {
             Target::RabbitMq(broker) => (Box::new(RabbitMq::open(broker, halt)?), Cadence::Trailing),
             #[cfg(not(feature = "rabbitmq"))]
             Target::RabbitMq(_) => unreachable!("this build refuses such a config"),
+            Target::RocketMq(brokers) => (Box::new(RocketMq::open(brokers, halt)?), Cadence::Trailing),
             Target::Program(handler) => (Box::new(handler.clone()), Cadence::Trailing),
             Target::Kafka(kafka) => {
                 let mut sink = Kafka::open(kafka, halt)?;

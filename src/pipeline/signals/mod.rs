@@ -14,7 +14,9 @@ use super::outlet::Outlet;
 use super::runner::Run;
 use crate::config::Config;
 use crate::model::{Batch, Event, Operation, Position, Result, TableName};
+use crate::sink::SignalRecord;
 use crate::sink::kafka::SignalTopic;
+use crate::sink::rocketmq::SignalQueues;
 use crate::snapshot::{Action, Agenda, Backfill, Signal};
 use crate::source::{Reader, Source};
 use file::{SignalFile, Taken};
@@ -23,6 +25,7 @@ pub use send::{room, send};
 /// The channels outside the log.
 pub struct Channels {
     topic: Option<SignalTopic>,
+    queues: Option<SignalQueues>,
     topic_prefix: String,
     file: Option<SignalFile>,
 }
@@ -45,6 +48,7 @@ impl Channels {
                 Some(settings) => Some(SignalTopic::open(settings, offsets).await?),
                 None => None,
             },
+            queues: config.sink.signal_queues.as_ref().map(|settings| SignalQueues::open(settings, offsets)),
             topic_prefix: config.connector.topic_prefix.clone(),
             file: channels.file.clone().map(|path| SignalFile::new(path, channels.file_poll)),
         })
@@ -53,22 +57,24 @@ impl Channels {
     /// It may be cancelled.
     pub async fn next(&mut self) -> Result<Mail> {
         tokio::select! {
-            Some(message) = async { Some(self.topic.as_mut()?.next().await) } => {
-                let (partition, offset, key, value) = message?;
-                // Connectors share a signal topic, and the key says whose a signal is.
-                let ours = value.filter(|_| key.as_deref() == Some(self.topic_prefix.as_bytes()));
-                if key.is_none() {
-                    warn!("a signal without a key is ignored. Give it the key {:?}", self.topic_prefix);
-                }
-                let signals = ours.and_then(|value| sound(Signal::from_message(&value))).into_iter().collect();
-                Ok(Mail { signals, receipt: Receipt::Offset { partition, offset } })
-            }
+            Some(message) = async { Some(self.topic.as_mut()?.next().await) } => Ok(self.read(message?)),
+            Some(message) = async { Some(self.queues.as_mut()?.next().await) } => Ok(self.read(message?)),
             Some(taken) = async { Some(self.file.as_mut()?.next().await) } => {
                 let signals = taken.messages().filter_map(|message| sound(Signal::from_message(message))).collect();
                 Ok(Mail { signals, receipt: Receipt::File(taken) })
             }
             else => std::future::pending().await,
         }
+    }
+
+    fn read(&self, (partition, offset, key, value): SignalRecord) -> Mail {
+        // Connectors share a signal topic, and the key says whose a signal is.
+        let ours = value.filter(|_| key.as_deref() == Some(self.topic_prefix.as_bytes()));
+        if key.is_none() {
+            warn!("a signal without a key is ignored. Give it the key {:?}", self.topic_prefix);
+        }
+        let signals = ours.and_then(|value| sound(Signal::from_message(&value))).into_iter().collect();
+        Mail { signals, receipt: Receipt::Offset { partition, offset } }
     }
 }
 

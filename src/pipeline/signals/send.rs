@@ -9,6 +9,7 @@ use super::file::unusable;
 use crate::config::Config;
 use crate::model::{Error, Result, TableName};
 use crate::sink::kafka::SignalTopic;
+use crate::sink::rocketmq::SignalQueues;
 use crate::snapshot::Request;
 use crate::source::{Reader, Source};
 
@@ -18,14 +19,14 @@ const ROOM: usize = 60_000;
 /// The signal table, if signals are sent by it.
 fn table(config: &Config) -> Option<&TableName> {
     let channels = &config.pipeline.signals;
-    let is_alone = config.sink.signal_topic.is_none() && channels.file.is_none();
+    let is_alone = !config.sink.has_signal_topic() && channels.file.is_none();
     channels.table.as_ref().filter(|_| !channels.read_only || is_alone)
 }
 
 /// How many bytes of data a signal may have. It fails where there is no channel.
 pub async fn room<S: Source>(config: &Config, source: &S) -> Result<usize> {
     let Some(table) = table(config) else {
-        let has_channel = config.sink.signal_topic.is_some() || config.pipeline.signals.file.is_some();
+        let has_channel = config.sink.has_signal_topic() || config.pipeline.signals.file.is_some();
         return if has_channel { Ok(ROOM) } else { Err(no_channel()) };
     };
     let table = source.reader().await?.describe(table).await?;
@@ -44,25 +45,30 @@ pub async fn send<S: Source>(config: &Config, source: &S, id: &str, request: &Re
     let (topic, file) = (config.sink.signal_topic.as_ref(), config.pipeline.signals.file.as_ref());
     let (kind, data) = request.spell();
     let message = json!({"id": id, "type": kind, "data": data}).to_string();
-    let channel = match (table(config), topic, file) {
+    let channel = match (table(config), topic, &config.sink.signal_queues, file) {
         (Some(table), ..) => {
             check_tables(source, request).await?;
             source.reader().await?.insert_signal(table, id, kind, &data.to_string()).await?;
             format!("the table {table}")
         }
-        (None, Some(topic), _) => {
+        (None, Some(topic), ..) => {
             check_tables(source, request).await?;
             SignalTopic::publish(topic, config.connector.topic_prefix.as_bytes(), message.as_bytes()).await?;
             "the signal topic".into()
         }
-        (None, None, Some(path)) => {
+        (None, None, Some(topic), _) => {
+            check_tables(source, request).await?;
+            SignalQueues::publish(topic, config.connector.topic_prefix.as_bytes(), message.as_bytes()).await?;
+            "the signal topic".into()
+        }
+        (None, None, None, Some(path)) => {
             check_tables(source, request).await?;
             let file = File::options().create(true).append(true).open(path);
             let written = file.and_then(|mut file| file.write_all(format!("{message}\n").as_bytes()));
             written.map_err(|error| unusable(path, &error))?;
             format!("the file {}", path.display())
         }
-        (None, None, None) => return Err(no_channel()),
+        (None, None, None, None) => return Err(no_channel()),
     };
     Ok(format!("sent {kind} {id} to {channel}"))
 }

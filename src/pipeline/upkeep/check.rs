@@ -12,6 +12,7 @@ use crate::sink::opensearch::OpenSearch;
 #[cfg(feature = "rabbitmq")]
 use crate::sink::rabbitmq::RabbitMq;
 use crate::sink::registry::Registry;
+use crate::sink::rocketmq::RocketMq;
 use crate::source::{Reader, Review, Source, Steward};
 
 pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
@@ -28,6 +29,7 @@ pub async fn check<S: Source>(config: &Config, source: &S) -> Review {
         Target::RabbitMq(it) => RabbitMq::open(it, &Halt::default()).map_err(|fault| review.add(fault)).is_ok(),
         #[cfg(not(feature = "rabbitmq"))]
         Target::RabbitMq(_) => unreachable!("this build refuses such a config"),
+        Target::RocketMq(it) => RocketMq::open(it, &Halt::default()).map_err(|fault| review.add(fault)).is_ok(),
         Target::Stdout(_) | Target::Sql(_) | Target::Program(_) => true,
     };
     let can_peek = has_sink || !matches!(config.sink.state, StateLocation::Topic(_) | StateLocation::Table);

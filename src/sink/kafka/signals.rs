@@ -9,14 +9,11 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Producer, Reader, admin};
 use crate::config::sink::{ProducerSettings, SignalTopicSettings};
 use crate::model::{Error, Result};
-use crate::sink::{Halt, HaltGuard};
+use crate::sink::{Halt, HaltGuard, SignalRecord};
 
 /// How often to look for new partitions.
 const REFRESH: Duration = Duration::from_secs(30);
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(15);
-
-/// Partition, offset, key and value.
-pub type SignalRecord = (i32, i64, Option<Vec<u8>>, Option<Vec<u8>>);
 
 pub struct SignalTopic {
     records: mpsc::Receiver<Result<SignalRecord>>,

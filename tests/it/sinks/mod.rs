@@ -5,6 +5,7 @@ mod kafka;
 mod opensearch;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+mod rocketmq;
 mod samples;
 mod sql;
 mod suite;

@@ -1,0 +1,111 @@
+import com.sun.net.httpserver.HttpExchange;
+import com.sun.net.httpserver.HttpServer;
+import java.net.InetSocketAddress;
+import java.util.Base64;
+import java.util.Properties;
+import org.apache.rocketmq.broker.BrokerController;
+import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
+import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.common.BrokerConfig;
+import org.apache.rocketmq.common.MQVersion;
+import org.apache.rocketmq.common.MixAll;
+import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.namesrv.NamesrvConfig;
+import org.apache.rocketmq.namesrv.NamesrvController;
+import org.apache.rocketmq.remoting.netty.NettyClientConfig;
+import org.apache.rocketmq.remoting.netty.NettyServerConfig;
+import org.apache.rocketmq.store.config.MessageStoreConfig;
+import org.apache.rocketmq.store.ha.DefaultHAService;
+
+/** A name server, a broker and RocketMQ's own clients in one JVM. Arguments: three ports, then the broker's settings. */
+public class RocketMq {
+    static final DefaultMQPullConsumer consumer = new DefaultMQPullConsumer("rig");
+    static final DefaultMQProducer producer = new DefaultMQProducer("rig");
+
+    /** The usual service listens for replicas on every interface. */
+    public static class NoReplicas extends DefaultHAService {
+        @Override
+        public void start() {}
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        System.setProperty("rocketmq.remoting.version", "" + MQVersion.CURRENT_VERSION);
+        var settings = new Properties();
+        for (int index = 3; index < arguments.length; index++) {
+            var parts = arguments[index].split("=", 2);
+            settings.put(parts[0], parts[1]);
+        }
+        var names = new NamesrvController(new NamesrvConfig(), listening(arguments[0]));
+        names.initialize();
+        names.start();
+
+        var config = new BrokerConfig();
+        var store = new MessageStoreConfig();
+        MixAll.properties2Object(settings, config);
+        MixAll.properties2Object(settings, store);
+        var broker = new BrokerController(config, listening(arguments[1]), new NettyClientConfig(), store);
+        if (!broker.initialize()) {
+            System.exit(1);
+        }
+        broker.start();
+
+        consumer.setNamesrvAddr(config.getNamesrvAddr());
+        consumer.start();
+        producer.setNamesrvAddr(config.getNamesrvAddr());
+        producer.setSendMsgTimeout(60_000);
+        producer.start();
+        var door = HttpServer.create(new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[2])), 0);
+        door.createContext("/flush", exchange -> {
+            try (exchange) {
+                var change = new Properties();
+                change.put("flushDiskType", exchange.getRequestURI().getQuery());
+                broker.getConfiguration().update(change);
+                exchange.sendResponseHeaders(200, -1);
+            }
+        });
+        door.createContext("/", exchange -> {
+            try (exchange) {
+                var answer = answer(exchange).getBytes();
+                exchange.sendResponseHeaders(200, 0);
+                exchange.getResponseBody().write(answer);
+            } catch (Exception failure) {
+                failure.printStackTrace();
+            }
+        });
+        door.start();
+    }
+
+    static NettyServerConfig listening(String port) {
+        var config = new NettyServerConfig();
+        config.setBindAddress("127.0.0.1");
+        config.setListenPort(Integer.parseInt(port));
+        return config;
+    }
+
+    /** POST /TOPIC?KEY sends the body. GET /TOPIC gives a line for each message: queue, key, `op` header and body. */
+    static String answer(HttpExchange exchange) throws Exception {
+        var topic = exchange.getRequestURI().getPath().substring(1);
+        var lines = new StringBuilder();
+        if (exchange.getRequestMethod().equals("POST")) {
+            var key = exchange.getRequestURI().getQuery();
+            return producer.send(new Message(topic, "", key, exchange.getRequestBody().readAllBytes())).toString();
+        }
+        try {
+            for (var queue : consumer.fetchSubscribeMessageQueues(topic)) {
+                var pulled = consumer.pull(queue, "*", 0, 32);
+                for (; pulled.getMsgFoundList() != null; pulled = consumer.pull(queue, "*", pulled.getNextBeginOffset(), 32)) {
+                    for (var message : pulled.getMsgFoundList()) {
+                        lines.append(String.join("\t", "" + queue.getQueueId(),
+                            new String(Base64.getDecoder().decode(message.getKeys())),
+                            "" + message.getProperty("connect-ext-__op"),
+                            message.getBody() == null ? "" : new String(message.getBody()))).append("\n");
+                    }
+                }
+            }
+        } catch (MQClientException absent) {
+            return "";
+        }
+        return lines.toString();
+    }
+}

@@ -1,0 +1,162 @@
+//! Sends records to RocketMQ.
+//!
+//! A key always goes to the same queue of its topic, and a batch is sent only once the one before it is stored. While a
+//! queue's broker is down the sink waits, since another queue would break the order.
+
+mod client;
+mod signals;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
+
+use super::{Halt, Receipt, Sink};
+use crate::config::sink::RocketMqSettings;
+use crate::model::{Error, Record, Records, Result};
+use client::{Client, Queue, TEMPLATE};
+pub use signals::SignalQueues;
+
+/// The most that a message grows by in the broker's log, which is where the broker's limit applies.
+const STORED_OVERHEAD: usize = 512;
+/// With room for the header in a frame of 16 MiB.
+const MAX_BATCH_BYTES: usize = 15 << 20;
+
+pub struct RocketMq {
+    settings: RocketMqSettings,
+    client: Client,
+    /// By the records' own topics.
+    topics: HashMap<Arc<str>, Arc<Topic>>,
+    /// The largest batch of each broker that has been inspected, by its address.
+    limits: HashMap<String, usize>,
+    halt: Halt,
+}
+
+struct Topic {
+    name: String,
+    queues: Vec<Queue>,
+}
+
+/// The messages for one queue.
+struct Batch {
+    topic: Arc<Topic>,
+    bytes: Vec<u8>,
+    stored_size: usize,
+}
+
+impl RocketMq {
+    /// Sees that a name server answers, and inspects the brokers that it can tell will be used.
+    pub fn open(settings: &RocketMqSettings, halt: &Halt) -> Result<Self> {
+        let (client, topics, limits) = (Client::new(&settings.name_servers), HashMap::default(), HashMap::default());
+        let mut sink = Self { settings: settings.clone(), client, topics, limits, halt: halt.clone() };
+        halt.wait(async {
+            for queue in sink.client.queues(settings.topic.as_deref().unwrap_or(TEMPLATE)).await? {
+                sink.limit(&queue).await?;
+            }
+            Ok::<_, Error>(())
+        })??;
+        Ok(sink)
+    }
+
+    /// Fails for a broker whose answer does not mean that a message is safe.
+    async fn limit(&mut self, queue: &Queue) -> Result<usize> {
+        let address = queue.address()?;
+        if let Some(&limit) = self.limits.get(address) {
+            return Ok(limit);
+        }
+        let config = self.client.broker_config(address).await?;
+        let setting = |name: &str| config.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        let is_durable = setting("flushDiskType") == Some("SYNC_FLUSH") || setting("brokerRole") == Some("SYNC_MASTER");
+        if !is_durable && !self.settings.trusts_async_flush {
+            return Err(Error::fatal(
+                format!("the RocketMQ broker {} answers before a message is durable", queue.broker),
+                "Give it flushDiskType=SYNC_FLUSH or brokerRole=SYNC_MASTER, or take the risk with \
+                 sink.rocketmq.allow.async.flush=true",
+            ));
+        }
+        let limit = setting("maxMessageSize").and_then(|size| size.parse::<usize>().ok());
+        let limit = limit.ok_or_else(|| Error::undecodable("RocketMQ's maxMessageSize"))?.min(MAX_BATCH_BYTES);
+        self.limits.insert(address.into(), limit);
+        Ok(limit)
+    }
+
+    async fn topic(&mut self, own: &Arc<str>) -> Result<Arc<Topic>> {
+        if let Some(topic) = self.topics.get(own) {
+            return Ok(topic.clone());
+        }
+        let name = self.settings.topic_for(own).ok_or_else(|| {
+            Error::fatal(
+                format!("the topic {own} is too long for RocketMQ"),
+                "Route it to one of at most 127 characters",
+            )
+        })?;
+        let topic = match self.topics.values().find(|topic| topic.name == name) {
+            Some(shared) => shared.clone(),
+            None => Arc::new(Topic { queues: self.client.provide(&name).await?, name }),
+        };
+        self.topics.insert(own.clone(), topic.clone());
+        Ok(topic)
+    }
+
+    async fn send(&mut self, records: &Records) -> Result<()> {
+        let mut batches = BTreeMap::new();
+        for record in records.iter() {
+            let topic = self.topic(record.topic).await?;
+            // Records without a key stay in order among their table's.
+            let place = crc32fast::hash(record.key.unwrap_or(record.topic.as_bytes())) as usize % topic.queues.len();
+            let queue = &topic.queues[place];
+            let (message, limit) = (message(record)?, self.limit(queue).await?);
+            let size = message.len() + STORED_OVERHEAD;
+            if size > limit {
+                return Err(Error::fatal(
+                    format!("a record of {} takes {size} bytes, and RocketMQ allows {limit}", record.topic),
+                    "Nothing was skipped. Raise the broker's maxMessageSize, or leave the large column out",
+                ));
+            }
+            let empty = || Batch { topic: topic.clone(), bytes: Vec::new(), stored_size: 0 };
+            let batch = batches.entry((Arc::as_ptr(&topic).addr(), place)).or_insert_with(empty);
+            if batch.stored_size + size > limit {
+                self.client.send(&topic.name, queue, &std::mem::replace(batch, empty()).bytes).await?;
+            }
+            batch.bytes.extend(message);
+            batch.stored_size += size;
+        }
+        for ((_, place), Batch { topic, bytes, .. }) in batches {
+            self.client.send(&topic.name, &topic.queues[place], &bytes).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for RocketMq {
+    fn write(&mut self, records: &Records) -> Result<()> {
+        self.halt.clone().wait(self.send(records))?
+    }
+
+    /// Each write has waited for the brokers.
+    fn receipt(&mut self) -> Receipt {
+        Box::new(|| Ok(()))
+    }
+}
+
+/// A key is in base64, since RocketMQ takes a space in it for the start of another.
+fn message(record: Record<'_>) -> Result<Vec<u8>> {
+    let (id, key) = (message_id(), record.key.map(|key| BASE64_STANDARD.encode(key)));
+    let headers = record.headers().filter_map(|it| Some(([b"connect-ext-", it.name].concat(), it.value?)));
+    let headers: Vec<_> = headers.collect();
+    let mut properties = vec![(&b"UNIQ_KEY"[..], id.as_bytes())];
+    properties.extend(key.as_ref().map(|key| (&b"KEYS"[..], key.as_bytes())));
+    properties.extend(headers.iter().map(|(name, value)| (&name[..], *value)));
+    wire::message(&properties, record.value.unwrap_or_default()).ok_or_else(|| {
+        Error::fatal(
+            format!("the key and headers of a record of {} do not fit in a RocketMQ message", record.topic),
+            "Keep them to 30 KiB, and the headers to text without the bytes 1 and 2",
+        )
+    })
+}
+
+fn message_id() -> String {
+    hex::encode_upper(uuid::Uuid::new_v4().as_bytes())
+}
