@@ -43,6 +43,8 @@ WHERE c.oid = ANY ($1)
 ORDER BY c.oid, a.attnum";
 
 /// Walks from each type through domains and arrays down to the type at the bottom.
+///
+/// `OFFSET 0` holds the planner to the index. It would otherwise scan all types, two for each table, at every call.
 const TYPES: &str = "
 WITH RECURSIVE walk AS (
     SELECT oid AS asked, typname AS name, typtype = 'd' AS is_domain, oid AS at, -1 AS modifier, 0 AS dimensions, 0 AS step
@@ -50,14 +52,14 @@ WITH RECURSIVE walk AS (
     UNION ALL
     SELECT asked, name, is_domain, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(modifier, typtypmod),
         dimensions + (typtype <> 'd')::int, step + 1
-    FROM walk JOIN pg_catalog.pg_type ON oid = at
+    FROM walk, LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = at OFFSET 0) AS type
     WHERE typtype = 'd' OR typinput = 'pg_catalog.array_in'::regproc
 )
 SELECT DISTINCT ON (asked) asked, name, is_domain, modifier, dimensions, scale(1::money::numeric) AS money_scale,
     CASE WHEN typtype = 'b' OR typnamespace = 'pg_catalog'::regnamespace THEN typname::text ELSE '' END AS base,
     CASE typtype WHEN 'e' THEN
         ARRAY(SELECT enumlabel::text FROM pg_catalog.pg_enum WHERE enumtypid = at ORDER BY enumsortorder) END AS labels
-FROM walk JOIN pg_catalog.pg_type ON oid = at
+FROM walk, LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = at OFFSET 0) AS type
 ORDER BY asked, step DESC";
 
 /// The column lists of a publication. The detour through JSON is for servers that have none.
