@@ -49,6 +49,11 @@ public class RocketMq {
             System.exit(1);
         }
         broker.start();
+        // Clients find the broker by the route of the template topic, which comes some time after the start.
+        while (names.getRouteInfoManager().pickupTopicRouteData("TBW102") == null) {
+            broker.registerBrokerAll(true, false, true);
+            Thread.sleep(100);
+        }
 
         consumer.setNamesrvAddr(config.getNamesrvAddr());
         consumer.start();
