@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from . import apicurio, connect, kafka, mysql, opensearch, postgres, rabbitmq, rocketmq
 from .server import Request, Server
 
-NAMES = [*postgres.NAMES, *mysql.NAMES, *kafka.NAMES, *connect.NAMES, *apicurio.NAMES,
-         *opensearch.NAMES, *rabbitmq.NAMES, *rocketmq.NAMES]
+KINDS: list[tuple[list[str], Callable[[Request], Server]]] = [
+    (postgres.NAMES, postgres.Postgres),
+    (mysql.NAMES, mysql.Mysql),
+    (kafka.NAMES, kafka.Kafka),
+    (connect.NAMES, connect.Connect),
+    (apicurio.NAMES, apicurio.Apicurio),
+    (opensearch.NAMES, opensearch.OpenSearch),
+    (rabbitmq.NAMES, rabbitmq.RabbitMq),
+    (rocketmq.NAMES, rocketmq.RocketMq),
+]
+SERVERS = {name: kind for names, kind in KINDS for name in names}
+NAMES = list(SERVERS)
 
 
 def install(request: Request) -> Server:
-    if request.name in postgres.NAMES:
-        return postgres.Postgres(request)
-    if request.name in mysql.NAMES:
-        return mysql.Mysql(request)
-    if request.name in connect.NAMES:
-        return connect.Connect(request)
-    if request.name in apicurio.NAMES:
-        return apicurio.Apicurio(request)
-    if request.name in opensearch.NAMES:
-        return opensearch.OpenSearch(request)
-    if request.name in rabbitmq.NAMES:
-        return rabbitmq.RabbitMq(request)
-    if request.name in rocketmq.NAMES:
-        return rocketmq.RocketMq(request)
-    return kafka.Kafka(request)
+    return SERVERS[request.name](request)
