@@ -157,8 +157,7 @@ impl<P: Position> Outlet<P> {
             for rows in emission.runs(64) {
                 let out = &mut self.records;
                 match (&mut self.editor, emission.are_gone) {
-                    (Some(editor), false) => editor.snapshot_rows(table, rows, origin, &mut out.edits)?,
-                    (Some(editor), true) => editor.absent_rows(table, rows, origin, &mut out.edits)?,
+                    (Some(editor), are_gone) => editor.snapshot_rows(table, rows, are_gone, origin, &mut out.edits)?,
                     (None, false) => self.encoder.snapshot_rows(table, rows, origin, emission.marker, now, out)?,
                     (None, true) => self.encoder.absent_rows(table, rows, origin, now, out)?,
                 }

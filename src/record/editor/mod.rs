@@ -94,32 +94,21 @@ impl Editor {
         Ok(())
     }
 
+    /// Rows that a snapshot has read or, if they `are_gone`, the keys of those that the table turns out to lack.
     pub fn snapshot_rows<'a>(
         &mut self,
         table: &Arc<Table>,
         mut rows: impl Iterator<Item = Row<'a>>,
+        are_gone: bool,
         origin: &Origin,
         out: &mut Edits,
     ) -> Result<()> {
         let origin = Arc::new(origin.clone());
+        let (op, action): (_, fn(_) -> _) =
+            if are_gone { (Op::Delete, Action::Delete) } else { (Op::Read, Action::Read) };
         rows.try_for_each(|row| {
-            let read = |view: &View, out: &mut Rows| view.copy_with_key(Some(row), out).map(Action::Read);
-            self.push(table, Op::Read, (origin.clone(), origin.offset), out, read)
-        })
-    }
-
-    /// Deletes rows that a table turns out to lack. They hold only their keys.
-    pub fn absent_rows<'a>(
-        &mut self,
-        table: &Arc<Table>,
-        mut rows: impl Iterator<Item = Row<'a>>,
-        origin: &Origin,
-        out: &mut Edits,
-    ) -> Result<()> {
-        let origin = Arc::new(origin.clone());
-        rows.try_for_each(|row| {
-            let delete = |view: &View, out: &mut Rows| view.copy_with_key(Some(row), out).map(Action::Delete);
-            self.push(table, Op::Delete, (origin.clone(), origin.offset), out, delete)
+            let copy = |view: &View, out: &mut Rows| view.copy_with_key(Some(row), out).map(action);
+            self.push(table, op, (origin.clone(), origin.offset), out, copy)
         })
     }
 
