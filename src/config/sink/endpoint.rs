@@ -1,12 +1,40 @@
-//! `sink.url` for the sinks whose server has one URL, a login and TLS.
+//! `sink.url`, and the options that go with it.
 
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::{Address, ClientSettings};
+use super::ClientSettings;
 use crate::config::Options;
 
+/// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
+pub(super) struct Address {
+    pub url: Option<SecretString>,
+    pub password: Option<SecretString>,
+    tls: ClientSettings,
+}
+
+impl Address {
+    pub fn read(options: &mut Options) -> Self {
+        Self {
+            url: options.secret("sink.url", "The address of a sink other than Kafka and stdout."),
+            password: options.secret("sink.password", "The password for `sink.url`, in place of one written in it."),
+            tls: ClientSettings::read_tls(options, "sink."),
+        }
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.tls.trust.is_some() || self.tls.identity.is_some()
+    }
+
+    pub fn refuse(&self, options: &mut Options) {
+        if self.url.is_some() || self.password.is_some() {
+            options.fault("sink.url", "this sink takes no address or password; set sink.type, or remove them");
+        }
+    }
+}
+
+/// The address of a server that has one URL, a login and TLS.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     /// It has no user or password.
