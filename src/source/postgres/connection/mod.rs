@@ -1,6 +1,7 @@
 //! Connections to the server: for queries, and for replication.
 
 mod fault;
+mod pace;
 mod replication;
 mod session;
 mod socket;
@@ -11,9 +12,9 @@ use std::time::Duration;
 
 use crate::config::postgres::{PostgresSettings, SslMode};
 use crate::model::{Error, Result};
+pub use pace::{Backlog, Pace};
 pub use replication::{Identity, Replication};
 pub use session::{Session, column};
-pub use socket::{Backlog, Pace};
 pub use wire::{Incoming, Outgoing};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -43,7 +43,7 @@ impl Replication {
         label: &str,
         encryption: Encryption,
     ) -> std::result::Result<Self, Refusal> {
-        let pace = Pace::default();
+        let pace = Pace::of_stream();
         let mut transport = Transport::open(settings, encryption, pace.clone()).await?;
         let mut end_point = transport.end_point.take();
         let (incoming, outgoing) = wire::split(transport);

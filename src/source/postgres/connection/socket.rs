@@ -1,14 +1,10 @@
-//! A TCP connection that can be read at a pace.
+//! A TCP connection that is read at a [`Pace`].
 //!
-//! The server sends each message by itself, and a reader that wakes for each one slows both sides down. While there
-//! is a backlog, this socket therefore rests between reads. It leaves the runtime's poller meanwhile, since a
-//! registered socket would still wake a thread for every packet.
+//! It leaves the runtime's poller while it rests, since a registered socket would still wake a thread for every packet.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -17,32 +13,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
-/// A read of this size shows that the server is ahead of us, and needs no rest after it.
-const PLENTY: usize = 64 << 10;
-
-/// How much is known to be coming, with the milliseconds of rest that it earns.
-#[derive(Clone, Copy)]
-pub enum Backlog {
-    None = 0,
-    Short = 1,
-    /// The server's kernel joins messages into large packets only once its congestion window is full, which takes
-    /// some milliseconds. A rest of this length still fits in the sockets' default buffers.
-    Long = 16,
-}
-
-/// Tells a socket of its backlog.
-#[derive(Clone, Default)]
-pub struct Pace(Arc<AtomicU64>);
-
-impl Pace {
-    pub fn set(&self, backlog: Backlog) {
-        self.0.store(backlog as u64, Ordering::Relaxed);
-    }
-}
+use super::pace::{NARROW_WINDOW, Pace};
 
 pub struct Socket {
     stream: std::net::TcpStream,
     pace: Pace,
+    /// Whether it has the small window of a stream from this machine.
+    is_narrow: bool,
     rest: Option<Pin<Box<Sleep>>>,
     /// Copies of `stream` that the poller knows, made when a call would block.
     reading: Option<TcpStream>,
@@ -57,7 +34,17 @@ impl Socket {
             let probes = TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
             SockRef::from(&stream).set_tcp_keepalive(&probes)?;
         }
-        Ok(Self { stream: stream.into_std()?, pace, rest: None, reading: None, writing: None })
+        let is_narrow = pace.is_stream && stream.peer_addr()?.ip() == stream.local_addr()?.ip();
+        if is_narrow {
+            SockRef::from(&stream).set_recv_buffer_size(NARROW_WINDOW)?;
+        }
+        Ok(Self { stream: stream.into_std()?, pace, is_narrow, rest: None, reading: None, writing: None })
+    }
+
+    fn rest_for(&mut self, time: Option<Duration>) {
+        if let Some(time) = time {
+            self.rest = Some(Box::pin(tokio::time::sleep(time)));
+        }
     }
 
     fn register(&self) -> io::Result<TcpStream> {
@@ -67,6 +54,10 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.is_narrow {
+            let distance = self.pace.take_distance();
+            self.rest_for(distance);
+        }
         if let Some(rest) = &mut self.rest {
             ready!(rest.as_mut().poll(cx));
             self.rest = None;
@@ -82,11 +73,12 @@ impl AsyncRead for Socket {
                 outcome => break buffer.advance(outcome?),
             }
         }
-        if let rest @ 1.. = self.pace.0.load(Ordering::Relaxed) {
+        if self.pace.has_backlog() {
             self.reading = None;
-            if buffer.remaining() > 0 && buffer.filled().len() - before < PLENTY {
-                self.rest = Some(Box::pin(tokio::time::sleep(Duration::from_millis(rest))));
-            }
+        }
+        if buffer.remaining() > 0 {
+            let rest = self.pace.rest_after(buffer.filled().len() - before, self.is_narrow);
+            self.rest_for(rest);
         }
         Poll::Ready(Ok(()))
     }

@@ -18,7 +18,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, R
 use tokio_openssl::SslStream;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
-use super::socket::{Pace, Socket};
+use super::pace::Pace;
+use super::socket::Socket;
 use super::{Encryption, Refusal, fault};
 use crate::config::postgres::{PostgresSettings, SslMode, TlsSettings};
 use crate::model::{Error, Result};

@@ -281,15 +281,6 @@ impl WalLog {
     }
 }
 
-/// What it shows that a message was sent so many microseconds after its commit.
-fn backlog_at(delay: i64) -> Backlog {
-    match delay {
-        ..20_000 => Backlog::None,
-        20_000..1_000_000 => Backlog::Short,
-        _ => Backlog::Long,
-    }
-}
-
 pub fn origin(time: i64, lsn: Lsn, xid: Option<u32>, last_commit: Option<Lsn>, xmin: Option<u64>) -> Origin {
     let (xid, previous_commit) = (xid.map(u64::from), last_commit.map(|lsn| lsn.0));
     Origin { time, offset: lsn.0, place: Place::Postgres { xid, previous_commit, xmin, replication_origin: None } }
@@ -323,7 +314,7 @@ impl Log for WalLog {
         if self.sentry.observations.has_changed().unwrap_or(true) {
             self.take_observation()?;
         }
-        let mut backlog = None;
+        let (mut backlog, mut largest, now) = (None, 0, jiff::Timestamp::now().as_microsecond());
         while !batch.is_full() && !self.ended {
             let position = &self.progress.position;
             if position.is_between_transactions() && limit.is_some_and(|mark| position.has_reached(mark)) {
@@ -346,13 +337,14 @@ impl Log for WalLog {
                     }
                 }
                 Frame::Data { lsn, sent, payload } => {
+                    largest = payload.len().max(largest);
                     let message = plugin::decode(self.database.settings.plugin, payload)?;
                     if again.is_some() && self.stops_before(&message, lsn, limit) {
                         self.held = again;
                         break;
                     }
                     self.apply(message, lsn, sent, batch).await?;
-                    backlog = Some(backlog_at(sent.saturating_sub(self.origin.time)));
+                    backlog = Some(Backlog::of_stream(self.origin.time, sent, now, largest));
                 }
             }
         }
