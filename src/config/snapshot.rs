@@ -67,7 +67,8 @@ impl SnapshotSettings {
                 "snapshot.max.threads",
                 1,
                 1..=64,
-                "How many connections read an initial or blocking snapshot, a key range each.",
+                "How many connections read an initial or blocking snapshot, a key range each, and how many cores encode \
+                 the rows of any snapshot.",
             ),
             tables: options.patterns(
                 "snapshot.include.collection.list",

@@ -155,7 +155,9 @@ impl Monitor {
             facts.tables.entry(table).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
         }
         facts.unfit_values += unfit_values;
-        facts.last_commit = Timestamp::from_microsecond(last_commit).ok().filter(|_| last_commit > 0);
+        if last_commit > 0 {
+            facts.last_commit = Timestamp::from_microsecond(last_commit).ok();
+        }
     }
 
     pub fn note_topics(&self, records: &Records) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tracing::{info, warn};
 
 use super::flow::{Break, Flow};
@@ -55,7 +56,12 @@ pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>,
             fault = outlet.failure() => return Err(fault.into()),
             () = &mut too_late => break,
         };
-        let emissions = pass.receive(&mut outlet.agenda, message)?;
+        let mut emissions = pass.receive(&mut outlet.agenda, message)?;
+        // What else has been read meanwhile keeps the other encoders busy.
+        for _ in 1..outlet.encoders() {
+            let Some(message) = pass.listen().now_or_never() else { break };
+            emissions.extend(pass.receive(&mut outlet.agenda, message)?);
+        }
         outlet.emit(&emissions, &origin).await?;
         outlet.send().await?;
     }

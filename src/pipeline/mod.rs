@@ -2,6 +2,7 @@
 
 mod apart;
 mod delivery;
+mod encoders;
 mod flow;
 mod frozen;
 mod heartbeat;

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tracing::info;
 
 use super::delivery::{Checkpoint, Delivery};
+use super::encoders::{Encoders, PIECE_BYTES};
 use super::lookout::Lookout;
 use super::registrar::Registrar;
 use crate::config::Config;
@@ -23,8 +24,8 @@ use crate::record::{Editor, Encoder, Tally};
 use crate::snapshot::{Agenda, Emission, Meter, Notifier, Progress};
 use crate::source::FrozenTable;
 
-/// A chunk's records go out in pieces of about this size, since they can be many times as large as its rows.
-const PIECE_BYTES: usize = 512 << 10;
+/// How many rows are encoded between two looks at the size of the records.
+const SLICE_ROWS: usize = 64;
 
 /// What a checkpoint holds. A new field needs a serde default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +56,7 @@ pub struct Outlet<P: Position> {
     sent: Option<State<P>>,
     checkpointed: watch::Receiver<Option<P>>,
     encoder: Encoder,
+    encoders: Encoders,
     /// Takes the encoder's place for the rows, where the sink wants them typed.
     editor: Option<Editor>,
     records: Records,
@@ -97,6 +99,7 @@ impl<P: Position> Outlet<P> {
             sent,
             checkpointed,
             encoder,
+            encoders: Encoders::new(config),
             editor: editor.transpose()?,
             records: Records::default(),
             registrar,
@@ -152,23 +155,36 @@ impl<P: Position> Outlet<P> {
     }
 
     pub async fn emit(&mut self, emissions: &[Emission], origin: &Origin) -> Result<()> {
-        for emission in emissions {
-            let (table, now) = (&emission.table, now());
-            for rows in emission.runs(64) {
-                let out = &mut self.records;
-                match (&mut self.editor, emission.are_gone) {
-                    (Some(editor), are_gone) => editor.snapshot_rows(table, rows, are_gone, origin, &mut out.edits)?,
-                    (None, false) => self.encoder.snapshot_rows(table, rows, origin, emission.marker, now, out)?,
-                    (None, true) => self.encoder.absent_rows(table, rows, origin, now, out)?,
+        let slices: Vec<_> = emissions.iter().flat_map(|emission| emission.slices(SLICE_ROWS)).collect();
+        let (mut slices, now) = (&slices[..], now());
+        while let [slice, rest @ ..] = slices {
+            let (Emission { table, are_gone, .. }, out) = (slice.emission, &mut self.records);
+            match &mut self.editor {
+                Some(editor) => {
+                    editor.snapshot_rows(table, slice.rows(), *are_gone, origin, &mut out.edits)?;
+                    slices = rest;
                 }
-                if self.records.size() >= PIECE_BYTES {
-                    self.deliver(None).await?;
-                }
+                None => self.encoders.round((&mut self.encoder, out), &mut slices, origin, now)?,
             }
-            self.agenda.work.rows += emission.len() as u64;
-            self.meter.advance(emission.len() as u64, &self.agenda.progress);
+            while self.encoders.has_more() {
+                self.deliver(None).await?;
+                self.encoders.take_next(&mut self.records);
+            }
+            if self.records.size() >= PIECE_BYTES {
+                self.deliver(None).await?;
+            }
+        }
+        let rows = emissions.iter().map(Emission::len).sum::<usize>() as u64;
+        if rows > 0 {
+            self.agenda.work.rows += rows;
+            self.meter.advance(rows, &self.agenda.progress);
         }
         Ok(())
+    }
+
+    /// How many cores encode a snapshot's rows.
+    pub fn encoders(&self) -> usize {
+        self.encoders.count()
     }
 
     /// Tells a sink of rows which tables there are.
@@ -240,6 +256,7 @@ impl<P: Position> Outlet<P> {
             Some(editor) => editor.report_to(&self.monitor),
             None => self.encoder.report_to(&self.monitor),
         }
+        self.encoders.report_to(&self.monitor);
         self.records.edits.overlap_snapshot = !self.agenda.progress.windowed.is_empty();
         self.monitor.note_topics(&self.records);
         let mut records = std::mem::replace(&mut self.records, self.delivery.buffer());

@@ -46,8 +46,21 @@ impl Emission {
         self.picked.len()
     }
 
-    /// The rows in runs of at most `size`.
-    pub fn runs(&self, size: usize) -> impl Iterator<Item = impl Iterator<Item = Row<'_>>> {
-        self.picked.chunks(size).map(|run| run.iter().map(|&row| self.rows.row(row)))
+    /// The rows, at most `size` at a time.
+    pub fn slices(&self, size: usize) -> impl Iterator<Item = Slice<'_>> {
+        self.picked.chunks(size).map(|picked| Slice { emission: self, picked })
+    }
+}
+
+/// Some of an emission's rows.
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    pub emission: &'a Emission,
+    picked: &'a [RowId],
+}
+
+impl<'a> Slice<'a> {
+    pub fn rows(self) -> impl Iterator<Item = Row<'a>> {
+        self.picked.iter().map(|&row| self.emission.rows.row(row))
     }
 }

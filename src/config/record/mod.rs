@@ -111,6 +111,11 @@ impl RecordSettings {
         }
     }
 
+    /// Whether a record can differ by the rows before it, as the outbox router's schema names do.
+    pub fn depends_on_order(&self) -> bool {
+        self.transforms.iter().any(|step| matches!(step.transform, Transform::Outbox(_)))
+    }
+
     /// Those of the keys and of the values.
     pub fn registries(&self) -> [Option<&RegistrySettings>; 2] {
         [&self.key_converter, &self.value_converter].map(Converter::registry)

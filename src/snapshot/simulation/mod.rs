@@ -223,8 +223,8 @@ impl World {
 
     fn weave(&mut self) {
         while let Some(emissions) = self.backfill.close(&mut self.agenda, &self.position, |_| None) {
-            let rows =
-                emissions.iter().flat_map(|emission| emission.runs(1).flatten().map(|row| (emission.are_gone, row)));
+            let slices = emissions.iter().flat_map(|emission| emission.slices(1));
+            let rows = slices.flat_map(|slice| slice.rows().map(move |row| (slice.emission.are_gone, row)));
             for (is_gone, row) in rows {
                 if let (true, Value::Int(id)) = (is_gone, row.get(0)) {
                     self.output.push(Record::Gone(id));

@@ -232,3 +232,14 @@ fn a_terminal_gets_a_progress_bar() {
         regex::Regex::new(r"snapshot █+░+ [\d,]+ rows, [\d,]+ a second, about \d+ seconds? left, now public.stock");
     assert!(bar.unwrap().is_match(&screen), "{screen}");
 }
+
+#[test]
+fn several_encoders_keep_the_order_of_a_range() {
+    let db = &Database::postgres();
+    stock(db, 30_000);
+    let mut rt = Rowtide::new(plain(db).set("snapshot.max.threads", 4));
+    run_until_caught_up(&mut rt);
+    let (ids, markers) = folded_reads(&rt, db);
+    assert_eq!(markers, ["first", "true", "last"]);
+    assert!(ids.len() == 30_000 && ids.is_sorted());
+}
