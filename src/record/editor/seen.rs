@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{AttachmentChange, Attachments, Error, Result, Table, TableName};
+use crate::model::{AttachmentChange, Attachments, Column, Error, Kind, Result, Table, TableName};
 
 /// No source gives an attachment such a name.
 const PREFIX: &str = "rowtide.columns ";
@@ -39,8 +39,7 @@ impl Seen {
         if only_if_new && self.tables.contains_key(&name) {
             return;
         }
-        let columns: Columns =
-            table.columns.iter().map(|column| (column.name.clone(), column.source_type.name.clone())).collect();
+        let columns: Columns = table.columns.iter().map(|column| (column.name.clone(), type_of(column))).collect();
         let earlier = self.tables.insert(name.clone(), columns.clone());
         if earlier.as_ref() == Some(&columns) {
             return;
@@ -52,10 +51,22 @@ impl Seen {
     }
 }
 
+/// With its fraction digits, since the source rounds the old rows when they become fewer.
+fn type_of(column: &Column) -> String {
+    let name = &column.source_type.name;
+    match column.kind {
+        Kind::Decimal { scale: Some(scale), .. } => format!("{name}({scale})"),
+        Kind::Time { precision } | Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => {
+            format!("{name}({precision})")
+        }
+        _ => name.clone(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Column, Kind, SourceType};
+    use crate::model::SourceType;
 
     #[test]
     fn stored_columns_still_open_and_only_a_new_one_makes_a_table_stale() {

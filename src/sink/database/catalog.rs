@@ -18,7 +18,7 @@ const MAX_POSTGRES_NAME: usize = 63;
 pub struct Copy {
     pub name: TableName,
     pub statements: Statements,
-    /// It has a unique index besides its key, so the changes of different rows must keep their order.
+    /// It has an exclusion constraint or another unique index, so the changes of different rows must keep their order.
     pub is_ordered: bool,
 }
 
@@ -156,8 +156,8 @@ impl Catalog {
         let query = match self.dialect.to_postgres {
             true => format!(
                 "SELECT indexrelid, attname FROM pg_index CROSS JOIN unnest((indkey::int2[])[0:indnkeyatts - 1]) number \
-                 LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number AND indpred IS NULL \
-                 WHERE indisunique AND indrelid = {}::regclass",
+                 LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number AND indpred IS NULL AND indisunique \
+                 WHERE (indisunique OR indisexclusion) AND indrelid = {}::regclass",
                 self.dialect.quoted(&quoted)
             ),
             false => format!(

@@ -62,11 +62,12 @@ impl Pending {
             return self.fold(after, true);
         }
         // The target alone has the values that the log left out, so its row is changed in place.
-        if self.copy.is_ordered || self.place(old).is_some() || self.place(after).is_some() {
+        // A folded key may be spelt otherwise than the new one, and yet be the same to the target.
+        if self.copy.is_ordered || has_moved || self.place(old).is_some() {
             self.settle();
         }
         if has_moved {
-            self.copy.statements.delete(after, &mut self.script);
+            self.copy.statements.make_room(old, after, &mut self.script);
             self.script.push(';');
         }
         self.copy.statements.update(old, after, &mut self.script);

@@ -103,6 +103,14 @@ impl Statements {
         self.find(row, out);
     }
 
+    /// Deletes the row that has the key of `new`, unless that is `old`: to the target `1.0` may be `1`, and `A` be `a`.
+    pub fn make_room(&self, old: Row<'_>, new: Row<'_>, out: &mut String) {
+        self.delete(new, out);
+        out.push_str(" AND NOT (");
+        self.matches(old, out);
+        out.push(')');
+    }
+
     /// Sets every column that `new` has a value for, since MySQL gives one that is left out its `ON UPDATE` value.
     /// But the key is set only where it changes, which PostgreSQL's identity columns allow no other way.
     pub fn update(&self, old: Row<'_>, new: Row<'_>, out: &mut String) {
@@ -139,14 +147,20 @@ impl Statements {
         if is_keyless && self.dialect.to_postgres {
             out.extend([" WHERE (tableoid, ctid) = (SELECT tableoid, ctid FROM ", &self.name]);
         }
+        out.push_str(" WHERE ");
+        self.matches(row, out);
+        if is_keyless {
+            out.push_str(if self.dialect.to_postgres { " LIMIT 1)" } else { " LIMIT 1" });
+        }
+    }
+
+    fn matches(&self, row: Row<'_>, out: &mut String) {
+        let is_keyless = self.table.key.is_empty();
         for (index, &column) in if is_keyless { &self.written } else { &self.table.key }.iter().enumerate() {
-            out.push_str(if index == 0 { " WHERE " } else { " AND " });
+            out.extend((index > 0).then_some(" AND "));
             let mut value = String::new();
             self.value(row, column, &mut value);
             out.push_str(&self.equals(column, row.get(column), &value, is_keyless));
-        }
-        if is_keyless {
-            out.push_str(if self.dialect.to_postgres { " LIMIT 1)" } else { " LIMIT 1" });
         }
     }
 

@@ -117,6 +117,12 @@ pub fn shortfalls(database: &Database, streamed: &Definition, today: Option<&Des
              IDENTITY DEFAULT or FULL, or make the identity the key in message.key.columns"
         ));
     }
+    if streamed.identity_full && today.is_some_and(|today| today.key_deferrable) {
+        shortfalls.push(format!(
+            "the key of {name} is deferrable. If two rows ever share it, as `SET id = id + 1` makes them, whatever \
+             keeps rows by key loses one. Make it NOT DEFERRABLE, or take a snapshot after such an update"
+        ));
+    }
     let may_be_nan = |kind: &Kind| matches!(kind, Kind::Float | Kind::Double | Kind::Decimal { .. });
     if settings.plugin == Plugin::Wal2json
         && table.columns.iter().any(|column| may_be_nan(&column.kind))

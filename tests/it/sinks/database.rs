@@ -2,6 +2,7 @@
 
 use super::suite::{Destination, suite};
 use super::{assert_equal, copy_of, copying};
+use crate::operate::{command, expect};
 use crate::support::*;
 
 /// A target, which the connector reaches through a proxy.
@@ -151,10 +152,11 @@ fn a_value_that_the_log_omits_is_kept_and_unique_indexes_hold(target: &Database)
     assert_eq!(target.value("SELECT id FROM t WHERE own = 8"), "4");
 
     target.sql("INSERT INTO t (id, code) VALUES (20, 20)");
-    source.sql("INSERT INTO t VALUES (21, 20, 'collides')");
+    source.sql("BEGIN; DELETE FROM t WHERE id = 7; INSERT INTO t VALUES (21, 20, 'collides'); COMMIT");
     rowtide.start_again();
     assert!(rowtide.wait_for_failure().contains("writing "), "{}", rowtide.stderr());
     assert_eq!(target.value("SELECT id, body FROM t WHERE code = 20"), "20|NULL");
+    assert_eq!(target.value("SELECT code FROM t WHERE id = 7"), "8");
 }
 
 fn a_second_instance_fences_the_first_and_the_commands_see_the_state(target: &Database) {
@@ -238,6 +240,71 @@ on_both!(
     a_second_instance_fences_the_first_and_the_commands_see_the_state,
     masks_hold_and_what_cannot_be_copied_is_named,
 );
+
+#[test]
+fn a_key_that_is_only_spelt_anew_keeps_its_row_and_a_lower_scale_reaches_the_old_rows() {
+    let (source, target) = (Database::postgres(), Database::postgres());
+    source.sql(
+        "CREATE TABLE t (id numeric PRIMARY KEY, price numeric(6,3), body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO t SELECT id, 0.126, repeat(id::text, 9000) FROM generate_series(1, 4) id",
+    );
+    let mut rowtide = Rowtide::new(copying(&source, &target));
+    rowtide.catch_up();
+    for changes in [
+        "UPDATE t SET id = 1.0 WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE t SET id = 2.0 WHERE id = 3",
+        "ALTER TABLE t ALTER price TYPE numeric(6,2); DELETE FROM t WHERE id = 4",
+    ] {
+        source.sql(changes);
+        rowtide.catch_up();
+        assert_equal(&source, &target, "SELECT id, price, md5(body) FROM t");
+    }
+}
+
+#[test]
+fn changes_keep_their_order_for_an_exclusion_constraint_and_a_deferrable_key_is_warned_of() {
+    const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, span int4range, EXCLUDE USING gist (span WITH &&))";
+    let (source, target) = (Database::postgres(), Database::postgres());
+    target.sql(TABLE);
+    source.sql(&format!(
+        "{TABLE}; INSERT INTO t VALUES (1, '[1,2)'), (2, '[2,3)');
+         CREATE TABLE late (id int PRIMARY KEY DEFERRABLE); ALTER TABLE late REPLICA IDENTITY FULL"
+    ));
+    let mut rowtide = Rowtide::new(copying(&source, &target));
+    rowtide.catch_up();
+    source.sql(
+        "BEGIN; UPDATE t SET span = NULL WHERE id = 1; UPDATE t SET span = '[1,2)' WHERE id = 2;
+         UPDATE t SET span = '[2,3)' WHERE id = 1; INSERT INTO late VALUES (1); COMMIT",
+    );
+    rowtide.catch_up();
+    assert_equal(&source, &target, "SELECT * FROM t");
+    let said = rowtide.stderr();
+    assert!(said.contains("public.late is deferrable") && !said.contains("public.t is deferrable"), "{said}");
+}
+
+#[test]
+fn the_targets_certificate_is_checked_as_its_url_says() {
+    let source = Database::postgres();
+    source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    for (slot, server, parameters) in [
+        ("one", "postgres-17 --tls", "sslmode=verify-full&sslrootcert"),
+        ("other", "mysql-8.4 --tls", "ssl-mode=VERIFY_IDENTITY&ssl-ca"),
+    ] {
+        let target = Database::on(server);
+        let config = copying(&source, &target).set("slot.name", slot);
+        let base = config.get("sink.url").unwrap().to_owned();
+        let url = |host, authority| {
+            format!("{}?{parameters}={}", base.replace("127.0.0.1", host), target.server.certificate(authority))
+        };
+        let mut rowtide = Rowtide::new(config);
+        for refused in [url("localhost", "other-ca.pem"), url("127.0.0.1", "ca.pem")] {
+            rowtide.set("sink.url", refused);
+            expect(command(&rowtide, "check", &[], ""), 1, &["in the target database", "certificate", "sink.url"]);
+        }
+        rowtide.set("sink.url", url("localhost", "ca.pem"));
+        rowtide.catch_up();
+        assert_equal(&source, &target, "SELECT id FROM t");
+    }
+}
 
 #[test]
 fn a_copy_as_of_a_moment_moves_on_with_each_run_and_never_feeds_itself() {

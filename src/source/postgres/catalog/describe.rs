@@ -16,7 +16,7 @@ const FIND: &str = "SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_n
 /// One statement, so that it sees one state of each table. A table without columns has a row with no `attname`.
 const COLUMNS: &str = "
 WITH keys AS MATERIALIZED (
-    SELECT i.indrelid, i.indisprimary, i.indisreplident, x.relname, i.xmin::text::int8 AS changed, k.numbers
+    SELECT i.indrelid, i.indisprimary, i.indisreplident, i.indimmediate, x.relname, i.xmin::text::int8 AS changed, k.numbers
     FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid,
         LATERAL (SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] AS numbers) k
     WHERE i.indrelid = ANY ($1) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
@@ -24,7 +24,8 @@ WITH keys AS MATERIALIZED (
             WHERE a.attrelid = i.indrelid AND a.attnum = ANY (k.numbers) AND NOT a.attnotnull)
 )
 SELECT c.oid, n.nspname, c.relname, c.relkind = 'p' AS partitioned, c.relreplident = 'f' AS identity_full,
-    key.numbers AS key, key.changed AS key_changed, identity.numbers AS identity,
+    key.numbers AS key, key.changed AS key_changed, key.indimmediate IS FALSE AS key_deferrable,
+    identity.numbers AS identity,
     a.attname, a.attnum, a.atttypid, a.atttypmod, a.attgenerated <> '' AS generated, a.xmin::text::int8 AS changed,
     (a.attnotnull OR t.typnotnull) AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint u
         WHERE u.conrelid = c.oid AND u.contype = 'n' AND NOT u.convalidated AND a.attnum = ANY (u.conkey)) AS required,
@@ -74,6 +75,7 @@ pub struct Described {
     /// The transactions that last changed each column, and the key.
     pub changed: Vec<u32>,
     pub key_changed: Option<u32>,
+    pub key_deferrable: bool,
 }
 
 pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
@@ -158,6 +160,7 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
         partitioned: column(head, "partitioned")?,
         changed,
         key_changed: column::<Option<i64>>(head, "key_changed")?.map(|xid| xid as u32),
+        key_deferrable: column(head, "key_deferrable")?,
     })
 }
 
