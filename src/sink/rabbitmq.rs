@@ -1,8 +1,10 @@
 //! Publishes records to an exchange of RabbitMQ, on one channel, which keeps them in order.
 //!
 //! The broker also confirms a message that no queue took. So each is mandatory, and one that comes back stops the run.
+//! A full queue rejects some of a batch. That goes on from the first rejected record, since a queue that is shorter than
+//! the batch would never take all of it at once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
@@ -16,6 +18,8 @@ use crate::config::sink::{Endpoint, RabbitMqSettings};
 use crate::model::{Error, Record, Records, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const REJECTION_PAUSE: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const PERSISTENT: u8 = 2;
 /// AMQP has no place of its own for a record's key.
 const KEY_HEADER: &str = "rowtide.key";
@@ -26,6 +30,9 @@ pub struct RabbitMq {
     settings: RabbitMqSettings,
     channel: Channel,
     connection: Connection,
+    /// How many records may await their confirms. It shrinks at a rejection, so that few overtake a rejected one.
+    window: usize,
+    warned: Option<Instant>,
     halt: Halt,
 }
 
@@ -48,13 +55,40 @@ impl RabbitMq {
             .wait(async { tokio::time::timeout(CONNECT_TIMEOUT, opening).await })?
             .map_err(|_| unavailable(settings, "it does not answer"))?
             .map_err(|error| explain(settings, &error))?;
-        Ok(Self { settings: settings.clone(), channel, connection, halt: halt.clone() })
+        Ok(Self {
+            settings: settings.clone(),
+            channel,
+            connection,
+            window: usize::MAX,
+            warned: None,
+            halt: halt.clone(),
+        })
     }
 
-    async fn publish(&self, records: &Records) -> Result<()> {
+    async fn deliver(&mut self, mut rest: &[Record<'_>]) -> Result<()> {
+        while let Some(piece) = rest.chunks(self.window).next() {
+            let Some(rejected) = self.publish(piece).await? else {
+                (rest, self.window) = (&rest[piece.len()..], self.window.saturating_add(1));
+                continue;
+            };
+            (rest, self.window) = (&rest[rejected..], 1);
+            if self.warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+                self.warned = Some(Instant::now());
+                let topic = piece[rejected].topic;
+                tracing::warn!(
+                    "RabbitMQ rejects a record of {topic}, which waits. See whether a queue is full or down"
+                );
+            }
+            tokio::time::sleep(REJECTION_PAUSE).await;
+        }
+        Ok(())
+    }
+
+    /// Gives the place of the first record that the broker has rejected for now.
+    async fn publish(&self, records: &[Record<'_>]) -> Result<Option<usize>> {
         let exchange = self.settings.exchange.as_str();
         let mut confirms = Vec::with_capacity(records.len());
-        for record in records.iter() {
+        for &record in records {
             let (topic, properties) = (&**record.topic, properties(record)?);
             let options = BasicPublishOptions { mandatory: true, ..Default::default() };
             let body = record.value.unwrap_or_default();
@@ -66,7 +100,8 @@ impl RabbitMq {
                 break;
             }
         }
-        for (topic, confirm) in confirms {
+        let mut rejected = None;
+        for (index, (topic, confirm)) in confirms.into_iter().enumerate() {
             let failed = |error| explain(&self.settings, &error).during(format_args!("publishing to {topic}"));
             match confirm.map_err(failed)?.await.map_err(failed)? {
                 Confirmation::Ack(None) => {}
@@ -76,19 +111,16 @@ impl RabbitMq {
                         "Nothing was skipped. Bind a durable queue to it, or give it an alternate exchange",
                     ));
                 }
-                Confirmation::Nack(_) | Confirmation::NotRequested => {
-                    let cause = format!("RabbitMQ did not take a record of {topic}");
-                    return Err(Error::transient(cause, "See whether a queue is full or down"));
-                }
+                Confirmation::Nack(_) | Confirmation::NotRequested => rejected = rejected.or(Some(index)),
             }
         }
-        Ok(())
+        Ok(rejected)
     }
 }
 
 impl Sink for RabbitMq {
     fn write(&mut self, records: &Records) -> Result<()> {
-        self.halt.wait(self.publish(records))?
+        self.halt.clone().wait(self.deliver(&records.iter().collect::<Vec<_>>()))?
     }
 
     /// Each write has waited for its confirms.

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 
 use futures_util::{FutureExt, StreamExt};
-use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
-use lapin::{Connection, Consumer};
+use lapin::options::{BasicConsumeOptions, BasicGetOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{Channel, Connection, Consumer};
 
 use super::suite::{Destination, suite};
 use super::unique_name;
@@ -18,11 +19,20 @@ struct Queue {
     proxy: Proxy,
     consumer: RefCell<Consumer>,
     taken: RefCell<Vec<Record>>,
+    channel: Channel,
     _connection: Connection,
 }
 
 fn server() -> &'static Server {
     Server::shared("rabbitmq max_message_size=100000 --tls")
+}
+
+/// A durable queue for the topics under the prefix.
+async fn declare(channel: &Channel, name: &str, prefix: &str, arguments: FieldTable) {
+    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+    channel.queue_declare(name.into(), durable, arguments).await.unwrap();
+    let keys = format!("{prefix}.#").into();
+    channel.queue_bind(name.into(), "amq.topic".into(), keys, Default::default(), Default::default()).await.unwrap();
 }
 
 impl Destination for Queue {
@@ -35,10 +45,7 @@ impl Destination for Queue {
             let url = format!("amqp://cdc:secret@127.0.0.1:{port}");
             let connection = Connection::connect(&url, Default::default()).await.unwrap();
             let channel = connection.create_channel().await.unwrap();
-            let durable = QueueDeclareOptions { durable: true, ..Default::default() };
-            channel.queue_declare(prefix.as_str().into(), durable, Default::default()).await.unwrap();
-            let (name, keys) = (prefix.as_str().into(), format!("{prefix}.#").into());
-            channel.queue_bind(name, "amq.topic".into(), keys, Default::default(), Default::default()).await.unwrap();
+            declare(&channel, &prefix, &prefix, FieldTable::default()).await;
             let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
             let consumer = channel.basic_consume(prefix.as_str().into(), "".into(), options, Default::default()).await;
             Self {
@@ -46,6 +53,7 @@ impl Destination for Queue {
                 proxy,
                 consumer: consumer.unwrap().into(),
                 taken: RefCell::default(),
+                channel,
                 _connection: connection,
             }
         })
@@ -109,4 +117,28 @@ fn each_refusal_names_its_remedy_and_the_row_then_arrives_over_tls() {
     }
     let rowtide = Rowtide::start(config().set("slot.name", "another"));
     rowtide.wait_until("the row", || queue.rows(&db, &rowtide) == ["1|2"]);
+}
+
+#[test]
+fn a_queue_that_is_shorter_than_a_batch_gets_all_of_it() {
+    let (queue, db) = (Queue::new(), Database::postgres());
+    db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 12)");
+    let (name, mut limits) = (unique_name(), FieldTable::default());
+    limits.insert("x-max-length".into(), AMQPValue::LongInt(3));
+    limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+    block_on(declare(&queue.channel, &name, &queue.prefix, limits));
+    let rowtide = Rowtide::start(queue.config(&db));
+    rowtide.wait_for_log("a queue is full");
+    let mut ids = Vec::new();
+    rowtide.wait_until("all rows in order", || {
+        let message =
+            block_on(queue.channel.basic_get(name.as_str().into(), BasicGetOptions { no_ack: true })).unwrap();
+        let value = message.map(|message| serde_json::from_slice::<serde_json::Value>(&message.data).unwrap());
+        // A record that overtakes a rejected one comes again after it.
+        if let Some(id) = value.and_then(|value| value["after"]["id"].as_i64()) {
+            ids.retain(|&earlier| earlier != id);
+            ids.push(id);
+        }
+        ids == Vec::from_iter(1..=12)
+    });
 }
