@@ -1,7 +1,6 @@
 import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpServer;
 import java.net.InetSocketAddress;
-import java.util.Base64;
 import java.util.Properties;
 import org.apache.rocketmq.broker.BrokerController;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
@@ -18,7 +17,7 @@ import org.apache.rocketmq.remoting.netty.NettyServerConfig;
 import org.apache.rocketmq.store.config.MessageStoreConfig;
 import org.apache.rocketmq.store.ha.DefaultHAService;
 
-/** A name server, a broker and RocketMQ's own clients in one JVM. Arguments: three ports, then the broker's settings. */
+/** A name server, a broker and RocketMQ's own clients in one JVM. Arguments: four ports, then the broker's settings. */
 public class RocketMq {
     static final DefaultMQPullConsumer consumer = new DefaultMQPullConsumer("rig");
     static final DefaultMQProducer producer = new DefaultMQProducer("rig");
@@ -32,13 +31,16 @@ public class RocketMq {
     public static void main(String[] arguments) throws Exception {
         System.setProperty("rocketmq.remoting.version", "" + MQVersion.CURRENT_VERSION);
         var settings = new Properties();
-        for (int index = 3; index < arguments.length; index++) {
+        for (int index = 4; index < arguments.length; index++) {
             var parts = arguments[index].split("=", 2);
             settings.put(parts[0], parts[1]);
         }
         var names = new NamesrvController(new NamesrvConfig(), listening(arguments[0]));
         names.initialize();
         names.start();
+        var lone = new NamesrvController(new NamesrvConfig(), listening(arguments[3]));
+        lone.initialize();
+        lone.start();
 
         var config = new BrokerConfig();
         var store = new MessageStoreConfig();
@@ -88,7 +90,7 @@ public class RocketMq {
         return config;
     }
 
-    /** POST /TOPIC?KEY sends the body. GET /TOPIC gives a line for each message: queue, key, `op` header and body. */
+    /** POST /TOPIC?KEY sends the body. GET /TOPIC gives a line for each message: queue, key, own topic, `op` header and body. */
     static String answer(HttpExchange exchange) throws Exception {
         var topic = exchange.getRequestURI().getPath().substring(1);
         var lines = new StringBuilder();
@@ -102,7 +104,7 @@ public class RocketMq {
                 for (; pulled.getMsgFoundList() != null; pulled = consumer.pull(queue, "*", pulled.getNextBeginOffset(), 32)) {
                     for (var message : pulled.getMsgFoundList()) {
                         lines.append(String.join("\t", "" + queue.getQueueId(),
-                            new String(Base64.getDecoder().decode(message.getKeys())),
+                            message.getKeys(), message.getProperty("connect-ext-topic"),
                             "" + message.getProperty("connect-ext-__op"),
                             message.getBody() == null ? "" : new String(message.getBody()))).append("\n");
                     }

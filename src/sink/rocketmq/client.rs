@@ -31,7 +31,9 @@ const NO_PERMISSION: i32 = 16;
 const TOPIC_NOT_EXIST: i32 = 17;
 
 /// Brokers with `autoCreateTopicEnable` have this topic.
-pub const TEMPLATE: &str = "TBW102";
+const TEMPLATE: &str = "TBW102";
+/// Every broker has this one.
+const UNIVERSAL: &str = "SELF_TEST_TOPIC";
 /// As RocketMQ's own producer asks for.
 const NEW_QUEUES: &str = "4";
 pub const GROUP: &str = "rowtide";
@@ -123,6 +125,21 @@ impl Client {
         outcome
     }
 
+    /// A topic's queues, or else those of the brokers that would create it. Fails where no record could be stored.
+    pub async fn hosts(&mut self, topic: Option<&str>) -> Result<Vec<Queue>> {
+        if self.queues(UNIVERSAL).await?.is_empty() {
+            let cause = format!("no broker has registered with RocketMQ at {}", self.name_servers.join(";"));
+            return Err(Error::transient(cause, "Start one, with that address as its namesrvAddr"));
+        }
+        for name in topic.into_iter().chain([TEMPLATE]) {
+            let queues = self.queues(name).await?;
+            if !queues.is_empty() {
+                return Ok(queues);
+            }
+        }
+        topic.map_or(Ok(Vec::new()), |topic| Err(homeless(topic)))
+    }
+
     /// Creates a missing topic on every broker that allows it, so that its queues do not change as they come into use.
     pub async fn provide(&mut self, topic: &str) -> Result<Vec<Queue>> {
         // Asked first, since a broker that registers in between would seem to lack a topic that it has.
@@ -140,11 +157,7 @@ impl Client {
                 queues = self.queues(topic).await?;
             }
         }
-        if queues.is_empty() {
-            let cause = format!("no RocketMQ broker that is up has the topic {topic}");
-            return Err(Error::transient(cause, "Start its broker, or create it with `mqadmin updateTopic`"));
-        }
-        Ok(queues)
+        if queues.is_empty() { Err(homeless(topic)) } else { Ok(queues) }
     }
 
     /// Lines of `name=value`.
@@ -198,6 +211,11 @@ impl Client {
         self.idle.insert(address.into(), (stream, Instant::now()));
         answer
     }
+}
+
+fn homeless(topic: &str) -> Error {
+    let cause = format!("no RocketMQ broker that is up has the topic {topic}");
+    Error::transient(cause, "Start its broker, or create it with `mqadmin updateTopic`")
 }
 
 /// That a message is stored, but not yet flushed or replicated, is a transient refusal too.

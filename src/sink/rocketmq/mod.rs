@@ -7,6 +7,7 @@ mod client;
 mod signals;
 mod wire;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use foldhash::HashMap;
 use super::{Halt, Receipt, Sink};
 use crate::config::sink::RocketMqSettings;
 use crate::model::{Error, Record, Records, Result};
-use client::{Client, Queue, TEMPLATE};
+use client::{Client, Queue};
 pub use signals::SignalQueues;
 
 /// The most that a message grows by in the broker's log, which is where the broker's limit applies.
@@ -47,12 +48,12 @@ struct Batch {
 }
 
 impl RocketMq {
-    /// Sees that a name server answers, and inspects the brokers that it can tell will be used.
+    /// Sees that a name server knows a broker, and inspects those that it can tell will be used.
     pub fn open(settings: &RocketMqSettings, halt: &Halt) -> Result<Self> {
         let (client, topics, limits) = (Client::new(&settings.name_servers), HashMap::default(), HashMap::default());
         let mut sink = Self { settings: settings.clone(), client, topics, limits, halt: halt.clone() };
         halt.wait(async {
-            for queue in sink.client.queues(settings.topic.as_deref().unwrap_or(TEMPLATE)).await? {
+            for queue in sink.client.hosts(settings.topic.as_deref()).await? {
                 sink.limit(&queue).await?;
             }
             Ok::<_, Error>(())
@@ -141,13 +142,13 @@ impl Sink for RocketMq {
     }
 }
 
-/// A key is in base64, since RocketMQ takes a space in it for the start of another.
+/// With the properties that RocketMQ Connect gives a record.
 fn message(record: Record<'_>) -> Result<Vec<u8>> {
-    let (id, key) = (message_id(), record.key.map(|key| BASE64_STANDARD.encode(key)));
+    let (id, key) = (message_id(), record.key.map(key_text));
     let headers = record.headers().filter_map(|it| Some(([b"connect-ext-", it.name].concat(), it.value?)));
     let headers: Vec<_> = headers.collect();
-    let mut properties = vec![(&b"UNIQ_KEY"[..], id.as_bytes())];
-    properties.extend(key.as_ref().map(|key| (&b"KEYS"[..], key.as_bytes())));
+    let mut properties = vec![(&b"UNIQ_KEY"[..], id.as_bytes()), (b"connect-ext-topic", record.topic.as_bytes())];
+    properties.extend(key.as_ref().map(|key| (&b"KEYS"[..], &**key)));
     properties.extend(headers.iter().map(|(name, value)| (&name[..], *value)));
     wire::message(&properties, record.value.unwrap_or_default()).ok_or_else(|| {
         Error::fatal(
@@ -157,6 +158,25 @@ fn message(record: Record<'_>) -> Result<Vec<u8>> {
     })
 }
 
+/// A property holds only text. Avro, which starts with a zero byte, is never taken for that.
+fn key_text(key: &[u8]) -> Cow<'_, [u8]> {
+    if wire::is_text(key) && !key.contains(&0) { key.into() } else { BASE64_STANDARD.encode(key).into_bytes().into() }
+}
+
 fn message_id() -> String {
     hex::encode_upper(uuid::Uuid::new_v4().as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_in_base64_only_where_it_is_not_text() {
+        for (key, text) in
+            [(&b"{\"id\":\"a b\"}"[..], "{\"id\":\"a b\"}"), (b"\0\0\0\0\x07A", "AAAAAAdB"), (b"\x01", "AQ==")]
+        {
+            assert_eq!(key_text(key), text.as_bytes());
+        }
+    }
 }

@@ -52,10 +52,13 @@ pub fn answer(frame: &[u8]) -> Result<Option<Answer>> {
     Ok((answer.flag & IS_ANSWER != 0).then_some(answer))
 }
 
-/// One item of a batch. `None` where the properties are too long, or are not text without the separators.
+/// Whether it can be a property's name or value.
+pub fn is_text(part: &[u8]) -> bool {
+    str::from_utf8(part).is_ok() && !part.iter().any(|it| [NAME_END, VALUE_END].contains(it))
+}
+
+/// One item of a batch. `None` where the properties are too long, or are not text.
 pub fn message(properties: &[(&[u8], &[u8])], body: &[u8]) -> Option<Vec<u8>> {
-    let is_text =
-        |part: &[u8]| str::from_utf8(part).is_ok() && !part.iter().any(|it| [NAME_END, VALUE_END].contains(it));
     let mut list = Vec::new();
     for (name, value) in properties {
         (is_text(name) && is_text(value)).then_some(())?;

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::suite::{Destination, suite};
 use super::unique_name;
+use crate::operate::{command, expect};
 use crate::support::*;
 
 suite!(Topics);
@@ -43,12 +44,12 @@ impl Topics {
         self.client.request(method, url).body(body).send().unwrap().text().unwrap()
     }
 
-    /// Queue after queue.
+    /// Queue after queue, each record with its own topic.
     fn read(&self, topic: &str) -> Vec<Record> {
         let record = |line: &str| {
-            let [queue, key, op, body] = line.splitn(4, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let [queue, key, own, op, body] = line.splitn(5, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let (value, headers) = ((!body.is_empty()).then(|| body.into()), [("op".into(), Some(op.into()))]);
-            Record::new(topic.into(), Some(key.into()), value, headers.into(), queue.parse().ok())
+            Record::new(own.into(), Some(key.into()), value, headers.into(), queue.parse().ok())
         };
         self.ask(Method::GET, topic, String::new()).lines().map(record).collect()
     }
@@ -73,8 +74,8 @@ impl Destination for Topics {
     }
 
     fn rows(&self, _: &Database, _: &Rowtide) -> Vec<String> {
-        let topic = format!("{}_public_t", self.prefix);
-        fold(&self.read(&topic), &topic, &["id", "n"])
+        let topic = format!("{}.public.t", self.prefix);
+        fold(&self.read(&topic.replace('.', "_")), &topic, &["id", "n"])
     }
 
     fn go_away(&mut self, _: &Rowtide) {
@@ -104,6 +105,14 @@ fn a_broker_that_answers_before_it_flushes_is_refused_unless_allowed() {
     topics.ask(Method::POST, "flush?SYNC_FLUSH", String::new());
     let said = outcomes.map(|outcome| outcome.stdout + &outcome.stderr);
     assert_eq!(said.each_ref().map(|it| it.contains("flushDiskType=SYNC_FLUSH")), [true, false], "{said:?}");
+}
+
+#[test]
+fn a_name_server_without_brokers_is_not_ready() {
+    let (topics, db) = (Topics::new(), Database::postgres());
+    let connector =
+        Rowtide::new(topics.config(&db).set("sink.url", format!("127.0.0.1:{}", server().listener("LONE"))));
+    expect(command(&connector, "check", &[], ""), 1, &["no broker has registered"]);
 }
 
 #[test]
