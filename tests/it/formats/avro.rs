@@ -1,11 +1,8 @@
 //! Confluent's AvroConverter.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod, SslVerifyMode};
 use serde_json::{Value, json};
 
 use crate::operate::{command, expect};
@@ -34,9 +31,53 @@ fn agrees(avro: &Value, json: &Value) -> bool {
     }
 }
 
+/// The stories share a registry, which is slow to start.
 #[test]
-fn records_read_back_through_a_real_registry_its_outage_and_schema_changes() {
-    let (db, registry) = (Database::postgres(), Registry::start());
+fn records_read_back_through_a_real_registry() {
+    let registry = Registry::start();
+    from_mysql_through_kafka(&registry);
+    from_postgres_through_an_outage_and_schema_changes(&registry);
+}
+
+fn from_mysql_through_kafka(registry: &Registry) {
+    let (db, kafka) = (Database::mysql(), Kafka::shared());
+    db.sql(
+        "CREATE TABLE kinds (id int PRIMARY KEY, a tinyint DEFAULT 3, b bigint unsigned, c float, d decimal(9,2),
+             e varchar(9) CHARSET utf8mb4 DEFAULT 'é', f blob, g date, h time(6), i datetime(3), j timestamp NULL, k year,
+             l enum('x', 'y') DEFAULT 'y', m set('x', 'y'), n json, o bit(1), p bit(9), q geometry)",
+    );
+    let config = || {
+        let options = [("include.schema.changes", "true"), ("provide.transaction.metadata", "true")];
+        kafka.config(&db).set_all(&options)
+    };
+    let mut in_json = Rowtide::new(config().without("bootstrap.servers").set("database.server.id", 5401));
+    let (url, topic) = (Registry::url(registry.server.port()), kafka.topic(&db, "kinds"));
+    let mut in_avro = Rowtide::new(avro(avro(config(), "key", &url), "value", &url));
+    kafka.create_topic(&topic, 7, &[]);
+    db.sql(
+        "INSERT INTO kinds VALUES (1, -128, 9223372036854775807, -1.5, -0.01, 'a🦀', X'00ff', '1000-01-01', '-838:00:00',
+             '1969-12-31 23:59:59.999', '2020-01-01', 2155, 'x', 'x,y', '{\"a\": 1}', 1, 257, ST_GeomFromText('POINT(1 2)'))",
+    );
+    in_json.catch_up();
+    in_avro.catch_up();
+    db.sql("UPDATE kinds SET a = NULL; ALTER TABLE kinds ADD r int; UPDATE kinds SET r = 1; DELETE FROM kinds");
+    in_json.catch_up();
+    in_avro.catch_up();
+
+    let told = |value: &Value| json!(["op", "before", "after", "ddl", "tableChanges", "status"].map(|it| &value[it]));
+    for (topic, least) in [(topic, 5), (kafka.prefix.clone(), 2), (format!("{}.transaction", kafka.prefix), 6)] {
+        let (records, wanted) = (kafka.read_binary(&topic), in_json.records_on(&topic));
+        assert!(records.len() == wanted.len() && records.len() >= least, "{topic}: {records:?}");
+        for (record, json) in records.iter().zip(&wanted) {
+            assert_eq!((registry.decode(&record.key), record.partition), (json.key.clone(), records[0].partition));
+            let (value, json) = (told(&registry.decode(&record.value)), told(&json.value));
+            assert!(agrees(&value, &json), "{value}\n{json}");
+        }
+    }
+}
+
+fn from_postgres_through_an_outage_and_schema_changes(registry: &Registry) {
+    let db = Database::postgres();
     registry.set_compatibility("BACKWARD");
     db.sql(
         "CREATE TYPE mood AS ENUM ('sad', 'fine'); CREATE EXTENSION hstore;
@@ -121,44 +162,17 @@ fn records_read_back_through_a_real_registry_its_outage_and_schema_changes() {
     assert!(rt.wait_for_failure().contains("auto.register.schemas is false"));
 }
 
-/// Answers one request as a registry would that wants a login, and that is busy at first. Gives the request's line.
-fn answer(acceptor: &SslAcceptor, socket: TcpStream, is_busy: bool) -> Option<String> {
-    let mut stream = BufReader::new(acceptor.accept(socket).ok()?);
-    let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name));
-    stream.read_exact(&mut vec![0; header("content-length: ").map_or(0, |length| length.parse().unwrap())]).ok()?;
-    let is_known = header("authorization: Basic ") == Some(BASE64_STANDARD.encode("cdc:s3:cr@t").as_str());
-    let status = if !is_known {
-        401
-    } else if is_busy {
-        503
-    } else {
-        200
-    };
-    write!(stream.get_mut(), "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 10\r\n\r\n{{\"id\":258}}")
-        .ok()?;
-    head.into_iter().next().filter(|_| is_known)
-}
-
 /// Apicurio takes logins only through an identity server, so this registry is a stand-in.
 #[test]
 fn a_registry_behind_tls_takes_a_login_and_a_client_certificate() {
     static REQUESTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let db = Database::on("postgres-17 --tls");
     let file = |name: &str| db.server.certificate(name);
-    let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
-    acceptor.set_certificate_chain_file(file("server.pem")).unwrap();
-    acceptor.set_private_key_file(file("server.key"), SslFiletype::PEM).unwrap();
-    acceptor.set_ca_file(file("ca.pem")).unwrap();
-    acceptor.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
-    let (acceptor, listener) = (acceptor.build(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for socket in listener.incoming().map_while(Result::ok) {
-            let mut requests = REQUESTS.lock().unwrap();
-            let is_busy = requests.is_empty();
-            requests.extend(answer(&acceptor, socket, is_busy));
-        }
+    let port = https_front(&db.server, |request| {
+        let mut requests = REQUESTS.lock().unwrap();
+        requests.push(format!("{} {}", request.method, request.path));
+        // It is busy at first.
+        (if requests.len() == 1 { 503 } else { 200 }, json!({"id": 258}).to_string())
     });
 
     db.sql("CREATE TABLE stock (id int PRIMARY KEY); INSERT INTO stock VALUES (1)");
@@ -179,7 +193,7 @@ fn a_registry_behind_tls_takes_a_login_and_a_client_certificate() {
     set(&mut rt, "basic.auth.user.info", "cdc:s3:cr@t");
     let keys: Vec<_> = rt.catch_up().iter().map(|record| record.key.clone()).collect();
     assert_eq!(keys, [json!(BASE64_STANDARD.encode([0, 0, 0, 1, 2, 2]))]);
-    assert_eq!(*REQUESTS.lock().unwrap(), ["POST /base/subjects/shop.public.stock-key/versions HTTP/1.1"; 2]);
+    assert_eq!(*REQUESTS.lock().unwrap(), ["POST /base/subjects/shop.public.stock-key/versions"; 2]);
 
     // The first server is down, and the login is in the second one's URL.
     let down = Proxy::to(0);

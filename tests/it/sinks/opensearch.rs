@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::suite::{Destination, suite};
 use super::unique_name;
+use crate::operate::{command, expect};
 use crate::support::*;
 
 suite!(Index);
@@ -110,4 +111,31 @@ fn mysqls_values_can_be_searched_by_their_types() {
     let wanted = json!({r#"[2,"x"]"#: {"a": 2, "b": "x", "price": "10.00", "made": "2030-01-31T09:00:00.000001",
                                       "span": "-30:00:01", "raw": "aGk=", "big": u64::MAX}});
     assert_eq!(Value::from(index.documents("price:[9.6 TO 11]")), wanted);
+}
+
+/// The server has no security plugin, so a front takes the handshake and the login.
+#[test]
+fn a_cluster_behind_tls_takes_a_login_and_a_client_certificate() {
+    let (index, db) = (Index::new(), Database::on("postgres-17 --tls"));
+    let client = index.client.clone();
+    let front = https_front(&db.server, move |request| {
+        let url = format!("http://127.0.0.1:{}{}", port(), request.path.strip_prefix("/base").unwrap());
+        let passed = client.request(request.method.parse().unwrap(), url).header("Content-Type", request.media_type);
+        let response = passed.body(request.body).send().unwrap();
+        (response.status().as_u16(), response.text().unwrap())
+    });
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)");
+    let mut rowtide = Rowtide::new(index.config(&db).set_all(&[
+        ("sink.url", &format!("https://cdc@localhost:{front}/base/")),
+        ("sink.password", "hunter2"),
+        ("sink.ssl.truststore.location", &db.server.certificate("other-ca.pem")),
+        ("sink.ssl.keystore.location", &db.server.certificate("client.p12")),
+        ("sink.ssl.keystore.password", "secret"),
+    ]));
+    expect(command(&rowtide, "check", &[], ""), 1, &["certificate verify failed", "sink.ssl.truststore.location"]);
+    rowtide.set("sink.ssl.truststore.location", db.server.certificate("ca.pem"));
+    assert!(!expect(command(&rowtide, "check", &[], ""), 1, &["401", "Give sink.url a user"]).contains("hunter2"));
+    rowtide.set("sink.password", "s3:cr@t");
+    rowtide.catch_up();
+    assert_eq!(index.rows(&db, &rowtide), ["1|2"]);
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -89,13 +90,19 @@ impl Kafka {
     /// What a `read_committed` consumer gets, partition by partition. A missing topic is empty.
     #[track_caller]
     pub fn read(&self, topic: &str) -> Vec<Record> {
-        self.read_at(topic, "read_committed")
+        self.read_at(topic, "read_committed", lossy)
+    }
+
+    /// With each key and value in base64, as standard output shows those that are not JSON.
+    #[track_caller]
+    pub fn read_binary(&self, topic: &str) -> Vec<Record> {
+        self.read_at(topic, "read_committed", |bytes| BASE64_STANDARD.encode(bytes))
     }
 
     /// With the records of open and aborted transactions.
     #[track_caller]
     pub fn read_uncommitted(&self, topic: &str) -> Vec<Record> {
-        self.read_at(topic, "read_uncommitted")
+        self.read_at(topic, "read_uncommitted", lossy)
     }
 
     /// Waits for at least so many committed records, and returns all.
@@ -153,7 +160,7 @@ impl Kafka {
     }
 
     #[track_caller]
-    fn read_at(&self, topic: &str, isolation: &str) -> Vec<Record> {
+    fn read_at(&self, topic: &str, isolation: &str, show: fn(&[u8]) -> String) -> Vec<Record> {
         let consumer = self.consumer(isolation);
         let mut unfinished: Vec<i32> = (0..partitions(&consumer, topic) as i32).collect();
         let mut assignment = TopicPartitionList::new();
@@ -165,7 +172,7 @@ impl Kafka {
         while !unfinished.is_empty() {
             assert!(start.elapsed() < PATIENCE, "gave up reading {topic}: {trouble:?}");
             match consumer.poll(Duration::from_millis(100)) {
-                Some(Ok(message)) => records.push(record(&message)),
+                Some(Ok(message)) => records.push(record(&message, show)),
                 Some(Err(KafkaError::PartitionEOF(ended))) => unfinished.retain(|&partition| partition != ended),
                 Some(Err(error)) => trouble = Some(error),
                 None => {}
@@ -181,14 +188,17 @@ fn partitions(consumer: &BaseConsumer, topic: &str) -> usize {
     consumer.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len()
 }
 
-fn record(message: &BorrowedMessage) -> Record {
-    let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn record(message: &BorrowedMessage, show: fn(&[u8]) -> String) -> Record {
     let headers = message.headers().into_iter().flat_map(Headers::iter);
-    let headers = headers.map(|header| (header.key.to_owned(), text(header.value))).collect();
+    let headers = headers.map(|header| (header.key.to_owned(), header.value.map(lossy))).collect();
     Record::new(
         message.topic().to_owned(),
-        text(message.key()),
-        text(message.payload()),
+        message.key().map(show),
+        message.payload().map(show),
         headers,
         Some(message.partition()),
     )
