@@ -65,7 +65,9 @@ impl Script {
             Action::Insert(row) => sql.delete(rows.row(row), out),
             Action::Delete(row) => insert(sql, whole(sql, edit, Some(rows.row(row)))?, false, out),
             Action::Update { before, after } => {
-                sql.update(rows.row(after), whole(sql, edit, before.map(|row| rows.row(row)))?, out);
+                if !sql.revert(rows.row(after), whole(sql, edit, before.map(|row| rows.row(row)))?, out) {
+                    return Ok(());
+                }
             }
             Action::Truncate => {
                 return Err(Error::fatal(

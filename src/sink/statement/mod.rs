@@ -121,8 +121,25 @@ impl Statements {
         if columns.is_empty() {
             columns.clone_from(&self.table.key);
         }
+        self.set(&columns, old, new, out);
+    }
+
+    /// From one whole row to another; false, with no statement, where they are equal. PostgreSQL gets only the columns
+    /// that differ, since it lets no update set an identity column.
+    pub fn revert(&self, from: Row<'_>, to: Row<'_>, out: &mut String) -> bool {
+        let differing: Vec<_> =
+            self.written.iter().copied().filter(|&column| !self.is_same(from, to, column)).collect();
+        match (differing.is_empty(), self.dialect.to_postgres) {
+            (true, _) => return false,
+            (false, true) => self.set(&differing, from, to, out),
+            (false, false) => self.update(from, to, out),
+        }
+        true
+    }
+
+    fn set(&self, columns: &[usize], old: Row<'_>, new: Row<'_>, out: &mut String) {
         out.extend(["UPDATE ", &self.name]);
-        for (index, column) in columns.into_iter().enumerate() {
+        for (index, &column) in columns.iter().enumerate() {
             out.extend([if index == 0 { " SET " } else { ", " }, &self.names[column], " = "]);
             self.value(new, column, out);
         }

@@ -174,6 +174,23 @@ fn an_undo_needs_whole_old_rows_and_both_ends_of_its_range() {
 }
 
 #[test]
+fn an_undo_runs_past_identity_columns_and_gives_back_what_a_cascade_deleted() {
+    let db = Database::postgres();
+    db.sql(
+        "CREATE TABLE parent (id int PRIMARY KEY, serial int GENERATED ALWAYS AS IDENTITY, n int);
+         CREATE TABLE child (id int REFERENCES parent ON DELETE CASCADE);
+         ALTER TABLE parent REPLICA IDENTITY FULL; ALTER TABLE child REPLICA IDENTITY FULL;
+         INSERT INTO parent (id, n) VALUES (1, 0), (2, 5); INSERT INTO child VALUES (2)",
+    );
+    let mut rowtide = Rowtide::new(db.config().set("sink.type", "sql"));
+    printed(&mut rowtide, &[]);
+    db.sql("UPDATE parent SET n = 0; DELETE FROM parent WHERE id = 2");
+    play(&db, &[vec!["SET session_replication_role = replica;".into()], printed(&mut rowtide, &UNDO)].concat());
+    assert_eq!(db.rows("SELECT * FROM parent NATURAL LEFT JOIN child ORDER BY id"), ["1|1|0", "2|2|5"]);
+    assert_eq!(db.value("SELECT * FROM child"), "2");
+}
+
+#[test]
 fn a_range_starts_in_the_past_unless_ddl_has_made_its_columns_uncertain() {
     let db = Database::mysql();
     let now = || db.value("SELECT CONCAT(UTC_TIMESTAMP(6), 'Z')");
