@@ -20,7 +20,8 @@ pub trait Reader: Send + 'static {
     /// The table as it is today; `None` if there is none.
     fn describe(&mut self, table: &TableName) -> impl Future<Output = Result<Option<Arc<Table>>>> + Send;
 
-    /// The key of the `rows`-th row after `after` in key order; `None` if there are fewer.
+    /// The key of the `rows`-th row after `after` in key order; `None` if there are fewer. The table stays
+    /// locked for the next call, which must be a scan of it.
     fn boundary(
         &mut self,
         table: &Table,

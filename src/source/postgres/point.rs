@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use super::catalog::{self, Described, Inventory};
+use super::catalog::{self, Described, Inventory, Types};
 use super::connection::{Identity, Replication, Session};
 use super::position::{Lsn, Mark, WalPosition};
 use super::reader::TableReader;
@@ -91,7 +91,7 @@ impl Point {
 pub async fn captured_tables(database: &Database, session: &Session) -> Result<(Vec<Described>, Inventory)> {
     let inventory = database.inventory(session).await?;
     let oids: Vec<_> = inventory.captured().map(|table| table.oid).collect();
-    Ok((catalog::describe(session, &oids, database.publication()).await?, inventory))
+    Ok((catalog::describe(session, &mut Types::default(), &oids, database.publication()).await?, inventory))
 }
 
 fn frozen_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<FrozenTable> {

@@ -4,6 +4,7 @@ mod incremental;
 mod initial;
 mod keys;
 mod limits;
+mod many;
 mod modes;
 pub mod scene;
 mod signals;

@@ -23,6 +23,7 @@ struct Shared {
     /// Zero while connections are refused.
     target: AtomicU16,
     accepted: AtomicUsize,
+    requests: AtomicUsize,
     throttled: AtomicBool,
     ration: OnceLock<usize>,
     faults: watch::Sender<Faults>,
@@ -56,6 +57,11 @@ impl Proxy {
     /// How many it has accepted so far.
     pub fn connections(&self) -> usize {
         self.shared.accepted.load(Ordering::SeqCst)
+    }
+
+    /// How often clients have sent something. Requests that are sent together may count as one.
+    pub fn requests(&self) -> usize {
+        self.shared.requests.load(Ordering::SeqCst)
     }
 
     /// While throttled, each connection carries less than a megabyte a second from the server.
@@ -108,12 +114,13 @@ async fn relay(mut client: TcpStream, number: usize, shared: Arc<Shared>) -> std
     let mut faults = shared.faults.subscribe();
     let ((requests, to_client), (answers, to_server)) = (client.split(), server.split());
     let is_throttled = || shared.throttled.load(Ordering::SeqCst);
+    let count = || {
+        shared.requests.fetch_add(1, Ordering::SeqCst);
+        false
+    };
     let ration = shared.ration.get().copied().unwrap_or(usize::MAX);
     let both_ways = async {
-        tokio::try_join!(
-            carry(requests, to_server, usize::MAX, || false),
-            carry(answers, to_client, ration, is_throttled)
-        )
+        tokio::try_join!(carry(requests, to_server, usize::MAX, count), carry(answers, to_client, ration, is_throttled))
     };
     // Dropping the halves closes nothing.
     tokio::select! {
@@ -125,15 +132,16 @@ async fn relay(mut client: TcpStream, number: usize, shared: Arc<Shared>) -> std
     Ok(())
 }
 
+/// `is_slow` is asked once for each piece.
 async fn carry(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut ration: usize,
-    is_throttled: impl Fn() -> bool,
+    is_slow: impl Fn() -> bool,
 ) -> std::io::Result<()> {
     let mut buffer = vec![0; 8192];
     while let length @ 1.. = from.read(&mut buffer).await? {
-        if is_throttled() {
+        if is_slow() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         let Some(left) = ration.checked_sub(length) else { return std::future::pending().await };

@@ -16,9 +16,6 @@ use crate::source::mysql::cursor::{Cursor, Malformed};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::Unfinished;
 
-/// Table ids change whenever the server reopens a table, so old ones pile up.
-const MAX_LAYOUTS: usize = 50_000;
-
 #[derive(Default)]
 struct Count {
     rows: HashMap<Arc<str>, u64>,
@@ -27,8 +24,11 @@ struct Count {
 
 pub struct Emitter {
     pub catalog: Catalog,
-    /// By table id; `None` for what the lists name but is no table, as a MariaDB sequence.
-    layouts: HashMap<u64, Option<Layout>>,
+    /// By their table maps, less the id: that changes whenever the server reopens a table, as it does all the time
+    /// with thousands of them. `None` for what the lists name but is no table, as a MariaDB sequence.
+    known: HashMap<Box<[u8]>, Option<Arc<Layout>>>,
+    /// By the table ids of the transaction at hand.
+    layouts: HashMap<u64, Option<Arc<Layout>>>,
     /// Of the transaction at hand: all that any connection has delivered, and how much of that is still to come again.
     delivered: Count,
     repeated: Count,
@@ -46,8 +46,8 @@ pub struct Context<'a> {
 
 impl Emitter {
     pub fn new(catalog: Catalog) -> Self {
-        let (delivered, repeated, layouts) = Default::default();
-        Self { catalog, layouts, delivered, repeated, query: None, announced: None }
+        let (delivered, repeated, known, layouts) = Default::default();
+        Self { catalog, known, layouts, delivered, repeated, query: None, announced: None }
     }
 
     pub fn begin(&mut self, context: Context<'_>, earlier: Option<Unfinished>, batch: &mut Batch) {
@@ -60,9 +60,7 @@ impl Emitter {
             }
         }
         (self.query, self.announced) = (None, None);
-        if self.layouts.len() >= MAX_LAYOUTS {
-            self.layouts.clear();
-        }
+        self.layouts.clear();
         if let Some(begin) = context.transaction.begin {
             self.announce(context, begin, batch);
             batch.events.push(Event::Begin { offset: begin.offset, resumed: earlier.is_some() });
@@ -110,10 +108,16 @@ impl Emitter {
     }
 
     fn table_map(&mut self, body: &[u8]) -> Result<()> {
-        let id = Cursor(body).uint(6)?;
-        if !matches!(self.layouts.get(&id), Some(Some(layout)) if layout.is_for(body)) {
-            self.layouts.insert(id, Layout::new(body, &mut self.catalog)?);
-        }
+        let mut map = Cursor(body);
+        let id = map.uint(6)?;
+        let layout = match self.known.get(map.0) {
+            Some(layout) => layout.clone(),
+            None => {
+                let layout = Layout::new(body, &mut self.catalog)?.map(Arc::new);
+                self.known.entry(map.0.into()).or_insert(layout).clone()
+            }
+        };
+        self.layouts.insert(id, layout);
         Ok(())
     }
 
@@ -156,6 +160,7 @@ impl Emitter {
                 catalog::Statement::Write(_) | catalog::Statement::Ignored => return Ok(()),
             };
         // Each later statement's rows bring their table maps again.
+        self.known.clear();
         self.layouts.clear();
         self.announce(context, Stamp { time: entry.time, offset }, batch);
         if let Some(name) = truncated.filter(|name| self.catalog.captures(name)) {

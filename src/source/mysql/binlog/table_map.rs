@@ -242,7 +242,6 @@ pub struct Layout {
     pub slots: Vec<Slot>,
     /// The columns after those, which the server keeps for its indexes, and whether each is JSON.
     pub hidden: Vec<(Width, bool)>,
-    map: Box<[u8]>,
 }
 
 impl Layout {
@@ -273,12 +272,7 @@ impl Layout {
         let slots = stored.iter().zip(&shape.fields).zip(columns).map(slot).collect::<Result<Vec<_>>>()?;
         check_optional_metadata(input, &stored, &shape)?;
         let hidden = stored[slots.len()..].iter().map(|stored| (stored.width(), matches!(stored, Stored::Json { .. })));
-        Ok(Some(Self { name: name.to_string().into(), hidden: hidden.collect(), slots, shape, map: map.into() }))
-    }
-
-    #[inline]
-    pub fn is_for(&self, map: &[u8]) -> bool {
-        *self.map == *map
+        Ok(Some(Self { name: name.to_string().into(), hidden: hidden.collect(), slots, shape }))
     }
 }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
+use futures_util::future::OptionFuture;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 use tokio::sync::mpsc;
@@ -52,6 +53,8 @@ pub struct MysqlReader {
     /// Set if the connection is in a transaction that holds a frozen point.
     witness: Option<Arc<Witness>>,
     last: Option<Arc<Described>>,
+    /// The table that a search for a boundary has left open.
+    held: Option<Arc<Described>>,
     /// The signal table and its three columns, quoted.
     signals: Option<(TableName, Vec<String>)>,
 }
@@ -80,6 +83,7 @@ impl MysqlReader {
             selection: selection.clone(),
             witness: None,
             last: None,
+            held: None,
             signals: None,
         })
     }
@@ -97,25 +101,41 @@ impl MysqlReader {
         Ok(self.last.clone())
     }
 
-    /// Starts a read of the table, which [`Self::leave`] ends.
-    async fn enter(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
+    /// Starts a read of the table, which [`Self::leave`] ends. The statement that takes its lock also says
+    /// whether it has so many `rows`. `None` if there is no such table.
+    async fn lock(&mut self, name: &TableName, rows: u64) -> Result<Option<bool>> {
         if self.witness.is_none() {
             self.run(BEGIN).await?;
         }
-        match self.conn.query_drop(format!("SELECT 1 FROM {} LIMIT 0", quote_table(name))).await {
+        // An index may be younger than the frozen point, and then cannot be read at it.
+        let (table, limit, skipped) = (quote_table(name), rows.min(1), rows.saturating_sub(1));
+        let sql = format!("SELECT 1 FROM {table} USE INDEX () LIMIT {limit} OFFSET {skipped}");
+        match self.conn.query_first::<Row, _>(sql).await {
             Err(mysql_async::Error::Server(error)) if is_missing(error.code) => Ok(None),
             Err(error) => Err(classify(error)),
-            Ok(()) => self.look_up(name).await,
+            Ok(row) => Ok(Some(row.is_some() || rows == 0)),
         }
     }
 
-    /// As [`Self::enter`], for a table that must still be the one that the caller knows.
-    async fn enter_same(&mut self, table: &Table) -> Result<Arc<Described>> {
-        let is_frozen = self.witness.is_some();
+    async fn enter(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
+        if self.lock(name, 0).await?.is_some() { self.look_up(name).await } else { Ok(None) }
+    }
+
+    /// Enters a table that must still be the one that the caller knows, and says whether it may have so many `rows`.
+    async fn enter_same(&mut self, table: &Table, rows: u64) -> Result<(Arc<Described>, bool)> {
+        let has_rows = self.lock(&table.name, rows).await?.ok_or_else(|| changed(&table.name))?;
+        let witness = self.witness.clone();
+        let confirming = OptionFuture::from(witness.as_ref().map(|witness| witness.confirm(&table.name)));
+        // Neither is cancelled, since the witness serves other readers too.
+        let (now, confirmed) = tokio::join!(self.look_up(&table.name), confirming);
+        let is_frozen = confirmed.transpose()?.is_some();
         let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
         let is_same =
             |now: &Table| if is_frozen { now == table } else { names(now) == names(table) && now.key == table.key };
-        self.enter(&table.name).await?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed(&table.name))
+        let now = now?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed(&table.name))?;
+        // The rows of a table's history were not counted.
+        let may_have_rows = has_rows || now.shape.versioned;
+        Ok((now, may_have_rows))
     }
 
     async fn leave(&mut self) -> Result<()> {
@@ -224,20 +244,24 @@ impl Reader for MysqlReader {
     }
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
-        let described = unless_silent(self.patience, self.enter_same(table)).await?;
+        let counted = if after.is_none() { rows } else { 0 };
+        let (described, may_have_rows) = unless_silent(self.patience, self.enter_same(table, counted)).await?;
+        self.held = Some(described.clone());
+        if !may_have_rows {
+            return Ok(None);
+        }
         let paging = Paging { shape: &described.shape, order: &table.key };
         let conditions = paging.range(&KeyRange { after: after.cloned(), through: None })?;
         let ending = format!("{} LIMIT 1 OFFSET {}", paging.order_by("ASC"), rows.saturating_sub(1));
-        let key = unless_silent(self.patience, self.one_key(&paging, &conditions, &ending)).await?;
-        self.leave().await.map(|()| key)
+        unless_silent(self.patience, self.one_key(&paging, &conditions, &ending)).await
     }
 
     async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
         let patience = self.patience;
-        let described = unless_silent(patience, self.enter_same(table)).await?;
-        if let Some(witness) = &self.witness {
-            unless_silent(patience, witness.confirm(&table.name)).await?;
-        }
+        let described = match self.held.take() {
+            Some(held) => held,
+            None => unless_silent(patience, self.enter_same(table, 0)).await?.0,
+        };
         let paging = Paging { shape: &described.shape, order: &table.key };
         let sql = match scan {
             Scan::Query(sql) => sql.to_owned(),

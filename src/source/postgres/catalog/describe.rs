@@ -10,26 +10,35 @@ use crate::model::{Column, Result, Table, TableName};
 use crate::source::postgres::connection::{Session, column};
 use crate::source::postgres::types::{Type, default_of};
 
+const FIRST_USER_OID: u32 = 16384;
+
 const FIND: &str = "SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE n.nspname = $1::text::name AND c.relname = $2::text::name AND c.relkind IN ('r', 'p')";
 
 /// One statement, so that it sees one state of each table. A table without columns has a row with no `attname`.
+///
+/// Here and below, a subquery hides the array from the planner. The server then keeps one plan, where it would make
+/// one for each call, at ten times the cost of running it.
 const COLUMNS: &str = "
 WITH keys AS MATERIALIZED (
     SELECT i.indrelid, i.indisprimary, i.indisreplident, i.indimmediate, x.relname, i.xmin::text::int8 AS changed, k.numbers
     FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid,
         LATERAL (SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] AS numbers) k
-    WHERE i.indrelid = ANY ($1) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+    WHERE i.indrelid = ANY ((SELECT $1::oid[])::oid[])
+        AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
         AND NOT EXISTS (SELECT FROM pg_catalog.pg_attribute a
             WHERE a.attrelid = i.indrelid AND a.attnum = ANY (k.numbers) AND NOT a.attnotnull)
 )
-SELECT c.oid, n.nspname, c.relname, c.relkind = 'p' AS partitioned, c.relreplident = 'f' AS identity_full,
+SELECT c.oid, n.nspname, c.relname, c.relreplident = 'f' AS identity_full,
     key.numbers AS key, key.changed AS key_changed, key.indimmediate IS FALSE AS key_deferrable,
     identity.numbers AS identity,
     a.attname, a.attnum, a.atttypid, a.atttypmod, a.attgenerated <> '' AS generated, a.xmin::text::int8 AS changed,
     (a.attnotnull OR t.typnotnull) AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint u
         WHERE u.conrelid = c.oid AND u.contype = 'n' AND NOT u.convalidated AND a.attnum = ANY (u.conkey)) AS required,
-    CASE WHEN a.attgenerated = '' THEN pg_catalog.pg_get_expr(d.adbin, 0) END AS expression, m.description
+    CASE WHEN a.atthasdef AND a.attgenerated = '' THEN (SELECT pg_catalog.pg_get_expr(adbin, 0)
+        FROM pg_catalog.pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum) END AS expression,
+    (SELECT description FROM pg_catalog.pg_description
+        WHERE objoid = c.oid AND classoid = 'pg_catalog.pg_class'::regclass AND objsubid = a.attnum) AS description
 FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN (SELECT DISTINCT ON (indrelid) * FROM keys ORDER BY indrelid, indisprimary DESC, relname) key
@@ -37,10 +46,7 @@ LEFT JOIN (SELECT DISTINCT ON (indrelid) * FROM keys ORDER BY indrelid, indispri
 LEFT JOIN keys identity ON identity.indrelid = c.oid AND identity.indisreplident
 LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
-LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
-LEFT JOIN pg_catalog.pg_description m
-    ON m.objoid = c.oid AND m.classoid = 'pg_catalog.pg_class'::regclass AND m.objsubid = a.attnum
-WHERE c.oid = ANY ($1)
+WHERE c.oid = ANY ((SELECT $1::oid[])::oid[])
 ORDER BY c.oid, a.attnum";
 
 /// Walks from each type through domains and arrays down to the type at the bottom.
@@ -49,7 +55,7 @@ ORDER BY c.oid, a.attnum";
 const TYPES: &str = "
 WITH RECURSIVE walk AS (
     SELECT oid AS asked, typname AS name, typtype = 'd' AS is_domain, oid AS at, -1 AS modifier, 0 AS dimensions, 0 AS step
-    FROM pg_catalog.pg_type WHERE oid = ANY ($1)
+    FROM pg_catalog.pg_type WHERE oid = ANY ((SELECT $1::oid[])::oid[])
     UNION ALL
     SELECT asked, name, is_domain, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(modifier, typtypmod),
         dimensions + (typtype <> 'd')::int, step + 1
@@ -66,16 +72,23 @@ ORDER BY asked, step DESC";
 /// The column lists of a publication. The detour through JSON is for servers that have none.
 const COLUMN_LISTS: &str = "SELECT r.prrelid, to_jsonb(r) ->> 'prattrs' AS numbers
     FROM pg_catalog.pg_publication_rel r JOIN pg_catalog.pg_publication p ON p.oid = r.prpubid
-    WHERE p.pubname = $1::text::name AND r.prrelid = ANY ($2) AND to_jsonb(r) ->> 'prattrs' IS NOT NULL";
+    WHERE p.pubname = $1::text::name AND r.prrelid = ANY ((SELECT $2::oid[])::oid[])
+        AND to_jsonb(r) ->> 'prattrs' IS NOT NULL";
 
 #[derive(Clone, Debug)]
 pub struct Described {
     pub definition: Definition,
-    pub partitioned: bool,
     /// The transactions that last changed each column, and the key.
     pub changed: Vec<u32>,
     pub key_changed: Option<u32>,
     pub key_deferrable: bool,
+}
+
+impl Described {
+    /// The transactions that last changed a column or the key.
+    pub fn writers(&self) -> impl Iterator<Item = u32> {
+        self.changed.iter().copied().chain(self.key_changed)
+    }
 }
 
 pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
@@ -83,7 +96,12 @@ pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
 }
 
 /// Those of the tables that exist, without the columns that `publication` leaves out.
-pub async fn describe(session: &Session, oids: &[u32], publication: Option<&str>) -> Result<Vec<Described>> {
+pub async fn describe(
+    session: &Session,
+    known: &mut Types,
+    oids: &[u32],
+    publication: Option<&str>,
+) -> Result<Vec<Described>> {
     let mut described = Vec::new();
     for oids in oids.chunks(500) {
         let mut tables: Vec<(u32, Vec<Row>)> = Vec::new();
@@ -96,7 +114,7 @@ pub async fn describe(session: &Session, oids: &[u32], publication: Option<&str>
                 _ => tables.push((oid, vec![row])),
             }
         }
-        let types = types(session, used).await?;
+        let types = known.look_up(session, used).await?;
         let mut lists = HashMap::new();
         if let Some(publication) = publication {
             for row in session.query(COLUMN_LISTS, &[&publication, &oids]).await? {
@@ -157,29 +175,43 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
     let table = Arc::new(Table { name, columns, identity: identity.unwrap_or_else(|| key.clone()), key });
     Ok(Described {
         definition: Definition { oid, table, types, identity_full: column(head, "identity_full")? },
-        partitioned: column(head, "partitioned")?,
         changed,
         key_changed: column::<Option<i64>>(head, "key_changed")?.map(|xid| xid as u32),
         key_deferrable: column(head, "key_deferrable")?,
     })
 }
 
-/// Those of the types that exist.
-pub async fn types(session: &Session, mut oids: Vec<u32>) -> Result<HashMap<u32, Type>> {
-    oids.sort_unstable();
-    oids.dedup();
-    let read = |row: &Row| {
-        let of_type = Type {
-            name: column(row, "name")?,
-            base: column(row, "base")?,
-            modifier: Some(column(row, "modifier")?).filter(|&modifier: &i32| modifier >= 0),
-            is_domain: column(row, "is_domain")?,
-            dimensions: column::<i32>(row, "dimensions")?.min(2) as u8,
-            labels: column(row, "labels")?,
-            money_scale: column(row, "money_scale")?,
-            verbatim: session.verbatim,
-        };
-        Ok((column(row, "asked")?, of_type))
-    };
-    session.query(TYPES, &[&oids]).await?.iter().map(read).collect()
+/// The built-in types that a connection has asked about, which no DDL changes.
+#[derive(Default)]
+pub struct Types(HashMap<u32, Type>);
+
+impl Types {
+    /// Those of the types that exist.
+    pub async fn look_up(&mut self, session: &Session, mut oids: Vec<u32>) -> Result<HashMap<u32, Type>> {
+        oids.sort_unstable();
+        oids.dedup();
+        let mut types: HashMap<_, _> = oids.iter().filter_map(|oid| Some((*oid, self.0.get(oid)?.clone()))).collect();
+        oids.retain(|oid| !types.contains_key(oid));
+        if oids.is_empty() {
+            return Ok(types);
+        }
+        for row in &session.query(TYPES, &[&oids]).await? {
+            let of_type = Type {
+                name: column(row, "name")?,
+                base: column(row, "base")?,
+                modifier: Some(column(row, "modifier")?).filter(|&modifier: &i32| modifier >= 0),
+                is_domain: column(row, "is_domain")?,
+                dimensions: column::<i32>(row, "dimensions")?.min(2) as u8,
+                labels: column(row, "labels")?,
+                money_scale: column(row, "money_scale")?,
+                verbatim: session.verbatim,
+            };
+            let oid = column(row, "asked")?;
+            if oid < FIRST_USER_OID {
+                self.0.insert(oid, of_type.clone());
+            }
+            types.insert(oid, of_type);
+        }
+        Ok(types)
+    }
 }

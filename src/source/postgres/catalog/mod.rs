@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql;
 use crate::model::{AttachmentChange, Attachments, Error, Result, Table, TableName};
-pub use describe::{Described, describe, find, types};
+pub use describe::{Described, Types, describe, find};
 pub use inventory::{Inventory, Listed, is_captured};
 pub use resolve::{Evidence, Layout, LayoutColumn};
 

@@ -41,7 +41,7 @@ pub struct LayoutColumn {
 pub struct Evidence<'a> {
     pub stored: Option<&'a Definition>,
     pub today: Option<&'a Described>,
-    /// The transaction being read, and a view from after `today` was.
+    /// The transaction being read, and a view whose horizon lies past all that wrote `today`.
     pub xid: u64,
     pub view: &'a View,
 }
@@ -68,8 +68,7 @@ impl<'a> Evidence<'a> {
 
     /// The first transaction at which the answer may be another.
     pub fn valid_until(&self) -> Option<u64> {
-        let today = self.today?;
-        today.changed.iter().chain(&today.key_changed).filter_map(|&xid| self.later(xid)).min()
+        self.today?.writers().filter_map(|xid| self.later(xid)).min()
     }
 
     fn is_column_later(&self, name: &str) -> bool {

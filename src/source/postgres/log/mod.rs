@@ -89,7 +89,7 @@ impl WalLog {
         let standby_started = if standby { Some(session.started().await?) } else { None };
         Ok(Self {
             sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), inventory, interval),
-            relations: Relations::new(database.clone(), session.clone(), stored),
+            relations: Relations::new(database.clone(), session.clone(), stored, observed.view.clone()),
             progress: Progress::new(WalPosition { timeline: identity.timeline, standby_started, ..from.clone() }),
             origin: origin(jiff::Timestamp::now().as_microsecond(), from.lsn, None, from.last_commit, observed.xmin),
             gone: (identity.flushed, gone),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use crate::model::{AttachmentChange, Batch, Error, Kind, Operation, Result, Row, RowId, Table, TableName, Value};
-use crate::source::postgres::catalog::{self, Definition, Evidence, Layout};
+use crate::source::postgres::catalog::{self, Definition, Evidence, Layout, Types};
 use crate::source::postgres::connection::Session;
 use crate::source::postgres::plugin::{Subject, decoderbufs};
 use crate::source::postgres::position::View;
@@ -86,13 +86,22 @@ pub struct Relations {
     stored: HashMap<TableName, Definition>,
     known: Vec<Relation>,
     places: foldhash::HashMap<Subject, usize>,
+    types: Types,
+    /// The last one fetched. In a backlog it shows the transactions to come, which spares asking for another.
+    view: Arc<View>,
     /// A transaction that was waited for in vain, and is not waited for again.
     invisible: u64,
 }
 
 impl Relations {
-    pub fn new(database: Arc<Database>, session: Arc<Session>, stored: HashMap<TableName, Definition>) -> Self {
-        Self { database, session, stored, known: Vec::new(), places: foldhash::HashMap::default(), invisible: 0 }
+    pub fn new(
+        database: Arc<Database>,
+        session: Arc<Session>,
+        stored: HashMap<TableName, Definition>,
+        view: Arc<View>,
+    ) -> Self {
+        let (known, places, types) = Default::default();
+        Self { database, session, stored, known, places, types, view, invisible: 0 }
     }
 
     #[inline]
@@ -136,12 +145,14 @@ impl Relations {
             Some(oid) => Some(oid),
             None => catalog::find(session, &layout.name).await?,
         };
-        let today = catalog::describe(session, oid.as_slice(), None).await?.pop();
+        let today = catalog::describe(session, &mut self.types, oid.as_slice(), None).await?.pop();
         let stored = self.stored.get(&layout.name).filter(|stored| layout.oid.is_none_or(|oid| oid == stored.oid));
-        let view = current_view(session).await?;
-        let evidence = Evidence { stored, today: today.as_ref(), xid, view: &view };
+        if today.as_ref().is_some_and(|today| today.writers().any(|xid| self.view.widen(xid) >= self.view.horizon)) {
+            self.view = current_view(session).await?.into();
+        }
+        let evidence = Evidence { stored, today: today.as_ref(), xid, view: &self.view };
         evidence.complete(layout);
-        let types = catalog::types(session, layout.columns.iter().map(|column| column.type_oid).collect()).await?;
+        let types = self.types.look_up(session, layout.columns.iter().map(|column| column.type_oid).collect()).await?;
         let definition = evidence.resolve(layout, &types);
         relation.valid_until = if visible { evidence.valid_until().unwrap_or(u64::MAX) } else { xid + 1 };
         for warning in coverage::shortfalls(&self.database, &definition, today.as_ref()) {
@@ -153,7 +164,11 @@ impl Relations {
     /// A commit is in the log a moment before it is visible, and its DDL with it.
     async fn await_visibility(&mut self, xid: u64) -> Result<bool> {
         let deadline = Instant::now() + VISIBILITY_WAIT;
-        while !current_view(&self.session).await?.sees(xid) {
+        while !self.view.sees(xid) {
+            self.view = current_view(&self.session).await?.into();
+            if self.view.sees(xid) {
+                break;
+            }
             if self.invisible == xid || Instant::now() >= deadline {
                 self.invisible = xid;
                 return Ok(false);

@@ -10,9 +10,10 @@ mod order;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::join;
 use tokio::sync::mpsc;
 
-use super::catalog::{self, Described};
+use super::catalog::{self, Described, Types};
 use super::connection::{Backlog, Session, column};
 use super::position::{Mark, View, WalPosition};
 use super::{Database, log, sql};
@@ -32,9 +33,11 @@ const SETUP: &str = "SET row_security = off; SET synchronize_seqscans = off; SET
             WHERE extname <> 'plpgsql')), false)";
 
 /// `version` changes with anything that a description shows. The catalog's tables are read in the transaction's
-/// snapshot, while its functions answer for today.
+/// snapshot, while its functions answer for today. A heap's row takes 28 bytes or more, which gives `most_rows`.
 const STATE: &str = "
-SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view,
+SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view, c.relkind = 'p' AS partitioned,
+    CASE WHEN c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'heap')
+        THEN pg_catalog.pg_relation_size(c.oid) / 28 END AS most_rows,
     concat(c.oid, ' ', c.xmin,
         ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0),
         ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_index WHERE indrelid = c.oid),
@@ -57,6 +60,9 @@ pub struct TableReader {
     frozen: bool,
     /// The tables read lately, each with its version.
     described: HashMap<TableName, (String, Described)>,
+    types: Types,
+    /// The table that a search for a boundary has left open.
+    held: Option<Opened>,
 }
 
 /// A table that is locked, in a transaction that can read it.
@@ -64,6 +70,9 @@ struct Opened {
     oid: u32,
     version: String,
     view: View,
+    /// The table as a FROM item.
+    from: String,
+    most_rows: Option<u64>,
 }
 
 impl TableReader {
@@ -79,7 +88,8 @@ impl TableReader {
             );
             session.execute(&import).await?;
         }
-        Ok(Self { database, session, frozen: snapshot.is_some(), described: HashMap::new() })
+        let (described, types) = Default::default();
+        Ok(Self { database, session, frozen: snapshot.is_some(), described, types, held: None })
     }
 
     /// `None` if there is no such table, in which case nothing is left open.
@@ -87,25 +97,35 @@ impl TableReader {
         let table = sql::table(name);
         let begin = if self.frozen { "" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" };
         // Only LOCK comes before the snapshot, but it is denied to a role that may read just some columns.
-        let mut locked = self.session.execute(&format!("{begin} LOCK TABLE {table} IN ACCESS SHARE MODE")).await;
+        let lock_and_look = async |lock: String| {
+            // They are sent together, and run in this order.
+            join(self.session.execute(&lock), self.session.query(STATE, &[&name.namespace, &name.name, &table])).await
+        };
+        let (mut locked, mut state) = lock_and_look(format!("{begin} LOCK TABLE {table} IN ACCESS SHARE MODE")).await;
         if locked.as_ref().is_err_and(|error| !error.is_transient()) {
             self.finish().await?;
-            locked = self.session.execute(&format!("{begin} SELECT FROM {table} LIMIT 0")).await;
+            (locked, state) = lock_and_look(format!("{begin} SELECT FROM {table} LIMIT 0")).await;
         }
         if let Err(error) = locked {
             self.finish().await.map_err(|_| error.clone())?;
             let exists = format!("SELECT (pg_catalog.to_regclass({}) IS NOT NULL)::text", sql::literal(&table));
             return if self.session.value(&exists).await? { Err(error) } else { Ok(None) };
         }
-        let Some(state) = self.session.query(STATE, &[&name.namespace, &name.name, &table]).await?.pop() else {
+        let Some(state) = state?.pop() else {
             self.finish().await?;
             return Ok(None);
         };
         if column(&state, "outdated")? {
             return Err(changed(name));
         }
-        let view = column::<&str>(&state, "view")?.parse()?;
-        Ok(Some(Opened { oid: column(&state, "oid")?, version: column(&state, "version")?, view }))
+        Ok(Some(Opened {
+            oid: column(&state, "oid")?,
+            version: column(&state, "version")?,
+            view: column::<&str>(&state, "view")?.parse()?,
+            // A table that others inherit from has rows of its own, and the log names the others by their own names.
+            from: if column(&state, "partitioned")? { table } else { format!("ONLY {table}") },
+            most_rows: column::<Option<i64>>(&state, "most_rows")?.map(|rows| rows as u64),
+        }))
     }
 
     /// Gives the table's lock up, so that a snapshot holds no DDL back but on the table that it is reading.
@@ -113,10 +133,13 @@ impl TableReader {
         self.session.execute(if self.frozen { "ROLLBACK TO unlocked" } else { "ROLLBACK" }).await
     }
 
-    /// The description that goes with an open table, and the table as a FROM item.
-    async fn description(&mut self, name: &TableName, opened: &Opened) -> Result<(Arc<Table>, String)> {
+    /// The description that goes with an open table.
+    async fn description(&mut self, name: &TableName, opened: &Opened) -> Result<Arc<Table>> {
         if self.described.get(name).is_none_or(|(version, _)| *version != opened.version) {
-            let described = catalog::describe(&self.session, &[opened.oid], self.database.publication()).await?.pop();
+            let described =
+                catalog::describe(&self.session, &mut self.types, &[opened.oid], self.database.publication())
+                    .await?
+                    .pop();
             let mut described = described.ok_or_else(|| changed(name))?;
             match self.described.remove(name) {
                 Some((_, known)) if known.definition == described.definition => described = known,
@@ -125,20 +148,24 @@ impl TableReader {
             }
             self.described.insert(name.clone(), (opened.version.clone(), described));
         }
-        let (_, described) = &self.described[name];
-        // A table that others inherit from has rows of its own, and the log names the others by their own names.
-        let from = format!("{}{}", if described.partitioned { "" } else { "ONLY " }, sql::table(name));
-        Ok((described.definition.table.clone(), from))
+        Ok(self.described[name].1.definition.table.clone())
     }
 
-    /// Opens a table that must still have the columns of `table`, and returns it as a FROM item.
-    async fn open_as(&mut self, table: &Table) -> Result<String> {
+    /// Opens a table that must still have the columns of `table`.
+    async fn open_as(&mut self, table: &Table) -> Result<Opened> {
+        if let Some(held) = self.held.take() {
+            return Ok(held);
+        }
         let opened = self.open(&table.name).await?.ok_or_else(|| changed(&table.name))?;
-        let (now, from) = self.description(&table.name, &opened).await?;
+        if self.frozen {
+            // `table` was described in this very snapshot.
+            return Ok(opened);
+        }
+        let now = self.description(&table.name, &opened).await?;
         let is_there = |wanted: &crate::model::Column| {
             now.columns.iter().any(|column| column.name == wanted.name && column.source_type == wanted.source_type)
         };
-        if table.columns.iter().all(is_there) { Ok(from) } else { Err(changed(&table.name)) }
+        if table.columns.iter().all(is_there) { Ok(opened) } else { Err(changed(&table.name)) }
     }
 
     /// The key that a query of at most one row selects.
@@ -151,7 +178,7 @@ impl TableReader {
     }
 
     async fn scan_rows(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
-        let mut from = self.open_as(table).await?;
+        let mut from = self.open_as(table).await?.from;
         let mut selected = self.database.selection.columns_to_read(table);
         match scan {
             Scan::Range(range) => from += &format!(" WHERE {}", Order { table, columns: &table.key }.within(range)),
@@ -185,7 +212,7 @@ impl TableReader {
 
     async fn read_chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<WalPosition>>> {
         let Some(opened) = self.open(&request.table).await? else { return Ok(None) };
-        let (table, from) = self.description(&request.table, &opened).await?;
+        let (table, from) = (self.description(&request.table, &opened).await?, &opened.from);
         let column = |name: &String| {
             let cause = || format!("it has no column {name} to be read by");
             table.column_index(name).ok_or_else(|| Error::fatal(cause(), "Ask for the snapshot again"))
@@ -250,23 +277,22 @@ impl Reader for TableReader {
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
         let oid = catalog::find(&self.session, table).await?;
-        let described = catalog::describe(&self.session, oid.as_slice(), self.database.publication()).await?.pop();
+        let described =
+            catalog::describe(&self.session, &mut self.types, oid.as_slice(), self.database.publication()).await?.pop();
         Ok(described.map(|described| described.definition.table))
     }
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
-        let from = self.open_as(table).await?;
+        let opened = self.open_as(table).await?;
+        let Opened { from, most_rows, .. } = self.held.insert(opened);
+        if most_rows.is_some_and(|most| most < rows) {
+            return Ok(None);
+        }
         let order = Order { table, columns: &table.key };
         let (list, range) = (order.list(""), order.within(&KeyRange { after: after.cloned(), through: None }));
         let skipped = rows.saturating_sub(1);
-        let key = self
-            .select_key(
-                table,
-                &format!("SELECT {list} FROM {from} WHERE {range} ORDER BY {list} OFFSET {skipped} LIMIT 1"),
-            )
-            .await?;
-        self.finish().await?;
-        Ok(key)
+        let query = format!("SELECT {list} FROM {from} WHERE {range} ORDER BY {list} OFFSET {skipped} LIMIT 1");
+        self.select_key(table, &query).await
     }
 
     async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
