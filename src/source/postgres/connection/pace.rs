@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// Asked for as the receive buffer, which Linux doubles.
-pub const NARROW_WINDOW: usize = 64 << 10;
+pub const NARROW_WINDOW: usize = 62 << 10;
 /// A read of this size shows that the server is ahead of us.
 const PLENTY: usize = 64 << 10;
 /// Messages of this size fill packets by themselves, and holding them back would fill the server's buffer.
@@ -20,9 +20,9 @@ const LARGE_MESSAGE: usize = 4 << 10;
 const SHORT_REST: Duration = Duration::from_millis(1);
 /// It fills a congestion window, and still fits in the sockets' default buffers.
 const LONG_REST: Duration = Duration::from_millis(16);
-/// How far a narrow socket stays behind, in microseconds, and the rest that restores that distance.
-const DISTANCE: i64 = 8_000;
-const DISTANCE_REST: Duration = Duration::from_millis(3);
+/// A narrow socket that has come nearer to the server than the first of these falls back to the second, in microseconds.
+const NEAREST: i64 = 10_000;
+const FARTHEST: i64 = 14_000;
 
 /// How much is known to be coming.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -31,8 +31,8 @@ pub enum Backlog {
     None,
     Short,
     Long {
-        /// Whether the server sent the last message only just now.
-        is_close: bool,
+        /// The rest that puts the reader far enough behind the server again.
+        fall_back: Option<Duration>,
     },
 }
 
@@ -43,9 +43,11 @@ impl Backlog {
         match sent.saturating_sub(committed) {
             ..20_000 => Self::None,
             20_000..1_000_000 => Self::Short,
-            _ => Self::Long {
-                is_close: (0..DISTANCE).contains(&read.saturating_sub(sent)) && largest_message < LARGE_MESSAGE,
-            },
+            _ => {
+                let distance = read.saturating_sub(sent);
+                let is_near = (0..NEAREST).contains(&distance) && largest_message < LARGE_MESSAGE;
+                Self::Long { fall_back: is_near.then(|| Duration::from_micros((FARTHEST - distance).unsigned_abs())) }
+            }
         }
     }
 }
@@ -73,8 +75,8 @@ impl Pace {
 
     /// The rest that a narrow socket takes before it reads. Each is given once.
     pub fn take_distance(&self) -> Option<Duration> {
-        let Backlog::Long { is_close } = &mut *self.backlog() else { return None };
-        std::mem::take(is_close).then_some(DISTANCE_REST)
+        let Backlog::Long { fall_back } = &mut *self.backlog() else { return None };
+        fall_back.take()
     }
 
     /// The rest after a read that emptied the socket.
@@ -107,8 +109,8 @@ mod tests {
 
     #[test]
     fn a_reader_falls_back_once_when_it_is_close_to_a_server_that_is_behind() {
-        assert_eq!(distance(0, MINUTE, MINUTE + 100, 200), [Some(DISTANCE_REST), None]);
-        assert_eq!(distance(0, MINUTE, MINUTE + DISTANCE, 200), [None, None]);
+        assert_eq!(distance(0, MINUTE, MINUTE + 1000, 200), [Some(Duration::from_millis(13)), None]);
+        assert_eq!(distance(0, MINUTE, MINUTE + NEAREST, 200), [None, None]);
         assert_eq!(distance(0, MINUTE, MINUTE + 100, 100_000), [None, None]);
     }
 
