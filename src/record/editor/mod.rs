@@ -14,7 +14,7 @@ use crate::config::record::Skipped;
 use crate::config::sink::{RowRules, STATE_TABLE};
 use crate::model::{
     Action, AttachmentChange, Attachments, Batch, Change, Edit, Edits, Event, Operation, Origin, Result, Row, Rows,
-    Table, TableName,
+    SchemaChange, Table, TableName,
 };
 use crate::monitor::{Counts, Monitor};
 use seen::Seen;
@@ -74,13 +74,7 @@ impl Editor {
                 Event::Truncate { table, offset } if !self.skipped.truncate => {
                     self.push(table, Op::Truncate, (self.origin.clone(), *offset), out, |_, _| Ok(Action::Truncate))?;
                 }
-                Event::Schema(change)
-                    if !change.ddl.get(..8).is_some_and(|verb| verb.eq_ignore_ascii_case("truncate")) =>
-                {
-                    for name in change.touched.iter().filter(|name| self.tables.contains_key(name)) {
-                        tracing::warn!("DDL on {name} is not passed on; the sink sees only its later rows");
-                    }
-                }
+                Event::Schema(change) => self.warn_of(change),
                 _ => {}
             }
         }
@@ -123,6 +117,17 @@ impl Editor {
             Some((name.to_string().into(), std::mem::take(&mut self.tables.get_mut(&name)?.counts)))
         });
         monitor.count(counts, 0, self.origin.time);
+    }
+
+    /// DDL can remove or rewrite rows, as the drop of a partition does.
+    fn warn_of(&self, change: &SchemaChange) {
+        let starts = |words: &str| change.ddl.get(..words.len()).is_some_and(|start| start.eq_ignore_ascii_case(words));
+        if starts("truncate") || starts("create") && !starts("create or replace") {
+            return;
+        }
+        for name in change.touched.iter().filter(|name| self.rules.selection.captures_table(name)) {
+            tracing::warn!("DDL on {name} is not passed on; the sink sees only its later rows");
+        }
     }
 
     fn change(&mut self, change: &Change, rows: &Rows, out: &mut Edits) -> Result<()> {

@@ -176,7 +176,10 @@ fn a_second_instance_fences_the_first_and_the_commands_see_the_state(target: &Da
     source.sql("INSERT INTO t VALUES (2)");
     assert!(first.wait_for_failure().contains("another instance"), "{}", first.stderr());
     assert!(!target.rows("SELECT id FROM t").contains(&"2".into()));
+    source
+        .sql("CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY HASH (id); ALTER TABLE parts TRUNCATE PARTITION p0");
     second.catch_up();
+    assert_eq!(second.stderr().matches("DDL on inventory.parts is not passed on").count(), 1, "{}", second.stderr());
     assert_equal(&source, target, "SELECT id FROM t");
 
     source.disconnect_readers();
