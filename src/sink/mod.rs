@@ -27,6 +27,9 @@ use tokio::runtime::Handle;
 use crate::model::{Error, Records, Result};
 
 pub trait Sink: Send {
+    /// Shows the sink the records of a later `write`, so that it can prepare for several at once.
+    fn foresee(&mut self, _records: &Records) {}
+
     /// Takes the records over in order, and waits while the sink has no room for them.
     fn write(&mut self, records: &Records) -> Result<()>;
 

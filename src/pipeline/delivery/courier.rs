@@ -1,5 +1,6 @@
 //! The threads behind a delivery: one writes to the sink, and one settles the cuts that trail it.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -87,11 +88,20 @@ impl<C: State> Courier<C> {
         is_busy: impl Fn() -> bool,
         mut settle: impl FnMut(Cut<C>) -> Result<()>,
     ) {
+        let mut foreseen = VecDeque::new();
         let mut step = || {
-            let order = match ledger.due().map(|due| due.saturating_duration_since(Instant::now())) {
-                None => self.inbox.recv().map_err(RecvTimeoutError::from),
-                Some(Duration::ZERO) if is_busy() => self.inbox.recv_timeout(RETRY),
-                Some(wait) => self.inbox.recv_timeout(wait),
+            for order in self.inbox.try_iter() {
+                if let Order::Write { records, .. } = &order {
+                    sink.foresee(records);
+                }
+                foreseen.push_back(order);
+            }
+            let wait = ledger.due().map(|due| due.saturating_duration_since(Instant::now()));
+            let order = match (foreseen.pop_front(), wait) {
+                (Some(order), _) => Ok(order),
+                (None, None) => self.inbox.recv().map_err(RecvTimeoutError::from),
+                (None, Some(Duration::ZERO)) if is_busy() => self.inbox.recv_timeout(RETRY),
+                (None, Some(wait)) => self.inbox.recv_timeout(wait),
             };
             // A closed inbox comes with a halt.
             self.halt.check()?;

@@ -46,6 +46,44 @@ async fn start(path: &Path, cadence: Cadence) -> (Delivery<u32>, UnboundedReceiv
     (delivery, seen, judge)
 }
 
+/// Each write tells of the batches that were foreseen since the last, and then waits for the test.
+struct Watchful {
+    foreseen: Vec<usize>,
+    turns: mpsc::Receiver<()>,
+    told: UnboundedSender<Vec<usize>>,
+}
+
+impl Sink for Watchful {
+    fn foresee(&mut self, records: &Records) {
+        self.foreseen.push(records.len());
+    }
+
+    fn write(&mut self, _: &Records) -> Result<()> {
+        let _ = (self.told.send(std::mem::take(&mut self.foreseen)), self.turns.recv());
+        Ok(())
+    }
+
+    fn receipt(&mut self) -> Receipt {
+        Box::new(|| Ok(()))
+    }
+}
+
+#[tokio::test]
+async fn a_sink_foresees_the_batches_that_queued_up_while_it_was_busy() {
+    let ((told, mut heard), (go_on, turns)) = (unbounded_channel(), mpsc::channel());
+    let sink = Box::new(Watchful { foreseen: Vec::new(), turns, told });
+    let open = move |_: &Halt| Ok((Output { sink, journal: None, cadence: Cadence::Trailing }, None));
+    let (mut delivery, _) = Delivery::<u32>::start(open, |_| {}).await.unwrap();
+    delivery.send(batch(1), None).await.unwrap();
+    heard.recv().await;
+    for count in 2..=4 {
+        delivery.send(batch(count), None).await.unwrap();
+    }
+    drop(go_on);
+    assert_eq!([heard.recv().await, heard.recv().await], [Some(vec![2, 3, 4]), Some(vec![])]);
+    delivery.close().await;
+}
+
 fn batch(count: usize) -> Records {
     let (mut records, topic) = (Records::default(), "t".into());
     (0..count).for_each(|_| records.push(&topic, None, None));

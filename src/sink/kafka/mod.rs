@@ -45,6 +45,8 @@ pub struct Kafka {
     producer: Arc<Producer>,
     admin: Option<(Admin, Instant)>,
     topics: HashMap<Arc<str>, Topic>,
+    /// Those of the records to come that are yet to be prepared.
+    new_topics: BTreeSet<Arc<str>>,
     /// The bytes sent to narrow topics since all records were last acknowledged.
     narrow_bytes: usize,
 }
@@ -67,11 +69,10 @@ impl Kafka {
         let producer = Arc::new(Producer::new(&settings.producer, settings.transactions.as_ref(), halt)?);
         producer.connect(None)?;
         producer.fence()?;
-        let mut sink =
-            Self { settings: settings.clone(), producer, admin: None, topics: HashMap::default(), narrow_bytes: 0 };
-        if let Some(topic) = &settings.dead_letter_topic {
-            sink.prepare([&**topic].into())?;
-        }
+        let (topics, new_topics) =
+            (HashMap::default(), settings.dead_letter_topic.iter().map(|topic| Arc::from(&**topic)).collect());
+        let mut sink = Self { settings: settings.clone(), producer, admin: None, topics, new_topics, narrow_bytes: 0 };
+        sink.prepare()?;
         Ok(sink)
     }
 
@@ -82,9 +83,13 @@ impl Kafka {
         Ok(self.producer.clone())
     }
 
-    /// Prepares a batch's new topics together, since each takes several requests.
-    fn prepare(&mut self, new: BTreeSet<&str>) -> Result<()> {
-        let new = Vec::from_iter(new);
+    /// Prepares the new topics together, since that takes several requests and a wait for the controller.
+    fn prepare(&mut self) -> Result<()> {
+        if self.new_topics.is_empty() {
+            return Ok(());
+        }
+        let names = std::mem::take(&mut self.new_topics);
+        let new = Vec::from_iter(names.iter().map(|name| &**name));
         let shape = |topic: &str| Ok(self.settings.creation.as_ref().map(|creation| creation.shape(topic).clone()));
         let configs = admin(&mut self.admin, &self.settings)?.ensure(&self.producer, &new, shape)?;
         for (name, config) in new.into_iter().zip(configs) {
@@ -92,19 +97,6 @@ impl Kafka {
             self.topics.insert(name.into(), Topic { handle: self.producer.handle(name)?, limits });
         }
         Ok(())
-    }
-
-    /// The memory that the records take in the client's queue, and the topics that are yet to be prepared for them.
-    fn survey<'a>(&self, records: &'a Records) -> (usize, BTreeSet<&'a str>) {
-        let (mut memory, mut new, mut last) = (0, BTreeSet::<&str>::new(), None);
-        for record in records.iter() {
-            memory += oversize::size(record) + RECORD_OVERHEAD;
-            let is_same = last.replace(record.topic).is_some_and(|last| Arc::ptr_eq(last, record.topic));
-            if !is_same && !self.topics.contains_key(record.topic) {
-                new.insert(record.topic);
-            }
-        }
-        (memory, new)
     }
 
     fn dead_letter(&self, record: Record<'_>, limit: usize) -> Result<()> {
@@ -118,12 +110,18 @@ impl Kafka {
 }
 
 impl Sink for Kafka {
+    fn foresee(&mut self, records: &Records) {
+        self.new_topics.extend(records.topics().iter().filter(|topic| !self.topics.contains_key(*topic)).cloned());
+    }
+
     fn write(&mut self, records: &Records) -> Result<()> {
         let Some(first) = records.iter().next() else { return Ok(()) };
-        let (memory, new) = self.survey(records);
-        if !new.is_empty() {
-            self.prepare(new)?;
+        if records.topics().iter().any(|topic| !self.topics.contains_key(topic)) {
+            self.foresee(records);
+            self.prepare()?;
         }
+        // What the records take in the client's queue.
+        let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
         let (mut name, mut topic) = (first.topic, &self.topics[first.topic]);
         let mut batch = self.producer.admit(memory)?;
         for record in records.iter() {
