@@ -38,6 +38,9 @@ class Backlog:
     """The rows that the writes insert, update or delete."""
     rows: int
     """Those that are in the tables afterwards."""
+    table_count: int = 1
+    first_round: int = 0
+    """The changes after which each of several tables has had one."""
 
 
 def orders_table(engine: str, name: str = "orders") -> str:
@@ -104,11 +107,11 @@ def large_values(engine: str, rows: int, size: int) -> Backlog:
 
 
 def many_tables(engine: str, rows: int, tables: int) -> Backlog:
-    """Transactions of 20 inserts, each into the next table."""
-    turns = rows // 20
+    """Transactions of 20 inserts, each into the next table, for two rounds at least."""
+    turns = max(rows // 20, 2 * tables)
     return Backlog("\n".join(orders_table(engine, f"orders{at}") for at in range(tables)),
                    "\n".join(insert(20, f"orders{turn % tables}", turn=turn) for turn in range(turns)),
-                   turns * 20, turns * 20)
+                   turns * 20, turns * 20, tables, tables * 20)
 
 
 class Source:

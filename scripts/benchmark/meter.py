@@ -1,6 +1,7 @@
 """What a process spends on a number of records.
 
 The clock starts once the first tenth has arrived, which leaves out connecting and whatever else is done only once.
+The figures `first_*` are of the time before that.
 """
 
 from __future__ import annotations
@@ -46,8 +47,9 @@ class Result:
 
 
 class Meter:
-    def __init__(self, pid: int, records: int) -> None:
-        self.process, self.records = Path(f"/proc/{pid}"), records
+    def __init__(self, pid: int, records: int, skipped: int = 0) -> None:
+        """The clock does not start before `skipped` records."""
+        self.process, self.records, self.skipped = Path(f"/proc/{pid}"), records, max(skipped, records // 10)
         self.began = self.moved = time.monotonic()
         # It stands only where all the records come at once.
         self.mark = (self.began, self.cpu_seconds(), 0)
@@ -60,7 +62,7 @@ class Meter:
     def note(self, seen: int) -> None:
         now = time.monotonic()
         if seen > self.seen:
-            if self.seen < self.records // 10 <= seen < self.records:
+            if self.seen < self.skipped <= seen < self.records:
                 self.mark = (now, self.cpu_seconds(), seen)
             self.seen, self.moved = seen, now
         elif now - self.moved > PATIENCE_SECONDS:
@@ -75,6 +77,10 @@ class Meter:
             "cpu_us_per_row": (self.cpu_seconds() - cpu) * 1e6 / (self.records - seen),
             "peak_mb": int(peak) * 1024 / 1e6,
             "total_s": now - self.began,
+            "total_cpu_s": self.cpu_seconds(),
+            "first_rows": seen,
+            "first_s": marked - self.began,
+            "first_cpu_s": cpu,
         }
 
 
@@ -85,9 +91,12 @@ def median(runs: list[Figures]) -> Figures:
 def result(workload: str, measured: dict[str, list[Figures]], name: str, baseline: str | None) -> Result:
     """Each run's figures are divided by those of the baseline's run of the same number."""
     pairs = zip(measured[name], measured[baseline]) if baseline else ()
-    ratios = [{figure: run[figure] / other[figure] for figure in run if other[figure]} for run, other in pairs]
+    ratios = [{figure: run[figure] / other[figure] for figure in run if other.get(figure)} for run, other in pairs]
     return Result(workload, name, median(measured[name]), baseline, median(ratios), measured[name])
 
 
 def describe(figures: Figures) -> str:
-    return f"{figures['rows_per_s']:>10,.0f} rows/s {figures['cpu_us_per_row']:>8.2f} µs a row {figures['peak_mb']:>5.0f} MB"
+    text = "{rows_per_s:>10,.0f} rows/s {cpu_us_per_row:>8.2f} µs a row {peak_mb:>5.0f} MB"
+    if "ms_per_table" in figures:
+        text += "  a table: {ms_per_table:.2f} ms, {cpu_ms_per_table:.2f} ms of CPU, {kb_per_table:.1f} kB"
+    return text.format_map(figures)

@@ -2,6 +2,10 @@
 
 It prints into a pipe, so that no broker shares the cores. Each backlog is streamed, and its tables are then read as a
 snapshot.
+
+Many tables are compared with ten. A stream's clock starts once each table has had a row, and what it took until then
+beyond the price of those rows is given for each table. A snapshot meets each table only once, so its rows' figures
+include that cost.
 """
 
 from __future__ import annotations
@@ -41,6 +45,7 @@ FAMILIES = [
     Family(lambda engine, rows: backlog.one_row_transactions(engine, rows // 4), {"one-row-transactions": {}}, ["stream"]),
     Family(lambda engine, rows: backlog.wide(engine, rows // 10, 200), {"200-columns": {}}),
     Family(lambda engine, rows: backlog.large_values(engine, rows // 200, 100_000), {"100-kb-values": {}}),
+    Family(lambda engine, rows: backlog.many_tables(engine, rows, 10), {"10-tables": {}}),
     Family(lambda engine, rows: backlog.many_tables(engine, rows, 1000), {"1000-tables": {}}),
     Family(lambda engine, rows: backlog.many_tables(engine, rows, 10_000), {"10000-tables": {}}),
     Family(lambda engine, rows: backlog.mixed(engine, rows * 10), {"ten-times-the-rows": {}}),
@@ -48,19 +53,20 @@ FAMILIES = [
     Family(lambda engine, rows: backlog.one_transaction(engine, rows * 5), {"huge-transaction": {}}, ["stream"]),
 ]
 NAMES = [name for family in FAMILIES for name in family.shapes]
+# decoderbufs is packaged for another version of the server, and is compared with pgoutput there.
+BASELINES = {"decoderbufs": "pgoutput-15", "1000-tables": "10-tables", "10000-tables": "10-tables"}
 
 
 def baseline(shape: str) -> str:
-    """decoderbufs is packaged for another version of the server, and is compared with pgoutput there."""
-    return "pgoutput-15" if shape == "decoderbufs" else "plain"
+    return BASELINES.get(shape, "plain")
 
 
-def measure(rowtide: Rowtide, records: int) -> Figures:
+def measure(rowtide: Rowtide, records: int, skipped: int = 0) -> Figures:
     with rowtide.running() as pid:
         assert rowtide.process.stdout
         pipe, buffer = rowtide.process.stdout.fileno(), bytearray(PIPE_BYTES)
         fcntl.fcntl(pipe, F_SETPIPE_SZ, PIPE_BYTES)
-        gauge, lines, size = Meter(pid, records), 0, 0
+        gauge, lines, size = Meter(pid, records, skipped), 0, 0
         while lines < records:
             gauge.note(lines)
             read = os.readv(pipe, [buffer]) if select.select([pipe], [], [], 1)[0] else 0
@@ -74,7 +80,20 @@ def measure(rowtide: Rowtide, records: int) -> Figures:
         figures = gauge.figures()
     if lines > records or rowtide.unread:
         raise Failure(f"rowtide printed more than {records} records")
-    return {**figures, "mb_per_s": figures["rows_per_s"] * size / records / 1e6}
+    return {**figures, "mb_per_s": figures["rows_per_s"] * size / records / 1e6, "rows": records}
+
+
+def per_table(kind: str, many: Figures, few: Figures) -> Figures:
+    """What each further table has added to a run, once."""
+    part, rows = ("first", "first_rows") if kind == "stream" else ("total", "rows")
+    tables = many["tables"] - few["tables"]
+
+    def beyond_rows(figure: str, each: float) -> float:
+        return (many[figure] - few[figure] - (many[rows] - few[rows]) * each) * 1000 / tables
+
+    return {"ms_per_table": beyond_rows(f"{part}_s", 1 / few["rows_per_s"]),
+            "cpu_ms_per_table": beyond_rows(f"{part}_cpu_s", few["cpu_us_per_row"] / 1e6),
+            "kb_per_table": (many["peak_mb"] - few["peak_mb"]) * 1000 / tables}
 
 
 def measure_family(engine: str, family: Family, shapes: list[str], plan: Plan) -> Iterator[tuple[str, str, list[Figures]]]:
@@ -92,7 +111,8 @@ def measure_family(engine: str, family: Family, shapes: list[str], plan: Plan) -
                     reader.take_position()
         source.write()
         for (kind, shape), runs in readers.items():
-            yield kind, shape, [measure(reader, data.changes if kind == "stream" else data.rows) for reader in runs]
+            counts = (data.changes, data.first_round) if kind == "stream" else (data.rows, 0)
+            yield kind, shape, [{**measure(reader, *counts), "tables": data.table_count} for reader in runs]
 
 
 def results(engines: list[str], wanted: list[str], plan: Plan) -> Iterator[Result]:
@@ -105,4 +125,7 @@ def results(engines: list[str], wanted: list[str], plan: Plan) -> Iterator[Resul
                 for kind, shape, runs in measure_family(engine, family, shapes, plan):
                     measured[kind][shape] = runs
                     against = None if shape == "plain" else baseline(shape)
+                    if against == "10-tables":
+                        for run, few in zip(runs, measured[kind][against]):
+                            run.update(per_table(kind, run, few))
                     yield meter.result(f"{engine}-{kind}", measured[kind], shape, against)
