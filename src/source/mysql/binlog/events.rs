@@ -167,16 +167,7 @@ impl<'a> Statement<'a> {
     /// The statement with those of its session's settings that bear on DDL.
     pub fn query(&self, server: ServerVersion) -> Decoded<Query<'_>> {
         const MARIADB_EXPLICIT_DEFAULTS: u32 = 1 << 24;
-        let mut query = Query {
-            sql: &self.sql,
-            database: utf8(self.database)?,
-            sql_mode: 0,
-            client_collation: None,
-            server_collation: None,
-            time_zone: None,
-            explicit_defaults_for_timestamp: None,
-            server,
-        };
+        let mut query = Query::new(&self.sql, utf8(self.database)?, server);
         let mut input = Cursor(self.session);
         while let Ok(code) = input.u8() {
             match code {

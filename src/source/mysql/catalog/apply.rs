@@ -15,7 +15,7 @@ use super::{Catalog, Charset, ServerVersion};
 use crate::model::{AttachmentChange, Result, SchemaChange, TableChangeKind, TableName};
 
 /// A query event, with what it says of the session that ran it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Query<'a> {
     pub sql: &'a [u8],
     pub database: &'a str,
@@ -25,6 +25,13 @@ pub struct Query<'a> {
     pub time_zone: Option<&'a str>,
     pub explicit_defaults_for_timestamp: Option<bool>,
     pub server: ServerVersion,
+}
+
+impl<'a> Query<'a> {
+    /// From a session of which nothing else is known.
+    pub fn new(sql: &'a [u8], database: &'a str, server: ServerVersion) -> Self {
+        Self { sql, database, server, ..Self::default() }
+    }
 }
 
 #[derive(Debug, PartialEq)]

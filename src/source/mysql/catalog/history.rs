@@ -23,17 +23,8 @@ impl Catalog {
         let mut recorded = self.with(Store::default());
         recorded.store.put(SERVER_KEY.into(), &self.server);
         for record in history {
-            let query = Query {
-                sql: record.ddl.as_deref().unwrap_or_default().as_bytes(),
-                database: record.database.as_deref().unwrap_or_default(),
-                sql_mode: 0,
-                client_collation: None,
-                server_collation: None,
-                time_zone: None,
-                explicit_defaults_for_timestamp: None,
-                server,
-            };
-            recorded.apply(&query, &mut Vec::new())?;
+            let [sql, database] = [&record.ddl, &record.database].map(|text| text.as_deref().unwrap_or_default());
+            recorded.apply(&Query::new(sql.as_bytes(), database, server), &mut Vec::new())?;
         }
 
         let (recorded_now, touched) = recorded.after(since)?;
