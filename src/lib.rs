@@ -2,22 +2,40 @@
 //!
 //! The product is the `rowtide` command; a program can also embed a [`Connector`].
 
-mod checkpoint;
-mod cli;
+// The fuzzers reach only the sources' decoders, so their build leaves out the rest and is quick to optimise.
+#![cfg_attr(fuzzing, allow(unused))]
+
 mod config;
-mod embed;
-mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod http;
 mod model;
-mod monitor;
-mod pipeline;
-mod record;
-mod sink;
-mod snapshot;
 mod source;
+
+#[cfg(not(fuzzing))]
+mod checkpoint;
+#[cfg(not(fuzzing))]
+mod cli;
+#[cfg(not(fuzzing))]
+mod embed;
+#[cfg(not(fuzzing))]
+mod format;
+#[cfg(not(fuzzing))]
+mod http;
+#[cfg(not(fuzzing))]
+mod monitor;
+#[cfg(not(fuzzing))]
+mod pipeline;
+#[cfg(not(fuzzing))]
+mod record;
+#[cfg(not(fuzzing))]
+mod sink;
+#[cfg(not(fuzzing))]
+mod snapshot;
+#[cfg(not(fuzzing))]
 mod worker;
 
-pub use cli::main;
-pub use embed::{Connector, Error, Record};
+#[cfg(not(fuzzing))]
+pub use {
+    cli::main,
+    embed::{Connector, Error, Record},
+};

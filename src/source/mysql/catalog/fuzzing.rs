@@ -1,6 +1,8 @@
 //! The catalog without a server, and on arbitrary statements. They may give any answer, but never a panic or a catalog
 //! that cannot be stored.
 
+use std::sync::LazyLock;
+
 use super::*;
 use crate::config::Options;
 use crate::fuzzing::Target;
@@ -29,16 +31,8 @@ impl Bench {
         };
         let mut store = Store::default();
         store.put(SERVER_KEY.into(), &facts);
-        let session = Query {
-            sql: b"",
-            database: "shop",
-            sql_mode: 0,
-            client_collation: Some(255),
-            server_collation: Some(255),
-            time_zone: None,
-            explicit_defaults_for_timestamp: None,
-            server,
-        };
+        let session =
+            Query { client_collation: Some(255), server_collation: Some(255), ..Query::new(b"", "shop", server) };
         Self { catalog: open(&store.documents), stored: store.documents, session }
     }
 
@@ -55,15 +49,13 @@ impl Bench {
 }
 
 pub(super) fn open(attachments: &Attachments) -> Catalog {
-    let lists = [("database.include.list", "shop"), ("table.exclude.list", "shop\\._.*")];
-    let mut options = Options::new(lists.map(|(name, value)| (name.into(), value.into())).into());
+    static SELECTION: LazyLock<Arc<Selection>> = LazyLock::new(|| {
+        let lists = [("database.include.list", "shop"), ("table.exclude.list", "shop\\._.*")];
+        let mut options = Options::new(lists.map(|(name, value)| (name.into(), value.into())).into());
+        Selection::read(&mut options, Engine::Mysql).into()
+    });
     let publishing = Publishing { schema_changes: true, ..Publishing::default() };
-    Catalog::from_attachments(attachments, Selection::read(&mut options, Engine::Mysql).into(), publishing).unwrap()
-}
-
-pub(super) fn name(table: &str) -> TableName {
-    let (database, table) = table.split_once('.').unwrap_or(("shop", table));
-    TableName::new(database, table)
+    Catalog::from_attachments(attachments, SELECTION.clone(), publishing).unwrap()
 }
 
 const SEEDS: &[&str] = &[
@@ -81,19 +73,27 @@ const SEEDS: &[&str] = &[
     "CREATE TABLE v (LIKE t)",
 ];
 
+/// For each kind of server, what is stored after the first two seeds, and the session.
+static PREPARED: LazyLock<[(Attachments, Query); 3]> = LazyLock::new(|| {
+    [MYSQL, "5.7.20", MARIADB].map(Bench::on).map(|mut bench| {
+        bench.run_all(&SEEDS[..2]);
+        (bench.stored, bench.session)
+    })
+});
+
 /// Six bytes that choose the server and the session, and statements, one a line. They follow the first two seeds.
 pub const DDL: Target = Target {
     accepts: |input| {
         let [server, collation, zone, mode_0, mode_1, mode_2, statements @ ..] = input else { return false };
-        let mut bench = Bench::on([MYSQL, "5.7.20", MARIADB][usize::from(*server) % 3]);
-        bench.run_all(&SEEDS[..2]);
+        let (stored, session) = PREPARED[usize::from(*server) % PREPARED.len()].clone();
+        let mut bench = Bench { catalog: open(&stored), stored, session };
         bench.session.sql_mode = u32::from_le_bytes([*mode_0, *mode_1, *mode_2, 0]).into();
         bench.session.client_collation = Some([255, 8, 13, 28, 63, 248, 12, 35][usize::from(*collation) % 8]);
         bench.session.time_zone = Some(["SYSTEM", "+99:99", "Europe/Paris"][usize::from(*zone) % 3]);
         let mut readable = true;
         for sql in statements.split(|&byte| byte == b'\n') {
-            bench.run(sql);
-            for table in ["t", "u", "v"].map(name) {
+            let Statement::Schema(changes) = bench.run(sql) else { continue };
+            for table in changes.into_iter().flat_map(|change| change.touched) {
                 readable &= !bench.catalog.has_table(&table) || bench.catalog.table(&table).is_ok();
             }
         }

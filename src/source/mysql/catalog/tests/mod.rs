@@ -8,9 +8,14 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::calendar::{Civil, days_from_civil};
-use super::fuzzing::{Bench, MARIADB, MYSQL, name, open};
+use super::fuzzing::{Bench, MARIADB, MYSQL, open};
 use super::*;
 use crate::model::{Kind, Scalar};
+
+fn name(table: &str) -> TableName {
+    let (database, table) = table.split_once('.').unwrap_or(("shop", table));
+    TableName::new(database, table)
+}
 
 impl Bench {
     fn with(statements: &[&str]) -> Self {
