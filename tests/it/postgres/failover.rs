@@ -41,14 +41,27 @@ fn a_failover_slot_goes_on_without_a_gap_on_the_promoted_standby() {
         standby.sql("SELECT pg_sync_replication_slots()");
         standby.rows("SELECT synced AND NOT temporary FROM pg_replication_slots") == ["t"]
     });
-    proxy.refuse();
+    db.sql(&format!(
+        "ALTER SYSTEM SET synchronized_standby_slots = 'standby_{}'; SELECT pg_reload_conf()",
+        standby.server.port()
+    ));
+    wait_until("the new setting", || !db.session().value("SHOW synchronized_standby_slots").is_empty());
+    // What the standby lacks is not published, since a promotion would take it back.
+    standby.server.stop();
     db.sql("INSERT INTO items VALUES (2)");
+    wait_for_true(&db, "SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'WaitForStandbyConfirmation'");
+    assert_eq!(rowtide.line_count(), 1);
+    standby.server.start_again();
+    rowtide.wait_for_records(2);
+
+    proxy.refuse();
+    db.sql("INSERT INTO items VALUES (3)");
     standby.catch_up_with(&db);
     db.server.kill();
     standby.server.promote();
-    standby.sql("INSERT INTO items VALUES (3)");
+    standby.sql("INSERT INTO items VALUES (4)");
     proxy.redirect(standby.server.port());
-    assert_eq!(ids(&rowtide.wait_for_records(3)), [1, 2, 3]);
+    assert_eq!(ids(&rowtide.wait_for_records(4)), [1, 2, 3, 4]);
 }
 
 #[test]

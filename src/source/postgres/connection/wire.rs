@@ -100,9 +100,11 @@ impl Incoming {
 }
 
 fn check_stream_report(tag: u8, report: Report) -> Result<()> {
+    // The stream only waits while a standby is away. The setting's name is the same in every language.
+    let awaits_standby = report.message.contains("synchronized_standby_slots");
     match (tag, report.code.as_str()) {
         // Up to version 17 the first is raised. Later ones warn, and would go on without the changes.
-        (b'E', "42704") | (b'N', "55000") => Err(Error::fatal(
+        (b'E', "42704") | (b'N', "55000") if !awaits_standby => Err(Error::fatal(
             format!("the slot has changes from a time when its publication did not exist: {}", report.message),
             "pgoutput cannot decode them. Set publication.name to one that existed then, or drop the slot and take a new \
              snapshot (snapshot.mode=when_needed). Always make the publication before the slot",
