@@ -88,13 +88,19 @@ impl<S: Source> Reselector<S> {
                 Ok(chunk) => chunk,
             };
             for (after, key) in rows {
-                match chunk.as_ref().and_then(|chunk| find(chunk, &plan, &key)) {
-                    Some((table, found)) => *after = self.merge(&plan, *after, &mut batch.rows, table, found),
-                    None => self.complain(Error::fatal(
-                        format!("a row of {} is gone, so its values cannot be re-selected", plan.table.name),
-                        "REPLICA IDENTITY FULL logs them; reselect.error.handling.mode=warn publishes the row without",
-                    ))?,
-                }
+                let mut found = chunk.iter().flat_map(|chunk| find(chunk, &plan, &key));
+                let fate = match (found.next(), found.next()) {
+                    (Some((table, row)), None) => {
+                        *after = self.merge(&plan, *after, &mut batch.rows, table, row);
+                        continue;
+                    }
+                    (None, _) => "is gone",
+                    _ => "has the same key in its records as another",
+                };
+                self.complain(Error::fatal(
+                    format!("a row of {} {fate}, so its values cannot be re-selected", plan.table.name),
+                    "REPLICA IDENTITY FULL logs them; reselect.error.handling.mode=warn publishes the row without",
+                ))?;
             }
         }
         Ok(())
@@ -151,9 +157,8 @@ impl<S: Source> Reselector<S> {
     }
 }
 
-fn find<'a, P: Position>(chunk: &'a Chunk<P>, plan: &Plan, key: &Key) -> Option<(&'a Table, Row<'a>)> {
-    let columns = plan.key.iter().map(|&column| chunk.table.column_index(&plan.table.columns[column].name));
-    let columns = columns.collect::<Option<Vec<_>>>()?;
-    let row = chunk.rows.iter().find(|&row| Key::of(row, &columns).as_ref() == Some(key))?;
-    Some((&chunk.table, row))
+fn find<'a, P: Position>(chunk: &'a Chunk<P>, plan: &Plan, key: &Key) -> impl Iterator<Item = (&'a Table, Row<'a>)> {
+    let columns = plan.key.iter().filter_map(|&column| chunk.table.column_index(&plan.table.columns[column].name));
+    let columns: Vec<_> = columns.collect();
+    chunk.rows.iter().filter(move |&row| Key::of(row, &columns).as_ref() == Some(key)).map(|row| (&*chunk.table, row))
 }

@@ -97,7 +97,7 @@ pub struct ChunkRequest {
 pub enum Part {
     /// The range's first rows, in order.
     Range(KeyRange),
-    /// Those of these rows that exist.
+    /// The rows whose keys decode to one of these. Where decoding loses something, several may for one key.
     Keys(Vec<Key>),
 }
 

@@ -198,8 +198,8 @@ impl<S: Source> Comparison<'_, S> {
         let found = subject.cases(&chunk.table, &chunk.rows, &mut self.encoder)?;
         for case in asked {
             if case.rows > 0 && !case.record.is_delete() && !found.iter().any(|row| row.key == case.key) {
-                // Either its delete is on the way and will clear it, or its values do not find it, as with text that
-                // lost something in decoding. A repair would then take the row for absent, so it is not given them.
+                // Either its delete is on the way and will clear it, or its values do not find it.
+                // A repair would then take the row for absent, so it is not given them.
                 case.values.clear();
                 continue;
             }

@@ -1,4 +1,4 @@
-//! Chunks of two rows through keys whose order only the server knows.
+//! Chunks of two rows through keys whose order only the server knows, and single rows by the same keys once decoded.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,11 @@ const KEYS: &[(&str, &str)] = &[
     ("varchar(4) COLLATE utf16_bin", "'a'; 'B'; 'é'; '😀'; '漢'"),
     ("varchar(4) COLLATE cp932_bin", "0x81E0; 0x8790; 0x8791; 0x81DF; 0xFA4A; 0x8754; 0x5C; 0xEEEF"),
     ("varchar(4) COLLATE cp1250_bin", "0x41; 0x81; 0x83; 0x88; 0x90; 0x9A"),
+    ("varchar(4) COLLATE sjis_bin", "0x5C; 0x815F; 0x61815F; 0x8740; 0x3F; 0x82A0; 0xB1"),
+    ("varchar(4) COLLATE eucjpms_bin", "0x7E; 0x8FA2B7; 0x8FB0A1; 0xA2E2; 0xADF0"),
+    ("varchar(4) COLLATE gbk_bin", "0xBABA; 0xA140; 0x61A141"),
+    ("varchar(4) COLLATE ucs2_bin", "0x0061; 0xD800; 0xD801"),
+    ("set('', 'a')", "0; 1; 2; 3"),
     ("enum('z', 'a', '', '3', 'm')", "'invalid'; 1; 2; 3; 4; 5"),
     ("set('z', 'a', 'm')", "0; 1; 2; 3; 4; 7"),
     ("varbinary(4)", "''; 0x00; 0x0000; 0x27; 0x5C; 0xFF; 0xFF00"),
@@ -23,7 +28,7 @@ const KEYS: &[(&str, &str)] = &[
     ("date", "'0000-00-00'; '0001-01-01'; '2024-02-00'; '2024-02-31'; '2024-03-01'; '2024-03-03'; '9999-12-31'"),
     (
         "datetime(6)",
-        "'0000-00-00'; '2024-00-00 01:00:00'; '1582-10-10'; '2024-01-01 0:0:0.000001'; '2024-01-01 0:0:0.000002'",
+        "'0000-00-00'; '2024-00-00 01:00:00'; '2023-04-31 1:0:0'; '1582-10-10'; '2024-01-01 0:0:0.000001'; '2024-01-01 0:0:0.000002'",
     ),
     ("timestamp(3)", "0; '1970-01-02'; '2024-01-01 0:0:0.001'; '2024-01-01 0:0:0.002'; '2024-01-01 0:0:0.003'"),
     ("time(2)", "'-838:59:59'; '-10:00:00.5'; '-00:00:00.01'; 0; '09:00:00'; '100:00:00'"),
@@ -51,16 +56,18 @@ fn every_row_is_read_once(server: &str) {
         ("snapshot.mode", "no_data"),
         ("signal.data.collection", "inventory.signals"),
         ("incremental.snapshot.chunk.size", "2"),
+        ("post.processors", "again"),
+        ("again.type", "io.debezium.processors.reselect.ReselectColumnsPostProcessor"),
     ]);
-    let rowtide = Rowtide::streaming(&db, config);
+    let mut rowtide = Rowtide::streaming(&db, config);
     db.sql("CREATE TABLE last (id int PRIMARY KEY); INSERT INTO last VALUES (1)");
     db.sql(r#"INSERT INTO signals VALUES ('1', 'execute-snapshot', '{"data-collections": ["inventory.k.*", "inventory.last"]}')"#);
     rowtide.wait_for_record(|record| record.op() == "r" && record.topic == db.topic("last"));
 
     let records = rowtide.records();
     let read = records.iter().filter(|record| record.op() == "r" && record.topic != db.topic("last"));
-    let mut read: Vec<_> =
-        read.map(|record| format!("{} {}", record.source()["table"].as_str().unwrap(), record.after()["n"])).collect();
+    let label = |record: &Record| format!("{} {}", record.source()["table"].as_str().unwrap(), record.after()["n"]);
+    let mut read: Vec<_> = read.map(label).collect();
     read.sort();
     let missing: Vec<_> = expected.iter().filter(|row| !read.contains(row)).collect();
     let repeated: Vec<_> = read.windows(2).filter(|pair| pair[0] == pair[1]).collect();
@@ -69,6 +76,26 @@ fn every_row_is_read_once(server: &str) {
         "missing {missing:?}, repeated {repeated:?}\n{}",
         rowtide.stderr()
     );
+
+    // Each row is logged with a NULL, and has a value by the time that it is selected again.
+    rowtide.stop();
+    let mut expected = Vec::new();
+    for (number, (_, values)) in KEYS.iter().enumerate() {
+        let rows: Vec<_> =
+            (10..).zip(values.split("; ")).map(|(part, value)| format!("({value}, {part}, NULL)")).collect();
+        session.sql(&format!(
+            "INSERT INTO k{number} VALUES {}; SET sql_log_bin = 0;
+             UPDATE k{number} SET n = part, `k ``?` = `k ``?`; SET sql_log_bin = 1",
+            rows.join(", ")
+        ));
+        expected.extend((10..10 + rows.len()).map(|part| format!("k{number} {part}")));
+    }
+    rowtide.start_again();
+    db.sql("INSERT INTO last VALUES (2)");
+    rowtide.wait_for_record(|record| record.topic == db.topic("last") && record.after()["id"] == 2);
+    let records = rowtide.records();
+    let inserted = records.iter().filter(|record| record.op() == "c" && record.after().get("part").is_some());
+    assert_eq!(inserted.map(label).collect::<Vec<_>>(), expected, "{}", rowtide.stderr());
 }
 
 #[test]

@@ -44,18 +44,44 @@ fn a_row_that_is_gone_can_stop_the_run_instead() {
     assert_eq!(rt.records(), []);
 }
 
+/// A key's type, and values of which a record shows less than the server compares.
+const LOSSY_KEYS: &[(&str, &str)] = &[
+    ("timetz", "01:00+05:30|24:00+00"),
+    ("varbit", "0010|"),
+    ("flags", "01|000"),
+    ("bit(4)", "0011|0000"),
+    ("varbit(1)", "|1"),
+    ("int[]", "{1}|[0:1]={1,2}|{{1,2},{3,NULL}}|{}|[-9:-7]={1,2,3}"),
+    ("varchar[]", r#"{{"a\"",b}}|[5:5]={"NULL"}"#),
+    ("path_of", "[0:0]={1.50}"),
+    ("timetz[]", "{01:00+05:30}|[0:1]={01:00+01,NULL}|{}"),
+    ("varbit[]", "{001,0}"),
+];
+
 #[test]
-fn a_row_is_found_by_a_key_whose_zone_or_leading_zeros_no_record_shows() {
+fn a_row_is_found_by_a_key_of_which_its_record_shows_only_part_and_never_taken_for_another() {
     let (db, mut rt) = documents(&[("again.type", CLASS), ("again.reselect.error.handling.mode", "fail")]);
-    db.sql(
-        "CREATE DOMAIN flags AS varbit(70000);
-         CREATE TABLE odd (at timetz, free varbit, named flags, fixed bit(4), n int, body text,
-             PRIMARY KEY (at, free, named, fixed));
-         ALTER TABLE odd ALTER body SET STORAGE EXTERNAL;
-         INSERT INTO odd VALUES ('01:00+05:30', '0010', '01', '0011', 0, repeat('a', 9000)),
-             ('24:00+00', '', '000', '0000', 0, repeat('b', 9000));
-         UPDATE odd SET n = 1",
-    );
-    let bodies: Vec<_> = rt.catch_up().iter().map(|record| record.after()["body"].clone()).collect();
-    assert_eq!(bodies, ["a", "b", "a", "b"].map(|letter| letter.repeat(9000)));
+    db.sql("CREATE DOMAIN flags AS varbit(70000); CREATE DOMAIN path_of AS numeric[]");
+    let mut expected = Vec::new();
+    for (number, (kind, values)) in LOSSY_KEYS.iter().enumerate() {
+        let bodies: Vec<_> = ('a'..).zip(values.split('|')).collect();
+        let rows: Vec<_> =
+            bodies.iter().map(|(body, key)| format!("('{key}', 1, 0, repeat('{body}', 9000))")).collect();
+        db.sql(&format!(
+            "CREATE TABLE k{number} (k {kind}, part int, n int, body text, PRIMARY KEY (k, part));
+             ALTER TABLE k{number} ALTER body SET STORAGE EXTERNAL;
+             INSERT INTO k{number} VALUES {}; UPDATE k{number} SET n = 1",
+            rows.join(", ")
+        ));
+        expected.extend(bodies.iter().map(|(body, _)| format!("k{number} {body}")));
+    }
+    let records = rt.catch_up();
+    let label = |record: &Record| {
+        format!("{} {:.1}", record.source()["table"].as_str().unwrap(), record.after()["body"].as_str().unwrap())
+    };
+    assert_eq!(records.iter().filter(|record| record.op() == "u").map(label).collect::<Vec<_>>(), expected);
+
+    db.sql("INSERT INTO k5 VALUES ('{1,2}', 1, 0, repeat('z', 9000)); UPDATE k5 SET n = 2 WHERE k = '[0:1]={1,2}'");
+    rt.start_again();
+    assert!(rt.wait_for_failure().contains("a row of public.k5 has the same key in its records as another"));
 }

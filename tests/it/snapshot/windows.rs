@@ -10,6 +10,7 @@ on_both! {
     a_key_change_in_the_window_evicts_both_keys,
     a_truncate_in_the_window_leaves_no_row_behind,
     ddl_in_the_window_has_the_chunk_read_again,
+    a_chunk_may_have_a_newer_shape_than_the_stream_that_lags,
     a_row_deleted_before_a_crash_stays_deleted_after_it,
     a_change_that_makes_no_record_does_not_cost_the_row,
 }
@@ -48,6 +49,18 @@ fn a_truncate_in_the_window_leaves_no_row_behind(db: &Database) {
 fn ddl_in_the_window_has_the_chunk_read_again(db: &Database) {
     let sql = "ALTER TABLE stock ADD note varchar(9) DEFAULT 'new'; UPDATE stock SET qty = 1 WHERE id = 10";
     let rt = with_sql_in_the_window(db, &[], sql);
+    assert_eq!(read_column(&rt, "note"), ["new"; 3]);
+}
+
+fn a_chunk_may_have_a_newer_shape_than_the_stream_that_lags(db: &Database) {
+    stock(db, 3);
+    let mut rt = Rowtide::streaming(db, with_signal_table(db));
+    rt.stop();
+    db.sql("UPDATE stock SET qty = 1 WHERE id = 10");
+    snapshot(db, "stock");
+    db.sql("UPDATE stock SET qty = 2 WHERE id = 20; ALTER TABLE stock DROP qty, ADD note varchar(9) DEFAULT 'new'");
+    rt.start_again();
+    wait_until_done(&mut rt, db, "stock");
     assert_eq!(read_column(&rt, "note"), ["new"; 3]);
 }
 
@@ -100,6 +113,28 @@ fn an_unchanged_toast_value_is_taken_from_the_chunk_or_read_again() {
     wait_until_done(&mut rt, db, "documents");
     rt.wait_until_folded(db, "documents", &["id", "views", "body"]);
     assert!(rt.lines().iter().any(|line| line.contains("__debezium_unavailable_value")));
+}
+
+#[test]
+fn a_row_that_moves_to_a_key_which_loses_something_in_decoding_is_read_again() {
+    for (db, kind, moved) in [
+        (&Database::postgres(), "text[]", "'[0:0]={a}'"),
+        (&Database::mysql(), "varchar(4) COLLATE cp932_bin", "_cp932 x'61ED40'"),
+    ] {
+        let keys =
+            ["b", "c", "d"].map(|key| if kind == "text[]" { format!("'{{{key}}}'") } else { format!("'{key}'") });
+        db.sql(&format!("CREATE TABLE odd (k {kind} PRIMARY KEY, n int)"));
+        db.sql(&format!("INSERT INTO odd VALUES ({}, 1), ({}, 2), ({}, 3)", keys[0], keys[1], keys[2]));
+        let options = [("incremental.snapshot.chunk.size", "1"), ("skipped.operations", "c")];
+        let (config, gate) = (with_signal_table(db).set_all(&options), Gate::shut(db));
+        let mut rt = Rowtide::streaming(db, config);
+        snapshot(db, "odd");
+        gate.wait_for_a_chunk(&rt);
+        db.sql(&format!("UPDATE odd SET k = {moved} WHERE n = 3"));
+        gate.open();
+        wait_until_done(&mut rt, db, "odd");
+        assert!(read_column(&rt, "n").contains(&json!(3)), "{kind}");
+    }
 }
 
 #[test]

@@ -46,6 +46,13 @@ impl Civil {
         })
     }
 
+    /// The day past the end of the month before that has this timestamp too, if the server can store one.
+    pub fn overrunning(timestamp: i64) -> Option<Self> {
+        let day = Self::at(timestamp)?.day;
+        let last = Self::at(timestamp - i64::from(day) * MICROS_A_DAY)?;
+        Some(Self { day: last.day + day, ..last }).filter(|civil| civil.day <= 31)
+    }
+
     /// Writes the date, and with a `precision` the time too.
     pub fn spell(&self, precision: Option<u8>, text: &mut String) {
         let _ = write!(text, "{:04}-{:02}-{:02}", self.year, self.month, self.day);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use encoding_rs::{BIG5, EUC_JP, EUC_KR, Encoding, GB18030, SHIFT_JIS, UTF_16BE, UTF_16LE};
+use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{Error, Result};
@@ -115,6 +116,42 @@ impl Charset {
         }
     }
 
+    /// The only bytes that decode to this text; `None` if others might as well, or none do.
+    pub fn encode(self, text: &str) -> Option<Vec<u8>> {
+        let is_doubtful = |character| character == char::REPLACEMENT_CHARACTER;
+        match SETS[self.0].1 {
+            Utf8 => (!text.contains(|other| is_doubtful(other) || other > '\u{FFFF}')).then(|| text.into()),
+            Utf16(encoding) => {
+                let bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+                (!text.contains(is_doubtful)).then(|| text.encode_utf16().flat_map(bytes).collect())
+            }
+            _ if text.contains('?') && self != Self::LATIN1 => None,
+            Utf32 => Some(text.chars().flat_map(|character| u32::from(character).to_be_bytes()).collect()),
+            OneByte | Multibyte(_) => text.chars().try_fold(Vec::new(), |mut bytes, character| {
+                let code = (*self.codes().get(&character)?)?;
+                bytes.extend(bytes_of(code));
+                Some(bytes)
+            }),
+        }
+    }
+
+    /// Each character's code, or `None` if it has several. Codes of four bytes are left out.
+    fn codes(self) -> &'static HashMap<char, Option<u32>> {
+        static CODES: [OnceLock<HashMap<char, Option<u32>>>; SETS.len()] = [const { OnceLock::new() }; SETS.len()];
+        CODES[self.0].get_or_init(|| {
+            let (mut codes, mut text) = (HashMap::default(), String::new());
+            for code in (0..=0xFF_u32).chain(0x8140..=0xFEFE).chain(0x8F_A1A1..=0x8F_FEFE) {
+                let bytes = &bytes_of(code);
+                text.clear();
+                if self.width(bytes) == bytes.len() && self.convert(bytes, &mut text).is_ok() {
+                    text.chars()
+                        .for_each(|one| _ = codes.entry(one).and_modify(|only| *only = None).or_insert(Some(code)));
+                }
+            }
+            codes
+        })
+    }
+
     /// The length of the character that starts `bytes`, in the sets where a later byte of one can look like ASCII.
     pub fn width(self, bytes: &[u8]) -> usize {
         let Multibyte(encoding) = SETS[self.0].1 else { return 1 };
@@ -197,6 +234,10 @@ impl Charset {
 
 fn code_of(bytes: &[u8]) -> u32 {
     bytes.iter().fold(0, |code, &byte| code << 8 | u32::from(byte))
+}
+
+fn bytes_of(code: u32) -> Vec<u8> {
+    code.to_be_bytes()[(code.leading_zeros() as usize / 8).min(3)..].into()
 }
 
 fn runs_of(name: &str) -> Vec<Run> {

@@ -5,6 +5,7 @@
 
 mod freeze;
 mod lock;
+mod lookup;
 mod select;
 mod values;
 
@@ -183,12 +184,11 @@ impl MysqlReader {
                 (request.max_rows, request.max_bytes, format!("{} LIMIT {}", paging.order_by("ASC"), request.max_rows))
             }
             Part::Keys(keys) => {
-                conditions.push(paging.among(keys)?);
+                conditions.push(lookup::among(&mut self.conn, &paging, keys).await?);
                 (usize::MAX, usize::MAX, paging.order_by("ASC"))
             }
         };
-        let mut selected = paging.columns(wanted);
-        selected.extend(paging.cursors().into_iter().filter(|cursor| !cursor.starts_with('`')));
+        let selected = paging.columns_and_cursors(wanted);
         let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(&conditions));
 
         let statement = self.conn.prep(sql).await.map_err(classify)?;

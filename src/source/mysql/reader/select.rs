@@ -23,7 +23,7 @@ pub struct Paging<'a> {
 }
 
 impl Paging<'_> {
-    fn name(&self, column: usize) -> String {
+    pub fn name(&self, column: usize) -> String {
         quote(&self.shape.table.columns[column].name)
     }
 
@@ -47,6 +47,13 @@ impl Paging<'_> {
             _ => self.name(column),
         };
         self.order.iter().map(cursor).collect()
+    }
+
+    /// [`Self::columns`], and what else [`Self::key`] needs.
+    pub fn columns_and_cursors(&self, wanted: &[bool]) -> Vec<String> {
+        let mut selected = self.columns(wanted);
+        selected.extend(self.cursors().into_iter().filter(|cursor| !cursor.starts_with('`')));
+        selected
     }
 
     /// The key of a row whose select list is `selected`.
@@ -79,29 +86,14 @@ impl Paging<'_> {
         Ok(format!("({})", alternatives.join(" OR ")))
     }
 
-    pub fn among(&self, keys: &[Key]) -> Result<String> {
-        let mut alternatives = vec!["FALSE".to_owned()];
-        for key in keys {
-            let equal = self.parts(key)?.map(|(column, value)| match value {
-                // Two labels can be spelt alike, and the empty one is also what an invalid value reads as.
-                Scalar::Text(label) if self.shape.fields[column].base == BaseType::Enum => {
-                    Ok(format!("{} = {}", self.name(column), text_literal(label)))
-                }
-                _ => self.compare(column, "=", value),
-            });
-            alternatives.push(format!("({})", equal.collect::<Result<Vec<_>>>()?.join(" AND ")));
-        }
-        Ok(format!("({})", alternatives.join(" OR ")))
-    }
-
-    fn parts<'k>(&self, key: &'k Key) -> Result<impl Iterator<Item = (usize, &'k Scalar)>> {
+    pub fn parts<'k>(&self, key: &'k Key) -> Result<impl Iterator<Item = (usize, &'k Scalar)>> {
         if key.0.len() != self.order.len() || self.order.is_empty() {
             return Err(self.misfit());
         }
         Ok(self.order.iter().copied().zip(&key.0))
     }
 
-    fn compare(&self, column: usize, operator: &str, value: &Scalar) -> Result<String> {
+    pub fn compare(&self, column: usize, operator: &str, value: &Scalar) -> Result<String> {
         let (name, field) = (self.name(column), &self.shape.fields[column]);
         let literal = literal(field, value).ok_or_else(|| self.misfit())?;
         // An index on an ENUM serves only equality, so the numbers on that side are listed.

@@ -1,6 +1,6 @@
 //! Conditions on a key. The server compares, by whole rows, so any collation and any number of columns page rightly.
 
-use crate::model::{Column, Key, Kind, Table};
+use crate::model::{Column, Key, Kind, Scalar, Table};
 use crate::source::KeyRange;
 use crate::source::postgres::{sql, types};
 
@@ -19,41 +19,56 @@ impl Order<'_> {
         self.columns.iter().map(|&column| &self.table.columns[column])
     }
 
-    /// The key's literals, each in the `form` for its column.
-    fn row(&self, key: &Key, form: fn(String, &Column) -> String) -> String {
-        let values = key.0.iter().zip(self.columns());
-        let values = values.map(|(value, column)| form(types::literal(value, &column.kind), column));
+    fn row(&self, key: &Key) -> String {
+        let values = key.0.iter().zip(self.columns()).map(|(value, column)| types::literal(value, &column.kind));
         format!("({})", values.collect::<Vec<_>>().join(", "))
     }
 
     pub fn within(&self, range: &KeyRange) -> String {
         let bound = |operator, key: &Option<Key>| match key {
-            Some(key) => format!("({}) {operator} {}", self.list(""), self.row(key, |literal, _| literal)),
+            Some(key) => format!("({}) {operator} {}", self.list(""), self.row(key)),
             None => "true".into(),
         };
         format!("{} AND {}", bound(">", &range.after), bound("<=", &range.through))
     }
 
+    /// The rows whose keys decode to one of these.
     pub fn among(&self, keys: &[Key]) -> String {
-        if keys.is_empty() {
-            return "false".into();
-        }
-        let names: Vec<_> = self.columns().map(|column| as_published(sql::identifier(&column.name), column)).collect();
-        // The server nests the comparisons of one list of rows, and would run out of stack on a long one.
-        let lists = keys.chunks(500).map(|keys| {
-            let rows: Vec<_> = keys.iter().map(|key| self.row(key, as_published)).collect();
-            format!("({}) IN ({})", names.join(", "), rows.join(", "))
-        });
-        format!("({})", lists.collect::<Vec<_>>().join(" OR "))
+        let whole = |key: &Key| key.0.iter().zip(self.columns()).map(decodes_to).collect::<Vec<_>>().join(" AND ");
+        format!("({})", keys.iter().map(whole).chain(["false".into()]).collect::<Vec<_>>().join(" OR "))
     }
 }
 
-/// Takes from an expression what the model's value lacks but the server compares: a time's zone, and the length of a
-/// string of bits. No index serves such a comparison.
-fn as_published(expression: String, column: &Column) -> String {
-    match column.kind {
-        Kind::ZonedTime => format!("({expression}::timetz AT TIME ZONE 'UTC')"),
-        Kind::Bits { .. } if column.source_type.name != "BIT" => format!("pg_catalog.ltrim({expression}::text, '0')"),
-        _ => expression,
+/// The model's value lacks some of what the server compares: an array's shape, a time's zone, a bit string's length.
+fn decodes_to((value, column): (&Scalar, &Column)) -> String {
+    let (name, literal) = (sql::identifier(&column.name), types::literal(value, &column.kind));
+    let [one, other] = match (&column.kind, value) {
+        (Kind::Array(kind), Scalar::Array(items)) => match as_published("item", kind, column) {
+            Some(item) => [name, literal]
+                .map(|array| format!("ARRAY(SELECT {item} FROM pg_catalog.unnest({array}::text[]) AS item)")),
+            None if items.is_empty() => [name, literal],
+            // Arrays are ordered by their items before their shapes, so an index has all shapes side by side.
+            None => {
+                let (count, first) = (items.len() as i64, i64::from(i32::MIN));
+                let least = format!("[{first}:{}]={}", first + count - 1, types::text(value, &column.kind));
+                let longer = Scalar::Array([items, &[Scalar::Null][..]].concat());
+                let (least, longer) = (sql::literal(&least), types::literal(&longer, &column.kind));
+                return format!("{name} BETWEEN {least} AND {longer} AND pg_catalog.cardinality({name}) = {count}");
+            }
+        },
+        (kind, _) => [name, literal].map(|side| as_published(&side, kind, column).unwrap_or(side)),
+    };
+    format!("{one} = {other}")
+}
+
+/// An expression without what the model's value lacks, if it lacks anything. No index serves a comparison of it.
+fn as_published(expression: &str, kind: &Kind, column: &Column) -> Option<String> {
+    let is_exact = matches!(column.source_type.name.trim_start_matches('_'), "BIT" | "BOOL");
+    match kind {
+        Kind::ZonedTime => Some(format!("({expression}::timetz AT TIME ZONE 'UTC')")),
+        Kind::Bits { .. } if !is_exact => Some(format!("pg_catalog.ltrim({expression}::text, '0')")),
+        // A `varbit(1)` may be empty.
+        Kind::Bool if !is_exact => Some(format!("({expression}::text IN ('1', 't', 'true'))")),
+        _ => None,
     }
 }

@@ -13,7 +13,8 @@ pub fn literal(value: &Scalar, kind: &Kind) -> String {
     }
 }
 
-fn text(value: &Scalar, kind: &Kind) -> String {
+/// As the server would print the value.
+pub fn text(value: &Scalar, kind: &Kind) -> String {
     let quoted = |item: &Scalar, kind| match item {
         Scalar::Null => "NULL".into(),
         _ => format!("\"{}\"", text(item, kind).replace('\\', "\\\\").replace('"', "\\\"")),

@@ -16,7 +16,7 @@ mod tests;
 use crate::config::postgres::Plugin;
 use crate::model::{Column, Error, Kind, Result, Rows, SourceType, Table, Value};
 pub use default::default_of;
-pub use literal::literal;
+pub use literal::{literal, text};
 pub use spatial::push_point;
 pub use temporal::{DAY, parse_zoned_timestamp};
 

@@ -1,0 +1,115 @@
+//! Finding rows by keys that came from decoded rows.
+//!
+//! Decoding can make one value of several: a letter with two codes, a code without a letter, two labels alike, or the
+//! 31st of February and a day in March. The server would take the decoded value for only one of them. So a key is asked
+//! for by all that is stored as it, and where that cannot be listed, the table is asked first what it has.
+
+use foldhash::HashMap;
+use mysql_async::Conn;
+use mysql_async::prelude::Queryable;
+
+use super::select::{Paging, text_literal};
+use super::values::Decoder;
+use crate::model::{Key, Result, Rows, Scalar, Value};
+use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
+use crate::source::mysql::catalog::{BaseType, Field};
+use crate::source::mysql::connection::classify;
+
+/// By column and decoded text, the cursors that the table has for it.
+type Survey = HashMap<(usize, String), Vec<Scalar>>;
+
+enum Stored<'a> {
+    OneOf(Vec<Scalar>),
+    Unclear(&'a str),
+}
+
+/// The condition for the rows whose keys decode to one of `keys`.
+pub async fn among(conn: &mut Conn, paging: &Paging<'_>, keys: &[Key]) -> Result<String> {
+    let (mut survey, mut unclear) = (Survey::default(), Vec::new());
+    for key in keys {
+        for (column, value) in paging.parts(key)? {
+            if let Stored::Unclear(text) = stored(&paging.shape.fields[column], value) {
+                survey.insert((column, text.into()), Vec::new());
+                unclear.push(key);
+            }
+        }
+    }
+    if !unclear.is_empty() {
+        let selected = paging.columns_and_cursors(&vec![false; paging.shape.fields.len()]);
+        let sql = format!("SELECT {} {}", selected.join(", "), paging.source(&[condition(paging, unclear, None)?]));
+        let statement = conn.prep(sql).await.map_err(classify)?;
+        let mut result = conn.exec_iter(&statement, ()).await.map_err(classify)?;
+        let (decoder, mut decoded) = (Decoder::new(paging.shape, result.columns_ref()), Rows::default());
+        while let Some(row) = result.next().await.map_err(classify)? {
+            decoded.clear();
+            decoder.push(&row, &mut decoded)?;
+            for (&column, cursor) in paging.order.iter().zip(paging.key(&selected, &row)?.0) {
+                if let Some(Value::Text(text)) = decoded.iter().next().map(|row| row.get(column))
+                    && let Some(found) = survey.get_mut(&(column, text.into()))
+                    && !found.contains(&cursor)
+                {
+                    found.push(cursor);
+                }
+            }
+        }
+        result.drop_result().await.map_err(classify)?;
+        conn.close(statement).await.map_err(classify)?;
+    }
+    condition(paging, keys, Some(&survey))
+}
+
+/// Without a survey, it lets more rows pass than have the keys.
+fn condition<'k>(
+    paging: &Paging<'_>,
+    keys: impl IntoIterator<Item = &'k Key>,
+    survey: Option<&Survey>,
+) -> Result<String> {
+    let any = |alternatives: Vec<String>| match alternatives.is_empty() {
+        true => "FALSE".into(),
+        false => format!("({})", alternatives.join(" OR ")),
+    };
+    let part = |(column, value): (usize, &Scalar)| {
+        let field = &paging.shape.fields[column];
+        let cursors = match (stored(field, value), survey) {
+            (Stored::OneOf(cursors), _) => cursors,
+            (Stored::Unclear(text), Some(survey)) => survey.get(&(column, text.into())).cloned().unwrap_or_default(),
+            (Stored::Unclear(_), None) if matches!(field.base, BaseType::Enum | BaseType::Set) => {
+                return Ok("TRUE".into());
+            }
+            // Every set has one code for each of these characters, and an index serves a prefix.
+            (Stored::Unclear(text), None) => {
+                let prefix: String = text.chars().take_while(char::is_ascii_alphanumeric).chain(['%']).collect();
+                return Ok(format!("{} LIKE {}", paging.name(column), text_literal(&prefix)));
+            }
+        };
+        cursors.iter().map(|cursor| paging.compare(column, "=", cursor)).collect::<Result<_>>().map(any)
+    };
+    let whole = |key| Ok(paging.parts(key)?.map(part).collect::<Result<Vec<_>>>()?.join(" AND "));
+    keys.into_iter().map(whole).collect::<Result<_>>().map(any)
+}
+
+fn stored<'a>(field: &Field, value: &'a Scalar) -> Stored<'a> {
+    let count = |label: &str| field.labels.iter().filter(|other| *other == label).count();
+    let is_clear = |label: &str| !label.is_empty() && count(label) == 1;
+    let overrun = |timestamp: Option<i64>, precision| {
+        let mut text = String::new();
+        timestamp.and_then(Civil::overrunning)?.spell(precision, &mut text);
+        Some(Scalar::Text(text))
+    };
+    let other = match (value, field.base) {
+        // An invalid value reads as the empty label.
+        (Scalar::Text(label), BaseType::Enum) if !is_clear(label) => return Stored::Unclear(label),
+        (Scalar::Text(labels), BaseType::Set) if !field.labels.iter().all(|label| is_clear(label)) => {
+            return Stored::Unclear(labels);
+        }
+        (Scalar::Text(text), BaseType::Char | BaseType::VarChar | BaseType::Text) => match field.charset.encode(text) {
+            None => return Stored::Unclear(text),
+            Some(bytes) if field.charset.round_trips(&bytes) => None,
+            Some(bytes) => return Stored::OneOf(vec![Scalar::Bytes(bytes)]),
+        },
+        (&Scalar::Date(days), BaseType::Date) => overrun(i64::from(days).checked_mul(MICROS_A_DAY), None),
+        (&Scalar::Timestamp(micros), BaseType::DateTime) => overrun(Some(micros), Some(6)),
+        _ => None,
+    };
+    Stored::OneOf([value.clone()].into_iter().chain(other).collect())
+}
