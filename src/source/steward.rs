@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::config::snapshot::Watermarks;
-use crate::model::{Error, Position, Result};
+use crate::model::{Error, Position, Result, TableName};
 
 /// One connection, which is dropped after an error or a cancelled call. Only `remove` changes anything.
 pub trait Steward: Send + 'static {
@@ -22,6 +22,9 @@ pub trait Steward: Send + 'static {
         first_run: bool,
         watermarks: Option<&Watermarks>,
     ) -> impl Future<Output = Result<Review>> + Send;
+
+    /// Those of the tables of which the stream is set up to leave some changes out, each with the setting that does.
+    fn sifted(&mut self, tables: &[TableName]) -> impl Future<Output = Result<Vec<(TableName, String)>>> + Send;
 
     /// What the connector has on the server.
     fn belongings(&mut self) -> impl Future<Output = Result<Belongings>> + Send;

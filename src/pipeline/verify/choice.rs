@@ -9,7 +9,7 @@ use crate::config::sink::{KafkaSettings, Target};
 use crate::model::{Error, Result, TableName};
 use crate::record::Encoder;
 use crate::snapshot::TableList;
-use crate::source::{Reader, Source};
+use crate::source::{Reader, Source, Steward};
 
 #[derive(Default)]
 pub struct Choice {
@@ -57,6 +57,7 @@ pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], en
         [] => !config.connector.selection.is_signal_table(name),
         _ => list.matches(name),
     };
+    let sifted: BTreeMap<_, _> = source.steward().await?.sifted(&captured).await?.into_iter().collect();
     let mut by_topic = BTreeMap::<_, Vec<_>>::new();
     captured.iter().for_each(|name| by_topic.entry(encoder.topic_of(name)).or_default().push(name));
 
@@ -74,6 +75,10 @@ pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], en
             let own = marks_of(&outcome);
             let is_alike = |other: &[_]| own.is_empty() || own == other;
             match (outcome, marks.iter().find(|(other, marks)| *other != name && is_alike(marks))) {
+                _ if let Some(cause) = sifted.get(name) => {
+                    let reason = format!("{cause}, so its topic is not meant to hold the table");
+                    choice.refusals.push((name.clone(), reason));
+                }
                 (Ok(mut subject), None) => {
                     subject.index = choice.subjects.len();
                     choice.subjects.push(subject);

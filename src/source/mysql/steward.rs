@@ -139,6 +139,13 @@ impl Steward for BinlogSteward {
         Ok(review)
     }
 
+    async fn sifted(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
+        let sources = &self.settings.gtid_sources;
+        let tables = tables.iter().filter(|_| sources.filter_rows && !sources.is_empty());
+        let cause = "gtid.source.filter.dml.events leaves the changes of some servers out";
+        Ok(tables.map(|table| (table.clone(), cause.into())).collect())
+    }
+
     async fn belongings(&mut self) -> Result<Belongings> {
         // Without an id, or the right to list them, any reader with this account may be ours.
         let reader = match (self.settings.replica_id, self.server.replicas(&mut self.conn).await) {

@@ -70,6 +70,25 @@ pub fn gaps(database: &Database, inventory: &Inventory, publication: Option<&Pub
     gaps
 }
 
+/// The setting that has the plugin send only some changes of a table.
+pub fn sieve(database: &Database, publication: Option<&Publication>, table: &Listed) -> Option<String> {
+    const OPERATIONS: [&str; 3] = ["insert", "update", "delete"];
+    let sifts = |(option, value): &&(String, String)| match option.as_str() {
+        "origin" => !value.eq_ignore_ascii_case("any"),
+        "filter-origins" => !value.is_empty(),
+        "actions" => OPERATIONS.iter().any(|operation| !value.contains(operation)),
+        _ => false,
+    };
+    if let Some((option, _)) = database.settings.slot.parameters.iter().find(sifts) {
+        return Some(format!("`{option}` in slot.stream.params leaves some changes out"));
+    }
+    let (publication, name) = (publication?, &database.settings.publication.name);
+    match OPERATIONS.iter().find(|operation| !publication.operations.contains(operation)) {
+        Some(operation) => Some(format!("the publication {name} does not publish {operation}s")),
+        None => publication.filtered.contains(&table.oid).then(|| format!("the publication {name} filters its rows")),
+    }
+}
+
 fn unstreamed(database: &Database, inventory: &Inventory, table: &Listed) -> Option<String> {
     let why = match inventory.streamed_as(table) {
         Some(carrier) if carrier.oid == table.oid => return None,

@@ -9,7 +9,7 @@ use super::publication::{self, Publication};
 use super::{Database, coverage, slot, sql};
 use crate::config::postgres::{Autocreate, Plugin, ReplicaIdentity};
 use crate::config::snapshot::Watermarks;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, TableName};
 use crate::source::{Belonging, Belongings, Extent, Review, Steward};
 
 /// A stream gets only what is flushed, or on a standby replayed.
@@ -150,6 +150,14 @@ impl Steward for SlotSteward {
             self.review_watermarks(watermarks, &mut review).await?;
         }
         Ok(review)
+    }
+
+    async fn sifted(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
+        let (inventory, publication) = self.foresee().await?;
+        let tables: foldhash::HashSet<_> = tables.iter().collect();
+        let sieve = |table| coverage::sieve(&self.database, publication.as_ref(), table);
+        let listed = inventory.captured().filter(|table| tables.contains(&table.name));
+        Ok(listed.filter_map(|table| Some((table.name.clone(), sieve(table)?))).collect())
     }
 
     async fn belongings(&mut self) -> Result<Belongings> {

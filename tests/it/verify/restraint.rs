@@ -96,28 +96,58 @@ fn lag_is_not_damage_and_what_does_not_fold_is_refused_by_name() {
     expect(command(&rt, "verify", &["public.a", "--repair"], ""), 1, &["no channel for signals"]);
 }
 
-/// cp932 has two codes for each of these letters, and the server finds only the other one by the decoded text.
 #[test]
-fn a_row_that_its_key_does_not_find_is_neither_passed_nor_deleted() {
+fn what_the_publication_holds_back_is_neither_reported_nor_repaired() {
+    let (db, kafka) = (&Database::postgres(), Kafka::shared());
+    db.sql(
+        "CREATE TABLE few (id int PRIMARY KEY); CREATE TABLE narrow (id int PRIMARY KEY, qty int, secret text);
+         CREATE PUBLICATION dbz_publication FOR TABLE few WHERE (id > 1), narrow (id, qty);
+         INSERT INTO narrow VALUES (1, 0, 'a')",
+    );
+    let rt = Rowtide::streaming(db, kafka.config(db).set_all(&SIGNAL_FILE));
+    db.sql("INSERT INTO few VALUES (1), (2); INSERT INTO narrow VALUES (2, 0, 'b'); UPDATE narrow SET secret = 'c'");
+    let refusal =
+        |table, cause| format!("@{table}: not compared, since {cause}, so its topic is not meant to hold the table");
+    let filtered = refusal("few", "the publication dbz_publication filters its rows");
+    verify(&rt, db, &["--repair"], 1, &[&filtered, "@narrow: 2 rows, no difference"]);
+    assert_eq!(kafka.read(&kafka.topic(db, "few")).len(), 1);
+
+    let local = refusal("narrow", "`origin` in slot.stream.params leaves some changes out");
+    verify(&rt, db, &["public.narrow", "--set", "slot.stream.params=origin=none"], 1, &[&local]);
+    db.sql("ALTER PUBLICATION dbz_publication SET (publish = 'insert, update'); DELETE FROM narrow");
+    let kept = refusal("narrow", "the publication dbz_publication does not publish deletes");
+    verify(&rt, db, &["public.narrow", "--repair"], 1, &[&kept]);
+}
+
+const SIGNAL_FILE: [(&str, &str); 4] = [
+    ("read.only", "true"),
+    ("signal.enabled.channels", "file"),
+    ("signal.file", "signals"),
+    ("signal.poll.interval.ms", "20"),
+];
+
+/// cp932 has two codes for each of these letters, and the server takes the decoded text for the other one.
+#[test]
+fn a_key_that_loses_something_in_decoding_is_repaired_and_its_row_not_deleted() {
     let (db, kafka) = (&Database::mysql(), Kafka::shared());
     db.sql("CREATE TABLE names (id varchar(4) CHARACTER SET cp932 COLLATE cp932_bin PRIMARY KEY, qty int)");
     db.sql("INSERT INTO names VALUES (_cp932 x'ED40', 0)");
-    let config = kafka.config(db).set_all(&[
-        ("read.only", "true"),
-        ("signal.enabled.channels", "file"),
-        ("signal.file", "signals"),
-        ("signal.poll.interval.ms", "20"),
-    ]);
-    let (rt, topic) = (Rowtide::streaming(db, config), kafka.topic(db, "names"));
+    let (rt, topic) = (Rowtide::streaming(db, kafka.config(db).set_all(&SIGNAL_FILE)), kafka.topic(db, "names"));
     kafka.wait_for_records(&rt, &topic, 1);
     db.sql(
         "SET sql_log_bin = 0; UPDATE names SET qty = 1; INSERT INTO names VALUES (_cp932 x'ED41', 0);
          SET sql_log_bin = 1",
     );
 
-    let report = ["@names: 2 rows, 1 missing, 1 stale", "  and 2 more"];
-    let report = [&report[..], &["after the repair:"], &report[..]].concat();
-    let said = verify(&rt, db, &["--repair", "--list=0"], 1, &report);
-    assert!(said.contains("cannot be repaired"), "{said}");
-    assert_eq!(kafka.read(&topic).len(), 1);
+    let report =
+        ["@names: 2 rows, 1 missing, 1 stale", "  and 2 more", "after the repair:", "@names: 2 rows, no difference"];
+    verify(&rt, db, &["--repair", "--list=0"], 0, &report);
+    assert_eq!(kafka.read(&topic).iter().map(Record::op).collect::<Vec<_>>(), ["r"; 3]);
+
+    let elsewhere = ["--set", "gtid.source.excludes=0.*"];
+    expect(
+        command(&rt, "verify", &elsewhere, ""),
+        1,
+        &["since gtid.source.filter.dml.events leaves the changes of some"],
+    );
 }
