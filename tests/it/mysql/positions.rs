@@ -212,6 +212,14 @@ fn gtids_may_be_switched_off_and_on_and_checksums_too() {
     for (id, step) in steps.iter().enumerate() {
         db.sql(&format!("SET GLOBAL {step}; INSERT INTO t VALUES ({id}, 'x')"));
         assert_eq!(story(&rowtide.catch_up()), format!("c{id}"), "{step}");
+        if *step == "gtid_mode = ON_PERMISSIVE" {
+            // GTIDs that were purged in this mode must not bar a start that the file allows.
+            db.sql("FLUSH BINARY LOGS");
+            rowtide.catch_up();
+            db.disconnect_readers();
+            let newest = db.query("SHOW BINARY LOGS").pop().unwrap().remove(0).unwrap();
+            db.sql(&format!("PURGE BINARY LOGS TO '{newest}'"));
+        }
     }
     // A transaction without a GTID, of which a request by GTID would show no trace.
     db.sql(

@@ -3,11 +3,11 @@
 use super::*;
 
 fn assert_stops_only_for_captured(db: &Database, setting: &str, write: &str, words: &[&str]) {
-    db.sql("DROP TABLE IF EXISTS t, other; CREATE TABLE t (id int PRIMARY KEY, n int, body blob); CREATE TABLE other LIKE t");
-    db.sql("INSERT INTO t VALUES (1, 0, 'x'); INSERT INTO other SELECT * FROM t");
+    db.sql("DROP TABLE IF EXISTS t, other; CREATE TABLE t (id int PRIMARY KEY, n int, body blob, doc json); CREATE TABLE other LIKE t");
+    db.sql("INSERT INTO t VALUES (1, 0, 'x', JSON_ARRAY(1, REPEAT('x', 99))); INSERT INTO other SELECT * FROM t");
     let mut rowtide = begun(config(db).set("table.include.list", "inventory.t"));
     db.session().sql(&format!("SET {setting}; {}", write.replace('?', "other")));
-    db.sql("INSERT INTO t VALUES (2, 0, 'x')");
+    db.sql("INSERT INTO t VALUES (2, 0, 'x', NULL)");
     assert_eq!(story(&rowtide.catch_up()), "c2");
     db.session().sql(&format!("SET {setting}; {}", write.replace('?', "t")));
     db.sql("INSERT INTO t (id) VALUES (3)");
@@ -21,6 +21,9 @@ fn a_row_image_that_lacks_columns_names_the_setting() {
     let words = ["inventory.t", "binlog_row_image=FULL"];
     assert_stops_only_for_captured(&db, "binlog_row_image = MINIMAL", "INSERT INTO ? (id) VALUES (9)", &words);
     assert_stops_only_for_captured(&db, "binlog_row_image = NOBLOB", "UPDATE ? SET n = 1", &words);
+    // The differences come without the document that they apply to.
+    let partial = "binlog_row_image = MINIMAL, binlog_row_value_options = PARTIAL_JSON";
+    assert_stops_only_for_captured(&db, partial, "UPDATE ? SET doc = JSON_SET(doc, '$[0]', 2)", &words);
 }
 
 #[test]
@@ -40,7 +43,7 @@ fn a_write_logged_as_a_statement_names_the_setting() {
 fn a_table_altered_behind_the_binlogs_back_is_noticed() {
     let db = Database::mysql();
     for (alter, word) in
-        [("ADD extra int", "4 columns"), ("MODIFY n bigint", "column n"), ("MODIFY n int unsigned", "sign")]
+        [("ADD extra int", "5 columns"), ("MODIFY n bigint", "column n"), ("MODIFY n int unsigned", "sign")]
     {
         let write = format!("ALTER TABLE ? {alter}; SET sql_log_bin = 1; UPDATE ? SET n = 1");
         assert_stops_only_for_captured(

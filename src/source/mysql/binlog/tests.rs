@@ -59,6 +59,16 @@ fn the_stored_rows_of_a_prepared_transaction_keep_their_form() {
 }
 
 #[test]
+fn a_prepared_transaction_past_its_limit_stops_the_run() {
+    let mut events = dumped(MYSQL);
+    let rows = index_of(&events, kind::XA_PREPARE) - 2;
+    let large = made(kind::WRITE_ROWS, 0, &[&events[rows][HEADER..], &vec![0; 1 << 20]].concat());
+    events.splice(rows..rows, vec![large; 256]);
+    let refusal = Run::new(false).connect(&events, events.len(), usize::MAX, None).unwrap_err();
+    assert!(refusal.cause.contains("more than 256 MiB of captured rows"), "{refusal}");
+}
+
+#[test]
 fn a_limit_stops_before_the_first_transaction_beyond_it() {
     let events = dumped(MYSQL);
     let offset = word(&events[index_of(&events, kind::XID)], 13).into();

@@ -56,6 +56,7 @@ fn statements_past_a_limit_are_refused_by_naming_it() {
         (format!("CREATE TABLE t (a int DEFAULT {})", nested(MAX_DEPTH + 1)), "deeper than the limit of 10000"),
         (format!("CREATE TABLE t (a int) /*{}*/", " ".repeat(MAX_LENGTH)), "longer than the limit of 16 MiB"),
         (format!("CREATE TABLE t (a int{})", ", a int".repeat(MAX_CLAUSES)), "more clauses than the limit of 10000"),
+        (format!("CREATE TABLE t (a int{})", ", UNIQUE (a)".repeat(257)), "more than 256 indexes"),
     ] {
         bench.run(sql);
         assert!(bench.refusal("t").contains(limit), "{}", bench.refusal("t"));
