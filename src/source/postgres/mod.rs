@@ -1,4 +1,4 @@
-//! PostgreSQL as a source: a logical replication slot to follow, and tables to read.
+//! PostgreSQL as a source: a logical replication slot to follow, and tables to read through COPY.
 
 mod catalog;
 pub mod connection;

@@ -5,12 +5,13 @@ use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::{FutureExt, TryStreamExt};
 use secrecy::ExposeSecret;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::types::{FromSql, ToSql};
-use tokio_postgres::{Client, Row, SimpleQueryMessage, SimpleQueryRow, SimpleQueryStream, Statement};
+use tokio_postgres::{Client, CopyOutStream, Row, SimpleQueryMessage, Statement};
 
 use super::fault::{self, Report};
 use super::tls::{Negotiated, Transport};
@@ -141,19 +142,14 @@ impl Session {
         within(self.patience, self.client.prepare(sql)).await
     }
 
-    /// Runs one query, whose rows come as text while the server reads them. That costs it a fifth less than COPY.
-    pub async fn select(&self, query: &str) -> Result<Answer> {
-        // This protocol would run several statements, and a query may hold a user's condition.
-        if query.contains(';') {
-            self.prepare(query).await?;
-        }
-        let messages = within(self.patience, self.client.simple_query_raw(query)).await?;
-        Ok(Answer { messages: Box::pin(messages), patience: self.patience })
+    pub async fn copy(&self, query: &str) -> Result<Copy> {
+        let lines = within(self.patience, self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT"))).await?;
+        Ok(Copy { lines: Box::pin(lines), patience: self.patience })
     }
 }
 
 impl Drop for Session {
-    /// Lets the driver say goodbye, but not read an abandoned answer to its end.
+    /// Lets the driver say goodbye, but not read an abandoned COPY to its end.
     fn drop(&mut self) {
         let driver = self.driver.abort_handle();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
@@ -162,23 +158,17 @@ impl Drop for Session {
     }
 }
 
-pub struct Answer {
-    messages: Pin<Box<SimpleQueryStream>>,
+/// The output of a COPY, in which the server sends each row as one message.
+pub struct Copy {
+    lines: Pin<Box<CopyOutStream>>,
     patience: Duration,
 }
 
-impl Answer {
-    pub async fn next(&mut self) -> Result<Option<SimpleQueryRow>> {
-        loop {
-            let message = match self.messages.try_next().now_or_never() {
-                Some(message) => message.map_err(fault::of_query)?,
-                None => within(self.patience, self.messages.try_next()).await?,
-            };
-            match message {
-                Some(SimpleQueryMessage::Row(row)) => return Ok(Some(row)),
-                Some(_) => {}
-                None => return Ok(None),
-            }
+impl Copy {
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        match self.lines.try_next().now_or_never() {
+            Some(line) => line.map_err(fault::of_query),
+            None => within(self.patience, self.lines.try_next()).await,
         }
     }
 }

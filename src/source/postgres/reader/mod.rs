@@ -1,10 +1,10 @@
-//! Reading tables.
+//! Reading tables, through COPY.
 //!
 //! A table that is rewritten or truncated looks empty to an older snapshot. So every read locks its table first, and
 //! then checks that the file and the columns which its snapshot knows are still the table's.
 
+mod copy;
 mod end;
-mod fields;
 mod order;
 
 use std::collections::HashMap;
@@ -19,8 +19,8 @@ use super::position::{Mark, View, WalPosition};
 use super::{Database, log, sql};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
 use crate::source::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+use copy::Lines;
 pub use end::End;
-use fields::Fields;
 use order::Order;
 
 const PIECE: usize = 256 << 10;
@@ -170,9 +170,9 @@ impl TableReader {
 
     /// The key that a query of at most one row selects.
     async fn select_key(&self, table: &Table, query: &str) -> Result<Option<Key>> {
-        let (mut answer, mut key) = (self.session.select(query).await?, None);
-        while let Some(row) = answer.next().await? {
-            key = Some(fields::key(table, &row, 0..row.len())?);
+        let (mut copy, mut key) = (self.session.copy(query).await?, None);
+        while let Some(line) = copy.next().await? {
+            key = Some(copy::key(table, &line)?);
         }
         Ok(key)
     }
@@ -191,12 +191,12 @@ impl TableReader {
                 from = format!("({query}\n) AS overridden");
             }
         }
-        let fields = Fields::new(table, selected);
-        let mut answer = self.session.select(&format!("SELECT {} FROM {from}", fields.select_list())).await?;
+        let mut lines = Lines::new(table, selected);
+        let mut copy = self.session.copy(&format!("SELECT {} FROM {from}", lines.select_list())).await?;
         let mut rows = Rows::default();
         let abandoned = |_| Error::transient("nobody takes the rows any more", "They will be read again");
-        while let Some(row) = answer.next().await? {
-            fields.push(&row, &mut rows)?;
+        while let Some(line) = copy.next().await? {
+            lines.push(&line, &mut rows)?;
             if rows.size() >= PIECE {
                 self.session.pace.set(Backlog::Short);
                 out.send(rows.take()).await.map_err(abandoned)?;
@@ -235,14 +235,14 @@ impl TableReader {
 
         let mut selected = self.database.selection.columns_to_read(&table);
         columns.iter().for_each(|&column| selected[column] = true);
-        let fields = Fields::new(&table, selected);
-        let mut answer = self.session.select(&format!("SELECT {} {source} AND {part}", fields.select_list())).await?;
+        let mut lines = Lines::new(&table, selected);
+        let mut copy = self.session.copy(&format!("SELECT {} {source} AND {part}", lines.select_list())).await?;
         let (mut rows, mut more_after) = (Rows::default(), None);
-        while let Some(row) = answer.next().await? {
+        while let Some(line) = copy.next().await? {
             if more_after.is_none() {
-                fields.push(&row, &mut rows)?;
+                lines.push(&line, &mut rows)?;
                 if rows.len() >= max_rows || rows.size() >= max_bytes {
-                    more_after = Some(fields.key(&row, &columns)?);
+                    more_after = Some(lines.key(&line, &columns)?);
                 }
             }
         }
