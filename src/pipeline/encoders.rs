@@ -12,7 +12,7 @@ use crate::record::Encoder;
 use crate::snapshot::Slice;
 
 /// Rows go out in pieces of about this size, since records can be many times as large as their rows.
-pub const PIECE_BYTES: usize = 512 << 10;
+pub const PIECE_BYTES: usize = 256 << 10;
 /// A smaller share does not pay for its thread.
 const LEAST_SLICES: usize = 4;
 

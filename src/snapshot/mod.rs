@@ -6,6 +6,7 @@
 mod agenda;
 mod backfill;
 mod chunks;
+mod errand;
 mod markers;
 mod meter;
 mod notifier;

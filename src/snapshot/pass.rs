@@ -1,10 +1,11 @@
 //! Reads the agenda's frozen lane with several connections that share one point in time.
 //!
-//! A reader takes a key range, cuts a piece of fixed size off it if it has no end yet, and sends its rows. A range
-//! leaves the progress in the step that hands out its last row, so any checkpoint says truly which rows are still owed.
+//! Each reader is dealt a key range for an [errand](super::errand). A range leaves the progress in the step that hands
+//! out its last row, so any checkpoint says truly which rows are still owed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -12,21 +13,15 @@ use tracing::warn;
 
 use super::Emission;
 use super::agenda::{Agenda, Status, Step, Way};
+use super::errand::{Claim, Errand, Message, News};
 use super::markers::Markers;
 use super::paging::Paging;
 use super::progress::{Started, Task};
-use crate::model::{Key, Result, Rows, Table, TableName};
-use crate::source::{FrozenTable, KeyRange, Reader, Scan};
+use crate::model::{Key, Result, Table, TableName};
+use crate::source::{FrozenTable, KeyRange, Reader};
 
-/// With the rows between two checkpoints, this keeps what a crash repeats under 100,000 rows a reader.
-const RANGE_ROWS: u64 = 35_000;
-
-/// A range, named by its table and its start.
-#[derive(Clone)]
-struct Claim {
-    table: Arc<Table>,
-    after: Option<Key>,
-}
+/// They keep the encoder busy while a reader begins its next range.
+const QUEUED_PIECES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -35,15 +30,6 @@ enum Stage {
     /// It stays in the progress, for a window or the next pass.
     Failed,
 }
-
-enum News<R> {
-    /// The range ends at this key, and what lies beyond is free for another reader.
-    Cut(Key),
-    Rows(Rows),
-    Ended(Result<R>),
-}
-
-pub struct Message<R>(Claim, News<R>);
 
 pub struct Pass<R: Reader> {
     tables: HashMap<TableName, Arc<Table>>,
@@ -54,7 +40,8 @@ pub struct Pass<R: Reader> {
     workers: JoinSet<()>,
     sender: mpsc::Sender<Message<R>>,
     receiver: mpsc::Receiver<Message<R>>,
-    is_winding_down: bool,
+    is_winding_down: Arc<AtomicBool>,
+    has_one_reader: bool,
 }
 
 impl<R: Reader> Pass<R> {
@@ -67,27 +54,28 @@ impl<R: Reader> Pass<R> {
         let unfit = lane.started.extract_if(.., |started| started.task.whole || paging(started) != started.paging);
         let again: Vec<_> = unfit.map(|started| started.task.clone()).collect();
         lane.edit_waiting(|tasks| drop(tasks.splice(..0, again)));
-        let (sender, receiver) = mpsc::channel(2);
+        let (sender, receiver) = mpsc::channel(QUEUED_PIECES);
         Self {
             tables,
+            has_one_reader: readers.len() == 1,
             idle: readers,
             claims: Vec::new(),
             markers: Markers::new(agenda.progress.frozen.tasks().next().map(|task| task.table.clone())),
             workers: JoinSet::new(),
             sender,
             receiver,
-            is_winding_down: false,
+            is_winding_down: Arc::default(),
         }
     }
 
     /// Begins no more ranges.
     pub fn wind_down(&mut self) {
-        self.is_winding_down = true;
+        self.is_winding_down.store(true, Ordering::Relaxed);
     }
 
     /// Gives each idle reader a range; false once nobody is reading.
     pub fn deal(&mut self, agenda: &mut Agenda) -> bool {
-        while !self.is_winding_down && !self.idle.is_empty() {
+        while !self.is_winding_down.load(Ordering::Relaxed) && !self.idle.is_empty() {
             let Some((claim, range, task)) = self.free_range(agenda) else {
                 match self.start_table(agenda) {
                     true => continue,
@@ -96,7 +84,9 @@ impl<R: Reader> Pass<R> {
             };
             if let Some(reader) = self.idle.pop() {
                 self.claims.push((claim.clone(), Stage::Reading));
-                self.workers.spawn(work(reader, claim, range, task, self.sender.clone()));
+                let (is_alone, is_winding_down) = (self.has_one_reader, self.is_winding_down.clone());
+                let errand = Errand { claim, task, is_alone, is_winding_down, out: self.sender.clone() };
+                self.workers.spawn(errand.run(reader, range));
             }
         }
         self.claims.iter().any(|(_, stage)| *stage == Stage::Reading)
@@ -155,10 +145,11 @@ impl<R: Reader> Pass<R> {
         let started = Arc::make_mut(&mut lane.started[index]);
         agenda.work.ranges_failed += u64::from(matches!(news, News::Ended(Err(_))));
         match news {
-            News::Cut(key) => {
-                started.ranges.retain(|range| range.after != claim.after);
-                started.ranges.push(KeyRange { after: claim.after, through: Some(key.clone()) });
-                started.ranges.push(KeyRange { after: Some(key), through: None });
+            News::Cut(key) => cut(started, claim.after, key),
+            News::Passed(key) => {
+                self.set_stage(&claim, Stage::Read);
+                self.claims.push((Claim { table: claim.table, after: Some(key.clone()) }, Stage::Reading));
+                cut(started, claim.after, key);
             }
             News::Rows(rows) => {
                 started.rows += rows.len() as u64;
@@ -227,28 +218,9 @@ impl<R: Reader> Pass<R> {
     }
 }
 
-async fn work<R: Reader>(mut reader: R, claim: Claim, mut range: KeyRange, task: Task, out: mpsc::Sender<Message<R>>) {
-    // A send fails only once the pass is gone, and this task is ended with it.
-    let tell = async |news| drop(out.send(Message(claim.clone(), news)).await);
-    let outcome = async {
-        if !task.whole
-            && range.through.is_none()
-            && let Some(key) = reader.boundary(&claim.table, range.after.as_ref(), RANGE_ROWS).await?
-        {
-            range.through = Some(key.clone());
-            tell(News::Cut(key)).await;
-        }
-        let scan = task.select.as_deref().map_or(Scan::Range(&range), Scan::Query);
-        let (sender, mut pieces) = mpsc::channel(1);
-        let (reader, table) = (&mut reader, &claim.table);
-        let scanning = async move { reader.scan(table, scan, &sender).await };
-        let forwarding = async {
-            while let Some(rows) = pieces.recv().await {
-                tell(News::Rows(rows)).await;
-            }
-        };
-        tokio::join!(scanning, forwarding).0
-    };
-    let outcome = outcome.await;
-    tell(News::Ended(outcome.map(|()| reader))).await;
+/// Ends the range that starts after `after` at `key`, and makes another of the rest.
+fn cut(started: &mut Started, after: Option<Key>, key: Key) {
+    started.ranges.retain(|range| range.after != after);
+    started.ranges.push(KeyRange { after, through: Some(key.clone()) });
+    started.ranges.push(KeyRange { after: Some(key), through: None });
 }

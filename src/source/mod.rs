@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use crate::config::pipeline::Since;
 use crate::model::{Attachments, Batch, Error, Offset, Origin, Position, Result, SchemaChange, Table, TableName};
-pub use reader::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+pub use reader::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 pub use steward::{Belonging, Belongings, Extent, Review, Steward};
 pub use succession::{Adoption, Legacy};
 

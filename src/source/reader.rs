@@ -10,6 +10,9 @@ use tokio::sync::mpsc;
 
 use crate::model::{Key, Position, Result, Rows, Table, TableName};
 
+/// It is small enough to stay in the processor's cache, with its records.
+pub const PIECE_BYTES: usize = 128 << 10;
+
 /// One connection. After an error or a cancelled call it is dropped.
 pub trait Reader: Send + 'static {
     type Position: Position;
@@ -29,7 +32,7 @@ pub trait Reader: Send + 'static {
         rows: u64,
     ) -> impl Future<Output = Result<Option<Key>>> + Send;
 
-    /// Sends the rows in any order, in pieces of about 256 kB, waiting as long as `out` is full.
+    /// Sends the rows in pieces of about [`PIECE_BYTES`], waiting as long as `out` is full.
     fn scan(
         &mut self,
         table: &Table,
@@ -70,8 +73,10 @@ pub struct KeyRange {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scan<'a> {
-    /// By the table's key. Without bounds, the whole table in the server's own order, which needs no key.
+    /// By the table's key, in any order. Without bounds, the whole table in the server's own order, which needs no key.
     Range(&'a KeyRange),
+    /// So many of the first rows of a range, in the order of the table's key.
+    Page(&'a KeyRange, u64),
     /// A user's SELECT. Its columns are matched by name, and those that it lacks are `Absent`.
     Query(&'a str),
 }

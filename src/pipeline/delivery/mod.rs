@@ -22,7 +22,7 @@ use courier::{Courier, Order};
 use output::Output;
 
 /// The bytes that may wait for the sink. A larger batch goes alone.
-const QUEUE_BYTES: usize = 3 << 20;
+const QUEUE_BYTES: usize = 2 << 20;
 /// What a batch counts for beyond its records.
 const BATCH_OVERHEAD: usize = 4 << 10;
 /// Enough to fill the queue, so that a backlog allocates nothing.

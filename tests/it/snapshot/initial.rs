@@ -9,6 +9,7 @@ on_both! {
     parallel_readers_hand_over_to_the_stream_with_no_gap,
     a_crashed_snapshot_resumes_and_rows_deleted_meanwhile_go,
     a_stopped_snapshot_repeats_nothing,
+    a_lone_reader_stops_at_the_end_of_a_later_range,
     a_failed_range_is_read_later_while_the_others_go_on,
     a_table_without_a_key_is_read_again_whole,
 }
@@ -99,6 +100,17 @@ fn a_stopped_snapshot_repeats_nothing(db: &Database) {
     assert!(rt.line_count() < 50_000);
     run_until_caught_up(&mut rt);
     assert_eq!(folded_reads(&rt, db).0.len(), 50_000);
+}
+
+fn a_lone_reader_stops_at_the_end_of_a_later_range(db: &Database) {
+    stock(db, 110_000);
+    let mut rt = held_after(plain(db), 36_000);
+    rt.stop();
+    assert_eq!(rt.line_count(), 70_000);
+    run_until_caught_up(&mut rt);
+    let (ids, markers) = folded_reads(&rt, db);
+    assert_eq!(markers, ["first", "true", "incremental"]);
+    assert!(ids.len() == 110_000 && ids.is_sorted());
 }
 
 fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {

@@ -26,13 +26,11 @@ use super::server::Server;
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
-use crate::source::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 use freeze::Witness;
 pub use freeze::{freeze, recover};
 use select::{Paging, text_literal};
 use values::Decoder;
-
-const PIECE: usize = 256 << 10;
 
 /// How long a read waits behind DDL before it is tried again, in seconds.
 const LOCK_WAIT: u32 = 60;
@@ -263,13 +261,15 @@ impl Reader for MysqlReader {
             None => unless_silent(patience, self.enter_same(table, 0)).await?.0,
         };
         let paging = Paging { shape: &described.shape, order: &table.key };
+        let select = |range| -> Result<_> {
+            let columns = paging.columns(&described.wanted);
+            let columns = if columns.is_empty() { "NULL".into() } else { columns.join(", ") };
+            Ok(format!("SELECT {columns} {}", paging.source(&paging.range(range)?)))
+        };
         let sql = match scan {
             Scan::Query(sql) => sql.to_owned(),
-            Scan::Range(range) => {
-                let columns = paging.columns(&described.wanted);
-                let columns = if columns.is_empty() { "NULL".into() } else { columns.join(", ") };
-                format!("SELECT {columns} {}", paging.source(&paging.range(range)?))
-            }
+            Scan::Range(range) => select(range)?,
+            Scan::Page(range, rows) => format!("{} {} LIMIT {rows}", select(range)?, paging.order_by("ASC")),
         };
         let send =
             async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
@@ -281,7 +281,7 @@ impl Reader for MysqlReader {
         let mut rows = Rows::default();
         loop {
             let piece = async {
-                while rows.size() < PIECE
+                while rows.size() < PIECE_BYTES
                     && let Some(row) = result.next().await.map_err(classify)?
                 {
                     decoder.push(&row, &mut rows)?;
@@ -289,7 +289,7 @@ impl Reader for MysqlReader {
                 Ok(())
             };
             unless_silent(patience, piece).await?;
-            if rows.size() < PIECE {
+            if rows.size() < PIECE_BYTES {
                 break;
             }
             send(rows.take()).await?;

@@ -18,12 +18,10 @@ use super::connection::{Backlog, Session, column};
 use super::position::{Mark, View, WalPosition};
 use super::{Database, log, sql};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
-use crate::source::{Chunk, ChunkRequest, KeyRange, Part, Reader, Scan};
+use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 use copy::Lines;
 pub use end::End;
 use order::Order;
-
-const PIECE: usize = 256 << 10;
 
 /// A policy would hide rows in silence; with `row_security` off it is an error. A key's comparison must find the
 /// operators of an extension's type, or it would fall back on those of `text`, which order otherwise than the index.
@@ -180,8 +178,10 @@ impl TableReader {
     async fn scan_rows(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
         let mut from = self.open_as(table).await?.from;
         let mut selected = self.database.selection.columns_to_read(table);
+        let order = Order { table, columns: &table.key };
         match scan {
-            Scan::Range(range) => from += &format!(" WHERE {}", Order { table, columns: &table.key }.within(range)),
+            Scan::Range(range) => from += &format!(" WHERE {}", order.within(range)),
+            Scan::Page(range, rows) => from += &format!(" WHERE {}", order.first(range, rows)),
             Scan::Query(query) => {
                 let query = query.trim().trim_end_matches(';');
                 let statement = self.session.prepare(query).await?;
@@ -197,7 +197,7 @@ impl TableReader {
         let abandoned = |_| Error::transient("nobody takes the rows any more", "They will be read again");
         while let Some(line) = copy.next().await? {
             lines.push(&line, &mut rows)?;
-            if rows.size() >= PIECE {
+            if rows.size() >= PIECE_BYTES {
                 self.session.pace.set(Backlog::Short);
                 out.send(rows.take()).await.map_err(abandoned)?;
             }
@@ -226,10 +226,7 @@ impl TableReader {
         }
         let source = format!("FROM {from} WHERE ({filter}\n)");
         let (part, max_rows, max_bytes) = match &request.part {
-            Part::Range(range) => {
-                let part = format!("{} ORDER BY {} LIMIT {}", order.within(range), order.list(""), request.max_rows);
-                (part, request.max_rows, request.max_bytes)
-            }
+            Part::Range(range) => (order.first(range, request.max_rows as u64), request.max_rows, request.max_bytes),
             Part::Keys(keys) => (order.among(keys), usize::MAX, usize::MAX),
         };
 

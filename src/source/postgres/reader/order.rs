@@ -32,6 +32,11 @@ impl Order<'_> {
         format!("{} AND {}", bound(">", &range.after), bound("<=", &range.through))
     }
 
+    /// The end of a query for so many of the range's first rows.
+    pub fn first(&self, range: &KeyRange, rows: u64) -> String {
+        format!("{} ORDER BY {} LIMIT {rows}", self.within(range), self.list(""))
+    }
+
     /// The rows whose keys decode to one of these.
     pub fn among(&self, keys: &[Key]) -> String {
         let whole = |key: &Key| key.0.iter().zip(self.columns()).map(decodes_to).collect::<Vec<_>>().join(" AND ");
