@@ -17,6 +17,9 @@ const RECORDS: usize = 20_000;
 const MAX_RECORDS: usize = 30_000;
 /// A transaction is committed early when no record has come for this long.
 const PAUSE: Duration = Duration::from_millis(10);
+/// The same for one of this many records, which come from a backlog. Its reader rests too, and has not ended then.
+const BACKLOG_PAUSE: Duration = Duration::from_millis(30);
+const BACKLOG_RECORDS: usize = 500;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Cadence {
@@ -82,7 +85,8 @@ impl<C: State> Ledger<C> {
             Cadence::Trailing => self.changed_at.map_or(first, |at| at.min(first)) + INTERVAL,
             Cadence::Transactional { max_bytes, .. } if self.bytes >= max_bytes => last,
             Cadence::Transactional { interval, max_age, .. } if self.between_transactions => {
-                (first + interval.min(max_age)).min(last + PAUSE)
+                let pause = if self.records < BACKLOG_RECORDS { PAUSE } else { BACKLOG_PAUSE };
+                (first + interval.min(max_age)).min(last + pause)
             }
             Cadence::Transactional { max_age, .. } => first + max_age,
         })
@@ -143,6 +147,14 @@ mod tests {
         assert_eq!((ledger.due(), ledger.is_full()), (Some(now), false));
         ledger.enter(now, MAX_RECORDS - RECORDS, 1, None);
         assert!(ledger.is_full());
+    }
+
+    #[test]
+    fn a_backlog_outlasts_a_rest_of_its_reader() {
+        let cadence = Cadence::Transactional { interval: 100 * MS, max_age: 900 * MS, max_bytes: 1000 };
+        let (mut ledger, start) = (Ledger::new(cadence, None), Instant::now());
+        ledger.enter(start, BACKLOG_RECORDS, 10, at(1, true));
+        assert_eq!(ledger.due(), Some(start + 30 * MS));
     }
 
     #[test]
