@@ -124,7 +124,10 @@ impl Sink for Kafka {
         let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
         let (mut name, mut topic) = (first.topic, &self.topics[first.topic]);
         let mut batch = self.producer.admit(memory)?;
-        for record in records.iter() {
+        // The client would read the clock for each record.
+        let now = jiff::Timestamp::now().as_millisecond();
+        for mut record in records.iter() {
+            record.timestamp.get_or_insert(now);
             if !Arc::ptr_eq(name, record.topic) {
                 (name, topic) = (record.topic, &self.topics[record.topic]);
             }
