@@ -30,6 +30,7 @@ fn every_kind_of_key_pages_through_all_rows_once(db: &Database) {
         ("bytea", r"'\x00'|'\xff'|'\x5c27'|'\x0000'|''"),
         ("real", "0.1|1234567.9|1234567.8"),
         ("mood", "'z'|'a'|'m'"),
+        ("seat", "'(10,a)'|'(9,b)'|'(9,a)'"),
     ];
     let mysql = [
         ("varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci", r"'a'|'B'|'c'|'Z'|'it''s'|'\\'|''"),
@@ -44,7 +45,7 @@ fn every_kind_of_key_pages_through_all_rows_once(db: &Database) {
         ("bigint unsigned", "18446744073709551615|18446744073709551614|1"),
         ("enum('z', 'a', 'm')", "'z'|'a'|'m'"),
     ];
-    db.sql(pick(db, "CREATE TYPE mood AS ENUM ('z', 'a', 'm')", "DO 1"));
+    db.sql(pick(db, "CREATE TYPE mood AS ENUM ('z', 'a', 'm'); CREATE TYPE seat AS (rank int, place text)", "DO 1"));
     let keys = [&common[..], &pick(db, postgres.to_vec(), mysql.to_vec())].concat();
     for (index, (kind, values)) in keys.iter().enumerate() {
         let rows: Vec<_> = values.split('|').enumerate().map(|(n, value)| format!("({value}, {n}, 0)")).collect();

@@ -20,7 +20,7 @@ impl Order<'_> {
     }
 
     fn row(&self, key: &Key) -> String {
-        let values = key.0.iter().zip(self.columns()).map(|(value, column)| types::literal(value, &column.kind));
+        let values = key.0.iter().zip(self.columns()).map(|(value, column)| literal(value, column));
         format!("({})", values.collect::<Vec<_>>().join(", "))
     }
 
@@ -44,9 +44,19 @@ impl Order<'_> {
     }
 }
 
+/// A composite type's operators take any record, so a bare literal would have no type. It borrows its column's, and
+/// the planner reduces the expression to a constant.
+fn literal(value: &Scalar, column: &Column) -> String {
+    let literal = types::literal(value, &column.kind);
+    match (value, &column.kind) {
+        (Scalar::Text(_), Kind::Unknown) => format!("coalesce({literal}, {})", sql::identifier(&column.name)),
+        _ => literal,
+    }
+}
+
 /// The model's value lacks some of what the server compares: an array's shape, a time's zone, a bit string's length.
 fn decodes_to((value, column): (&Scalar, &Column)) -> String {
-    let (name, literal) = (sql::identifier(&column.name), types::literal(value, &column.kind));
+    let (name, literal) = (sql::identifier(&column.name), literal(value, column));
     let [one, other] = match (&column.kind, value) {
         (Kind::Array(kind), Scalar::Array(items)) => match as_published("item", kind, column) {
             Some(item) => [name, literal]
