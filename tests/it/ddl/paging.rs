@@ -7,6 +7,8 @@ use super::*;
 /// A key's type, and values whose order as text, bytes or doubles is not the server's.
 const KEYS: &[(&str, &str)] = &[
     ("varchar(9) COLLATE utf8mb4_general_ci", r"'a'; 'B'; 'c'; 'Z'; 'é'; ''; 'it''s'; 'x\\'; '😀'; ' a'"),
+    ("varchar(9) COLLATE utf8mb4_bin", "'a'; 'ab😀'; '😀x😁'; 'cd😀😀😀😀😀😀😀'; 'ef😀\u{FFFD}'; 'z'"),
+    ("varchar(9) COLLATE utf8mb4_unicode_ci", "'a'; 'ab😀'; 'cd😀😀😀😀😀😀😀'; 'z'"),
     ("char(4) COLLATE latin1_german2_ci", "'ä'; 'ad'; 'af'; 'ß'; 'Z'; '€'"),
     ("varchar(4) COLLATE utf16_bin", "'a'; 'B'; 'é'; '😀'; '漢'"),
     ("varchar(4) COLLATE cp932_bin", "0x81E0; 0x8790; 0x8791; 0x81DF; 0xFA4A; 0x8754; 0x5C; 0xEEEF"),
@@ -35,13 +37,20 @@ const KEYS: &[(&str, &str)] = &[
     ("year", "0; 1901; 1999; 2000; 2155"),
 ];
 
-fn every_row_is_read_once(server: &str) {
+/// Emoji spelt as UTF-16 surrogates, which MySQL 8 refuses.
+const SURROGATE_KEYS: &[(&str, &str)] = &[
+    ("varchar(9) COLLATE utf8mb4_bin", "0xEDA0BDEDB880; 0x61F09F9880EDA0BDEDB881; 0xF09F9880"),
+    ("varchar(9) COLLATE utf8_bin", "0xEDA0BDEDB880; 0x61EDA0BDEDB881; 0x61"),
+];
+
+fn every_row_is_read_once(server: &str, more_keys: &[(&str, &str)]) {
+    let keys = [KEYS, more_keys].concat();
     let db = Database::on(server);
     let mut session = db.session();
     session.sql("SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+05:00'");
     session.sql("CREATE TABLE signals (id varchar(64) PRIMARY KEY, type varchar(32), data varchar(2048))");
     let mut expected = BTreeSet::new();
-    for (number, (definition, values)) in KEYS.iter().enumerate() {
+    for (number, (definition, values)) in keys.iter().enumerate() {
         // Three rows for each value, so that chunks end both inside a value and between two.
         let rows = values.split("; ").flat_map(|value| [value; 3]).enumerate();
         let rows: Vec<_> = rows.map(|(n, value)| format!("({value}, {}, {n})", n % 3)).collect();
@@ -80,7 +89,7 @@ fn every_row_is_read_once(server: &str) {
     // Each row is logged with a NULL, and has a value by the time that it is selected again.
     rowtide.stop();
     let mut expected = Vec::new();
-    for (number, (_, values)) in KEYS.iter().enumerate() {
+    for (number, (_, values)) in keys.iter().enumerate() {
         let rows: Vec<_> =
             (10..).zip(values.split("; ")).map(|(part, value)| format!("({value}, {part}, NULL)")).collect();
         session.sql(&format!(
@@ -100,15 +109,15 @@ fn every_row_is_read_once(server: &str) {
 
 #[test]
 fn any_key_pages_on_mysql_8() {
-    every_row_is_read_once(MYSQL_8_4);
+    every_row_is_read_once(MYSQL_8_4, &[]);
 }
 
 #[test]
 fn any_key_pages_on_mysql_5_7() {
-    every_row_is_read_once(MYSQL_5_7);
+    every_row_is_read_once(MYSQL_5_7, SURROGATE_KEYS);
 }
 
 #[test]
 fn any_key_pages_on_mariadb() {
-    every_row_is_read_once(MARIADB);
+    every_row_is_read_once(MARIADB, SURROGATE_KEYS);
 }

@@ -135,6 +135,26 @@ impl Charset {
         }
     }
 
+    /// All bytes that decode to this text in a UTF-8 set, where a character above U+FFFF may be stored as two
+    /// surrogates. `None` in other sets, or if they are too many to list.
+    pub fn spellings(self, text: &str) -> Option<Vec<Vec<u8>>> {
+        const MOST: usize = 64;
+        if !matches!(SETS[self.0].1, Utf8) || text.contains(char::REPLACEMENT_CHARACTER) {
+            return None;
+        }
+        let surrogate = |unit: &u16| [0xED, 0x80 | (unit >> 6 & 0x3F) as u8, 0x80 | (unit & 0x3F) as u8];
+        text.chars().try_fold(vec![Vec::new()], |starts: Vec<Vec<u8>>, character| {
+            let mut ends = vec![character.to_string().into_bytes()];
+            if let pair @ [_, _] = character.encode_utf16(&mut [0; 2]) {
+                // Only this set has codes of four bytes, and MariaDB refuses to compare another with one.
+                ends.retain(|_| self == Self::UTF8MB4);
+                ends.push(pair.iter().flat_map(surrogate).collect());
+            }
+            let longer = starts.iter().flat_map(|start| ends.iter().map(move |end| [&start[..], end].concat()));
+            (starts.len() * ends.len() <= MOST).then(|| longer.collect())
+        })
+    }
+
     /// Each character's code, or `None` if it has several. Codes of four bytes are left out.
     fn codes(self) -> &'static HashMap<char, Option<u32>> {
         static CODES: [OnceLock<HashMap<char, Option<u32>>>; SETS.len()] = [const { OnceLock::new() }; SETS.len()];
@@ -287,5 +307,19 @@ impl<'de> Deserialize<'de> for Charset {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
         Self::named(&name).ok_or_else(|| serde::de::Error::custom(format!("unknown character set {name}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_emoji_have_spellings_that_all_decode_to_them() {
+        let spellings = Charset::UTF8MB4.spellings("é😀x𠀋").unwrap_or_default();
+        let decoded: Vec<_> = spellings.iter().map(|bytes| Charset::UTF8MB4.lossy(bytes)).collect();
+        assert_eq!(decoded, ["é😀x𠀋"; 4]);
+        assert_eq!(spellings.iter().map(Vec::len).collect::<Vec<_>>(), [11, 13, 13, 15]);
+        assert_eq!(Charset::UTF8MB4.spellings(&"😀".repeat(7)), None);
     }
 }

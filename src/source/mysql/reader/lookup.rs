@@ -76,16 +76,26 @@ fn condition<'k>(
             (Stored::Unclear(_), None) if matches!(field.base, BaseType::Enum | BaseType::Set) => {
                 return Ok("TRUE".into());
             }
-            // Every set has one code for each of these characters, and an index serves a prefix.
-            (Stored::Unclear(text), None) => {
-                let prefix: String = text.chars().take_while(char::is_ascii_alphanumeric).chain(['%']).collect();
-                return Ok(format!("{} LIKE {}", paging.name(column), text_literal(&prefix)));
-            }
+            (Stored::Unclear(text), None) => return Ok(resembles(&paging.name(column), field, text)),
         };
         cursors.iter().map(|cursor| paging.compare(column, "=", cursor)).collect::<Result<_>>().map(any)
     };
     let whole = |key| Ok(paging.parts(key)?.map(part).collect::<Result<Vec<_>>>()?.join(" AND "));
     keys.into_iter().map(whole).collect::<Result<_>>().map(any)
+}
+
+/// A condition that an index serves, and that all which decodes to `text` passes.
+fn resembles(name: &str, field: &Field, text: &str) -> String {
+    if let Some(spellings) = field.charset.spellings(text) {
+        // They name no character set, since MySQL 8 would then refuse the surrogates.
+        let equals = |bytes| format!("{name} = x'{}'", hex::encode(bytes));
+        return format!("({})", spellings.iter().map(equals).collect::<Vec<_>>().join(" OR "));
+    }
+    // Every set has one code for each of these characters. The last is left out, because the server ends the range of
+    // a prefix at U+FFFF, which is below an emoji that follows it.
+    let mut prefix: String = text.chars().take_while(char::is_ascii_alphanumeric).collect();
+    prefix.pop();
+    format!("{name} LIKE {}", text_literal(&(prefix + "%")))
 }
 
 fn stored<'a>(field: &Field, value: &'a Scalar) -> Stored<'a> {
