@@ -10,6 +10,8 @@ use crate::model::{Action, Row, Rows};
 
 /// A longer list of keys costs both servers' planners more than it saves.
 const KEYS_A_DELETE: usize = 500;
+/// PostgreSQL spends more on each row of a longer statement.
+const ROWS_AN_INSERT: usize = 200;
 
 pub struct Pending {
     pub copy: Arc<Copy>,
@@ -117,8 +119,9 @@ impl Pending {
             sql.delete_keys(keys, &mut self.script);
             self.script.push(';');
         }
-        if !written.is_empty() {
-            self.script.extend([&sql.insert, &written.join(","), &sql.on_conflict, ";"]);
+        // A deferrable unique index is checked at the end of each statement.
+        for rows in written.chunks(if self.copy.is_ordered { usize::MAX } else { ROWS_AN_INSERT }) {
+            self.script.extend([&sql.insert, &rows.join(","), &sql.on_conflict, ";"]);
         }
         self.places.clear();
         self.text.clear();
