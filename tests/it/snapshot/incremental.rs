@@ -17,18 +17,23 @@ on_both! {
 
 /// Gives the types of the rows that are left in the signal table.
 fn survives_writes_and_kills(db: &Database, option: &str, value: &str) -> Vec<String> {
-    stock(db, 1000);
+    stock(db, 2000);
     let config = with_signal_table(db).set("incremental.snapshot.chunk.size", 20).set(option, value);
     let mut rt = Rowtide::streaming(db, config);
-    under_writes(db, 1000, || {
+    // Parsing the records would take so long that the snapshot ends before the kills.
+    let rows_read = |rt: &Rowtide| rt.lines().iter().filter(|line| line.contains(r#""op":"r""#)).count();
+    let is_done = |rt: &Rowtide| rt.stderr().contains("is done");
+    under_writes(db, 2000, || {
         snapshot(db, "stock");
+        let mut was_done = false;
         for _ in 0..3 {
-            let before = reads(&rt).len();
-            rt.wait_until("more chunks", || reads(&rt).len() > before + 100 || rt.stderr().contains("is done"));
+            let before = rows_read(&rt);
+            rt.wait_until("more chunks", || rows_read(&rt) > before + 100 || was_done || is_done(&rt));
             rt.kill();
+            was_done |= is_done(&rt);
             rt.start_again();
         }
-        rt.wait_for_record(|record| record.op() == "r" && record.after()["id"].as_i64() > Some(9500));
+        rt.wait_for_record(|record| record.op() == "r" && record.after()["id"].as_i64() > Some(19_500));
     });
     rt.wait_until_folded(db, "stock", &STOCK);
     rt.stop();
