@@ -13,6 +13,8 @@ mod reader;
 mod replay;
 mod signals;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::collections::BTreeSet;

@@ -14,7 +14,7 @@ use super::native::Handle;
 use super::pacer::{self, Progress};
 use super::{lock, oversize};
 use crate::config::sink::{ProducerSettings, Transactions};
-use crate::model::{Error, Record, Result};
+use crate::model::{Error, ErrorKind, Record, Result};
 use crate::sink::Halt;
 
 /// The most that librdkafka allows. The pacer sends long before.
@@ -275,7 +275,7 @@ impl Producer {
     fn explain(&self, error: &KafkaError) -> Error {
         let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
         let (code, reason) = self.inner.client().fatal_error().unwrap_or_else(|| (code, error.to_string()));
-        self.verdict(code, reason)
+        self.unless_fenced(self.verdict(code, reason))
     }
 
     fn explain_rejection(&self, Rejection { code, record }: Rejection) -> Error {
@@ -284,7 +284,18 @@ impl Producer {
             let cause = self.is_transactional().then(|| self.inner.begin_transaction().err()).flatten();
             return self.explain(&cause.unwrap_or(KafkaError::MessageProduction(code)));
         }
-        self.verdict(code, format!("{code}, for {record}"))
+        self.unless_fenced(self.verdict(code, format!("{code}, for {record}")))
+    }
+
+    /// A broker that is fencing this producer may refuse it without saying why, and a new start would then fence the
+    /// successor. Its answer to an abort tells. `in_transaction` stays set, so nothing more can be sent or committed.
+    fn unless_fenced(&self, error: Error) -> Error {
+        if error.kind != ErrorKind::Transient || !*lock(&self.in_transaction) {
+            return error;
+        }
+        let refusal = self.inner.abort_transaction(REQUEST_TIMEOUT).err().and(self.inner.client().fatal_error());
+        let verdict = refusal.map(|(code, reason)| self.verdict(code, reason));
+        verdict.filter(|verdict| verdict.kind == ErrorKind::Fenced).unwrap_or(error)
     }
 
     /// Decides whether an error is worth a new start from the checkpoint, and what the operator should do.

@@ -1,0 +1,44 @@
+//! Answers that a real broker gives only in a race, from the client library's mock of one.
+
+use std::time::Duration;
+
+use rdkafka::mocking::MockCluster;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Answer};
+
+use super::Producer;
+use crate::config::sink::{ClientSettings, ProducerSettings, Transactions};
+use crate::model::ErrorKind;
+use crate::sink::Halt;
+
+const UNEXPLAINED: Answer = Answer::RD_KAFKA_RESP_ERR_UNKNOWN;
+const FENCED: Answer = Answer::RD_KAFKA_RESP_ERR_PRODUCER_FENCED;
+
+/// How a transaction of one record fails, when the broker first gives these answers.
+fn failure(answers: &[(RDKafkaApiKey, Answer)]) -> ErrorKind {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.create_topic("t", 1, 1).unwrap();
+    let (servers, properties) = (cluster.bootstrap_servers(), Default::default());
+    let settings =
+        ProducerSettings::plain(ClientSettings { servers, properties, login: None, trust: None, identity: None });
+    let transactions = Transactions { id: "shop".into(), interval: Duration::ZERO, timeout: Duration::from_secs(60) };
+    let producer = Producer::new(&settings, Some(&transactions), &Halt::default()).unwrap();
+    producer.fence().unwrap();
+    for (request, answer) in answers {
+        cluster.request_errors(*request, &[*answer]);
+    }
+    producer.send_one("t", Some(0), b"key", None).and_then(|_| producer.commit()).unwrap_err().kind
+}
+
+#[test]
+fn a_fenced_producer_does_not_start_over_when_the_first_refusal_gives_no_reason() {
+    for request in [RDKafkaApiKey::EndTxn, RDKafkaApiKey::Produce] {
+        assert_eq!(failure(&[(request, UNEXPLAINED), (RDKafkaApiKey::EndTxn, FENCED)]), ErrorKind::Fenced);
+    }
+}
+
+#[test]
+fn a_producer_that_still_holds_its_id_starts_over_after_such_a_refusal() {
+    for request in [RDKafkaApiKey::EndTxn, RDKafkaApiKey::Produce] {
+        assert_eq!(failure(&[(request, UNEXPLAINED)]), ErrorKind::Transient);
+    }
+}
