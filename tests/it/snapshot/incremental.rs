@@ -26,11 +26,12 @@ fn survives_writes_and_kills(db: &Database, option: &str, value: &str) -> Vec<St
     under_writes(db, 2000, || {
         snapshot(db, "stock");
         let mut was_done = false;
-        for _ in 0..3 {
+        for kill in 0..3 {
             let before = rows_read(&rt);
             rt.wait_until("more chunks", || rows_read(&rt) > before + 100 || was_done || is_done(&rt));
             rt.kill();
             was_done |= is_done(&rt);
+            assert!(kill > 0 || !was_done, "the snapshot ended before the first kill");
             rt.start_again();
         }
         rt.wait_for_record(|record| record.op() == "r" && record.after()["id"].as_i64() > Some(19_500));
