@@ -354,7 +354,7 @@ impl Drop for Producer {
         if *lock(&self.in_transaction)
             && let Err(error) = self.inner.abort_transaction(Duration::from_secs(1))
         {
-            tracing::debug!("the open transaction is left to the next start or the broker's timeout: {error}");
+            tracing::debug!("a transaction that is still open is left to the next start or its timeout: {error}");
         }
     }
 }
