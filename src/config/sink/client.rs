@@ -289,6 +289,10 @@ impl JavaProperties {
         let mut client = ClientSettings { servers: servers.join(","), ..ClientSettings::default() };
         client.properties.insert("client.id", format!("rowtide-{connector}"));
         self.translate(options, CONNECTION, &mut client);
+        // Java's client also waits this long for any answer. In librdkafka the name only bounds the broker's wait.
+        if let Some(millis) = self.get("request.timeout.ms").and_then(|millis| millis.parse::<u32>().ok()) {
+            client.properties.insert("socket.timeout.ms", millis.clamp(1000, 300_000).to_string());
+        }
         let protocol = self.get("security.protocol").unwrap_or_default().to_ascii_uppercase();
         if protocol.starts_with("SASL_") {
             self.read_sasl(options, &mut client);

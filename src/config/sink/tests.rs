@@ -64,6 +64,17 @@ fn overrides_win_and_other_clients_share_only_the_connection() {
 }
 
 #[test]
+fn each_client_gives_a_silent_connection_up_after_its_request_timeout() {
+    let settings = kafka(&[
+        ("producer.request.timeout.ms", "4000"),
+        ("admin.request.timeout.ms", "900000"),
+        ("consumer.request.timeout.ms", "1"),
+    ]);
+    let clients = [&settings.producer.client, &settings.admin, &settings.consumer];
+    assert_eq!(clients.map(|client| &*client.properties["socket.timeout.ms"]), ["4000", "300000", "1000"]);
+}
+
+#[test]
 fn what_would_change_the_records_or_cannot_work_is_refused_by_name() {
     for (name, value, beside) in [
         ("producer.partitioner.class", "com.example.Mine", ("", "")),

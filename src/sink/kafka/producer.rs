@@ -90,6 +90,11 @@ impl Producer {
         match transactions {
             None => config.set("message.timeout.ms", "0"),
             Some(Transactions { id, timeout, .. }) => {
+                // The client refuses a longer wait for an answer, and by itself takes one just short of the timeout.
+                let wait = config.get("socket.timeout.ms").and_then(|millis| millis.parse().ok());
+                if wait.is_some_and(|millis| Duration::from_millis(millis) >= *timeout) {
+                    config.remove("socket.timeout.ms");
+                }
                 // The client would give a record five minutes at most, and then refuse a longer linger time.
                 let millis = timeout.as_millis().to_string();
                 config.set("transactional.id", id).set("transaction.timeout.ms", &millis);

@@ -17,7 +17,8 @@ const FENCED: Answer = Answer::RD_KAFKA_RESP_ERR_PRODUCER_FENCED;
 fn failure(answers: &[(RDKafkaApiKey, Answer)]) -> ErrorKind {
     let cluster = MockCluster::new(1).unwrap();
     cluster.create_topic("t", 1, 1).unwrap();
-    let (servers, properties) = (cluster.bootstrap_servers(), Default::default());
+    // A request timeout beyond the transaction's must not keep the producer from starting.
+    let (servers, properties) = (cluster.bootstrap_servers(), [("socket.timeout.ms", "120000".into())].into());
     let settings =
         ProducerSettings::plain(ClientSettings { servers, properties, login: None, trust: None, identity: None });
     let transactions = Transactions { id: "shop".into(), interval: Duration::ZERO, timeout: Duration::from_secs(60) };
