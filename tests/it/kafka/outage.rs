@@ -1,5 +1,7 @@
 //! Brokers that go away.
 
+use std::collections::HashSet;
+
 use super::*;
 
 /// One story for all, since each restart of a broker takes seconds.
@@ -45,12 +47,28 @@ fn an_absent_broker_holds_the_source_back_in_bounded_memory_and_nothing_is_lost(
 
 #[test]
 fn two_frozen_brokers_of_three_leave_no_gap_and_no_record_out_of_order() {
+    let (mut records, log) = freeze_two_brokers_of_three(Kafka::config);
+    assert!(log.contains("has answered"), "{log}");
+    // The client may send a stored batch again under a new epoch, when the replicas return between two requests.
+    let mut seen = HashSet::new();
+    records.retain(|&record| seen.insert(record));
+    assert!(records.is_sorted(), "{records:?}");
+}
+
+#[test]
+fn two_frozen_brokers_of_three_repeat_nothing_under_exactly_once() {
+    let (records, log) = freeze_two_brokers_of_three(exactly_once::config);
+    assert!(records.is_sorted_by(|earlier, later| earlier < later), "{records:?}\n{log}");
+}
+
+/// Checks that every row arrives. Gives the partition and id of each record, and the log.
+fn freeze_two_brokers_of_three(config: fn(&Kafka, &Database) -> Config) -> (Vec<(Option<i32>, i64)>, String) {
     const SETTINGS: &str = "broker.session.timeout.ms=3000";
     let (kafka, db) = (Kafka::private(SETTINGS), Database::postgres());
     let peers = std::thread::scope(|scope| {
         [(); 2].map(|()| scope.spawn(|| kafka.peer(SETTINGS))).map(|starting| starting.join().unwrap())
     });
-    let config = kafka.config(&db).set_all(&[
+    let config = config(&kafka, &db).set_all(&[
         ("topic.creation.default.partitions", "3"),
         ("topic.creation.default.replication.factor", "3"),
         ("topic.creation.default.min.insync.replicas", "2"),
@@ -66,11 +84,12 @@ fn two_frozen_brokers_of_three_leave_no_gap_and_no_record_out_of_order() {
         peers.iter().for_each(|peer| peer.freeze());
         rowtide.wait_for_log("waiting for Kafka");
         peers.iter().for_each(|peer| peer.thaw());
-        rowtide.wait_for_log("has answered");
+        wait_for_more(&kafka, &rowtide, &topic, 100);
     });
     kafka.wait_until_folded(&rowtide, &db, "t", &["id"]);
     rowtide.stop();
     let records = kafka.read(&topic);
-    assert_eq!(records.len(), written + 1);
-    assert!(records.is_sorted_by_key(|record| (record.partition, record.key["id"].as_i64())));
+    let ids = ids(&records);
+    assert_eq!(HashSet::<i64>::from_iter(ids.iter().copied()), HashSet::from_iter(0..=written as i64));
+    (records.iter().map(|record| record.partition).zip(ids).collect(), rowtide.stderr())
 }
