@@ -27,7 +27,7 @@ impl Survey {
     }
 
     pub(super) fn connect_with(settings: &ClientSettings, group: &str, overrides: &[(&str, &str)]) -> Result<Self> {
-        let mut config = link::configure(settings)?;
+        let mut config = configure(settings)?;
         config
             .set("group.id", group)
             .set("enable.auto.commit", "false")
@@ -124,12 +124,19 @@ pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
 }
 
 pub async fn delete_topic(settings: &ClientSettings, topic: &str) -> Result<()> {
-    let admin: AdminClient<Link> = link::create(&link::configure(settings)?, Link::new(settings, &Halt::default()))?;
+    let admin: AdminClient<Link> = link::create(&configure(settings)?, Link::new(settings, &Halt::default()))?;
     let options = AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE));
     let answer = admin.delete_topics(&[topic], &options).await.and_then(|results| {
         results.into_iter().try_for_each(|result| result.map(drop).map_err(|(_, code)| KafkaError::AdminOp(code)))
     });
     answer.map_err(|error| failure(&format!("delete the topic {topic}"), error))
+}
+
+/// These calls fail when their own patience ends, and a short `request.timeout.ms` would end it early.
+fn configure(settings: &ClientSettings) -> Result<rdkafka::ClientConfig> {
+    let mut config = link::configure(settings)?;
+    config.remove("socket.timeout.ms");
+    Ok(config)
 }
 
 fn failure(task: &str, error: KafkaError) -> Error {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Answer};
 
-use super::Producer;
+use super::{Producer, Survey};
 use crate::config::sink::{ClientSettings, ProducerSettings, Transactions};
 use crate::model::ErrorKind;
 use crate::sink::Halt;
@@ -42,4 +42,15 @@ fn a_producer_that_still_holds_its_id_starts_over_after_such_a_refusal() {
     for request in [RDKafkaApiKey::EndTxn, RDKafkaApiKey::Produce] {
         assert_eq!(failure(&[(request, UNEXPLAINED)]), ErrorKind::Transient);
     }
+}
+
+#[test]
+fn a_short_request_timeout_does_not_fail_the_survey_of_a_slow_broker() {
+    let cluster = MockCluster::new(1).unwrap();
+    let (servers, properties) = (cluster.bootstrap_servers(), [("socket.timeout.ms", "100".into())].into());
+    let settings = ClientSettings { servers, properties, ..ClientSettings::default() };
+    cluster.create_topic("t", 1, 1).unwrap();
+    let survey = Survey::connect(&settings, "shop").unwrap();
+    cluster.broker_round_trip_time(1, Duration::from_millis(1200)).unwrap();
+    assert_eq!(survey.broker_count().unwrap(), 1);
 }
