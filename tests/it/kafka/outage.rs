@@ -81,8 +81,10 @@ fn freeze_two_brokers_of_three(config: fn(&Kafka, &Database) -> Config) -> (Vec<
     let insert = |id| format!("INSERT INTO t VALUES ({id}, 'x')");
     let written = while_writing(&db, insert, || {
         wait_for_more(&kafka, &rowtide, &topic, 20);
+        let warnings = || rowtide.stderr().matches("waiting for Kafka").count();
+        let before = warnings();
         peers.iter().for_each(|peer| peer.freeze());
-        rowtide.wait_for_log("waiting for Kafka");
+        rowtide.wait_until("a warning of the outage", || warnings() > before);
         peers.iter().for_each(|peer| peer.thaw());
         wait_for_more(&kafka, &rowtide, &topic, 100);
     });
