@@ -184,9 +184,9 @@ fn read_window(options: &mut Options, connector: &Connector) -> WindowSettings {
         watermarks: table.map(|table| Watermarks { table, closes_by_delete }),
         chunk_rows: options.number(
             "incremental.snapshot.chunk.size",
-            1024,
+            8192,
             1..=i32::MAX as usize,
-            "The most rows in a chunk. A chunk also ends at 4 MB.",
+            "The most rows in a chunk, which also ends at 4 MB. Debezium's default is 1024.",
         ),
     }
 }

@@ -126,6 +126,10 @@ impl<P: Position> Backfill<P> {
         Some(Order { pause, work })
     }
 
+    fn chunk_rows(&self) -> usize {
+        self.sizing.rows.min(self.settings.chunk_rows)
+    }
+
     fn open(&mut self, started: &Started, paging: &Paging, position: &P) -> Option<Work> {
         let ranges = self.flights.back().map_or(&started.ranges, |flight| &flight.ranges).clone();
         let keys = match self.flights.iter().any(|flight| flight.keys > 0) {
@@ -146,7 +150,7 @@ impl<P: Position> Backfill<P> {
             find_greatest: matches!(part, Part::Range(KeyRange { through: None, .. })),
             part,
             filter: started.task.filter.clone(),
-            max_rows: self.sizing.rows.min(self.settings.chunk_rows),
+            max_rows: self.chunk_rows(),
             max_bytes: CHUNK_BYTES,
             after_watermark: self.settings.watermarks.is_some(),
         };
@@ -236,7 +240,7 @@ impl<P: Position> Backfill<P> {
             self.sizing.note_keys(flight.keys, chunk.rows.size());
         } else {
             if chunk.more_after.is_some() {
-                self.sizing.note_full_chunk(chunk.rows.len());
+                self.sizing.note_full_chunk(self.chunk_rows(), chunk.rows.len(), chunk.rows.size());
             }
             // Rows that come to lie past today's greatest key are the stream's business, so the range has an end.
             let through = flight.ranges[0].through.take().or(chunk.greatest.take());

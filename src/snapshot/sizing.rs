@@ -1,6 +1,7 @@
 //! How much of a table to ask for at a time, learnt from the chunks read so far, since a query has no limit in bytes.
 
 pub const CHUNK_BYTES: usize = 4 << 20;
+const FIRST_ROWS: usize = 1024;
 const MOST_KEYS: usize = 100;
 
 pub struct Sizing {
@@ -12,14 +13,15 @@ pub struct Sizing {
 
 impl Default for Sizing {
     fn default() -> Self {
-        Self { rows: usize::MAX, keys: 8 }
+        Self { rows: FIRST_ROWS, keys: 8 }
     }
 }
 
 impl Sizing {
-    /// A limit ended a range's chunk after this many rows.
-    pub fn note_full_chunk(&mut self, rows: usize) {
-        self.rows = rows + rows / 8 + 1;
+    /// A limit ended a range's chunk: the one in bytes, if it has fewer `rows` than were `asked` for.
+    pub fn note_full_chunk(&mut self, asked: usize, rows: usize, bytes: usize) {
+        let fitting = if rows < asked { rows } else { rows * CHUNK_BYTES / bytes.max(1) };
+        self.rows = fitting + fitting / 8 + 1;
     }
 
     /// So many keys gave so many bytes.
@@ -32,6 +34,18 @@ impl Sizing {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_first_chunk_is_small_and_the_next_has_about_as_many_rows_as_fit() {
+        let mut sizing = Sizing::default();
+        assert_eq!(sizing.rows, 1024);
+        let limits = [256, 256, 1 << 20, 4096, 40 << 20].map(|row_bytes| {
+            let rows = sizing.rows.min(CHUNK_BYTES.div_ceil(row_bytes));
+            sizing.note_full_chunk(sizing.rows, rows, rows * row_bytes);
+            sizing.rows
+        });
+        assert_eq!(limits, [18_433, 18_433, 5, 1153, 2]);
+    }
 
     #[test]
     fn fewer_keys_are_asked_for_at_once_and_more_by_degrees() {
