@@ -1,6 +1,6 @@
 //! The decoders as functions of arbitrary bytes, for cargo-fuzz and for the quick test below. No other build has this.
 
-pub use crate::source::mysql::{BINLOG_EVENTS, BINLOG_ROWS, DDL, GTID_SETS, JSONB};
+pub use crate::source::mysql::{BINLOG_EVENTS, BINLOG_ROWS, DDL, GTID_SETS, JSONB, MYSQL_RESULTS};
 pub use crate::source::postgres::{POSTGRES_PLUGINS, POSTGRES_TEXT};
 
 pub struct Target {
@@ -107,6 +107,7 @@ mod tests {
         mutated_ddl_never_panics: DDL, 3000;
         mutated_gtid_sets_never_panic: GTID_SETS, 15_000;
         mutated_jsonb_never_panics: JSONB, 20_000;
+        mutated_mysql_results_never_panic: MYSQL_RESULTS, 10_000;
         mutated_plugin_messages_never_panic: POSTGRES_PLUGINS, 20_000;
         mutated_postgres_text_never_panics: POSTGRES_TEXT, 30_000;
     }

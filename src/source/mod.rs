@@ -5,6 +5,7 @@ pub mod postgres;
 mod reader;
 mod steward;
 mod succession;
+mod tls;
 
 use std::sync::Arc;
 

@@ -2,14 +2,12 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use mysql_async::prelude::Queryable;
-
 use crate::config::SourceSettings;
 use crate::config::sink::DatabaseSettings;
 use crate::model::{Error, Result};
 use crate::sink::Halt;
 use crate::sink::statement::Dialect;
-use crate::source::mysql::connection::{PATIENCE, classify, connect};
+use crate::source::mysql::connection::{Conn, PATIENCE, Row, connect};
 use crate::source::postgres::connection::Session;
 
 /// The server ends a transaction that has been idle for so many seconds, so that an instance which hangs or is cut off
@@ -26,7 +24,7 @@ const MYSQL_SETUP: &str = "SET foreign_key_checks = 0, \
 
 enum Connection {
     Postgres(Box<Session>),
-    Mysql(mysql_async::Conn),
+    Mysql(Conn),
 }
 
 #[derive(Clone)]
@@ -86,24 +84,17 @@ impl Link {
         wait(&self.halt, async {
             match &mut self.connection {
                 Connection::Postgres(session) => session.execute(sql).await,
-                Connection::Mysql(conn) => conn.query_drop(sql).await.map_err(classify),
+                Connection::Mysql(conn) => conn.execute(sql).await,
             }
         })
     }
 
     /// The values as text, with NULL as the empty one.
     pub fn rows(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
-        let text = |value| match value {
-            mysql_async::Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
-            _ => String::new(),
-        };
         wait(&self.halt, async {
             match &mut self.connection {
                 Connection::Postgres(session) => session.texts(sql).await,
-                Connection::Mysql(conn) => {
-                    let rows: Vec<mysql_async::Row> = conn.query(sql).await.map_err(classify)?;
-                    Ok(rows.into_iter().map(|row| row.unwrap_raw().into_iter().flatten().map(text).collect()).collect())
-                }
+                Connection::Mysql(conn) => Ok(conn.rows(sql).await?.iter().map(Row::texts).collect()),
             }
         })
     }

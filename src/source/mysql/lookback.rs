@@ -30,7 +30,7 @@ impl Lookback {
         tracing::info!("looking back in the binlog for the XA transaction {xid}, prepared before the connector began");
         let mut conn = connect(&self.settings).await?;
         let files = unless_silent(self.settings.query_timeout, files(&mut conn)).await?;
-        _ = conn.disconnect().await;
+        drop(conn);
         for (name, size) in files.into_iter().rev().filter(|(name, _)| place(name, 0) <= place(file, 0)) {
             if let Some(rows) = self.search(xid, &name, if name == file { offset } else { size }).await? {
                 return Ok(rows);

@@ -16,11 +16,9 @@ mod rewind;
 mod server;
 mod steward;
 mod succession;
-mod tls;
 
 use std::sync::{Arc, Once};
 
-use mysql_async::Conn;
 use tokio::sync::watch;
 
 use crate::config::mysql::MysqlSettings;
@@ -30,7 +28,7 @@ use crate::model::{Attachments, Offset, Result};
 use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
-use connection::{in_time, unless_silent};
+use connection::{Conn, in_time, unless_silent};
 use dump::Dump;
 use log::Binlog;
 use lookback::Lookback;
@@ -42,6 +40,7 @@ use steward::BinlogSteward;
 pub use {
     binlog::fuzzing::{BINLOG_EVENTS, BINLOG_ROWS, JSONB},
     catalog::fuzzing::DDL,
+    connection::fuzzing::MYSQL_RESULTS,
     gtid::GTID_SETS,
 };
 
@@ -99,7 +98,6 @@ impl Source for MysqlSource {
         if let Some(stored) = stored {
             in_time(&self.settings, resume::plan(&mut conn, &server, &self.settings, stored)).await?;
         }
-        _ = conn.disconnect().await;
         Ok(Inspection::default())
     }
 
@@ -130,7 +128,7 @@ impl Source for MysqlSource {
         let catalog = Catalog::from_attachments(attachments, selection.clone(), settings.publishing)?;
         let (mut conn, server) = self.connect().await?;
         let resumption = in_time(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
-        _ = conn.disconnect().await;
+        drop(conn);
         let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
         self.warned.call_once(|| drop(tokio::spawn(warn_of_blind_spots(settings.clone(), selection.clone()))));
         let version = ServerVersion::parse(&server.version);

@@ -1,8 +1,7 @@
 //! The server's settings and our privileges, with every fault in one message.
 
-use mysql_async::Conn;
-
-use super::server::{Server, rows, text};
+use super::connection::Conn;
+use super::server::Server;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
@@ -54,7 +53,7 @@ fn setting_faults(server: &Server, settings: &MysqlSettings) -> Vec<Fault> {
 
 /// `SHOW GRANTS` includes what the account's active roles give it.
 async fn privilege_fault(conn: &mut Conn, server: &Server) -> Result<Option<Fault>> {
-    let grants: Vec<_> = rows(conn, "SHOW GRANTS").await?.iter().map(|row| text(row, 0)).collect();
+    let grants: Vec<_> = conn.rows("SHOW GRANTS").await?.iter().map(|row| row.text(0)).collect();
     let granted = |names: &[&str], everywhere: bool| {
         grants.iter().filter_map(|grant| grant.strip_prefix("GRANT ")?.split_once(" ON ")).any(|(privileges, scope)| {
             let matches =
@@ -73,7 +72,7 @@ async fn privilege_fault(conn: &mut Conn, server: &Server) -> Result<Option<Faul
     if missing.is_empty() {
         return Ok(None);
     }
-    let (missing, account) = (missing.join(", "), super::server::value(conn, "SELECT CURRENT_USER()").await?);
+    let (missing, account) = (missing.join(", "), conn.value("SELECT CURRENT_USER()").await?);
     let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
     let account = format!("'{}'@'{}'", user.replace('\'', "''"), host.replace('\'', "''"));
     Ok(Some((format!("the account {account} lacks {missing}"), format!("Run GRANT {missing} ON *.* TO {account}"))))
@@ -86,7 +85,7 @@ async fn is_replica(conn: &mut Conn, server: &Server) -> bool {
         ..8_00_22 => "SHOW SLAVE STATUS",
         _ => "SHOW REPLICA STATUS",
     };
-    rows(conn, sql).await.is_ok_and(|channels| !channels.is_empty())
+    conn.rows(sql).await.is_ok_and(|channels| !channels.is_empty())
 }
 
 fn warn(server: &Server, settings: &MysqlSettings) {

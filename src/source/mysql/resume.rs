@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
-use mysql_async::Conn;
-
+use super::connection::Conn;
 use super::dump::{FILE_START, Request};
 use super::gtid::GtidSet;
 use super::position::BinlogPosition;
-use super::server::{Server, rows, text, value};
+use super::server::Server;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
@@ -122,10 +121,10 @@ async fn has_place(conn: &mut Conn, stored: &BinlogPosition) -> Result<bool> {
 /// The transactions that are no longer in the server's files.
 async fn purged(conn: &mut Conn, server: &Server) -> Result<GtidSet> {
     if !server.mariadb {
-        return value(conn, "SELECT @@GLOBAL.gtid_purged").await?.parse();
+        return conn.value("SELECT @@GLOBAL.gtid_purged").await?.parse();
     }
     let oldest = files(conn).await?.into_iter().next().map(|(name, _)| name).unwrap_or_default();
-    value(conn, &format!("SELECT BINLOG_GTID_POS(X'{}', {FILE_START})", hex::encode(oldest))).await?.parse()
+    conn.value(&format!("SELECT BINLOG_GTID_POS(X'{}', {FILE_START})", hex::encode(oldest))).await?.parse()
 }
 
 async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {
@@ -165,6 +164,6 @@ fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Er
 
 /// The binlog files with their sizes, oldest first.
 pub async fn files(conn: &mut Conn) -> Result<Vec<(String, u64)>> {
-    let files = rows(conn, "SHOW BINARY LOGS").await?;
-    Ok(files.iter().map(|file| (text(file, 0), text(file, 1).parse().unwrap_or(0))).collect())
+    let files = conn.rows("SHOW BINARY LOGS").await?;
+    Ok(files.iter().map(|file| (file.text(0), file.text(1).parse().unwrap_or(0))).collect())
 }

@@ -18,7 +18,7 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
     let Start { position: today, attachments, .. } = source.begin(0).await?;
     let (mut conn, server) = source.connect().await?;
     let files = files(&mut conn).await?;
-    _ = conn.disconnect().await;
+    drop(conn);
     let file = first_file(source, &server, &files, since).await?;
     let publishing = Publishing { schema_changes: true, ..Publishing::default() };
     let mut certainty = Certainty::new(Catalog::from_attachments(&attachments, source.selection.clone(), publishing)?);

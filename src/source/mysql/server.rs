@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Row};
-
 use super::catalog::ServerVersion;
-use super::connection::classify;
+use super::connection::{Conn, Row};
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
 use crate::model::{Error, Result};
@@ -39,7 +36,7 @@ impl Server {
         let sql = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'gtid_mode', \
                    'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_rows_query_log_events', 'read_only', \
                    'binlog_annotate_row_events', 'log_slave_updates', 'log_replica_updates', 'binlog_order_commits')";
-        let variables: BTreeMap<_, _> = rows(conn, sql).await?.iter().map(|row| (text(row, 0), text(row, 1))).collect();
+        let variables: BTreeMap<_, _> = conn.rows(sql).await?.iter().map(|row| (row.text(0), row.text(1))).collect();
         let value = |name: &str| variables.get(name).map_or("", String::as_str);
         let version = value("version").to_owned();
         let ServerVersion { mariadb, number } = ServerVersion::parse(&version);
@@ -64,18 +61,18 @@ impl Server {
         // The GTIDs come first, so that they name nothing beyond the offset.
         let gtids = if self.has_gtids { Some(self.executed(conn).await?) } else { None };
         let sql = if !self.mariadb && self.number >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
-        let status = rows(conn, sql).await?;
+        let status = conn.rows(sql).await?;
         let status = status.first().ok_or_else(|| {
             Error::fatal("the server keeps no binlog", "Start it with log_bin=binlog and binlog_format=ROW")
         })?;
-        self.mark(&text(status, 0), &text(status, 1), gtids)
+        self.mark(&status.text(0), &status.text(1), gtids)
     }
 
     /// What a snapshot that starts after this call will see. Call it outside a transaction.
     pub async fn view(&self, conn: &mut Conn) -> Result<View> {
         if self.mariadb {
-            let status = rows(conn, "SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'").await?;
-            let find = |name| status.iter().find(|row| text(row, 0).ends_with(name)).map(|row| text(row, 1));
+            let status = conn.rows("SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'").await?;
+            let find = |name| status.iter().find(|row| row.text(0).ends_with(name)).map(|row| row.text(1));
             let (file, offset) = (find("file").unwrap_or_default(), find("position").unwrap_or_default());
             self.mark(&file, &offset, None).map(View::Before)
         } else if self.has_gtids {
@@ -97,8 +94,8 @@ impl Server {
     async fn outwait_commits(&self, conn: &mut Conn) -> Result<bool> {
         let (mut before, mut falls) = (0, 0);
         for _ in 0..LOOKS_AT_COMMITS {
-            let status = rows(conn, "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
-            let ongoing: u64 = status.first().and_then(|row| text(row, 1).parse().ok()).unwrap_or(0);
+            let status = conn.rows("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
+            let ongoing: u64 = status.first().and_then(|row| row.text(1).parse().ok()).unwrap_or(0);
             falls += usize::from(ongoing < before && self.commits_in_order());
             if ongoing == 0 || falls == COMMIT_GROUPS {
                 return Ok(true);
@@ -111,33 +108,16 @@ impl Server {
 
     /// The id, host and port of each reader of the binlog that has registered. rowtide does, and Debezium does not.
     pub async fn replicas(&self, conn: &mut Conn) -> Result<Vec<Row>> {
-        rows(conn, if !self.mariadb && self.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" }).await
+        conn.rows(if !self.mariadb && self.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" }).await
     }
 
     pub async fn executed(&self, conn: &mut Conn) -> Result<GtidSet> {
         let sql = if self.mariadb { "SELECT @@GLOBAL.gtid_binlog_pos" } else { "SELECT @@GLOBAL.gtid_executed" };
-        value(conn, sql).await?.parse()
+        conn.value(sql).await?.parse()
     }
 
     fn mark(&self, file: &str, offset: &str, gtids: Option<GtidSet>) -> Result<Mark> {
         let offset = offset.parse().map_err(|_| Error::undecodable(format_args!("the binlog offset `{offset}`")))?;
         Ok(Mark { server: self.identity.clone(), file: file.into(), offset, gtids })
-    }
-}
-
-pub async fn rows(conn: &mut Conn, sql: &str) -> Result<Vec<Row>> {
-    conn.query(sql).await.map_err(classify)
-}
-
-/// The first column of the first row; empty for NULL or no row.
-pub async fn value(conn: &mut Conn, sql: &str) -> Result<String> {
-    Ok(rows(conn, sql).await?.first().map(|row| text(row, 0)).unwrap_or_default())
-}
-
-/// A column of a text result; empty for NULL.
-pub fn text(row: &Row, column: usize) -> String {
-    match row.as_ref(column) {
-        Some(mysql_async::Value::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-        _ => String::new(),
     }
 }

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use mysql_async::Conn;
-use mysql_async::prelude::Queryable;
-
 use super::catalog::{quote, quote_table};
-use super::connection::{self, classify, in_time};
+use super::connection::{self, Conn, in_time};
 use super::position::{BinlogPosition, place};
 use super::resume::files;
-use super::server::{Server, rows, text, value};
+use super::server::Server;
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
@@ -45,13 +42,13 @@ impl BinlogSteward {
     }
 
     async fn review_cascades(&mut self, review: &mut Review) -> Result<()> {
-        for row in rows(&mut self.conn, TABLES_WITH_FOREIGN_KEYS).await? {
-            let table = TableName::new(text(&row, 0), text(&row, 1));
+        for row in self.conn.rows(TABLES_WITH_FOREIGN_KEYS).await? {
+            let table = TableName::new(row.text(0), row.text(1));
             if !self.selection.captures_table(&table) {
                 continue;
             }
-            let definition = rows(&mut self.conn, &format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
-            let definition = definition.first().map(|row| text(row, 1)).unwrap_or_default();
+            let definition = self.conn.rows(&format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
+            let definition = definition.first().map(|row| row.text(1)).unwrap_or_default();
             let keys = definition.lines().filter(|line| line.trim_start().starts_with("CONSTRAINT "));
             let actions = keys.filter_map(|key| Some(key.rsplit_once(')')?.1.trim_matches([' ', ','])));
             for action in actions.filter(|action| action.contains("CASCADE") || action.contains("SET NULL")) {
@@ -69,19 +66,15 @@ impl BinlogSteward {
         let (name, table) = (&watermarks.table, quote_table(&watermarks.table));
         let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
         for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
-            match self.conn.prep(statement).await {
-                Err(mysql_async::Error::Server(refusal)) if matches!(refusal.code, 1044 | 1142 | 1143) => {
-                    let account = value(&mut self.conn, "SELECT CURRENT_USER()").await?;
-                    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-                    let account = format!("{}@{}", quote(user), quote(host));
-                    review.faults.push(format!(
+            // The table's absence and its columns are checked for both databases at once.
+            if self.conn.prepare(&statement).await?.is_err_and(|refusal| matches!(refusal.code, 1044 | 1142 | 1143)) {
+                let account = self.conn.value("SELECT CURRENT_USER()").await?;
+                let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+                let account = format!("{}@{}", quote(user), quote(host));
+                review.faults.push(format!(
                         "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
                     ));
-                    break;
-                }
-                // The table's absence and its columns are checked for both databases at once.
-                Ok(_) | Err(mysql_async::Error::Server(_)) => {}
-                Err(error) => return Err(classify(error)),
+                break;
             }
         }
         if self.server.variable("read_only") == Some("ON") {
@@ -116,8 +109,8 @@ impl Steward for BinlogSteward {
 
     async fn review(&mut self, _first_run: bool, watermarks: Option<&Watermarks>) -> Result<Review> {
         let mut review = Review::default();
-        let variables = rows(&mut self.conn, VARIABLES).await?;
-        let variable = |name| variables.iter().find(|row| text(row, 0) == name).map(|row| text(row, 1));
+        let variables = self.conn.rows(VARIABLES).await?;
+        let variable = |name| variables.iter().find(|row| row.text(0) == name).map(|row| row.text(1));
         let number = |name| variable(name).and_then(|value| value.parse::<f64>().ok());
         let is_off = |name| variable(name).is_some_and(|value| value == "OFF");
         let seconds = number("binlog_expire_logs_seconds");
@@ -149,15 +142,15 @@ impl Steward for BinlogSteward {
     async fn belongings(&mut self) -> Result<Belongings> {
         // Without an id, or the right to list them, any reader with this account may be ours.
         let reader = match (self.settings.replica_id, self.server.replicas(&mut self.conn).await) {
-            (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| text(replica, 0) == id.to_string()))
+            (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| replica.text(0) == id.to_string()))
                 .then(|| format!("the binlog is being read with the server id {id}")),
-            _ => (rows(&mut self.conn, DUMPS).await?.first())
-                .map(|dump| format!("this account reads the binlog on connection {}", text(dump, 0))),
+            _ => (self.conn.rows(DUMPS).await?.first())
+                .map(|dump| format!("this account reads the binlog on connection {}", dump.text(0))),
         };
         Ok(Belongings { reader, ..Belongings::default() })
     }
 
     async fn remove(&mut self, belonging: &Belonging) -> Result<()> {
-        self.conn.query_drop(&belonging.removal).await.map_err(classify)
+        self.conn.execute(&belonging.removal).await
     }
 }

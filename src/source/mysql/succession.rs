@@ -5,16 +5,15 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use mysql_async::Conn;
 use tokio::sync::watch;
 
 use super::binlog::{Assembler, Bearings, PREPARED};
 use super::catalog::{Catalog, ServerVersion};
-use super::connection::in_time;
+use super::connection::{Conn, in_time};
 use super::dump::{Dump, FILE_START, Request};
 use super::gtid::{Gtid, GtidSet};
 use super::position::{BinlogPosition, Mark, Unfinished, place};
-use super::server::{Server, rows, text};
+use super::server::Server;
 use super::steward::DUMPS;
 use super::{MysqlSource, resume};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
@@ -55,7 +54,7 @@ impl MysqlSource {
         let resumption = in_time(settings, resume::plan(&mut conn, &server, settings, &start)).await?;
         let today = self.recover(&start).await?;
         let end = in_time(settings, server.end_of_log(&mut conn)).await?;
-        _ = conn.disconnect().await;
+        drop(conn);
 
         let request =
             if by_gtid { resumption.request } else { Request::From { file: file.into(), offset: FILE_START } };
@@ -135,8 +134,8 @@ impl MysqlSource {
 /// The server does not tell a reader's id unless it has registered, so Debezium is known only by its account.
 async fn check_stopped(conn: &mut Conn, server: &Server) -> Result<()> {
     // Those of rowtide register with no port.
-    let own = server.replicas(conn).await?.iter().filter(|replica| text(replica, 2) == "0").count();
-    let readers: Vec<_> = rows(conn, DUMPS).await?.iter().map(|reader| text(reader, 0)).collect();
+    let own = server.replicas(conn).await?.iter().filter(|replica| replica.text(2) == "0").count();
+    let readers: Vec<_> = conn.rows(DUMPS).await?.iter().map(|reader| reader.text(0)).collect();
     if readers.len() <= own {
         return Ok(());
     }

@@ -88,3 +88,24 @@ fn a_select_override_may_reorder_omit_and_compute_columns() {
     ]);
     assert_eq!(rows(&snapshot(config)), [json!({"id": 1, "name": "é!", "n": 7, "gone": null})]);
 }
+
+#[test]
+fn a_select_override_may_give_a_text_column_any_type_but_takes_no_parameter() {
+    let db = Database::mysql();
+    db.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, a text, b text, c text, d text, e text); INSERT INTO t (id) VALUES (1)",
+    );
+    let with = |select: &str| {
+        db.config().without_schemas().set_all(&[
+            ("snapshot.select.statement.overrides", "inventory.t"),
+            ("snapshot.select.statement.overrides.inventory.t", select),
+        ])
+    };
+    let select = "SELECT id, -id AS a, ~0 AS b, TIME '-100:02:03.5' AS c, DATE '2024-02-29' AS d, \
+                  TIMESTAMP '2024-02-29 00:00:00' AS e FROM inventory.t";
+    let row = json!({"id": 1, "a": "-1", "b": "18446744073709551615", "c": "-100:02:03.5", "d": "2024-02-29",
+        "e": "2024-02-29 00:00:00"});
+    assert_eq!(rows(&snapshot(with(select))), [row]);
+    let said = Rowtide::start(with("SELECT * FROM inventory.t WHERE id = ?")).wait_for_failure();
+    assert!(said.contains("stands for a parameter"), "{said}");
+}

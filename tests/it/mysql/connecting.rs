@@ -161,6 +161,23 @@ fn neither_a_stalled_sink_nor_an_idle_server_costs_the_connection() {
 }
 
 #[test]
+fn a_snapshot_leaves_no_statement_open_and_no_connection_aborted() {
+    let db = Database::on("mysql-8.4 max-prepared-stmt-count=8");
+    (0..20).for_each(|table| {
+        db.sql(&format!("CREATE TABLE t{table} (id int PRIMARY KEY); INSERT INTO t{table} VALUES (1)"))
+    });
+    let status = |name| {
+        db.value(&format!("SELECT variable_value FROM performance_schema.global_status WHERE variable_name = '{name}'"))
+    };
+    let (aborted, connected) = (status("Aborted_clients"), status("Threads_connected"));
+    let mut rowtide = Rowtide::start(config(&db).set("snapshot.mode", "initial_only").set("snapshot.max.threads", 2));
+    rowtide.wait_for_records(20);
+    rowtide.wait_for_exit();
+    wait_until("the sessions to end", || status("Threads_connected") == connected);
+    assert_eq!(status("Aborted_clients"), aborted);
+}
+
+#[test]
 fn a_second_reader_with_the_same_id_is_named() {
     let db = Database::mysql();
     let mut first = Rowtide::streaming(&db, config(&db).set("database.server.id", 77));

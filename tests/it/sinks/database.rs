@@ -130,6 +130,17 @@ fn mysql_to_mysql_stays_equal() {
     stays_equal_under_writes_and_kills(Database::mysql(), Database::mysql());
 }
 
+#[test]
+fn a_row_of_several_packets_is_read_by_a_snapshot_and_written_to_mysql() {
+    let (source, target) = (Database::mysql(), Database::mysql());
+    source.sql(
+        "CREATE TABLE t (note longtext, id int PRIMARY KEY);
+         INSERT INTO t VALUES ('', 1), (REPEAT('0123456', 2500000), 2), ('last', 3)",
+    );
+    Rowtide::new(copying(&source, &target)).catch_up();
+    assert_equal(&source, &target, "SELECT id, MD5(note) FROM t");
+}
+
 fn a_value_that_the_log_omits_is_kept_and_unique_indexes_hold(target: &Database) {
     let source = Database::postgres();
     source.sql(

@@ -6,8 +6,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Row};
 use tracing::warn;
 
 use super::alter::{Session, alter};
@@ -22,8 +20,7 @@ use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape};
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
-use crate::source::mysql::connection::classify;
-use crate::source::mysql::server::{rows, text};
+use crate::source::mysql::connection::{Conn, Row};
 
 /// The databases that hold nothing of a user's.
 const SYSTEM: &str = "('information_schema', 'performance_schema', 'sys', 'mysql')";
@@ -70,12 +67,12 @@ pub struct Loaded {
 
 impl Loader {
     pub async fn new(conn: &mut Conn, selection: &Arc<Selection>, publishing: Publishing) -> Result<Self> {
-        conn.query_drop(SESSION).await.map_err(classify)?;
+        conn.execute(SESSION).await?;
         let sql = "SELECT VERSION(), @@lower_case_table_names, @@character_set_server, @@collation_server, \
                    TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM')), \
                    @@character_set_system";
-        let answer = rows(conn, sql).await?;
-        let value = |column| answer.first().map(|row| text(row, column)).unwrap_or_default();
+        let answer = conn.rows(sql).await?;
+        let value = |column| answer.first().map(|row| row.text(column)).unwrap_or_default();
         let version = ServerVersion::parse(&value(0));
         let facts = ServerFacts {
             mariadb: version.mariadb,
@@ -101,7 +98,7 @@ impl Loader {
     }
 
     fn name(&self, row: &Row, column: usize) -> TableName {
-        self.facts.name(&text(row, column), &text(row, column + 1))
+        self.facts.name(&row.text(column), &row.text(column + 1))
     }
 
     /// The tables that hold rows, sequences too if asked, that pass an SQL condition on `information_schema.tables`.
@@ -116,8 +113,8 @@ impl Loader {
              AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED'{}) AND table_schema NOT IN {system}",
             if sequences { ", 'SEQUENCE'" } else { "" }
         );
-        let listed = |row: &Row| Listed { name: self.name(row, 0), created: text(row, 2) };
-        let mut tables: Vec<_> = rows(conn, &sql).await?.iter().map(listed).collect();
+        let listed = |row: &Row| Listed { name: self.name(row, 0), created: row.text(2) };
+        let mut tables: Vec<_> = conn.rows(&sql).await?.iter().map(listed).collect();
         tables.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(tables)
     }
@@ -126,7 +123,7 @@ impl Loader {
     pub async fn estimates(&self, conn: &mut Conn, condition: &str) -> Result<BTreeMap<TableName, u64>> {
         let sql =
             format!("SELECT table_schema, table_name, table_rows FROM information_schema.tables WHERE {condition}");
-        Ok(rows(conn, &sql).await?.iter().map(|row| (self.name(row, 0), text(row, 2).parse().unwrap_or(0))).collect())
+        Ok(conn.rows(&sql).await?.iter().map(|row| (self.name(row, 0), row.text(2).parse().unwrap_or(0))).collect())
     }
 
     /// The table as it is now; `None` if there is none.
@@ -142,21 +139,20 @@ impl Loader {
     }
 
     async fn definition(&self, conn: &mut Conn, name: &TableName) -> Result<Option<(Entry, String)>> {
-        let row = match conn.query_first::<Row, _>(format!("SHOW CREATE TABLE {}", quote_table(name))).await {
-            Ok(row) => row,
-            Err(mysql_async::Error::Server(error)) if is_missing(error.code) => None,
-            Err(error @ mysql_async::Error::Server(_)) => {
+        let rows = match conn.ask(&format!("SHOW CREATE TABLE {}", quote_table(name))).await? {
+            Ok(rows) => rows,
+            Err(refusal) if is_missing(refusal.code) => return Ok(None),
+            Err(refusal) => {
                 // One table that is hidden or broken must not keep the others from being read.
-                let error = classify(error);
+                let error = Error::from(refusal);
                 return if error.is_transient() {
                     Err(error)
                 } else {
                     Ok(Some((Entry::Unreadable(error.cause), String::new())))
                 };
             }
-            Err(error) => return Err(classify(error)),
         };
-        let Some(mysql_async::Value::Bytes(sql)) = row.as_ref().and_then(|row| row.as_ref(1)) else { return Ok(None) };
+        let Some(sql) = rows.first().map(|row| row.bytes(1)) else { return Ok(None) };
         let Syntax::CreateTable { body, .. } = parser::parse(sql, &self.dialect(&name.namespace)).0 else {
             return Ok(None);
         };
@@ -191,10 +187,10 @@ impl Loader {
         let mut databases = BTreeMap::new();
         let sql =
             "SELECT schema_name, default_character_set_name, default_collation_name FROM information_schema.schemata";
-        for row in rows(conn, sql).await? {
-            let name = parser::fold(&text(&row, 0), self.facts.folds_names);
-            store.put(database_key(&name), &charset(&text(&row, 1))?);
-            databases.insert(name, (text(&row, 1), text(&row, 2)));
+        for row in conn.rows(sql).await? {
+            let name = parser::fold(&row.text(0), self.facts.folds_names);
+            store.put(database_key(&name), &charset(&row.text(1))?);
+            databases.insert(name, (row.text(1), row.text(2)));
         }
         let (mut tables, mut statements) = (Vec::new(), BTreeMap::new());
         for listed in self.list(conn, "TRUE", true).await? {
@@ -226,11 +222,11 @@ impl Loader {
         ];
         for (source, columns, database) in sources {
             let sql = format!("SELECT {columns} FROM information_schema.{source} WHERE {database} NOT IN {SYSTEM}");
-            for row in rows(conn, &sql).await? {
-                let (kind, name, body) = (text(&row, 0).to_lowercase(), self.name(&row, 1), text(&row, 3));
+            for row in conn.rows(&sql).await? {
+                let (kind, name, body) = (row.text(0).to_lowercase(), self.name(&row, 1), row.text(3));
                 let dialect = Dialect { sql_mode: 0, ..self.dialect(&name.namespace) };
                 let read = if kind == VIEW { parser::parse_query } else { parser::parse_body };
-                let table = (kind == TRIGGER).then(|| self.facts.name(&name.namespace, &text(&row, 4)));
+                let table = (kind == TRIGGER).then(|| self.facts.name(&name.namespace, &row.text(4)));
                 store.put(program_key(&kind, &name), &Program { kind, table, reach: read(body.as_bytes(), &dialect) });
             }
         }

@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mysql_async::Conn;
-use mysql_async::prelude::Queryable;
 use tokio::sync::Mutex;
 use tracing::{debug, warn};
 
@@ -20,7 +18,7 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Attachments, Result, TableName};
 use crate::source::mysql::catalog::{Listed, Loaded, Loader};
-use crate::source::mysql::connection::classify;
+use crate::source::mysql::connection::Conn;
 use crate::source::mysql::position::{BinlogPosition, Mark};
 use crate::source::{Frozen, FrozenTable, Source};
 
@@ -88,7 +86,7 @@ async fn line_up(
         }
         let locked = Instant::now();
         for reader in readers.iter_mut() {
-            reader.conn.query_drop(super::BEGIN).await.map_err(classify)?;
+            reader.conn.execute(super::BEGIN).await?;
         }
         let mark = server.end_of_log(conn).await?;
         let exact = if lock == Some(Lock::Global) && is_quick { Some(loader.load(conn).await?) } else { None };

@@ -5,15 +5,12 @@
 
 use std::time::{Duration, Instant};
 
-use mysql_async::Conn;
-use mysql_async::prelude::Queryable;
 use tracing::{info, warn};
 
 use crate::config::mysql::{Locking, MysqlSettings};
-use crate::model::{Result, TableName};
+use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::{is_missing, quote_table};
-use crate::source::mysql::connection::{PATIENCE, classify};
-use crate::source::mysql::server::value;
+use crate::source::mysql::connection::{Conn, PATIENCE};
 
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -37,20 +34,20 @@ pub async fn acquire(conn: &mut Conn, settings: &MysqlSettings, tables: &[TableN
     if settings.locking == Locking::None {
         return Ok(None);
     }
-    conn.query_drop("SET lock_wait_timeout = 1, wait_timeout = 10").await.map_err(classify)?;
+    conn.execute("SET lock_wait_timeout = 1, wait_timeout = 10").await?;
     let deadline = Instant::now() + settings.lock_timeout;
     let mut global = Answer::Busy;
     let mut by_table = if settings.locking == Locking::PerconaNoTableLocks { Answer::Refused } else { Answer::Busy };
     loop {
         if global == Answer::Busy && !has_long_statement(conn).await? {
-            global = request(conn, "FLUSH TABLES WITH READ LOCK".into()).await?;
+            global = request(conn, "FLUSH TABLES WITH READ LOCK").await?;
             if global == Answer::Granted {
                 return Ok(Some(Lock::Global));
             }
         }
         if by_table == Answer::Busy {
             let names: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
-            by_table = request(conn, format!("LOCK TABLES {}", names.join(", "))).await?;
+            by_table = request(conn, &format!("LOCK TABLES {}", names.join(", "))).await?;
             if by_table == Answer::Granted {
                 return Ok(Some(Lock::Tables));
             }
@@ -71,7 +68,7 @@ pub async fn acquire(conn: &mut Conn, settings: &MysqlSettings, tables: &[TableN
 /// It fails if the server has ended the session, and with it the lock, in the meantime.
 pub async fn release(conn: &mut Conn) -> Result<()> {
     let sql = format!("UNLOCK TABLES; SET lock_wait_timeout = {}, wait_timeout = {PATIENCE}", super::LOCK_WAIT);
-    conn.query_drop(sql).await.map_err(classify)
+    conn.execute(&sql).await
 }
 
 /// A flush that meets a running statement blocks that statement's tables until it ends, even after we give up.
@@ -79,7 +76,7 @@ pub async fn release(conn: &mut Conn) -> Result<()> {
 async fn has_long_statement(conn: &mut Conn) -> Result<bool> {
     for (table, of) in [("information_schema.processlist", ""), ("performance_schema.threads", "processlist_")] {
         let is_long = format!("{of}command IN ('Query', 'Execute') AND {of}time > 1 AND {of}info IS NOT NULL");
-        match value(conn, &format!("SELECT COUNT(*) FROM {table} WHERE {is_long}")).await {
+        match conn.value(&format!("SELECT COUNT(*) FROM {table} WHERE {is_long}")).await {
             Ok(count) if count != "0" => return Ok(true),
             Err(fault) if fault.is_transient() => return Err(fault),
             Ok(_) | Err(_) => {}
@@ -88,12 +85,12 @@ async fn has_long_statement(conn: &mut Conn) -> Result<bool> {
     Ok(false)
 }
 
-async fn request(conn: &mut Conn, sql: String) -> Result<Answer> {
-    match conn.query_drop(sql).await {
-        Ok(()) => Ok(Answer::Granted),
-        Err(mysql_async::Error::Server(error)) if matches!(error.code, 1205 | 1213) => Ok(Answer::Busy),
-        Err(mysql_async::Error::Server(error)) if is_missing(error.code) => Err(super::changed("a captured table")),
-        Err(error) => match classify(error) {
+async fn request(conn: &mut Conn, sql: &str) -> Result<Answer> {
+    match conn.ask(sql).await? {
+        Ok(_) => Ok(Answer::Granted),
+        Err(refusal) if matches!(refusal.code, 1205 | 1213) => Ok(Answer::Busy),
+        Err(refusal) if is_missing(refusal.code) => Err(super::changed("a captured table")),
+        Err(refusal) => match Error::from(refusal) {
             error if error.is_transient() => Err(error),
             _ => Ok(Answer::Refused),
         },

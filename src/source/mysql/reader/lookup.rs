@@ -5,15 +5,13 @@
 //! for by all that is stored as it, and where that cannot be listed, the table is asked first what it has.
 
 use foldhash::HashMap;
-use mysql_async::Conn;
-use mysql_async::prelude::Queryable;
 
 use super::select::{Paging, text_literal};
 use super::values::Decoder;
 use crate::model::{Key, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
 use crate::source::mysql::catalog::{BaseType, Field};
-use crate::source::mysql::connection::classify;
+use crate::source::mysql::connection::Conn;
 
 /// By column and decoded text, the cursors that the table has for it.
 type Survey = HashMap<(usize, String), Vec<Scalar>>;
@@ -37,13 +35,12 @@ pub async fn among(conn: &mut Conn, paging: &Paging<'_>, keys: &[Key]) -> Result
     if !unclear.is_empty() {
         let selected = paging.columns_and_cursors(&vec![false; paging.shape.fields.len()]);
         let sql = format!("SELECT {} {}", selected.join(", "), paging.source(&[condition(paging, unclear, None)?]));
-        let statement = conn.prep(sql).await.map_err(classify)?;
-        let mut result = conn.exec_iter(&statement, ()).await.map_err(classify)?;
-        let (decoder, mut decoded) = (Decoder::new(paging.shape, result.columns_ref()), Rows::default());
-        while let Some(row) = result.next().await.map_err(classify)? {
+        let mut result = conn.select(&sql).await?;
+        let (decoder, mut decoded) = (Decoder::new(paging.shape, &result.columns), Rows::default());
+        while let Some(row) = result.next().await? {
             decoded.clear();
-            decoder.push(&row, &mut decoded)?;
-            for (&column, cursor) in paging.order.iter().zip(paging.key(&selected, &row)?.0) {
+            decoder.push(row, &mut decoded)?;
+            for (&column, cursor) in paging.order.iter().zip(paging.key(&selected, row)?.0) {
                 if let Some(Value::Text(text)) = decoded.iter().next().map(|row| row.get(column))
                     && let Some(found) = survey.get_mut(&(column, text.into()))
                     && !found.contains(&cursor)
@@ -52,8 +49,7 @@ pub async fn among(conn: &mut Conn, paging: &Paging<'_>, keys: &[Key]) -> Result
                 }
             }
         }
-        result.drop_result().await.map_err(classify)?;
-        conn.close(statement).await.map_err(classify)?;
+        result.finish().await?;
     }
     condition(paging, keys, Some(&survey))
 }

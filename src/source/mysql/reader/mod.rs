@@ -13,14 +13,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
 use futures_util::future::OptionFuture;
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Row};
 use tokio::sync::mpsc;
 
 use super::catalog::{Loader, Shape, is_missing, quote, quote_table};
-use super::connection::{classify, connect, unless_silent};
+use super::connection::{Conn, connect, unless_silent};
 use super::position::{BinlogPosition, Mark, View};
 use super::server::Server;
 use crate::config::Selection;
@@ -72,7 +69,7 @@ impl MysqlReader {
     pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
         let mut conn = connect(settings).await?;
         let server = Server::identify(&mut conn).await?;
-        conn.query_drop(format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT}")).await.map_err(classify)?;
+        conn.execute(&format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT}")).await?;
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
         Ok(Self {
             conn,
@@ -88,7 +85,7 @@ impl MysqlReader {
     }
 
     async fn run(&mut self, sql: &str) -> Result<()> {
-        unless_silent(self.patience, self.conn.query_drop(sql).map_err(classify)).await
+        unless_silent(self.patience, self.conn.execute(sql)).await
     }
 
     async fn look_up(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
@@ -109,10 +106,10 @@ impl MysqlReader {
         // An index may be younger than the frozen point, and then cannot be read at it.
         let (table, limit, skipped) = (quote_table(name), rows.min(1), rows.saturating_sub(1));
         let sql = format!("SELECT 1 FROM {table} USE INDEX () LIMIT {limit} OFFSET {skipped}");
-        match self.conn.query_first::<Row, _>(sql).await {
-            Err(mysql_async::Error::Server(error)) if is_missing(error.code) => Ok(None),
-            Err(error) => Err(classify(error)),
-            Ok(row) => Ok(Some(row.is_some() || rows == 0)),
+        match self.conn.ask(&sql).await? {
+            Ok(found) => Ok(Some(!found.is_empty() || rows == 0)),
+            Err(refusal) if is_missing(refusal.code) => Ok(None),
+            Err(refusal) => Err(refusal.into()),
         }
     }
 
@@ -145,10 +142,10 @@ impl MysqlReader {
     async fn one_key(&mut self, paging: &Paging<'_>, conditions: &[String], ending: &str) -> Result<Option<Key>> {
         let selected = paging.cursors();
         let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(conditions));
-        let statement = self.conn.prep(sql).await.map_err(classify)?;
-        let row = self.conn.exec_first::<Row, _, _>(&statement, ()).await.map_err(classify)?;
-        self.conn.close(statement).await.map_err(classify)?;
-        row.map(|row| paging.key(&selected, &row)).transpose()
+        let mut result = self.conn.select(&sql).await?;
+        let key = result.next().await?.map(|row| paging.key(&selected, row));
+        result.finish().await?;
+        key.transpose()
     }
 
     async fn read_chunk(
@@ -168,8 +165,7 @@ impl MysqlReader {
             // With no parentheses around it, the condition parses only if it closes none that it did not open.
             // The line breaks end a comment at its end.
             let bare = format!("SELECT 1 {}", paging.source(&[format!("{filter}\n"), "TRUE".into()]));
-            let statement = self.conn.prep(bare).await.map_err(classify)?;
-            self.conn.close(statement).await.map_err(classify)?;
+            self.conn.prepare(&bare).await??;
             conditions.push(format!("({filter}\n)"));
         }
         if request.find_greatest {
@@ -189,19 +185,16 @@ impl MysqlReader {
         let selected = paging.columns_and_cursors(wanted);
         let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(&conditions));
 
-        let statement = self.conn.prep(sql).await.map_err(classify)?;
-        let mut result = self.conn.exec_iter(&statement, ()).await.map_err(classify)?;
-        let decoder = Decoder::new(shape, result.columns_ref());
-        while let Some(row) = result.next().await.map_err(classify)? {
-            decoder.push(&row, &mut chunk.rows)?;
+        let mut result = self.conn.select(&sql).await?;
+        let decoder = Decoder::new(shape, &result.columns);
+        while let Some(row) = result.next().await? {
+            decoder.push(row, &mut chunk.rows)?;
             if chunk.rows.len() >= max_rows || chunk.rows.size() >= max_bytes {
-                chunk.more_after = Some(paging.key(&selected, &row)?);
+                chunk.more_after = Some(paging.key(&selected, row)?);
                 break;
             }
         }
-        result.drop_result().await.map_err(classify)?;
-        self.conn.close(statement).await.map_err(classify)?;
-        Ok(chunk)
+        result.finish().await.map(|()| chunk)
     }
 
     async fn signal_columns(&mut self, table: &TableName) -> Result<Vec<String>> {
@@ -274,17 +267,16 @@ impl Reader for MysqlReader {
         let send =
             async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
 
-        let statement = unless_silent(patience, self.conn.prep(sql).map_err(classify)).await?;
-        let mut result = unless_silent(patience, self.conn.exec_iter(&statement, ()).map_err(classify)).await?;
-        let decoder = Decoder::new(&described.shape, result.columns_ref());
+        let mut result = unless_silent(patience, self.conn.select(&sql)).await?;
+        let decoder = Decoder::new(&described.shape, &result.columns);
         // The time that the sink takes over a piece is no silence of the server's.
         let mut rows = Rows::default();
         loop {
             let piece = async {
                 while rows.size() < PIECE_BYTES
-                    && let Some(row) = result.next().await.map_err(classify)?
+                    && let Some(row) = result.next().await?
                 {
-                    decoder.push(&row, &mut rows)?;
+                    decoder.push(row, &mut rows)?;
                 }
                 Ok(())
             };
@@ -294,8 +286,7 @@ impl Reader for MysqlReader {
             }
             send(rows.take()).await?;
         }
-        unless_silent(patience, result.drop_result().map_err(classify)).await?;
-        unless_silent(patience, self.conn.close(statement).map_err(classify)).await?;
+        unless_silent(patience, result.finish()).await?;
         self.leave().await?;
         if rows.is_empty() { Ok(()) } else { send(rows).await }
     }

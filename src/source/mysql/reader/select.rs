@@ -4,13 +4,12 @@
 //! read the same under every `sql_mode`. They are not parameters, because servers before 8.0 compare a DECIMAL with a
 //! parameter as two doubles.
 
-use mysql_async::Row;
-
 use super::values::cursor;
 use crate::model::{Error, Key, Result, Scalar};
 use crate::source::KeyRange;
 use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY, spell_time};
 use crate::source::mysql::catalog::{BaseType, Field, Shape, quote, quote_table};
+use crate::source::mysql::connection::BinaryRow;
 
 pub fn text_literal(text: &str) -> String {
     format!("_utf8mb4 x'{}'", hex::encode(text))
@@ -57,9 +56,9 @@ impl Paging<'_> {
     }
 
     /// The key of a row whose select list is `selected`.
-    pub fn key(&self, selected: &[String], row: &Row) -> Result<Key> {
+    pub fn key(&self, selected: &[String], row: &BinaryRow) -> Result<Key> {
         let part = |(&column, expression): (&usize, String)| {
-            let value = selected.iter().position(|item| *item == expression).and_then(|at| row.as_ref(at));
+            let value = selected.iter().position(|item| *item == expression).and_then(|at| row.get(at));
             cursor(self.shape, column, value.ok_or_else(|| Error::undecodable("a row without its key"))?)
         };
         self.order.iter().zip(self.cursors()).map(part).collect::<Result<_>>().map(Key)

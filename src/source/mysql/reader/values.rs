@@ -3,11 +3,10 @@
 //! The binary protocol is the only one that gives a FLOAT all its digits. Text arrives in its column's own character
 //! set and goes through the decoder that the binlog's text does, so the two cannot differ.
 
-use mysql_async::{Column, Row, Value as Wire};
-
 use crate::model::{Error, Kind, Result, Rows, Scalar, Value};
-use crate::source::mysql::catalog::calendar::Civil;
+use crate::source::mysql::catalog::calendar::{Civil, spell_time};
 use crate::source::mysql::catalog::{BaseType, Charset, Field, Shape};
+use crate::source::mysql::connection::{BinaryRow, Column, Datum};
 
 #[derive(Clone, Copy)]
 struct Source {
@@ -30,11 +29,11 @@ pub struct Decoder<'a> {
 impl<'a> Decoder<'a> {
     /// Columns are matched by name.
     pub fn new(shape: &'a Shape, result: &[Column]) -> Self {
-        let names: Vec<_> = result.iter().map(|column| column.name_str().to_lowercase()).collect();
+        let names: Vec<_> = result.iter().map(|column| column.name.to_lowercase()).collect();
         let source = |column: usize| {
             let name = shape.table.columns[column].name.to_lowercase();
             let at = names.iter().position(|candidate| *candidate == name)?;
-            let charset = Charset::of_collation(result[at].character_set());
+            let charset = Charset::of_collation(result[at].collation);
             let own = source(shape, column, at);
             Some(Source { charset: charset.unwrap_or(own.charset), ..own })
         };
@@ -42,11 +41,14 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline]
-    pub fn push(&self, row: &Row, rows: &mut Rows) -> Result<()> {
+    pub fn push(&self, row: &BinaryRow, rows: &mut Rows) -> Result<()> {
         for (column, source) in self.sources.iter().enumerate() {
-            match source.as_ref().and_then(|source| Some((source, row.as_ref(source.at)?))) {
-                Some((source, value)) => push(source, value, rows).ok_or_else(|| misfit(self.shape, column))?,
-                None => rows.push(Value::Absent),
+            if let Some(source) = source
+                && let Some(value) = row.get(source.at)
+            {
+                push(source, value, rows).ok_or_else(|| misfit(self.shape, column))?;
+            } else {
+                rows.push(Value::Absent);
             }
         }
         rows.finish_row();
@@ -73,22 +75,19 @@ fn misfit(shape: &Shape, column: usize) -> Error {
 }
 
 /// `None` if the value is not of the column's type.
-#[inline]
-fn push(source: &Source, value: &Wire, rows: &mut Rows) -> Option<()> {
+#[inline(always)]
+fn push(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
     use BaseType::{BigInt, Int, MediumInt, SmallInt, TinyInt, Year};
     let value = match (value, source.base) {
-        (Wire::NULL, _) => Value::Null,
-        (&Wire::Int(number), BigInt) if source.unsigned => Value::UInt(number.try_into().ok()?),
-        (&Wire::UInt(number), BigInt) if source.unsigned => Value::UInt(number),
-        (&Wire::Int(number), TinyInt | SmallInt | MediumInt | Int | BigInt | Year) => Value::Int(number),
-        (Wire::Bytes(bytes), _) => return push_bytes(source, bytes, rows),
-        (&Wire::Float(number), BaseType::Float) => Value::Float(number),
-        (&Wire::Double(number), BaseType::Double) => Value::Double(number),
-        (&Wire::Time(negative, days, hours, minutes, seconds, micros), BaseType::Time) => {
-            let micros = micros_of(days.min(35) * 24 + u32::from(hours), minutes, seconds, micros);
-            Value::Time(if negative { -micros } else { micros })
-        }
-        (Wire::Date(..), BaseType::Date | BaseType::DateTime | BaseType::Timestamp) => {
+        (Datum::Null, _) => Value::Null,
+        (Datum::Int(number), BigInt) if source.unsigned => Value::UInt(number.try_into().ok()?),
+        (Datum::UInt(number), BigInt) if source.unsigned => Value::UInt(number),
+        (Datum::Int(number), TinyInt | SmallInt | MediumInt | Int | BigInt | Year) => Value::Int(number),
+        (Datum::Bytes(bytes), _) => return push_bytes(source, bytes, rows),
+        (Datum::Float(number), BaseType::Float) => Value::Float(number),
+        (Datum::Double(number), BaseType::Double) => Value::Double(number),
+        (Datum::Time { micros, .. }, BaseType::Time) => Value::Time(micros),
+        (Datum::Date { .. }, BaseType::Date | BaseType::DateTime | BaseType::Timestamp) => {
             let (civil, is_date) = (civil(value)?, source.base == BaseType::Date);
             match civil.timestamp() {
                 Some(_) if is_date => Value::Date(civil.days()?),
@@ -99,11 +98,26 @@ fn push(source: &Source, value: &Wire, rows: &mut Rows) -> Option<()> {
                 }
             }
         }
-        // A select override may compute a column, and give a value of another type.
-        _ => return push_bytes(source, value.as_sql(true).trim_matches('\'').as_bytes(), rows),
+        _ => return push_as_text(source, value, rows),
     };
     rows.push(value);
     Some(())
+}
+
+/// A select override may compute a column, and give a value of another type.
+#[cold]
+fn push_as_text(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
+    let mut text = String::new();
+    match value {
+        Datum::Int(number) => text = number.to_string(),
+        Datum::UInt(number) => text = number.to_string(),
+        Datum::Float(number) => text = number.to_string(),
+        Datum::Double(number) => text = number.to_string(),
+        Datum::Date { precision, .. } => civil(value)?.spell(precision, &mut text),
+        Datum::Time { micros, precision } => spell_time(micros, precision, &mut text),
+        Datum::Null | Datum::Bytes(_) => return None,
+    }
+    push_bytes(source, text.as_bytes(), rows)
 }
 
 #[inline]
@@ -143,28 +157,23 @@ fn push_bytes(source: &Source, bytes: &[u8], rows: &mut Rows) -> Option<()> {
     Some(())
 }
 
-fn micros_of(hours: u32, minutes: u8, seconds: u8, micros: u32) -> i64 {
-    ((i64::from(hours) * 60 + i64::from(minutes)) * 60 + i64::from(seconds)) * 1_000_000 + i64::from(micros)
-}
-
 #[inline]
-fn civil(value: &Wire) -> Option<Civil> {
-    let &Wire::Date(year @ ..=9999, month, day, hours, minutes, seconds, micros) = value else { return None };
-    let micros = micros_of(hours.into(), minutes, seconds, micros);
+fn civil(value: Datum) -> Option<Civil> {
+    let Datum::Date { year: year @ ..=9999, month, day, micros, .. } = value else { return None };
     Some(Civil { year: year.into(), month: month.into(), day: day.into(), micros })
 }
 
 /// A key column's value in a form that names its place in the server's order exactly. That is the row's own value,
 /// but for text whose conversion loses something, a date that is on no calendar, and a label, which comes as a number.
-pub fn cursor(shape: &Shape, column: usize, value: &Wire) -> Result<Scalar> {
+pub fn cursor(shape: &Shape, column: usize, value: Datum) -> Result<Scalar> {
     let source = source(shape, column, 0);
     match (value, source.base) {
-        (&Wire::Int(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index.cast_unsigned())),
-        (&Wire::UInt(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index)),
-        (Wire::Bytes(bytes), BaseType::Char | BaseType::VarChar | BaseType::Text)
+        (Datum::Int(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index.cast_unsigned())),
+        (Datum::UInt(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index)),
+        (Datum::Bytes(bytes), BaseType::Char | BaseType::VarChar | BaseType::Text)
             if !source.charset.round_trips(bytes) =>
         {
-            return Ok(Scalar::Bytes(bytes.clone()));
+            return Ok(Scalar::Bytes(bytes.to_vec()));
         }
         _ => {}
     }

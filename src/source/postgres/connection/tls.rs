@@ -11,7 +11,7 @@ use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::pkcs12::Pkcs12;
 use openssl::pkey::PKey;
-use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslMethod, SslVerifyMode, SslVersion};
+use openssl::ssl::{Ssl, SslContextBuilder, SslVerifyMode};
 use openssl::x509::{X509, X509VerifyResult};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
@@ -23,6 +23,7 @@ use super::socket::Socket;
 use super::{Encryption, Refusal, fault};
 use crate::config::postgres::{PostgresSettings, SslMode, TlsSettings};
 use crate::model::{Error, Result};
+use crate::source;
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 const READ_BUFFER: usize = 256 << 10;
@@ -86,29 +87,13 @@ fn end_point(certificate: &X509) -> Option<Vec<u8>> {
 
 fn session(settings: &PostgresSettings) -> Result<Ssl> {
     let tls = &settings.tls;
-    let mut context = SslContext::builder(SslMethod::tls_client()).map_err(unusable)?;
-    context.set_min_proto_version(Some(SslVersion::TLS1_2)).map_err(unusable)?;
-    context.set_mode(openssl::ssl::SslMode::ACCEPT_MOVING_WRITE_BUFFER | openssl::ssl::SslMode::ENABLE_PARTIAL_WRITE);
+    let mut context = source::tls::context().map_err(unusable)?;
     if verifies(tls.mode) {
         context.set_verify(SslVerifyMode::PEER);
         trust(&mut context, tls)?;
     }
     identify(&mut context, tls)?;
-    let mut session = Ssl::new(&context.build()).map_err(unusable)?;
-    let host = settings.host.trim_matches(['[', ']']);
-    let address = host.parse().ok();
-    if address.is_none() {
-        session.set_hostname(host).map_err(unusable)?;
-    }
-    if tls.mode == SslMode::VerifyFull {
-        let expected = session.param_mut();
-        match address {
-            Some(address) => expected.set_ip(address),
-            None => expected.set_host(host),
-        }
-        .map_err(unusable)?;
-    }
-    Ok(session)
+    source::tls::session(context, &settings.host, tls.mode == SslMode::VerifyFull).map_err(unusable)
 }
 
 fn trust(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {

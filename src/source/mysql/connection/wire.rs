@@ -3,13 +3,15 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::fault::{Refusal, unreachable};
 use crate::model::{Error, Result};
-use crate::source::mysql::connection::{MAX_PACKET, server_error, unreachable};
-use crate::source::mysql::cursor::{Cursor, Malformed};
+
+/// The protocol's own limit on a row or an event.
+pub const MAX_PACKET: usize = 1 << 30;
 
 /// A packet of this size is continued by the next.
 const FULL: usize = 0xff_ffff;
-const READ_SIZE: usize = 256 << 10;
+pub const READ_SIZE: usize = 256 << 10;
 
 pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
@@ -62,7 +64,7 @@ impl Wire {
                 return Ok(Some(packet));
             }
             if self.started.len() > MAX_PACKET {
-                return Err(Error::undecodable("a binlog event that is larger than the limit of 1 GiB"));
+                return Err(Error::undecodable("a row or a binlog event that is larger than the limit of 1 GiB"));
             }
             self.started.extend_from_slice(&packet);
             if length < FULL {
@@ -73,58 +75,50 @@ impl Wire {
         Ok(None)
     }
 
-    /// Waits for the next message, which must not be an error.
-    pub async fn receive(&mut self) -> Result<Bytes> {
+    /// Waits for the next message. It may be cancelled.
+    #[inline]
+    pub async fn message(&mut self) -> Result<Bytes> {
         loop {
             match self.buffered()? {
-                Some(message) => {
-                    return refusal(&message).map_or(Ok(message), |(code, text)| Err(server_error(code, &text)));
-                }
+                Some(message) => return Ok(message),
                 None => self.fill().await?,
             }
         }
     }
 
+    /// Waits for the next message, which must not be an error.
+    pub async fn receive(&mut self) -> Result<Bytes> {
+        let message = self.message().await?;
+        Refusal::read(&message).map_or(Ok(message), |refusal| Err(refusal.into()))
+    }
+
     pub async fn send(&mut self, message: &[u8]) -> Result<()> {
-        if message.len() >= FULL {
-            return Err(Malformed("a request of 16 MiB or more").into());
+        // The last packet is not full, even if it has to be empty.
+        let ending = message.len().is_multiple_of(FULL).then_some(&[][..]);
+        for packet in message.chunks(FULL).chain(ending) {
+            let header = (packet.len() as u32 | u32::from(self.sequence) << 24).to_le_bytes();
+            self.sequence = self.sequence.wrapping_add(1);
+            self.socket.write_all(&[&header, packet].concat()).await.map_err(unreachable)?;
         }
-        let header = (message.len() as u32 | u32::from(self.sequence) << 24).to_le_bytes();
-        self.sequence = self.sequence.wrapping_add(1);
-        self.socket.write_all(&[&header, message].concat()).await.map_err(unreachable)?;
         self.socket.flush().await.map_err(unreachable)
     }
-
-    pub async fn command(&mut self, message: &[u8]) -> Result<()> {
-        self.sequence = 0;
-        self.send(message).await
-    }
-
-    /// Runs a statement that gives no rows.
-    pub async fn execute(&mut self, sql: &str) -> Result<()> {
-        self.command(&[b"\x03", sql.as_bytes()].concat()).await?;
-        self.receive().await.map(drop)
-    }
-
-    /// Runs a query that gives one row of one column.
-    pub async fn value(&mut self, sql: &str) -> Result<String> {
-        self.execute(sql).await?;
-        let (_column, _end_of_columns) = (self.receive().await?, self.receive().await?);
-        let (row, _end_of_rows) = (self.receive().await?, self.receive().await?);
-        Ok(String::from_utf8_lossy(Cursor(&row).packed_bytes()?).into_owned())
-    }
-}
-
-/// The code and the text, if the message is an error.
-pub fn refusal(message: &[u8]) -> Option<(u16, String)> {
-    let [0xff, low, high, rest @ ..] = message else { return None };
-    let text = if rest.starts_with(b"#") { rest.get(6..).unwrap_or_default() } else { rest };
-    Some((u16::from_le_bytes([*low, *high]), String::from_utf8_lossy(text).into_owned()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_message_of_any_length_arrives_whole() {
+        let (near, far) = tokio::io::duplex(1 << 20);
+        let (mut near, mut far) = (Wire::new(near, 0), Wire::new(far, 0));
+        for (length, sequence) in [(0, 1), (FULL - 1, 2), (FULL, 4), (FULL + 1, 6), (1, 7)] {
+            let message = vec![sequence; length];
+            let (sent, received) = tokio::join!(near.send(&message), far.message());
+            assert!(sent.is_ok() && received.is_ok_and(|received| received == message), "{length} bytes");
+            assert_eq!((near.sequence, far.sequence), (sequence, sequence));
+        }
+    }
 
     #[test]
     fn a_message_that_grows_past_the_limit_is_refused() {

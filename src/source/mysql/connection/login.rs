@@ -1,23 +1,28 @@
 //! From a TCP connection to an authenticated session.
 
 use std::pin::Pin;
+use std::time::Duration;
 
 use openssl::rsa::{Padding, Rsa};
 use openssl::sha::{sha1, sha256};
 use secrecy::ExposeSecret;
 use socket2::{SockRef, TcpKeepalive};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
-use super::wire::Wire;
+use super::fault::{no_tls, tls_error, unknown_plugin, unreachable};
+use super::tls;
+use super::wire::{MAX_PACKET, READ_SIZE, Wire};
 use crate::config::mysql::{MysqlSettings, SslMode};
 use crate::model::Result;
-use crate::source::mysql::connection::{KEEPALIVE, MAX_PACKET, no_tls, tls_error, unknown_plugin, unreachable};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed};
-use crate::source::mysql::tls;
 
-/// Long passwords, protocol 4.1, transactions, its authentication, and plugins with answers of any length.
-const CAPABILITIES: u32 = 0x1 | 0x200 | 0x2000 | 0x8000 | 0x8_0000 | 0x20_0000;
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+/// Long passwords, protocol 4.1, transactions, its authentication, several statements in a query, several results of a
+/// query and of a prepared statement, and plugins with answers of any length.
+const CAPABILITIES: u32 = 0x1 | 0x200 | 0x2000 | 0x8000 | 0x1_0000 | 0x2_0000 | 0x4_0000 | 0x8_0000 | 0x20_0000;
 const TLS: u32 = 0x800;
 const UTF8MB4: u8 = 45;
 
@@ -50,8 +55,10 @@ pub async fn log_in(settings: &MysqlSettings) -> Result<Wire> {
     response.extend([0; 23]);
     if secure {
         wire.send(&response).await?;
-        let ssl = tls::for_binlog(&settings.tls, &settings.host)?;
-        let mut stream = SslStream::new(ssl, wire.socket).map_err(tls_error)?;
+        let ssl = tls::session(&settings.tls, &settings.host)?;
+        // OpenSSL asks for one record at a time.
+        let socket = BufReader::with_capacity(READ_SIZE, wire.socket);
+        let mut stream = SslStream::new(ssl, socket).map_err(tls_error)?;
         Pin::new(&mut stream).connect().await.map_err(tls_error)?;
         wire = Wire::new(stream, wire.sequence);
     }

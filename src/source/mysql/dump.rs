@@ -1,10 +1,6 @@
 //! The connection on which the server sends its binlog.
 //!
-//! It is our own because mysql_async gives no access to an event before it has parsed it, and inflates a compressed
-//! transaction whole. Nothing reads ahead: when the sink stalls, the socket fills and the server waits.
-
-mod login;
-mod wire;
+//! Nothing reads ahead: when the sink stalls, the socket fills and the server waits.
 
 use std::time::Duration;
 
@@ -12,14 +8,13 @@ use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
-use super::connection::{PATIENCE, in_time, server_error, unreachable};
+use super::connection::{self, Conn, PATIENCE, Refusal, in_time, unreachable};
 use super::cursor::Malformed;
 use super::gtid::GtidSet;
 use super::resume::lost;
 use super::server::Server;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
-use wire::Wire;
 
 const COM_BINLOG_DUMP: u8 = 0x12;
 const COM_REGISTER_SLAVE: u8 = 0x15;
@@ -40,7 +35,7 @@ pub enum Request {
 }
 
 pub struct Dump {
-    wire: Wire,
+    conn: Conn,
     silence_limit: Duration,
     heard: Instant,
 }
@@ -49,31 +44,30 @@ impl Dump {
     /// Under the replica id 0 the dump disturbs no other, and ends with the log.
     pub async fn open(settings: &MysqlSettings, server: &Server, replica_id: u32, request: &Request) -> Result<Self> {
         let connecting = async {
-            let mut wire = login::log_in(settings).await?;
+            let mut conn = connection::open(settings).await?;
             let identity = if server.mariadb { "SELECT @@server_id" } else { "SELECT @@server_uuid" };
-            if wire.value(identity).await? != *server.identity {
+            if conn.value(identity).await? != *server.identity {
                 return Err(Error::transient(
                     "two connections reached different servers",
                     "Point database.hostname at one server, or at an address that always leads to the primary",
                 ));
             }
-            wire.execute(&session(settings, server, request)).await?;
+            conn.execute(&session(settings, server, request)).await?;
             if replica_id != 0 {
                 // So that SHOW REPLICAS lists us. The host, user, password, port, rank and source stay empty.
-                wire.command(&[&[COM_REGISTER_SLAVE][..], &replica_id.to_le_bytes(), &[0; 13]].concat()).await?;
-                wire.receive().await?;
+                conn.command(&[&[COM_REGISTER_SLAVE], &replica_id.to_le_bytes(), &[0; 13]]).await?;
             }
-            wire.command(&command(settings, server, replica_id, request)).await?;
-            Ok(Self { wire, silence_limit: settings.silence_limit, heard: Instant::now() })
+            conn.send(&[&command(settings, server, replica_id, request)]).await?;
+            Ok(Self { conn, silence_limit: settings.silence_limit, heard: Instant::now() })
         };
         in_time(settings, connecting).await
     }
 
     /// Returns once there may be another event. It may be cancelled.
     pub async fn wait(&mut self) -> Result<()> {
-        if !self.wire.has_packet() {
+        if !self.conn.wire().has_packet() {
             // After a long pause the heartbeats lie in the socket, which is looked at before the deadline.
-            let filled = tokio::time::timeout_at(self.heard + self.silence_limit, self.wire.fill()).await;
+            let filled = tokio::time::timeout_at(self.heard + self.silence_limit, self.conn.wire().fill()).await;
             filled.unwrap_or_else(|_| {
                 Err(unreachable(format_args!("the server sent not even a heartbeat for {:?}", self.silence_limit)))
             })?;
@@ -86,14 +80,14 @@ impl Dump {
     #[inline]
     pub fn next(&mut self) -> Result<Option<Bytes>> {
         loop {
-            if let Some(mut message) = self.wire.buffered()? {
+            if let Some(mut message) = self.conn.wire().buffered()? {
                 if message.first() != Some(&0) {
                     return Err(ending(&message));
                 }
                 message.advance(1);
                 return Ok(Some(message));
             }
-            let Some(filled) = self.wire.fill().now_or_never() else { return Ok(None) };
+            let Some(filled) = self.conn.wire().fill().now_or_never() else { return Ok(None) };
             filled?;
             self.heard = Instant::now();
         }
@@ -133,7 +127,7 @@ fn command(settings: &MysqlSettings, server: &Server, replica_id: u32, request: 
 /// Why the server sent something other than an event.
 #[cold]
 fn ending(message: &[u8]) -> Error {
-    let Some((code, text)) = wire::refusal(message) else {
+    let Some(Refusal { code, text }) = Refusal::read(message) else {
         return match message.first() {
             Some(0xfe) => unreachable("the server ended the binlog stream"),
             _ => Malformed("a packet of the binlog stream").into(),
@@ -156,6 +150,6 @@ fn ending(message: &[u8]) -> Error {
         ),
         1236 if says(&["net_write", "net_flush", "Unknown error", "shutdown"]) => unreachable(cause),
         1236 => Error::fatal(cause, "Look at the server's error log, and check the file with mysqlbinlog"),
-        _ => server_error(code, &text),
+        _ => Refusal { code, text }.into(),
     }
 }

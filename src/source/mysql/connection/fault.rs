@@ -1,0 +1,102 @@
+//! What a server's errors mean for the run.
+
+use std::fmt::Display;
+
+use crate::model::Error;
+
+/// An error that the server has sent.
+pub struct Refusal {
+    pub code: u16,
+    pub text: String,
+}
+
+impl Refusal {
+    /// `None` if the message is no error.
+    #[inline]
+    pub fn read(message: &[u8]) -> Option<Self> {
+        let [0xff, low, high, rest @ ..] = message else { return None };
+        let text = if rest.starts_with(b"#") { rest.get(6..).unwrap_or_default() } else { rest };
+        Some(Self { code: u16::from_le_bytes([*low, *high]), text: String::from_utf8_lossy(text).into_owned() })
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(Refusal { code, text }: Refusal) -> Self {
+        server_error(code, &text)
+    }
+}
+
+pub fn unreachable(cause: impl Display) -> Error {
+    Error::transient(cause.to_string(), "Check that the server runs, and database.hostname and database.port")
+}
+
+pub fn no_tls() -> Error {
+    Error::fatal("the server offers no TLS", "Give the server a certificate, or set database.ssl.mode=preferred")
+}
+
+pub fn unknown_plugin(name: &str) -> Error {
+    Error::fatal(
+        format!("the account authenticates with {name:.64}, which is not supported on this connection"),
+        "Use caching_sha2_password or mysql_native_password; mysql_clear_password needs database.ssl.mode=required or stricter",
+    )
+}
+
+/// OpenSSL tells a refusal from a cut connection only in its text.
+pub fn tls_error(error: impl Display) -> Error {
+    let cause = format!("TLS failed: {error}");
+    if ["certificate", "alert", "protocol", "too small"].iter().any(|word| cause.contains(word)) {
+        return Error::fatal(
+            cause,
+            "Check that database.ssl.truststore holds the server's authority, that under verify_identity its \
+             certificate names database.hostname, and that it speaks TLS 1.2 or later; or change database.ssl.mode",
+        );
+    }
+    unreachable(cause)
+}
+
+fn server_error(code: u16, message: &str) -> Error {
+    let cause = format!("{message} (error {code})");
+    match code {
+        1045 | 1698 => Error::fatal(
+            cause,
+            "Check database.user and database.password, and whether the account requires TLS or a client certificate",
+        ),
+        1129 | 1130 => Error::fatal(cause, "Create the account for this host, or unblock the host on the server"),
+        1820 | 1862 | 3118 | 4151 => Error::fatal(cause, "Renew the password or unlock the account with ALTER USER"),
+        3159 => Error::fatal(cause, "Set database.ssl.mode=required"),
+        1044 | 1142 | 1143 | 1227 => Error::fatal(
+            cause,
+            "Run GRANT SELECT, RELOAD, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO the account; \
+             the signal table also needs INSERT and DELETE",
+        ),
+        1290 | 1836 => {
+            Error::fatal(cause, "On a read-only server set read.only=true, and leave out heartbeat.action.query")
+        }
+        // Out of connections or memory, shutting down, a broken link, a lock wait, a kill, a table changed under a read.
+        1037
+        | 1038
+        | 1040
+        | 1041
+        | 1043
+        | 1047
+        | 1053
+        | 1135
+        | 1152
+        | 1154..=1161
+        | 1184
+        | 1203
+        | 1205
+        | 1213
+        | 1226
+        | 1317
+        | 1412
+        | 1615
+        | 1927
+        | 1969
+        | 3024
+        | 3032
+        | 3169
+        | 4031 => Error::transient(cause, "If this persists, look at the server's load and its error log"),
+        _ => Error::fatal(cause, "Mend what the server names, then start again"),
+    }
+}
