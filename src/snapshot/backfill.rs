@@ -104,6 +104,7 @@ impl<P: Position> Backfill<P> {
     pub fn rewind(&mut self) {
         self.flights.clear();
         self.task = None;
+        self.sizing.note_setback();
         self.ordered = self.ordered.map(|_| false);
     }
 
@@ -183,6 +184,7 @@ impl<P: Position> Backfill<P> {
             Err(fault) if fault.is_transient() => {
                 warn!("snapshot of {name} will try again: {fault}");
                 self.setbacks += 1;
+                self.sizing.note_setback();
                 self.flights.pop_back_if(|flight| flight.read.is_none());
             }
             // DDL may have taken away a column that the order named, so look at the table once more.

@@ -21,7 +21,12 @@ impl Sizing {
     /// A limit ended a range's chunk: the one in bytes, if it has fewer `rows` than were `asked` for.
     pub fn note_full_chunk(&mut self, asked: usize, rows: usize, bytes: usize) {
         let fitting = if rows < asked { rows } else { rows * CHUNK_BYTES / bytes.max(1) };
-        self.rows = fitting + fitting / 8 + 1;
+        self.rows = (fitting + fitting / 8 + 1).min(asked * 2);
+    }
+
+    /// A chunk was lost. A large one may always be, by outlasting its window or the query's timeout.
+    pub fn note_setback(&mut self) {
+        self.rows = self.rows.min(FIRST_ROWS);
     }
 
     /// So many keys gave so many bytes.
@@ -36,15 +41,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_first_chunk_is_small_and_the_next_has_about_as_many_rows_as_fit() {
+    fn a_first_chunk_is_small_and_later_ones_grow_by_degrees_to_as_many_rows_as_fit() {
         let mut sizing = Sizing::default();
         assert_eq!(sizing.rows, 1024);
-        let limits = [256, 256, 1 << 20, 4096, 40 << 20].map(|row_bytes| {
+        let limits = [1024, 1024, 1024, 1 << 20, 4096, 40 << 20].map(|row_bytes| {
             let rows = sizing.rows.min(CHUNK_BYTES.div_ceil(row_bytes));
             sizing.note_full_chunk(sizing.rows, rows, rows * row_bytes);
             sizing.rows
         });
-        assert_eq!(limits, [18_433, 18_433, 5, 1153, 2]);
+        assert_eq!(limits, [2048, 4096, 4609, 5, 10, 2]);
     }
 
     #[test]

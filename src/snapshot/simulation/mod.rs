@@ -341,10 +341,10 @@ fn it_does_not_without_any_one_of_the_safeguards() {
     }
 }
 
-/// A snapshot in the order of `rank`, in chunks of 1,000 rows, whose first read has been ordered.
-fn at_the_first_chunk() -> World {
+/// A snapshot in the order of `rank`, whose first read has been ordered.
+fn at_the_first_chunk(chunk_rows: usize) -> World {
     let mut world = SEEDS.map(|seed| World::new(seed, None)).find(|world| world.database.latest.len() > 10).unwrap();
-    (world.settings.chunk_rows, world.agenda) = (1000, Agenda::default());
+    (world.settings.chunk_rows, world.agenda) = (chunk_rows, Agenda::default());
     world.backfill = backfill(&world.settings, &world.signals, 0);
     let task = Task::new(world.database.table.name.clone(), Cause::Incremental);
     let task = Task { surrogate_key: Some("rank".into()), ..task };
@@ -355,13 +355,40 @@ fn at_the_first_chunk() -> World {
     world
 }
 
+fn ordered(world: &World) -> ChunkRequest {
+    let Some(Reading::Ordered(Work::Read { request, .. })) = &world.reading else { panic!("no read is ordered") };
+    request.clone()
+}
+
+#[test]
+fn a_large_chunk_that_is_lost_is_tried_again_as_a_small_one() {
+    for is_spoiled in [false, true] {
+        let mut world = at_the_first_chunk(8192);
+        let mut chunk = world.database.chunk(&ChunkRequest { max_rows: 1, ..ordered(&world) });
+        (1..1024).for_each(|id| _ = chunk.rows.push_row([id, 0, 0].map(Value::Int)));
+        world.backfill.receive(&mut world.agenda, Ok(Reply::Read(chunk, 0))).unwrap();
+        world.weave();
+        assert_eq!(ordered(&world).max_rows, 2048);
+        if is_spoiled {
+            let mut batch = Batch::default();
+            (0..200_000).for_each(|id| world.decode(&Write::Delete(id), &mut batch));
+            world.backfill.observe(&mut world.agenda, &batch);
+        }
+        // The reply to a read whose window has spoiled is passed over.
+        world.backfill.receive(&mut world.agenda, Err(Error::transient("timed out", "Wait"))).unwrap();
+        world.weave();
+        if is_spoiled {
+            // The table is described again.
+            world.read();
+            world.read();
+        }
+        assert_eq!(ordered(&world).max_rows, 1024);
+    }
+}
+
 #[test]
 fn after_a_chunk_that_its_bytes_ended_few_more_rows_are_asked_for() {
-    let mut world = at_the_first_chunk();
-    let ordered = |world: &World| match &world.reading {
-        Some(Reading::Ordered(Work::Read { request, .. })) => request.clone(),
-        _ => panic!("no read is ordered"),
-    };
+    let mut world = at_the_first_chunk(1000);
     assert_eq!(ordered(&world).max_rows, 1000);
     let chunk = world.database.chunk(&ChunkRequest { max_rows: 8, ..ordered(&world) });
     world.backfill.receive(&mut world.agenda, Ok(Reply::Read(chunk, 0))).unwrap();
@@ -371,7 +398,7 @@ fn after_a_chunk_that_its_bytes_ended_few_more_rows_are_asked_for() {
 
 #[test]
 fn one_busy_row_does_not_make_the_table_start_over() {
-    let mut world = at_the_first_chunk();
+    let mut world = at_the_first_chunk(1000);
     let old = *world.database.latest.values().next().unwrap();
     let mut batch = Batch::default();
     (0..3000).for_each(|rank| world.decode(&Write::Update { old, new: Tuple { rank, ..old } }, &mut batch));
