@@ -22,32 +22,38 @@ pub fn write(stored: &[u8], precision: u8, scale: u8, text: &mut String) -> Deco
     let whole = precision.checked_sub(scale).filter(|_| precision <= MAX_PRECISION).ok_or(MALFORMED)?;
     let negative = stored.first().ok_or(MALFORMED)? & 0x80 == 0;
     let mut input = Cursor(stored);
-    let mut digits = [b'0'; MAX_PRECISION as usize];
-    let mut filled = 0;
-    let full_groups = std::iter::repeat_n(9, usize::from(whole / 9 + scale / 9));
-    for count in std::iter::once(whole % 9).chain(full_groups).chain([scale % 9]).filter(|&count| count > 0) {
+    let start = text.len();
+    let (mut has_begun, mut is_first) = (false, true);
+    let mut push_group = |count: u8, is_whole: bool, text: &mut String| {
+        if count == 0 {
+            return Ok(());
+        }
         let bytes = input.take(group_size(count).into())?;
-        let sign_bit = if filled == 0 { 0x80 << (8 * bytes.len() - 8) } else { 0 };
+        let sign_bit = if std::mem::take(&mut is_first) { 0x80 << (8 * bytes.len() - 8) } else { 0 };
         let inversion = if negative { (1 << (8 * bytes.len())) - 1 } else { 0 };
-        let mut group = (big_endian(bytes) ^ sign_bit ^ inversion) as u32;
-        for digit in digits[filled..filled + usize::from(count)].iter_mut().rev() {
-            *digit += (group % 10) as u8;
-            group /= 10;
+        let group = (big_endian(bytes) ^ sign_bit ^ inversion) as u32;
+        let mut buffer = itoa::Buffer::new();
+        let digits = if group == 0 { "" } else { buffer.format(group) };
+        let zeros = usize::from(count).checked_sub(digits.len()).ok_or(MALFORMED)?;
+        if has_begun || !is_whole {
+            text.extend(std::iter::repeat_n('0', zeros));
         }
-        if group != 0 {
-            return Err(MALFORMED);
-        }
-        filled += usize::from(count);
+        text.push_str(digits);
+        has_begun |= group != 0;
+        Decoded::Ok(())
+    };
+    push_group(whole % 9, true, text)?;
+    (0..whole / 9).try_for_each(|_| push_group(9, true, text))?;
+    if text.len() == start {
+        text.push('0');
     }
-    let digits = str::from_utf8(&digits[..filled]).map_err(|_| MALFORMED)?;
-    if negative && digits.bytes().any(|digit| digit != b'0') {
-        text.push('-');
-    }
-    let (whole, fraction) = digits.split_at(whole.into());
-    text.push_str(whole.bytes().position(|digit| digit != b'0').map_or("0", |first| &whole[first..]));
-    if !fraction.is_empty() {
+    if scale > 0 {
         text.push('.');
-        text.push_str(fraction);
+        (0..scale / 9).try_for_each(|_| push_group(9, false, text))?;
+        push_group(scale % 9, false, text)?;
+    }
+    if negative && has_begun {
+        text.insert(start, '-');
     }
     Ok(())
 }
