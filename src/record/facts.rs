@@ -175,7 +175,7 @@ impl<'a> Facts<'a> {
 
     #[inline(always)]
     fn column(&self, image: Image, column: &'a ColumnPlan, scratch: &'a mut Rows) -> Value<'a> {
-        let Some(row) = (if image == Image::After { self.after } else { self.before }) else { return Value::Null };
+        let Some(row) = (if image == Image::After { &self.after } else { &self.before }) else { return Value::Null };
         column.read(row, self.table, self.marker.is_some(), scratch)
     }
 

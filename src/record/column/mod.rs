@@ -124,7 +124,7 @@ impl ColumnPlan {
 
     /// The field's value. Debezium spells some values differently where a snapshot read them.
     #[inline(always)]
-    pub fn read<'a>(&'a self, row: Row<'a>, table: &str, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
+    pub fn read<'a>(&'a self, row: &Row<'a>, table: &str, in_snapshot: bool, scratch: &'a mut Rows) -> Value<'a> {
         match self.conversion.plain(row.get(self.index)) {
             Some(converted) if self.masking.is_none() => converted,
             _ => self.read_other(row, Reading { table, field: &self.field, in_snapshot, unfit: &self.unfit }, scratch),
@@ -132,7 +132,7 @@ impl ColumnPlan {
     }
 
     #[inline(never)]
-    fn read_other<'a>(&'a self, row: Row<'a>, reading: Reading<'_>, scratch: &'a mut Rows) -> Value<'a> {
+    fn read_other<'a>(&'a self, row: &Row<'a>, reading: Reading<'_>, scratch: &'a mut Rows) -> Value<'a> {
         let value = row.get(self.index);
         if value == Value::Absent && self.declared.is_some() {
             return value;
@@ -182,7 +182,7 @@ impl ColumnPlan {
         old.is_known()
             && new.is_known()
             && (is_identical(old, new)
-                || is_identical(self.read(one, table, false, first), self.read(other, table, false, second)))
+                || is_identical(self.read(&one, table, false, first), self.read(&other, table, false, second)))
     }
 }
 

@@ -133,7 +133,9 @@ impl<'a> Images<'a> {
             } else {
                 push_value(*slot, field, &mut self.input, rows)
             };
-            pushed.map_err(|error| error.during(format_args!("in {name}.{}", shape.table.columns[column].name)))?;
+            if let Err(error) = pushed {
+                return Err(error.during(format_args!("in {name}.{}", shape.table.columns[column].name)));
+            }
         }
         for (index, (_, (width, _))) in hidden.enumerate() {
             if !bit(nulls, slots.len() + index) {

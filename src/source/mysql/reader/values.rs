@@ -46,7 +46,7 @@ impl<'a> Decoder<'a> {
             if let Some(source) = source
                 && let Some(value) = row.get(source.at)
             {
-                push(source, value, rows).ok_or_else(|| misfit(self.shape, column))?;
+                let Some(()) = push(source, value, rows) else { return Err(misfit(self.shape, column)) };
             } else {
                 rows.push(Value::Absent);
             }
