@@ -23,13 +23,14 @@ pub fn write(stored: &[u8], precision: u8, scale: u8, text: &mut String) -> Deco
     let negative = stored.first().ok_or(MALFORMED)? & 0x80 == 0;
     let mut input = Cursor(stored);
     let start = text.len();
-    let (mut has_begun, mut is_first) = (false, true);
+    let mut has_begun = false;
     let mut push_group = |count: u8, is_whole: bool, text: &mut String| {
         if count == 0 {
             return Ok(());
         }
+        let is_first = input.0.len() == stored.len();
         let bytes = input.take(group_size(count).into())?;
-        let sign_bit = if std::mem::take(&mut is_first) { 0x80 << (8 * bytes.len() - 8) } else { 0 };
+        let sign_bit = if is_first { 0x80 << (8 * bytes.len() - 8) } else { 0 };
         let inversion = if negative { (1 << (8 * bytes.len())) - 1 } else { 0 };
         let group = (big_endian(bytes) ^ sign_bit ^ inversion) as u32;
         let mut buffer = itoa::Buffer::new();
