@@ -108,6 +108,13 @@ pub fn little_endian(bytes: &[u8]) -> u64 {
     }
 }
 
+/// Two's complement in one to eight bytes, least significant first.
+#[inline]
+pub fn signed(bytes: &[u8]) -> i64 {
+    let unused = 64 - 8 * bytes.len();
+    little_endian(bytes).cast_signed() << unused >> unused
+}
+
 #[inline]
 pub fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))

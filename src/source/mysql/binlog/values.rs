@@ -8,7 +8,7 @@ use super::table_map::Slot;
 use super::{decimal, jsonb, temporal};
 use crate::model::{Result, Rows, Value};
 use crate::source::mysql::catalog::{Charset, Field};
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, little_endian};
+use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, little_endian, signed};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Width {
@@ -75,10 +75,7 @@ pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut 
         stored = &inflated;
     }
     match slot.codec {
-        Codec::Signed => {
-            let unused = 64 - 8 * stored.len();
-            rows.push(Value::Int((little_endian(stored) as i64) << unused >> unused));
-        }
+        Codec::Signed => rows.push(Value::Int(signed(stored))),
         Codec::Unsigned => rows.push(Value::Int(little_endian(stored) as i64)),
         Codec::UInt64 => rows.push(Value::UInt(little_endian(stored))),
         Codec::Float => rows.push(Value::Float(f32::from_bits(little_endian(stored) as u32))),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, bit, little_endian};
+use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, bit, little_endian, signed};
 
 const UNSIGNED: u16 = 0x20;
 const NULL: u8 = 0xfb;
@@ -161,10 +161,7 @@ impl BinaryRow {
         let Some(span) = span else { return Some(Datum::Null) };
         let bytes = self.message.get(span.clone())?;
         Some(match *layout {
-            Layout::Signed(width) => {
-                let unused = 64 - 8 * width;
-                Datum::Int((little_endian(bytes) << unused).cast_signed() >> unused)
-            }
+            Layout::Signed(_) => Datum::Int(signed(bytes)),
             Layout::Unsigned(_) => {
                 let number = little_endian(bytes);
                 number.try_into().map_or(Datum::UInt(number), Datum::Int)
