@@ -5,12 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::template::Notation;
 use super::{Schema, Type, decimal, float};
+use crate::config::record::ReplaceNull;
 use crate::model::{Row, Value};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Json {
-    /// Whether a null is written as its schema's default.
-    pub replace_null: bool,
+    pub replace_null: ReplaceNull,
     pub numeric_decimals: bool,
 }
 
@@ -35,9 +35,9 @@ impl Json {
                 decimal::unscaled(digits, scale, |bytes| quoted_if(true, out, |out| base64(bytes, out)));
             }
             (Value::Array(items), kind) => self.write_items(kind, items, out),
-            _ => match &schema.default {
-                Some(default) if self.replace_null => self.write(schema, default.get(), out),
-                _ => out.extend_from_slice(b"null"),
+            _ => match schema.replacement(self.replace_null) {
+                Some(default) => self.write(schema, default.get(), out),
+                None => out.extend_from_slice(b"null"),
             },
         }
     }

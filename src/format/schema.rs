@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Constant;
+use crate::config::record::ReplaceNull;
 
 /// The logical types that converters treat in a way of their own.
 pub mod names {
@@ -56,11 +57,22 @@ pub struct Schema {
     pub doc: Option<String>,
     pub parameters: Vec<(&'static str, String)>,
     pub default: Option<Constant>,
+    /// Whether a null means the default, as in `source.snapshot`, and is not a column's NULL.
+    pub implies_default: bool,
 }
 
 impl From<Type> for Schema {
     fn from(kind: Type) -> Self {
-        Self { kind, optional: false, name: None, version: None, doc: None, parameters: Vec::new(), default: None }
+        Self {
+            kind,
+            optional: false,
+            name: None,
+            version: None,
+            doc: None,
+            parameters: Vec::new(),
+            default: None,
+            implies_default: false,
+        }
     }
 }
 
@@ -109,6 +121,16 @@ impl Schema {
     pub fn parameter(mut self, name: &'static str, value: impl ToString) -> Self {
         self.parameters.push((name, value.to_string()));
         self
+    }
+
+    /// What is shown in place of a null.
+    #[inline]
+    pub fn replacement(&self, replace: ReplaceNull) -> Option<&Constant> {
+        self.default.as_ref().filter(|_| match replace {
+            ReplaceNull::Always => true,
+            ReplaceNull::Never => false,
+            ReplaceNull::WhereImplied => self.implies_default,
+        })
     }
 
     /// None unless it is a struct.

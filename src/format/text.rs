@@ -3,6 +3,7 @@
 use super::calendar::{self, DAY};
 use super::json::{base64, integer, quoted_if};
 use super::{Schema, Type, decimal, float, names};
+use crate::config::record::ReplaceNull;
 use crate::model::{Row, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -10,7 +11,7 @@ pub enum Style {
     /// StringConverter, which calls Java's `toString`: `Struct{id=1,name=Ada}`.
     ToString,
     /// SimpleHeaderConverter: nearly JSON, with only quotes and backslashes escaped.
-    Header,
+    Header(ReplaceNull),
 }
 
 impl Style {
@@ -19,7 +20,7 @@ impl Style {
     }
 
     fn write_value(self, schema: &Schema, value: Value<'_>, nested: bool, out: &mut Vec<u8>) {
-        let quoted = nested && self == Self::Header;
+        let quoted = nested && self != Self::ToString;
         match value {
             Value::Text(text) if quoted => quote(text, out),
             Value::Text(text) => out.extend_from_slice(text.as_bytes()),
@@ -40,7 +41,7 @@ impl Style {
     }
 
     fn write_items(self, kind: &Type, items: Row<'_>, out: &mut Vec<u8>) {
-        let is_header = self == Self::Header;
+        let is_header = self != Self::ToString;
         let (between, equals): (&[u8], _) = if is_header { (b",", b':') } else { (b", ", b'=') };
         match kind {
             Type::Array(schema) => {
@@ -68,7 +69,10 @@ impl Style {
                     out.extend((index > 0).then_some(b','));
                     self.write_value(&field.schema, Value::Text(&field.name), true, out);
                     out.push(equals);
-                    let default = field.schema.default.as_ref().filter(|_| item == Value::Null);
+                    let default = match (self, item) {
+                        (Self::Header(replace_null), Value::Null) => field.schema.replacement(replace_null),
+                        _ => None,
+                    };
                     self.write_value(&field.schema, default.map_or(item, |default| default.get()), true, out);
                 }
                 out.push(b'}');

@@ -40,7 +40,7 @@ impl<L: Clone> Writer<L> {
             // Such as a heartbeat, for which these formats have no message.
             Converter::Flat(_) => return Ok(Self::json(Json::default(), false, data)),
             Converter::String => Some(Style::ToString),
-            Converter::Header => Some(Style::Header),
+            &Converter::Header(replace_null) => Some(Style::Header(replace_null)),
             Converter::Bytes { .. } if data.schema.kind == Type::Bytes => None,
             Converter::Bytes { otherwise: Some(converter) } => return Self::compile(converter, data, topic),
             Converter::Bytes { otherwise: None } => {

@@ -1,6 +1,7 @@
 //! A record described without its values.
 
 use super::facts::{Derivation, Leaf};
+use crate::config::record::ReplaceNull;
 use crate::format::{self, Schema};
 use crate::model::{Error, Result};
 
@@ -98,8 +99,8 @@ impl Data {
     }
 
     /// With the schema's default in place of a null, as Connect's `Struct.get` gives it.
-    pub fn or_default(self) -> Self {
-        let node = match (self.node, self.schema.default.clone()) {
+    pub fn or_default(self, replace: ReplaceNull) -> Self {
+        let node = match (self.node, self.schema.replacement(replace).cloned()) {
             (Node::Null, Some(default)) => Node::Constant(default),
             (Node::Leaf(leaf), Some(default)) => Node::Leaf(leaf.derive(Derivation::IfNull(default))),
             (node, _) => node,

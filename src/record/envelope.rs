@@ -130,6 +130,7 @@ fn source(connector: &Connector, database: &str) -> Data {
     // A streamed record has no marker: its "false" is this default, which a converter may decline to print.
     let marker = Schema {
         default: Some(Constant::new(Value::Text("false"))),
+        implies_default: true,
         ..Type::String.named("io.debezium.data.Enum").parameter("allowed", MARKERS).optional()
     };
     let common = [

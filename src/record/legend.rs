@@ -45,7 +45,7 @@ impl Member {
         let plan = column_of(leaf)?;
         let spell = |constant: &Constant| spell(&plan.schema, constant, json);
         let placeholder = plan.placeholder().as_ref().map(spell);
-        let default = plan.schema.default.as_ref().filter(|_| json.replace_null).map(spell);
+        let default = plan.schema.replacement(json.replace_null).map(spell);
         Some(Self { name, column: plan.index, placeholder, default, plan: plan.clone() })
     }
 
@@ -88,7 +88,8 @@ impl Legend {
             let mut scratch = Rows::default();
             let mut probe = Probe::new(facts, &mut scratch);
             let draft = plan.draft(op, layout).map_err(|error| error.cause)?;
-            let draft = Chain::default().apply(&settings.transforms, draft, &mut probe).map_err(|error| error.cause)?;
+            let draft =
+                Chain::new(settings).apply(&settings.transforms, draft, &mut probe).map_err(|error| error.cause)?;
             if probe.trail.is_empty() { Ok(draft) } else { Err("a transform depends on its rows' values".to_owned()) }
         };
         let dropped = "a transform drops its records";
@@ -135,6 +136,6 @@ pub(super) fn topic(table: &TableName, layout: &Layout, facts: &Facts<'_>) -> Op
     let draft = Draft::new(&merged.filter(|topic| !topic.is_empty()).unwrap_or(topic), None, Some(Data::text("")));
     let routes = |step: &&Step| matches!(step.transform, Transform::RegexRouter(_) | Transform::LogicalTable(..));
     let routers: Vec<_> = settings.transforms.iter().filter(routes).cloned().collect();
-    let routed = Chain::default().apply(&routers, draft, &mut Probe::new(facts, &mut Rows::default()));
+    let routed = Chain::new(settings).apply(&routers, draft, &mut Probe::new(facts, &mut Rows::default()));
     Some(routed.ok()??.topic)
 }

@@ -127,7 +127,7 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(settings: Arc<RecordSettings>) -> Self {
-        Self { settings, chain: Chain::default(), scratch: Rows::default(), answer: Vec::new() }
+        Self { chain: Chain::new(&settings), settings, scratch: Rows::default(), answer: Vec::new() }
     }
 
     /// Appends the record, unless a transform drops it. `draft` must give the same for the same `recipes`.

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::simple_name;
+use super::{ReplaceNull, simple_name};
 use crate::config::Options;
 use crate::config::sink::ClientSettings;
 
@@ -21,7 +21,7 @@ pub struct AvroSettings {
     pub naming: SubjectNaming,
     pub connect_properties: bool,
     pub scrub_names: bool,
-    pub replace_null: bool,
+    pub replace_null: ReplaceNull,
     pub registry: RegistrySettings,
 }
 
@@ -44,16 +44,14 @@ impl AvroSettings {
         let name = |rest: &str| format!("{converter}.{rest}");
         let is_key = converter.starts_with("key.");
         refuse_the_rest(options, converter);
+        let ignore_default = name("ignore.default.for.nullables");
+        let keeps_null = options.flag(&ignore_default, true, "Keeps the NULL of a column that has a default.");
         Self {
             is_key,
             naming: read_naming(options, converter, is_key),
             connect_properties: options.flag(&name("connect.meta.data"), true, "Adds the `connect.*` properties."),
             scrub_names: options.flag(&name("scrub.invalid.names"), false, "Rewrites the names that Avro cannot have."),
-            replace_null: !options.flag(
-                &name("ignore.default.for.nullables"),
-                false,
-                "Keeps the NULL of a column that has a default.",
-            ),
+            replace_null: ReplaceNull::given(options.peek(&ignore_default).map(|_| !keeps_null)),
             registry: RegistrySettings::read(options, converter),
         }
     }

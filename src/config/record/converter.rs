@@ -12,17 +12,40 @@ pub enum Dialect {
     River,
 }
 
+/// Whether a null is shown as its schema's default.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ReplaceNull {
+    Always,
+    #[default]
+    Never,
+    /// With the option unset: a column's NULL stays, and `source.snapshot` still reads `false`.
+    WhereImplied,
+}
+
+impl ReplaceNull {
+    pub(super) fn read(options: &mut Options, prefix: &str) -> Self {
+        let name = format!("{prefix}replace.null.with.default");
+        let doc = "Shows a column's default in place of its NULL, as Debezium does.";
+        let replaces = options.flag(&name, false, doc);
+        Self::given(options.peek(&name).map(|_| replaces))
+    }
+
+    pub(super) fn given(replaces: Option<bool>) -> Self {
+        replaces.map_or(Self::WhereImplied, |replaces| if replaces { Self::Always } else { Self::Never })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Converter {
     Json {
         schemas: bool,
-        replace_null: bool,
+        replace_null: ReplaceNull,
         numeric_decimals: bool,
     },
     Avro(Arc<AvroSettings>),
     Flat(Dialect),
     String,
-    Header,
+    Header(ReplaceNull),
     /// With the converter for data that is not bytes.
     Bytes {
         otherwise: Option<Box<Converter>>,
@@ -36,7 +59,8 @@ impl Converter {
                    with or without its Java package; for keys and values also Confluent's AvroConverter, and \
                    for values `canal` or `river`.";
         let class = options.text(name, default, doc);
-        let json = Self::read_json(options, name);
+        let replace_null = ReplaceNull::read(options, &format!("{name}."));
+        let json = Self::read_json(options, name, replace_null);
         let is = |known: &str| simple_name(&class).eq_ignore_ascii_case(known);
         // Others have classes of that name, with other bytes.
         let is_avro = is("AvroConverter") && (!class.contains('.') || class.starts_with("io.confluent."));
@@ -51,7 +75,7 @@ impl Converter {
             options.refuse(&format!("{name}.converter.encoding"), &["UTF-8", "UTF8"], why);
             Self::String
         } else if is("SimpleHeaderConverter") {
-            Self::Header
+            Self::Header(replace_null)
         } else if is("ByteArrayConverter") {
             Self::Bytes { otherwise: None }
         } else if is("BinaryDataConverter") || is("ByteBufferConverter") {
@@ -69,6 +93,15 @@ impl Converter {
         matches!(self, Self::Json { .. } | Self::Flat(_))
     }
 
+    pub fn replace_null(&self) -> ReplaceNull {
+        match self {
+            Self::Json { replace_null, .. } | Self::Header(replace_null) => *replace_null,
+            Self::Avro(avro) => avro.replace_null,
+            Self::Bytes { otherwise: Some(converter) } => converter.replace_null(),
+            _ => ReplaceNull::Never,
+        }
+    }
+
     pub(super) fn registry(&self) -> Option<&RegistrySettings> {
         match self {
             Self::Avro(avro) => Some(&avro.registry),
@@ -77,15 +110,11 @@ impl Converter {
         }
     }
 
-    fn read_json(options: &mut Options, name: &str) -> Self {
+    fn read_json(options: &mut Options, name: &str, replace_null: ReplaceNull) -> Self {
         options.inert(&format!("{name}.schemas.cache.size"), "A schema is written once for each version of a table.");
         Self::Json {
             schemas: options.flag(&format!("{name}.schemas.enable"), true, "Embeds the schema in JSON."),
-            replace_null: options.flag(
-                &format!("{name}.replace.null.with.default"),
-                true,
-                "Writes a column's default in place of its NULL in JSON.",
-            ),
+            replace_null,
             numeric_decimals: options.choice(
                 &format!("{name}.decimal.format"),
                 "base64",

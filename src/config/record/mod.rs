@@ -14,13 +14,13 @@ use super::{Connector, Options};
 use crate::model::Engine;
 pub use avro::{AvroSettings, RegistrySettings, SubjectNaming};
 pub use columns::{ColumnRules, Hash, Mask};
-pub use converter::{Converter, Dialect};
+pub use converter::{Converter, Dialect, ReplaceNull};
 pub use outbox::{Outbox, Placement};
 pub use rewrite::Rewrite;
 pub use topics::{Adjustment, Reroute, Topics};
 pub use transforms::{FieldChange, Inserted, Predicate, Side, Step, Transform};
 pub use unwrap::{Deletes, Metadata, Unwrap};
-pub use values::{BinaryMode, DecimalMode, TimeMode, ValueModes};
+pub use values::{BinaryMode, DecimalMode, TimeMode, UnknownTypes, UnsignedMode, ValueModes};
 
 /// The operations that make no record.
 #[derive(Clone, Copy, Debug, Default)]
@@ -125,7 +125,7 @@ impl RecordSettings {
 fn read_skipped(options: &mut Options) -> Skipped {
     const NAME: &str = "skipped.operations";
     let mut skipped = Skipped::default();
-    for code in options.list(NAME, "t", "Operations to leave out: any of `c`, `u`, `d` and `t`, or `none`.") {
+    for code in options.list(NAME, "none", "Operations to leave out: any of `c`, `u`, `d` and `t`, or `none`.") {
         match code.to_ascii_lowercase().as_str() {
             "c" => skipped.create = true,
             "u" => skipped.update = true,

@@ -1,6 +1,6 @@
 //! The chain of transforms, and their predicates.
 
-use super::{Adjustment, Outbox, Reroute, Rewrite, Unwrap, simple_name};
+use super::{Adjustment, Outbox, ReplaceNull, Reroute, Rewrite, Unwrap, simple_name};
 use crate::config::Options;
 
 const SUPPORTED: &str = "ExtractNewRecordState, ByLogicalTableRouter, EventRouter, RegexRouter, Kafka's Filter, and \
@@ -28,16 +28,8 @@ pub enum Transform {
     Outbox(Outbox),
     RegexRouter(Rewrite),
     Filter,
-    /// In the next two, `defaults` says that a null is copied as its schema's default.
-    ValueToKey {
-        fields: Vec<String>,
-        defaults: bool,
-    },
-    Fields {
-        side: Side,
-        change: FieldChange,
-        defaults: bool,
-    },
+    ValueToKey { fields: Vec<String>, defaults: ReplaceNull },
+    Fields { side: Side, change: FieldChange, defaults: ReplaceNull },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,9 +126,6 @@ fn read_transform(options: &mut Options, prefix: &str) -> Option<Transform> {
         "" => return None,
         _ => {}
     }
-    let read_defaults = |options: &mut Options| {
-        options.flag(&name("replace.null.with.default"), true, "Copies a null as its schema's default.")
-    };
     let (kind, side) = match own("org.apache.kafka.connect.transforms.") {
         "filter" => return Some(Transform::Filter),
         "regexrouter" => {
@@ -146,7 +135,7 @@ fn read_transform(options: &mut Options, prefix: &str) -> Option<Transform> {
         }
         "valuetokey" => {
             let fields = read_fields(options, &name("fields"));
-            return Some(Transform::ValueToKey { fields, defaults: read_defaults(options) });
+            return Some(Transform::ValueToKey { fields, defaults: ReplaceNull::read(options, prefix) });
         }
         other => match other.split_once('$') {
             Some((kind, "key")) => (kind, Side::Key),
@@ -169,7 +158,7 @@ fn read_transform(options: &mut Options, prefix: &str) -> Option<Transform> {
             return None;
         }
     };
-    Some(Transform::Fields { side, change, defaults: read_defaults(options) })
+    Some(Transform::Fields { side, change, defaults: ReplaceNull::read(options, prefix) })
 }
 
 fn read_fields(options: &mut Options, name: &str) -> Vec<String> {

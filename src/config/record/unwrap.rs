@@ -1,5 +1,6 @@
 //! The options of ExtractNewRecordState.
 
+use super::ReplaceNull;
 use crate::config::Options;
 
 /// What becomes of a delete.
@@ -28,6 +29,8 @@ pub struct Unwrap {
     pub fields: Vec<Metadata>,
     pub headers: Vec<Metadata>,
     pub route_by: Option<String>,
+    /// Only where a row is rewritten, as in Debezium.
+    pub defaults: ReplaceNull,
 }
 
 impl Unwrap {
@@ -42,12 +45,12 @@ impl Unwrap {
         if options.flag(&name("operation.header"), false, "Debezium 1.0's form of `add.headers=op`.") {
             headers.push(Metadata { parent: None, field: "op".into(), name: "__debezium-operation".into() });
         }
-        options.inert(&name("replace.null.with.default"), "The converter's option of this name decides.");
+        let defaults = ReplaceNull::read(options, prefix);
         for rest in ["header.name", "from.key", "keep.schema.compatible"] {
             options.inert(&name(&format!("drop.fields.{rest}")), "No supported transform makes such a header.");
         }
         let route_by = options.optional(&name("route.by.field"), "The column that names the topic.");
-        Self { deletes, keep_tombstones, fields, headers, route_by }
+        Self { deletes, keep_tombstones, fields, headers, route_by, defaults }
     }
 }
 

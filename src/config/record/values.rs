@@ -30,6 +30,24 @@ pub enum TimeMode {
     Nanoseconds,
 }
 
+/// The form of `BIGINT UNSIGNED`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnsignedMode {
+    /// With the option unset: a signed integer, which cannot hold the upper half.
+    Checked,
+    Wrapping,
+    Precise,
+}
+
+/// What becomes of the columns whose type has no mapping.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnknownTypes {
+    /// With the option unset. A schema registry takes a new field only if it is optional.
+    Optional,
+    AsDeclared,
+    LeftOut,
+}
+
 #[derive(Clone, Debug)]
 pub struct ValueModes {
     pub decimal: DecimalMode,
@@ -37,10 +55,10 @@ pub struct ValueModes {
     pub time: TimeMode,
     pub interval_as_string: bool,
     pub hstore_as_map: bool,
-    pub unsigned_as_decimal: bool,
+    pub unsigned: UnsignedMode,
     /// Whether the years 0 to 99 stand for 1970 to 2069.
     pub adjust_years: bool,
-    pub include_unknown: bool,
+    pub unknown: UnknownTypes,
     pub money_scale: i32,
     pub placeholder: Arc<[u8]>,
     pub stop_on_unfit: bool,
@@ -81,28 +99,41 @@ impl ValueModes {
                 &[("json", false), ("map", true)],
                 "PostgreSQL's `hstore` as JSON text, or as a map.",
             ),
-            unsigned_as_decimal: options.choice(
-                "bigint.unsigned.handling.mode",
-                "long",
-                &[("long", false), ("precise", true)],
-                "MySQL's `BIGINT UNSIGNED` as a signed integer that wraps, or as a decimal.",
-            ),
-            adjust_years: options.flag("enable.time.adjuster", true, "Reads MySQL's years 0 to 99 as 1970 to 2069.")
+            unsigned: read_unsigned(options),
+            adjust_years: options.flag("enable.time.adjuster", false, "Reads MySQL's years 0 to 99 as 1970 to 2069.")
                 && !is_postgres,
-            include_unknown: options.flag(
-                "include.unknown.datatypes",
-                false,
-                "Publishes columns of types that have no mapping, as the bytes of their text.",
-            ),
+            unknown: read_unknown(options),
             money_scale: options.number("money.fraction.digits", 2, 0..=20, "The scale of PostgreSQL's `money`."),
             placeholder: read_placeholder(options).into(),
             stop_on_unfit: options.choice(
                 "event.converting.failure.handling.mode",
-                "warn",
+                "fail",
                 &[("warn", false), ("skip", false), ("fail", true)],
                 "`fail` stops the run at a value that its schema cannot hold. The others publish it, and warn.",
             ),
         }
+    }
+}
+
+fn read_unsigned(options: &mut Options) -> UnsignedMode {
+    const NAME: &str = "bigint.unsigned.handling.mode";
+    let mode = options.choice(
+        NAME,
+        "long",
+        &[("long", UnsignedMode::Wrapping), ("precise", UnsignedMode::Precise)],
+        "MySQL's `BIGINT UNSIGNED` as a signed integer, or as a decimal. A large value wraps only if `long` is set.",
+    );
+    if options.peek(NAME).is_some() { mode } else { UnsignedMode::Checked }
+}
+
+fn read_unknown(options: &mut Options) -> UnknownTypes {
+    const NAME: &str = "include.unknown.datatypes";
+    let doc = "Publishes columns of types that have no mapping, as the bytes of their text. \
+               Their fields are all optional unless `true` is set.";
+    match (options.flag(NAME, true, doc), options.peek(NAME)) {
+        (_, None) => UnknownTypes::Optional,
+        (true, _) => UnknownTypes::AsDeclared,
+        (false, _) => UnknownTypes::LeftOut,
     }
 }
 

@@ -1,13 +1,13 @@
 //! Avro's binary encoding of Connect's values.
 
+use crate::config::record::ReplaceNull;
 use crate::format::template::Notation;
-use crate::format::{Schema, Type, decimal};
+use crate::format::{Constant, Schema, Type, decimal};
 use crate::model::{Row, Value};
 
 #[derive(Clone, Copy)]
 pub struct Binary {
-    /// Whether a null in an optional field is written as its default.
-    pub replace_null: bool,
+    pub replace_null: ReplaceNull,
 }
 
 /// Whether an optional schema's union has null second. A field's default must be of the first branch.
@@ -18,8 +18,8 @@ pub fn is_null_last(schema: &Schema) -> bool {
 
 impl Notation for Binary {
     fn value(self, schema: &Schema, value: Value<'_>, out: &mut Vec<u8>) -> bool {
-        let value = match (value, &schema.default) {
-            (Value::Null, Some(default)) if self.replace_null || !schema.optional => default.get(),
+        let value = match value {
+            Value::Null => schema.replacement(self.replace_null).map_or(value, Constant::get),
             _ => value,
         };
         let is_null = matches!(value, Value::Null | Value::Absent);

@@ -69,7 +69,7 @@ fn schemas_are_spelt_as_confluent_spells_them() {
     let data =
         Data::structure([("before", row.null()), ("after", row), ("bare", bare)]).named("shop.t.Envelope", Some(2));
 
-    let mut avro = compile(&data, &[]).unwrap();
+    let mut avro = compile(&data, &[("ignore.default.for.nullables", "false")]).unwrap();
     let expected = concat!(
         r#"{"type":"record","name":"Envelope","namespace":"shop.t","fields":["#,
         r#"{"name":"before","type":["null",{"type":"record","name":"Value","fields":["#,
@@ -91,7 +91,6 @@ fn schemas_are_spelt_as_confluent_spells_them() {
     assert_eq!(decoded(&mut avro), json!({"before": null, "after": after, "bare": {"big": i64::MIN}}));
 
     let settings = [
-        ("ignore.default.for.nullables", "true"),
         ("connect.meta.data", "false"),
         ("value.subject.name.strategy", "io.confluent.kafka.serializers.subject.TopicRecordNameStrategy"),
     ];

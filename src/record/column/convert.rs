@@ -15,8 +15,10 @@ use crate::model::{Row, Rows, Value};
 pub enum Conversion {
     Same,
     Bool,
-    /// An unsigned integer's bits as a signed one.
-    Wrap,
+    /// An unsigned integer as a signed one.
+    Signed {
+        wraps: bool,
+    },
     Widen,
     /// With the number of fraction digits, where the column fixes it.
     Decimal {
@@ -68,10 +70,14 @@ impl Conversion {
         Some(match (self, value) {
             (_, Value::Unchanged | Value::Absent) => return None,
             (Self::Same, _) | (_, Value::Null) => value,
-            (Self::Bool, Value::Bool(_)) | (Self::Widen, Value::Double(_)) | (Self::Wrap, Value::Int(_)) => value,
+            (Self::Bool, Value::Bool(_)) | (Self::Widen, Value::Double(_)) | (Self::Signed { .. }, Value::Int(_)) => {
+                value
+            }
             (Self::Binary(BinaryMode::Bytes), Value::Bytes(_)) => value,
             (Self::Bool, Value::Int(number)) => Value::Bool(number != 0),
-            (Self::Wrap, Value::UInt(number)) => Value::Int(number as i64),
+            (&Self::Signed { wraps }, Value::UInt(number)) if wraps || number <= i64::MAX as u64 => {
+                Value::Int(number.cast_signed())
+            }
             (Self::Widen, Value::Float(number)) => Value::Double(number.into()),
             (Self::Temporal(temporal), _) => Value::Int(temporal.number(value)?),
             (&Self::Decimal { mode, digits }, Value::Decimal(text)) => plain_decimal(text, mode, digits)?,
@@ -93,6 +99,10 @@ impl Conversion {
             (&Self::Decimal { mode, digits }, Value::Decimal(text)) => push_decimal(text, mode, digits, reading, rows),
             (Self::Decimal { .. }, Value::UInt(number)) => {
                 self.push(Value::Decimal(itoa::Buffer::new().format(number)), reading, rows);
+            }
+            (Self::Signed { .. }, Value::UInt(number)) => {
+                reading.report("has a number beyond a signed integer. Set bigint.unsigned.handling.mode=precise");
+                rows.push(Value::Int(number.cast_signed()));
             }
             (Self::Binary(mode), Value::Bytes(bytes)) => push_binary(bytes, *mode, rows),
             (Self::Binary(mode), Value::Text(text)) => push_binary(text.as_bytes(), *mode, rows),

@@ -25,7 +25,7 @@ impl ColumnPlan {
     pub fn invert(&self, kind: &Kind, text: &str, is_string: bool) -> Option<Scalar> {
         Some(match (&self.conversion, kind) {
             (Conversion::Temporal(temporal), _) => moment(*temporal, kind, text)?,
-            (Conversion::Wrap, _) => Scalar::UInt(text.parse::<i64>().ok()?.cast_unsigned()),
+            (Conversion::Signed { .. }, _) => Scalar::UInt(text.parse::<i64>().ok()?.cast_unsigned()),
             (Conversion::Decimal { .. }, Kind::UInt64) => Scalar::UInt(self.decimal(text, is_string)?.parse().ok()?),
             (Conversion::Decimal { .. }, _) => Scalar::Decimal(self.decimal(text, is_string)?),
             (Conversion::Binary(BinaryMode::Hex), Kind::Bytes) => Scalar::Bytes(hex::decode(text).ok()?),

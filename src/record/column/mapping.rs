@@ -2,7 +2,7 @@
 
 use super::convert::Conversion;
 use super::temporal::{Form, Temporal};
-use crate::config::record::{BinaryMode, DecimalMode, TimeMode, ValueModes};
+use crate::config::record::{BinaryMode, DecimalMode, TimeMode, UnknownTypes, UnsignedMode, ValueModes};
 use crate::format::{Schema, Type, names};
 use crate::model::{Column, Kind};
 use crate::record::envelope::Layout;
@@ -37,8 +37,10 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
         Kind::Int16 => same(Type::Int16.required()),
         Kind::Int32 => same(Type::Int32.required()),
         Kind::Int64 => same(Type::Int64.required()),
-        Kind::UInt64 if modes.unsigned_as_decimal => decimal(DecimalMode::Precise, Some(20), Some(0)),
-        Kind::UInt64 => (Conversion::Wrap, Type::Int64.required()),
+        Kind::UInt64 if modes.unsigned == UnsignedMode::Precise => decimal(DecimalMode::Precise, Some(20), Some(0)),
+        Kind::UInt64 => {
+            (Conversion::Signed { wraps: modes.unsigned == UnsignedMode::Wrapping }, Type::Int64.required())
+        }
         Kind::Float => same(Type::Float.required()),
         Kind::Double => (Conversion::Widen, Type::Double.required()),
         Kind::Decimal { precision, scale } => decimal(modes.decimal, *precision, scale.or(precision.map(|_| 0))),
@@ -89,7 +91,11 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
         Kind::Array(item) => {
             let (conversion, mut schema) = of(item, column, layout);
             // Debezium declares these items required. They may be null all the same.
-            schema.optional = !is_tsvector && !matches!(**item, Kind::Enum { .. } | Kind::Unknown);
+            schema.optional = match **item {
+                Kind::Unknown => modes.unknown == UnknownTypes::Optional,
+                Kind::Enum { .. } => false,
+                _ => !is_tsvector,
+            };
             (Conversion::Array(conversion.into()), Type::array(schema).required())
         }
     }

@@ -17,6 +17,7 @@ use foldhash::HashMap;
 
 use super::envelope::Layout;
 use super::naming;
+use crate::config::record::UnknownTypes;
 use crate::format::{Constant, Schema, Type, stage};
 use crate::model::{Column, Kind, Row, Rows, Table, Value};
 pub use convert::push_binary;
@@ -72,7 +73,8 @@ impl ColumnPlan {
             in_snapshot: false,
             unfit: &AtomicU64::new(0),
         };
-        schema.optional = column.nullable;
+        // Debezium's schema for a geometry is optional whatever the column says.
+        schema.optional = column.nullable || column.kind == Kind::Geometry;
         schema.default = default(column, &schema, &conversion, reading);
         if settings.comments && column.comment.is_some() {
             schema.doc.clone_from(&column.comment);
@@ -97,10 +99,16 @@ impl ColumnPlan {
         let mut plan = Self::in_key(table, index, layout);
         let label = format!("{}.{}", table.name, column.name);
         let item = if let Kind::Array(item) = &column.kind { item } else { &column.kind };
-        if *item == Kind::Unknown && !layout.settings.values.include_unknown {
-            let why = "has a type without a mapping and is left out. Set include.unknown.datatypes=true to publish it";
-            loss::mention(&label, why);
-            return None;
+        match (item, layout.settings.values.unknown) {
+            (Kind::Unknown, UnknownTypes::LeftOut) => {
+                loss::mention(
+                    &label,
+                    "has a type without a mapping, and include.unknown.datatypes=false leaves it out",
+                );
+                return None;
+            }
+            (Kind::Unknown, UnknownTypes::Optional) => Arc::make_mut(&mut plan.schema).optional = true,
+            _ => {}
         }
 
         if layout.settings.dialect().is_some() {

@@ -1,6 +1,6 @@
 //! Kafka's transforms of a struct's fields: ExtractField, ReplaceField, InsertField, MaskField and ValueToKey.
 
-use crate::config::record::{FieldChange, Inserted, Side};
+use crate::config::record::{FieldChange, Inserted, ReplaceNull, Side};
 use crate::format::json::type_name;
 use crate::format::{Constant, Schema, Type, decimal, names};
 use crate::model::{Error, Result, Value};
@@ -17,31 +17,33 @@ pub fn require_struct(data: &Data) -> Result<()> {
     }
 }
 
-fn copied(data: Data, defaults: bool) -> Data {
-    if defaults { data.or_default() } else { data }
-}
-
-pub fn value_to_key(names: &[String], defaults: bool, draft: &mut Draft) -> Result<()> {
+pub fn value_to_key(names: &[String], defaults: ReplaceNull, draft: &mut Draft) -> Result<()> {
     let Some(value) = draft.value.as_ref().filter(|value| !value.is_null()) else {
         let remedy = "Negate a RecordIsTombstone predicate on it, or drop tombstones before it";
         return Err(Error::fatal("a tombstone has no value to make a key from", remedy));
     };
-    let fields = names.iter().map(|name| Ok((name.clone(), copied(value.required_field(name)?, defaults))));
+    let fields = names.iter().map(|name| Ok((name.clone(), value.required_field(name)?.or_default(defaults))));
     draft.key = Some(Data::distinct(fields.collect::<Result<_>>()?)?);
     Ok(())
 }
 
-pub fn apply(side: Side, change: &FieldChange, defaults: bool, draft: &mut Draft, probe: &mut Probe<'_>) -> Result<()> {
+pub fn apply(
+    side: Side,
+    change: &FieldChange,
+    defaults: ReplaceNull,
+    draft: &mut Draft,
+    probe: &mut Probe<'_>,
+) -> Result<()> {
     draft.deleted = None;
     let Some(data) = (if side == Side::Key { &draft.key } else { &draft.value }) else { return Ok(()) };
     let fields = || -> Result<_> {
         require_struct(data)?;
-        Ok(data.fields().into_iter().map(|(name, field)| (name, copied(field, defaults))))
+        Ok(data.fields().into_iter().map(|(name, field)| (name, field.or_default(defaults))))
     };
     let changed = match change {
         FieldChange::Extract(path) => {
             let field = path.iter().try_fold(data.clone(), |data, name| data.required_field(name))?;
-            copied(field, defaults && !data.is_null())
+            if data.is_null() { field } else { field.or_default(defaults) }
         }
         _ if probe.is_null(data) => return Ok(()),
         FieldChange::Replace { include, exclude, renames } => {

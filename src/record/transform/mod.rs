@@ -8,15 +8,19 @@ mod unwrap;
 
 use super::draft::Draft;
 use super::probe::Probe;
-use crate::config::record::{Predicate, Step, Transform};
+use crate::config::record::{Predicate, RecordSettings, ReplaceNull, Step, Transform};
 use crate::model::Result;
 
-#[derive(Default)]
 pub struct Chain {
+    outbox_defaults: ReplaceNull,
     outbox_names: outbox::Names,
 }
 
 impl Chain {
+    pub fn new(settings: &RecordSettings) -> Self {
+        Self { outbox_defaults: settings.value_converter.replace_null(), outbox_names: outbox::Names::default() }
+    }
+
     /// `None` where a step drops the record.
     pub fn apply(&mut self, steps: &[Step], mut draft: Draft, probe: &mut Probe<'_>) -> Result<Option<Draft>> {
         for step in steps {
@@ -36,7 +40,9 @@ impl Chain {
         match transform {
             Transform::Filter => return Ok(None),
             Transform::Unwrap(settings) => return unwrap::apply(settings, draft, probe),
-            Transform::Outbox(settings) => return outbox::apply(settings, draft, &mut self.outbox_names, probe),
+            Transform::Outbox(settings) => {
+                return outbox::apply(settings, self.outbox_defaults, draft, &mut self.outbox_names, probe);
+            }
             Transform::RegexRouter(rewrite) => route::rename(rewrite, &mut draft),
             Transform::LogicalTable(reroute, names) => route::merge(reroute, *names, &mut draft)?,
             Transform::ValueToKey { fields, defaults } => fields::value_to_key(fields, *defaults, &mut draft)?,

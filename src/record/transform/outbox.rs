@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::record::{Outbox, Placement};
+use crate::config::record::{Outbox, Placement, ReplaceNull};
 use crate::format::{Schema, Type};
 use crate::model::{Error, Result};
 use crate::record::draft::{Data, Draft, Node};
@@ -26,7 +26,14 @@ impl Names {
     }
 }
 
-pub fn apply(settings: &Outbox, mut draft: Draft, names: &mut Names, probe: &mut Probe<'_>) -> Result<Option<Draft>> {
+/// The router has no `replace.null.with.default`, so `defaults` is the value converter's.
+pub fn apply(
+    settings: &Outbox,
+    defaults: ReplaceNull,
+    mut draft: Draft,
+    names: &mut Names,
+    probe: &mut Probe<'_>,
+) -> Result<Option<Draft>> {
     let Some(envelope) = draft.envelope().cloned() else { return Ok((!draft.is_tombstone()).then_some(draft)) };
     match probe.text(&envelope.required_field("op")?).as_deref() {
         Some("c" | "r") => {}
@@ -41,8 +48,8 @@ pub fn apply(settings: &Outbox, mut draft: Draft, names: &mut Names, probe: &mut
         _ => return Ok(None),
     }
     let row = envelope.required_field("after")?;
-    let column = |name: &str| row.required_field(name).map(Data::or_default);
-    let route = probe.text(&column(&settings.route_by)?).ok_or_else(|| {
+    let column = |name: &str| row.required_field(name).map(|field| field.or_default(defaults));
+    let route = probe.text(&column(&settings.route_by)?.or_default(ReplaceNull::Always)).ok_or_else(|| {
         let cause = format!("the outbox row has no text in `{}` to be routed by", settings.route_by);
         Error::fatal(cause, "Name a NOT NULL text column in route.by.field")
     })?;

@@ -1,6 +1,6 @@
 //! ExtractNewRecordState: the row in place of its envelope.
 
-use crate::config::record::{Deletes, Metadata, Unwrap};
+use crate::config::record::{Deletes, Metadata, ReplaceNull, Unwrap};
 use crate::format::Schema;
 use crate::model::Result;
 use crate::record::draft::{Data, Draft};
@@ -26,7 +26,7 @@ pub fn apply(settings: &Unwrap, mut draft: Draft, probe: &mut Probe<'_>) -> Resu
         return Ok(None);
     }
     if let Some(column) = &settings.route_by {
-        let topic = probe.text(&row.required_field(column)?.or_default());
+        let topic = probe.text(&row.required_field(column)?.or_default(ReplaceNull::Always));
         draft.topic = topic.filter(|topic| !topic.trim().is_empty()).unwrap_or(draft.topic);
     }
     draft.value = match settings.deletes {
@@ -35,6 +35,7 @@ pub fn apply(settings: &Unwrap, mut draft: Draft, probe: &mut Probe<'_>) -> Resu
         deletes => {
             let mut fields = row.fields();
             if deletes == Deletes::Rewrite {
+                fields = fields.into_iter().map(|(name, field)| (name, field.or_default(settings.defaults))).collect();
                 fields.push(("__deleted".into(), Data::text(&is_delete.to_string()).optional()));
             }
             fields.extend(pick(&settings.fields, &envelope));

@@ -4,7 +4,7 @@ mod play;
 mod script;
 mod transcript;
 
-pub use play::Client;
+pub use play::{Client, as_debezium};
 pub use script::{Case, Step};
 
 /// Makes a test of each case. Its name is that of the file, with `_` for `-` and `.`.
@@ -113,6 +113,7 @@ cases! { mysql:
     ddl_schema_changes
     ddl_tables
     ddl_while_stopped
+    geometry_not_null
     incremental_read_only
     incremental_signal
     server_full_metadata_compressed

@@ -8,15 +8,40 @@ use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
 use super::script::{Case, Step};
-use crate::support::{Database, Engine, PATIENCE, Rowtide};
+use crate::support::{Config, Database, Engine, PATIENCE, Rowtide};
 
 const MARKER: &str = "zz_sync";
+
+/// Debezium's defaults where rowtide's differ, spelt out. A case's own settings win.
+pub fn as_debezium(config: Config, database: &Database) -> Config {
+    let config = config.set_all(&[
+        ("skipped.operations", "t"),
+        ("event.converting.failure.handling.mode", "warn"),
+        ("include.unknown.datatypes", "false"),
+        ("key.converter.replace.null.with.default", "true"),
+        ("value.converter.replace.null.with.default", "true"),
+    ]);
+    match database.engine() {
+        Engine::Postgres => config.set("publication.autocreate.mode", "all_tables"),
+        _ => config.set("bigint.unsigned.handling.mode", "long").set("enable.time.adjuster", true),
+    }
+}
+
+/// For a setting that names a transform which has `replace.null.with.default`, that option's name.
+fn replace_null_option(key: &str, class: &str) -> Option<String> {
+    let has_it = ["ExtractNewRecordState", "Field$", "ValueToKey"].iter().any(|name| class.contains(name));
+    key.strip_suffix(".type").filter(|_| has_it).map(|transform| format!("{transform}.replace.null.with.default"))
+}
 
 /// Returns the lines that rowtide printed, less the player's own.
 pub fn perform(case: &Case) -> Vec<String> {
     let database = Database::on(&case.server);
     database.sql(&format!("CREATE TABLE {MARKER} ({MARKER} int PRIMARY KEY)"));
-    let mut play = Play { rowtide: Rowtide::new(database.config()), database: &database, token: 990_000_000 };
+    let mut play = Play {
+        rowtide: Rowtide::new(as_debezium(database.config(), &database)),
+        database: &database,
+        token: 990_000_000,
+    };
     let mut clients = HashMap::new();
     let (mut session, mut streaming) = ("main", false);
     for step in &case.steps {
@@ -26,7 +51,14 @@ pub fn perform(case: &Case) -> Vec<String> {
             Step::Set(key, value) if key == "table.include.list" => {
                 play.rowtide.set(key, format!("{value},{}", database.qualified(MARKER)));
             }
-            Step::Set(key, value) => play.rowtide.set(key, value),
+            Step::Set(key, value) => {
+                play.rowtide.set(key, value);
+                if let Some(option) = replace_null_option(key, value)
+                    && play.rowtide.config.get(&option).is_none()
+                {
+                    play.rowtide.set(&option, true);
+                }
+            }
             Step::Start => {
                 play.start();
                 streaming = true;

@@ -65,6 +65,7 @@ fn every_row_is_read_once(server: &str, more_keys: &[(&str, &str)]) {
         ("snapshot.mode", "no_data"),
         ("signal.data.collection", "inventory.signals"),
         ("incremental.snapshot.chunk.size", "2"),
+        ("bigint.unsigned.handling.mode", "long"),
         ("post.processors", "again"),
         ("again.type", "io.debezium.processors.reselect.ReselectColumnsPostProcessor"),
     ]);

@@ -191,7 +191,10 @@ fn catalog_equals_the_servers(server: &str, seed: u64) {
     );
     let mut log: Vec<_> = (0..TABLES).map(|table| author.create(&format!("t{table}"))).collect();
     log.retain(|sql| session.try_sql(sql).is_ok());
-    let config = db.config().set("table.include.list", "inventory.t.*").set("bigint.unsigned.handling.mode", "precise");
+    let config = db
+        .config()
+        .set("table.include.list", "inventory.t.*")
+        .set_all(&[("bigint.unsigned.handling.mode", "precise"), ("skipped.operations", "t")]);
     let mut rowtide = Rowtide::new(config.clone());
     rowtide.catch_up();
 

@@ -224,7 +224,7 @@ fn assert_as_selected(db: &Database, seed: u64, columns: &[Column]) {
         ("decimal.handling.mode", "string"),
         ("binary.handling.mode", "hex"),
         ("time.precision.mode", "microseconds"),
-        ("enable.time.adjuster", "false"),
+        ("bigint.unsigned.handling.mode", "long"),
     ]));
     session.sql(&format!("UPDATE t SET id = id + {ROWS} ORDER BY id"));
     rowtide.catch_up();

@@ -54,7 +54,7 @@ fn rare_values_are_right_through_every_plugin() {
         ("blob[]", r"ARRAY['\x00ff'::blob]", json!(["AP8="])),
         ("text DEFAULT 'a' || 'b'", "NULL", Value::Null),
         ("text DEFAULT upper('x')", "NULL", Value::Null),
-        ("text DEFAULT 'it''s'", "NULL", json!("it's")),
+        ("text DEFAULT 'it''s'", "NULL", Value::Null),
     ];
     for plugin in PLUGINS {
         let db = with_plugins();

@@ -4,6 +4,8 @@ use serde_json::json;
 
 use crate::support::*;
 
+const FAILURES: &str = "event.converting.failure.handling.mode";
+
 #[track_caller]
 fn assert_warned_once(rowtide: &Rowtide, columns: &[&str]) {
     let log = rowtide.stderr();
@@ -18,7 +20,8 @@ fn postgres_values_beyond_their_schema_are_reported_once_a_column() {
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n numeric, at timestamp, span interval, big float8[], hits int)");
     db.sql("ALTER TABLE t ALTER big SET STORAGE EXTERNAL");
     db.sql("INSERT INTO t VALUES (1, 'NaN', '2300-01-01', '178000000 years', array_fill(0.5::float8, '{400}'), 0)");
-    let mut rowtide = Rowtide::streaming(&db, db.config().set("time.precision.mode", "nanoseconds"));
+    let mut rowtide =
+        Rowtide::streaming(&db, db.config().set("time.precision.mode", "nanoseconds").set(FAILURES, "warn"));
     db.sql("UPDATE t SET hits = 1; UPDATE t SET hits = 2");
     let records = rowtide.wait_for_records(3);
     rowtide.stop();
@@ -31,7 +34,7 @@ fn postgres_values_beyond_their_schema_are_reported_once_a_column() {
 fn a_value_beyond_its_schema_can_stop_the_run_until_a_mode_holds_it() {
     let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n numeric)");
-    let mut rowtide = Rowtide::streaming(&db, db.config().set("event.converting.failure.handling.mode", "fail"));
+    let mut rowtide = Rowtide::streaming(&db, db.config());
     db.sql("INSERT INTO t VALUES (1, 'NaN')");
     let message = rowtide.wait_for_failure();
     assert!(message.contains("does not fit its schema"), "{message}");
@@ -80,7 +83,8 @@ fn a_delete_by_another_index_gets_a_null_key_and_a_warning() {
 fn a_mysql_time_outside_the_day_is_reported_under_connect_mode() {
     let db = Database::mysql();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, late time); INSERT INTO t VALUES (1, '25:00:00')");
-    let config = db.config().set("time.precision.mode", "connect").set("include.schema.changes", false);
+    let config =
+        db.config().set("time.precision.mode", "connect").set("include.schema.changes", false).set(FAILURES, "warn");
     let mut rowtide = Rowtide::streaming(&db, config);
     db.sql("INSERT INTO t VALUES (2, '-01:00:00'), (3, '01:00:00')");
     let times: Vec<_> = rowtide.wait_for_records(3).iter().map(|record| record.after()["late"].clone()).collect();

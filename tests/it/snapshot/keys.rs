@@ -58,7 +58,8 @@ fn every_kind_of_key_pages_through_all_rows_once(db: &Database) {
     );
     let tables: Vec<_> = (0..keys.len()).map(|index| format!("k{index}")).chain(["k_pair".into()]).collect();
 
-    let config = with_signal_table(db).set("incremental.snapshot.chunk.size", 1);
+    let config =
+        with_signal_table(db).set("incremental.snapshot.chunk.size", 1).set("bigint.unsigned.handling.mode", "long");
     let mut rt = Rowtide::streaming(db, config);
     snapshot(db, "k.*");
     wait_until_done(&mut rt, db, "k_pair");

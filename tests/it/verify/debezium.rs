@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 use super::*;
-use crate::cases::{Case, Client, Step};
+use crate::cases::{Case, Client, Step, as_debezium};
 
 /// Runs the case's SQL and fills the topics. The connector that it returns has the case's options, and has never run.
 fn stage(kafka: &Kafka, case: &Case, db: &Database) -> Rowtide {
-    let (mut config, mut client) = (kafka.config(db), Client::open(db));
+    let (mut config, mut client) = (as_debezium(kafka.config(db), db), Client::open(db));
     for step in &case.steps {
         match step {
             Step::Sql(text) => client.run(text),

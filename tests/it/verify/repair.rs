@@ -83,6 +83,8 @@ fn left_over_keys_of_many_types_are_deleted(db: &Database) {
     }
     let config = kafka.config(db).without_schemas().set_all(&[
         ("read.only", "true"),
+        ("skipped.operations", "t"),
+        ("bigint.unsigned.handling.mode", "long"),
         ("signal.enabled.channels", "file"),
         ("signal.file", "signals"),
         ("signal.poll.interval.ms", "20"),
@@ -96,7 +98,7 @@ fn left_over_keys_of_many_types_are_deleted(db: &Database) {
     ]);
     let (rt, topic) = (Rowtide::streaming(db, config), kafka.topic(db, "shard"));
     kafka.wait_for_records(&rt, &topic, 4);
-    // A truncate is skipped by default. The stream spells MySQL's TIMESTAMP in another way than the snapshot did.
+    // The truncate is skipped. The stream spells MySQL's TIMESTAMP in another way than the snapshot did.
     db.sql(&format!("TRUNCATE shard_1; INSERT INTO shard_1 VALUES ({values}, 2, 'other')"));
 
     let report = [
