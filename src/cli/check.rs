@@ -1,8 +1,9 @@
 //! `rowtide check`.
 
+use std::sync::Arc;
+
 use super::config::ConfigArguments;
 use super::{Failure, answer};
-use crate::model::Error;
 use crate::pipeline;
 
 /// Report what is wrong with a config, its database or its broker, and how to mend it
@@ -19,7 +20,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn execute(self) -> Result<(), Failure> {
-        let config = self.config.load()?;
+        let config = Arc::new(self.config.load()?);
         let name = &config.connector.name;
         if self.offline {
             answer(&format!("{name}: the config is valid"));
@@ -29,10 +30,8 @@ impl Arguments {
         for warning in &review.warnings {
             tracing::warn!("{warning}");
         }
-        if !review.faults.is_empty() {
-            let list: String = review.faults.iter().map(|fault| format!("\n- {fault}")).collect();
-            return Err(Error::fatal(format!("{name} is not ready"), format!("Mend this:{list}")).into());
-        }
+        review.defaults.iter().for_each(|default| answer(default));
+        review.verdict(name)?;
         answer(&format!("{name}: the config is valid, and the database is ready"));
         answer(&format!("records go to {}", config.sink.describe()));
         Ok(())

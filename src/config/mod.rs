@@ -75,6 +75,9 @@ impl Config {
             connector,
         };
         plumbing::read(options);
+        if let SourceSettings::Postgres(source) = &mut config.source {
+            source.transaction_records = config.record.transactions;
+        }
         if config.sink.row_rules().is_some() {
             // A copy that skipped truncates would not be one.
             config.record.skipped.truncate &= options.peek("skipped.operations").is_some();

@@ -29,6 +29,8 @@ pub struct PostgresSettings {
     pub reads_all_tables: bool,
     /// The sink writes values back as SQL, so those that the model would simplify stay the server's text.
     pub verbatim: bool,
+    /// Each transaction gets a BEGIN and an END record.
+    pub transaction_records: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +73,8 @@ impl Plugin {
 pub struct SlotSettings {
     pub name: String,
     pub drop_on_stop: bool,
+    /// A connector without a state may take the slot although it has been read.
+    pub takeover: bool,
     /// Marks the connections of a connector that workers hand on, so that each can end its predecessor's.
     pub lineage: Option<u32>,
     pub failover: bool,
@@ -180,6 +184,7 @@ impl PostgresSettings {
             messages: MessageFilter::read(options),
             snapshot_only: is_snapshot_only(options),
             verbatim: false,
+            transaction_records: false,
             reads_all_tables: options.peek("snapshot.include.collection.list").is_none()
                 && options.peek("snapshot.mode").is_none_or(|mode| {
                     ["initial", "initial_only", "always", "when_needed"].contains(&mode.to_ascii_lowercase().as_str())
@@ -187,6 +192,11 @@ impl PostgresSettings {
         };
         declare_others(options);
         settings
+    }
+
+    /// Whether a transaction that changes no captured table still makes records.
+    pub fn shows_empty_transactions(&self, version: u32) -> bool {
+        self.transaction_records && (self.plugin != Plugin::Pgoutput || version < 150_000)
     }
 }
 
@@ -238,6 +248,11 @@ fn read_slot(options: &mut Options) -> SlotSettings {
         parameters,
         lineage: None,
         drop_on_stop: options.flag("slot.drop.on.stop", false, "Drops the slot when the run ends."),
+        takeover: options.flag(
+            "slot.takeover",
+            false,
+            "Lets a connector without a state take a slot that has been read. Its other reader loses the changes.",
+        ),
         failover: options.flag("slot.failover", false, "Makes a slot that standbys keep a copy of (17 and later)."),
         confirm: options.choice(
             "lsn.flush.mode",

@@ -8,6 +8,7 @@ mod frozen;
 mod heartbeat;
 mod lookout;
 mod outlet;
+mod prerequisites;
 mod registrar;
 mod reselect;
 mod runner;
@@ -64,7 +65,7 @@ pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<boo
 }
 
 /// Checks the server, the broker and the state. Like the next two, it blocks its thread while it asks Kafka.
-pub async fn check(config: &Config) -> Review {
+pub async fn check(config: &Arc<Config>) -> Review {
     with_source!(config, source => upkeep::check(config, &source).await)
 }
 

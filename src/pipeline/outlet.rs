@@ -118,6 +118,11 @@ impl<P: Position> Outlet<P> {
         self.sent.is_none()
     }
 
+    /// The state as it was last stored or sent.
+    pub fn state(&self) -> Option<&State<P>> {
+        self.sent.as_ref()
+    }
+
     pub fn position(&self) -> Option<&P> {
         self.position.as_ref()
     }

@@ -10,6 +10,7 @@ use super::flow::{Backoff, Break, Flow, Stop};
 use super::frozen;
 use super::lookout::Lookout;
 use super::outlet::Outlet;
+use super::prerequisites::{self, Past};
 use super::stream::{End, Goal, Stream};
 use crate::config::Config;
 use crate::config::snapshot::When;
@@ -198,18 +199,32 @@ impl<S: Source> Run<S> {
         Err(Error::fatal(cause, remedy).into())
     }
 
+    /// Refuses what `check` would. The sink's outages are left to the delivery, which waits for them.
+    async fn require_prerequisites(&mut self, outlet: &mut Outlet<S::Position>) -> Flow {
+        // The position in memory is not the stored one after `--from`, or once that has turned out lost.
+        let mut state = outlet.state().cloned();
+        if state.is_some() || outlet.position().is_some() {
+            state.get_or_insert_default().position = outlet.position().cloned();
+        }
+        let (past, config, source) = (Past::of(state), &self.config, &*self.source);
+        let review = self.stop.unless(async { Ok(prerequisites::review(config, source, &past, true).await) }).await?;
+        if let Some(fault) = review.transient.as_ref().or(review.lost.as_ref()) {
+            return Err(fault.clone().into());
+        }
+        review.warnings.iter().for_each(|warning| warn!("{warning}"));
+        Ok(review.verdict(&config.connector.name)?)
+    }
+
     /// Checks the server and does what the snapshot mode says. Gives the point of a snapshot that it has planned.
     async fn start(&mut self, outlet: &mut Outlet<S::Position>) -> Flow<Option<Frozen<S>>> {
         let (config, source) = (self.config.clone(), self.source.clone());
         let mode = config.snapshot.mode;
         self.begin_range(outlet).await?;
         let position = outlet.position().cloned();
-        let inspection = self.stop.unless(source.inspect(position.as_ref().filter(|_| mode.streams))).await?;
-        if let Some(slot) = inspection.existing_slot.filter(|_| outlet.is_new() && config.sink.is_implicit_stdout()) {
-            return Err(Break::Fault(Error::fatal(
-                format!("the slot `{slot}` exists already, and this config would drain it to stdout"),
-                "Set bootstrap.servers to publish to Kafka, another slot.name for a trial, or sink.type=stdout to go ahead",
-            )));
+        if self.has_begun {
+            self.stop.unless(source.inspect(position.as_ref().filter(|_| mode.streams))).await?;
+        } else {
+            self.require_prerequisites(outlet).await?;
         }
         if self.until == Some(Until::CaughtUp) && self.end.mark.is_none() && mode.streams {
             self.end.mark = Some(self.stop.unless(async { source.reader().await?.end_of_log().await }).await?);

@@ -121,6 +121,11 @@ impl Encoder {
         self.snapshot_rows(table, rows, &NOWHERE, SnapshotMarker::Incremental, 0, out)
     }
 
+    /// Fails where the table's records could not be made, whatever its rows hold.
+    pub fn check(&mut self, table: &Arc<Table>) -> Result<()> {
+        self.tables.get(table, &self.layout).draft(Op::Update, &self.layout).map(drop)
+    }
+
     /// How the table's records are read back. The error says why they do not fold to its rows.
     pub fn legend(&mut self, table: &Arc<Table>) -> std::result::Result<Legend, String> {
         Legend::of(self.tables.get(table, &self.layout), &self.layout, &Facts::new(1, &NOWHERE, 0))

@@ -88,8 +88,15 @@ pub trait Source: Send + Sync + Sized + 'static {
 
 #[derive(Debug, Default)]
 pub struct Inspection {
-    /// The name of a replication slot that exists already, and that reading would move.
-    pub existing_slot: Option<String>,
+    pub existing_slot: Option<ExistingSlot>,
+}
+
+/// A replication slot that exists already, and that reading would move.
+#[derive(Debug)]
+pub struct ExistingSlot {
+    pub name: String,
+    /// No position was given, the slot may have been read, and the config does not say to take it over.
+    pub is_anothers: bool,
 }
 
 pub struct Start<S: Source> {

@@ -16,12 +16,11 @@ pub trait Steward: Send + 'static {
         position: Option<&Self::Position>,
     ) -> impl Future<Output = Result<Extent<Self::Position>>> + Send;
 
-    /// What would do harm or surprise, beyond the faults that `Source::inspect` stops a run for.
-    fn review(
-        &mut self,
-        first_run: bool,
-        watermarks: Option<&Watermarks>,
-    ) -> impl Future<Output = Result<Review>> + Send;
+    /// What would do harm or surprise. A run asks once, at its start, where `Source::inspect` is asked at each connection.
+    fn review(&mut self, first_run: bool) -> impl Future<Output = Result<Review>> + Send;
+
+    /// Whether we may write watermarks. The table's absence and its columns are checked for both databases at once.
+    fn review_watermarks(&mut self, watermarks: &Watermarks) -> impl Future<Output = Result<Review>> + Send;
 
     /// Those of the tables of which the stream is set up to leave some changes out, each with the setting that does.
     fn sifted(&mut self, tables: &[TableName]) -> impl Future<Output = Result<Vec<(TableName, String)>>> + Send;
@@ -54,11 +53,40 @@ impl<P: Position> Extent<P> {
 pub struct Review {
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
+    /// The defaults that differ from Debezium's and touch this database, each with the line that keeps Debezium's.
+    pub defaults: Vec<String>,
+    /// What does not answer now on the sink's side. A run waits for it.
+    pub outages: Vec<String>,
+    /// The log no longer goes on from the stored position.
+    pub lost: Option<Error>,
+    /// The first of the faults that another try may not meet.
+    pub transient: Option<Error>,
 }
 
 impl Review {
     pub fn add(&mut self, fault: Error) {
         self.faults.push(fault.to_string());
+        if fault.is_transient() {
+            self.transient.get_or_insert(fault);
+        }
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.faults.extend(other.faults);
+        self.warnings.extend(other.warnings);
+        self.defaults.extend(other.defaults);
+        self.outages.extend(other.outages);
+        self.lost = self.lost.take().or(other.lost);
+        self.transient = self.transient.take().or(other.transient);
+    }
+
+    /// Fails with all the faults at once.
+    pub fn verdict(&self, connector: &str) -> Result<()> {
+        let list: String = self.faults.iter().map(|fault| format!("\n- {fault}")).collect();
+        if list.is_empty() {
+            return Ok(());
+        }
+        Err(Error::fatal(format!("{connector} is not ready"), format!("Mend this:{list}")))
     }
 }
 

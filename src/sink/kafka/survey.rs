@@ -45,7 +45,7 @@ impl Survey {
             link.check_refusal()?;
             if began.elapsed() > PATIENCE {
                 let cause = format!("Kafka at {} does not answer{}", link.servers, link.trouble());
-                return Err(Error::fatal(cause, "Check bootstrap.servers and security.protocol"));
+                return Err(Error::transient(cause, "Check bootstrap.servers and security.protocol"));
             }
         }
         Ok(Self { consumer })

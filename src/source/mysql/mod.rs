@@ -17,7 +17,7 @@ mod server;
 mod steward;
 mod succession;
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
@@ -25,7 +25,7 @@ use crate::config::mysql::MysqlSettings;
 use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Offset, Result};
-use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
+use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
 use connection::{Conn, in_time, unless_silent};
@@ -49,7 +49,6 @@ pub struct MysqlSource {
     selection: Arc<Selection>,
     /// The same for every connection of a run, so that each ends the dump thread of the one before.
     replica_id: u32,
-    warned: Once,
 }
 
 impl MysqlSource {
@@ -58,7 +57,6 @@ impl MysqlSource {
             replica_id: settings.replica_id.unwrap_or_else(random_replica_id),
             settings: Arc::new(settings.clone()),
             selection: connector.selection.clone(),
-            warned: Once::new(),
         }
     }
 
@@ -77,14 +75,6 @@ impl MysqlSource {
 
 fn random_replica_id() -> u32 {
     uuid::Uuid::new_v4().as_fields().0 | 1 << 30
-}
-
-/// Logs what the binlog will not show or keep. With many tables that takes a while, so the stream does not wait for it.
-async fn warn_of_blind_spots(settings: Arc<MysqlSettings>, selection: Arc<Selection>) {
-    match async { BinlogSteward::connect(&settings, &selection).await?.review(false, None).await }.await {
-        Ok(review) => review.warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
-        Err(error) => tracing::warn!("could not look for cascading foreign keys: {}", error.cause),
-    }
 }
 
 impl Source for MysqlSource {
@@ -130,7 +120,6 @@ impl Source for MysqlSource {
         let resumption = in_time(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
         drop(conn);
         let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
-        self.warned.call_once(|| drop(tokio::spawn(warn_of_blind_spots(settings.clone(), selection.clone()))));
         let version = ServerVersion::parse(&server.version);
         let assembler = Assembler::new(&settings, selection.clone(), version, resumption.read_before);
         let decoder = Decoder::new(assembler, catalog, resumption, attachments);
@@ -148,7 +137,7 @@ impl Source for MysqlSource {
     async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<BinlogPosition>> {
         // Under the connector's own id, a dump that the server has not yet given up would look like Debezium's.
         let (settings, selection) = (self.settings.clone(), self.selection.clone());
-        Self { settings, selection, replica_id: random_replica_id(), warned: Once::new() }.locate(legacy).await
+        Self { settings, selection, replica_id: random_replica_id() }.locate(legacy).await
     }
 
     fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {

@@ -60,30 +60,6 @@ impl BinlogSteward {
         }
         Ok(())
     }
-
-    /// Preparing a statement checks its privileges, and runs nothing.
-    async fn review_watermarks(&mut self, watermarks: &Watermarks, review: &mut Review) -> Result<()> {
-        let (name, table) = (&watermarks.table, quote_table(&watermarks.table));
-        let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
-        for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
-            // The table's absence and its columns are checked for both databases at once.
-            if self.conn.prepare(&statement).await?.is_err_and(|refusal| matches!(refusal.code, 1044 | 1142 | 1143)) {
-                let account = self.conn.value("SELECT CURRENT_USER()").await?;
-                let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-                let account = format!("{}@{}", quote(user), quote(host));
-                review.faults.push(format!(
-                        "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
-                    ));
-                break;
-            }
-        }
-        if self.server.variable("read_only") == Some("ON") {
-            review
-                .warnings
-                .push(format!("the server is read-only, so watermarks in {name} may fail. Set read.only=true"));
-        }
-        Ok(())
-    }
 }
 
 impl Steward for BinlogSteward {
@@ -107,7 +83,7 @@ impl Steward for BinlogSteward {
         Ok(Extent { end, lag_bytes, retained_bytes: None })
     }
 
-    async fn review(&mut self, _first_run: bool, watermarks: Option<&Watermarks>) -> Result<Review> {
+    async fn review(&mut self, _first_run: bool) -> Result<Review> {
         let mut review = Review::default();
         let variables = self.conn.rows(VARIABLES).await?;
         let variable = |name| variables.iter().find(|row| row.text(0) == name).map(|row| row.text(1));
@@ -126,8 +102,29 @@ impl Steward for BinlogSteward {
         if !is_off("innodb_native_foreign_keys") {
             self.review_cascades(&mut review).await?;
         }
-        if let Some(watermarks) = watermarks {
-            self.review_watermarks(watermarks, &mut review).await?;
+        Ok(review)
+    }
+
+    /// Preparing a statement checks its privileges, and runs nothing.
+    async fn review_watermarks(&mut self, watermarks: &Watermarks) -> Result<Review> {
+        let mut review = Review::default();
+        let (name, table) = (&watermarks.table, quote_table(&watermarks.table));
+        let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
+        for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
+            if self.conn.prepare(&statement).await?.is_err_and(|refusal| matches!(refusal.code, 1044 | 1142 | 1143)) {
+                let account = self.conn.value("SELECT CURRENT_USER()").await?;
+                let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+                let account = format!("{}@{}", quote(user), quote(host));
+                review.faults.push(format!(
+                        "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
+                    ));
+                break;
+            }
+        }
+        if self.server.variable("read_only") == Some("ON") {
+            review
+                .warnings
+                .push(format!("the server is read-only, so watermarks in {name} may fail. Set read.only=true"));
         }
         Ok(review)
     }

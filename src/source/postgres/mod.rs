@@ -5,6 +5,7 @@ pub mod connection;
 mod coverage;
 mod inspect;
 mod log;
+mod ownership;
 mod plugin;
 mod point;
 mod position;
@@ -21,7 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
 
-use super::{Adoption, Frozen, Inspection, Legacy, Source, Start};
+use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Error, ErrorKind, Offset, Result};
@@ -233,7 +234,10 @@ impl Source for PostgresSource {
             let name = &settings.slot.name;
             database.warn_once(format!("slot.failover has no effect on the slot {name}, which exists without it"));
         }
-        Ok(Inspection { existing_slot: slot.map(|_| settings.slot.name.clone()) })
+        let name = &settings.slot.name;
+        let is_in_doubt = slot.is_some() && stored.is_none() && !settings.slot.takeover;
+        let is_anothers = is_in_doubt && ownership::may_have_been_read(&session, name).await?;
+        Ok(Inspection { existing_slot: slot.map(|_| ExistingSlot { name: name.clone(), is_anothers }) })
     }
 
     async fn begin(&self, readers: usize) -> Result<Start<Self>> {
@@ -278,6 +282,12 @@ impl Source for PostgresSource {
         } else {
             tracing::info!("made the slot {name}");
             connection.close().await;
+            // A standby cannot write the mark, and only the guard against a second reader is the weaker for it.
+            if !settings.shows_empty_transactions(session.version)
+                && let Err(fault) = ownership::mark_as_read(&session, settings).await
+            {
+                tracing::debug!("the slot {name} counts as unused until it is read: {}", fault.cause);
+            }
         }
         point.into_start(None)
     }

@@ -91,23 +91,6 @@ impl SlotSteward {
         }
         Ok(())
     }
-
-    async fn review_watermarks(&self, watermarks: &Watermarks, review: &mut Review) -> Result<()> {
-        let (table, user) = (&watermarks.table, sql::identifier(&self.database.settings.user));
-        let Some(row) = self.session.query(SIGNAL_RIGHTS, &[&table.namespace, &table.name]).await?.pop() else {
-            return Ok(());
-        };
-        let may_close = !watermarks.closes_by_delete || column(&row, "may_delete")?;
-        if column(&row, "standby")? {
-            review.faults.push(format!("watermarks cannot be written to {table} on a standby. Set read.only=true"));
-        } else if !(may_close && column(&row, "may_insert")?) {
-            let grant = format!("GRANT SELECT, INSERT, DELETE ON {} TO {user}", sql::table(table));
-            review
-                .faults
-                .push(format!("{user} may not write watermarks to {table}. Run {grant}, or set read.only=true"));
-        }
-        Ok(())
-    }
 }
 
 impl Steward for SlotSteward {
@@ -127,7 +110,7 @@ impl Steward for SlotSteward {
         })
     }
 
-    async fn review(&mut self, first_run: bool, watermarks: Option<&Watermarks>) -> Result<Review> {
+    async fn review(&mut self, first_run: bool) -> Result<Review> {
         let (settings, mut review) = (&self.database.settings, Review::default());
         let (inventory, publication) = self.foresee().await?;
         (review.faults, review.warnings) = coverage::gaps(&self.database, &inventory, publication.as_ref())
@@ -146,8 +129,23 @@ impl Steward for SlotSteward {
             )),
             _ => {}
         }
-        if let Some(watermarks) = watermarks {
-            self.review_watermarks(watermarks, &mut review).await?;
+        Ok(review)
+    }
+
+    async fn review_watermarks(&mut self, watermarks: &Watermarks) -> Result<Review> {
+        let mut review = Review::default();
+        let (table, user) = (&watermarks.table, sql::identifier(&self.database.settings.user));
+        let Some(row) = self.session.query(SIGNAL_RIGHTS, &[&table.namespace, &table.name]).await?.pop() else {
+            return Ok(review);
+        };
+        let may_close = !watermarks.closes_by_delete || column(&row, "may_delete")?;
+        if column(&row, "standby")? {
+            review.faults.push(format!("watermarks cannot be written to {table} on a standby. Set read.only=true"));
+        } else if !(may_close && column(&row, "may_insert")?) {
+            let grant = format!("GRANT SELECT, INSERT, DELETE ON {} TO {user}", sql::table(table));
+            review
+                .faults
+                .push(format!("{user} may not write watermarks to {table}. Run {grant}, or set read.only=true"));
         }
         Ok(review)
     }

@@ -76,3 +76,34 @@ fn an_absent_broker_and_an_absent_database_are_both_named() {
     let report = expect(command(&rt, "check", &[], ""), 1, &["Kafka at", "connecting to PostgreSQL"]);
     assert_eq!(report.matches("\n- ").count(), 2, "{report}");
 }
+
+#[test]
+fn a_connector_that_confirms_positions_meanwhile_has_lost_none() {
+    let (db, kafka) = (Database::postgres(), Kafka::shared());
+    stock(&db);
+    // Between its look at the state and its look at the slot, each of the check's connections takes a while.
+    let rt = Rowtide::streaming(&db, kafka.config(&db));
+    let slow = ["--set", "database.initial.statements=SELECT pg_sleep(1)"];
+    while_writing(
+        &db,
+        |step| format!("UPDATE stock SET note = '{step}'"),
+        || (0..3).for_each(|_| drop(expect(command(&rt, "check", &slow, ""), 0, &["is ready"]))),
+    );
+}
+
+#[test]
+fn a_first_run_is_refused_for_what_fails_the_check_and_changes_nothing() {
+    let db = Database::postgres();
+    stock(&db);
+    let mut rt = Rowtide::new(db.config().set("signal.data.collection", "public.signals"));
+    let report = expect(command(&rt, "check", &[], ""), 1, &["the signal table public.signals does not exist"]);
+    rt.start_again();
+    assert!(rt.wait_for_failure().contains("the signal table public.signals does not exist"));
+    assert!(db.rows("SELECT 1 FROM pg_publication UNION SELECT 1 FROM pg_replication_slots").is_empty());
+    mend(&db, &report, "CREATE TABLE");
+    assert_eq!(rt.catch_up().len(), 2);
+
+    db.sql("DROP TABLE signals; INSERT INTO stock VALUES (3, 'c')");
+    expect(command(&rt, "check", &[], ""), 0, &["the signal table public.signals does not exist"]);
+    assert_eq!(rt.catch_up().len(), 1);
+}

@@ -3,6 +3,7 @@
 mod access;
 mod catalog;
 mod failover;
+mod ownership;
 mod position;
 mod publication;
 mod random_values;

@@ -279,6 +279,13 @@ impl Reader for TableReader {
         Ok(described.map(|described| described.definition.table))
     }
 
+    async fn describe_all(&mut self) -> Result<Vec<Arc<Table>>> {
+        let inventory = self.database.inventory(&self.session).await?;
+        let oids: Vec<_> = inventory.to_read(&self.database.selection).iter().map(|table| table.oid).collect();
+        let described = catalog::describe(&self.session, &mut self.types, &oids, self.database.publication()).await?;
+        Ok(described.into_iter().map(|described| described.definition.table).collect())
+    }
+
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
         let opened = self.open_as(table).await?;
         let Opened { from, most_rows, .. } = self.held.insert(opened);

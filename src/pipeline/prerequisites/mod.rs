@@ -1,0 +1,66 @@
+//! Everything that would stop a run or do harm: the one list that `check` prints and that `run` starts by.
+//!
+//! Nothing here changes anything, and no fault hides one that could still be found.
+
+mod sink;
+mod source;
+mod tables;
+
+use std::sync::Arc;
+
+use super::outlet::State;
+use crate::config::Config;
+use crate::source::{Review, Source};
+
+/// What the store says of the connector.
+pub enum Past<P> {
+    /// It has never stored a checkpoint.
+    New,
+    Stored(Box<State<P>>),
+    /// A state that cannot be read is not known to be missing.
+    Unknown,
+}
+
+impl<P> Past<P> {
+    pub fn of(state: Option<State<P>>) -> Self {
+        state.map_or(Self::New, |state| Self::Stored(state.into()))
+    }
+
+    fn is_new(&self) -> bool {
+        matches!(self, Self::New)
+    }
+
+    pub fn position(&self) -> Option<&P> {
+        match self {
+            Self::Stored(state) => state.position.as_ref(),
+            Self::New | Self::Unknown => None,
+        }
+    }
+
+    /// Notes what keeps a first start back, but is no reason to halt a stream that works without it.
+    fn refuse_at_first(&self, text: String, review: &mut Review) {
+        if self.position().is_some() { review.warnings.push(text) } else { review.faults.push(text) }
+    }
+}
+
+/// `has_sink` is false where the sink has failed to open, which would only be reported again.
+pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::Position>, has_sink: bool) -> Review {
+    let mut review = Review::default();
+    // A server that cannot be reached is one fault, not one for each question.
+    let (mut steward, mut reader) = match tokio::try_join!(source.steward(), source.reader()) {
+        Ok(connections) => connections,
+        Err(fault) => {
+            review.add(fault);
+            return review;
+        }
+    };
+    source::review(config, source, &mut steward, past, &mut review).await;
+    let tables = tables::review(config, &mut reader, past, &mut review).await.unwrap_or_else(|fault| {
+        review.add(fault);
+        Vec::new()
+    });
+    if has_sink {
+        sink::review(config, tables, past, &mut review).await;
+    }
+    review
+}

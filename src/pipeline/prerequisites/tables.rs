@@ -1,0 +1,65 @@
+//! The captured tables as they are today: whether their records can be made.
+
+use std::sync::Arc;
+
+use super::Past;
+use crate::config::Config;
+use crate::model::{Position, Result, Table, TableName};
+use crate::record::{Editor, Encoder};
+use crate::source::{Reader, Review};
+
+/// Gives the tables that passed, for a sink of rows as it would get them.
+pub async fn review<P: Position>(
+    config: &Config,
+    reader: &mut impl Reader,
+    past: &Past<P>,
+    review: &mut Review,
+) -> Result<Vec<Arc<Table>>> {
+    let selection = &config.connector.selection;
+    let (signals, tables): (Vec<_>, Vec<_>) =
+        reader.describe_all().await?.into_iter().partition(|table| selection.is_signal_table(&table.name));
+    if let Some(wanted) = &selection.signal_table {
+        let table = match signals.into_iter().next() {
+            Some(table) => Some(table),
+            None => reader.describe(wanted).await?,
+        };
+        if let Some(fault) = signal_table_fault(wanted, table.map(|table| table.columns.len())) {
+            past.refuse_at_first(fault, review);
+        }
+    }
+    let mut editor = config.sink.row_rules().map(|rules| Editor::new(config, rules));
+    let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+    let mut passed = Vec::new();
+    for table in tables {
+        let published = match &mut editor {
+            Some(editor) => editor.view(&table),
+            None => encoder.check(&table).map(|()| Some(table.clone())),
+        };
+        match published {
+            Ok(published) => passed.extend(published),
+            Err(fault) => {
+                review.add(fault);
+                continue;
+            }
+        }
+        if selection.key_columns(&table).is_empty() {
+            review.warnings.push(format!(
+                "{} has no key, so its records have none, and an interrupted snapshot reads it again whole. \
+                 Run ALTER TABLE ... ADD PRIMARY KEY, or name its key in message.key.columns",
+                table.name
+            ));
+        }
+    }
+    Ok(passed)
+}
+
+fn signal_table_fault(name: &TableName, columns: Option<usize>) -> Option<String> {
+    let cause = match columns {
+        None => "does not exist, or is hidden from this user".into(),
+        Some(3) => return None,
+        Some(count) => format!("has {count} columns instead of three"),
+    };
+    Some(format!(
+        "the signal table {name} {cause}. Make it with CREATE TABLE {name} (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data text)"
+    ))
+}
