@@ -110,5 +110,7 @@ pub enum Place {
         file: Arc<str>,
         thread: Option<u32>,
         query: Option<Arc<str>>,
+        /// False for rows that were written under `foreign_key_checks=0`, which also turns cascades off.
+        checks_foreign_keys: bool,
     },
 }

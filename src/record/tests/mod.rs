@@ -50,7 +50,14 @@ fn postgres_origin(xid: u64) -> Origin {
 }
 
 fn mysql_origin() -> Origin {
-    let place = Place::Mysql { server_id: 1, gtid: None, file: "binlog.000007".into(), thread: Some(8), query: None };
+    let place = Place::Mysql {
+        server_id: 1,
+        gtid: None,
+        file: "binlog.000007".into(),
+        thread: Some(8),
+        query: None,
+        checks_foreign_keys: true,
+    };
     Origin { time: 0, offset: 4, place }
 }
 

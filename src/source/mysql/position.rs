@@ -37,7 +37,14 @@ impl Mark {
 
     /// The `source` of a snapshot's records; `time` is in microseconds.
     pub fn origin(&self, time: i64) -> Origin {
-        let place = Place::Mysql { server_id: 0, gtid: None, file: self.file.clone(), thread: None, query: None };
+        let place = Place::Mysql {
+            server_id: 0,
+            gtid: None,
+            file: self.file.clone(),
+            thread: None,
+            query: None,
+            checks_foreign_keys: true,
+        };
         Origin { time, offset: self.offset, place }
     }
 

@@ -33,6 +33,7 @@ pub struct Emitter {
     delivered: Count,
     repeated: Count,
     query: Option<Arc<str>>,
+    checks_foreign_keys: bool,
     /// The time of the transaction's last origin; `None` if the next event needs a new one.
     announced: Option<i64>,
 }
@@ -47,7 +48,7 @@ pub struct Context<'a> {
 impl Emitter {
     pub fn new(catalog: Catalog) -> Self {
         let (delivered, repeated, known, layouts) = Default::default();
-        Self { catalog, known, layouts, delivered, repeated, query: None, announced: None }
+        Self { catalog, known, layouts, delivered, repeated, query: None, checks_foreign_keys: true, announced: None }
     }
 
     pub fn begin(&mut self, context: Context<'_>, earlier: Option<Unfinished>, batch: &mut Batch) {
@@ -102,7 +103,10 @@ impl Emitter {
     fn announce(&mut self, Context { transaction, frames }: Context<'_>, stamp: Stamp, batch: &mut Batch) {
         let time = transaction.time.unwrap_or(i64::from(stamp.time) * 1_000_000);
         if self.announced.replace(time) != Some(time) {
-            let place = place(transaction, frames.file.clone(), self.query.clone());
+            let mut place = place(transaction, frames.file.clone(), self.query.clone());
+            if let Place::Mysql { checks_foreign_keys, .. } = &mut place {
+                *checks_foreign_keys = self.checks_foreign_keys;
+            }
             batch.events.push(Event::Origin(Origin { time, offset: stamp.offset, place }));
         }
     }
@@ -122,8 +126,11 @@ impl Emitter {
     }
 
     fn rows(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
-        self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
         let event = RowsEvent::read(entry.kind, entry.body)?;
+        if event.checks_foreign_keys != self.checks_foreign_keys {
+            (self.checks_foreign_keys, self.announced) = (event.checks_foreign_keys, None);
+        }
+        self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
         let layout = self.layouts.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
         let Some(layout) = layout else { return Ok(()) };
         let mut images = event.images(layout)?;
@@ -175,7 +182,14 @@ impl Emitter {
 
 pub fn place(transaction: &Transaction, file: Arc<str>, query: Option<Arc<str>>) -> Place {
     let gtid = transaction.gtid.as_ref().map(Gtid::text);
-    Place::Mysql { server_id: transaction.server_id, gtid, file, thread: transaction.thread, query }
+    Place::Mysql {
+        server_id: transaction.server_id,
+        gtid,
+        file,
+        thread: transaction.thread,
+        query,
+        checks_foreign_keys: true,
+    }
 }
 
 fn logged_as_statement(tables: &[TableName]) -> Error {

@@ -28,9 +28,12 @@ pub fn is_rows(event_kind: u8) -> bool {
     family(event_kind).is_some()
 }
 
+const NO_FOREIGN_KEY_CHECKS: u16 = 0x2;
+
 pub struct RowsEvent<'a> {
     pub table_id: u64,
     pub operation: Operation,
+    pub checks_foreign_keys: bool,
     partial_json: bool,
     columns: usize,
     /// Which columns the first image of a row has, and which the second.
@@ -44,7 +47,8 @@ impl<'a> RowsEvent<'a> {
         let family = family(event_kind).ok_or(Malformed("an event of an unknown type"))?;
         let operation = [Operation::Insert, Operation::Update, Operation::Delete][usize::from(event_kind - family)];
         let mut input = Cursor(body);
-        let (table_id, _flags) = (input.uint(6)?, input.u16()?);
+        let (table_id, flags) = (input.uint(6)?, input.u16()?);
+        let checks_foreign_keys = flags & NO_FOREIGN_KEY_CHECKS == 0;
         if family != kind::WRITE_ROWS_V1 && family != kind::COMPRESSED_WRITE_ROWS_V1 {
             let extra = input.u16()?.saturating_sub(2);
             input.take(extra.into())?;
@@ -55,7 +59,7 @@ impl<'a> RowsEvent<'a> {
         let content =
             if family >= kind::COMPRESSED_WRITE_ROWS_V1 { inflate_event(input.0)?.into() } else { input.0.into() };
         let partial_json = event_kind == kind::PARTIAL_UPDATE_ROWS;
-        Ok(Self { table_id, operation, partial_json, columns, present: [first, second], content })
+        Ok(Self { table_id, operation, checks_foreign_keys, partial_json, columns, present: [first, second], content })
     }
 
     #[inline]
