@@ -22,11 +22,13 @@ pub struct Error {
     pub kind: ErrorKind,
     pub cause: String,
     pub remedy: String,
+    /// PostgreSQL's SQLSTATE or MySQL's error number, where a server refused.
+    pub code: Option<Box<str>>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { kind, cause: cause.into(), remedy: remedy.into() }
+        Self { kind, cause: cause.into(), remedy: remedy.into(), code: None }
     }
 
     pub fn fatal(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -51,6 +53,10 @@ impl Error {
             format!("cannot decode {what}"),
             "Nothing was skipped. Report this message with the server's version, and keep the state for a corrected release",
         )
+    }
+
+    pub fn with_code(self, code: impl fmt::Display) -> Self {
+        Self { code: Some(code.to_string().into()), ..self }
     }
 
     /// Says what was being done, in front of the cause.

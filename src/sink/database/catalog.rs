@@ -62,6 +62,7 @@ impl Catalog {
         } else {
             is_ordered = self.has_other_unique(table, &name, link)?;
             self.check_isolated(&name, link)?;
+            self.check_logged(&name, link)?;
             for (index, column) in table.columns.iter().enumerate() {
                 match existing.iter().find(|it| self.fold(&it.name) == self.fold(&column.name)) {
                     Some(found) if found.is_generated => written.retain(|&other| other != index),
@@ -209,6 +210,24 @@ impl Catalog {
         };
         link.value(&query)?
             .map_or(Ok(()), |found| Err(Error::fatal(format!("the target's {name} {what} {found}"), remedy)))
+    }
+
+    /// PostgreSQL empties an unlogged table after a crash, and keeps the checkpoint that accounts for its rows.
+    fn check_logged(&self, name: &TableName, link: &mut Link) -> Result<()> {
+        if !self.dialect.to_postgres {
+            return Ok(());
+        }
+        let query = format!(
+            "SELECT oid::regclass FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r' \
+             AND oid IN (SELECT {0}::regclass UNION SELECT relid FROM pg_partition_tree({0}::regclass))",
+            self.dialect.quoted(&self.dialect.table(name))
+        );
+        link.value(&query)?.map_or(Ok(()), |table| {
+            Err(Error::fatal(
+                format!("the target's {table} is unlogged, so a crash or a failover there would lose its rows"),
+                format!("Run there: ALTER TABLE {table} SET LOGGED"),
+            ))
+        })
     }
 
     fn check_type(&self, table: &Table, index: usize, name: &TableName, found: &Existing) -> Result<()> {

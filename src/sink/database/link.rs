@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::SourceSettings;
 use crate::config::sink::DatabaseSettings;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorKind, Result};
 use crate::sink::Halt;
 use crate::sink::statement::Dialect;
 use crate::source::mysql::connection::{Conn, PATIENCE, Row, connect};
@@ -21,6 +21,11 @@ const POSTGRES_SETUP: &str =
 const MYSQL_SETUP: &str = "SET foreign_key_checks = 0, \
     sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'; \
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
+/// What a server answers that is not the primary at the moment; the next connection may lead to the one that is.
+/// PostgreSQL's code, then MySQL's for `read_only`, a read-only transaction, read-only mode, a read-only schema, and
+/// the two of a member that has left its replication group.
+const READ_ONLY: [&str; 7] = ["25006", "1290", "1792", "1836", "3989", "3100", "3101"];
 
 enum Connection {
     Postgres(Box<Session>),
@@ -137,15 +142,18 @@ fn wait<T>(halt: &Halt, work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// The sources' connections advise on the source's options and privileges.
 fn of_target(mut error: Error) -> Error {
-    if ["database.", "GRANT", "read.only", "slot"].iter().any(|word| error.remedy.contains(word)) {
-        error.remedy = "Check that the server runs and takes writes, that sink.url has its address, the account and \
-                        the TLS parameters, and that the account may create, alter and write the tables"
-            .into();
-    }
-    // The guard of an upsert fails in this way.
-    if error.cause.ends_with("cannot be null (error 1048)") {
+    let code = error.code.as_deref().unwrap_or_default();
+    if READ_ONLY.contains(&code) {
+        error.kind = ErrorKind::Transient;
+        error.remedy = "Unless this is a switchover, make the server writable, or put the primary in sink.url".into();
+    } else if code == "1048" {
+        // The guard of an upsert fails in this way.
         error.remedy = "Allow NULL there. If that column is in the key, another row of the target collides with this \
                         one in a unique index: remove that row, or that index"
+            .into();
+    } else if ["database.", "GRANT", "read.only", "slot"].iter().any(|word| error.remedy.contains(word)) {
+        error.remedy = "Check that the server runs and takes writes, that sink.url has its address, the account and \
+                        the TLS parameters, and that the account may create, alter and write the tables"
             .into();
     }
     error.during("in the target database")

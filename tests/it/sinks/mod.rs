@@ -9,6 +9,7 @@ mod rocketmq;
 mod samples;
 mod sql;
 mod suite;
+mod switchover;
 mod types;
 
 use crate::support::*;

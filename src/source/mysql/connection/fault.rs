@@ -22,7 +22,7 @@ impl Refusal {
 
 impl From<Refusal> for Error {
     fn from(Refusal { code, text }: Refusal) -> Self {
-        server_error(code, &text)
+        server_error(code, &text).with_code(code)
     }
 }
 

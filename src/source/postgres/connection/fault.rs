@@ -49,7 +49,7 @@ impl Report {
         };
         let detail = self.detail.map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
         let hint = self.hint.map(|hint| format!(". The server hints: {hint}")).unwrap_or_default();
-        Error::new(kind, format!("{}{detail}", self.message), format!("{remedy}{hint}"))
+        Error::new(kind, format!("{}{detail}", self.message), format!("{remedy}{hint}")).with_code(self.code)
     }
 }
 
