@@ -4,5 +4,6 @@ GRANT USAGE ON SCHEMA public TO rowtide;
 GRANT SELECT ON ALL TABLES IN SCHEMA public TO rowtide;
 ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO rowtide;
 
--- Only a superuser may publish all tables. To publish some, write FOR TABLE and name the signal table too.
-CREATE PUBLICATION dbz_publication FOR ALL TABLES;
+-- Only a table's owner may publish it. List the captured tables and the signal table, each with a primary key:
+--   ALTER PUBLICATION dbz_publication ADD TABLE customers, orders;
+CREATE PUBLICATION dbz_publication;
