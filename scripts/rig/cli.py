@@ -1,8 +1,8 @@
 """Runs a throw-away server on loopback, or installs servers ahead of their use.
 
 `run` prints the server's address as one line of JSON. It then reads commands from stdin (stop, kill,
-start, freeze, thaw, promote) and answers each with a line of JSON, which has "error" if the command failed. When
-stdin closes, the server and its data are removed.
+start, freeze, thaw, promote, upgrade) and answers each with a line of JSON, which has "error" if the command failed.
+When stdin closes, the server and its data are removed.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def install_all(names: list[str]) -> bool:
 def serve(server: Server) -> None:
     commands: dict[str, Callable[[], None]] = {
         "stop": server.stop, "kill": server.kill, "start": server.start, "promote": server.promote,
-        "freeze": server.freeze, "thaw": server.thaw,
+        "freeze": server.freeze, "thaw": server.thaw, "upgrade": server.upgrade,
     }
     answer(server.address())
     for line in sys.stdin:

@@ -20,6 +20,7 @@ CONDA_BUILDS = {
 }
 # Only Debian packages the other two decoding plugins.
 DEBIAN_BUILD = ["postgresql-15", "postgresql-client-15", "postgresql-15-decoderbufs", "postgresql-15-wal2json"]
+NEWEST = "postgres-18"
 NAMES = sorted([*CONDA_BUILDS, "postgres-15"])
 
 SETTINGS = [
@@ -98,6 +99,22 @@ class Postgres(Database):
 
     def promote(self) -> None:
         self.sql("SELECT pg_promote();", "postgres")
+
+    def upgrade(self) -> None:
+        """Runs pg_upgrade to the newest version, which then serves with the same settings on the same port."""
+        newest = Postgres(Request(NEWEST))
+        old = self.folder / "old"
+        self.stop()
+        self.data.rename(old)
+        run(newest.bin / "initdb", "-D", self.data, "-U", "postgres", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync",
+            "--no-data-checksums", cwd=self.folder, **self.process_options())
+        configure(self.data, SETTINGS + self.request.settings)
+        for data in (old, self.data):
+            (data / "pg_hba.conf").write_text(ACCESS + "local all postgres trust\n")
+        run(newest.bin / "pg_upgrade", "-b", self.bin, "-B", newest.bin, "-d", old, "-D", self.data, "-U", "postgres",
+            "-p", self.port, "-P", self.port, "--no-sync", cwd=self.folder, **self.process_options())
+        self.bin = newest.bin
+        self.start()
 
     def client(self) -> list[str]:
         return [str(self.bin / "psql"), "-XqAt", "-v", "ON_ERROR_STOP=1",

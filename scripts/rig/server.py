@@ -68,6 +68,9 @@ class Server(ABC):
     def promote(self) -> None:
         raise Failure(f"{self.request.name} has no replicas")
 
+    def upgrade(self) -> None:
+        raise Failure(f"{self.request.name} cannot be upgraded in place")
+
     def address(self) -> dict[str, object]:
         address: dict[str, object] = {"host": "127.0.0.1", "port": self.port, "folder": str(self.folder)}
         if self.request.tls:

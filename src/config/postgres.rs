@@ -16,6 +16,8 @@ pub struct PostgresSettings {
     pub database: String,
     pub tls: TlsSettings,
     pub tcp_keepalive: bool,
+    /// The start-up message's `options`.
+    pub startup_options: Option<String>,
     pub initial_statements: Vec<String>,
     pub query_timeout: Duration,
     pub plugin: Plugin,
@@ -40,6 +42,18 @@ pub struct TlsSettings {
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
     pub key_password: Option<SecretString>,
+    pub revocation_list: Option<PathBuf>,
+    pub revocation_folder: Option<PathBuf>,
+    pub needs_1_3: bool,
+    pub binding: Binding,
+}
+
+/// SCRAM's channel binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    Disable,
+    Prefer,
+    Require,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +89,8 @@ pub struct SlotSettings {
     pub drop_on_stop: bool,
     /// A connector without a state may take the slot although it has been read.
     pub takeover: bool,
+    /// The system identifier of the cluster that pg_upgrade made this one of.
+    pub upgraded_from: Option<String>,
     /// Marks the connections of a connector that workers hand on, so that each can end its predecessor's.
     pub lineage: Option<u32>,
     pub failover: bool,
@@ -151,6 +167,10 @@ impl PostgresSettings {
             database: options.required("database.dbname", "The database to capture."),
             tls: read_tls(options),
             tcp_keepalive: options.flag("database.tcpKeepAlive", true, "Turns TCP keepalive probes on."),
+            startup_options: options.optional(
+                "database.options",
+                "Command-line options for each connection's server process, such as a hosted service's `endpoint=ID`.",
+            ),
             initial_statements: split_statements(
                 &options
                     .optional(
@@ -215,14 +235,36 @@ fn read_tls(options: &mut Options) -> TlsSettings {
         ("verify-ca", SslMode::VerifyCa),
         ("verify-full", SslMode::VerifyFull),
     ];
-    let mode = options.choice("database.sslmode", "prefer", &modes, "Whether to use TLS, and what to verify.");
+    let trusts_system = options.peek("database.sslrootcert") == Some("system");
+    let default = if trusts_system { "verify-full" } else { "prefer" };
+    let mode = options.choice("database.sslmode", default, &modes, "Whether to use TLS, and what to verify.");
+    if trusts_system && mode != SslMode::VerifyFull {
+        let fault = "is too weak for sslrootcert=system, whose authorities sign for anybody; use verify-full";
+        options.fault("database.sslmode", fault);
+    }
+    let binding = options.choice(
+        "database.channelBinding",
+        "prefer",
+        &[("disable", Binding::Disable), ("prefer", Binding::Prefer), ("require", Binding::Require)],
+        "Whether SCRAM must prove that the TLS session ends at the server.",
+    );
+    let needs_1_3 = options.choice(
+        "database.ssl.min.protocol.version",
+        "TLSv1.2",
+        &[("TLSv1", false), ("TLSv1.1", false), ("TLSv1.2", false), ("TLSv1.3", true)],
+        "The oldest TLS to accept. Nothing older than 1.2 is ever used.",
+    );
     let mut path = |name, doc| options.optional(name, doc).map(PathBuf::from);
     TlsSettings {
         mode,
+        binding,
+        needs_1_3,
         root_certificate: path(
             "database.sslrootcert",
-            "The authorities to trust, in PEM. Without it, `~/.postgresql/root.crt` or else the system's.",
+            "The authorities to verify the server with, in PEM, or `system`. Without it, `~/.postgresql/root.crt`.",
         ),
+        revocation_list: path("database.sslcrl", "Revoked certificates, in PEM. Without it, `~/.postgresql/root.crl`."),
+        revocation_folder: path("database.sslcrldir", "A folder of such lists, prepared by `openssl rehash`."),
         certificate: path("database.sslcert", "The client's certificate, in PEM."),
         key: path("database.sslkey", "The client's key: PEM, PKCS #8 in DER, or PKCS #12 with the certificate."),
         key_password: options.secret("database.sslpassword", "The password of the client's key."),
@@ -252,6 +294,10 @@ fn read_slot(options: &mut Options) -> SlotSettings {
             "slot.takeover",
             false,
             "Lets a connector without a state take a slot that has been read. Its other reader loses the changes.",
+        ),
+        upgraded_from: options.optional(
+            "slot.upgraded.from",
+            "The system identifier of the cluster before pg_upgrade. A position of that cluster goes on at the slot.",
         ),
         failover: options.flag("slot.failover", false, "Makes a slot that standbys keep a copy of (17 and later)."),
         confirm: options.choice(

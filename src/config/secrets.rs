@@ -21,8 +21,12 @@ const SECRET_ENDS: [&str; 8] = [
     "connection.string",
 ];
 /// The ends of the names of options that say where a secret is sent, or how well it is protected on its way.
-const ADDRESS_ENDS: [&str; 14] = [
+const ADDRESS_ENDS: [&str; 18] = [
     "sslrootcert",
+    "sslcrl",
+    "sslcrldir",
+    "channelBinding",
+    "database.options",
     "truststore",
     "truststore.location",
     "truststore.certificates",

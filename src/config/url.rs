@@ -9,31 +9,88 @@ use url::{Host, Url};
 
 use super::Environment;
 use super::options::Values;
+use Effect::{Implies, Refused, Sets};
 
 const ESCAPES: &str = "write `@`, `/`, `?`, `#` and `%` in a name or password as %40, %2F, %3F, %23 and %25";
 
+/// What a query parameter does here.
+#[derive(Clone, Copy)]
+enum Effect {
+    Sets(&'static str),
+    /// Each of these values gives the option another, or with the empty one leaves it alone. Any other is refused.
+    Implies(&'static str, &'static [(&'static str, &'static str)]),
+    /// It asks for a protection that is not offered, so it must not be passed over. The text is the remedy.
+    Refused(&'static str),
+}
+
 struct Dialect {
-    /// The query parameters, in lower case, with the option for each; none for those without effect here.
-    parameters: &'static [(&'static str, Option<&'static str>)],
+    /// The query parameters. Their names match in any letter case, and with or without `_` and `-`.
+    parameters: &'static [(&'static str, Effect)],
+    /// Those that tune another client or choose among several hosts.
+    inert: &'static [&'static str],
     /// The variables that the database's own client falls back on.
     variables: &'static [(&'static str, &'static str)],
 }
 
 const POSTGRES: Dialect = Dialect {
     parameters: &[
-        ("host", Some("database.hostname")),
-        ("port", Some("database.port")),
-        ("user", Some("database.user")),
-        ("password", Some("database.password")),
-        ("dbname", Some("database.dbname")),
-        ("sslmode", Some("database.sslmode")),
-        ("sslcert", Some("database.sslcert")),
-        ("sslkey", Some("database.sslkey")),
-        ("sslpassword", Some("database.sslpassword")),
-        ("sslrootcert", Some("database.sslrootcert")),
-        ("application_name", None),
-        ("client_encoding", None),
-        ("connect_timeout", None),
+        ("host", Sets("database.hostname")),
+        ("port", Sets("database.port")),
+        ("user", Sets("database.user")),
+        ("password", Sets("database.password")),
+        ("dbname", Sets("database.dbname")),
+        ("options", Sets("database.options")),
+        ("sslmode", Sets("database.sslmode")),
+        ("sslcert", Sets("database.sslcert")),
+        ("sslkey", Sets("database.sslkey")),
+        ("sslpassword", Sets("database.sslpassword")),
+        ("sslrootcert", Sets("database.sslrootcert")),
+        ("sslcrl", Sets("database.sslcrl")),
+        ("sslcrldir", Sets("database.sslcrldir")),
+        ("ssl_min_protocol_version", Sets("database.ssl.min.protocol.version")),
+        ("channel_binding", Sets("database.channelBinding")),
+        ("ssl", Implies("database.sslmode", &[("true", "require"), ("1", "require"), ("false", ""), ("0", "")])),
+        ("requiressl", Implies("database.sslmode", &[("1", "require"), ("0", "")])),
+        ("sslaccept", Implies("database.sslmode", &[("strict", "verify-full"), ("accept_invalid_certs", "")])),
+        ("sslnegotiation", Implies("database.sslmode", &[("direct", "require"), ("postgres", "")])),
+        ("gssencmode", Implies("database.sslmode", &[("disable", ""), ("prefer", "")])),
+        ("sslcertmode", Implies("database.sslmode", &[("allow", "")])),
+        ("keepalives", Implies("database.tcpKeepAlive", &[("0", "false"), ("1", "true")])),
+        ("tcpKeepAlive", Sets("database.tcpKeepAlive")),
+        ("require_auth", Refused("to insist on SCRAM, use channel_binding=require")),
+        ("hostaddr", Refused("name the server in `host`")),
+    ],
+    inert: &[
+        "application_name",
+        "fallback_application_name",
+        "client_encoding",
+        "connect_timeout",
+        "keepalives_idle",
+        "keepalives_interval",
+        "keepalives_count",
+        "tcp_user_timeout",
+        "target_session_attrs",
+        "load_balance_hosts",
+        "replication",
+        "sslsni",
+        "sslcompression",
+        "ssl_max_protocol_version",
+        "krbsrvname",
+        "gsslib",
+        "gssdelegation",
+        // JDBC's.
+        "currentSchema",
+        "loginTimeout",
+        "socketTimeout",
+        "prepareThreshold",
+        "targetServerType",
+        // Prisma's and node-postgres's, which services add for their templates.
+        "schema",
+        "pgbouncer",
+        "connection_limit",
+        "pool_timeout",
+        "supa",
+        "uselibpqcompat",
     ],
     variables: &[
         ("PGHOST", "database.hostname"),
@@ -45,18 +102,47 @@ const POSTGRES: Dialect = Dialect {
         ("PGSSLCERT", "database.sslcert"),
         ("PGSSLKEY", "database.sslkey"),
         ("PGSSLROOTCERT", "database.sslrootcert"),
+        ("PGSSLCRL", "database.sslcrl"),
+        ("PGSSLCRLDIR", "database.sslcrldir"),
+        ("PGSSLMINPROTOCOLVERSION", "database.ssl.min.protocol.version"),
+        ("PGCHANNELBINDING", "database.channelBinding"),
         ("USER", "database.user"),
     ],
 };
 
+/// The modes that a parameter can imply, the weaker first.
+const MODES: [&str; 5] = ["require", "required", "verify_ca", "verify-full", "verify_identity"];
+
 const MYSQL: Dialect = Dialect {
     parameters: &[
-        ("user", Some("database.user")),
-        ("password", Some("database.password")),
-        ("ssl-mode", Some("database.ssl.mode")),
-        ("sslmode", Some("database.ssl.mode")),
-        ("ssl-ca", Some("database.ssl.truststore")),
-        ("charset", None),
+        ("user", Sets("database.user")),
+        ("password", Sets("database.password")),
+        ("ssl-mode", Sets("database.ssl.mode")),
+        ("ssl-ca", Sets("database.ssl.truststore")),
+        ("ssl", Implies("database.ssl.mode", &[("true", "required"), ("false", "")])),
+        ("useSSL", Implies("database.ssl.mode", &[("true", ""), ("false", "")])),
+        ("requireSSL", Implies("database.ssl.mode", &[("true", "required"), ("false", "")])),
+        ("verifyServerCertificate", Implies("database.ssl.mode", &[("true", "verify_ca"), ("false", "")])),
+        (
+            "tls",
+            Implies(
+                "database.ssl.mode",
+                &[("true", "verify_identity"), ("skip-verify", "required"), ("preferred", ""), ("false", "")],
+            ),
+        ),
+        ("sslaccept", Implies("database.ssl.mode", &[("strict", "verify_identity"), ("accept_invalid_certs", "")])),
+    ],
+    inert: &[
+        "charset",
+        "characterEncoding",
+        "useUnicode",
+        "reconnect",
+        "autoReconnect",
+        "connect_timeout",
+        "socketTimeout",
+        "allowPublicKeyRetrieval",
+        "connection_limit",
+        "pool_timeout",
     ],
     variables: &[
         ("MYSQL_HOST", "database.hostname"),
@@ -109,15 +195,57 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
     } else {
         set("database.include.list", fancy_regex::escape(&database).replace(',', "\\,"));
     }
+    let parameters = parameters(query, &dialect, text.starts_with("jdbc:") && is_postgres)?;
+    for (option, value) in parameters.implied {
+        // Nothing that is implied takes verification away.
+        if value != "require" || values.get(option).is_none_or(|mode| !mode.starts_with("verify")) {
+            values.insert(option.into(), value.into());
+        }
+    }
+    values.extend(parameters.given);
+
+    if let Some(user) = values.get("database.user").filter(|_| is_postgres).cloned() {
+        values.entry("database.dbname".into()).or_insert(user);
+    }
+    let prefix = match values.get("database.dbname").unwrap_or(&database).as_str() {
+        "" => url.scheme().into(),
+        name => name.replace(|character| !super::connector::fits_topic(character), "_"),
+    };
+    values.entry("topic.prefix".into()).or_insert(prefix);
+    Ok(values)
+}
+
+#[derive(Default)]
+struct Parameters {
+    given: Values,
+    /// These yield to what is given outright.
+    implied: Vec<(&'static str, &'static str)>,
+}
+
+fn parameters(query: &str, dialect: &Dialect, is_pgjdbc: bool) -> Result<Parameters, String> {
+    let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
+    let Parameters { mut given, mut implied } = Parameters::default();
     for (index, parameter) in query.split('&').enumerate().filter(|(_, parameter)| !parameter.is_empty()) {
         let (name, value) = parameter.split_once('=').unwrap_or_default();
         let (name, value) = (decode(name)?, decode(value)?);
-        match dialect.parameters.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name)) {
-            Some((_, Some(option))) => set(option, value),
-            Some((_, None)) => {}
-            None if name.contains('.') => set(&name, value),
+        let is_named = |known: &str| plain(known) == plain(&name);
+        match dialect.parameters.iter().find(|(known, _)| is_named(known)) {
+            Some((_, Sets(option))) => given.extend((!value.is_empty()).then(|| ((*option).into(), value))),
+            Some((known, Implies(option, choices))) => {
+                let Some((_, choice)) = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&value)) else {
+                    let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+                    return Err(format!("that value of {known} is not supported; use one of {}", words.join(", ")));
+                };
+                // That driver verifies under `ssl=true`, where libpq only encrypts.
+                let choice = if is_pgjdbc && *known == "ssl" && *choice == "require" { "verify-full" } else { *choice };
+                implied.extend((!choice.is_empty()).then_some((*option, choice)));
+            }
+            Some((known, Refused(remedy))) => return Err(format!("{known} is not supported; {remedy}")),
+            None if dialect.inert.iter().any(|known| is_named(known)) => {}
+            None if name.contains('.') => given.extend((!value.is_empty()).then_some((name, value))),
             None => {
-                let known: Vec<_> = dialect.parameters.iter().map(|(name, _)| *name).collect();
+                let setting = dialect.parameters.iter().filter(|(_, effect)| matches!(effect, Sets(_)));
+                let known: Vec<_> = setting.map(|(name, _)| *name).collect();
                 return Err(format!(
                     "parameter {} is not known; use {} or an option's name",
                     index + 1,
@@ -126,20 +254,10 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
             }
         }
     }
-
-    if let Some(user) = values.get("database.user").filter(|_| is_postgres).cloned() {
-        values.entry("database.dbname".into()).or_insert(user);
-    }
     // As MySQL's client has it: naming an authority asks for the check.
-    if values.contains_key("database.ssl.truststore") {
-        values.entry("database.ssl.mode".into()).or_insert_with(|| "verify_ca".into());
-    }
-    let prefix = match values.get("database.dbname").unwrap_or(&database).as_str() {
-        "" => url.scheme().into(),
-        name => name.replace(|character| !super::connector::fits_topic(character), "_"),
-    };
-    values.entry("topic.prefix".into()).or_insert(prefix);
-    Ok(values)
+    implied.extend(given.contains_key("database.ssl.truststore").then_some(("database.ssl.mode", "verify_ca")));
+    implied.sort_by_key(|(_, value)| MODES.iter().position(|mode| mode == value));
+    Ok(Parameters { given, implied })
 }
 
 /// Unlike in a web form, `+` stays itself.

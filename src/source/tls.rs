@@ -2,6 +2,7 @@
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslVersion};
+use openssl::x509::verify::X509CheckFlags;
 
 /// It trusts no authority and verifies nothing yet. `SslConnector` would parse all the system's authorities for each
 /// connection, which takes longer than the rest of a start.
@@ -12,9 +13,18 @@ pub fn context() -> Result<SslContextBuilder, ErrorStack> {
     Ok(context)
 }
 
+/// Trusts the system's authorities, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+pub fn trust_system(context: &mut SslContextBuilder) -> Result<(), ErrorStack> {
+    let system = openssl_probe::probe();
+    context.set_default_verify_paths()?;
+    system.cert_file.map(|file| context.set_ca_file(file)).transpose()?;
+    system.cert_dir.iter().try_for_each(|folder| context.load_verify_locations(None, Some(folder)))
+}
+
 /// With `checks_name`, a context that verifies also requires the certificate to name `host`.
 pub fn session(context: SslContextBuilder, host: &str, checks_name: bool) -> Result<Ssl, ErrorStack> {
     let mut session = Ssl::new(&context.build())?;
+    session.param_mut().set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS);
     let host = host.trim_matches(['[', ']']);
     let address = host.parse().ok();
     if address.is_none() {

@@ -1,12 +1,12 @@
 //! The server's settings and our privileges, checked all at once.
 
-use super::connection::{Session, column};
+use super::connection::{Session, Text, column};
+use super::service::{self, Service};
 use super::slot::Slot;
-use super::{Database, publication, sql};
+use super::{Database, publication, sql, synchronous};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::model::{Error, Result};
 
-/// Managed services grant these rights through roles of their own, whose members are given the benefit of the doubt.
 const SERVER: &str = "
 SELECT pg_catalog.current_setting('wal_level') AS wal_level, pg_catalog.current_setting('server_version') AS version,
     pg_catalog.pg_is_in_recovery() AS standby,
@@ -14,12 +14,10 @@ SELECT pg_catalog.current_setting('wal_level') AS wal_level, pg_catalog.current_
     pg_catalog.current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_catalog.pg_replication_slots) AS free_slots,
     (SELECT setting FROM pg_catalog.pg_settings WHERE name = 'output_plugin_libraries') AS plugins,
     pg_catalog.has_database_privilege(current_database(), 'CREATE') AS may_create,
-    rolsuper OR managed AS is_admin, rolsuper OR rolreplication OR managed AS may_replicate
-FROM pg_catalog.pg_roles, LATERAL (SELECT EXISTS (SELECT FROM pg_catalog.pg_roles r
-    WHERE r.rolname ~ '^(rds_replication|azure_pg_admin|supabase_privileged_role|.*superuser)$'
-        AND pg_catalog.pg_has_role(r.oid, 'MEMBER')) AS managed) AS service
-WHERE rolname = current_user";
+    rolsuper OR rolreplication AS may_replicate
+FROM pg_catalog.pg_roles WHERE rolname = session_user";
 
+/// The functions give NULL for a table that has been dropped meanwhile.
 const RIGHTS: &str = "SELECT concat(relnamespace::regnamespace, '.', quote_ident(relname)) AS name,
     pg_catalog.pg_has_role(relowner, 'USAGE') AS owned,
     pg_catalog.has_schema_privilege(relnamespace, 'USAGE') AND pg_catalog.has_any_column_privilege(oid, 'SELECT') AS readable,
@@ -44,7 +42,17 @@ pub async fn faults(
     }
     if first_run && settings.reads_all_tables {
         let inventory = database.inventory(session).await?;
-        let oids: Vec<_> = inventory.to_read(&database.selection).iter().map(|table| table.oid).collect();
+        let to_read = inventory.to_read(&database.selection);
+        if session.encoding == "SQL_ASCII"
+            && let Some(table) =
+                to_read.iter().find(|table| table.name.to_string().contains(char::REPLACEMENT_CHARACTER))
+        {
+            fault(
+                format!("the name of {} is not UTF-8", table.name),
+                "Rename it, or leave it out with table.exclude.list".into(),
+            );
+        }
+        let oids: Vec<_> = to_read.iter().map(|table| table.oid).collect();
         if let Some(tables) = lacking(session, &oids, "readable", true).await? {
             fault(
                 format!("{user} may not read {tables}"),
@@ -64,21 +72,24 @@ pub async fn faults(
         return Ok(faults);
     }
 
+    let service = Service::detect(session).await?;
     let level = column::<&str>(&server, "wal_level")?;
     if level != "logical" {
-        fault(
-            format!("wal_level is {level}"),
-            "Run ALTER SYSTEM SET wal_level = logical, and restart the server".into(),
-        );
+        fault(format!("wal_level is {level}"), service.enable_decoding());
     }
     if column::<i32>(&server, "senders")? == 0 {
-        fault(
-            "max_wal_senders is 0".into(),
-            "Run ALTER SYSTEM SET max_wal_senders = 10, and restart the server".into(),
-        );
+        fault("max_wal_senders is 0".into(), service.set("max_wal_senders", "10"));
     }
     if !column::<bool>(&server, "may_replicate")? {
-        fault(format!("{user} may not replicate"), format!("Run ALTER ROLE {user} REPLICATION"));
+        // A managed service may admit a role that lacks the attribute.
+        match database.replication().await {
+            Ok(connection) => connection.close().await,
+            Err(error) if error.is_transient() && column::<i32>(&server, "senders")? > 0 => return Err(error),
+            Err(_) => fault(format!("{user} may not replicate"), service.allow_replication(&user)),
+        }
+    }
+    if let Some(conflict) = synchronous::conflict(database, session).await? {
+        fault(conflict.cause, conflict.remedy);
     }
     if standby && session.version < 160_000 {
         fault("the server is a standby, which cannot decode before version 16".into(), "Connect to the primary".into());
@@ -120,8 +131,8 @@ pub async fn faults(
     }
     if mode == Autocreate::Disabled || standby {
         faults.push(publication::missing(name));
-    } else if !column::<bool>(&server, "is_admin")? {
-        if mode == Autocreate::AllTables {
+    } else {
+        if mode == Autocreate::AllTables && !service::may_publish_all_tables(session).await? {
             let remedy = format!(
                 "Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or set publication.autocreate.mode=filtered"
             );
@@ -150,8 +161,8 @@ pub async fn faults(
 async fn lacking(session: &Session, oids: &[u32], right: &str, wanted: bool) -> Result<Option<String>> {
     let mut names = Vec::new();
     for row in session.query(RIGHTS, &[&oids]).await? {
-        if column::<bool>(&row, right)? != wanted {
-            names.push(column::<String>(&row, "name")?);
+        if column::<Option<bool>>(&row, right)? == Some(!wanted) {
+            names.push(column::<Text>(&row, "name")?.0);
         }
     }
     let more = names.len().saturating_sub(10);

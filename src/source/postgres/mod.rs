@@ -1,6 +1,7 @@
 //! PostgreSQL as a source: a logical replication slot to follow, and tables to read through COPY.
 
 mod catalog;
+mod charset;
 pub mod connection;
 mod coverage;
 mod inspect;
@@ -11,22 +12,26 @@ mod point;
 mod position;
 mod publication;
 mod reader;
+mod service;
 mod slot;
 mod sql;
 mod steward;
 mod succession;
+mod synchronous;
 mod types;
+mod upgrade;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Error, ErrorKind, Offset, Result};
 use catalog::Inventory;
+use charset::Charset;
 use connection::{Identity, Replication, Session};
 use log::WalLog;
 use point::Point;
@@ -46,6 +51,7 @@ pub struct Database {
     selection: Arc<Selection>,
     ephemeral: bool,
     end: End,
+    charset: OnceCell<Arc<Charset>>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -59,6 +65,10 @@ impl Database {
         Inventory::take(session, &self.selection, self.publication()).await
     }
 
+    async fn charset(&self, session: &Session) -> Result<Arc<Charset>> {
+        self.charset.get_or_try_init(async || Charset::fetch(session).await.map(Arc::new)).await.cloned()
+    }
+
     fn warn_once(&self, warning: String) {
         if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
             tracing::warn!("{warning}");
@@ -66,8 +76,12 @@ impl Database {
     }
 
     async fn replication(&self) -> Result<Replication> {
-        let label = self.lineage_label().unwrap_or_else(|| format!("rowtide {}", self.settings.slot.name));
-        Replication::connect(&self.settings, &label).await
+        Replication::connect(&self.settings, &self.label()).await
+    }
+
+    /// The `application_name` of the replication connections.
+    fn label(&self) -> String {
+        self.lineage_label().unwrap_or_else(|| format!("rowtide {}", self.settings.slot.name))
     }
 
     fn lineage_label(&self) -> Option<String> {
@@ -107,23 +121,31 @@ impl PostgresSource {
             }
         }
         let (selection, ephemeral) = (connector.selection.clone(), connector.ephemeral);
-        let database = Database { settings, selection, ephemeral, end: End::default(), warned: Mutex::default() };
+        let database = Database {
+            settings,
+            selection,
+            ephemeral,
+            end: End::default(),
+            charset: OnceCell::new(),
+            warned: Mutex::default(),
+        };
         Self { database: Arc::new(database), memory: tokio::sync::Mutex::default() }
     }
 
-    /// Checks that nothing is missing after `from`.
+    /// Checks that nothing is missing after `from`, and gives that position in this server's terms.
     async fn verify(
         &self,
         session: &Session,
         connection: &mut Replication,
         from: &WalPosition,
-    ) -> Result<(Identity, Option<Slot>)> {
+    ) -> Result<(Identity, Option<Slot>, WalPosition)> {
         let name = &self.database.settings.slot.name;
         let identity = connection.identify().await?;
-        slot::check_history(connection, &identity, session, from).await?;
         let slot = slot::find(session, name).await?;
-        slot::check_continuity(slot.as_ref(), name, from)?;
-        Ok((identity, slot))
+        let from = upgrade::carry(&self.database.settings.slot, &identity, slot.as_ref(), from)?;
+        slot::check_history(connection, &identity, session, &from).await?;
+        slot::check_continuity(slot.as_ref(), name, &from)?;
+        Ok((identity, slot, from))
     }
 
     async fn open_log(
@@ -144,7 +166,7 @@ impl PostgresSource {
         };
         // This is asked before the timeline, so that a promotion in between cannot leave an old one standing.
         let standby = session.is_standby().await?;
-        let (identity, slot) = self.verify(&session, &mut connection, from).await?;
+        let (identity, slot, ref from) = self.verify(&session, &mut connection, from).await?;
         if let Some(pid) = slot.and_then(|slot| slot.active_pid) {
             let end = format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)");
             match (memory.last_sender, database.lineage_label()) {
@@ -162,7 +184,7 @@ impl PostgresSource {
             publication::prepare(database, &session).await?;
             memory.prepared = true;
         }
-        slot::start(&mut connection, settings, session.version, from.lsn).await?;
+        slot::start(&mut connection, settings, &session, from.lsn).await?;
         memory.last_sender = Some(connection.pid);
         // Only now that we hold the slot can nobody else move it.
         slot::check_continuity(slot::find(&session, &settings.slot.name).await?.as_ref(), &settings.slot.name, from)?;

@@ -40,7 +40,8 @@ impl Point {
         let session = Session::connect(&database.settings).await?;
         let end = "SELECT coalesce(CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
             ELSE pg_catalog.pg_current_wal_lsn() END, '0/0')";
-        let lsn = session.value(end).await?;
+        // Aurora refuses these functions without logical WAL.
+        let lsn = session.value(end).await.unwrap_or_default();
         let export = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_catalog.pg_export_snapshot()";
         let snapshot: String = session.value(export).await?;
         Self::import(database, lsn, &snapshot, readers).await

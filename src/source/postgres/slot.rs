@@ -15,7 +15,7 @@ const SLOT: &str = "SELECT plugin::text, database::text, active_pid, confirmed_f
     coalesce(more ->> 'failover' = 'true', false) AS failover
 FROM pg_catalog.pg_replication_slots s, to_jsonb(s) AS more WHERE slot_name = $1::text::name";
 
-const CHOICES: &str = "The changes in between cannot be read. Point database.hostname at a server that has them, or set \
+pub const CHOICES: &str = "The changes in between cannot be read. Point database.hostname at a server that has them, or set \
     snapshot.mode=when_needed to take a new snapshot, which does not show the rows that were deleted meanwhile";
 
 #[derive(Debug)]
@@ -88,8 +88,13 @@ pub async fn drop(connection: &mut Replication, name: &str) -> Result<()> {
         .map_err(|error| error.during(format_args!("dropping the slot {name}")))
 }
 
-pub async fn start(connection: &mut Replication, settings: &PostgresSettings, version: u32, from: Lsn) -> Result<()> {
-    let own = plugin::options(settings.plugin, &settings.publication.name, version);
+pub async fn start(
+    connection: &mut Replication,
+    settings: &PostgresSettings,
+    session: &Session,
+    from: Lsn,
+) -> Result<()> {
+    let own = plugin::options(settings.plugin, &settings.publication.name, session.version);
     let given = settings.slot.parameters.iter().filter(|(name, _)| own.iter().all(|(own, _)| own != name));
     let options: Vec<_> = (own.iter().map(|(name, value)| (*name, value)))
         .chain(given.map(|(name, value)| (name.as_str(), value)))
@@ -97,11 +102,21 @@ pub async fn start(connection: &mut Replication, settings: &PostgresSettings, ve
         .collect();
     let options = if options.is_empty() { String::new() } else { format!("({})", options.join(", ")) };
     let slot = sql::identifier(&settings.slot.name);
-    connection.command(&format!("START_REPLICATION SLOT {slot} LOGICAL {from} {options}")).await?;
+    let command = format!("START_REPLICATION SLOT {slot} LOGICAL {from} {options}");
+    if session.encoding == "UTF8" {
+        connection.command(&command).await?;
+    } else {
+        let convert = format!(
+            "SELECT pg_catalog.encode(pg_catalog.convert_to({}, pg_catalog.getdatabaseencoding()), 'hex')",
+            sql::literal(&command)
+        );
+        let command = hex::decode(session.value::<String>(&convert).await?).map_err(Error::undecodable)?;
+        connection.unconverted_command(&command).await?;
+    }
     Ok(())
 }
 
-/// Fails unless the server has the very history that was read.
+/// Fails unless the server, which is of the position's cluster, has the very history that was read.
 pub async fn check_history(
     connection: &mut Replication,
     identity: &Identity,
@@ -112,10 +127,6 @@ pub async fn check_history(
     let needed = from.depends_on();
     if from.system.is_empty() {
         return lost("the stored position is that of a run that took only a snapshot, and made no slot".into());
-    }
-    if identity.system != from.system {
-        let (now, then) = (&identity.system, &from.system);
-        return lost(format!("this is another server: its system identifier is {now}, and the position is of {then}"));
     }
     if identity.timeline > from.timeline && from.standby_started != Some(session.started().await?) {
         let history = connection.command(&format!("TIMELINE_HISTORY {}", identity.timeline)).await?;

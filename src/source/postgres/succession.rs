@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::charset::Charset;
 use super::connection::{Replication, Session};
 use super::plugin::{self, Frame, Message};
 use super::position::{Lsn, Unfinished, WalPosition};
@@ -53,7 +54,7 @@ impl PostgresSource {
         if let Some(xid) =
             xid.filter(|_| commit != Some(last) && !offset.is_of_snapshot() && !legacy.whole_transactions)
         {
-            slot::start(&mut connection, settings, session.version, position.lsn).await?;
+            slot::start(&mut connection, settings, &session, position.lsn).await?;
             let counting = rows_before(&mut connection, settings.plugin, (xid as u32, last), identity.flushed);
             position.unfinished = tokio::time::timeout(PATIENCE, counting).await.unwrap_or(Ok(None))?;
         }
@@ -86,7 +87,7 @@ async fn rows_before(
             Frame::Keepalive { .. } => continue,
             Frame::Data { lsn, payload, .. } => (lsn, payload),
         };
-        match (plugin::decode(plugin, payload)?, &mut open) {
+        match (plugin::decode(plugin, &Charset::default(), payload)?, &mut open) {
             (Message::Begin(begin), None) if begin.xid == xid => {
                 open = Some(Unfinished { xid, time: begin.time, commit: begin.commit, rows: 0 });
             }

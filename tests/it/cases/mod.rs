@@ -49,6 +49,7 @@ cases! { postgres:
     config_odd_identifiers
     config_topic_naming
     decoderbufs_basics
+    decoderbufs_materialized_view
     decoderbufs_toast_and_identity
     decoderbufs_types
     incremental_basics

@@ -2,14 +2,19 @@
 
 mod access;
 mod catalog;
+mod encodings;
 mod failover;
 mod ownership;
 mod position;
 mod publication;
 mod random_values;
+mod settings;
 mod slot;
+mod tls;
+mod upgrade;
 mod values;
 mod versions;
+mod views;
 
 use crate::support::*;
 

@@ -126,6 +126,12 @@ impl Server {
         self.command("promote");
     }
 
+    /// Runs pg_upgrade to the newest PostgreSQL, and starts that on the same port.
+    #[track_caller]
+    pub fn upgrade(&self) {
+        self.command("upgrade");
+    }
+
     pub(super) fn disturb(&self) {
         self.disturbed.store(true, Ordering::Relaxed);
     }

@@ -4,7 +4,6 @@ use openssl::error::ErrorStack;
 use openssl::pkcs12::{ParsedPkcs12_2, Pkcs12};
 use openssl::ssl::{Ssl, SslVerifyMode};
 use openssl::x509::X509;
-use openssl::x509::verify::X509CheckFlags;
 use secrecy::ExposeSecret;
 
 use crate::config::mysql::{SslMode, Store, TlsSettings};
@@ -18,14 +17,10 @@ pub fn session(settings: &TlsSettings, host: &str) -> Result<Ssl> {
         let mut context = source::tls::context()?;
         if matches!(settings.mode, SslMode::VerifyCa | SslMode::VerifyIdentity) {
             context.set_verify(SslVerifyMode::PEER);
-            context.verify_param_mut().set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS);
             if let Some(roots) = roots {
                 roots.into_iter().try_for_each(|root| context.cert_store_mut().add_cert(root))?;
             } else {
-                let system = openssl_probe::probe();
-                context.set_default_verify_paths()?;
-                system.cert_file.map(|file| context.set_ca_file(file)).transpose()?;
-                system.cert_dir.iter().try_for_each(|folder| context.load_verify_locations(None, Some(folder)))?;
+                source::tls::trust_system(&mut context)?;
             }
         }
         if let Some(ParsedPkcs12_2 { pkey: Some(key), cert: Some(certificate), ca }) = identity {

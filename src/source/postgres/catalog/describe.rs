@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 
 use super::Definition;
 use crate::model::{Column, Result, Table, TableName};
-use crate::source::postgres::connection::{Session, column};
+use crate::source::postgres::connection::{Session, Text, column, text};
 use crate::source::postgres::types::{Type, default_of};
 
 const FIRST_USER_OID: u32 = 16384;
@@ -104,17 +104,15 @@ pub async fn describe(
 ) -> Result<Vec<Described>> {
     let mut described = Vec::new();
     for oids in oids.chunks(500) {
+        let (rows, types) = columns(session, known, oids).await?;
         let mut tables: Vec<(u32, Vec<Row>)> = Vec::new();
-        let mut used = Vec::new();
-        for row in session.query(COLUMNS, &[&oids]).await? {
-            used.extend(column::<Option<u32>>(&row, "atttypid")?);
+        for row in rows {
             let oid = column(&row, "oid")?;
             match tables.last_mut() {
                 Some((last, rows)) if *last == oid => rows.push(row),
                 _ => tables.push((oid, vec![row])),
             }
         }
-        let types = known.look_up(session, used).await?;
         let mut lists = HashMap::new();
         if let Some(publication) = publication {
             for row in session.query(COLUMN_LISTS, &[&publication, &oids]).await? {
@@ -130,6 +128,20 @@ pub async fn describe(
     Ok(described)
 }
 
+/// The columns, with all their types. A type may be dropped between the two queries, and its columns are then others.
+async fn columns(session: &Session, known: &mut Types, oids: &[u32]) -> Result<(Vec<Row>, HashMap<u32, Type>)> {
+    let mut attempts_left = 3;
+    loop {
+        let rows = session.query(COLUMNS, &[&oids]).await?;
+        let used = rows.iter().filter_map(|row| column(row, "atttypid").transpose()).collect::<Result<Vec<u32>>>()?;
+        let types = known.look_up(session, used.clone()).await?;
+        attempts_left -= 1;
+        if attempts_left == 0 || used.iter().all(|oid| types.contains_key(oid)) {
+            return Ok((rows, types));
+        }
+    }
+}
+
 /// `rows` are one table's, and there is at least one.
 fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Option<&Vec<i16>>) -> Result<Described> {
     let (mut columns, mut numbers, mut types, mut changed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -142,16 +154,18 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
         let of_type = known.get(&type_oid).cloned().unwrap_or_default();
         let (kind, source_type) = of_type.describe(modifier);
         let mut described = Column {
-            name: column(row, "attname")?,
+            name: text(row, "attname")?,
             kind,
             nullable: !column::<bool>(row, "required")?,
             default: None,
             generated: column(row, "generated")?,
             source_type,
-            comment: column(row, "description")?,
+            comment: column::<Option<Text>>(row, "description")?.map(|comment| comment.0),
         };
-        if let Some(expression) = column::<Option<&str>>(row, "expression")? {
-            described.default = default_of(expression, &of_type, &described);
+        if let Some(Text(expression)) = column(row, "expression")? {
+            // A default that lost a byte on the way is not the column's.
+            let is_intact = column::<&str>(row, "expression").is_ok();
+            described.default = default_of(&expression, &of_type, &described).filter(|_| is_intact);
             let serial = [("int2", "SMALLSERIAL"), ("int4", "SERIAL"), ("int8", "BIGSERIAL")];
             if let Some((_, name)) =
                 serial.iter().find(|(base, _)| *base == of_type.name && expression.contains("nextval("))
@@ -171,7 +185,7 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
     };
     let identity = indexes("identity")?;
     let key = indexes("key")?.unwrap_or_default();
-    let name = TableName::new(column::<&str>(head, "nspname")?, column::<&str>(head, "relname")?);
+    let name = TableName::new(text(head, "nspname")?, text(head, "relname")?);
     let table = Arc::new(Table { name, columns, identity: identity.unwrap_or_else(|| key.clone()), key });
     Ok(Described {
         definition: Definition { oid, table, types, identity_full: column(head, "identity_full")? },
@@ -197,12 +211,13 @@ impl Types {
         }
         for row in &session.query(TYPES, &[&oids]).await? {
             let of_type = Type {
-                name: column(row, "name")?,
-                base: column(row, "base")?,
+                name: text(row, "name")?,
+                base: text(row, "base")?,
                 modifier: Some(column(row, "modifier")?).filter(|&modifier: &i32| modifier >= 0),
                 is_domain: column(row, "is_domain")?,
                 dimensions: column::<i32>(row, "dimensions")?.min(2) as u8,
-                labels: column(row, "labels")?,
+                labels: column::<Option<Vec<Text>>>(row, "labels")?
+                    .map(|labels| labels.into_iter().map(|label| label.0).collect()),
                 money_scale: column(row, "money_scale")?,
                 verbatim: session.verbatim,
             };

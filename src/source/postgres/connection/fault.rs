@@ -29,6 +29,7 @@ impl Report {
             ),
             "3D000" => (Fatal, "Correct database.dbname"),
             "42501" => (Fatal, "Grant this to database.user, or have a role that has it make the change"),
+            "22P05" => (Fatal, "Correct that value, or leave its column out with column.exclude.list"),
             "53400" => {
                 (Fatal, "Drop a slot that is no longer used, or raise max_replication_slots and restart the server")
             }
@@ -82,6 +83,11 @@ pub fn of_query(error: tokio_postgres::Error) -> Error {
     }
 }
 
+/// "Could not open relation" and "cache lookup failed" are internal errors, and a dropped enum's value is an invalid one.
+pub fn is_of_dropped_object(error: &tokio_postgres::Error) -> bool {
+    error.code().is_some_and(|code| ["XX000", "42P01", "42703", "42704", "3F000", "22P03"].contains(&code.code()))
+}
+
 pub fn cut(cause: impl Display) -> Error {
     Error::transient(
         cause.to_string(),
@@ -102,14 +108,28 @@ pub fn no_tls() -> Refusal {
     Refusal::OfEncryption(Error::fatal("the server does not offer TLS", remedy))
 }
 
+pub fn wrong_name() -> Error {
+    Error::fatal(
+        "the TLS handshake failed: the server's certificate is for another host (name mismatch)",
+        "Set database.hostname to a name in the certificate, or database.sslmode=verify-ca",
+    )
+}
+
+pub fn unbound() -> Error {
+    Error::fatal(
+        "channel binding is required, and the server did not use it",
+        "Connect with TLS, and let pg_hba.conf admit this role by scram-sha-256; or set database.channelBinding=prefer",
+    )
+}
+
 pub fn handshake(error: &openssl::ssl::Error, verdict: impl Display) -> Refusal {
     Refusal::OfEncryption(match error.ssl_error() {
         Some(stack) if error.io_error().is_none() && !stack.errors().is_empty() => {
             let reason = stack.errors().iter().find_map(|error| error.reason()).unwrap_or("no reason given");
             Error::fatal(
                 format!("the TLS handshake failed: {reason}{verdict}"),
-                "Check that database.sslrootcert has the authority of the server's certificate, that under verify-full \
-                 the certificate names database.hostname, and that the server trusts database.sslcert",
+                "Check that database.sslrootcert has the authority of the server's certificate, and that the server \
+                 trusts database.sslcert",
             )
         }
         _ => cut(format_args!("the TLS handshake was cut: {error}")),

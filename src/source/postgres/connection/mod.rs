@@ -1,5 +1,6 @@
 //! Connections to the server: for queries, and for replication.
 
+mod certificates;
 mod fault;
 mod pace;
 mod replication;
@@ -14,18 +15,22 @@ use crate::config::postgres::{PostgresSettings, SslMode};
 use crate::model::{Error, Result};
 pub use pace::{Backlog, Pace};
 pub use replication::{Identity, Replication};
-pub use session::{Session, column};
+pub use session::{Session, Text, column, text};
 pub use wire::{Incoming, Outgoing};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Values are parsed from their text, which follows these settings. The timeouts are lifted since a snapshot or a
-/// stalled sink may keep a connection busy or idle for hours; older servers lack some of them.
-const SETUP: &str = "SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
+/// Values are written and parsed as text, which follows these settings. The timeouts are lifted since a snapshot or a
+/// stalled sink may keep a connection busy or idle for hours, and a new slot waits for every open transaction; older
+/// servers lack some of them. Under SQL_ASCII the server converts nothing, and would only refuse a whole answer for
+/// one byte that is not UTF-8.
+const SETUP: &str = "SET statement_timeout = 0; SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
     ('DateStyle', 'ISO'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('bytea_output', 'hex'),
     ('extra_float_digits', '3'), ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'),
-    ('statement_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
-    ('transaction_timeout', '0'), ('client_min_messages', 'warning'), ('jit', 'off'),
+    ('array_nulls', 'on'), ('xmloption', 'content'),
+    ('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
+    ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
+    ('transaction_timeout', '0'), ('client_min_messages', 'warning'), ('jit', 'off'), ('exit_on_error', 'off'),
     ('default_transaction_isolation', 'read committed')
 ) AS wanted (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
 

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use futures_util::FutureExt;
+use bytes::{Buf, BufMut, Bytes};
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
 use postgres_protocol::message::frontend;
@@ -12,7 +11,7 @@ use secrecy::ExposeSecret;
 use super::tls::Transport;
 use super::wire::{self, Incoming, Outgoing};
 use super::{CONNECT_TIMEOUT, Encryption, Pace, Refusal, SETUP, fault, negotiate};
-use crate::config::postgres::PostgresSettings;
+use crate::config::postgres::{Binding, PostgresSettings};
 use crate::model::{Error, Result};
 use crate::source::postgres::position::Lsn;
 
@@ -55,13 +54,23 @@ impl Replication {
             ("client_encoding", "UTF8"),
             ("application_name", label),
         ];
-        this.outgoing.send(|out| frontend::startup_message(parameters, out)).await?;
+        let options = settings.startup_options.as_deref().map(|options| ("options", options));
+        this.outgoing.send(|out| frontend::startup_message(parameters.into_iter().chain(options), out)).await?;
         let mut scram = None;
+        let mut must_bind = settings.tls.binding == Binding::Require;
         loop {
             match this.incoming.receive().await? {
-                (b'R', request) => this.authenticate(settings, request, &mut end_point, &mut scram).await?,
+                // The first request settles the method, so no password goes out in any other way.
+                (b'R', request) if must_bind && !(end_point.is_some() && offers_binding(&request)) => {
+                    return Err(fault::unbound().into());
+                }
+                (b'R', request) => {
+                    must_bind = false;
+                    this.authenticate(settings, request, &mut end_point, &mut scram).await?;
+                }
                 (b'K', mut body) => this.pid = body.try_get_i32().unwrap_or(0),
                 (b'E', body) => return Err(wire::report(&body).into()),
+                (b'Z', _) if must_bind => return Err(fault::unbound().into()),
                 (b'Z', _) if scram.is_some() => return Err(unproven("it did not finish SCRAM").into()),
                 (b'Z', _) => break,
                 _ => {}
@@ -82,7 +91,9 @@ impl Replication {
         let password = settings.password.as_ref().map(|password| password.expose_secret().as_bytes());
         let password = password.ok_or_else(fault::no_password);
         let malformed = |_| Error::undecodable("PostgreSQL's authentication request");
+        let can_bind = offers_binding(&request);
         match (request.try_get_u32().map_err(malformed)?, scram.as_mut()) {
+            (0 | 3 | 5 | 10, Some(_)) => Err(unproven("it did not finish SCRAM")),
             (0, _) => Ok(()),
             (3, _) => {
                 let password = password?;
@@ -94,7 +105,6 @@ impl Replication {
                 self.outgoing.send(|out| frontend::password_message(hash.as_bytes(), out)).await
             }
             (10, _) => {
-                let can_bind = request.split(|&byte| byte == 0).any(|name| name == SCRAM_SHA_256_PLUS.as_bytes());
                 let (mechanism, binding) = match end_point.take() {
                     Some(hash) if can_bind => (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash)),
                     Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
@@ -121,13 +131,30 @@ impl Replication {
 
     /// Runs a command that answers at once, and returns the fields of its last row.
     pub async fn command(&mut self, command: &str) -> Result<Vec<String>> {
-        let answer = tokio::time::timeout(CONNECT_TIMEOUT, self.patient_command(command));
-        answer.map(|answer| answer.unwrap_or_else(|_| Err(fault::silent(CONNECT_TIMEOUT)))).await
+        promptly(self.patient_command(command)).await
+    }
+
+    /// Runs a command that is in the database's encoding, and has all later text sent as it is stored.
+    pub async fn unconverted_command(&mut self, command: &[u8]) -> Result<Vec<String>> {
+        self.command("SET client_encoding = SQL_ASCII").await?;
+        let query = |out: &mut bytes::BytesMut| {
+            out.put_u8(b'Q');
+            out.put_i32(i32::try_from(command.len() + 5).map_err(std::io::Error::other)?);
+            out.put_slice(command);
+            out.put_u8(0);
+            Ok(())
+        };
+        self.outgoing.send(query).await?;
+        promptly(self.answer()).await
     }
 
     /// As `command`, for however long it takes. It also returns when the command has started replication.
     pub async fn patient_command(&mut self, command: &str) -> Result<Vec<String>> {
         self.outgoing.send(|out| frontend::query(command, out)).await?;
+        self.answer().await
+    }
+
+    async fn answer(&mut self) -> Result<Vec<String>> {
         let mut outcome = Ok(Vec::new());
         loop {
             match self.incoming.receive().await {
@@ -156,6 +183,15 @@ impl Replication {
         };
         tokio::time::timeout(Duration::from_secs(2), goodbye).await.ok();
     }
+}
+
+fn offers_binding(request: &[u8]) -> bool {
+    let mechanisms = request.strip_prefix(&10_u32.to_be_bytes()).unwrap_or_default();
+    mechanisms.split(|&byte| byte == 0).any(|name| name == SCRAM_SHA_256_PLUS.as_bytes())
+}
+
+async fn promptly<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(CONNECT_TIMEOUT, answer).await.unwrap_or_else(|_| Err(fault::silent(CONNECT_TIMEOUT)))
 }
 
 fn unproven(why: impl std::fmt::Display) -> Error {

@@ -9,17 +9,21 @@ use bytes::Bytes;
 use futures_util::{FutureExt, TryStreamExt};
 use secrecy::ExposeSecret;
 use tokio::task::JoinHandle;
-use tokio_postgres::config::{SslMode, SslNegotiation};
-use tokio_postgres::types::{FromSql, ToSql};
+use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, CopyOutStream, Row, SimpleQueryMessage, Statement};
 
 use super::fault::{self, Report};
 use super::tls::{Negotiated, Transport};
 use super::{Encryption, Pace, Refusal, SETUP, negotiate};
-use crate::config::postgres::{Plugin, PostgresSettings};
+use crate::config::postgres::{Binding, Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+/// How often a query of the catalogs is run before a race with DDL counts as a failure.
+const ATTEMPTS: usize = 5;
 
 pub struct Session {
     client: Client,
@@ -30,6 +34,8 @@ pub struct Session {
     pub pace: Pace,
     /// As `server_version_num` has it.
     pub version: u32,
+    /// The database's, as the server names it.
+    pub encoding: String,
     /// The plugin, where the settings ask for values verbatim.
     pub verbatim: Option<Plugin>,
 }
@@ -46,18 +52,27 @@ impl Session {
         config.user(&settings.user).dbname(&settings.database).application_name("rowtide");
         // With these two it sends no request for TLS of its own, and takes the channel binding from the transport.
         config.ssl_mode(SslMode::Require).ssl_negotiation(SslNegotiation::Direct);
+        config.channel_binding(match settings.tls.binding {
+            Binding::Disable => ChannelBinding::Disable,
+            Binding::Prefer => ChannelBinding::Prefer,
+            Binding::Require => ChannelBinding::Require,
+        });
+        if let Some(options) = &settings.startup_options {
+            config.options(options);
+        }
         if let Some(password) = &settings.password {
             config.password(password.expose_secret());
         }
         let (client, connection) = config.connect_raw(transport, Negotiated).await.map_err(|error| {
-            let lacks_password =
-                std::error::Error::source(&error).is_some_and(|why| why.to_string() == "password missing");
+            let why = std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
             match error.as_db_error() {
                 Some(refusal) => Report::from(refusal).into(),
-                None if lacks_password => Refusal::Other(fault::no_password()),
+                None if why == "password missing" => Refusal::Other(fault::no_password()),
+                None if why.contains("channel binding") => Refusal::Other(fault::unbound()),
                 None => Refusal::Other(fault::of_query(error)),
             }
         })?;
+        let encoding = connection.parameter("server_encoding").unwrap_or("UTF8").into();
         let driver = tokio::spawn(connection.map(drop));
         let verbatim = settings.verbatim.then_some(settings.plugin);
         let mut session = Self {
@@ -67,6 +82,7 @@ impl Session {
             patience: settings.query_timeout,
             pace,
             version: 0,
+            encoding,
             verbatim,
         };
         for statement in &settings.initial_statements {
@@ -119,6 +135,9 @@ impl Session {
     }
 
     /// Runs a query of the system catalogs, which is prepared once. One of a user's table would not survive DDL.
+    ///
+    /// The catalogs' functions see the present, so they fail on what was dropped after the statement's snapshot.
+    /// The query is then run again. In a transaction that cannot be, and the error is a transient one.
     pub async fn query(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
         let statements = || self.statements.lock().unwrap_or_else(PoisonError::into_inner);
         let known = statements().get(sql).cloned();
@@ -130,7 +149,17 @@ impl Session {
                 statement
             }
         };
-        within(self.patience, self.client.query(&statement, parameters)).await
+        let mut race = None;
+        for _ in 0..ATTEMPTS {
+            match within(self.patience, self.client.query(&statement, parameters).map(Ok)).await? {
+                Ok(rows) => return Ok(rows),
+                Err(error) if fault::is_of_dropped_object(&error) => race = Some(fault::of_query(error).cause),
+                Err(error) if race.is_some() && error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => break,
+                Err(error) => return Err(fault::of_query(error)),
+            }
+        }
+        let cause = format!("the catalog changed while it was read: {}", race.unwrap_or_default());
+        Err(Error::transient(cause, "It is read again. See the server's log if this repeats"))
     }
 
     pub async fn query_one(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Row> {
@@ -175,6 +204,23 @@ impl Copy {
 
 pub fn column<'a, T: FromSql<'a>>(row: &'a Row, name: &str) -> Result<T> {
     row.try_get(name).map_err(|error| Error::undecodable(format_args!("`{name}` from the catalog: {error}")))
+}
+
+/// Text from the catalog. Under SQL_ASCII it may hold any bytes; those that are not UTF-8 become U+FFFD.
+pub struct Text(pub String);
+
+impl FromSql<'_> for Text {
+    fn from_sql(_: &Type, raw: &[u8]) -> std::result::Result<Self, Box<dyn std::error::Error + Sync + Send>> {
+        Ok(Self(String::from_utf8_lossy(raw).into_owned()))
+    }
+
+    fn accepts(of_type: &Type) -> bool {
+        <&str as FromSql>::accepts(of_type)
+    }
+}
+
+pub fn text(row: &Row, name: &str) -> Result<String> {
+    column::<Text>(row, name).map(|text| text.0)
 }
 
 async fn within<T>(

@@ -2,28 +2,21 @@
 
 use std::future::{Ready, ready};
 use std::io;
-use std::path::Path;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
-use openssl::pkcs12::Pkcs12;
-use openssl::pkey::PKey;
-use openssl::ssl::{Ssl, SslContextBuilder, SslVerifyMode};
+use openssl::ssl::SslVerifyMode;
 use openssl::x509::{X509, X509VerifyResult};
-use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
 use tokio_openssl::SslStream;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::pace::Pace;
 use super::socket::Socket;
-use super::{Encryption, Refusal, fault};
-use crate::config::postgres::{PostgresSettings, SslMode, TlsSettings};
-use crate::model::{Error, Result};
-use crate::source;
+use super::{Encryption, Refusal, certificates, fault};
+use crate::config::postgres::{Binding, PostgresSettings, SslMode};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 const READ_BUFFER: usize = 256 << 10;
@@ -58,22 +51,31 @@ impl Transport {
             b'N' if encryption == Encryption::On => Err(fault::no_tls()),
             b'N' => Ok(Self { stream: Box::new(socket), end_point: None }),
             b'S' => {
-                let mut stream = SslStream::new(session(settings)?, socket).map_err(unusable)?;
+                let session = certificates::session(settings)?;
+                let mut stream = SslStream::new(session, socket).map_err(certificates::unusable)?;
                 if let Err(error) = Pin::new(&mut stream).connect().await {
                     let verdict = Some(stream.ssl().verify_result()).filter(|result| *result != X509VerifyResult::OK);
-                    let verdict = verdict.filter(|_| verifies(settings.tls.mode));
+                    let verdict = verdict.filter(|_| stream.ssl().verify_mode() != SslVerifyMode::NONE);
+                    if let Some(why) = verdict.filter(|_| encryption == Encryption::IfOffered) {
+                        tracing::warn!(
+                            "the server's certificate is not trusted ({why}), so database.sslmode=prefer tries without \
+                             TLS. Correct database.sslrootcert"
+                        );
+                    }
                     return Err(fault::handshake(&error, verdict.map(|why| format!(" ({why})")).unwrap_or_default()));
                 }
-                let end_point = stream.ssl().peer_certificate().and_then(|certificate| end_point(&certificate));
+                let certificate = stream.ssl().peer_certificate();
+                let is_named = |certificate| certificates::names(certificate, &settings.host);
+                if settings.tls.mode == SslMode::VerifyFull && !certificate.as_ref().is_some_and(is_named) {
+                    return Err(fault::wrong_name().into());
+                }
+                let end_point =
+                    certificate.as_ref().filter(|_| settings.tls.binding != Binding::Disable).and_then(end_point);
                 Ok(Self { stream: Box::new(stream), end_point })
             }
             _ => Err(fault::cut("the answer is not that of a PostgreSQL server that takes connections").into()),
         }
     }
-}
-
-fn verifies(mode: SslMode) -> bool {
-    matches!(mode, SslMode::VerifyCa | SslMode::VerifyFull)
 }
 
 /// `tls-server-end-point` of RFC 5929.
@@ -83,71 +85,6 @@ fn end_point(certificate: &X509) -> Option<Vec<u8>> {
         other => MessageDigest::from_nid(other)?,
     };
     Some(certificate.digest(digest).ok()?.to_vec())
-}
-
-fn session(settings: &PostgresSettings) -> Result<Ssl> {
-    let tls = &settings.tls;
-    let mut context = source::tls::context().map_err(unusable)?;
-    if verifies(tls.mode) {
-        context.set_verify(SslVerifyMode::PEER);
-        trust(&mut context, tls)?;
-    }
-    identify(&mut context, tls)?;
-    source::tls::session(context, &settings.host, tls.mode == SslMode::VerifyFull).map_err(unusable)
-}
-
-fn trust(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
-    let in_home = || Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|path| path.exists());
-    let path = tls.root_certificate.clone().or_else(in_home).filter(|path| path != Path::new("system"));
-    let Some(path) = path.or_else(|| openssl_probe::probe().cert_file) else {
-        return Err(Error::fatal("there is no authority to verify the server with", "Set database.sslrootcert"));
-    };
-    let authorities = load("database.sslrootcert", &path, certificates)?;
-    authorities.into_iter().try_for_each(|authority| context.cert_store_mut().add_cert(authority)).map_err(unusable)
-}
-
-fn identify(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
-    let Some(path) = tls.key.as_ref().or(tls.certificate.as_ref()) else { return Ok(()) };
-    let password = tls.key_password.as_ref().map_or("", |password| password.expose_secret());
-    let (key, mut chain) = load("database.sslkey", path, |bytes| {
-        if let Ok(bundle) = Pkcs12::from_der(bytes) {
-            let bundle = bundle.parse2(password).ok()?;
-            return Some((bundle.pkey?, bundle.cert.into_iter().chain(bundle.ca.into_iter().flatten()).collect()));
-        }
-        let key = PKey::private_key_from_pem_passphrase(bytes, password.as_bytes())
-            .or_else(|_| PKey::private_key_from_der(bytes))
-            .or_else(|_| PKey::private_key_from_pkcs8_passphrase(bytes, password.as_bytes()));
-        Some((key.ok()?, Vec::new()))
-    })?;
-    if let Some(path) = &tls.certificate {
-        chain = load("database.sslcert", path, certificates)?;
-    }
-    let mut chain = chain.into_iter();
-    let own =
-        chain.next().ok_or_else(|| Error::fatal("the client's key has no certificate", "Set database.sslcert"))?;
-    context.set_certificate(&own).map_err(unusable)?;
-    chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer)).map_err(unusable)?;
-    context.set_private_key(&key).map_err(unusable)
-}
-
-fn certificates(bytes: &[u8]) -> Option<Vec<X509>> {
-    let pem = X509::stack_from_pem(bytes).ok().filter(|found| !found.is_empty());
-    pem.or_else(|| Some(vec![X509::from_der(bytes).ok()?]))
-}
-
-fn load<T>(option: &str, path: &Path, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
-    let refuse = |why: &dyn std::fmt::Display| {
-        Error::fatal(format!("cannot read {}: {why}", path.display()), format!("Correct {option}"))
-    };
-    let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
-    parse(&bytes).ok_or_else(|| refuse(&"it is in no known format, or database.sslpassword does not open it"))
-}
-
-fn unusable(error: ErrorStack) -> Error {
-    Error::fatal(
-        format!("cannot set TLS up: {error}"),
-        "Check that database.sslcert and database.sslkey belong together",
-    )
 }
 
 impl AsyncRead for Transport {

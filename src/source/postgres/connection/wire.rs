@@ -112,6 +112,8 @@ fn check_stream_report(tag: u8, report: Report) -> Result<()> {
         // During its promotion a standby can look for a segment of the log under the old timeline's name.
         (b'E', "58P01") => Err(Error::transient(report.message, "If this repeats, files are missing from pg_wal")),
         (b'E', _) => Err(report.into_error()),
+        // wal2json says this for each row of any relation without a replica identity, captured or not.
+        _ if report.message.starts_with("no tuple identifier for") => Ok(()),
         _ => {
             tracing::warn!("PostgreSQL warns: {}", report.message);
             Ok(())

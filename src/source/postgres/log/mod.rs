@@ -4,6 +4,7 @@ mod progress;
 mod relations;
 mod sentry;
 mod status;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::connection::{Backlog, Identity, Incoming, Pace, Replication, Session, column};
-use super::plugin::{self, Begin, Frame, Message, RowWriter, Subject};
+use super::plugin::{self, Begin, Frame, Message, Subject};
 use super::position::{Lsn, Mark, WalPosition};
 use super::{Database, catalog};
 use crate::config::postgres::Plugin;
@@ -78,7 +79,7 @@ impl WalLog {
         let silence_limit = (interval * 3).max(Duration::from_secs(5));
         let session = Arc::new(session.impatient(Duration::from_secs(60)));
         let Replication { incoming, outgoing, pace, pid } = connection;
-        let status = Status::start(outgoing, from, checkpointed, interval, slot.confirm);
+        let status = Status::start(outgoing, from, checkpointed, interval, database.clone(), session.clone());
 
         let stored = catalog::stored_definitions(attachments)?;
         let inventory = database.inventory(&session).await?;
@@ -89,7 +90,8 @@ impl WalLog {
         let standby_started = if standby { Some(session.started().await?) } else { None };
         Ok(Self {
             sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), inventory, interval),
-            relations: Relations::new(database.clone(), session.clone(), stored, observed.view.clone()),
+            relations: Relations::open(database.clone(), session.clone(), stored, attachments, observed.view.clone())
+                .await?,
             progress: Progress::new(WalPosition { timeline: identity.timeline, standby_started, ..from.clone() }),
             origin: origin(jiff::Timestamp::now().as_microsecond(), from.lsn, None, from.last_commit, observed.xmin),
             gone: (identity.flushed, gone),
@@ -192,14 +194,16 @@ impl WalLog {
             Message::Change(change) => {
                 let place = self.relations.find(&Subject::Oid(change.relation))?;
                 if self.is_wanted(place, batch).await? {
-                    let table = &self.relations.get(place).definition.table;
-                    let mut writer = RowWriter { rows: &mut batch.rows, table, contradicted: false };
+                    let mut writer = self.relations.get(place).writer(&mut batch.rows);
                     let (rows, contradicted) = (change.write(&mut writer)?, writer.contradicted);
                     self.emit(place, change.operation, rows, contradicted, offset, batch).await?;
                 }
             }
             Message::NamedChange(mut row) => {
                 let place = self.relations.find(&Subject::Name(row.table.take().unwrap_or_default()))?;
+                if self.relations.is_view(place, &row, self.xid, batch).await? {
+                    return Ok(());
+                }
                 let relation = self.relations.get(place);
                 if relation.captured && row.is_blank() {
                     let table = &relation.layout.name;
@@ -212,7 +216,7 @@ impl WalLog {
                     self.is_wanted(place, batch).await?;
                     let relation = self.relations.get(place);
                     let definition = &relation.definition;
-                    let mut writer = RowWriter { rows: &mut batch.rows, table: &definition.table, contradicted: false };
+                    let mut writer = relation.writer(&mut batch.rows);
                     let rows = row.write(&mut writer, &relation.layout, definition.identity_full)?;
                     let contradicted = writer.contradicted;
                     self.emit(place, row.kind(), rows, contradicted, offset, batch).await?;
@@ -338,7 +342,7 @@ impl Log for WalLog {
                 }
                 Frame::Data { lsn, sent, payload } => {
                     largest = payload.len().max(largest);
-                    let message = plugin::decode(self.database.settings.plugin, payload)?;
+                    let message = plugin::decode(self.database.settings.plugin, &self.relations.charset, payload)?;
                     if again.is_some() && self.stops_before(&message, lsn, limit) {
                         self.held = again;
                         break;
@@ -354,7 +358,7 @@ impl Log for WalLog {
         if lsn >= self.gone.0 {
             self.gone.1.drain(..).for_each(|(name, oid)| self.relations.forget(&name, oid, batch));
         }
-        Ok(())
+        self.relations.views.store(lsn >= self.gone.0, batch)
     }
 
     fn position(&self) -> WalPosition {

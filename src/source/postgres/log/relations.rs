@@ -7,10 +7,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use crate::model::{AttachmentChange, Batch, Error, Kind, Operation, Result, Row, RowId, Table, TableName, Value};
+use super::views::Views;
+use crate::config::postgres::Plugin;
+use crate::model::{
+    AttachmentChange, Attachments, Batch, Error, Kind, Operation, Result, Row, RowId, Rows, Table, TableName, Value,
+};
 use crate::source::postgres::catalog::{self, Definition, Evidence, Layout, Types};
+use crate::source::postgres::charset::Charset;
 use crate::source::postgres::connection::Session;
-use crate::source::postgres::plugin::{Subject, decoderbufs};
+use crate::source::postgres::plugin::{RowWriter, Subject, decoderbufs};
 use crate::source::postgres::position::View;
 use crate::source::postgres::{Database, coverage};
 
@@ -26,13 +31,40 @@ pub struct Relation {
     enum_columns: Vec<usize>,
     /// The numbers of columns that updates have left out, for each of which the catalog has been asked.
     omissions: Vec<usize>,
+    charset: Arc<Charset>,
+    /// The columns that no record needs.
+    unread: Vec<String>,
+    /// Whether the name was a materialized view's, in the last transaction for which that was asked.
+    view_in: (u64, bool),
 }
 
 impl Relation {
-    fn new(layout: Layout, captured: bool) -> Self {
+    fn new(layout: Layout, captured: bool, charset: Arc<Charset>) -> Self {
         let table = Table { name: layout.name.clone(), columns: Vec::new(), key: Vec::new(), identity: Vec::new() };
         let definition = Definition { oid: 0, table: Arc::new(table), types: Vec::new(), identity_full: false };
-        Self { layout, captured, definition, valid_until: 0, enum_columns: Vec::new(), omissions: Vec::new() }
+        let (enum_columns, omissions, unread) = Default::default();
+        Self {
+            layout,
+            captured,
+            definition,
+            valid_until: 0,
+            enum_columns,
+            omissions,
+            charset,
+            unread,
+            view_in: (0, false),
+        }
+    }
+
+    #[inline]
+    pub fn writer<'a>(&'a self, rows: &'a mut Rows) -> RowWriter<'a> {
+        RowWriter {
+            rows,
+            table: &self.definition.table,
+            charset: &self.charset,
+            unread: &self.unread,
+            contradicted: false,
+        }
     }
 
     #[inline]
@@ -91,17 +123,22 @@ pub struct Relations {
     view: Arc<View>,
     /// A transaction that was waited for in vain, and is not waited for again.
     invisible: u64,
+    pub charset: Arc<Charset>,
+    pub views: Views,
 }
 
 impl Relations {
-    pub fn new(
+    pub async fn open(
         database: Arc<Database>,
         session: Arc<Session>,
         stored: HashMap<TableName, Definition>,
+        attachments: &Attachments,
         view: Arc<View>,
-    ) -> Self {
+    ) -> Result<Self> {
+        let charset = database.charset(&session).await?;
+        let views = Views::open(&database, &session, attachments).await?;
         let (known, places, types) = Default::default();
-        Self { database, session, stored, known, places, types, view, invisible: 0 }
+        Ok(Self { database, session, stored, known, places, types, view, invisible: 0, charset, views })
     }
 
     #[inline]
@@ -112,7 +149,7 @@ impl Relations {
     pub fn announce(&mut self, subject: Subject, layout: Layout) -> usize {
         let captured = catalog::is_captured(&self.database.selection, &layout.name);
         let place = *self.places.entry(subject).or_insert(self.known.len());
-        let relation = Relation::new(layout, captured);
+        let relation = Relation::new(layout, captured, self.charset.clone());
         match self.known.get_mut(place) {
             Some(known) => *known = relation,
             None => self.known.push(relation),
@@ -134,6 +171,30 @@ impl Relations {
                 Ok(self.announce(Subject::Name(Bytes::copy_from_slice(printed)), layout))
             }
         }
+    }
+
+    /// Whether a row of the transaction `xid` is a materialized view's. A table may take a view's name and columns, so
+    /// a view is asked about in each transaction.
+    pub async fn is_view(&mut self, place: usize, row: &decoderbufs::Row, xid: u64, batch: &mut Batch) -> Result<bool> {
+        let relation = &self.known[place];
+        let (asked_in, was_view) = relation.view_in;
+        if !relation.captured || !row.may_be_of_view() {
+            return Ok(false);
+        }
+        let partial = self.database.settings.plugin == Plugin::Wal2json && row.kind() != Operation::Insert;
+        if asked_in == xid || !was_view && !row.is_blank() && row.fits(&relation.layout.columns, partial) {
+            return Ok(was_view);
+        }
+        let name = relation.layout.name.clone();
+        let stored = self.stored.get(&name).map(|stored| stored.oid);
+        Box::pin(self.await_visibility(xid)).await?;
+        let is_view = Box::pin(self.views.had(&self.session, &name, xid, stored.is_some())).await?;
+        if let Some(oid) = stored.filter(|_| is_view) {
+            self.forget(&name, oid, batch);
+            self.known[place].valid_until = 0;
+        }
+        self.known[place].view_in = (xid, is_view);
+        Ok(is_view)
     }
 
     /// Works out the table's definition for the transaction `xid`.
@@ -210,6 +271,9 @@ impl Relations {
         let is_enum = |kind: &Kind| labels_mut(&mut kind.clone()).is_some();
         let (relation, columns) = (&mut self.known[place], &definition.table.columns);
         relation.enum_columns = (0..columns.len()).filter(|&index| is_enum(&columns[index].kind)).collect();
+        let read = self.database.selection.columns_to_read(&definition.table);
+        relation.unread =
+            columns.iter().zip(read).filter(|(_, read)| !read).map(|(column, _)| column.name.clone()).collect();
         relation.definition = definition;
         Ok(())
     }

@@ -1,5 +1,8 @@
 //! Status updates, from a task of their own: the server hangs up on a client that is silent, and the log may go
 //! unread for as long as a sink stalls. Nothing but a checkpointed position is ever reported.
+//!
+//! The same report makes a synchronous standby of us if the server's setting has changed. So a position is reported as
+//! flushed only after a look at that setting, and the connection is closed once it matches.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -8,15 +11,20 @@ use std::time::Duration;
 use bytes::BufMut;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::model::Result;
-use crate::source::postgres::connection::Outgoing;
+use crate::source::postgres::connection::{Outgoing, Session};
 use crate::source::postgres::plugin::SERVER_EPOCH;
 use crate::source::postgres::position::{Lsn, WalPosition};
+use crate::source::postgres::{Database, synchronous};
 
 /// The least time between two updates. A server that is shutting down answers each with a request for another.
 const GAP: Duration = Duration::from_millis(20);
+/// How often the setting is looked at while the position stands still.
+const RECHECK: Duration = Duration::from_secs(1);
+/// How long an update waits for that look. Without an answer it goes out all the same, and confirms nothing.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Shared {
@@ -32,18 +40,21 @@ pub struct Status {
 }
 
 impl Status {
-    /// Without `confirm`, positions are reported as written but not as flushed, which leaves the slot where it is.
+    /// A position that is reported as written but not as flushed leaves the slot where it is, and us no standby.
     pub fn start(
         mut outgoing: Outgoing,
         from: &WalPosition,
         mut checkpointed: watch::Receiver<Option<WalPosition>>,
         interval: Duration,
-        confirm: bool,
+        database: Arc<Database>,
+        session: Arc<Session>,
     ) -> Self {
         let shared = Arc::new(Shared { read: from.lsn.0.into(), ..Shared::default() });
         let (mut task, state, system) = (JoinSet::new(), shared.clone(), from.system.clone());
         task.spawn(async move {
             let (mut durable, mut next_ping) = (Lsn(0), Instant::now());
+            let mut flushed = Lsn(0);
+            let mut next_check = Instant::now();
             loop {
                 let closing = state.closing.load(Ordering::Acquire);
                 // A checkpoint from before a new start may name a history that this log has not read.
@@ -51,11 +62,25 @@ impl Status {
                     position.system == system && position.lsn.0 <= state.read.load(Ordering::Acquire)
                 };
                 durable = checkpointed.borrow_and_update().as_ref().filter(is_ours).map_or(durable, |ours| ours.lsn);
+                if !database.settings.slot.confirm {
+                    next_check = Instant::now() + interval;
+                } else if flushed != durable || Instant::now() >= next_check {
+                    let patience = if closing { PATIENCE } else { interval.clamp(PATIENCE / 8, PATIENCE) };
+                    flushed = match timeout(patience, synchronous::conflict(&database, &session)).await {
+                        Ok(Ok(None)) => durable,
+                        Ok(Ok(Some(conflict))) => {
+                            tracing::error!("leaving the replication stream: {conflict}");
+                            return outgoing.terminate().await;
+                        }
+                        Ok(Err(_)) | Err(_) => Lsn(0),
+                    };
+                    next_check = Instant::now() + RECHECK;
+                }
                 let ping = state.wants_reply.swap(false, Ordering::AcqRel) || Instant::now() >= next_ping;
                 if ping {
                     next_ping = Instant::now() + interval;
                 }
-                outgoing.send_copy_data(&update(durable, if confirm { durable } else { Lsn(0) }, ping)).await?;
+                outgoing.send_copy_data(&update(durable, flushed, ping)).await?;
                 if closing {
                     return outgoing.terminate().await;
                 }
@@ -63,7 +88,7 @@ impl Status {
                 tokio::select! {
                     Ok(()) = checkpointed.changed() => {}
                     () = state.wake.notified() => {}
-                    () = sleep_until(next_ping) => {}
+                    () = sleep_until(next_ping.min(next_check)) => {}
                 }
             }
         });

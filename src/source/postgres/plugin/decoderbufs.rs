@@ -6,6 +6,7 @@ use prost::Message as _;
 use super::{Begin, Image, Message, RowWriter};
 use crate::model::{Column, Error, Kind, Operation, Result, RowId, TableName, Value};
 use crate::source::postgres::catalog::{Layout, LayoutColumn};
+use crate::source::postgres::charset::Charset;
 use crate::source::postgres::{sql, types};
 pub use proto::field::Datum;
 pub use proto::{Declaration, Field, Operation as Code, Row};
@@ -18,7 +19,7 @@ const BYTEA: i64 = 17;
 /// The days from 1970 to 2000, which the plugin adds to a date even if that is infinite.
 const DATE_SHIFT: i32 = 10_957;
 
-pub fn decode(payload: Bytes) -> Result<Message> {
+pub fn decode(payload: Bytes, charset: &Charset) -> Result<Message> {
     let row =
         Row::decode(payload).map_err(|error| Error::undecodable(format_args!("decoderbufs' message: {error}")))?;
     match (row.operation.and_then(|code| Code::try_from(code).ok()), row.xid, row.commit_time) {
@@ -26,7 +27,7 @@ pub fn decode(payload: Bytes) -> Result<Message> {
             Ok(Message::Begin(Begin { xid, time: time as i64, commit: None }))
         }
         (Some(Code::Commit), ..) => Ok(Message::Commit),
-        (Some(Code::Insert | Code::Update | Code::Delete), ..) => Ok(Message::NamedChange(Box::new(row))),
+        (Some(Code::Insert | Code::Update | Code::Delete), ..) => Ok(row.into_message(charset)),
         _ => Err(Error::undecodable("a decoderbufs message with no known operation")),
     }
 }
@@ -38,6 +39,15 @@ pub fn table_name(printed: &[u8]) -> Result<TableName> {
 }
 
 impl Row {
+    /// Converts the names of the table and its columns.
+    pub(super) fn into_message(mut self, charset: &Charset) -> Message {
+        let columns = self.new.iter_mut().chain(&mut self.old).map(|field| &mut field.name);
+        for name in columns.chain([&mut self.table]).flatten().filter(|name| !name.is_ascii()) {
+            *name = charset.name(name).into();
+        }
+        Message::NamedChange(Box::new(self))
+    }
+
     pub fn kind(&self) -> Operation {
         match self.operation() {
             Code::Insert => Operation::Insert,
@@ -49,6 +59,11 @@ impl Row {
     /// Whether there is no row at all, as for a table without a replica identity.
     pub fn is_blank(&self) -> bool {
         self.kind() != Operation::Insert && self.new.is_empty() && self.old.is_empty()
+    }
+
+    /// A materialized view has no column that is NOT NULL.
+    pub fn may_be_of_view(&self) -> bool {
+        self.declarations.iter().all(|declared| declared.nullable)
     }
 
     fn fields(&self) -> &[Field] {

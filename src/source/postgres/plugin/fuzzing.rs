@@ -39,8 +39,9 @@ pub(super) fn rows_of(plugin: Plugin, payload: &[u8]) -> Result<String> {
     let columns = vec![column("id", Kind::Int32, false), column("note", Kind::Text, true)];
     let table = Table { name: TableName::new("public", "t"), columns, key: vec![0], identity: vec![0] };
     let mut rows = Rows::default();
-    let mut writer = RowWriter { rows: &mut rows, table: &table, contradicted: false };
-    match decode(plugin, Bytes::copy_from_slice(payload))? {
+    let charset = &Charset::default();
+    let mut writer = RowWriter { rows: &mut rows, table: &table, charset, unread: &[], contradicted: false };
+    match decode(plugin, charset, Bytes::copy_from_slice(payload))? {
         Message::Change(change) => change.write(&mut writer).map(drop)?,
         Message::NamedChange(row) => {
             let name = decoderbufs::table_name(row.table())?;

@@ -11,6 +11,7 @@ mod wal2json;
 use bytes::{Buf, Bytes};
 
 use super::catalog::Layout;
+use super::charset::{self, Charset};
 use super::position::Lsn;
 use super::types;
 use crate::config::postgres::Plugin;
@@ -83,12 +84,13 @@ pub enum Subject {
     Name(Bytes),
 }
 
+/// Names come out in UTF-8. Values stay in the database's encoding until they are written.
 #[inline]
-pub fn decode(plugin: Plugin, payload: Bytes) -> Result<Message> {
+pub fn decode(plugin: Plugin, charset: &Charset, payload: Bytes) -> Result<Message> {
     match plugin {
-        Plugin::Pgoutput => pgoutput::decode(payload),
-        Plugin::Decoderbufs => decoderbufs::decode(payload),
-        Plugin::Wal2json => wal2json::decode(&payload),
+        Plugin::Pgoutput => pgoutput::decode(payload, charset),
+        Plugin::Decoderbufs => decoderbufs::decode(payload, charset),
+        Plugin::Wal2json => wal2json::decode(&payload, charset),
     }
 }
 
@@ -120,6 +122,9 @@ pub enum Image {
 pub struct RowWriter<'a> {
     pub rows: &'a mut Rows,
     pub table: &'a Table,
+    pub charset: &'a Charset,
+    /// The columns that no record needs.
+    pub unread: &'a [String],
     /// Set by a NULL where the table allows none, which shows that the table was otherwise then.
     pub contradicted: bool,
 }
@@ -148,7 +153,13 @@ impl RowWriter<'_> {
 
     #[inline]
     fn text(&mut self, column: &Column, text: &[u8]) -> Result<()> {
-        let text = simdutf8::basic::from_utf8(text).map_err(|_| types::undecodable(self.table, column))?;
-        types::push(self.rows, self.table, column, text)
+        match self.charset.decode(text) {
+            Some(text) => types::push(self.rows, self.table, column, &text),
+            None if self.unread.contains(&column.name) => {
+                self.rows.push(Value::Absent);
+                Ok(())
+            }
+            None => Err(charset::unconvertible(self.table, column)),
+        }
     }
 }

@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes};
 use super::{Begin, Image, Message, RowWriter, SERVER_EPOCH, Subject};
 use crate::model::{Error, Operation, Result, RowId, TableName};
 use crate::source::postgres::catalog::{Layout, LayoutColumn};
+use crate::source::postgres::charset::Charset;
 use crate::source::postgres::position::Lsn;
 
 #[derive(Debug)]
@@ -16,13 +17,14 @@ pub struct Change {
 }
 
 #[inline]
-pub fn decode(payload: Bytes) -> Result<Message> {
+pub fn decode(payload: Bytes, charset: &Charset) -> Result<Message> {
     let tag = payload.first().copied().unwrap_or(0);
-    parse(payload).ok_or_else(|| Error::undecodable(format_args!("pgoutput's message `{}`", tag.escape_ascii())))
+    parse(payload, charset)
+        .ok_or_else(|| Error::undecodable(format_args!("pgoutput's message `{}`", tag.escape_ascii())))
 }
 
 #[inline]
-fn parse(mut bytes: Bytes) -> Option<Message> {
+fn parse(mut bytes: Bytes, charset: &Charset) -> Option<Message> {
     let change = |operation, mut tuples: Bytes| {
         Some(Message::Change(Change { relation: tuples.try_get_u32().ok()?, operation, tuples }))
     };
@@ -36,15 +38,15 @@ fn parse(mut bytes: Bytes) -> Option<Message> {
             xid: bytes.try_get_u32().ok()?,
         }),
         b'C' => Message::Commit,
-        b'O' => Message::Origin { lsn: Lsn(bytes.try_get_u64().ok()?), name: string(&mut bytes)? },
-        b'R' => Message::Relation(Box::new(relation(bytes)?)),
+        b'O' => Message::Origin { lsn: Lsn(bytes.try_get_u64().ok()?), name: string(&mut bytes, charset)? },
+        b'R' => Message::Relation(Box::new(relation(bytes, charset)?)),
         b'T' => {
             let (count, _options) = (bytes.try_get_u32().ok()?, bytes.try_get_u8().ok()?);
             Message::Truncate((0..count).map(|_| bytes.try_get_u32().ok().map(Subject::Oid)).collect::<Option<_>>()?)
         }
         b'M' => {
             let (flags, _lsn) = (bytes.try_get_u8().ok()?, bytes.try_get_u64().ok()?);
-            let (prefix, length) = (string(&mut bytes)?, bytes.try_get_u32().ok()?);
+            let (prefix, length) = (string(&mut bytes, charset)?, bytes.try_get_u32().ok()?);
             Message::Logical { transactional: flags & 1 != 0, prefix, content: bytes.get(..length as usize)?.into() }
         }
         // A type's name, which the catalog has too; and the abort of a streamed transaction, which some servers send
@@ -54,14 +56,14 @@ fn parse(mut bytes: Bytes) -> Option<Message> {
     })
 }
 
-fn relation(mut bytes: Bytes) -> Option<Layout> {
+fn relation(mut bytes: Bytes, charset: &Charset) -> Option<Layout> {
     let oid = bytes.try_get_u32().ok()?;
-    let name = TableName::new(string(&mut bytes)?, string(&mut bytes)?);
+    let name = TableName::new(string(&mut bytes, charset)?, string(&mut bytes, charset)?);
     let (identity, count) = (bytes.try_get_u8().ok()?, bytes.try_get_u16().ok()?);
     let column = |_| {
         Some(LayoutColumn {
             in_identity: bytes.try_get_u8().ok()? & 1 != 0,
-            name: string(&mut bytes)?,
+            name: string(&mut bytes, charset)?,
             type_oid: bytes.try_get_u32().ok()?,
             modifier: Some(bytes.try_get_i32().ok()?),
             ..LayoutColumn::default()
@@ -71,9 +73,9 @@ fn relation(mut bytes: Bytes) -> Option<Layout> {
     Some(Layout { oid: Some(oid), name, identity: Some(identity), columns, partial: false })
 }
 
-fn string(bytes: &mut Bytes) -> Option<String> {
+fn string(bytes: &mut Bytes, charset: &Charset) -> Option<String> {
     let end = memchr::memchr(0, bytes)?;
-    let text = str::from_utf8(&bytes[..end]).ok()?.into();
+    let text = charset.name(&bytes[..end]);
     bytes.advance(end + 1);
     Some(text)
 }

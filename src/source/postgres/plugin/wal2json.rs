@@ -1,11 +1,13 @@
 //! The wal2json plugin in its second format, which has a JSON object a row.
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::decoderbufs::{Code, Datum, Declaration, Field, Row};
 use super::{Begin, Message, Subject};
 use crate::model::{Error, Result, TableName};
+use crate::source::postgres::charset::Charset;
 use crate::source::postgres::position::Lsn;
 use crate::source::postgres::{sql, types};
 
@@ -46,15 +48,28 @@ struct Entry<'a> {
     optional: Option<bool>,
 }
 
-pub fn decode(payload: &[u8]) -> Result<Message> {
+/// Gives the bytes that a parsed string stands for.
+type Stored = fn(String) -> Bytes;
+
+/// The JSON is in the database's encoding, and a logical message's content in none. Where it is not UTF-8, each byte
+/// is parsed as one character.
+pub fn decode(payload: &[u8], charset: &Charset) -> Result<Message> {
+    let widened: String;
+    let (json, stored): (&str, Stored) = match simdutf8::basic::from_utf8(payload) {
+        Ok(json) => (json, Bytes::from),
+        Err(_) => {
+            widened = payload.iter().copied().map(char::from).collect();
+            (&widened, |text| text.chars().map(|byte| byte as u8).collect())
+        }
+    };
     // The parser's own words may quote a value, so only its place is reported.
-    let object = serde_json::from_slice(payload)
+    let object = serde_json::from_str(json)
         .map_err(|error| Error::undecodable(format_args!("wal2json's message, at byte {}", error.column())))?;
-    convert(object).ok_or_else(|| Error::undecodable("a wal2json message that lacks a part"))
+    convert(object, stored, charset).ok_or_else(|| Error::undecodable("a wal2json message that lacks a part"))
 }
 
-fn convert(object: Object<'_>) -> Option<Message> {
-    let table = object.schema.zip(object.table).map(|(schema, name)| sql::table(&TableName::new(schema, name)).into());
+fn convert(object: Object<'_>, stored: Stored, charset: &Charset) -> Option<Message> {
+    let table = object.schema.zip(object.table).map(|(schema, name)| stored(sql::table(&TableName::new(schema, name))));
     let operation = match object.action {
         'I' => Code::Insert,
         'U' => Code::Update,
@@ -64,34 +79,37 @@ fn convert(object: Object<'_>) -> Option<Message> {
             return Some(Message::Begin(Begin { xid: object.xid?, time, commit: Some(object.lsn?) }));
         }
         'C' => return Some(Message::Commit),
-        'T' => return Some(Message::Truncate(vec![Subject::Name(table?)])),
+        'T' => return Some(Message::Truncate(vec![Subject::Name(charset.name(&table?).into())])),
         'M' => {
-            let (transactional, prefix, content) = (object.transactional?, object.prefix?, object.content?.into());
-            return Some(Message::Logical { transactional, prefix, content });
+            let prefix = charset.name(&stored(object.prefix?));
+            let content = stored(object.content?).into();
+            return Some(Message::Logical { transactional: object.transactional?, prefix, content });
         }
         _ => return None,
     };
     let declaration =
-        |entry: Entry<'_>| Some(Declaration { type_name: entry.type_name.into(), nullable: entry.optional? });
-    Some(Message::NamedChange(Box::new(Row {
+        |entry: Entry<'_>| Some(Declaration { type_name: stored(entry.type_name), nullable: entry.optional? });
+    let field = |entry| field(entry, stored);
+    let row = Row {
         table: Some(table?),
         operation: Some(operation.into()),
         new: object.columns.iter().map(field).collect::<Option<_>>()?,
         old: object.identity.iter().map(field).collect::<Option<_>>()?,
         declarations: object.columns.into_iter().map(declaration).collect::<Option<_>>()?,
         ..Row::default()
-    })))
+    };
+    Some(row.into_message(charset))
 }
 
-fn field(entry: &Entry<'_>) -> Option<Field> {
+fn field(entry: &Entry<'_>, stored: Stored) -> Option<Field> {
     let text = match entry.value.get() {
         "null" => None,
         quoted if quoted.starts_with('"') => Some(serde_json::from_str(quoted).ok()?),
         bare => Some(bare.to_owned()),
     };
     Some(Field {
-        name: Some(sql::identifier(&entry.name).into()),
+        name: Some(stored(sql::identifier(&entry.name))),
         type_oid: Some(entry.typeoid.into()),
-        datum: text.map(|text| Datum::Text(text.into())),
+        datum: text.map(|text| Datum::Text(stored(text))),
     })
 }

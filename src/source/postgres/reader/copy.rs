@@ -1,7 +1,7 @@
 //! Rows in the text format of COPY.
 
 use crate::model::{Error, Key, Result, Rows, Scalar, Table, Value};
-use crate::source::postgres::{sql, types};
+use crate::source::postgres::{charset, sql, types};
 
 /// Reads lines whose fields are some of a table's columns, in the table's order.
 pub struct Lines<'a> {
@@ -22,7 +22,7 @@ impl<'a> Lines<'a> {
     }
 
     pub fn push(&mut self, line: &[u8], rows: &mut Rows) -> Result<()> {
-        let line = text(self.table, line)?;
+        let line = text(self.table, line).map_err(|error| self.blame(line).unwrap_or(error))?;
         let has_escapes = memchr::memchr(b'\\', line.as_bytes()).is_some();
         let mut ends = memchr::memchr_iter(b'\t', line.as_bytes()).chain([line.len()]);
         let mut start = 0;
@@ -44,6 +44,15 @@ impl<'a> Lines<'a> {
         }
         rows.finish_row();
         Ok(())
+    }
+
+    /// Names the column that is not UTF-8, as one under SQL_ASCII may be.
+    #[cold]
+    fn blame(&self, line: &[u8]) -> Option<Error> {
+        let columns = self.table.columns.iter().zip(&self.selected).filter(|(_, selected)| **selected);
+        let mut fields = columns.zip(line.split(|&byte| byte == b'\t'));
+        let ((column, _), _) = fields.find(|(_, field)| str::from_utf8(field).is_err())?;
+        Some(charset::unconvertible(self.table, column))
     }
 
     /// Some columns of a line, as a key.
