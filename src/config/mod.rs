@@ -34,7 +34,7 @@ pub use findings::Findings;
 use load::Environment;
 pub use load::{environment, load};
 pub use options::{Declaration, Options, Support, Values};
-pub use patterns::Patterns;
+pub use patterns::{PatternBudget, Patterns};
 pub use selection::Selection;
 
 #[derive(Debug)]

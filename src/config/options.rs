@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use super::{Findings, Patterns};
+use super::{Findings, PatternBudget, Patterns};
 
 pub type Values = BTreeMap<String, String>;
 
@@ -40,6 +40,7 @@ pub struct Options {
     section: &'static str,
     pub(super) declarations: Vec<Declaration>,
     pub(super) findings: Findings,
+    pub(super) pattern_budget: PatternBudget,
 }
 
 impl Options {
@@ -162,7 +163,7 @@ impl Options {
 
     /// Compiles a list of patterns that was found in the option `name`.
     pub fn compile(&mut self, name: &str, list: &str) -> Patterns {
-        Patterns::parse(list).unwrap_or_else(|fault| {
+        Patterns::parse(list, &mut self.pattern_budget).unwrap_or_else(|fault| {
             self.fault(name, fault);
             Patterns::default()
         })

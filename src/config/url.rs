@@ -322,7 +322,8 @@ mod tests {
     #[test]
     fn a_mysql_database_is_matched_by_its_name_and_not_as_a_pattern() {
         let values = read("jdbc:mysql://app@db/a.b$(1),c?ssl-mode=REQUIRED", &|_| None).unwrap();
-        let patterns = crate::config::Patterns::parse(&values["database.include.list"]).unwrap();
+        let patterns =
+            crate::config::Patterns::parse(&values["database.include.list"], &mut Default::default()).unwrap();
         assert!(patterns.matches("a.b$(1),c") && !patterns.matches("axb$(1),c") && !patterns.matches("c"));
         assert_eq!(values["database.ssl.mode"], "REQUIRED");
     }

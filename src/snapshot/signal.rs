@@ -1,16 +1,23 @@
 //! Debezium's signals and our own for repairs, from their JSON and to it.
 
+use std::time::{Duration, Instant};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
 use super::progress::KeyList;
-use crate::config::Patterns;
+use crate::config::{PatternBudget, Patterns};
 use crate::model::{Key, Row, Scalar, TableName, Value};
 
 /// The most bytes in one signal.
 const MOST_BYTES: usize = 1 << 20;
 /// Each pattern is compiled while the stream waits. Plain names cost nothing, and are not counted.
 const MOST_PATTERNS: usize = 1000;
+/// For the compiled patterns of all the signals that arrive together.
+const PATTERN_MEGABYTES: usize = 256;
+/// An ordinary pattern matches a name in microseconds. One that backtracks can hold the stream up for hours.
+const SLOW_MATCH: Duration = Duration::from_micros(500);
+const MOST_SLOW_MATCHING: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Signal {
@@ -64,7 +71,15 @@ struct Entry {
 }
 
 impl TableList {
-    pub fn of(names: &[&str]) -> Self {
+    /// For a command's arguments. It fails where the patterns cost too much.
+    pub fn parse(names: &[String]) -> Result<Self, String> {
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        afford(names.iter().copied(), &mut Signal::budget())?;
+        Ok(Self::of(&names))
+    }
+
+    /// The names have been through [`afford`].
+    fn of(names: &[&str]) -> Self {
         // A name such as `t(1` is no pattern, and still names a table.
         let entry = |name: &str| Entry {
             given: name.into(),
@@ -89,6 +104,22 @@ impl TableList {
         let lonely = self.0.iter().filter(|entry| !names.iter().any(|name| entry.matches(name)));
         lonely.map(|entry| entry.unquoted.as_str()).collect()
     }
+
+    /// Tries its patterns on the names, and adds the time of the slow matches to `spent`.
+    fn time_matches(&self, names: &[String], spent: &mut Duration) -> Result<(), String> {
+        for entry in self.0.iter().filter(|entry| entry.pattern.is_some()) {
+            for name in names {
+                if *spent > MOST_SLOW_MATCHING {
+                    let given = &entry.given;
+                    return Err(format!("patterns such as `{given:.80}` take too long to match the tables' names"));
+                }
+                let began = Instant::now();
+                entry.matches(name);
+                *spent += Some(began.elapsed()).filter(|time| *time > SLOW_MATCH).unwrap_or_default();
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Entry {
@@ -105,11 +136,14 @@ fn may_be_pattern(name: &str) -> bool {
     !name.replacen('.', "", 1).bytes().all(is_plain)
 }
 
-fn check_patterns(count: usize) -> Result<(), String> {
+/// Takes the patterns among a list's names out of the budget, before any is compiled.
+fn afford<'a>(names: impl Iterator<Item = &'a str>, budget: &mut PatternBudget) -> Result<(), String> {
+    let patterns: Vec<_> = names.map(str::trim).filter(|name| may_be_pattern(name)).collect();
+    let count = patterns.len();
     if count > MOST_PATTERNS {
         return Err(format!("it has {count} patterns of names in one list, and the limit is {MOST_PATTERNS}"));
     }
-    Ok(())
+    budget.spend(patterns)
 }
 
 /// A JSON object whose keys match in any letter case.
@@ -135,10 +169,10 @@ impl<'a> Fields<'a> {
         Ok(list.transpose()?.map_or(&[], Vec::as_slice))
     }
 
-    fn tables(self) -> Result<Option<TableList>, String> {
+    fn tables(self, budget: &mut PatternBudget) -> Result<Option<TableList>, String> {
         let names = self.list("data-collections")?.iter().map(Json::as_str).collect::<Option<Vec<_>>>();
         let names = names.ok_or("`data-collections` holds something other than strings")?;
-        check_patterns(names.iter().filter(|name| may_be_pattern(name)).count())?;
+        afford(names.iter().copied(), budget)?;
         Ok((!names.is_empty()).then(|| TableList::of(&names)))
     }
 }
@@ -151,8 +185,30 @@ fn parse(text: &[u8]) -> Result<Json, String> {
 }
 
 impl Signal {
+    /// For the patterns of the signals that are held at one time.
+    pub fn budget() -> PatternBudget {
+        PatternBudget::of(PATTERN_MEGABYTES)
+    }
+
+    /// Refuses a signal whose patterns would hold the stream up. Signals that arrive together share `spent`.
+    pub fn time_patterns<'a>(
+        &self,
+        tables: impl Iterator<Item = &'a TableName>,
+        spent: &mut Duration,
+    ) -> Result<(), String> {
+        let lists: Vec<_> = match &self.action {
+            Action::Execute(execute) => {
+                execute.conditions.iter().map(|(list, _)| list).chain([&execute.tables]).collect()
+            }
+            Action::Stop(Some(list)) => vec![list],
+            _ => return Ok(()),
+        };
+        let names: Vec<_> = tables.map(TableName::to_string).collect();
+        lists.iter().try_for_each(|list| list.time_matches(&names, spent)).map_err(|why| ignored(&self.id, &why))
+    }
+
     /// From a row of the signal table, whose columns are taken by their order. The error is a sentence for the log.
-    pub fn from_row(row: Row<'_>) -> Result<Self, String> {
+    pub fn from_row(row: Row<'_>, budget: &mut PatternBudget) -> Result<Self, String> {
         let text = |column| match row.get(column) {
             Value::Text(text) => text.trim().to_owned(),
             Value::Int(number) => number.to_string(),
@@ -160,19 +216,19 @@ impl Signal {
         };
         let (id, data) = (text(0), text(2));
         let data = if data.is_empty() { Ok(json!({})) } else { parse(data.as_bytes()) };
-        let action = data.and_then(|data| action(&text(1), &data));
+        let action = data.and_then(|data| action(&text(1), &data, budget));
         Self::named(id, action)
     }
 
     /// From a Kafka message or a line of the signal file.
-    pub fn from_message(message: &[u8]) -> Result<Self, String> {
+    pub fn from_message(message: &[u8], budget: &mut PatternBudget) -> Result<Self, String> {
         let mut id = uuid::Uuid::new_v4().to_string();
         let action = parse(message).and_then(|json| {
             let fields = Fields::of(&json, "it")?;
             if let Some(given) = fields.get("id") {
                 id = given.as_str().map_or_else(|| given.to_string(), String::from);
             }
-            action(fields.text("type")?.unwrap_or_default(), fields.get("data").unwrap_or(&json!({})))
+            action(fields.text("type")?.unwrap_or_default(), fields.get("data").unwrap_or(&json!({})), budget)
         });
         Self::named(id, action)
     }
@@ -180,16 +236,20 @@ impl Signal {
     fn named(id: String, action: Result<Action, String>) -> Result<Self, String> {
         match action {
             Ok(action) => Ok(Self { id, action }),
-            Err(why) => Err(format!("signal {id:?} is ignored: {why}. Correct it and send it again")),
+            Err(why) => Err(ignored(&id, &why)),
         }
     }
 }
 
-fn action(kind: &str, data: &Json) -> Result<Action, String> {
+fn ignored(id: &str, why: &str) -> String {
+    format!("signal {id:?} is ignored: {why}. Correct it and send it again")
+}
+
+fn action(kind: &str, data: &Json, budget: &mut PatternBudget) -> Result<Action, String> {
     let data = Fields::of(data, "its data")?;
     Ok(match kind.to_ascii_lowercase().as_str() {
-        "execute-snapshot" => Action::Execute(execute(data)?),
-        "stop-snapshot" => Action::Stop(data.tables()?),
+        "execute-snapshot" => Action::Execute(execute(data, budget)?),
+        "stop-snapshot" => Action::Stop(data.tables(budget)?),
         "pause-snapshot" => Action::Pause,
         "resume-snapshot" => Action::Resume,
         "log" => Action::Log(data.text("message")?.ok_or("it has no `message`")?.into()),
@@ -214,7 +274,7 @@ fn repair(data: Fields<'_>) -> Result<Repair, String> {
     Ok(repair)
 }
 
-fn execute(data: Fields<'_>) -> Result<Execute, String> {
+fn execute(data: Fields<'_>, budget: &mut PatternBudget) -> Result<Execute, String> {
     let blocking = match data.text("type")?.map(str::to_ascii_lowercase).as_deref() {
         None | Some("incremental") => false,
         Some("blocking") => true,
@@ -228,10 +288,10 @@ fn execute(data: Fields<'_>) -> Result<Execute, String> {
     }
     // Debezium 2.0 to 2.3 had one condition for all tables.
     conditions.extend(data.text("additional-condition")?.map(|filter| (".*", filter)));
-    check_patterns(conditions.iter().filter(|(tables, _)| may_be_pattern(tables)).count())?;
+    afford(conditions.iter().map(|(tables, _)| *tables), budget)?;
     let condition = |(tables, filter): (&str, &str)| (TableList::of(&[tables]), filter.trim_end_matches(';').into());
     Ok(Execute {
-        tables: data.tables()?.ok_or("`data-collections` names no table")?,
+        tables: data.tables(budget)?.ok_or("`data-collections` names no table")?,
         blocking,
         conditions: conditions.into_iter().map(condition).collect(),
         surrogate_key: data.text("surrogate-key")?.map(String::from),
@@ -268,11 +328,12 @@ impl Request {
         (kind, data)
     }
 
-    /// The tables that it names and that are not among `captured`.
-    pub fn unknown_tables(&self, captured: &[TableName]) -> Vec<String> {
-        let Self::Snapshot { tables, .. } = self else { return Vec::new() };
-        let list = TableList::of(&tables.iter().map(String::as_str).collect::<Vec<_>>());
-        list.unmatched(captured).into_iter().map(String::from).collect()
+    /// The tables that it names and that are not among `captured`. The error says why a connector would ignore it.
+    pub fn unknown_tables(&self, captured: &[TableName]) -> Result<Vec<String>, String> {
+        let Self::Snapshot { tables, .. } = self else { return Ok(Vec::new()) };
+        let list = TableList::parse(tables)?;
+        list.time_matches(&captured.iter().map(TableName::to_string).collect::<Vec<_>>(), &mut Duration::default())?;
+        Ok(list.unmatched(captured).into_iter().map(String::from).collect())
     }
 }
 
@@ -280,8 +341,12 @@ impl Request {
 mod tests {
     use super::*;
 
+    fn read(message: &str) -> Result<Signal, String> {
+        Signal::from_message(message.as_bytes(), &mut Signal::budget())
+    }
+
     fn execute_of(message: &str) -> Execute {
-        match Signal::from_message(message.as_bytes()).unwrap().action {
+        match read(message).unwrap().action {
             Action::Execute(execute) => execute,
             other => panic!("{other:?}"),
         }
@@ -330,7 +395,7 @@ mod tests {
                 format!(r#""table": {{"namespace": "s", "name": "t"}}, "rows": {{"columns": ["id"], "keys": {keys}}}"#);
             format!(r#"{{"type": "repair-keys", "data": {{{data}}}}}"#)
         };
-        assert!(Signal::from_message(repair(r#"[[{"int": 1}]]"#).as_bytes()).is_ok());
+        assert!(read(&repair(r#"[[{"int": 1}]]"#)).is_ok());
         let deep = "[".repeat(100_000);
         for (message, fault) in [
             (r#"{"type": "#, "not JSON"),
@@ -346,7 +411,7 @@ mod tests {
             (&deep, "recursion limit exceeded"),
             (&listing("s.t.*", MOST_PATTERNS + 1), "1001 patterns of names in one list, and the limit is 1000"),
         ] {
-            let error = Signal::from_message(message.as_bytes()).unwrap_err();
+            let error = read(message).unwrap_err();
             assert!(error.contains(fault), "{error}");
         }
     }

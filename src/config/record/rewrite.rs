@@ -20,7 +20,9 @@ pub struct Rewrite {
 impl Rewrite {
     /// `None` after a fault in the option `name`.
     pub(super) fn compile(options: &mut Options, name: &str, pattern: &str, replacement: &str) -> Option<Self> {
-        Self::new(pattern, replacement).map_err(|fault| options.fault(name, fault)).ok()
+        // It is compiled twice.
+        let affordable = options.pattern_budget.spend([pattern; 2]);
+        affordable.and_then(|()| Self::new(pattern, replacement)).map_err(|fault| options.fault(name, fault)).ok()
     }
 
     fn new(pattern: &str, replacement: &str) -> Result<Self, String> {

@@ -98,7 +98,9 @@ impl Grants {
 }
 
 fn compile(options: &mut Options, option: &str) -> Option<Regex> {
-    let pattern = Regex::new(&format!("^(?:{})$", options.optional(option, "")?));
+    let given = options.optional(option, "")?;
+    options.pattern_budget.spend([given.as_str()]).map_err(|fault| options.fault(option, fault)).ok()?;
+    let pattern = Regex::new(&format!("^(?:{given})$"));
     pattern.map_err(|error| options.fault(option, format!("is not a regular expression ({error}); correct it"))).ok()
 }
 

@@ -6,6 +6,7 @@ mod file;
 mod send;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tracing::{info, warn};
 
@@ -60,7 +61,9 @@ impl Channels {
             Some(message) = async { Some(self.topic.as_mut()?.next().await) } => Ok(self.read(message?)),
             Some(message) = async { Some(self.queues.as_mut()?.next().await) } => Ok(self.read(message?)),
             Some(taken) = async { Some(self.file.as_mut()?.next().await) } => {
-                let signals = taken.messages().filter_map(|message| sound(Signal::from_message(message))).collect();
+                let mut budget = Signal::budget();
+                let signals = taken.messages().filter_map(|message| sound(Signal::from_message(message, &mut budget)));
+                let signals = signals.collect();
                 Ok(Mail { signals, receipt: Receipt::File(taken) })
             }
             else => std::future::pending().await,
@@ -73,7 +76,8 @@ impl Channels {
         if key.is_none() {
             warn!("a signal without a key is ignored. Give it the key {:?}", self.topic_prefix);
         }
-        let signals = ours.and_then(|value| sound(Signal::from_message(&value))).into_iter().collect();
+        let signals =
+            ours.and_then(|value| sound(Signal::from_message(&value, &mut Signal::budget()))).into_iter().collect();
         Mail { signals, receipt: Receipt::Offset { partition, offset } }
     }
 }
@@ -108,7 +112,8 @@ pub fn in_batch(batch: &Batch, config: &Config) -> Vec<Signal> {
         }
         _ => None,
     });
-    inserted.filter_map(|row| sound(Signal::from_row(batch.rows.row(row)))).collect()
+    let mut budget = Signal::budget();
+    inserted.filter_map(|row| sound(Signal::from_row(batch.rows.row(row), &mut budget))).collect()
 }
 
 /// The tables that the signals can choose from, if one of them has to.
@@ -126,7 +131,12 @@ pub fn apply<P: Position>(
     agenda: &mut Agenda,
     backfill: &mut Backfill<P>,
 ) {
-    for Signal { id, action } in signals {
+    let mut matching = Duration::ZERO;
+    for signal @ Signal { id, action } in signals {
+        if let Err(fault) = signal.time_patterns(captured.iter().chain(agenda.progress.tables()), &mut matching) {
+            warn!("{fault}");
+            continue;
+        }
         match action {
             Action::Execute(request) => agenda.execute(id, request, captured, &config.snapshot),
             Action::Stop(tables) => {

@@ -78,6 +78,8 @@ async fn check_tables<S: Source>(source: &S, request: &Request) -> Result<()> {
         return Ok(());
     }
     let unknown = request.unknown_tables(&source.reader().await?.tables().await?);
+    let unknown =
+        unknown.map_err(|why| Error::fatal(format!("the signal is not sent: {why}"), "Correct the list of tables"))?;
     if unknown.is_empty() {
         return Ok(());
     }

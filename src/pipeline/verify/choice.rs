@@ -46,7 +46,7 @@ pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
 pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], encoder: &mut Encoder) -> Result<Choice> {
     let mut reader = source.reader().await?;
     let captured = reader.tables().await?;
-    let list = TableList::of(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    let list = TableList::parse(names).map_err(|why| Error::fatal(why, "Correct the list of tables"))?;
     if let unknown @ [_, ..] = list.unmatched(&captured).as_slice() {
         return Err(Error::fatal(
             format!("no captured table matches {}", unknown.join(", ")),
