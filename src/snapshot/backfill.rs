@@ -77,6 +77,8 @@ pub struct Backfill<P: Position> {
     /// An order is out; the flag says whether its reply is still wanted.
     ordered: Option<bool>,
     setbacks: u32,
+    /// The windows that have lost track since the last one closed.
+    spoiled: u32,
     sizing: Sizing,
     has_failed_once: bool,
     /// Two descriptions of the table that differ although no DDL lies between them.
@@ -94,6 +96,7 @@ impl<P: Position> Backfill<P> {
             flights: VecDeque::new(),
             ordered: None,
             setbacks: 0,
+            spoiled: 0,
             sizing: Sizing::default(),
             has_failed_once: false,
             tolerated: None,
@@ -279,8 +282,26 @@ impl<P: Position> Backfill<P> {
                 _ => {}
             }
         }
-        if self.flights.iter().any(|flight| flight.window.is_spoiled()) {
-            debug!("a window lost track of the changes; its chunk is read again");
+        if let Some(index) = self.flights.iter().position(|flight| flight.window.is_spoiled()) {
+            self.give_up_from(index);
+        }
+    }
+
+    /// Has the chunk of a spoiled window read again, smaller, and those after it. The ones before it still close.
+    fn give_up_from(&mut self, index: usize) {
+        debug!("a window lost track of the changes; its chunk is read again");
+        self.spoiled += 1;
+        if let (20, Some(task)) = (self.spoiled, &self.task) {
+            warn!(
+                "snapshot of {} is held up: the table changes faster than its chunks are read. Pause its bulk writes, or index the snapshot's filter",
+                task.table
+            );
+        }
+        let read = self.flights[index].read.as_ref().map(|(chunk, _)| chunk.rows.len());
+        self.sizing.note_overflow(read.unwrap_or(self.chunk_rows()));
+        self.flights.truncate(index);
+        self.ordered = self.ordered.map(|_| false);
+        if index == 0 {
             self.rewind();
         }
     }
@@ -291,7 +312,13 @@ impl<P: Position> Backfill<P> {
 
     fn observe_change(&mut self, agenda: &mut Agenda, change: &Change, rows: &Rows) {
         if self.is_reading(&change.table.name) {
-            self.flights.iter_mut().for_each(|flight| flight.window.observe(change, rows));
+            let keys = agenda.progress.windowed.started.first().map_or(&[][..], |started| &started.keys);
+            for Flight { window, read, keys: asked, .. } in &mut self.flights {
+                if let Some((chunk, _)) = read.as_ref().filter(|_| window.wants_narrowing()) {
+                    window.narrow(&chunk.table, keys.get(..*asked).unwrap_or(keys), &chunk.rows);
+                }
+                window.observe(change, rows);
+            }
         }
         if let Some(id) = self.high_watermark(change, rows) {
             self.flights.iter_mut().for_each(|flight| flight.watermark_passed |= flight.id == id);
@@ -355,7 +382,7 @@ impl<P: Position> Backfill<P> {
             }
         }
 
-        self.has_failed_once = false;
+        (self.has_failed_once, self.spoiled) = (false, 0);
         agenda.work.ranges_done += 1;
         let started = Arc::make_mut(&mut agenda.progress.windowed.started[0]);
         let keys: Vec<_> = started.keys.drain(..flight.keys).collect();

@@ -29,6 +29,12 @@ impl Sizing {
         self.rows = self.rows.min(FIRST_ROWS);
     }
 
+    /// A window had no room for the changes of a chunk of so many rows.
+    pub fn note_overflow(&mut self, rows: usize) {
+        self.rows = (rows / 2).clamp(1, self.rows.min(FIRST_ROWS));
+        self.keys = self.keys.div_ceil(2);
+    }
+
     /// So many keys gave so many bytes.
     pub fn note_keys(&mut self, keys: usize, bytes: usize) {
         let fitting = keys * CHUNK_BYTES / bytes.max(1);

@@ -5,6 +5,9 @@
 //! at the closing as in the chunk, and may be published there. A row that did change has been published by the stream,
 //! unless the log left some of its values out. Those were then constant throughout the window, so the chunk has them.
 //! Likewise a key that the chunk lacks and that no change has touched is absent at the closing, and may be deleted there.
+//!
+//! Once the chunk is known, only the latest state of its own rows is kept. So a window's size does not depend on how
+//! far behind the stream is.
 
 use std::sync::Arc;
 
@@ -12,10 +15,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::Emission;
 use super::paging::Paging;
+use super::sizing::CHUNK_BYTES;
 use crate::model::{Change, Key, Operation, Row, RowId, Rows, SnapshotMarker, Table, Value};
 
-/// Past this many bytes of changes the chunk is read again, by which time the stream has come closer.
-const MOST_BYTES: usize = 4 << 20;
+/// Past this many bytes of changes a smaller chunk is read instead. It is twice a full chunk.
+const MOST_BYTES: usize = 2 * CHUNK_BYTES;
+/// The simulation's windows are tiny, and must be narrowed too.
+const NARROWED_BYTES: usize = if cfg!(test) { 100 } else { 64 << 10 };
 
 #[derive(Clone, Copy)]
 enum Fate {
@@ -32,14 +38,29 @@ pub struct Window {
     shape: Option<(Arc<Table>, Vec<usize>)>,
     changed: HashMap<Vec<u8>, Fate>,
     partial: Rows,
+    /// The identities of the chunk's rows and of the keys that were asked for, once it has been read.
+    relevant: Option<HashSet<Vec<u8>>>,
+    /// The bytes in `changed`.
     size: usize,
+    /// The size at which the superseded rows are next taken out of `partial`.
+    compact_at: usize,
     spoiled: bool,
 }
 
 impl Window {
     pub fn open(paging: Paging, changes_are_withheld: bool) -> Self {
         let (changed, partial) = Default::default();
-        Self { paging, changes_are_withheld, shape: None, changed, partial, size: 0, spoiled: false }
+        Self {
+            paging,
+            changes_are_withheld,
+            shape: None,
+            changed,
+            partial,
+            relevant: None,
+            size: 0,
+            compact_at: MOST_BYTES,
+            spoiled: false,
+        }
     }
 
     /// Whether it has lost track of what changed, so that its chunk must be read again.
@@ -53,8 +74,42 @@ impl Window {
     }
 
     pub fn observe(&mut self, change: &Change, rows: &Rows) {
-        self.spoiled =
-            self.spoiled || self.note(change, rows).is_none() || self.size + self.partial.size() > MOST_BYTES;
+        self.spoiled = self.spoiled || self.note(change, rows).is_none();
+        if !self.spoiled && self.size + self.partial.size() > self.compact_at {
+            self.compact();
+        }
+    }
+
+    /// Narrowing costs a pass over the chunk, so it waits until the changes begin to pile up.
+    pub fn wants_narrowing(&self) -> bool {
+        self.relevant.is_none() && self.size + self.partial.size() > NARROWED_BYTES
+    }
+
+    /// Forgets the changes of all rows but those of `chunk` and of the `keys` that were asked for.
+    pub fn narrow(&mut self, table: &Table, keys: &[Key], chunk: &Rows) {
+        let columns = self.paging.identity_in(table).unwrap_or_default();
+        let asked = rows_of(keys, table, &columns);
+        let relevant: HashSet<_> = chunk.iter().chain(asked.iter()).filter_map(|row| identity(row, &columns)).collect();
+        self.changed.retain(|identity, _| relevant.contains(identity));
+        self.relevant = Some(relevant);
+    }
+
+    /// Keeps only each row's latest values, and gives up if even those are too many. One row always has room.
+    fn compact(&mut self) {
+        let all = std::mem::take(&mut self.partial);
+        for fate in self.changed.values_mut() {
+            if let Fate::Partial(row) = fate {
+                *row = self.partial.push_row(all.row(*row).iter());
+            }
+        }
+        self.size = self.changed.keys().map(|identity| entry_size(identity)).sum();
+        let size = self.size + self.partial.size();
+        self.spoiled = size > MOST_BYTES && self.changed.len() > 1;
+        self.compact_at = MOST_BYTES.max(size + size / 2);
+    }
+
+    fn is_relevant(&self, identity: &[u8]) -> bool {
+        self.relevant.as_ref().is_none_or(|relevant| relevant.contains(identity))
     }
 
     fn note(&mut self, change: &Change, rows: &Rows) -> Option<()> {
@@ -67,10 +122,13 @@ impl Window {
         let identify = |row: Option<RowId>| row.map_or(Some(None), |row| identity(rows.row(row), columns).map(Some));
         let (old, new) = (identify(change.before)?, identify(change.after)?);
         let moved = old.is_some() && old != new;
-        if let Some(old) = old.filter(|_| moved) {
+        if let Some(old) = old.filter(|old| moved && self.is_relevant(old)) {
             self.settle(old, Fate::Published);
         }
         let Some((new, after)) = new.zip(change.after) else { return moved.then_some(()) };
+        if !self.is_relevant(&new) {
+            return Some(());
+        }
         let after = rows.row(after);
         let earlier = match (change.operation, self.changed.get(&new)) {
             (Operation::Insert, _) => None,
@@ -96,7 +154,7 @@ impl Window {
     }
 
     fn settle(&mut self, identity: Vec<u8>, fate: Fate) {
-        let size = identity.len() + size_of::<(Vec<u8>, Fate)>();
+        let size = entry_size(&identity);
         if self.changed.insert(identity, fate).is_none() {
             self.size += size;
         }
@@ -106,15 +164,8 @@ impl Window {
     pub fn absent(&self, table: &Arc<Table>, keys: &[Key], chunk: &Rows) -> Option<Emission> {
         let columns = self.paging.identity_in(table)?;
         let mut settled: HashSet<_> = chunk.iter().map(|row| identity(row, &columns)).collect::<Option<_>>()?;
-        let (mut rows, mut picked) = (Rows::default(), Vec::new());
-        for key in keys {
-            for column in 0..table.columns.len() {
-                match columns.iter().zip(&key.0).find(|(index, _)| **index == column) {
-                    Some((_, value)) => value.push_to(&mut rows),
-                    None => rows.push(Value::Absent),
-                }
-            }
-            let row = rows.finish_row();
+        let (rows, mut picked) = (rows_of(keys, table, &columns), Vec::new());
+        for row in (0..rows.len()).map(RowId) {
             let identity = identity(rows.row(row), &columns)?;
             if !self.changed.contains_key(&identity) && settled.insert(identity) {
                 picked.push(row);
@@ -150,6 +201,25 @@ impl Window {
         let kept = Emission { table, marker, are_gone: false, rows: Arc::new(chunk), picked: kept };
         [kept].into_iter().chain(completed).filter(|emission| !emission.picked.is_empty()).collect()
     }
+}
+
+fn entry_size(identity: &[u8]) -> usize {
+    identity.len() + size_of::<(Vec<u8>, Fate)>()
+}
+
+/// Rows of `table` that hold nothing but the keys, in `columns`.
+fn rows_of(keys: &[Key], table: &Table, columns: &[usize]) -> Rows {
+    let mut rows = Rows::default();
+    for key in keys {
+        for column in 0..table.columns.len() {
+            match columns.iter().zip(&key.0).find(|(index, _)| **index == column) {
+                Some((_, value)) => value.push_to(&mut rows),
+                None => rows.push(Value::Absent),
+            }
+        }
+        rows.finish_row();
+    }
+    rows
 }
 
 pub fn same_shape(one: &Table, other: &Table) -> bool {

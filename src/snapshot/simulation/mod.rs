@@ -371,7 +371,7 @@ fn a_large_chunk_that_is_lost_is_tried_again_as_a_small_one() {
         assert_eq!(ordered(&world).max_rows, 2048);
         if is_spoiled {
             let mut batch = Batch::default();
-            (0..200_000).for_each(|id| world.decode(&Write::Delete(id), &mut batch));
+            (0..400_000).for_each(|id| world.decode(&Write::Delete(id), &mut batch));
             world.backfill.observe(&mut world.agenda, &batch);
         }
         // The reply to a read whose window has spoiled is passed over.
