@@ -1,6 +1,6 @@
 //! The ways out of a run, and the pauses before trying again.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tracing::warn;
@@ -58,20 +58,40 @@ impl Stop {
     }
 }
 
+/// A connection that is made and lost again and again is tried no more often than this.
+const BETWEEN_RECOVERIES: Duration = Duration::from_secs(1);
+
 pub struct Backoff {
     most: Option<u32>,
     longest: Duration,
     failures: u32,
+    /// When the count was last reset by a connection that got nowhere, and the least pause that follows from it.
+    recovered_at: Option<Instant>,
+    least: Duration,
     monitor: Monitor,
 }
 
 impl Backoff {
     pub fn new(settings: &PipelineSettings, monitor: &Monitor) -> Self {
-        Self { most: settings.max_retries, longest: settings.longest_pause, failures: 0, monitor: monitor.clone() }
+        Self {
+            most: settings.max_retries,
+            longest: settings.longest_pause,
+            failures: 0,
+            recovered_at: None,
+            least: Duration::ZERO,
+            monitor: monitor.clone(),
+        }
     }
 
     pub fn reset(&mut self) {
         self.failures = 0;
+    }
+
+    /// Says that the last try had its connection, although the source was idle. So its fault is the first of a new row.
+    pub fn note_recovery(&mut self) {
+        self.failures = 0;
+        let last = self.recovered_at.replace(Instant::now());
+        self.least = last.map_or(Duration::ZERO, |last| BETWEEN_RECOVERIES.saturating_sub(last.elapsed()));
     }
 
     /// Waits if the fault is worth another try, and otherwise gives it back.
@@ -83,7 +103,8 @@ impl Backoff {
             let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
             return Err(Error::fatal(cause, fault.remedy).into());
         }
-        let pause = Duration::from_millis(100 << self.failures.min(20)).min(self.longest);
+        let pause =
+            Duration::from_millis(100 << self.failures.min(20)).max(std::mem::take(&mut self.least)).min(self.longest);
         self.failures = self.failures.saturating_add(1);
         self.monitor.retry(&fault);
         warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());

@@ -116,6 +116,8 @@ impl<S: Source> Run<S> {
             };
             if outlet.position() != before.as_ref() {
                 backoff.reset();
+            } else if stream.as_ref().is_some_and(Stream::is_idle) {
+                backoff.note_recovery();
             }
             match fault.kind {
                 ErrorKind::PositionLost if self.config.snapshot.mode.starts_over && outlet.position().is_some() => {
@@ -160,7 +162,10 @@ impl<S: Source> Run<S> {
             if !outlet.agenda.progress.frozen.is_empty() {
                 let fault = Error::transient("a snapshot is unfinished", "The rest is read at a new point in time");
                 backoff.pause(fault, &mut self.stop).await?;
-            } else if stream.is_none() && config.snapshot.mode.streams {
+                continue;
+            }
+            backoff.reset();
+            if stream.is_none() && config.snapshot.mode.streams {
                 self.stop.sleep(config.pipeline.streaming_delay).await?;
             }
         }

@@ -13,7 +13,7 @@ use super::outlet::{Outlet, now};
 use super::reselect::Reselector;
 use super::runner::Run;
 use super::signals::{self, Channels};
-use crate::model::{Batch, Error, Position};
+use crate::model::{Batch, Error, Event, Position};
 use crate::monitor::Phase;
 use crate::snapshot::{Backfill, ChunkReader};
 use crate::source::{Log, MarkOf, Reader, Source};
@@ -188,6 +188,11 @@ impl<S: Source> Stream<S> {
             outlet.emit(&emissions, &origin).await?;
             has_closed = true;
         }
+    }
+
+    /// Whether it has had no event since it was opened, or only the log's origin.
+    pub fn is_idle(&self) -> bool {
+        self.batch.events.iter().all(|event| matches!(event, Event::Origin(_)))
     }
 
     pub async fn close(self) {

@@ -3,6 +3,7 @@ use crate::support::*;
 on_both! {
     a_connection_cut_inside_a_transaction_repeats_and_loses_nothing,
     retries_end_where_the_config_says,
+    retries_are_counted_anew_once_an_idle_source_is_back,
 }
 
 fn a_connection_cut_inside_a_transaction_repeats_and_loses_nothing(db: &Database) {
@@ -39,4 +40,17 @@ fn retries_end_where_the_config_says(db: &Database) {
     rt.wait_for_log("Trying again in 0.4 s");
     rt.stop();
     assert!(!Rowtide::start(config).wait_for_failure().contains("Trying again"));
+}
+
+fn retries_are_counted_anew_once_an_idle_source_is_back(db: &Database) {
+    db.sql("CREATE TABLE notes (id int PRIMARY KEY)");
+    let proxy = Proxy::to(db.server.port());
+    let mut rt = Rowtide::start(db.config().set("database.port", proxy.port()).set("errors.max.retries", 3));
+    for connections in 1..=7 {
+        rt.wait_until("the stream", || rt.stderr().matches("streaming from").count() == connections);
+        proxy.cut();
+    }
+    db.sql("INSERT INTO notes VALUES (1)");
+    rt.wait_for_records(1);
+    rt.stop();
 }
