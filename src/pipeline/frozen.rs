@@ -38,7 +38,7 @@ pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>,
             readers.push(run.stop.unless(reader_that_sees(&*run.source, streamed)).await?);
         }
     }
-    let mut pass = Pass::new(&mut outlet.agenda, tables, readers);
+    let mut pass = Pass::new(run.source.clone(), &mut outlet.agenda, tables, readers);
     let mut stop = run.stop.clone();
     let mut too_late = std::pin::pin!(async {
         stop.asked().await;

@@ -5,15 +5,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 
 use super::progress::Task;
+use super::relay::Relay;
 use crate::model::{Error, Key, Kind, Result, Rows, Table};
-use crate::source::{KeyRange, Reader, Scan};
+use crate::source::{KeyRange, Reader, Scan, Source};
 
 /// With the rows between two checkpoints, this keeps what a crash repeats under 100,000 rows a reader.
 const RANGE_ROWS: u64 = 35_000;
+/// Hanging up ends a read that is still under way sooner than waiting for it does.
+const RELEASE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A range, named by its table and its start.
 #[derive(Clone)]
@@ -28,42 +32,53 @@ pub enum News<R> {
     Rows(Rows),
     /// The range has ended at this key, and its reader goes on with what lies beyond.
     Passed(Key),
-    Ended(Result<R>),
+    Done(R),
+    /// With the reader, if it can go on.
+    Failed(Error, Option<R>),
 }
 
 pub struct Message<R>(pub Claim, pub News<R>);
 
-pub struct Errand<R> {
+pub struct Errand<S: Source> {
+    pub source: Arc<S>,
     pub claim: Claim,
     pub task: Task,
     pub is_alone: bool,
+    /// The most bytes of one read that may be spooled.
+    pub spool_room: usize,
     pub is_winding_down: Arc<AtomicBool>,
-    pub out: mpsc::Sender<Message<R>>,
+    pub out: mpsc::Sender<Message<S::Reader>>,
 }
 
-impl<R: Reader> Errand<R> {
-    pub async fn run(mut self, mut reader: R, range: KeyRange) {
+impl<S: Source> Errand<S> {
+    pub async fn run(mut self, mut reader: S::Reader, range: KeyRange) {
         // A table's first range is never a page, since a small table comes in the server's own order.
         let is_rest = range.after.is_some() && range.through.is_none();
         let outcome = match is_rest && self.is_alone && is_stored_in_order(&self.claim.table) {
             true => self.read_pages(&mut reader).await,
             false => self.read_range(&mut reader, range).await,
         };
-        self.tell(News::Ended(outcome.map(|()| reader))).await;
+        // The news may have to wait for the sink, so the lock goes first.
+        let news = match outcome {
+            Ok(()) => News::Done(reader),
+            Err(fault) => News::Failed(fault, salvage(reader).await),
+        };
+        self.tell(news).await;
     }
 
-    async fn read_range(&self, reader: &mut R, mut range: KeyRange) -> Result<()> {
+    async fn read_range(&self, reader: &mut S::Reader, mut range: KeyRange) -> Result<()> {
+        let mut relay = self.relay();
         if !self.task.whole
             && range.through.is_none()
             && let Some(key) = reader.boundary(&self.claim.table, range.after.as_ref(), RANGE_ROWS).await?
         {
             range.through = Some(key.clone());
-            self.tell(News::Cut(key)).await;
+            relay.lead_with(News::Cut(key));
         }
-        self.scan(reader, self.task.select.as_deref().map_or(Scan::Range(&range), Scan::Query), |_| {}).await
+        self.scan(reader, self.task.select.as_deref().map_or(Scan::Range(&range), Scan::Query), relay, |_| {}).await
     }
 
-    async fn read_pages(&mut self, reader: &mut R) -> Result<()> {
+    async fn read_pages(&mut self, reader: &mut S::Reader) -> Result<()> {
         loop {
             let (table, rest) = (&self.claim.table, KeyRange { after: self.claim.after.clone(), through: None });
             let (mut count, mut last) = (0, None);
@@ -71,7 +86,7 @@ impl<R: Reader> Errand<R> {
                 count += rows.len() as u64;
                 last = rows.iter().next_back().and_then(|row| Key::of(row, &table.key));
             };
-            self.scan(reader, Scan::Page(&rest, RANGE_ROWS), note).await?;
+            self.scan(reader, Scan::Page(&rest, RANGE_ROWS), self.relay(), note).await?;
             if count < RANGE_ROWS {
                 return Ok(());
             }
@@ -86,22 +101,32 @@ impl<R: Reader> Errand<R> {
         }
     }
 
-    async fn scan(&self, reader: &mut R, scan: Scan<'_>, mut note: impl FnMut(&Rows) + Send) -> Result<()> {
+    fn relay(&self) -> Relay<'_, S> {
+        Relay::new(&self.source, &self.claim, &self.out, self.spool_room)
+    }
+
+    async fn scan(
+        &self,
+        reader: &mut S::Reader,
+        scan: Scan<'_>,
+        mut relay: Relay<'_, S>,
+        note: impl FnMut(&Rows) + Send,
+    ) -> Result<()> {
         let (sender, mut pieces) = mpsc::channel(1);
         let scanning = async move { reader.scan(&self.claim.table, scan, &sender).await };
-        let forwarding = async {
-            while let Some(rows) = pieces.recv().await {
-                note(&rows);
-                self.tell(News::Rows(rows)).await;
-            }
-        };
-        tokio::join!(scanning, forwarding).0
+        tokio::try_join!(scanning, relay.take(&mut pieces, note))?;
+        relay.drain().await
     }
 
     /// A send fails only once the pass is gone, and this task is ended with it.
-    async fn tell(&self, news: News<R>) {
+    async fn tell(&self, news: News<S::Reader>) {
         drop(self.out.send(Message(self.claim.clone(), news)).await);
     }
+}
+
+/// A reader whose read has failed, if it still holds its point and no longer its lock. The other tables then keep the point.
+async fn salvage<R: Reader>(mut reader: R) -> Option<R> {
+    tokio::time::timeout(RELEASE_TIMEOUT, reader.release()).await.ok()?.ok().map(|()| reader)
 }
 
 /// An index always gives one integer column in order, and such rows mostly lie in that order too. Other keys can make

@@ -13,10 +13,12 @@ mod notifier;
 mod paging;
 mod pass;
 mod progress;
+mod relay;
 mod signal;
 #[cfg(test)]
 mod simulation;
 mod sizing;
+mod spool;
 mod window;
 
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tracing::warn;
+use tracing::info;
 
 use super::Emission;
 use super::agenda::{Agenda, Status, Step, Way};
@@ -18,10 +18,12 @@ use super::markers::Markers;
 use super::paging::Paging;
 use super::progress::{Started, Task};
 use crate::model::{Key, Result, Table, TableName};
-use crate::source::{FrozenTable, KeyRange, Reader};
+use crate::source::{FrozenTable, KeyRange, Source};
 
 /// They keep the encoder busy while a reader begins its next range.
 const QUEUED_PIECES: usize = 8;
+/// The temporary files of all readers together.
+const SPOOL_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -31,21 +33,22 @@ enum Stage {
     Failed,
 }
 
-pub struct Pass<R: Reader> {
+pub struct Pass<S: Source> {
+    source: Arc<S>,
     tables: HashMap<TableName, Arc<Table>>,
-    idle: Vec<R>,
+    idle: Vec<S::Reader>,
     claims: Vec<(Claim, Stage)>,
     markers: Markers,
     /// Dropping it ends the readers.
     workers: JoinSet<()>,
-    sender: mpsc::Sender<Message<R>>,
-    receiver: mpsc::Receiver<Message<R>>,
+    sender: mpsc::Sender<Message<S::Reader>>,
+    receiver: mpsc::Receiver<Message<S::Reader>>,
     is_winding_down: Arc<AtomicBool>,
-    has_one_reader: bool,
+    readers: usize,
 }
 
-impl<R: Reader> Pass<R> {
-    pub fn new(agenda: &mut Agenda, tables: Vec<FrozenTable>, readers: Vec<R>) -> Self {
+impl<S: Source> Pass<S> {
+    pub fn new(source: Arc<S>, agenda: &mut Agenda, tables: Vec<FrozenTable>, readers: Vec<S::Reader>) -> Self {
         let tables: HashMap<_, _> =
             tables.into_iter().map(|frozen| (frozen.table.name.clone(), frozen.table)).collect();
         // A snapshot with no stream has no windows to resume through, so it keeps the ranges whose keys still fit.
@@ -57,7 +60,8 @@ impl<R: Reader> Pass<R> {
         let (sender, receiver) = mpsc::channel(QUEUED_PIECES);
         Self {
             tables,
-            has_one_reader: readers.len() == 1,
+            source,
+            readers: readers.len(),
             idle: readers,
             claims: Vec::new(),
             markers: Markers::new(agenda.progress.frozen.tasks().next().map(|task| task.table.clone())),
@@ -84,8 +88,15 @@ impl<R: Reader> Pass<R> {
             };
             if let Some(reader) = self.idle.pop() {
                 self.claims.push((claim.clone(), Stage::Reading));
-                let (is_alone, is_winding_down) = (self.has_one_reader, self.is_winding_down.clone());
-                let errand = Errand { claim, task, is_alone, is_winding_down, out: self.sender.clone() };
+                let errand = Errand {
+                    source: self.source.clone(),
+                    claim,
+                    task,
+                    is_alone: self.readers == 1,
+                    spool_room: SPOOL_BYTES / self.readers,
+                    is_winding_down: self.is_winding_down.clone(),
+                    out: self.sender.clone(),
+                };
                 self.workers.spawn(errand.run(reader, range));
             }
         }
@@ -126,7 +137,7 @@ impl<R: Reader> Pass<R> {
     }
 
     /// What a reader has to say. It may be cancelled.
-    pub async fn listen(&mut self) -> Message<R> {
+    pub async fn listen(&mut self) -> Message<S::Reader> {
         loop {
             tokio::select! {
                 Some(message) = self.receiver.recv() => return message,
@@ -138,12 +149,12 @@ impl<R: Reader> Pass<R> {
     }
 
     /// The rows that must be published before the next checkpoint.
-    pub fn receive(&mut self, agenda: &mut Agenda, Message(claim, news): Message<R>) -> Result<Vec<Emission>> {
+    pub fn receive(&mut self, agenda: &mut Agenda, Message(claim, news): Message<S::Reader>) -> Result<Vec<Emission>> {
         let (name, mut out) = (&claim.table.name, Vec::new());
         let lane = &mut agenda.progress.frozen;
         let Some(index) = lane.started.iter().position(|started| started.task.table == *name) else { return Ok(out) };
         let started = Arc::make_mut(&mut lane.started[index]);
-        agenda.work.ranges_failed += u64::from(matches!(news, News::Ended(Err(_))));
+        agenda.work.ranges_failed += u64::from(matches!(news, News::Failed(..)));
         match news {
             News::Cut(key) => cut(started, claim.after, key),
             News::Passed(key) => {
@@ -155,18 +166,19 @@ impl<R: Reader> Pass<R> {
                 started.rows += rows.len() as u64;
                 self.markers.push(&claim.table, &claim.after, rows, &mut out);
             }
-            News::Ended(Ok(reader)) => {
+            News::Done(reader) => {
                 self.idle.push(reader);
                 self.set_stage(&claim, Stage::Read);
                 if started.ranges.iter().all(|range| self.stage(name, &range.after) == Some(Stage::Read)) {
                     self.markers.end_table(name);
                 }
             }
-            News::Ended(Err(fault)) if fault.is_transient() => {
-                warn!("a range of {name} will be read later: {fault}");
+            News::Failed(fault, reader) if fault.is_transient() => {
+                info!("a range of {name} will be read later: {}", fault.cause);
+                self.idle.extend(reader);
                 self.set_stage(&claim, Stage::Failed);
             }
-            News::Ended(Err(fault)) => {
+            News::Failed(fault, _) => {
                 self.set_stage(&claim, Stage::Failed);
                 self.markers.end_table(name);
                 agenda.fail(Way::Frozen, index, Status::Failed, fault)?;

@@ -13,7 +13,7 @@ use crate::model::{Key, Position, Result, Rows, Table, TableName};
 /// It is small enough to stay in the processor's cache, with its records.
 pub const PIECE_BYTES: usize = 128 << 10;
 
-/// One connection. After an error or a cancelled call it is dropped.
+/// One connection. After an error or a cancelled call it is dropped, unless [`Reader::release`] succeeds.
 pub trait Reader: Send + 'static {
     type Position: Position;
 
@@ -73,6 +73,12 @@ pub trait Reader: Send + 'static {
 
     /// Runs a statement from the config (`heartbeat.action.query`).
     fn execute(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send;
+
+    /// Gives back the lock of a scan that has failed. It fails unless the reader is then as it was before.
+    fn release(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Whether some session waits for, or has, a lock on the table that keeps its readers out. Not for a frozen reader.
+    fn is_awaited(&mut self, table: &TableName) -> impl Future<Output = Result<bool>> + Send;
 }
 
 /// The keys above `after` and up to `through`, as the server orders them. `None` is no bound.

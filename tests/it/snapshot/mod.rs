@@ -3,9 +3,12 @@
 mod incremental;
 mod initial;
 mod keys;
+mod lag;
 mod limits;
+mod locks;
 mod many;
 mod modes;
+mod patterns;
 pub mod scene;
 mod signals;
 mod windows;

@@ -31,6 +31,8 @@ use values::Decoder;
 
 /// How long a read waits behind DDL before it is tried again, in seconds.
 const LOCK_WAIT: u32 = 60;
+/// The error that such a wait ends with.
+const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
 const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
 
@@ -322,5 +324,19 @@ impl Reader for MysqlReader {
 
     async fn execute(&mut self, sql: &str) -> Result<()> {
         self.run(sql).await
+    }
+
+    async fn release(&mut self) -> Result<()> {
+        self.held = None;
+        self.leave().await
+    }
+
+    /// A read queues behind DDL that waits. No other way to see it is open to every account.
+    async fn is_awaited(&mut self, table: &TableName) -> Result<bool> {
+        self.run("SET lock_wait_timeout = 1").await?;
+        let read = format!("SELECT 1 FROM {} LIMIT 0", quote_table(table));
+        let answer = unless_silent(self.patience, self.conn.ask(&read)).await?;
+        self.run(&format!("SET lock_wait_timeout = {LOCK_WAIT}")).await?;
+        Ok(answer.is_err_and(|refusal| refusal.code == LOCK_WAIT_TIMEOUT))
     }
 }

@@ -331,4 +331,19 @@ impl Reader for TableReader {
     async fn execute(&mut self, sql: &str) -> Result<()> {
         self.session.execute(sql).await
     }
+
+    async fn release(&mut self) -> Result<()> {
+        self.held = None;
+        self.session.pace.set(Backlog::None);
+        self.finish().await
+    }
+
+    async fn is_awaited(&mut self, table: &TableName) -> Result<bool> {
+        // Unlike a list of the table's partitions, that of a partition's ancestors takes no lock.
+        let awaited = "SELECT EXISTS (SELECT FROM pg_catalog.pg_locks l, pg_catalog.to_regclass($1) AS wanted
+            WHERE l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+                AND l.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())
+                AND (l.relation = wanted OR wanted IN (SELECT pg_catalog.pg_partition_ancestors(l.relation)))) AS awaited";
+        column(&self.session.query_one(awaited, &[&sql::table(table)]).await?, "awaited")
+    }
 }
