@@ -49,10 +49,21 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// Replaces whatever the store holds.
+    pub fn restore<C: State>(store: Box<dyn Store>, owner: Owner, stored: &Stored<C>) -> Result<Self> {
+        let mut journal = Self::blank(store, owner);
+        let attachments = stored.attachments.iter().map(|(name, content)| (name.clone(), Some(content.clone())));
+        journal.save(&Update { state: stored.state.clone(), attachments: attachments.collect() })?;
+        Ok(journal)
+    }
+
+    fn blank(store: Box<dyn Store>, owner: Owner) -> Self {
+        Self { store, owner, segments: Vec::new(), attachments: Attachments::new(), has_strays: true }
+    }
+
     /// Writes nothing, so a state that is refused stays as it was.
     pub fn open<C: State>(store: Box<dyn Store>, owner: Owner) -> Result<(Self, Option<Stored<C>>)> {
-        let mut journal =
-            Self { store, owner, segments: Vec::new(), attachments: Attachments::new(), has_strays: true };
+        let mut journal = Self::blank(store, owner);
         let stored = journal.store.read_checkpoint()?.map(|content| journal.load(&content)).transpose()?;
         Ok((journal, stored))
     }
@@ -116,6 +127,10 @@ impl Journal {
             format!("the state in {} is damaged ({how})", self.store),
             "It was left as it is. Restore it from a copy, or remove it to start over with a new snapshot",
         )
+    }
+
+    pub fn verify(&mut self) -> Result<()> {
+        self.store.verify()
     }
 
     /// After an error the journal must not be used again.

@@ -22,7 +22,7 @@ pub use directory::Directory;
 pub use journal::{Journal, Owner};
 pub use ledger::{Cadence, Ledger, Update};
 pub use table::StateTable;
-pub use topic::{StateCopy, StateTopic};
+pub use topic::{Claimants, StateCopy, StateTopic};
 
 /// What a pipeline needs to go on after a restart. It is stored as JSON.
 pub trait State: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static {}
@@ -62,4 +62,9 @@ pub trait Store: Display + Send {
 
     /// Removes every segment but these.
     fn retain_segments(&mut self, names: &[&str]) -> Result<()>;
+
+    /// Fails if what was written is gone. It is called now and then while there is nothing to write.
+    fn verify(&mut self) -> Result<()> {
+        Ok(())
+    }
 }

@@ -3,11 +3,12 @@
 //! An instance starts by writing a claim, and reads the topic up to it. The claim's offset is its epoch. Its
 //! checkpoints go under a key with that epoch and the highest epoch counts, so an earlier instance that still runs
 //! cannot replace them. That one finds a gap before the offset of its next write, reads the claim in it, and stops
-//! without confirming anything. Under exactly-once the broker has fenced it already.
+//! without confirming anything. Under exactly-once the broker has fenced it already, if both have one transactional id.
 //!
 //! | key | value |
 //! |---|---|
 //! | `claim` | the connector's name |
+//! | `group` | the control topic of the workers that last ran the connector |
 //! | `checkpoint/EPOCH` | the checkpoint, or `@NAME` where that is large and kept as a segment |
 //! | `segment/NAME/INDEX` | one part of a segment |
 //! | `probe` | none; written to learn an offset |
@@ -19,18 +20,21 @@ use std::sync::Arc;
 use rdkafka::Message;
 
 use super::Store;
-use crate::config::sink::ClientSettings;
+use crate::config::sink::{ClientSettings, StateTopicSettings};
 use crate::model::{Error, Result};
 use crate::sink::Halt;
-use crate::sink::kafka::{Offset, Producer, Reader};
+use crate::sink::kafka::{CompactedTopic, Isolation, Offset, Producer, Reader, Survey};
 
 const CLAIM: &str = "claim";
+const GROUP: &str = "group";
 const CHECKPOINT: &str = "checkpoint/";
 const SEGMENT: &str = "segment/";
 const PART_BYTES: usize = 256 << 10;
+/// More than a key and Kafka's format add to a value.
+const RECORD_OVERHEAD: usize = 128;
 
 pub struct StateTopic {
-    name: String,
+    topic: CompactedTopic,
     producer: Arc<Producer>,
     consumer: ClientSettings,
     halt: Halt,
@@ -38,41 +42,70 @@ pub struct StateTopic {
     /// The offset of this instance's last acknowledged write, and those of the writes since.
     last_offset: i64,
     unsettled: Vec<Offset>,
+    unsettled_bytes: usize,
     /// The live keys. A value is kept from the start until it is read.
     keys: BTreeMap<String, Vec<u8>>,
+    has_checkpointed: bool,
     /// The segment that holds the current checkpoint.
     spill: Option<String>,
 }
 
+/// Who has used a state topic.
+#[derive(Default)]
+pub struct Claimants {
+    pub is_claimed: bool,
+    pub group: Option<String>,
+}
+
+impl Claimants {
+    /// Claims nothing and fences nobody. It blocks.
+    pub fn of(topic: &str, consumer: &ClientSettings) -> Result<Self> {
+        let mut found = Self::default();
+        Survey::connect(consumer, topic)?.scan(topic, |key, value| {
+            if key == CLAIM.as_bytes() {
+                found.is_claimed = value.is_some();
+            } else if key == GROUP.as_bytes() {
+                found.group = value.map(|group| String::from_utf8_lossy(group).into());
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+}
+
 impl StateTopic {
     pub fn claim(
-        name: &str,
+        (topic, producer): (CompactedTopic, Arc<Producer>),
+        settings: &StateTopicSettings,
         connector: &str,
-        producer: Arc<Producer>,
         consumer: &ClientSettings,
         halt: &Halt,
     ) -> Result<Self> {
+        if let Some(group) = &settings.group {
+            producer.send_one(&topic.name, Some(0), GROUP.as_bytes(), Some(group.as_bytes()))?;
+        }
         let epoch = loop {
-            let claim = producer.send_one(name, Some(0), CLAIM.as_bytes(), Some(connector.as_bytes()))?;
+            let claim = producer.send_one(&topic.name, Some(0), CLAIM.as_bytes(), Some(connector.as_bytes()))?;
             if let Some(offset) = producer.settle_one(&claim)? {
                 break offset;
             }
         };
         producer.commit()?;
-        let (name, consumer, halt, unsettled) = (name.into(), consumer.clone(), halt.clone(), Vec::new());
         let mut topic = Self {
-            name,
+            topic,
             producer,
-            consumer,
-            halt,
+            consumer: consumer.clone(),
+            halt: halt.clone(),
             epoch,
             last_offset: epoch,
-            unsettled,
+            unsettled: Vec::new(),
+            unsettled_bytes: 0,
             keys: BTreeMap::new(),
+            has_checkpointed: false,
             spill: None,
         };
         let mut keys = BTreeMap::new();
-        topic.read(None, epoch, |key, value| match value {
+        topic.read(None, epoch, Isolation::Committed, |key, value| match value {
             Some(value) => _ = keys.insert(key.into(), value.into()),
             None => _ = keys.remove(key),
         })?;
@@ -80,20 +113,35 @@ impl StateTopic {
         Ok(topic)
     }
 
+    pub fn has_checkpoint(&self) -> bool {
+        self.keys.keys().any(|key| key.starts_with(CHECKPOINT))
+    }
+
+    pub fn fenced(name: &str) -> Error {
+        Error::fenced(
+            format!("this instance was fenced: another has taken over the state in the topic {name}"),
+            "Run one instance for each connector name, and give each connector its own state.topic",
+        )
+    }
+
     /// Visits the records after `last` up to `end`, and fails at a later claim than ours.
-    fn read(&self, last: Option<i64>, end: i64, mut visit: impl FnMut(&str, Option<&[u8]>)) -> Result<()> {
-        let reader = Reader::new(&self.consumer, &self.name, &self.name, &self.halt)?;
+    fn read(
+        &self,
+        last: Option<i64>,
+        end: i64,
+        isolation: Isolation,
+        mut visit: impl FnMut(&str, Option<&[u8]>),
+    ) -> Result<()> {
+        let name = &self.topic.name;
+        let reader = Reader::new(&self.consumer, name, name, isolation, &self.halt)?;
         // Without the leader at hand, the client would wait half a second before it asks.
         reader.partition_count()?;
         reader.follow(0, last)?;
         loop {
-            let message = reader.next()?;
+            let message = reader.next(|| self.producer.verify(&self.topic))?;
             let key = String::from_utf8_lossy(message.key().unwrap_or_default());
             if key == CLAIM && message.offset() > self.epoch {
-                return Err(Error::fenced(
-                    format!("this instance was fenced: another has taken over the state in {self}"),
-                    "Run one instance for each connector name, and give each connector its own state.topic",
-                ));
+                return Err(Self::fenced(name));
             }
             visit(&key, message.payload());
             if message.offset() >= end {
@@ -105,11 +153,23 @@ impl StateTopic {
         Ok(())
     }
 
+    /// What may be under way at once. The client joins that into one batch, which the topic must take even where
+    /// compression has made it larger.
+    fn room(&self) -> usize {
+        self.topic.batch_bytes - self.topic.batch_bytes / 8
+    }
+
+    fn part_bytes(&self) -> usize {
+        self.room().saturating_sub(RECORD_OVERHEAD).clamp(RECORD_OVERHEAD, PART_BYTES)
+    }
+
     fn put(&mut self, key: String, value: Option<&[u8]>) -> Result<()> {
-        let offset = self.producer.send_one(&self.name, Some(0), key.as_bytes(), value)?;
-        if !self.producer.is_transactional() {
-            self.unsettled.push(offset);
+        let bytes = RECORD_OVERHEAD + value.map_or(0, <[u8]>::len);
+        if self.unsettled_bytes + bytes > self.room() {
+            self.settle()?;
         }
+        self.unsettled.push(self.producer.send_one(&self.topic.name, Some(0), key.as_bytes(), value)?);
+        self.unsettled_bytes += bytes;
         match value {
             Some(_) => self.keys.insert(key, Vec::new()),
             None => self.keys.remove(&key),
@@ -117,17 +177,24 @@ impl StateTopic {
         Ok(())
     }
 
-    /// Waits for the writes so far, and makes sure that no claim came before any of them.
+    /// Waits for the writes so far, and makes sure that they went on from the last, with no claim before any of them.
     fn settle(&mut self) -> Result<()> {
         while let Some(last) = self.unsettled.last() {
             let Some(offset) = self.producer.settle_one(last)? else {
-                self.put("probe".into(), None)?;
+                self.unsettled.push(self.producer.send_one(&self.topic.name, Some(0), b"probe", None)?);
                 continue;
             };
-            if offset != self.last_offset + self.unsettled.len() as i64 {
-                self.read(Some(self.last_offset), offset, |_, _| {})?;
+            match offset - self.last_offset - self.unsettled.len() as i64 {
+                ..0 => return Err(self.topic.deleted()),
+                0 => {}
+                // A commit leaves a marker. A claim that passes for one is followed by more.
+                1 if self.producer.is_transactional() => {}
+                _ if self.producer.is_transactional() => {
+                    self.read(Some(self.epoch), offset, Isolation::Uncommitted, |_, _| {})?;
+                }
+                _ => self.read(Some(self.last_offset), offset, Isolation::Committed, |_, _| {})?,
             }
-            self.last_offset = offset;
+            (self.last_offset, self.unsettled_bytes) = (offset, 0);
             self.unsettled.clear();
         }
         Ok(())
@@ -168,9 +235,10 @@ impl Store for StateTopic {
     }
 
     fn write_checkpoint(&mut self, content: &[u8]) -> Result<()> {
+        self.verify()?;
         let key = format!("{CHECKPOINT}{}", self.epoch);
-        let is_first = !self.keys.contains_key(&key);
-        let spill = (content.len() > PART_BYTES).then(|| uuid::Uuid::new_v4().simple().to_string());
+        let is_first = !std::mem::replace(&mut self.has_checkpointed, true);
+        let spill = (content.len() > self.part_bytes()).then(|| uuid::Uuid::new_v4().simple().to_string());
         match &spill {
             Some(name) => {
                 self.write_segment(name, content)?;
@@ -181,6 +249,8 @@ impl Store for StateTopic {
         self.settle()?;
         if is_first {
             self.remove(|other| other.starts_with(CHECKPOINT) && other != key)?;
+            // A write that was meant for a deleted topic of this name may have a higher epoch.
+            self.settle()?;
         }
         match std::mem::replace(&mut self.spill, spill) {
             Some(old) => self.remove(|key| segment_of(key) == Some(&old)),
@@ -193,8 +263,9 @@ impl Store for StateTopic {
     }
 
     fn write_segment(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        self.verify()?;
         // An empty segment still has one part.
-        let parts = content.chunks(PART_BYTES).chain(content.is_empty().then_some(content));
+        let parts = content.chunks(self.part_bytes()).chain(content.is_empty().then_some(content));
         for (index, part) in parts.enumerate() {
             self.put(format!("{SEGMENT}{name}/{index}"), Some(part))?;
         }
@@ -205,11 +276,15 @@ impl Store for StateTopic {
         let spill = self.spill.clone();
         self.remove(|key| segment_of(key).is_some_and(|name| !names.contains(&name) && Some(name) != spill.as_deref()))
     }
+
+    fn verify(&mut self) -> Result<()> {
+        self.producer.verify(&self.topic)
+    }
 }
 
 impl fmt::Display for StateTopic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the topic {}", self.name)
+        write!(f, "the topic {}", self.topic.name)
     }
 }
 

@@ -102,6 +102,9 @@ impl Options {
     /// Taken as typed, spaces included.
     pub fn secret(&mut self, name: &str, doc: &'static str) -> Option<SecretString> {
         self.declare(name, "", Support::Honoured, doc);
+        if self.values.get(name).is_some_and(|value| value.contains('\0')) {
+            self.fault(name, "has a NUL character, which no password can hold; remove it");
+        }
         self.values.get(name).filter(|value| !value.is_empty()).map(|value| value.as_str().into())
     }
 

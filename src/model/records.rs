@@ -15,6 +15,8 @@ pub struct Records {
     topics: Vec<Arc<str>>,
     /// Where each key or value starts that still lacks the id of its schema.
     blanks: Vec<(usize, Arc<Subject>)>,
+    /// The records that stand for a truncate, by their index, each with its table.
+    truncates: Vec<(usize, Arc<str>)>,
     /// What a sink of rows takes in place of the rest. Each counts as a record.
     pub edits: Edits,
 }
@@ -79,6 +81,21 @@ impl Records {
         }
     }
 
+    /// Says that the records from the index `first` on stand for a truncate of the table.
+    pub fn note_truncate(&mut self, first: usize, table: &Arc<str>) {
+        self.truncates.extend((first..self.entries.len()).map(|index| (index, table.clone())));
+    }
+
+    /// The table whose truncate the record at this index stands for, if it does.
+    pub fn truncated_by(&self, index: usize) -> Option<&str> {
+        let found = self.truncates.binary_search_by_key(&index, |(index, _)| *index).ok()?;
+        Some(&self.truncates[found].1)
+    }
+
+    pub fn truncated_topics(&self) -> impl Iterator<Item = &str> {
+        self.truncates.iter().map(|(index, _)| &*self.topics[self.entries[*index].topic])
+    }
+
     pub fn note_blank(&mut self, start: usize, subject: &Arc<Subject>) {
         self.blanks.push((start, subject.clone()));
     }
@@ -131,6 +148,7 @@ impl Records {
         self.headers.clear();
         self.topics.clear();
         self.blanks.clear();
+        self.truncates.clear();
         self.edits.clear();
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::info;
 
-use super::delivery::{Checkpoint, Delivery};
+use super::delivery::{Checkpoint, Delivery, Memory};
 use super::encoders::{Encoders, PIECE_BYTES};
 use super::lookout::Lookout;
 use super::registrar::Registrar;
@@ -71,7 +71,7 @@ pub struct Outlet<P: Position> {
 }
 
 impl<P: Position> Outlet<P> {
-    pub async fn open(config: &Config, lookout: &Lookout<P>) -> Result<Self> {
+    pub async fn open(config: &Config, lookout: &Lookout<P>, memory: &Memory<State<P>>) -> Result<Self> {
         let registrar = Registrar::new(config, &lookout.monitor)?;
         let (tell, checkpointed) = watch::channel(None);
         let (told, watching) = (tell.clone(), lookout.clone());
@@ -79,7 +79,7 @@ impl<P: Position> Outlet<P> {
             told.send_replace(state.position.clone());
             watching.checkpointed(&state.position);
         };
-        let (delivery, stored) = Delivery::open(&config.connector, &config.sink, on_stored).await?;
+        let (delivery, stored) = Delivery::open(&config.connector, &config.sink, memory, on_stored).await?;
         let (mut sent, mut attachments) = stored.map_or_else(Default::default, |it| (Some(it.state), it.attachments));
         if let Some(state) = &mut sent {
             state.snapshots.restore(&mut attachments)?;

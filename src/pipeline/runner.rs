@@ -6,10 +6,11 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::Until;
+use super::delivery::Memory;
 use super::flow::{Backoff, Break, Flow, Stop};
 use super::frozen;
 use super::lookout::Lookout;
-use super::outlet::Outlet;
+use super::outlet::{Outlet, State};
 use super::prerequisites::{self, Past};
 use super::stream::{End, Goal, Stream};
 use crate::config::Config;
@@ -28,6 +29,7 @@ pub struct Run<S: Source> {
     pub stop: Stop,
     pub end: End<S>,
     pub lookout: Lookout<S::Position>,
+    memory: Memory<State<S::Position>>,
     until: Option<Until>,
     /// Whether what the snapshot mode asks for at a start has been done and stored.
     has_begun: bool,
@@ -43,7 +45,16 @@ pub async fn run<S: Source>(
     let (source, mut deadline) = (Arc::new(source), stop.clone());
     let lookout = Lookout::new(monitor.clone());
     let _watching = lookout.start(&config, &source);
-    let mut run = Run { config, source: source.clone(), stop, end: End::of(until), lookout, until, has_begun: false };
+    let mut run = Run {
+        config,
+        source: source.clone(),
+        stop,
+        end: End::of(until),
+        lookout,
+        memory: Memory::default(),
+        until,
+        has_begun: false,
+    };
     let grace_is_over = async {
         deadline.asked().await;
         tokio::time::sleep(GRACE).await;
@@ -70,7 +81,7 @@ impl<S: Source> Run<S> {
     async fn deliver(&mut self) -> Flow {
         let mut backoff = Backoff::new(&self.config.pipeline, &self.lookout.monitor);
         loop {
-            let outcome = match self.stop.unless(Outlet::open(&self.config, &self.lookout)).await {
+            let outcome = match self.stop.unless(Outlet::open(&self.config, &self.lookout, &self.memory)).await {
                 Ok(outlet) => {
                     let checkpointed = outlet.checkpointed();
                     let found = checkpointed.borrow().clone();
@@ -83,10 +94,43 @@ impl<S: Source> Run<S> {
                 Err(reason) => Err(reason),
             };
             match outcome {
-                Err(Break::Fault(fault)) => backoff.pause(fault, &mut self.stop).await?,
+                Err(Break::Fault(fault)) => {
+                    if fault.kind != ErrorKind::Fenced {
+                        self.restore_state().await?;
+                    }
+                    backoff.pause(fault, &mut self.stop).await?;
+                }
                 ended => return ended,
             }
         }
+    }
+
+    /// Stores the state again if its topic was deleted. A stop waits for that, since the position is nowhere else.
+    async fn restore_state(&mut self) -> Result<()> {
+        if !self.memory.is_only_copy(&self.config.sink).await {
+            return Ok(());
+        }
+        match Outlet::open(&self.config, &self.lookout, &self.memory).await {
+            Ok(outlet) => outlet.close().await,
+            Err(fault) if fault.kind == ErrorKind::Fatal => {
+                let position = self.memory.state().and_then(|state| state.position);
+                let position = position.map_or("its start".into(), |position| position.to_string());
+                return Err(Error::fatal(
+                    format!(
+                        "the state topic was deleted when the last checkpoint was at {position}, and {}",
+                        fault.cause
+                    ),
+                    format!(
+                        "{}. The next start is a first one; after its snapshot, `rowtide verify --repair` deletes the \
+                         rows that went meanwhile",
+                        fault.remedy
+                    ),
+                ));
+            }
+            Err(fault) if fault.is_transient() => {}
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
     }
 
     async fn feed(&mut self, mut outlet: Outlet<S::Position>) -> Flow {

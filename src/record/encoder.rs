@@ -5,14 +5,18 @@ use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 
+use super::draft::Draft;
 use super::envelope::Layout;
 use super::facts::Facts;
 use super::legend::{self, Legend};
 use super::notices::{self, Notice};
+use super::probe::Probe;
 use super::recipe::{Commons, Publisher, Recipes};
 use super::table::{Op, Plans};
 use super::tally::Tally;
+use super::transform::Chain;
 use crate::config::Connector;
+use crate::config::pipeline::PipelineSettings;
 use crate::config::record::RecordSettings;
 use crate::model::{
     Batch, Change, Error, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows,
@@ -136,6 +140,38 @@ impl Encoder {
         legend::topic(table, &self.layout, &Facts::new(1, &NOWHERE, 0))
     }
 
+    /// The topic of each kind of record that the table's rows make, and whether it has a key. Those that depend on a
+    /// row's values are left out.
+    pub fn destinations(&mut self, table: &Arc<Table>) -> Vec<(String, bool)> {
+        let RecordSettings { skipped, tombstones, .. } = *self.layout.settings;
+        let ops = [
+            (Op::Read, true),
+            (Op::Create, !skipped.create),
+            (Op::Delete, !skipped.delete),
+            (Op::Tombstone, !skipped.delete && tombstones),
+        ];
+        let plan = self.tables.get(table, &self.layout);
+        let drafts = ops.into_iter().filter(|(_, is_made)| *is_made).flat_map(|(op, _)| plan.draft(op, &self.layout));
+        drafts.filter_map(|draft| destination(draft, &self.layout)).collect()
+    }
+
+    /// The same for the records that are about no row.
+    pub fn other_destinations(&self, pipeline: &PipelineSettings) -> Vec<(String, bool)> {
+        let settings = &self.layout.settings;
+        let notices = [
+            settings.transactions.then_some(Notice::Transaction),
+            (settings.schema_changes && !self.layout.is_postgres())
+                .then_some(Notice::SchemaChange { in_snapshot: false }),
+            pipeline.heartbeat.map(|_| Notice::Heartbeat),
+            pipeline.notifications.topic.clone().map(|topic| Notice::Notification { topic }),
+        ];
+        notices
+            .into_iter()
+            .flatten()
+            .filter_map(|notice| destination(notice.draft(&self.layout), &self.layout))
+            .collect()
+    }
+
     pub fn snapshot_schema(
         &mut self,
         change: &SchemaChange,
@@ -213,13 +249,10 @@ impl Encoder {
             Event::Truncate { ref table, offset } if !settings.skipped.truncate => {
                 let plan = self.tables.get(table, &self.layout);
                 let order = self.begin.map_or((0, 0), |_| self.tally.count(&plan.label));
-                plan.publish(
-                    Op::Truncate,
-                    false,
-                    &Facts { offset, order, ..facts },
-                    (&self.layout, &mut self.publisher),
-                    out,
-                )
+                let (facts, first) = (Facts { offset, order, ..facts }, out.len());
+                plan.publish(Op::Truncate, false, &facts, (&self.layout, &mut self.publisher), out)?;
+                out.note_truncate(first, &plan.label);
+                Ok(())
             }
             Event::Message(ref message) => self.message(message, facts, out),
             Event::Schema(ref change) => self.schema_change(change, Facts { offset: change.offset, ..facts }, out),
@@ -300,4 +333,12 @@ impl Encoder {
     pub(super) fn plans_kept(&self) -> usize {
         self.tables.len()
     }
+}
+
+fn destination(draft: Draft, layout: &Layout) -> Option<(String, bool)> {
+    let (nowhere, mut scratch) = (NOWHERE, Rows::default());
+    let facts = Facts::new(1, &nowhere, 0);
+    let mut probe = Probe::new(&facts, &mut scratch);
+    let draft = Chain::new(&layout.settings).apply(&layout.settings.transforms, draft, &mut probe).ok()??;
+    probe.trail.is_empty().then(|| (draft.topic, draft.key.is_some_and(|key| !key.is_null())))
 }

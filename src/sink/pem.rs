@@ -45,8 +45,8 @@ type Contents = (Vec<X509>, Option<PKey<Private>>);
 
 fn parse(content: &[u8], material: &TlsMaterial, needs_key: bool) -> std::result::Result<Contents, ErrorStack> {
     fn password(secret: &Option<SecretString>) -> &str {
-        // OpenSSL takes it as a C string.
-        secret.as_ref().and_then(|secret| secret.expose_secret().split('\0').next()).unwrap_or_default()
+        // The config has refused a NUL in it.
+        secret.as_ref().map_or("", |secret| secret.expose_secret())
     }
     let text = String::from_utf8_lossy(content);
     if text.contains("-----BEGIN ") {

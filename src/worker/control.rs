@@ -80,7 +80,7 @@ impl Control {
             follower.changed.notify_all();
         });
         while let Err(fault) = control.catch_up(None) {
-            halt.check().and(control.check())?;
+            halt.check().and(control.check()).and_then(|()| control.verify())?;
             tracing::warn!("{fault}");
             std::thread::sleep(Duration::from_secs(1));
         }
@@ -111,7 +111,7 @@ impl Control {
         if partition != self.partition_of(&name) {
             return Err(Error::fatal(
                 "the control topic's number of partitions has changed, so workers would not agree on who runs what",
-                "Take a new group.id and post the connectors again. Each goes on from its own state",
+                "Stop the workers, delete that topic, and post the connectors again. Each goes on from its own state",
             ));
         }
         let mut roster = self.roster();
@@ -130,6 +130,11 @@ impl Control {
     /// Fails once the topic is no longer followed.
     pub fn check(&self) -> Result<()> {
         self.roster().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Fails once the topic was deleted, or is no longer compacted. It asks a broker.
+    pub fn verify(&self) -> Result<()> {
+        self.board.verify()
     }
 
     pub fn cluster_id(&self) -> Option<String> {

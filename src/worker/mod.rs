@@ -4,6 +4,7 @@
 //! worker's supervisor runs the connectors of those it has.
 
 mod control;
+mod ownership;
 mod record;
 mod rest;
 mod supervisor;
@@ -16,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use crate::config::worker::{Policy, RestSettings, WorkerSettings};
+use crate::config::worker::{ControlSettings, Policy, RestSettings, WorkerSettings};
 use crate::http::Overview;
 use crate::model::{Error, Result};
 use crate::sink::Halt;
@@ -27,6 +28,7 @@ use supervisor::Supervisor;
 /// What the API and the supervisor share.
 struct Worker {
     id: String,
+    group: ControlSettings,
     policy: Policy,
     control: Arc<Control>,
     overview: watch::Sender<Overview>,
@@ -53,10 +55,10 @@ pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) ->
         _ = stop.wait_for(|&stop| stop) => return Ok(()),
     };
     let overview = watch::Sender::new(supervisor::overview(false));
-    let worker = Arc::new(Worker { id: id(&rest, address), policy, control, overview, editing: Mutex::new(()) });
+    let worker = Arc::new(Worker { id: id(&rest, address), group, policy, control, overview, editing: Mutex::new(()) });
     tokio::spawn(axum::serve(listener, rest::routes(&worker, rest)).into_future());
     tracing::info!("the REST API and the status page are at http://{address}/");
-    blocking(move || Supervisor::new(&worker, Member::join(&group)?).run(&stop)).await
+    blocking(move || Supervisor::new(&worker, Member::join(&worker.group)?).run(&stop)).await
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -5,7 +5,7 @@
 //! before each start and each report, so that a worker that was replaced unawares disturbs nobody.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -20,6 +20,7 @@ use crate::sink::kafka::{Member, Rebalance};
 
 const TICK: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
+const VERIFY_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Supervisor<'a> {
     worker: &'a Worker,
@@ -29,11 +30,12 @@ pub struct Supervisor<'a> {
     tasks: BTreeMap<String, Task>,
     /// The control topic has not been read to its end since partitions were gained.
     is_behind: bool,
+    verified_at: Instant,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(worker: &'a Worker, member: Member) -> Self {
-        Self { worker, member, partitions: None, tasks: BTreeMap::new(), is_behind: false }
+        Self { worker, member, partitions: None, tasks: BTreeMap::new(), is_behind: false, verified_at: Instant::now() }
     }
 
     /// Blocks until `stop` turns true, and hands its connectors over before it returns.
@@ -51,6 +53,10 @@ impl<'a> Supervisor<'a> {
         if let Some(rebalance) = self.member.poll(TICK)? {
             self.rebalance(&rebalance);
             self.member.accept(&rebalance)?;
+        }
+        if self.verified_at.elapsed() > VERIFY_INTERVAL {
+            self.worker.control.verify()?;
+            self.verified_at = Instant::now();
         }
         self.worker.control.check()?;
         if self.is_behind {
@@ -126,7 +132,7 @@ impl<'a> Supervisor<'a> {
         if !self.still_owns(name) {
             return false;
         }
-        self.tasks.insert(name.into(), Task::start(name, config, entry.revision(), fencings, &self.worker.policy));
+        self.tasks.insert(name.into(), Task::start(name, config, entry.revision(), fencings, self.worker));
         self.show();
         true
     }

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
+use super::Worker;
+use super::ownership::Ownership;
 use crate::config::secrets::Secrets;
-use crate::config::worker::Policy;
 use crate::config::{self, Values};
 use crate::model::{Error, ErrorKind};
 use crate::monitor::Monitor;
 use crate::pipeline::{self, Apart};
 
 /// A predecessor that wakes can fence the rightful run once, before it learns that it was replaced. Whoever does so
-/// this many times in a row is a rival, such as another group's connector of the same name.
+/// this many times in a row is a rival, such as the same connector under `rowtide run`.
 const MOST_FENCINGS: u32 = 3;
 /// A run that lasted this long ends such a row.
 const STEADY: Duration = Duration::from_secs(60);
@@ -42,16 +43,25 @@ pub struct Task {
 
 impl Task {
     /// The config is admitted anew, since this worker's grants and files may not be those of the one that took it.
-    pub fn start(name: &str, posted: &Values, revision: i64, earlier_fencings: u32, policy: &Policy) -> Self {
-        let admission = policy.admit(name, posted, &config::environment);
+    pub fn start(name: &str, posted: &Values, revision: i64, earlier_fencings: u32, worker: &Worker) -> Self {
+        let admission = worker.policy.admit(name, posted, &config::environment);
         admission.warnings.iter().for_each(|warning| warn!("{name}: {warning}"));
         let limits = admission.config.as_ref().map(|config| config.http.limits).unwrap_or_default();
-        let (monitor, (stop, stopped)) =
+        let (monitor, (stop, mut stopped)) =
             (Monitor::for_worker(name, limits, admission.secrets.clone()), watch::channel(false));
         let run = match admission.config {
             Some(config) => {
                 info!("starting {name}");
-                Apart::start(name, config.snapshot.readers, pipeline::run(config, None, stopped, monitor.clone()))
+                let (ownership, monitor) = (Ownership::of(&worker.group, posted, &config), monitor.clone());
+                Apart::start(name, config.snapshot.readers, async move {
+                    if let Some(ownership) = ownership {
+                        tokio::select! {
+                            owned = ownership.require() => owned?,
+                            _ = stopped.wait_for(|&stop| stop) => return Ok(()),
+                        }
+                    }
+                    pipeline::run(config, None, stopped, monitor).await
+                })
             }
             None => Err(Error::fatal(admission.faults.join("\n"), "Mend the config or this worker, and restart it")),
         };

@@ -218,7 +218,9 @@ impl JavaProperties {
     fn set(&mut self, options: &mut Options, option: String, name: String, value: String) {
         let given = value.trim();
         let is_class = name.ends_with(".class") || name.ends_with(".classes");
-        if is_connection(&name) || PRODUCER.iter().any(|(java, _)| *java == name) || TUNING.contains(&&*name) {
+        if value.contains('\0') {
+            options.fault(&option, "has a NUL character, which the Kafka client and OpenSSL cannot take; remove it");
+        } else if is_connection(&name) || PRODUCER.iter().any(|(java, _)| *java == name) || TUNING.contains(&&*name) {
             self.0.insert(name, (option, value));
         } else if given.is_empty() {
         } else if let Some((_, values)) = FIXED.iter().find(|(fixed, _)| *fixed == name) {

@@ -27,14 +27,15 @@ pub struct TopicShape {
     pub configs: BTreeMap<String, String>,
 }
 
+impl TopicShape {
+    pub fn of_broker() -> Self {
+        Self { partitions: -1, replication_factor: -1, configs: BTreeMap::new() }
+    }
+}
+
 impl TopicCreation {
-    /// `None` leaves it to the broker to create topics.
-    pub(super) fn read(options: &mut Options) -> Option<Self> {
-        let is_enabled = options.flag(
-            "topic.creation.enable",
-            true,
-            "With `false`, the other `topic.creation.*` options are ignored.",
-        );
+    /// `None` leaves the shape of topics to the broker.
+    pub(super) fn read(options: &mut Options, is_enabled: bool) -> Option<Self> {
         let names = options.list(
             "topic.creation.groups",
             "",
@@ -63,8 +64,7 @@ impl TopicCreation {
                 ),
             }
         }
-        let brokers = TopicShape { partitions: -1, replication_factor: -1, configs: BTreeMap::new() };
-        let default = Group::read(options, "default", by_group.pop()?, &brokers).shape;
+        let default = Group::read(options, "default", by_group.pop()?, &TopicShape::of_broker()).shape;
         let groups =
             names.iter().zip(by_group).map(|(name, rules)| Group::read(options, name, rules, &default)).collect();
         (is_enabled && !rules.is_empty()).then_some(Self { groups, default })

@@ -14,7 +14,11 @@ pub struct KafkaSettings {
     /// For reading the state topic.
     pub consumer: ClientSettings,
     pub transactions: Option<Transactions>,
+    /// Unset, a missing topic is left to the broker.
+    pub creates_topics: bool,
     pub creation: Option<TopicCreation>,
+    /// `skipped.operations` is set outright, so a truncate is also sent to a topic whose policy cannot be read.
+    pub asks_for_truncates: bool,
     pub dead_letter_topic: Option<String>,
 }
 
@@ -51,11 +55,19 @@ impl KafkaSettings {
             "Connection properties for reading the state topic, where they differ from the producer's.",
         );
         let producer = producer.producer(options, &connector.name);
+        let transactions = Transactions::read(options, connector, &producer, is_kafka);
+        let creates_topics = options.flag(
+            "topic.creation.enable",
+            true,
+            "With `false`, only the broker creates topics for records, and the other `topic.creation.*` options are ignored.",
+        );
         Self {
             admin: admin.client(options, &connector.name),
             consumer: consumer.client(options, &connector.name),
-            transactions: Transactions::read(options, connector, &producer, is_kafka),
-            creation: TopicCreation::read(options),
+            transactions,
+            creates_topics,
+            creation: TopicCreation::read(options, creates_topics),
+            asks_for_truncates: options.peek("skipped.operations").is_some(),
             dead_letter_topic: read_dead_letter_topic(options),
             producer,
         }

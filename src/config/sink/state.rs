@@ -20,6 +20,14 @@ pub enum StateLocation {
 pub struct StateTopicSettings {
     pub name: String,
     pub replication_factor: Option<i32>,
+    /// The control topic of the workers that run the connector, if any do.
+    pub group: Option<String>,
+}
+
+impl StateTopicSettings {
+    pub fn default_name(connector: &str) -> String {
+        format!("rowtide-state.{}", escape(connector))
+    }
 }
 
 impl StateLocation {
@@ -38,7 +46,7 @@ impl StateLocation {
             "state.topic.replication.factor",
             -1,
             1..=i32::from(i16::MAX),
-            "For creating the state topic. -1 means three, or the number of brokers if that is less.",
+            "For creating the state topic. -1 means three, or all the brokers of a smaller cluster, and never less than the broker's default.",
         );
         if topic.is_some() && (directory.is_some() || !is_kafka) {
             options.fault("state.topic", "is used only with the Kafka sink and without state.dir; remove one of them");
@@ -55,7 +63,8 @@ impl StateLocation {
             Some(directory) => Self::Directory(directory.into()),
             None if connector.ephemeral && topic.is_none() => Self::Nowhere,
             None if is_kafka => Self::Topic(StateTopicSettings {
-                name: topic.unwrap_or_else(|| format!("rowtide-state.{name}")),
+                name: topic.unwrap_or_else(|| StateTopicSettings::default_name(&connector.name)),
+                group: None,
                 replication_factor: (replicas > 0).then_some(replicas),
             }),
             None => Self::Directory(PathBuf::from("rowtide-state").join(name)),

@@ -13,6 +13,9 @@ use super::{Environment, Findings, Options, Values, file, providers};
 pub use posted::{Admission, Policy, is_reserved};
 pub use rest::RestSettings;
 
+/// The start of every control topic's name.
+pub const CONTROL_PREFIX: &str = "rowtide-control.";
+
 /// What Connect's workers take and this one has no use for.
 const INERT: [&str; 21] = [
     "admin.listeners",
@@ -90,7 +93,7 @@ impl ControlSettings {
     fn read(options: &mut Options) -> Self {
         let group = options.required("group.id", "Workers with the same one share their connectors.");
         options.required("bootstrap.servers", "The brokers, as `host:port` between commas.");
-        let name = format!("rowtide-control.{}", escape(&group));
+        let name = format!("{CONTROL_PREFIX}{}", escape(&group));
         if !is_topic_name(&name) {
             options.fault("group.id", format!("is too long to name a topic; {TOPIC_NAME_RULE}"));
         }

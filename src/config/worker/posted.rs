@@ -7,7 +7,7 @@ use super::grants::Grants;
 use super::{ControlSettings, RestSettings};
 use crate::config::options::Declaration;
 use crate::config::secrets::Secrets;
-use crate::config::sink::{StateLocation, is_topic_name};
+use crate::config::sink::{StateLocation, StateTopicSettings, Target, is_topic_name};
 use crate::config::{Config, Environment, Findings, Options, SourceSettings, Values, providers, renames, unknown};
 
 const EXACTLY_ONCE: &str = "exactly.once.source.support";
@@ -180,11 +180,20 @@ impl Policy {
         if config.pipeline.signals.file.is_some() {
             options.fault("signal.enabled.channels", "`file` is not for a worker; use `source` or `kafka`");
         }
-        match &config.sink.state {
+        match &mut config.sink.state {
             StateLocation::Topic(topic) if topic.name == self.group => {
                 options.fault("state.topic", "is the workers' control topic; name another");
             }
             StateLocation::Topic(topic) if is_topic_name(&topic.name) => {
+                topic.group = Some(self.group.clone());
+                // Connectors of one name that keep their states apart must not fence each other.
+                if let Target::Kafka(kafka) = &mut config.sink.target
+                    && let Some(transactions) = &mut kafka.transactions
+                    && options.peek("producer.override.transactional.id").is_none()
+                    && topic.name != StateTopicSettings::default_name(&config.connector.name)
+                {
+                    transactions.id = format!("{}@{}", transactions.id, topic.name);
+                }
                 if let SourceSettings::Postgres(source) = &mut config.source {
                     source.slot.lineage = Some(crc32fast::hash(format!("{} {}", self.group, topic.name).as_bytes()));
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
@@ -14,6 +14,8 @@ use crate::sink::{Halt, Receipt, Sink};
 
 /// How soon a cut is tried again while the one before it is being settled.
 const RETRY: Duration = Duration::from_millis(50);
+/// How often a store that has nothing to write is asked whether it still has the state.
+const VERIFY_INTERVAL: Duration = Duration::from_secs(3);
 /// A buffer that held more is freed rather than reused.
 const MAX_SPARE_BYTES: usize = 2 << 20;
 
@@ -35,7 +37,7 @@ pub struct Courier<C> {
     pub used: mpsc::SyncSender<Records>,
     pub report: watch::Sender<Option<Error>>,
     pub halt: Halt,
-    pub on_stored: Box<dyn Fn(&C) + Send + Sync>,
+    pub on_stored: Box<dyn Fn(&Update<C>) + Send + Sync>,
 }
 
 impl<C: State> Courier<C> {
@@ -89,6 +91,7 @@ impl<C: State> Courier<C> {
         mut settle: impl FnMut(Cut<C>) -> Result<()>,
     ) {
         let mut foreseen = VecDeque::new();
+        let mut verify_at = Instant::now() + VERIFY_INTERVAL;
         let mut step = || {
             for order in self.inbox.try_iter() {
                 if let Order::Write { records, .. } = &order {
@@ -96,12 +99,11 @@ impl<C: State> Courier<C> {
                 }
                 foreseen.push_back(order);
             }
-            let wait = ledger.due().map(|due| due.saturating_duration_since(Instant::now()));
+            let wait = ledger.due().unwrap_or(verify_at).saturating_duration_since(Instant::now());
             let order = match (foreseen.pop_front(), wait) {
                 (Some(order), _) => Ok(order),
-                (None, None) => self.inbox.recv().map_err(RecvTimeoutError::from),
-                (None, Some(Duration::ZERO)) if is_busy() => self.inbox.recv_timeout(RETRY),
-                (None, Some(wait)) => self.inbox.recv_timeout(wait),
+                (None, Duration::ZERO) if is_busy() => self.inbox.recv_timeout(RETRY),
+                (None, wait) => self.inbox.recv_timeout(wait),
             };
             // A closed inbox comes with a halt.
             self.halt.check()?;
@@ -123,9 +125,10 @@ impl<C: State> Courier<C> {
                 Ok(Order::End { is_complete, done }) => sink.end(is_complete).map(|()| _ = done.send(()))?,
                 Err(_) => {}
             }
-            let is_due = ledger.due().is_some_and(|due| due <= Instant::now()) && !is_busy();
+            let is_due = ledger.due().unwrap_or(verify_at) <= Instant::now() && !is_busy();
             if is_due || ledger.is_full() || flush.is_some() {
                 settle(Cut::of(&mut ledger, sink, flush))?;
+                verify_at = Instant::now() + VERIFY_INTERVAL;
             }
             Ok(())
         };
@@ -144,7 +147,7 @@ impl<C: State> Cut<C> {
     }
 
     /// The records first, then the state that says so.
-    fn settle(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&C)) -> Result<()> {
+    fn settle(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&Update<C>)) -> Result<()> {
         self.redeem()?;
         self.save(journal)?;
         self.announce(on_stored);
@@ -152,7 +155,7 @@ impl<C: State> Cut<C> {
     }
 
     /// The state joins the records' transaction, which the receipt commits.
-    fn commit(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&C)) -> Result<()> {
+    fn commit(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&Update<C>)) -> Result<()> {
         self.save(journal)?;
         self.redeem()?;
         self.announce(on_stored);
@@ -164,12 +167,16 @@ impl<C: State> Cut<C> {
     }
 
     fn save(&self, journal: &mut Option<Journal>) -> Result<()> {
-        journal.as_mut().zip(self.update.as_ref()).map_or(Ok(()), |(journal, update)| journal.save(update))
+        match (journal, &self.update) {
+            (Some(journal), Some(update)) => journal.save(update),
+            (Some(journal), None) => journal.verify(),
+            (None, _) => Ok(()),
+        }
     }
 
-    fn announce(self, on_stored: impl Fn(&C)) {
+    fn announce(self, on_stored: impl Fn(&Update<C>)) {
         if let Some(update) = &self.update {
-            on_stored(&update.state);
+            on_stored(update);
         }
         if let Some(done) = self.flush {
             let _ = done.send(());

@@ -4,6 +4,7 @@
 //! happen on threads of their own, so the stream waits only when the queue to them is full.
 
 mod courier;
+mod memory;
 mod output;
 #[cfg(test)]
 mod tests;
@@ -13,12 +14,14 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, oneshot, watch};
 
+use crate::checkpoint::Update;
 pub use crate::checkpoint::{Checkpoint, State, Stored};
 use crate::config::Connector;
 use crate::config::sink::SinkSettings;
 use crate::model::{Error, Records, Result};
 use crate::sink::{Halt, HaltGuard};
 use courier::{Courier, Order};
+pub use memory::Memory;
 use output::Output;
 
 /// The bytes that may wait for the sink. A larger batch goes alone.
@@ -46,15 +49,21 @@ impl<C: State> Delivery<C> {
     pub async fn open(
         connector: &Connector,
         settings: &SinkSettings,
+        memory: &Memory<C>,
         on_stored: impl Fn(&C) + Send + Sync + 'static,
     ) -> Result<(Self, Option<Stored<C>>)> {
         let (connector, settings) = (connector.clone(), settings.clone());
-        Self::start(move |halt| Output::open(&connector, &settings, halt), on_stored).await
+        let (memory, noted) = (memory.clone(), memory.clone());
+        let on_stored = move |update: &Update<C>| {
+            noted.note(update);
+            on_stored(&update.state);
+        };
+        Self::start(move |halt| Output::open(&connector, &settings, &memory, halt), on_stored).await
     }
 
     async fn start(
         open: impl FnOnce(&Halt) -> Result<(Output, Option<Stored<C>>)> + Send + 'static,
-        on_stored: impl Fn(&C) + Send + Sync + 'static,
+        on_stored: impl Fn(&Update<C>) + Send + Sync + 'static,
     ) -> Result<(Self, Option<Stored<C>>)> {
         let (orders, inbox) = mpsc::channel();
         let (used, spares) = mpsc::sync_channel(SPARE_BUFFERS);

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTable, StateTopic, Store, Stored};
+use super::Memory;
+use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTable, Store, Stored};
 use crate::config::Connector;
 use crate::config::sink::{SinkSettings, StateLocation, Target, Transactions};
 use crate::model::Result;
@@ -36,13 +37,13 @@ impl Output {
     pub fn open<C: State>(
         connector: &Connector,
         settings: &SinkSettings,
+        memory: &Memory<C>,
         halt: &Halt,
     ) -> Result<(Self, Option<Stored<C>>)> {
         tracing::info!("records go to {}", settings.describe());
-        let open_journal = |store: Box<dyn Store>| {
-            let sink_is_implied = settings.is_implicit_stdout();
-            Journal::open(store, Owner { connector: connector.name.clone(), sink: settings.name(), sink_is_implied })
-        };
+        let sink_is_implied = settings.is_implicit_stdout();
+        let owner = Owner { connector: connector.name.clone(), sink: settings.name(), sink_is_implied };
+        let open_journal = |store: Box<dyn Store>| Journal::open(store, owner.clone());
         // A fault in a directory is reported without waiting for the sink.
         let mut opened = match &settings.state {
             StateLocation::Directory(path) if settings.is_undo() => {
@@ -73,9 +74,7 @@ impl Output {
             Target::Kafka(kafka) => {
                 let mut sink = Kafka::open(kafka, halt)?;
                 if let StateLocation::Topic(topic) = &settings.state {
-                    let producer = sink.share_with_state(topic)?;
-                    let store = StateTopic::claim(&topic.name, &connector.name, producer, &kafka.consumer, halt)?;
-                    opened = Some(open_journal(Box::new(store))?);
+                    opened = Some(memory.open_topic(&mut sink, (kafka, topic), owner.clone(), halt)?);
                 }
                 (Box::new(sink), kafka.transactions.as_ref().map_or(Cadence::Trailing, transactional))
             }
@@ -83,7 +82,11 @@ impl Output {
         let (journal, stored) = opened.unzip();
         // An undo starts where the stored state is, and leaves it there.
         let journal = journal.filter(|_| !settings.is_undo());
-        Ok((Self { sink, journal, cadence }, stored.flatten()))
+        let stored = stored.flatten();
+        if journal.is_some() {
+            memory.found(stored.as_ref())?;
+        }
+        Ok((Self { sink, journal, cadence }, stored))
     }
 }
 

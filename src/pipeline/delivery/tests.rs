@@ -42,7 +42,8 @@ async fn start(path: &Path, cadence: Cadence) -> (Delivery<u32>, UnboundedReceiv
     let owner = Owner { connector: "shop".into(), sink: "gated", sink_is_implied: false };
     let (journal, stored) = Journal::open(Box::new(Directory::lock(path).unwrap()), owner).unwrap();
     let open = move |_: &Halt| Ok((Output { sink, journal: Some(journal), cadence }, stored));
-    let (delivery, _) = Delivery::start(open, move |state| _ = steps.send(Step::Stored(*state))).await.unwrap();
+    let (delivery, _) =
+        Delivery::start(open, move |update: &Update<u32>| _ = steps.send(Step::Stored(update.state))).await.unwrap();
     (delivery, seen, judge)
 }
 

@@ -6,9 +6,10 @@ use super::Past;
 use crate::config::Config;
 use crate::config::sink::{KafkaSettings, StateLocation, Target};
 use crate::model::{Error, Result, Table};
+use crate::record::Encoder;
 use crate::sink::Halt;
 use crate::sink::database::Database;
-use crate::sink::kafka::Survey;
+use crate::sink::kafka::{self, Destinations};
 use crate::sink::registry::Registry;
 use crate::source::Review;
 
@@ -37,7 +38,15 @@ fn note(fault: Error, review: &mut Review) {
 /// It blocks. `is_first` says that the connector has no position yet.
 fn target(config: &Config, tables: &[Arc<Table>], is_first: bool, halt: &Halt, review: &mut Review) -> Result<()> {
     match &config.sink.target {
-        Target::Kafka(kafka) => broker(config, kafka, is_first, review),
+        Target::Kafka(kafka) => {
+            let state = if let StateLocation::Topic(topic) = &config.sink.state { Some(topic) } else { None };
+            let refusals = kafka::review(kafka, state, &destinations(config, kafka, tables), halt)?;
+            refusals.lasting.into_iter().for_each(|fault| review.add(fault));
+            // A connector that has the topics in use goes on while a broker is down.
+            let findings = if is_first { &mut review.faults } else { &mut review.warnings };
+            findings.extend(refusals.passing.iter().map(Error::to_string));
+            Ok(())
+        }
         Target::Database(settings) => {
             let mut database = Database::open(settings, halt)?;
             for table in tables {
@@ -52,19 +61,20 @@ fn target(config: &Config, tables: &[Arc<Table>], is_first: bool, halt: &Halt, r
     }
 }
 
-fn broker(config: &Config, kafka: &KafkaSettings, is_first: bool, review: &mut Review) -> Result<()> {
-    let brokers = Survey::connect(&kafka.producer.client, &config.connector.name)?.broker_count()?;
-    let for_tables =
-        kafka.creation.as_ref().map(|rules| rules.shape(&config.connector.topic_prefix).replication_factor);
-    let for_state = if let StateLocation::Topic(topic) = &config.sink.state { topic.replication_factor } else { None };
-    for (option, factor) in [("topic.creation.default", for_tables), ("state.topic", for_state)] {
-        if let Some(factor) = factor.filter(|&factor| usize::try_from(factor).is_ok_and(|factor| factor > brokers)) {
-            // A connector that has its topics goes on while a broker is down.
-            let findings = if is_first { &mut review.faults } else { &mut review.warnings };
-            findings.push(format!(
-                "{option}.replication.factor is {factor}, and the brokers that are up number {brokers}. Lower it, or start more"
-            ));
+fn destinations(config: &Config, kafka: &KafkaSettings, tables: &[Arc<Table>]) -> Destinations {
+    let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+    let mut all = Destinations::from_iter(kafka.dead_letter_topic.clone().map(|topic| (topic, None)));
+    let mut add = |found: Vec<(String, bool)>, whose: &dyn Fn() -> String| {
+        for (topic, has_key) in found {
+            let keyless = all.entry(topic).or_default();
+            *keyless = keyless.take().or_else(|| (!has_key).then(whose));
         }
+    };
+    for table in tables {
+        add(encoder.destinations(table), &|| format!("a record of {}", table.name));
     }
-    Ok(())
+    if config.snapshot.mode.streams {
+        add(encoder.other_destinations(&config.pipeline), &|| "one that the transforms make".into());
+    }
+    all
 }

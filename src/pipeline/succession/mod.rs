@@ -198,7 +198,7 @@ fn check_config(config: &Config) -> Result<()> {
 /// Locks or fences as a run does, and stores the state as `edit` leaves it.
 async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Outlet<P>) -> Result<()>) -> Result<()> {
     let lookout = Lookout::new(Monitor::new(&config.connector.name, config.http.limits));
-    let mut outlet = Outlet::open(config, &lookout).await?;
+    let mut outlet = Outlet::open(config, &lookout, &Default::default()).await?;
     let outcome = async {
         edit(&mut outlet)?;
         outlet.send().await?;

@@ -60,7 +60,7 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
     }
     match (state.and(Some(&config.sink.state)), &config.sink.target, directory) {
         (Some(_), _, Some(directory)) => directory.erase()?,
-        (Some(StateLocation::Topic(topic)), Target::Kafka(kafka), _) => delete_topic(&kafka.admin, &topic.name).await?,
+        (Some(StateLocation::Topic(topic)), Target::Kafka(kafka), _) => delete_topic(kafka, &topic.name).await?,
         (Some(_), Target::Database(database), _) => state_table(config, database)?.map_or(Ok(()), StateTable::erase)?,
         _ => {}
     }

@@ -40,6 +40,7 @@ impl Tally {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rejection {
     pub code: RDKafkaErrorCode,
+    pub topic: String,
     /// The record, for a message.
     pub record: String,
 }
@@ -152,7 +153,7 @@ mod tests {
         drop(straggler);
         assert_eq!(acks.wait_until(|tally| tally.is_settled_up_to(2)), Ok(true));
 
-        let rejection = Rejection { code: RDKafkaErrorCode::InvalidRecord, record: "r".into() };
+        let rejection = Rejection { code: RDKafkaErrorCode::InvalidRecord, topic: "t".into(), record: "r".into() };
         acks.reject(|| rejection.clone());
         drop(third);
         assert_eq!(acks.wait_until(|tally| tally.is_settled_up_to(3)), Err(rejection));

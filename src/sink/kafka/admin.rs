@@ -2,181 +2,295 @@
 
 use std::collections::BTreeMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::admin::{
-    AdminClient, AdminOptions, NewTopic, OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
-};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use tokio::runtime::{Builder, Runtime};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use tokio::runtime::Builder;
 
 use super::Producer;
-use super::link::{self, Link, TICK};
+use super::describe::{self, Answers, Description, Request, Settings, is_denied, is_missing};
+use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
 use crate::config::sink::{ClientSettings, TOPIC_NAME_RULE, TopicShape, is_topic_name};
 use crate::model::{Error, Result};
 use crate::sink::Halt;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// How long the brokers may go on saying that a topic does not exist, before it is believed.
-const CREATION_TIME: Duration = Duration::from_secs(15);
+/// How often the brokers may say that a topic does not exist, before it is believed: for about 15 s. Time would also
+/// count a broker's absence.
+const MOST_DENIALS: u32 = 60;
+/// The same before a topic is no longer left to the broker: for about a second.
+const DENIALS_BEFORE_CREATING: u32 = 12;
 const TOPICS_PER_REQUEST: usize = 200;
 
-/// A topic's settings. It is empty where this user may not read them.
-pub type TopicConfig = BTreeMap<String, String>;
+/// How a missing topic comes to be.
+#[derive(Clone)]
+pub enum Creation {
+    Shaped(TopicShape),
+    /// The broker gets the first try, since a controller that is asked outright may have other defaults.
+    BrokerDefaults,
+    LeftToBroker,
+}
 
+/// Its calls block.
 pub struct Admin {
     client: AdminClient<Link>,
-    runtime: Runtime,
+    patience: Patience,
+    /// The broker has turned out not to create topics by itself.
+    must_create: bool,
+}
+
+pub enum Patience {
+    /// That of the producer, whose open transaction must not time out meanwhile.
+    Of(Arc<Producer>),
+    Endless,
+    Limited(Duration),
 }
 
 impl Admin {
-    pub fn new(settings: &ClientSettings) -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_time().build();
-        Ok(Self {
-            client: link::create(&link::configure(settings)?, Link::new(settings, &Halt::default()))?,
-            runtime: runtime
-                .map_err(|error| Error::fatal(format!("cannot start a timer: {error}"), "Report this message"))?,
-        })
+    pub fn new(settings: &ClientSettings, patience: Patience, halt: &Halt) -> Result<Self> {
+        let mut config = link::configure(settings)?;
+        config.set("allow.auto.create.topics", "true").remove("socket.timeout.ms");
+        Ok(Self { client: link::create(&config, Link::new(settings, halt))?, patience, must_create: false })
     }
 
-    /// Returns once the producer can write to the topics. Missing ones get their `shape`, or else are left to the
-    /// broker.
+    /// Closing a client takes a tenth of a second.
+    pub fn close(self) {
+        let client = self.client;
+        std::thread::spawn(move || drop(client));
+    }
+
+    /// Returns once the producer can write to the topics, with their settings. Those are empty where this user may not
+    /// read them.
     pub fn ensure(
-        &self,
+        &mut self,
         producer: &Producer,
         topics: &[&str],
-        shape: impl Fn(&str) -> Result<Option<TopicShape>>,
-    ) -> Result<Vec<TopicConfig>> {
-        if let Some(name) = topics.iter().find(|name| !is_topic_name(name)) {
-            return Err(Error::fatal(
-                format!("Kafka does not allow the topic {name:?}"),
-                format!("Route its records to another name; {TOPIC_NAME_RULE}"),
-            ));
-        }
+        creation: impl Fn(&Self, &str) -> Result<Creation>,
+    ) -> Result<Vec<Settings>> {
+        topics.iter().try_for_each(|topic| check_name(topic))?;
         let mut all = Vec::new();
         for topics in topics.chunks(TOPICS_PER_REQUEST) {
-            let mut configs = self.describe(producer, topics)?;
-            let missing: Vec<_> = topics.iter().copied().filter(|topic| !configs.contains_key(*topic)).collect();
-            let shapes =
-                missing.iter().filter_map(|topic| Some(shape(topic).transpose()?.map(|shape| (*topic, shape))));
-            self.create(producer, shapes.collect::<Result<_>>()?)?;
-            await_topics(producer, topics)?;
-            configs.append(&mut self.describe(producer, &missing)?);
-            all.extend(topics.iter().map(|topic| configs.remove(*topic).unwrap_or_default()));
+            let (mut shaped, mut unshaped) = (BTreeMap::new(), BTreeMap::new());
+            for (&topic, _) in topics.iter().zip(self.describe(topics)?).filter(|(_, found)| found.is_err()) {
+                match creation(self, topic)? {
+                    Creation::Shaped(shape) => _ = shaped.insert(topic, shape),
+                    other => _ = unshaped.insert(topic, other),
+                }
+            }
+            // A topic that this user may not create may be there already, and the producer finds out.
+            if let Some((topic, code)) = self.create(shaped)?.into_iter().find(|(_, code)| !is_denied(*code)) {
+                return Err(cannot_create(topic, code));
+            }
+            self.await_topics(producer, topics, &unshaped)?;
+            all.extend(self.await_settings(topics)?);
         }
         Ok(all)
     }
 
-    /// For a topic that holds state. Without a `replication_factor` it gets three replicas, or one on each broker.
-    pub fn ensure_compacted(
-        &self,
+    fn await_topics(
+        &mut self,
         producer: &Producer,
-        topic: &str,
-        partitions: i32,
-        replication_factor: Option<i32>,
+        topics: &[&str],
+        unshaped: &BTreeMap<&str, Creation>,
     ) -> Result<()> {
-        let shape = |_: &str| {
-            let replication_factor = match replication_factor {
-                Some(factor) => factor,
-                None => producer.broker_count()?.clamp(1, 3) as i32,
-            };
-            // Only closed segments are compacted, and a start reads the whole topic.
-            let configs = [("cleanup.policy", "compact"), ("segment.ms", "14400000"), ("segment.bytes", "52428800")];
-            let configs = configs.map(|(name, value)| (name.into(), value.into())).into();
-            Ok(Some(TopicShape { partitions, replication_factor, configs }))
-        };
-        match self.ensure(producer, &[topic], shape)?.first().and_then(|config| config.get("cleanup.policy")) {
-            Some(policy) if policy != "compact" => Err(Error::fatal(
-                format!("the state topic {topic} has cleanup.policy={policy}, so the state would expire"),
-                "Set its cleanup.policy to compact",
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// Leaves out the topics that do not exist or may not be described.
-    fn describe(&self, producer: &Producer, topics: &[&str]) -> Result<BTreeMap<String, TopicConfig>> {
-        if topics.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
-        let answer =
-            self.ask(producer, "describe topics", |options| self.client.describe_configs(&resources, options))?;
-        let described = answer.into_iter().flatten().flatten().filter_map(|resource| {
-            let OwnedResourceSpecifier::Topic(topic) = resource.specifier else { return None };
-            let config: TopicConfig =
-                resource.entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect();
-            (!config.is_empty()).then_some((topic, config))
-        });
-        Ok(described.collect())
-    }
-
-    fn create(&self, producer: &Producer, mut wanted: BTreeMap<&str, TopicShape>) -> Result<()> {
-        let mut wait = producer.link().wait("create topics");
-        while !wanted.is_empty() {
-            let new_topics: Vec<_> = wanted.iter().map(|(name, shape)| new_topic(name, shape)).collect();
-            let answer =
-                self.ask(producer, "create topics", |options| self.client.create_topics(&new_topics, options))?;
-            let results = answer
-                .map_err(|error| Error::fatal(format!("cannot create topics: {error}"), "Check topic.creation.*"))?;
-            for result in results {
-                let topic = match result {
-                    Ok(topic) => {
-                        tracing::info!("created the topic {topic}");
-                        topic
+        let (mut pending, mut refusals) = (topics.to_vec(), BTreeMap::new());
+        let mut wait = producer.link().wait("make a topic available");
+        let creates_at = if self.must_create { 0 } else { DENIALS_BEFORE_CREATING };
+        for denials in 0.. {
+            let mut wanted = BTreeMap::new();
+            for &topic in &pending {
+                match unshaped.get(topic) {
+                    Some(Creation::BrokerDefaults) if denials == creates_at => {
+                        wanted.insert(topic, TopicShape::of_broker());
                     }
-                    // Such a topic may be there already, and `await_topics` finds out.
-                    Err((
-                        topic,
-                        Code::TopicAlreadyExists | Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed,
-                    )) => topic,
-                    Err((_, Code::RequestTimedOut | Code::NotController | Code::ThrottlingQuotaExceeded)) => continue,
-                    Err((topic, code)) => {
-                        return Err(Error::fatal(
-                            format!("cannot create the topic {topic}: {code}"),
-                            "Create it yourself, or check its partitions, replication factor and settings against the cluster",
-                        ));
-                    }
-                };
-                wanted.remove(&*topic);
+                    // Asking has the broker create it, where it does that.
+                    Some(_) => drop(self.client.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)),
+                    None => {}
+                }
             }
             if !wanted.is_empty() {
-                wait.pause()?;
+                let count = wanted.len();
+                refusals = self.submit(wanted, false)?;
+                self.must_create |= refusals.len() < count;
             }
+            let mut unready = Vec::new();
+            for topic in pending {
+                match producer.probe(topic)? {
+                    None => {}
+                    Some(code) if is_missing(code) && denials > MOST_DENIALS => {
+                        return Err(refusals
+                            .get(topic)
+                            .map_or_else(|| absent(topic), |&code| cannot_create(topic, code)));
+                    }
+                    Some(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
+                        return Err(cannot_use(topic, code));
+                    }
+                    Some(_) => unready.push(topic),
+                }
+            }
+            if unready.is_empty() {
+                break;
+            }
+            pending = unready;
+            wait.pause()?;
         }
         wait.done();
         Ok(())
     }
 
-    /// Repeats a request until a broker answers it.
-    fn ask<T, F: Future<Output = KafkaResult<T>>>(
+    /// Another broker than the producer's may not know of a new topic yet.
+    fn await_settings(&self, topics: &[&str]) -> Result<Vec<Settings>> {
+        let mut wait = self.link().wait("describe a new topic");
+        let mut answers = self.settings(topics)?;
+        for _ in 0..MOST_DENIALS {
+            if !answers.iter().any(|answer| answer.as_ref().is_err_and(|&code| is_missing(code))) {
+                break;
+            }
+            wait.pause()?;
+            answers = self.settings(topics)?;
+        }
+        wait.done();
+        Ok(answers.into_iter().map(|answer| answer.unwrap_or_default()).collect())
+    }
+
+    pub fn describe(&self, topics: &[&str]) -> Result<Answers<Description>> {
+        self.ask_in_chunks(topics, |topics| describe::topics(self.client.inner(), topics))
+    }
+
+    pub fn settings(&self, topics: &[&str]) -> Result<Answers<Settings>> {
+        self.ask_in_chunks(topics, |topics| describe::topic_settings(self.client.inner(), topics))
+    }
+
+    /// Empty where this user may not read them.
+    pub fn broker_settings(&self) -> Result<Settings> {
+        let answers = self.ask("describe a broker", 1, || describe::broker_settings(self.client.inner(), TICK))?;
+        Ok(answers.into_iter().flatten().next().unwrap_or_default())
+    }
+
+    fn ask_in_chunks<'a, T>(&self, topics: &[&str], send: impl Fn(&[&str]) -> Request<'a, T>) -> Result<Answers<T>> {
+        let mut all = Vec::new();
+        for topics in topics.chunks(TOPICS_PER_REQUEST) {
+            all.extend(self.ask("describe topics", topics.len(), || Some(send(topics)))?);
+        }
+        Ok(all)
+    }
+
+    /// Repeats a request about `count` names until a broker answers it.
+    fn ask<'a, T>(
         &self,
-        producer: &Producer,
         purpose: &'static str,
-        request: impl Fn(&AdminOptions) -> F,
-    ) -> Result<KafkaResult<T>> {
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
-        let mut wait = producer.link().wait(purpose);
-        loop {
-            let mut pending = pin!(request(&options));
-            let answer = loop {
-                match self.runtime.block_on(async { tokio::time::timeout(TICK, &mut pending).await }) {
-                    Ok(answer) => break answer,
-                    Err(_) => producer.tick(&mut wait)?,
-                }
-            };
-            match answer {
-                Err(KafkaError::AdminOp(code)) if code != Code::UnsupportedFeature && code != Code::InvalidArgument => {
-                    producer.link().note_if_silent(code);
+        count: usize,
+        send: impl Fn() -> Option<Request<'a, T>>,
+    ) -> Result<Answers<T>> {
+        let (mut wait, mut request) = (self.link().wait(purpose), None);
+        let answers = loop {
+            request = request.or_else(&send);
+            match request.as_ref().and_then(|request| request.poll(TICK)) {
+                Some(Ok(answers)) => break answers,
+                Some(Err(code)) if is_final(code) => break (0..count).map(|_| Err(code)).collect(),
+                Some(Err(code)) => {
+                    self.link().note_if_silent(code);
+                    request = None;
                     wait.pause()?;
                 }
-                answer => {
-                    wait.done();
-                    return Ok(answer);
+                None => {}
+            }
+            self.tick(&mut wait)?;
+        };
+        wait.done();
+        Ok(answers)
+    }
+
+    /// Gives those that were refused.
+    pub fn create<'a>(&self, wanted: BTreeMap<&'a str, TopicShape>) -> Result<BTreeMap<&'a str, Code>> {
+        let mut refusals = self.submit(wanted, false)?;
+        refusals.retain(|_, code| *code != Code::TopicAlreadyExists);
+        Ok(refusals)
+    }
+
+    /// Gives those that would be refused, and creates none.
+    pub fn validate<'a>(&self, wanted: &[(&'a str, TopicShape)]) -> Result<BTreeMap<&'a str, Code>> {
+        let mut refusals = BTreeMap::new();
+        for wanted in wanted.chunks(TOPICS_PER_REQUEST) {
+            refusals.append(&mut self.submit(wanted.iter().cloned().collect(), true)?);
+        }
+        refusals.retain(|_, code| !matches!(code, Code::TopicAlreadyExists | Code::ThrottlingQuotaExceeded));
+        Ok(refusals)
+    }
+
+    fn submit<'a>(&self, mut wanted: BTreeMap<&'a str, TopicShape>, is_trial: bool) -> Result<BTreeMap<&'a str, Code>> {
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
+        let options = options.validate_only(is_trial);
+        let (mut wait, mut refusals) = (self.link().wait("create topics"), BTreeMap::new());
+        while !wanted.is_empty() {
+            let new_topics: Vec<_> = wanted.iter().map(|(name, shape)| new_topic(name, shape)).collect();
+            let results = match self.block_on(self.client.create_topics(&new_topics, &options), &mut wait)? {
+                Ok(results) => results,
+                Err(error) => match error.rdkafka_error_code().unwrap_or(Code::InvalidArgument) {
+                    code if is_final(code) => wanted.keys().map(|topic| Err((topic.to_string(), code))).collect(),
+                    code => {
+                        self.link().note_if_silent(code);
+                        Vec::new()
+                    }
+                },
+            };
+            for result in results {
+                match result {
+                    Ok(topic) if is_trial => _ = wanted.remove(&*topic),
+                    Ok(topic) => {
+                        tracing::info!("created the topic {topic}");
+                        wanted.remove(&*topic);
+                    }
+                    Err((_, Code::RequestTimedOut | Code::NotController)) => {}
+                    Err((_, Code::ThrottlingQuotaExceeded)) if !is_trial => {}
+                    Err((topic, code)) => refusals.extend(wanted.remove_entry(&*topic).map(|(topic, _)| (topic, code))),
                 }
+            }
+            if !wanted.is_empty() {
+                wait.pause()?;
+                self.tick(&mut wait)?;
+            }
+        }
+        wait.done();
+        Ok(refusals)
+    }
+
+    fn block_on<T>(&self, answer: impl Future<Output = T>, wait: &mut Wait<'_>) -> Result<T> {
+        let runtime = Builder::new_current_thread().enable_time().build();
+        let runtime =
+            runtime.map_err(|error| Error::fatal(format!("cannot start a timer: {error}"), "Report this message"))?;
+        let mut answer = pin!(answer);
+        loop {
+            match runtime.block_on(async { tokio::time::timeout(TICK, &mut answer).await }) {
+                Ok(answer) => return Ok(answer),
+                Err(_) => self.tick(wait)?,
             }
         }
     }
+
+    fn link(&self) -> &Link {
+        match &self.patience {
+            Patience::Of(producer) => producer.link(),
+            Patience::Endless | Patience::Limited(_) => self.client.inner().context(),
+        }
+    }
+
+    fn tick(&self, wait: &mut Wait<'_>) -> Result<()> {
+        match &self.patience {
+            Patience::Of(producer) => producer.tick(wait),
+            Patience::Limited(limit) if wait.tick()? > *limit => Err(Error::transient(
+                format!("Kafka at {} does not answer{}", self.link().servers, self.link().trouble()),
+                "Check bootstrap.servers, security.protocol and admin.*",
+            )),
+            Patience::Endless | Patience::Limited(_) => wait.tick().map(drop),
+        }
+    }
+}
+
+fn is_final(code: Code) -> bool {
+    matches!(code, Code::UnsupportedFeature | Code::InvalidArgument)
 }
 
 fn new_topic<'a>(name: &'a str, shape: &'a TopicShape) -> NewTopic<'a> {
@@ -184,36 +298,35 @@ fn new_topic<'a>(name: &'a str, shape: &'a TopicShape) -> NewTopic<'a> {
     shape.configs.iter().fold(topic, |topic, (name, value)| topic.set(name, value))
 }
 
-pub fn await_topics(producer: &Producer, topics: &[&str]) -> Result<()> {
-    let mut pending = topics.to_vec();
-    let mut wait = producer.link().wait("make a topic available");
-    // Counted in answers, so that a broker's absence does not count.
-    let mut denials = 0;
-    loop {
-        let mut unready = Vec::new();
-        for topic in pending {
-            match producer.probe(topic)? {
-                None => {}
-                Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) if TICK * denials > CREATION_TIME => {
-                    return Err(Error::fatal(
-                        format!("the topic {topic} does not exist, and was not created"),
-                        "Create it, or set topic.creation.default.partitions and grant this user Create on it",
-                    ));
-                }
-                Some(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
-                    return Err(Error::fatal(
-                        format!("cannot use the topic {topic}: {code}"),
-                        "Grant this user Write and Describe on it, and check that no topic differs from it only in dots and underscores",
-                    ));
-                }
-                Some(_) => unready.push(topic),
-            }
-        }
-        if unready.is_empty() {
-            wait.done();
-            return Ok(());
-        }
-        (pending, denials) = (unready, denials + 1);
-        wait.pause()?;
+pub fn check_name(topic: &str) -> Result<()> {
+    if is_topic_name(topic) {
+        return Ok(());
     }
+    Err(Error::fatal(
+        format!("Kafka does not allow the topic {topic:?}"),
+        format!("Route its records to another name; {TOPIC_NAME_RULE}"),
+    ))
+}
+
+pub fn cannot_create(topic: &str, code: Code) -> Error {
+    let remedy = match code {
+        _ if is_denied(code) => "Create it, or grant this user Create on it",
+        Code::InvalidReplicationFactor => "Start more brokers, or lower its replication factor in topic.creation.*",
+        _ => "Create it yourself, or check its partitions, replication factor and settings against the cluster",
+    };
+    Error::fatal(format!("cannot create the topic {topic}: {code}"), remedy)
+}
+
+pub fn cannot_use(topic: &str, code: Code) -> Error {
+    Error::fatal(
+        format!("cannot use the topic {topic}: {code}"),
+        "Grant this user Write and Describe on it, and check that no topic differs from it only in dots and underscores",
+    )
+}
+
+pub fn absent(topic: &str) -> Error {
+    Error::fatal(
+        format!("the topic {topic} does not exist, and is not created"),
+        "Create it, or leave topic.creation.enable on and grant this user Create on it",
+    )
 }

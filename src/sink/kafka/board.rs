@@ -1,6 +1,6 @@
 //! A compacted topic that several processes write to, and that each of them reads whole.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
@@ -9,10 +9,11 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
-use super::Producer;
-use super::admin::Admin;
+use super::admin::{Admin, Patience};
+use super::compacted::CompactedSpec;
 use super::link::{self, Link, TICK};
 use super::reader::is_final;
+use super::{CompactedTopic, Producer};
 use crate::config::sink::ProducerSettings;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
@@ -23,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Its calls block.
 pub struct Board {
-    topic: String,
+    topic: CompactedTopic,
     pub partitions: i32,
     producer: ThreadedProducer<Receipts>,
     /// The feed's connections are busy waiting for records.
@@ -80,10 +81,16 @@ impl Board {
     /// Waits for a broker, and creates the topic if it is missing.
     pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<(Self, Feed)> {
         let (topic, link) = (&settings.name, || Link::new(&settings.client, halt));
-        let founder = Producer::new(&ProducerSettings::plain(settings.client.clone()), None, halt)?;
+        let founder = Arc::new(Producer::new(&ProducerSettings::plain(settings.client.clone()), None, halt)?);
         founder.connect(None)?;
-        let admin = Admin::new(&settings.client)?;
-        admin.ensure_compacted(&founder, topic, settings.partitions, settings.replication_factor)?;
+        let spec = CompactedSpec {
+            name: topic,
+            partitions: settings.partitions,
+            replication_factor: settings.replication_factor,
+            option: "config.storage.replication.factor",
+        };
+        let mut admin = Admin::new(&settings.client, Patience::Of(founder.clone()), halt)?;
+        let compacted = spec.ensure(&mut admin, &founder)?;
 
         let mut config = link::configure(&settings.client)?;
         config.set("max.in.flight", "1").set("message.timeout.ms", PATIENCE.as_millis().to_string());
@@ -91,7 +98,7 @@ impl Board {
         let mut config = consumer_config(settings)?;
         config.set("enable.partition.eof", "true").set("check.crcs", "true").set("isolation.level", "read_uncommitted");
         let (asker, consumer) = (link::create(&config, link())?, link::create(&config, link())?);
-        let mut board = Self { topic: topic.clone(), partitions: 0, producer, asker };
+        let mut board = Self { topic: compacted, partitions: 0, producer, asker };
 
         // A new topic's partitions get their leaders one by one.
         let mut wait = founder.link().wait("make the control topic available");
@@ -113,9 +120,10 @@ impl Board {
 
     /// Writes the records in order, and gives the offset after them. After an error some may be written all the same.
     pub fn post(&self, partition: i32, records: impl Iterator<Item = (String, Option<String>)>) -> Result<i64> {
+        self.verify()?;
         let (receipt, receipts) = mpsc::channel();
         for (key, value) in records {
-            let record = BaseRecord::with_opaque_to(&self.topic, Box::new(receipt.clone())).partition(partition);
+            let record = BaseRecord::with_opaque_to(&self.topic.name, Box::new(receipt.clone())).partition(partition);
             let record = BaseRecord { payload: value.as_ref(), ..record.key(&key) };
             self.producer.send(record).map_err(|(error, _)| self.failure("write to", &error))?;
         }
@@ -124,12 +132,23 @@ impl Board {
         end.map_err(|error| self.failure("write to", &error))
     }
 
+    /// Fails once the topic was deleted, or is no longer compacted.
+    pub fn verify(&self) -> Result<()> {
+        self.topic.verify(self.asker.client()).map_err(|fault| match fault.is_transient() {
+            true => Error::fatal(
+                format!("the control topic {} was deleted, and the connectors' configs with it", self.topic.name),
+                "Start the workers again, and post the connectors anew. Each goes on from its own state",
+            ),
+            false => fault,
+        })
+    }
+
     /// The offset that each partition's next record will get.
     pub fn ends(&self, partitions: impl Iterator<Item = i32>) -> Result<Vec<(i32, i64)>> {
         // Its events would pile up.
         while self.asker.poll(Duration::ZERO).is_some() {}
         let ask = || {
-            let answer = self.asker.offsets_for_times(list(&self.topic, partitions, Offset::End)?, PATIENCE)?;
+            let answer = self.asker.offsets_for_times(list(&self.topic.name, partitions, Offset::End)?, PATIENCE)?;
             let ends = answer.elements().into_iter().map(|element| match (element.error()?, element.offset()) {
                 ((), Offset::Offset(end)) => Ok((element.partition(), end)),
                 _ => Err(KafkaError::OffsetFetch(Code::LeaderNotAvailable)),
@@ -144,7 +163,7 @@ impl Board {
     }
 
     fn failure(&self, task: &str, error: &KafkaError) -> Error {
-        let cause = format!("cannot {task} the topic {}: {error}", self.topic);
+        let cause = format!("cannot {task} the topic {}: {error}", self.topic.name);
         Error::transient(cause, "Check that the brokers are up, and that this user has Read and Write on it")
     }
 }

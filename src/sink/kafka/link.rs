@@ -28,6 +28,8 @@ pub fn configure(settings: &ClientSettings) -> Result<ClientConfig> {
         .set("bootstrap.servers", &settings.servers)
         .set("socket.keepalive.enable", "true")
         .set("reconnect.backoff.max.ms", "1000")
+        // Any refresh of metadata would bring a deleted state topic back, with the broker's cleanup policy.
+        .set("allow.auto.create.topics", "false")
         .set("enable.metrics.push", "false");
     for (name, value) in &settings.properties {
         config.set(*name, value);

@@ -3,11 +3,15 @@
 mod acks;
 mod admin;
 mod board;
+mod cleanup;
+mod compacted;
+mod describe;
 mod link;
 mod member;
 mod native;
 mod oversize;
 mod pacer;
+mod prerequisites;
 mod producer;
 mod reader;
 mod replay;
@@ -27,12 +31,19 @@ use super::{Halt, Receipt, Sink};
 use crate::config::sink::{KafkaSettings, StateTopicSettings};
 use crate::model::{Record, Records, Result};
 pub use acks::Offset;
-use admin::{Admin, TopicConfig};
+use admin::{Admin, Creation, Patience};
 pub use board::{Board, Feed, Notice};
+use cleanup::Cleanup;
+#[allow(unused_imports)]
+pub use cleanup::Compaction;
+use compacted::CompactedSpec;
+pub use compacted::{CompactedTopic, TopicIdentity};
+use describe::Settings;
 pub use member::{Member, Rebalance};
 use native::Handle;
+pub use prerequisites::{Destinations, review};
 pub use producer::Producer;
-pub use reader::Reader;
+pub use reader::{Isolation, Reader};
 pub use replay::{Bookmark, Replay};
 pub use signals::SignalTopic;
 pub use survey::{Survey, delete_topic};
@@ -46,6 +57,7 @@ pub struct Kafka {
     settings: KafkaSettings,
     producer: Arc<Producer>,
     admin: Option<(Admin, Instant)>,
+    halt: Halt,
     topics: HashMap<Arc<str>, Topic>,
     /// Those of the records to come that are yet to be prepared.
     new_topics: BTreeSet<Arc<str>>,
@@ -56,6 +68,7 @@ pub struct Kafka {
 struct Topic {
     handle: Handle,
     limits: Limits,
+    cleanup: Cleanup,
 }
 
 struct Limits {
@@ -73,16 +86,16 @@ impl Kafka {
         producer.fence()?;
         let (topics, new_topics) =
             (HashMap::default(), settings.dead_letter_topic.iter().map(|topic| Arc::from(&**topic)).collect());
-        let mut sink = Self { settings: settings.clone(), producer, admin: None, topics, new_topics, narrow_bytes: 0 };
+        let (settings, halt) = (settings.clone(), halt.clone());
+        let mut sink = Self { settings, producer, admin: None, halt, topics, new_topics, narrow_bytes: 0 };
         sink.prepare()?;
         Ok(sink)
     }
 
-    /// The producer, for a state topic that shares its transactions. The topic is created if it is missing.
-    pub fn share_with_state(&mut self, topic: &StateTopicSettings) -> Result<Arc<Producer>> {
-        let admin = admin(&mut self.admin, &self.settings)?;
-        admin.ensure_compacted(&self.producer, &topic.name, 1, topic.replication_factor)?;
-        Ok(self.producer.clone())
+    /// The state topic, which is created if it is missing, and the producer whose transactions it shares.
+    pub fn share_with_state(&mut self, topic: &StateTopicSettings) -> Result<(CompactedTopic, Arc<Producer>)> {
+        let admin = admin(&mut self.admin, &self.settings, &self.producer, &self.halt)?;
+        Ok((state_spec(topic).ensure(admin, &self.producer)?, self.producer.clone()))
     }
 
     /// Prepares the new topics together, since that takes several requests and a wait for the controller.
@@ -92,13 +105,49 @@ impl Kafka {
         }
         let names = std::mem::take(&mut self.new_topics);
         let new = Vec::from_iter(names.iter().map(|name| &**name));
-        let shape = |topic: &str| Ok(self.settings.creation.as_ref().map(|creation| creation.shape(topic).clone()));
-        let configs = admin(&mut self.admin, &self.settings)?.ensure(&self.producer, &new, shape)?;
+        let admin = admin(&mut self.admin, &self.settings, &self.producer, &self.halt)?;
+        let configs = admin.ensure(&self.producer, &new, |_, topic| Ok(creation(&self.settings, topic)))?;
         for (name, config) in new.into_iter().zip(configs) {
-            let limits = Limits::of(name, &config, &self.settings);
-            self.topics.insert(name.into(), Topic { handle: self.producer.handle(name)?, limits });
+            let (limits, cleanup) = (Limits::of(name, &config, &self.settings), Cleanup::of(&config));
+            self.topics.insert(name.into(), Topic { handle: self.producer.handle(name)?, limits, cleanup });
         }
         Ok(())
+    }
+
+    /// A topic's policy may have changed since its first record, and decides what becomes of a truncate.
+    fn refresh_cleanup(&mut self, records: &Records) -> Result<()> {
+        let names = Vec::from_iter(BTreeSet::from_iter(records.truncated_topics()));
+        if names.is_empty() {
+            return Ok(());
+        }
+        let answers = admin(&mut self.admin, &self.settings, &self.producer, &self.halt)?.settings(&names)?;
+        for (name, answer) in names.into_iter().zip(answers) {
+            if let (Some(topic), Ok(settings)) = (self.topics.get_mut(name), answer) {
+                topic.cleanup = Cleanup::of(&settings);
+            }
+        }
+        Ok(())
+    }
+
+    /// False for the record of a table's truncate where its topic would reject it. Any other such record is an error.
+    fn takes_keyless(&self, cleanup: Cleanup, record: Record<'_>, truncated: Option<&str>) -> Result<bool> {
+        let topic = record.topic;
+        match (cleanup, truncated) {
+            (Cleanup::Compact, None) => {
+                let described = oversize::describe(topic, None, record.value, oversize::size(record));
+                return Err(cleanup::keyless(topic, &described));
+            }
+            (Cleanup::Compact, Some(table)) => tracing::warn!(
+                "{table} was truncated, and its old rows stay in the compacted topic {topic}, which takes no record \
+                 without a key. `rowtide verify --repair` deletes them"
+            ),
+            (Cleanup::Unknown, Some(table)) if !self.settings.asks_for_truncates => tracing::warn!(
+                "{table} was truncated, and the topic {topic} gets no record of it, since it may be compacted. Grant \
+                 this user DescribeConfigs on it or, if it is not compacted, set skipped.operations=none"
+            ),
+            (Cleanup::Delete | Cleanup::Unknown, _) => return Ok(true),
+        }
+        Ok(false)
     }
 
     fn dead_letter(&self, record: Record<'_>, limit: usize) -> Result<()> {
@@ -122,16 +171,20 @@ impl Sink for Kafka {
             self.foresee(records);
             self.prepare()?;
         }
+        self.refresh_cleanup(records)?;
         // What the records take in the client's queue.
         let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
         let (mut name, mut topic) = (first.topic, &self.topics[first.topic]);
         let mut batch = self.producer.admit(memory)?;
         // The client would read the clock for each record.
         let now = jiff::Timestamp::now().as_millisecond();
-        for mut record in records.iter() {
+        for (index, mut record) in records.iter().enumerate() {
             record.timestamp.get_or_insert(now);
             if !Arc::ptr_eq(name, record.topic) {
                 (name, topic) = (record.topic, &self.topics[record.topic]);
+            }
+            if record.key.is_none() && !self.takes_keyless(topic.cleanup, record, records.truncated_by(index))? {
+                continue;
             }
             let size = oversize::size(record);
             if size > topic.limits.record {
@@ -152,9 +205,8 @@ impl Sink for Kafka {
     }
 
     fn receipt(&mut self) -> Receipt {
-        if let Some(idle) = self.admin.take_if(|(_, used_at)| used_at.elapsed() > ADMIN_IDLE) {
-            // Closing a client takes a tenth of a second.
-            std::thread::spawn(move || drop(idle));
+        if let Some((idle, _)) = self.admin.take_if(|(_, used_at)| used_at.elapsed() > ADMIN_IDLE) {
+            idle.close();
         }
         let (producer, mark) = (self.producer.clone(), self.producer.mark());
         Box::new(move || if producer.is_transactional() { producer.commit() } else { producer.settle(mark) })
@@ -162,25 +214,45 @@ impl Sink for Kafka {
 }
 
 impl Limits {
-    fn of(topic: &str, config: &TopicConfig, settings: &KafkaSettings) -> Self {
+    fn of(topic: &str, config: &Settings, settings: &KafkaSettings) -> Self {
         let producer = &settings.producer;
-        let batch = config.get("max.message.bytes").and_then(|bytes| bytes.parse::<usize>().ok());
-        let batch = batch.map_or(usize::MAX, |bytes| bytes.saturating_sub(oversize::BATCH_FRAMING));
+        let limit = oversize::batch_limit(config);
+        let batch = limit.unwrap_or(oversize::DEFAULT_BATCH_LIMIT);
         let is_narrow = batch < producer.batch_bytes.min(producer.max_record_bytes.max(1 << 20));
-        if is_narrow {
+        if is_narrow && limit.is_some() {
             tracing::warn!(
                 "the topic {topic} takes less than a full batch, which slows the producer; set producer.batch.size={batch}"
             );
         }
         // The broker measures a record after compression, so its limit then says nothing beforehand.
-        let record = if producer.compresses { producer.max_record_bytes } else { producer.max_record_bytes.min(batch) };
+        let record = limit.filter(|_| !producer.compresses).unwrap_or(usize::MAX).min(producer.max_record_bytes);
         Self { record, narrow_batch: is_narrow.then_some(batch) }
     }
 }
 
-fn admin<'a>(slot: &'a mut Option<(Admin, Instant)>, settings: &KafkaSettings) -> Result<&'a Admin> {
-    let admin = slot.take().map_or_else(|| Admin::new(&settings.admin), |(admin, _)| Ok(admin))?;
-    Ok(&slot.insert((admin, Instant::now())).0)
+fn creation(settings: &KafkaSettings, topic: &str) -> Creation {
+    match &settings.creation {
+        Some(rules) => Creation::Shaped(rules.shape(topic).clone()),
+        None if settings.creates_topics => Creation::BrokerDefaults,
+        None => Creation::LeftToBroker,
+    }
+}
+
+fn state_spec(topic: &StateTopicSettings) -> CompactedSpec<'_> {
+    let option =
+        if topic.group.is_some() { "offset.storage.replication.factor" } else { "state.topic.replication.factor" };
+    CompactedSpec { name: &topic.name, partitions: 1, replication_factor: topic.replication_factor, option }
+}
+
+fn admin<'a>(
+    slot: &'a mut Option<(Admin, Instant)>,
+    settings: &KafkaSettings,
+    producer: &Arc<Producer>,
+    halt: &Halt,
+) -> Result<&'a mut Admin> {
+    let connect = || Admin::new(&settings.admin, Patience::Of(producer.clone()), halt);
+    let admin = slot.take().map_or_else(connect, |(admin, _)| Ok(admin))?;
+    Ok(&mut slot.insert((admin, Instant::now())).0)
 }
 
 /// No lock here guards anything that a panic could leave half changed.

@@ -3,13 +3,21 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::describe::Settings;
 use crate::model::{Error, Record};
 
 /// The most that Kafka's format adds to a record's key and value, to a header, and to a batch.
 const RECORD_FRAMING: usize = 36;
 const HEADER_FRAMING: usize = 10;
-pub const BATCH_FRAMING: usize = 61;
+const BATCH_FRAMING: usize = 61;
+/// What the records of a batch may take under Kafka's own `message.max.bytes`.
+pub const DEFAULT_BATCH_LIMIT: usize = (1 << 20) + 12 - BATCH_FRAMING;
 const SHOWN_KEY_CHARACTERS: usize = 200;
+
+/// What the records of a batch may take in a topic with these settings.
+pub fn batch_limit(topic: &Settings) -> Option<usize> {
+    Some(topic.get("max.message.bytes")?.parse::<usize>().ok()?.saturating_sub(BATCH_FRAMING))
+}
 
 #[inline]
 pub fn size(record: Record<'_>) -> usize {

@@ -9,10 +9,11 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerConte
 use rdkafka::{ClientContext, Message};
 
 use super::acks::{Acks, Filling, Offset, Rejection, Tally, Ticket};
+use super::describe::{self, is_missing};
 use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
 use super::native::Handle;
 use super::pacer::{self, Progress};
-use super::{lock, oversize};
+use super::{CompactedTopic, lock, oversize};
 use crate::config::sink::{ProducerSettings, Transactions};
 use crate::model::{Error, ErrorKind, Record, Result};
 use crate::sink::Halt;
@@ -68,6 +69,7 @@ fn rejection(error: &KafkaError, topic: &str, key: Option<&[u8]>, value: Option<
     let size = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
     Rejection {
         code: error.rdkafka_error_code().unwrap_or(Code::Unknown),
+        topic: topic.into(),
         record: oversize::describe(topic, key, value, size),
     }
 }
@@ -114,6 +116,15 @@ impl Producer {
         &self.inner.context().link
     }
 
+    pub(super) fn client(&self) -> &rdkafka::client::Client<Reports> {
+        self.inner.client()
+    }
+
+    /// See [`CompactedTopic::verify`].
+    pub fn verify(&self, topic: &CompactedTopic) -> Result<()> {
+        topic.verify(self.client())
+    }
+
     fn acks(&self) -> &Arc<Acks> {
         &self.inner.context().acks
     }
@@ -146,15 +157,7 @@ impl Producer {
         self.persist(purpose, || self.inner.init_transactions(REQUEST_TIMEOUT))
     }
 
-    pub(super) fn broker_count(&self) -> Result<usize> {
-        let mut count = 0;
-        self.persist("list its brokers", || {
-            self.inner.client().fetch_metadata(None, REQUEST_TIMEOUT).map(|metadata| count = metadata.brokers().len())
-        })?;
-        Ok(count)
-    }
-
-    /// Why the topic cannot be written to yet, if so. Asking has the broker create it, where it does that.
+    /// Why the topic cannot be written to yet, if so.
     pub(super) fn probe(&self, topic: &str) -> Result<Option<Code>> {
         let mut error = None;
         self.persist("describe a topic", || {
@@ -283,13 +286,24 @@ impl Producer {
         self.unless_fenced(self.verdict(code, reason))
     }
 
-    fn explain_rejection(&self, Rejection { code, record }: Rejection) -> Error {
+    fn explain_rejection(&self, Rejection { code, topic, record }: Rejection) -> Error {
         // These only say that the transaction or the producer had failed already. Beginning another gives the cause.
         if matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::Fatal) {
             let cause = self.is_transactional().then(|| self.inner.begin_transaction().err()).flatten();
             return self.explain(&cause.unwrap_or(KafkaError::MessageProduction(code)));
         }
+        if is_missing(code) || (code == Code::UnknownPartition && self.lacks(&topic)) {
+            return self.unless_fenced(Error::transient(
+                format!("the topic {topic} was deleted while it was in use"),
+                "It is created again, and the work goes on from the last checkpoint",
+            ));
+        }
         self.unless_fenced(self.verdict(code, format!("{code}, for {record}")))
+    }
+
+    fn lacks(&self, topic: &str) -> bool {
+        let answer = describe::topics(self.client(), &[topic]).poll(REQUEST_TIMEOUT).and_then(|it| it.ok()?.pop());
+        answer.is_some_and(|answer| answer.is_err_and(is_missing))
     }
 
     /// A broker that is fencing this producer may refuse it without saying why, and a new start would then fence the

@@ -15,17 +15,27 @@ pub struct Reader {
     topic: String,
 }
 
+#[derive(Clone, Copy)]
+pub enum Isolation {
+    Committed,
+    /// With the records of open and aborted transactions.
+    Uncommitted,
+}
+
 impl Reader {
-    /// The client insists on a `group`, though it neither joins it nor commits to it.
-    pub fn new(settings: &ClientSettings, topic: &str, group: &str, halt: &Halt) -> Result<Self> {
+    /// The client insists on a `group`, though it neither joins it nor commits to it, and needs no ACL on it.
+    pub fn new(settings: &ClientSettings, topic: &str, group: &str, isolation: Isolation, halt: &Halt) -> Result<Self> {
+        let isolation = match isolation {
+            Isolation::Committed => "read_committed",
+            Isolation::Uncommitted => "read_uncommitted",
+        };
         let mut config = link::configure(settings)?;
         config
             .set("group.id", group)
             .set("enable.auto.commit", "false")
             .set("auto.offset.reset", "earliest")
-            .set("isolation.level", "read_committed")
+            .set("isolation.level", isolation)
             .set("check.crcs", "true")
-            .set("allow.auto.create.topics", "true")
             .set("queued.max.messages.kbytes", "4096")
             .set("fetch.queue.backoff.ms", "10");
         Ok(Self { consumer: link::create(&config, Link::new(settings, halt))?, topic: topic.into() })
@@ -59,8 +69,8 @@ impl Reader {
         self.consumer.poll(TICK).transpose().or_else(|error| self.tolerate(error).map(|()| None))
     }
 
-    /// Waits for the next record, which is known to exist.
-    pub fn next(&self) -> Result<BorrowedMessage<'_>> {
+    /// Waits for the next record, which is known to exist for as long as `still_there` succeeds.
+    pub fn next(&self, still_there: impl Fn() -> Result<()>) -> Result<BorrowedMessage<'_>> {
         let mut wait = self.link().wait("deliver the state topic");
         loop {
             if let Some(message) = self.poll()? {
@@ -68,6 +78,7 @@ impl Reader {
                 return Ok(message);
             }
             self.link().check_refusal()?;
+            still_there()?;
             wait.tick()?;
         }
     }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use rdkafka::Message;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Producer, Reader, admin};
-use crate::config::sink::{ProducerSettings, SignalTopicSettings};
+use super::admin::{Admin, Creation, Patience};
+use super::{Isolation, Producer, Reader};
+use crate::config::sink::{ProducerSettings, SignalTopicSettings, TopicShape};
 use crate::model::{Error, Result};
 use crate::sink::{Halt, HaltGuard, SignalRecord};
 
@@ -24,15 +25,15 @@ impl SignalTopic {
     /// Reads each partition after its last handled offset, or from its beginning. It does not wait for the broker.
     pub async fn open(settings: &SignalTopicSettings, handled: &BTreeMap<i32, i64>) -> Result<Self> {
         let halt = Halt::default();
-        let reader = Reader::new(&settings.client, &settings.topic, &settings.group, &halt)?;
+        let reader = Reader::new(&settings.client, &settings.topic, &settings.group, Isolation::Committed, &halt)?;
         let (sender, records) = mpsc::channel(1);
-        let handled = handled.clone();
+        let (settings, handled, guard) = (settings.clone(), handled.clone(), halt.on_drop());
         std::thread::spawn(move || {
-            if let Err(error) = forward(&reader, &handled, &sender) {
+            if let Err(error) = forward(&reader, &handled, &sender, || create(&settings, &halt)) {
                 let _ = sender.blocking_send(Err(error.during("reading signals")));
             }
         });
-        Ok(Self { records, _halt: halt.on_drop() })
+        Ok(Self { records, _halt: guard })
     }
 
     /// May be cancelled without losing a record.
@@ -45,9 +46,10 @@ impl SignalTopic {
         let halt = Halt::default();
         let _halt = halt.on_drop();
         let publish = move || {
-            let producer = Producer::new(&ProducerSettings::plain(settings.client), None, &halt)?;
+            let producer = Producer::new(&ProducerSettings::plain(settings.client.clone()), None, &halt)?;
             producer.connect(Some(PUBLISH_PATIENCE))?;
-            admin::await_topics(&producer, &[&settings.topic])?;
+            let mut admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_PATIENCE), &halt)?;
+            admin.ensure(&producer, &[&settings.topic], |_, _| Ok(Creation::BrokerDefaults))?;
             producer.send_one(&settings.topic, None, &key, Some(&value))?;
             producer.commit()
         };
@@ -61,8 +63,23 @@ fn ended() -> Error {
     Error::fatal("the signal topic's thread has ended", "Report the messages above")
 }
 
-fn forward(reader: &Reader, handled: &BTreeMap<i32, i64>, sender: &mpsc::Sender<Result<SignalRecord>>) -> Result<()> {
-    let mut wait = reader.link().wait("provide the signal topic");
+/// Where that is not allowed, the reader waits for somebody else to do it.
+fn create(settings: &SignalTopicSettings, halt: &Halt) -> Result<()> {
+    let admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_PATIENCE), halt)?;
+    if admin.describe(&[&settings.topic])?.iter().any(|found| found.is_err()) {
+        admin.create([(&*settings.topic, TopicShape::of_broker())].into())?;
+    }
+    admin.close();
+    Ok(())
+}
+
+fn forward(
+    reader: &Reader,
+    handled: &BTreeMap<i32, i64>,
+    sender: &mpsc::Sender<Result<SignalRecord>>,
+    create: impl Fn() -> Result<()>,
+) -> Result<()> {
+    let (mut wait, mut has_tried) = (reader.link().wait("provide the signal topic"), false);
     let mut count = loop {
         if let Some(count) = reader.partition_count()? {
             break count;
@@ -70,6 +87,7 @@ fn forward(reader: &Reader, handled: &BTreeMap<i32, i64>, sender: &mpsc::Sender<
         // Only polling brings the connection's errors to light.
         reader.poll()?;
         reader.link().check_refusal()?;
+        has_tried = has_tried || create().is_ok();
         wait.pause()?;
     };
     wait.done();

@@ -8,9 +8,12 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::Producer;
+use super::describe::is_denied;
 use super::link::{self, Link, TICK};
-use crate::config::sink::ClientSettings;
-use crate::model::{Error, Result};
+use super::reader::is_final;
+use crate::config::sink::{ClientSettings, KafkaSettings, ProducerSettings};
+use crate::model::{Error, ErrorKind, Result};
 use crate::sink::Halt;
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -21,7 +24,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// The client insists on a `group`, though it neither joins it nor commits to it.
+    /// The client insists on a `group`, though it neither joins it nor commits to it, and needs no ACL on it.
     pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
         Self::connect_with(settings, group, &[])
     }
@@ -32,8 +35,8 @@ impl Survey {
             .set("group.id", group)
             .set("enable.auto.commit", "false")
             .set("enable.partition.eof", "true")
-            .set("isolation.level", "read_committed")
-            .set("allow.auto.create.topics", "false");
+            .set("auto.offset.reset", "earliest")
+            .set("isolation.level", "read_committed");
         for &(name, value) in overrides {
             config.set(name, value);
         }
@@ -51,10 +54,11 @@ impl Survey {
         Ok(Self { consumer })
     }
 
-    pub fn broker_count(&self) -> Result<usize> {
+    /// Those that this user may see.
+    pub fn topics(&self) -> Result<Vec<String>> {
         let metadata =
-            self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the brokers", error))?;
-        Ok(metadata.brokers().len())
+            self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the topics", error))?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().into()).collect())
     }
 
     /// The last value of each key; `None` if there is no such topic.
@@ -83,15 +87,24 @@ impl Survey {
             list.add_partition_offset(topic, partition, Offset::Beginning).map_err(unreadable)?;
         }
         self.consumer.assign(&list).map_err(unreadable)?;
+        let (mut heard_at, mut trouble) = (Instant::now(), KafkaError::MessageConsumption(Code::OperationTimedOut));
         while !unfinished.is_empty() {
-            let silence = Err(KafkaError::MessageConsumption(Code::OperationTimedOut));
-            match self.consumer.poll(PATIENCE).unwrap_or(silence) {
-                Ok(message) if unfinished.get(&message.partition()).is_some_and(|&end| message.offset() < end) => {
+            match self.consumer.poll(TICK) {
+                Some(Ok(message))
+                    if unfinished.get(&message.partition()).is_some_and(|&end| message.offset() < end) =>
+                {
                     visit(message.key().unwrap_or_default(), message.payload())?;
+                    heard_at = Instant::now();
                 }
-                Ok(message) => _ = unfinished.remove(&message.partition()),
-                Err(KafkaError::PartitionEOF(ended)) => _ = unfinished.remove(&ended),
-                Err(error) => return Err(unreadable(error)),
+                Some(Ok(message)) => _ = unfinished.remove(&message.partition()),
+                Some(Err(KafkaError::PartitionEOF(ended))) => _ = unfinished.remove(&ended),
+                Some(Err(error)) if is_final(&error) => return Err(unreadable(error)),
+                // The client looks for its group's coordinator, though it needs none.
+                Some(Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed))) | None => {}
+                Some(Err(error)) => trouble = error,
+            }
+            if heard_at.elapsed() > PATIENCE {
+                return Err(unreadable(trouble));
             }
         }
         Ok(true)
@@ -123,13 +136,30 @@ pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
     failure(&format!("read the topic {topic}"), error)
 }
 
-pub async fn delete_topic(settings: &ClientSettings, topic: &str) -> Result<()> {
+/// Deletes a state topic, or all its keys where that is not allowed.
+pub async fn delete_topic(kafka: &KafkaSettings, topic: &str) -> Result<()> {
+    let settings = &kafka.admin;
     let admin: AdminClient<Link> = link::create(&configure(settings)?, Link::new(settings, &Halt::default()))?;
     let options = AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE));
     let answer = admin.delete_topics(&[topic], &options).await.and_then(|results| {
         results.into_iter().try_for_each(|result| result.map(drop).map_err(|(_, code)| KafkaError::AdminOp(code)))
     });
-    answer.map_err(|error| failure(&format!("delete the topic {topic}"), error))
+    match answer {
+        Err(KafkaError::AdminOp(code)) if is_denied(code) || code == Code::TopicDeletionDisabled => {
+            delete_keys(kafka, topic)?;
+            tracing::info!("the topic {topic} may not be deleted, so it was emptied instead");
+            Ok(())
+        }
+        answer => answer.map_err(|error| failure(&format!("delete the topic {topic}"), error)),
+    }
+}
+
+/// In the keys' order, so that a checkpoint goes before the segments that it names.
+fn delete_keys(kafka: &KafkaSettings, topic: &str) -> Result<()> {
+    let keys = Survey::connect(&kafka.consumer, topic)?.fold(topic)?.unwrap_or_default();
+    let producer = Producer::new(&ProducerSettings::plain(kafka.producer.client.clone()), None, &Halt::default())?;
+    keys.keys().try_for_each(|key| producer.send_one(topic, Some(0), key.as_bytes(), None).map(drop))?;
+    producer.commit()
 }
 
 /// These calls fail when their own patience ends, and a short `request.timeout.ms` would end it early.
@@ -140,5 +170,6 @@ fn configure(settings: &ClientSettings) -> Result<rdkafka::ClientConfig> {
 }
 
 fn failure(task: &str, error: KafkaError) -> Error {
-    Error::fatal(format!("cannot {task}: {error}"), "Check that the brokers are up, and this user's ACLs")
+    let kind = if is_final(&error) { ErrorKind::Fatal } else { ErrorKind::Transient };
+    Error::new(kind, format!("cannot {task}: {error}"), "Check that the brokers are up, and this user's ACLs")
 }

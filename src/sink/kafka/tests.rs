@@ -52,5 +52,5 @@ fn a_short_request_timeout_does_not_fail_the_survey_of_a_slow_broker() {
     cluster.create_topic("t", 1, 1).unwrap();
     let survey = Survey::connect(&settings, "shop").unwrap();
     cluster.broker_round_trip_time(1, Duration::from_millis(1200)).unwrap();
-    assert_eq!(survey.broker_count().unwrap(), 1);
+    assert_eq!(survey.topics().unwrap(), ["t"]);
 }

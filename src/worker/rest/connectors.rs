@@ -12,9 +12,9 @@ use serde_json::{Map, Value, json};
 use super::reply::{Answer, Refusal, empty, ok, reply};
 use super::{Call, plugins};
 use crate::config::{self, Values, secrets};
-use crate::worker::Worker;
 use crate::worker::control::Entry;
 use crate::worker::record::{Fact, State, Target};
+use crate::worker::{Worker, ownership};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -158,6 +158,9 @@ impl<'a> Connector<'a> {
         let faults = plugins::examine(self.worker, &name, &config).faults;
         if !faults.is_empty() {
             return Err(Refusal::invalid(&faults));
+        }
+        if let Some(fault) = ownership::find_rival(&self.worker.group, &name, &config, self.entry.config.as_deref()) {
+            return Err(Refusal::new(StatusCode::CONFLICT, fault.to_string()));
         }
 
         let _editing = self.worker.editing.lock().unwrap_or_else(PoisonError::into_inner);

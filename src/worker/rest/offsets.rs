@@ -14,6 +14,7 @@ use super::reply::{Answer, Refusal, ok};
 use crate::config::{self, Config};
 use crate::model::Error;
 use crate::pipeline;
+use crate::worker::ownership::Ownership;
 use crate::worker::record::{State, Target};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -74,7 +75,11 @@ fn with_config<T>(
     let config = admission.config.ok_or_else(|| Refusal::invalid(&admission.faults))?;
     let silence =
         |_| Err(Error::transient(format!("no answer in {} s", PATIENCE.as_secs()), "Check Kafka and the database"));
-    Handle::current().block_on(tokio::time::timeout(PATIENCE, work(&config))).unwrap_or_else(silence).map_err(|fault| {
+    let work = async {
+        Ownership::of(&connector.worker.group, &connector.config(), &config).map_or(Ok(()), |it| it.check())?;
+        work(&config).await
+    };
+    Handle::current().block_on(tokio::time::timeout(PATIENCE, work)).unwrap_or_else(silence).map_err(|fault| {
         let status = if fault.is_transient() { StatusCode::INTERNAL_SERVER_ERROR } else { status };
         Refusal::new(status, admission.secrets.scrub(&fault.to_string()))
     })

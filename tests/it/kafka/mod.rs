@@ -1,10 +1,13 @@
 //! The sinks and the state, on a real broker and real files.
 
+mod acls;
+mod compacted;
 mod crashes;
 mod exactly_once;
 mod outage;
 mod security;
 mod state;
+mod state_topic;
 mod topics;
 
 use std::process::Command;
@@ -17,6 +20,26 @@ fn one_row_published(kafka: &Kafka, db: &Database, config: Config) -> Rowtide {
     let rowtide = Rowtide::streaming(db, config.without_schemas());
     kafka.wait_for_records(&rowtide, &kafka.topic(db, "t"), 1);
     rowtide
+}
+
+/// Runs another command than `run` on a connector's config, and gives all that it has printed.
+#[track_caller]
+fn command(config: &Config, arguments: &[&str], succeeds: bool) -> String {
+    let holder = Rowtide::new(config.clone());
+    let outcome = rowtide(&[&arguments[..1], &[&holder.config_file()], &arguments[1..]].concat());
+    let printed = outcome.stdout + &outcome.stderr;
+    assert!(outcome.status.success() == succeeds && !printed.contains("panicked at"), "{arguments:?}: {printed}");
+    printed
+}
+
+/// Expects `check` and `run` to refuse with this text, and no slot to be made.
+#[track_caller]
+fn assert_refused(db: &Database, config: &Config, text: &str) {
+    for arguments in [&["check"][..], &["run", "--until", "caught-up"]] {
+        let printed = command(config, arguments, false);
+        assert!(printed.contains(text), "{arguments:?}: {printed}");
+    }
+    assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
 }
 
 pub fn ids(records: &[Record]) -> Vec<i64> {

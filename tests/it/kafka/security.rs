@@ -82,9 +82,31 @@ fn a_refused_login_or_certificate_gives_the_cause_and_no_secret() {
                 .set("ssl.keystore.password", "hunter2"),
             "cannot use ssl.keystore.location: the password is wrong",
         ),
+        (
+            trusting(file("ca.pem"))
+                .set("ssl.keystore.location", file("client.p12"))
+                .set("ssl.keystore.password", "secret\0hunter2"),
+            "ssl.keystore.password: has a NUL character",
+        ),
         (trusting(trust_store(&kafka, folder.path(), "JKS")), "keytool -importkeystore -srckeystore"),
     ] {
         let message = Rowtide::start(config).wait_for_failure();
         assert!(message.contains(expected) && !message.contains("hunter2"), "{expected}: {message}");
+    }
+}
+
+#[test]
+fn a_nul_in_the_password_of_a_databases_key_is_refused() {
+    let (postgres, mysql) = (Database::postgres(), Database::mysql());
+    let store = postgres.server.certificate("client.p12");
+    for (config, option) in [
+        (postgres.config().set("database.sslmode", "require").set("database.sslkey", &store), "database.sslpassword"),
+        (
+            mysql.config().set("database.ssl.mode", "required").set("database.ssl.keystore", &store),
+            "database.ssl.keystore.password",
+        ),
+    ] {
+        let message = Rowtide::start(config.set(option, "secret\0hunter2")).wait_for_failure();
+        assert!(message.contains(&format!("{option}: has a NUL")) && !message.contains("hunter2"), "{message}");
     }
 }

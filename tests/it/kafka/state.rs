@@ -110,8 +110,7 @@ fn a_state_topic_that_would_expire_is_refused() {
     let (kafka, db) = (Kafka::shared(), Database::postgres());
     let topic = format!("{}-state", kafka.prefix);
     kafka.create_topic(&topic, 1, &[("cleanup.policy", "compact,delete")]);
-    let message = Rowtide::start(kafka.config(&db).set("state.topic", topic)).wait_for_failure();
-    assert!(message.contains("Set its cleanup.policy to compact"), "{message}");
+    assert_refused(&db, &kafka.config(&db).set("state.topic", topic), "Set its cleanup.policy to compact");
 }
 
 #[test]

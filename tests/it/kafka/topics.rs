@@ -104,3 +104,15 @@ fn a_topics_own_size_limit_counts_whether_it_is_low_or_high() {
     assert_eq!(ids(&kafka.read(&narrow)), Vec::from_iter(1..=300));
     assert_eq!(kafka.read(&wide)[0].after()["body"].as_str().unwrap().len(), 3_000_000);
 }
+
+#[test]
+fn a_tables_topic_that_is_deleted_under_a_running_connector_is_made_again_by_its_rules() {
+    let (kafka, db) = (Kafka::shared(), Database::postgres());
+    let rowtide = one_row_published(&kafka, &db, kafka.config(&db).set("topic.creation.default.partitions", 2));
+    let topic = kafka.topic(&db, "t");
+    kafka.delete_topic(&topic);
+    wait_until("the topic to go", || kafka.partitions(&topic) != 2);
+    db.sql("INSERT INTO t VALUES (1, 'x')");
+    rowtide.wait_until("the row", || ids(&kafka.read(&topic)).contains(&1));
+    assert_eq!(kafka.partitions(&topic), 2);
+}

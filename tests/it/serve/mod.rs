@@ -1,6 +1,7 @@
 //! `rowtide serve`: its REST API, its guards, its status page, and workers that take over from each other.
 
 mod api;
+mod groups;
 mod guards;
 mod page;
 mod takeover;
@@ -98,6 +99,14 @@ fn answer(request: RequestBuilder, status: u16) -> Value {
 fn one_row(kafka: &Kafka, db: &Database) -> Config {
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0)");
     kafka.config(db).without("bootstrap.servers")
+}
+
+/// Has a worker with these further properties publish the one row of `t`.
+pub fn publish_and_show_offsets(kafka: &Kafka, db: &Database, properties: &str) {
+    let worker = Worker::start(kafka, properties);
+    worker.ask("POST /connectors", posted(&kafka.config(db).without("bootstrap.servers")), 201);
+    assert_eq!(ids(&worker.wait_for_records(kafka, db, 1)), [0]);
+    assert_says(&worker.get(&format!("/connectors/{}/offsets", kafka.prefix)), "lsn");
 }
 
 fn posted(config: &Config) -> Value {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -136,6 +136,43 @@ impl Kafka {
         wait_until("the topic to appear", || self.partitions(topic) > 0);
     }
 
+    /// Returns once the controller has deleted it. Somebody else may make it again at once.
+    #[track_caller]
+    pub fn delete_topic(&self, topic: &str) {
+        block_on(self.admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    /// The same, and makes it again before a client is likely to notice.
+    #[track_caller]
+    pub fn replace_topic(&self, topic: &str, partitions: i32, policy: &str) {
+        let new = NewTopic::new(topic, partitions, TopicReplication::Fixed(1)).set("cleanup.policy", policy);
+        let (admin, options) = (self.admin(), AdminOptions::new());
+        // A connector may be the first to make it.
+        wait_until("the topic to be replaced", || {
+            block_on(admin.delete_topics(&[topic], &options)).unwrap().remove(0).unwrap();
+            block_on(admin.create_topics([&new], &options)).unwrap().remove(0).is_ok()
+        });
+    }
+
+    /// Its other settings go back to the broker's.
+    #[track_caller]
+    pub fn set_policy(&self, topic: &str, policy: &str) {
+        let change = AlterConfig::new(ResourceSpecifier::Topic(topic)).set("cleanup.policy", policy);
+        block_on(self.admin().alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the policy to change", || self.topic_setting(topic, "cleanup.policy") == policy);
+    }
+
+    #[track_caller]
+    pub fn replicas(&self, topic: &str) -> usize {
+        let metadata = self.consumer("read_uncommitted").fetch_metadata(Some(topic), PATIENCE).unwrap();
+        metadata.topics()[0].partitions()[0].replicas().len()
+    }
+
+    /// The default one under [`Kafka::config`].
+    pub fn state_topic(&self) -> String {
+        format!("rowtide-state.{}", self.prefix)
+    }
+
     #[track_caller]
     pub fn topic_setting(&self, topic: &str, name: &str) -> String {
         let described =
@@ -145,11 +182,17 @@ impl Kafka {
 
     #[track_caller]
     pub fn produce(&self, topic: &str, key: &str, value: &str) {
-        let producer: FutureProducer = self.client_config().create().unwrap();
-        block_on(producer.send(FutureRecord::to(topic).key(key).payload(value), PATIENCE)).unwrap();
+        self.produce_to(topic, None, key, value);
     }
 
-    fn admin(&self) -> AdminClient<DefaultClientContext> {
+    #[track_caller]
+    pub fn produce_to(&self, topic: &str, partition: Option<i32>, key: &str, value: &str) {
+        let record = FutureRecord { partition, ..FutureRecord::to(topic).key(key).payload(value) };
+        let producer: FutureProducer = self.client_config().create().unwrap();
+        block_on(producer.send(record, PATIENCE)).unwrap();
+    }
+
+    pub fn admin(&self) -> AdminClient<DefaultClientContext> {
         self.client_config().create().unwrap()
     }
 

@@ -1,0 +1,134 @@
+//! The last stored state, as a run remembers it from one opening of its sink to the next.
+//!
+//! A store that has lost its state must not pass for a first start: a new snapshot cannot show the rows that were
+//! deleted meanwhile. So a state topic that was deleted gets this state again, and any other store ends the run.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::checkpoint::{Claimants, Journal, Owner, State, StateTopic, Stored, Update};
+use crate::config::sink::{KafkaSettings, SinkSettings, StateLocation, StateTopicSettings, Target};
+use crate::model::{Attachments, Error, Result};
+use crate::sink::Halt;
+use crate::sink::kafka::{Kafka, TopicIdentity};
+
+pub struct Memory<C>(Arc<Mutex<Known<C>>>);
+
+struct Known<C> {
+    stored: Option<Stored<C>>,
+    topic: Option<TopicIdentity>,
+    /// The topic is a new one, and holds nothing that counts until the state is written into it again.
+    is_restoring: bool,
+}
+
+impl<C> Default for Memory<C> {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Known { stored: None, topic: None, is_restoring: false })))
+    }
+}
+
+impl<C> Clone for Memory<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<C: State> Memory<C> {
+    fn known(&self) -> MutexGuard<'_, Known<C>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn state(&self) -> Option<C> {
+        self.known().stored.as_ref().map(|stored| stored.state.clone())
+    }
+
+    pub(super) fn note(&self, update: &Update<C>) {
+        let mut known = self.known();
+        let mut attachments = known.stored.take().map_or_else(Attachments::new, |stored| stored.attachments);
+        for (name, content) in &update.attachments {
+            match content {
+                Some(content) => attachments.insert(name.clone(), content.clone()),
+                None => attachments.remove(name),
+            };
+        }
+        known.stored = Some(Stored { state: update.state.clone(), attachments });
+    }
+
+    /// Takes note of what a store holds, and fails if that is nothing where it held a state.
+    pub(super) fn found(&self, stored: Option<&Stored<C>>) -> Result<()> {
+        let mut known = self.known();
+        if stored.is_none() && known.stored.is_some() {
+            return Err(Error::fatal(
+                "the connector's state was removed while it ran",
+                "Restore it from a copy. A start without it takes a new snapshot, which cannot show deleted rows",
+            ));
+        }
+        known.stored = stored.cloned();
+        Ok(())
+    }
+
+    /// Whether the state is now only here, since its topic was deleted.
+    pub async fn is_only_copy(&self, settings: &SinkSettings) -> bool {
+        let (StateLocation::Topic(topic), Target::Kafka(kafka)) = (&settings.state, &settings.target) else {
+            return false;
+        };
+        let identity = match &*self.known() {
+            Known { stored: Some(_), is_restoring: true, .. } => return true,
+            Known { stored: Some(_), topic: Some(identity), .. } => identity.clone(),
+            _ => return false,
+        };
+        let (name, client) = (topic.name.clone(), kafka.producer.client.clone());
+        tokio::task::spawn_blocking(move || identity.is_deleted(&name, &client)).await.unwrap_or(false)
+    }
+
+    /// Claims the state topic, and writes the state into it if it is a new one.
+    pub(super) fn open_topic(
+        &self,
+        sink: &mut Kafka,
+        (kafka, settings): (&KafkaSettings, &StateTopicSettings),
+        owner: Owner,
+        halt: &Halt,
+    ) -> Result<(Journal, Option<Stored<C>>)> {
+        let (topic, producer) = sink.share_with_state(settings)?;
+        self.meet(&topic.identity, kafka, &settings.name)?;
+        let shared = (topic, producer.clone());
+        let store = StateTopic::claim(shared, settings, &owner.connector, &kafka.consumer, halt)?;
+        let remembered = {
+            let known = self.known();
+            // Older brokers give a topic no id.
+            known.stored.clone().filter(|_| known.is_restoring || !store.has_checkpoint())
+        };
+        let Some(stored) = remembered else { return Journal::open(Box::new(store), owner) };
+        self.known().is_restoring = true;
+        let journal = Journal::restore(Box::new(store), owner, &stored)?;
+        producer.commit()?;
+        self.known().is_restoring = false;
+        tracing::warn!("the state topic {} was deleted, and a new one now has the last checkpoint", settings.name);
+        Ok((journal, Some(stored)))
+    }
+
+    /// Decides, before the claim, whether this topic has taken the place of the one that was known.
+    fn meet(&self, topic: &TopicIdentity, kafka: &KafkaSettings, name: &str) -> Result<()> {
+        let earlier = {
+            let known = self.known();
+            known.topic.clone().filter(|earlier| earlier != topic && known.stored.is_some())
+        };
+        if let Some(earlier) = &earlier {
+            if earlier.cluster.as_ref().zip(topic.cluster.as_ref()).is_some_and(|(earlier, now)| earlier != now) {
+                return Err(Error::fatal(
+                    format!(
+                        "Kafka at {} is now another cluster than the one that has the state",
+                        kafka.consumer.servers
+                    ),
+                    "Lead bootstrap.servers to that cluster again, or start again to fill this one from a snapshot",
+                ));
+            }
+            if Claimants::of(name, &kafka.consumer)?.is_claimed {
+                return Err(StateTopic::fenced(name));
+            }
+        }
+        let mut known = self.known();
+        known.is_restoring |= earlier.is_some();
+        known.topic = Some(topic.clone());
+        Ok(())
+    }
+}
