@@ -77,6 +77,36 @@ fn a_stalled_sink_holds_no_ddl_back(db: &Database) {
     assert!(!rt.stderr().contains("twice"), "{}", rt.stderr());
 }
 
+#[test]
+fn mariadb_gives_up_the_point_whose_locks_it_would_keep() {
+    for (key, altered) in [("PRIMARY KEY", "early"), ("", "wide")] {
+        let db = &Database::on("mariadb-10.11");
+        create(db, "early", "n int");
+        wide(db, key);
+        let mut rt = stalled(Rowtide::new(plain(db)));
+        let is_read = "SELECT 1 FROM information_schema.processlist WHERE user = 'cdc' AND info LIKE '%`pad`%'";
+        rt.wait_until("the range to be spooled", || db.rows(is_read).is_empty());
+        alter(db, altered);
+        rt.pause_output(false);
+        wait_until_done(&mut rt, db, "wide");
+        expect_each_row_once(&rt);
+    }
+}
+
+#[test]
+fn a_stalled_sink_holds_no_ddl_back_on_mysql_5_7() {
+    let db = &Database::on("mysql-5.7");
+    db.sql("CREATE TABLE early (n int); INSERT INTO early VALUES (1), (2), (3), (4), (5), (6), (7), (8)");
+    create(db, "wide", "pad text");
+    db.sql("INSERT INTO wide SELECT repeat('x', 900) FROM early a, early b, early c, early d, early e");
+    let mut rt = stalled(Rowtide::new(plain(db)));
+    alter(db, "early");
+    alter(db, "wide");
+    rt.pause_output(false);
+    wait_until_done(&mut rt, db, "wide");
+    assert_eq!(rt.line_count(), 8 + 8_usize.pow(5));
+}
+
 fn a_table_without_a_key_is_not_locked_for_a_stalled_sink_and_arrives_once(db: &Database) {
     wide(db, "");
     let mut rt = stalled(Rowtide::new(plain(db)));

@@ -2,12 +2,14 @@
 //!
 //! Every read first takes its table's metadata lock and then reads the definition, so the columns that it names are
 //! those of the rows that it gets. It gives the lock back when it ends: DDL waits for one range, never for a snapshot.
+//! MariaDB does not take a frozen reader's locks back, so there a [`Watchdog`] sees to that.
 
 mod freeze;
 mod lock;
 mod lookup;
 mod select;
 mod values;
+mod watchdog;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -28,6 +30,7 @@ use freeze::Witness;
 pub use freeze::{freeze, recover};
 use select::{Paging, text_literal};
 use values::Decoder;
+use watchdog::Watchdog;
 
 /// How long a read waits behind DDL before it is tried again, in seconds.
 const LOCK_WAIT: u32 = 60;
@@ -44,12 +47,14 @@ const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; 
 
 pub struct MysqlReader {
     conn: Conn,
+    settings: Arc<MysqlSettings>,
     patience: Duration,
     server: Server,
     loader: Loader,
     selection: Arc<Selection>,
     /// Set if the connection is in a transaction that holds a frozen point.
     witness: Option<Arc<Witness>>,
+    watchdog: Option<Watchdog>,
     last: Option<Arc<Described>>,
     /// The table that a search for a boundary has left open.
     held: Option<Arc<Described>>,
@@ -75,11 +80,13 @@ impl MysqlReader {
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
         Ok(Self {
             conn,
+            settings: settings.clone(),
             patience: settings.query_timeout,
             server,
             loader,
             selection: selection.clone(),
             witness: None,
+            watchdog: None,
             last: None,
             held: None,
             signals: None,
@@ -104,7 +111,10 @@ impl MysqlReader {
     async fn lock(&mut self, name: &TableName, rows: u64) -> Result<Option<bool>> {
         if self.witness.is_none() {
             self.run(BEGIN).await?;
+        } else if self.server.mariadb && self.watchdog.is_none() {
+            self.watchdog = Some(Watchdog::start(self.settings.clone(), &mut self.conn).await?);
         }
+        self.watchdog.iter().try_for_each(|watchdog| watchdog.enter(name))?;
         // An index may be younger than the frozen point, and then cannot be read at it.
         let (table, limit, skipped) = (quote_table(name), rows.min(1), rows.saturating_sub(1));
         let sql = format!("SELECT 1 FROM {table} USE INDEX () LIMIT {limit} OFFSET {skipped}");
@@ -137,7 +147,9 @@ impl MysqlReader {
     }
 
     async fn leave(&mut self) -> Result<()> {
-        self.run(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "COMMIT" }).await
+        self.run(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "COMMIT" }).await?;
+        self.watchdog.iter().for_each(Watchdog::leave);
+        Ok(())
     }
 
     /// The key of one row, chosen by `ending`.
@@ -328,6 +340,7 @@ impl Reader for MysqlReader {
 
     async fn release(&mut self) -> Result<()> {
         self.held = None;
+        self.watchdog.iter().try_for_each(Watchdog::check)?;
         self.leave().await
     }
 

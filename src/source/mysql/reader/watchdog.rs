@@ -1,0 +1,128 @@
+//! Ends a frozen reader's transaction on MariaDB once DDL waits for one of its tables.
+//!
+//! While its binlog is on, MariaDB keeps every metadata lock until the transaction ends, whatever is rolled back. So a
+//! frozen reader still holds the tables that it has finished with, also while it waits for the sink. The reader may
+//! be anywhere then, so its connection is ended from another one. The rest of the snapshot goes through windows.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::task::JoinSet;
+use tracing::debug;
+
+use super::LOCK_WAIT_TIMEOUT;
+use crate::config::mysql::MysqlSettings;
+use crate::model::{Error, Result, TableName};
+use crate::source::mysql::catalog::quote_table;
+use crate::source::mysql::connection::{Conn, connect, unless_silent};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+/// For a read that is under way, whose rows would otherwise be published twice.
+const GRACE: Duration = Duration::from_secs(3);
+const TABLES_IN_A_LOOK: usize = 100;
+
+#[derive(Default)]
+struct State {
+    /// Quoted.
+    locked: BTreeSet<String>,
+    is_reading: bool,
+    is_awaited: bool,
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    fn get(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Watchdog {
+    state: Shared,
+    /// Dropping it ends the watch.
+    _task: JoinSet<()>,
+}
+
+impl Watchdog {
+    pub async fn start(settings: Arc<MysqlSettings>, watched: &mut Conn) -> Result<Self> {
+        let id = watched.value("SELECT CONNECTION_ID()").await?;
+        let id: u64 = id.parse().map_err(|_| Error::undecodable("the connection's id"))?;
+        let (state, mut task) = (Shared::default(), JoinSet::new());
+        let shared = state.clone();
+        task.spawn(async move {
+            while let Err(fault) = watch(&settings, &shared, id).await {
+                debug!("cannot see whether DDL waits for the snapshot: {}", fault.cause);
+            }
+        });
+        Ok(Self { state, _task: task })
+    }
+
+    /// Before a table is locked.
+    pub fn enter(&self, table: &TableName) -> Result<()> {
+        let mut state = self.state.get();
+        state.check()?;
+        state.locked.insert(quote_table(table));
+        state.is_reading = true;
+        Ok(())
+    }
+
+    pub fn leave(&self) {
+        self.state.get().is_reading = false;
+    }
+
+    /// Fails once the reader has lost its point, or is about to.
+    pub fn check(&self) -> Result<()> {
+        self.state.get().check()
+    }
+}
+
+impl State {
+    fn check(&self) -> Result<()> {
+        if self.is_awaited {
+            return Err(Error::transient("DDL waits for a table that the snapshot has read", "The rest is read anew"));
+        }
+        Ok(())
+    }
+}
+
+async fn watch(settings: &MysqlSettings, state: &Shared, id: u64) -> Result<()> {
+    tokio::time::sleep(BETWEEN_LOOKS).await;
+    let mut conn = connect(settings).await?;
+    unless_silent(settings.query_timeout, conn.execute("SET lock_wait_timeout = 0")).await?;
+    while !state.get().is_awaited {
+        let began = Instant::now();
+        let tables: Vec<_> = state.get().locked.iter().cloned().collect();
+        if unless_silent(settings.query_timeout, is_any_awaited(&mut conn, &tables)).await? {
+            state.get().is_awaited = true;
+        } else {
+            tokio::time::sleep(BETWEEN_LOOKS.max(2 * began.elapsed())).await;
+        }
+    }
+    let began = Instant::now();
+    while state.get().is_reading && began.elapsed() < GRACE {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    // The only refusal to expect is that the connection has ended already.
+    unless_silent(settings.query_timeout, conn.ask(&format!("KILL CONNECTION {id}"))).await.map(drop)
+}
+
+/// A read queues behind DDL that waits.
+async fn is_any_awaited(conn: &mut Conn, tables: &[String]) -> Result<bool> {
+    for tables in tables.chunks(TABLES_IN_A_LOOK) {
+        let reads: Vec<_> = tables.iter().map(|table| format!("SELECT 1 FROM {table} LIMIT 0")).collect();
+        if let Err(refusal) = conn.ask(&reads.join("; ")).await? {
+            if refusal.code == LOCK_WAIT_TIMEOUT {
+                return Ok(true);
+            }
+            // A table that was gone before its turn hides those after it.
+            for read in &reads {
+                if conn.ask(read).await?.is_err_and(|refusal| refusal.code == LOCK_WAIT_TIMEOUT) {
+                    return Ok(true);
+                }
+            }
+        }
+    }
+    Ok(false)
+}
