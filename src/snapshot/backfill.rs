@@ -328,7 +328,12 @@ impl<P: Position> Backfill<P> {
             let started = agenda.progress.windowed.started.iter_mut().enumerate();
             for (index, started) in started.filter(|(_, started)| started.task.table == change.table.name) {
                 if !follow_move(started, change, rows) {
-                    restart(Arc::make_mut(started), "too many of its rows have moved");
+                    let started = Arc::make_mut(started);
+                    // In a surrogate's order every such update may be a move, so it would start over for ever.
+                    if started.paging.as_ref().is_some_and(Paging::hides_moves) {
+                        started.task.surrogate_key = None;
+                    }
+                    restart(started, "too many of its rows have moved");
                     if index == 0 {
                         self.rewind();
                     }

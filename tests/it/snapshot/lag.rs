@@ -1,5 +1,7 @@
 //! Incremental snapshots beside a stream that stays far behind.
 
+use serde_json::json;
+
 use super::scene::*;
 use crate::support::*;
 
@@ -46,4 +48,22 @@ fn changes_of_rows_outside_the_chunk_do_not_fill_its_window() {
     wait_until_done(&mut rt, db, "hot");
     let is_whole_read = |line: &&String| line.contains(r#""op":"r""#) && line.contains(r#""body":"bbbb"#);
     assert_eq!(rt.lines().iter().filter(is_whole_read).count(), 12_000);
+}
+
+#[test]
+fn a_surrogate_key_is_given_up_where_too_many_rows_may_have_moved_in_its_order() {
+    let db = &Database::postgres();
+    db.sql(
+        "CREATE TABLE hot (id int PRIMARY KEY, rank int NOT NULL, hits int, body text);
+         ALTER TABLE hot ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO hot SELECT n, -n, 0, repeat('b', 2100) FROM generate_series(1, 2100) n",
+    );
+    let (config, gate) = (with_signal_table(db), Gate::shut(db));
+    let mut rt = Rowtide::streaming(db, config);
+    snapshot_with(db, "hot", json!({"surrogate-key": "rank"}));
+    gate.wait_for_a_chunk(&rt);
+    db.sql("UPDATE hot SET hits = 1");
+    gate.open();
+    wait_until_done(&mut rt, db, "hot");
+    assert_eq!(read_column(&rt, "id"), (1..=2100).collect::<Vec<_>>());
 }
