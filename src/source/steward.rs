@@ -19,6 +19,11 @@ pub trait Steward: Send + 'static {
     /// What would do harm or surprise. A run asks once, at its start, where `Source::inspect` is asked at each connection.
     fn review(&mut self, first_run: bool) -> impl Future<Output = Result<Review>> + Send;
 
+    /// Warnings that take too long to find for a run to wait for them. `check` does.
+    fn advise(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send {
+        std::future::ready(Ok(Vec::new()))
+    }
+
     /// Whether we may write watermarks. The table's absence and its columns are checked for both databases at once.
     fn review_watermarks(&mut self, watermarks: &Watermarks) -> impl Future<Output = Result<Review>> + Send;
 

@@ -14,7 +14,7 @@ use crate::sink::opensearch::OpenSearch;
 #[cfg(feature = "rabbitmq")]
 use crate::sink::rabbitmq::RabbitMq;
 use crate::sink::rocketmq::RocketMq;
-use crate::source::{Review, Source};
+use crate::source::{Review, Source, Steward};
 
 /// What a run would wait for is among the faults.
 pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
@@ -34,6 +34,10 @@ pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
         lost => review.faults.extend(lost.map(|lost| lost.to_string())),
     }
     review.faults.append(&mut review.outages);
+    // A server that does not answer is among the faults already.
+    if config.snapshot.mode.streams && review.transient.is_none() {
+        review.warnings.extend(async { source.steward().await?.advise().await }.await.unwrap_or_default());
+    }
     review
 }
 

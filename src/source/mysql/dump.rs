@@ -2,7 +2,7 @@
 //!
 //! Nothing reads ahead: when the sink stalls, the socket fills and the server waits.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use super::connection::{self, Conn, PATIENCE, Refusal, in_time, unreachable};
 use super::cursor::Malformed;
 use super::gtid::GtidSet;
-use super::resume::lost;
+use super::position::place;
+use super::resume::{files, lost};
 use super::server::Server;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
@@ -34,15 +35,42 @@ pub enum Request {
     Without(GtidSet),
 }
 
+impl Request {
+    /// Also gives the offset up to which events will come again, since a request has only 32 bits for one; else 0.
+    pub fn at(file: &str, offset: u64) -> (Self, u64) {
+        let (offset, read_before) = u32::try_from(offset).map_or((FILE_START, offset), |offset| (offset, 0));
+        (Self::From { file: file.into(), offset }, read_before)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Sending,
+    /// The file ends in the middle of an event, and the server sends no more.
+    CutShort,
+    /// The server has sent all that it will, and said so.
+    RunOut,
+}
+
 pub struct Dump {
     conn: Conn,
-    silence_limit: Duration,
+    state: State,
     heard: Instant,
+    settings: Arc<MysqlSettings>,
+    server: Server,
+    replica_id: u32,
+    /// The last file that was found cut short.
+    passed_over: Option<String>,
 }
 
 impl Dump {
     /// Under the replica id 0 the dump disturbs no other, and ends with the log.
-    pub async fn open(settings: &MysqlSettings, server: &Server, replica_id: u32, request: &Request) -> Result<Self> {
+    pub async fn open(
+        settings: &Arc<MysqlSettings>,
+        server: &Server,
+        replica_id: u32,
+        request: &Request,
+    ) -> Result<Self> {
         let connecting = async {
             let mut conn = connection::open(settings).await?;
             let identity = if server.mariadb { "SELECT @@server_id" } else { "SELECT @@server_uuid" };
@@ -58,18 +86,58 @@ impl Dump {
                 conn.command(&[&[COM_REGISTER_SLAVE], &replica_id.to_le_bytes(), &[0; 13]]).await?;
             }
             conn.send(&[&command(settings, server, replica_id, request)]).await?;
-            Ok(Self { conn, silence_limit: settings.silence_limit, heard: Instant::now() })
+            let (settings, server) = (settings.clone(), server.clone());
+            Ok(Self {
+                conn,
+                state: State::Sending,
+                heard: Instant::now(),
+                settings,
+                server,
+                replica_id,
+                passed_over: None,
+            })
         };
         in_time(settings, connecting).await
+    }
+
+    /// Whether [`Self::pass_over`] must be called before there are more events.
+    pub fn is_cut_short(&self) -> bool {
+        self.state == State::CutShort
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.state == State::RunOut
+    }
+
+    /// Goes on after `file`, which is cut short. `read` is for a position whose GTIDs may also lie in later files: the
+    /// server then chooses the file, and comes back to this one if it has lost a transaction there.
+    pub async fn pass_over(&mut self, file: &str, read: Option<GtidSet>) -> Result<()> {
+        let mut conn = connection::connect(&self.settings).await?;
+        let files = in_time(&self.settings, files(&mut conn)).await?;
+        drop(conn);
+        let next = files.into_iter().map(|(name, _)| name).find(|name| place(name, 0) > place(file, 0));
+        let cause = format!("{file} ends in the middle of an event");
+        let request = match (next, read) {
+            (None, _) => return Err(Error::transient(cause, "Look at the server's error log and its free disk space")),
+            _ if self.passed_over.as_deref() == Some(file) => {
+                return Err(lost(format_args!("{cause}, and the server has committed more")));
+            }
+            (Some(_), Some(read)) => Request::Without(read),
+            (Some(file), None) => Request::From { file, offset: FILE_START },
+        };
+        *self = Self::open(&self.settings, &self.server, self.replica_id, &request).await?;
+        self.passed_over = Some(file.into());
+        Ok(())
     }
 
     /// Returns once there may be another event. It may be cancelled.
     pub async fn wait(&mut self) -> Result<()> {
         if !self.conn.wire().has_packet() {
+            let limit = self.settings.silence_limit;
             // After a long pause the heartbeats lie in the socket, which is looked at before the deadline.
-            let filled = tokio::time::timeout_at(self.heard + self.silence_limit, self.conn.wire().fill()).await;
+            let filled = tokio::time::timeout_at(self.heard + limit, self.conn.wire().fill()).await;
             filled.unwrap_or_else(|_| {
-                Err(unreachable(format_args!("the server sent not even a heartbeat for {:?}", self.silence_limit)))
+                Err(unreachable(format_args!("the server sent not even a heartbeat for {limit:?}")))
             })?;
             self.heard = Instant::now();
         }
@@ -82,7 +150,7 @@ impl Dump {
         loop {
             if let Some(mut message) = self.conn.wire().buffered()? {
                 if message.first() != Some(&0) {
-                    return Err(ending(&message));
+                    return self.end(&message).map(|()| None);
                 }
                 message.advance(1);
                 return Ok(Some(message));
@@ -90,6 +158,23 @@ impl Dump {
             let Some(filled) = self.conn.wire().fill().now_or_never() else { return Ok(None) };
             filled?;
             self.heard = Instant::now();
+        }
+    }
+
+    /// Takes a message that is no event.
+    #[cold]
+    fn end(&mut self, message: &[u8]) -> Result<()> {
+        match Refusal::read(message) {
+            Some(Refusal { code: 1236, text }) if text.contains("truncated in the middle of event") => {
+                self.state = State::CutShort;
+                Ok(())
+            }
+            Some(refusal) => Err(stopped(refusal)),
+            None if message.first() == Some(&0xfe) => {
+                self.state = State::RunOut;
+                Err(unreachable("the server ended the binlog stream"))
+            }
+            None => Err(Malformed("a packet of the binlog stream").into()),
         }
     }
 }
@@ -120,19 +205,13 @@ fn command(settings: &MysqlSettings, server: &Server, replica_id: u32, request: 
             return [&[COM_BINLOG_DUMP_GTID][..], &flags, &id, &no_file, &offset, &length, &gtids].concat();
         }
     };
-    let flags = if server.mariadb && settings.include_query { SEND_ANNOTATIONS } else { 0 };
+    // From 11.4 on, a transaction's inner events do not tell their offsets. These are counted, so none may be left out.
+    let needs_annotations = server.mariadb && (settings.include_query || server.number >= 11_04_00);
+    let flags = if needs_annotations { SEND_ANNOTATIONS } else { 0 };
     [&[COM_BINLOG_DUMP][..], &offset.to_le_bytes(), &flags.to_le_bytes(), &id, file.as_bytes()].concat()
 }
 
-/// Why the server sent something other than an event.
-#[cold]
-fn ending(message: &[u8]) -> Error {
-    let Some(Refusal { code, text }) = Refusal::read(message) else {
-        return match message.first() {
-            Some(0xfe) => unreachable("the server ended the binlog stream"),
-            _ => Malformed("a packet of the binlog stream").into(),
-        };
-    };
+fn stopped(Refusal { code, text }: Refusal) -> Error {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let cause = format!("the server stopped sending its binlog: {text}");
     match code {

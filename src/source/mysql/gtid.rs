@@ -186,6 +186,15 @@ impl GtidSet {
         Ok(set)
     }
 
+    /// The event at the head of each of MariaDB's files, in which a domain's latest GTID comes last.
+    pub fn decode_list(bytes: &[u8]) -> Decoded<Self> {
+        let (mut input, mut set) = (Cursor(bytes), Self::default());
+        for _ in 0..input.u32()? & 0x0fff_ffff {
+            set.insert(&Gtid::Mariadb { domain: input.u32()?, server: input.u32()?, sequence: input.u64()? });
+        }
+        Ok(set)
+    }
+
     fn insert_checked(&mut self, series: &Series, first: u64, last: u64) -> Option<()> {
         (1 <= first && first <= last && last <= MAX_NUMBER).then(|| self.insert_interval(series, first, last))
     }

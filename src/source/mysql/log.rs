@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
+use tokio::task::JoinSet;
+
 use super::binlog::{Decoder, Pause};
+use super::catalog::Visibility;
+use super::connection::{connect, unless_silent};
 use super::dump::Dump;
 use super::lookback::Lookback;
 use super::position::{BinlogPosition, Mark};
-use crate::model::{Batch, Origin, Result, Table, TableName};
+use crate::model::{Batch, Error, Origin, Result, Table, TableName};
 use crate::source::Log;
 
 pub struct Binlog {
     pub(super) dump: Dump,
     pub(super) decoder: Decoder,
     pub(super) lookback: Lookback,
+    /// Tasks that end only with a reason to stop.
+    pub(super) watches: JoinSet<Error>,
 }
 
 impl Log for Binlog {
@@ -22,14 +28,35 @@ impl Log for Binlog {
         if self.decoder.has_ended() {
             return std::future::pending().await;
         }
-        if self.decoder.has_work() { Ok(()) } else { self.dump.wait().await }
+        let (has_work, dump) = (self.decoder.has_work(), &mut self.dump);
+        tokio::select! {
+            biased;
+            Some(Ok(fault)) = self.watches.join_next() => Err(fault),
+            ready = async { if has_work { Ok(()) } else { dump.wait().await } } => ready,
+        }
     }
 
     async fn read(&mut self, batch: &mut Batch, limit: Option<&Mark>) -> Result<()> {
-        while let Pause::NeedsPrepared(xid) = self.decoder.decode(|| self.dump.next(), batch, limit)? {
-            let (file, offset) = self.decoder.taken_in();
-            let rows = self.lookback.prepared_rows(&xid, file, offset).await?;
-            self.decoder.found_prepared(xid, rows);
+        loop {
+            match self.decoder.decode(|| self.dump.next(), batch, limit)? {
+                Pause::Done => break,
+                Pause::NeedsPrepared(xid) => {
+                    let (file, offset) = self.decoder.taken_in();
+                    let rows = self.lookback.prepared_rows(&xid, file, offset).await?;
+                    self.decoder.found_prepared(xid, rows);
+                }
+                Pause::NeedsVisibility => {
+                    let Lookback { settings, selection, .. } = &self.lookback;
+                    let asking = async { Visibility::of(&mut connect(settings).await?, selection).await };
+                    self.decoder.found_visibility(unless_silent(settings.query_timeout, asking).await?);
+                }
+            }
+        }
+        if self.dump.is_cut_short() {
+            let position = self.decoder.position();
+            let read = position.after.gtids.filter(|_| !position.aligned);
+            self.dump.pass_over(self.decoder.taken_in().0, read).await?;
+            self.decoder.tear_off();
         }
         Ok(())
     }

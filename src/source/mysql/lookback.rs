@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::binlog::{Assembler, Outcome};
-use super::catalog::ServerVersion;
+use super::binlog::Outcome;
 use super::connection::{connect, unless_silent};
-use super::dump::{Dump, FILE_START, Request};
+use super::dump::{FILE_START, Request};
 use super::position::place;
 use super::resume::{files, lost};
+use super::scan::Scan;
 use super::server::Server;
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
@@ -42,14 +42,11 @@ impl Lookback {
     /// The rows of the last transaction that was prepared under `xid` before `end`.
     async fn search(&self, xid: &str, file: &str, end: u64) -> Result<Option<Bytes>> {
         let request = Request::From { file: file.into(), offset: FILE_START };
-        let mut dump = Dump::open(&self.settings, &self.server, 0, &request).await?;
-        let version = ServerVersion::parse(&self.server.version);
-        let mut assembler = Assembler::new(&self.settings, self.selection.clone(), version, 0);
+        let mut scan = Scan::open(&self.settings, &self.selection, &self.server, 0, &request).await?;
         let mut found = None;
-        while place(&assembler.frames.file, assembler.frames.offset) < place(file, end) || assembler.is_inflating() {
-            if assembler.step(|| dump.next())?.is_none() {
-                dump.wait().await?;
-            }
+        while scan.is_before(place(file, end)) {
+            scan.step().await?;
+            let assembler = &mut scan.assembler;
             if assembler.has_release() {
                 let end = assembler.transaction.as_ref().and_then(|transaction| transaction.end.as_ref());
                 if matches!(end, Some((Outcome::Prepare(prepared), _)) if prepared == xid) {

@@ -5,7 +5,10 @@ mod catalog;
 pub mod connection;
 mod cursor;
 mod dump;
+mod filters;
+mod grants;
 mod gtid;
+mod hosting;
 mod log;
 mod lookback;
 mod position;
@@ -13,19 +16,22 @@ mod prerequisites;
 mod reader;
 mod resume;
 mod rewind;
+mod scan;
 mod server;
 mod steward;
 mod succession;
+mod wildcard;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use crate::config::mysql::MysqlSettings;
 use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Offset, Result};
-use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start};
+use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
 use connection::{Conn, in_time, unless_silent};
@@ -49,6 +55,7 @@ pub struct MysqlSource {
     selection: Arc<Selection>,
     /// The same for every connection of a run, so that each ends the dump thread of the one before.
     replica_id: u32,
+    advised: Once,
 }
 
 impl MysqlSource {
@@ -57,6 +64,7 @@ impl MysqlSource {
             replica_id: settings.replica_id.unwrap_or_else(random_replica_id),
             settings: Arc::new(settings.clone()),
             selection: connector.selection.clone(),
+            advised: Once::new(),
         }
     }
 
@@ -75,6 +83,14 @@ impl MysqlSource {
 
 fn random_replica_id() -> u32 {
     uuid::Uuid::new_v4().as_fields().0 | 1 << 30
+}
+
+/// With many tables this takes a while, so the stream does not wait for it.
+async fn log_advice(settings: Arc<MysqlSettings>, selection: Arc<Selection>) {
+    match async { BinlogSteward::connect(&settings, &selection).await?.advise().await }.await {
+        Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
+        Err(error) => tracing::info!("could not look for cascading foreign keys: {}", error.cause),
+    }
 }
 
 impl Source for MysqlSource {
@@ -118,12 +134,20 @@ impl Source for MysqlSource {
         let catalog = Catalog::from_attachments(attachments, selection.clone(), settings.publishing)?;
         let (mut conn, server) = self.connect().await?;
         let resumption = in_time(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
+        let mut watches = JoinSet::new();
+        if unless_silent(settings.query_timeout, filters::check(&mut conn, &server, &selection)).await? {
+            watches.spawn(filters::watch(settings.clone(), selection.clone()));
+        }
         drop(conn);
         let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
+        self.advised.call_once(|| drop(tokio::spawn(log_advice(settings.clone(), selection.clone()))));
         let version = ServerVersion::parse(&server.version);
         let assembler = Assembler::new(&settings, selection.clone(), version, resumption.read_before);
-        let decoder = Decoder::new(assembler, catalog, resumption, attachments);
-        Ok(Binlog { dump, decoder, lookback: Lookback { settings, selection, server } })
+        let mut decoder = Decoder::new(assembler, catalog, resumption, attachments);
+        if server.is_alibabas() {
+            decoder.expect_row_ids();
+        }
+        Ok(Binlog { dump, decoder, lookback: Lookback { settings, selection, server }, watches })
     }
 
     async fn reader(&self) -> Result<MysqlReader> {
@@ -137,7 +161,7 @@ impl Source for MysqlSource {
     async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<BinlogPosition>> {
         // Under the connector's own id, a dump that the server has not yet given up would look like Debezium's.
         let (settings, selection) = (self.settings.clone(), self.selection.clone());
-        Self { settings, selection, replica_id: random_replica_id() }.locate(legacy).await
+        Self { settings, selection, replica_id: random_replica_id(), advised: Once::new() }.locate(legacy).await
     }
 
     fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {

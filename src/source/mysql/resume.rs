@@ -66,7 +66,7 @@ async fn by_gtid(
     let lacking = seen.without(&executed).of_sources(counts);
     if !lacking.is_empty() && !in_files {
         let cause = format!("the server {} lacks the transactions {lacking}, which were read", server.identity);
-        return Err(if moved && server.variable("read_only") == Some("ON") {
+        return Err(if moved && server.is_read_only() {
             Error::transient(cause, "It is a replica and may yet catch up; else point the connector at the primary")
         } else {
             lost(format_args!(
@@ -124,7 +124,7 @@ async fn purged(conn: &mut Conn, server: &Server) -> Result<GtidSet> {
         return conn.value("SELECT @@GLOBAL.gtid_purged").await?.parse();
     }
     let oldest = files(conn).await?.into_iter().next().map(|(name, _)| name).unwrap_or_default();
-    conn.value(&format!("SELECT BINLOG_GTID_POS(X'{}', {FILE_START})", hex::encode(oldest))).await?.parse()
+    server.gtids_before(conn, &oldest, FILE_START.into()).await
 }
 
 async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {
@@ -147,14 +147,8 @@ async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> R
     if !server.has_gtids {
         position.after.gtids = None;
     }
-    // The request has only 32 bits for the offset.
-    let (offset, read_before) = u32::try_from(offset).map_or((FILE_START, offset), |offset| (offset, 0));
-    Ok(Resumption {
-        position,
-        request: Request::From { file: file.to_string(), offset },
-        read_before,
-        aligned_from: (0, 0),
-    })
+    let (request, read_before) = Request::at(file, offset);
+    Ok(Resumption { position, request, read_before, aligned_from: (0, 0) })
 }
 
 fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Error {

@@ -1,10 +1,11 @@
 //! Finds the place in the past at which `--from` starts, reading the binlog from there to its end once.
 
-use super::binlog::{Assembler, Certainty};
-use super::catalog::{Catalog, ServerVersion};
-use super::dump::{Dump, FILE_START, Request};
+use super::binlog::Certainty;
+use super::catalog::Catalog;
+use super::dump::{FILE_START, Request};
 use super::position::{Mark, place};
 use super::resume::files;
+use super::scan::Scan;
 use super::server::Server;
 use super::{BinlogPosition, MysqlSource};
 use crate::config::mysql::Publishing;
@@ -23,13 +24,11 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
     let publishing = Publishing { schema_changes: true, ..Publishing::default() };
     let mut certainty = Certainty::new(Catalog::from_attachments(&attachments, source.selection.clone(), publishing)?);
 
-    let (mut dump, mut assembler) = open(source, &server, file).await?;
+    let mut scan = open(source, &server, file).await?;
     let (mut start, mut has_started) = ((file.into(), FILE_START.into()), false);
-    let end = today.after.place();
-    while place(&assembler.frames.file, assembler.frames.offset) < end || assembler.is_inflating() {
-        if assembler.step(|| dump.next())?.is_none() {
-            dump.wait().await?;
-        }
+    while scan.is_before(today.after.place()) {
+        scan.step().await?;
+        let assembler = &mut scan.assembler;
         if let Some(committed) = assembler.transaction.as_ref().map(|transaction| transaction.committed) {
             has_started |= match since {
                 Since::Time(time) => committed >= *time,
@@ -39,7 +38,7 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
             };
             if assembler.has_release() {
                 if has_started {
-                    certainty.follow(&mut assembler, until.is_none_or(|until| committed <= until))?;
+                    certainty.follow(assembler, until.is_none_or(|until| committed <= until))?;
                 }
                 assembler.released();
             }
@@ -53,10 +52,9 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
     Ok((Mark { server: today.after.server, file, offset, gtids: None }.into(), attachments))
 }
 
-async fn open(source: &MysqlSource, server: &Server, file: &str) -> Result<(Dump, Assembler)> {
+async fn open(source: &MysqlSource, server: &Server, file: &str) -> Result<Scan> {
     let request = Request::From { file: file.into(), offset: FILE_START };
-    let dump = Dump::open(&source.settings, server, source.replica_id, &request).await?;
-    Ok((dump, Assembler::new(&source.settings, source.selection.clone(), ServerVersion::parse(&server.version), 0)))
+    Scan::open(&source.settings, &source.selection, server, source.replica_id, &request).await
 }
 
 /// The latest file that begins before `since`.
@@ -77,14 +75,12 @@ async fn first_file<'a>(
     };
     let mut oldest = 0;
     for (index, (file, _)) in files.iter().enumerate().rev() {
-        let (mut dump, mut assembler) = open(source, server, file).await?;
+        let mut scan = open(source, server, file).await?;
         oldest = loop {
-            if let Some(created) = assembler.frames.file_created {
+            if let Some(created) = scan.assembler.frames.file_created {
                 break i64::from(created) * SECOND;
             }
-            if assembler.step(|| dump.next())?.is_none() {
-                dump.wait().await?;
-            }
+            scan.step().await?;
         };
         // A file's time is cut to the second, within which the file before it may have had commits too.
         if oldest + if index == 0 { 0 } else { SECOND } <= time {

@@ -15,6 +15,13 @@ use crate::model::{Error, Result};
 const COMMIT_GROUPS: usize = 4;
 const LOOKS_AT_COMMITS: usize = 100;
 
+const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', \
+    'gtid_mode', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_storage_engine', 'binlog_order_commits', \
+    'binlog_rows_query_log_events', 'binlog_annotate_row_events', 'read_only', 'log_slave_updates', \
+    'log_replica_updates', 'wsrep_on', 'lower_case_table_names', 'binlog_expire_logs_seconds', 'expire_logs_days', \
+    'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys', 'basedir', 'aurora_version', 'rds_release_date', \
+    'implicit_primary_key')";
+
 /// What holds for as long as a connection lasts.
 #[derive(Clone, Debug)]
 pub struct Server {
@@ -33,14 +40,15 @@ pub struct Server {
 
 impl Server {
     pub async fn identify(conn: &mut Conn) -> Result<Self> {
-        let sql = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'gtid_mode', \
-                   'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_rows_query_log_events', 'read_only', \
-                   'binlog_annotate_row_events', 'log_slave_updates', 'log_replica_updates', 'binlog_order_commits')";
-        let variables: BTreeMap<_, _> = conn.rows(sql).await?.iter().map(|row| (row.text(0), row.text(1))).collect();
+        let rows = conn.rows(VARIABLES).await?;
+        Ok(Self::with(rows.iter().map(|row| (row.text(0), row.text(1))).collect()))
+    }
+
+    pub fn with(variables: BTreeMap<String, String>) -> Self {
         let value = |name: &str| variables.get(name).map_or("", String::as_str);
         let version = value("version").to_owned();
         let ServerVersion { mariadb, number } = ServerVersion::parse(&version);
-        Ok(Self {
+        Self {
             mariadb,
             number,
             id: value("server_id").parse().unwrap_or(0),
@@ -48,7 +56,7 @@ impl Server {
             has_gtids: mariadb || value("gtid_mode") == "ON",
             version,
             variables,
-        })
+        }
     }
 
     /// One of the global variables that `identify` reads.
@@ -56,12 +64,26 @@ impl Server {
         self.variables.get(name).map(String::as_str)
     }
 
+    /// From MariaDB 12 on it has more values than two.
+    pub fn is_read_only(&self) -> bool {
+        self.variable("read_only").is_some_and(|value| value != "OFF")
+    }
+
+    /// Whether it is Alibaba's RDS, which gives a table without a key a hidden one.
+    pub fn is_alibabas(&self) -> bool {
+        ["rds_release_date", "implicit_primary_key"].iter().any(|name| self.variable(name).is_some())
+    }
+
+    /// The statement that shows the binlog's end and its filters.
+    pub fn log_status(&self) -> &'static str {
+        if !self.mariadb && self.number >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" }
+    }
+
     /// A mark past every visible transaction. Under a lock that holds commits back, it is past no other.
     pub async fn end_of_log(&self, conn: &mut Conn) -> Result<Mark> {
         // The GTIDs come first, so that they name nothing beyond the offset.
         let gtids = if self.has_gtids { Some(self.executed(conn).await?) } else { None };
-        let sql = if !self.mariadb && self.number >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
-        let status = conn.rows(sql).await?;
+        let status = conn.rows(self.log_status()).await?;
         let status = status.first().ok_or_else(|| {
             Error::fatal("the server keeps no binlog", "Start it with log_bin=binlog and binlog_format=ROW")
         })?;
@@ -71,10 +93,7 @@ impl Server {
     /// What a snapshot that starts after this call will see. Call it outside a transaction.
     pub async fn view(&self, conn: &mut Conn) -> Result<View> {
         if self.mariadb {
-            let status = conn.rows("SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'").await?;
-            let find = |name| status.iter().find(|row| row.text(0).ends_with(name)).map(|row| row.text(1));
-            let (file, offset) = (find("file").unwrap_or_default(), find("position").unwrap_or_default());
-            self.mark(&file, &offset, None).map(View::Before)
+            self.snapshot_place(conn).await.map(View::Before)
         } else if self.has_gtids {
             self.executed(conn).await.map(View::Executed)
         } else {
@@ -83,19 +102,41 @@ impl Server {
         }
     }
 
+    /// MariaDB's place for what the connection's transaction sees, without its GTIDs.
+    pub async fn snapshot_place(&self, conn: &mut Conn) -> Result<Mark> {
+        let status = conn.rows("SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'").await?;
+        let find = |name| status.iter().find(|row| row.text(0).ends_with(name)).map(|row| row.text(1));
+        self.mark(&find("file").unwrap_or_default(), &find("position").unwrap_or_default(), None)
+    }
+
+    /// MariaDB's GTIDs before a place, for which it reads the file up to there.
+    pub async fn gtids_before(&self, conn: &mut Conn, file: &str, offset: u64) -> Result<GtidSet> {
+        conn.value(&format!("SELECT BINLOG_GTID_POS(X'{}', {offset})", hex::encode(file))).await?.parse()
+    }
+
+    /// How many of MySQL's transactions may be logged but not visible yet. It counts them from before the one to
+    /// after the other, those with a GTID apart from the rest.
+    pub async fn commits_under_way(&self, conn: &mut Conn) -> Result<usize> {
+        let status = conn.rows("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
+        let anonymous = status.first().and_then(|row| row.text(1).parse().ok()).unwrap_or(0);
+        if self.variable("gtid_mode") == Some("OFF") {
+            return Ok(anonymous);
+        }
+        // Each is followed by the number of its thread.
+        Ok(anonymous + conn.value("SELECT @@GLOBAL.gtid_owned").await?.matches('#').count())
+    }
+
     /// Whether transactions become visible in the log's order.
     pub fn commits_in_order(&self) -> bool {
         self.variable("binlog_order_commits") != Some("OFF")
     }
 
-    /// Waits a moment for the transactions without a GTID that are logged by now to become visible; false if they may
-    /// not have. The server counts them from before the one to after the other. On a busy server the count is never
-    /// zero, but each fall shows that a group has ended.
+    /// Waits a moment for the transactions that are logged by now to become visible; false if they may not have.
+    /// On a busy server their count is never zero, but each fall shows that a group has ended.
     async fn outwait_commits(&self, conn: &mut Conn) -> Result<bool> {
         let (mut before, mut falls) = (0, 0);
         for _ in 0..LOOKS_AT_COMMITS {
-            let status = conn.rows("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
-            let ongoing: u64 = status.first().and_then(|row| row.text(1).parse().ok()).unwrap_or(0);
+            let ongoing = self.commits_under_way(conn).await?;
             falls += usize::from(ongoing < before && self.commits_in_order());
             if ongoing == 0 || falls == COMMIT_GROUPS {
                 return Ok(true);

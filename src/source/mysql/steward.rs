@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::catalog::{quote, quote_table};
+use super::catalog::quote_table;
 use super::connection::{self, Conn, in_time};
+use super::filters::{Filters, Findings};
+use super::grants;
+use super::hosting::Hosting;
 use super::position::{BinlogPosition, place};
 use super::resume::files;
 use super::server::Server;
@@ -12,12 +15,6 @@ use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
 use crate::model::{Result, TableName};
 use crate::source::{Belonging, Belongings, Extent, Review, Steward};
-
-/// Long enough to mend on Monday what broke on Friday.
-const SAFE_RETENTION_HOURS: f64 = 72.0;
-
-const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN
-    ('binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys')";
 
 /// `information_schema.referential_constraints` would be simpler, but is empty for an account that may only SELECT.
 const TABLES_WITH_FOREIGN_KEYS: &str = "SELECT DISTINCT table_schema, table_name
@@ -41,24 +38,16 @@ impl BinlogSteward {
         Ok(Self { settings: settings.clone(), selection: selection.clone(), conn, server })
     }
 
-    async fn review_cascades(&mut self, review: &mut Review) -> Result<()> {
-        for row in self.conn.rows(TABLES_WITH_FOREIGN_KEYS).await? {
-            let table = TableName::new(row.text(0), row.text(1));
-            if !self.selection.captures_table(&table) {
-                continue;
-            }
-            let definition = self.conn.rows(&format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
-            let definition = definition.first().map(|row| row.text(1)).unwrap_or_default();
-            let keys = definition.lines().filter(|line| line.trim_start().starts_with("CONSTRAINT "));
-            let actions = keys.filter_map(|key| Some(key.rsplit_once(')')?.1.trim_matches([' ', ','])));
-            for action in actions.filter(|action| action.contains("CASCADE") || action.contains("SET NULL")) {
-                review.warnings.push(format!(
-                    "{table} has a foreign key with {action}, and the binlog does not show the rows that this changes. \
-                     Have the application change them itself, or consumers follow the parent's changes"
-                ));
-            }
-        }
-        Ok(())
+    /// The server drops a replica's connection when another reader comes with its id, and the two then take turns.
+    async fn replica_with_our_id(&mut self) -> Option<String> {
+        let (id, replicas) = (self.settings.replica_id?, self.server.replicas(&mut self.conn).await.ok()?);
+        // Those of rowtide register with no port.
+        replicas.iter().any(|replica| replica.text(0) == id.to_string() && replica.text(2) != "0").then(|| {
+            format!(
+                "database.server.id is {id}, which is the id of one of the server's replicas. \
+                 Choose a database.server.id that no server or connector has"
+            )
+        })
     }
 }
 
@@ -85,24 +74,53 @@ impl Steward for BinlogSteward {
 
     async fn review(&mut self, _first_run: bool) -> Result<Review> {
         let mut review = Review::default();
-        let variables = self.conn.rows(VARIABLES).await?;
-        let variable = |name| variables.iter().find(|row| row.text(0) == name).map(|row| row.text(1));
-        let number = |name| variable(name).and_then(|value| value.parse::<f64>().ok());
-        let is_off = |name| variable(name).is_some_and(|value| value == "OFF");
-        let seconds = number("binlog_expire_logs_seconds");
-        let hours = seconds.filter(|seconds| *seconds > 0.0).map(|seconds| seconds / 3600.0);
-        let hours = hours.or(number("expire_logs_days").map(|days| days * 24.0)).unwrap_or(0.0);
-        if hours > 0.0 && hours < SAFE_RETENTION_HOURS && !is_off("binlog_expire_logs_auto_purge") {
-            let week = if seconds.is_some() { "binlog_expire_logs_seconds = 604800" } else { "expire_logs_days = 7" };
+        review.faults.extend(self.replica_with_our_id().await);
+        let Self { conn, server, settings, selection } = self;
+        let Findings { faults, warnings } = Filters::of(conn, server).await?.examine(conn, server, selection).await?;
+        let line = |(cause, remedy)| format!("{cause}. {remedy}");
+        review.faults.extend(faults.into_iter().map(line));
+        review.warnings.extend(warnings.into_iter().map(line));
+        review.warnings.extend(Hosting::of(conn, server).await?.short_retention(conn, server).await?);
+        let logs_queries = if server.mariadb { "binlog_annotate_row_events" } else { "binlog_rows_query_log_events" };
+        if settings.include_query && server.variable(logs_queries) != Some("ON") {
+            review
+                .warnings
+                .push(format!("include.query is set, but `source.query` stays null until {logs_queries} is ON"));
+        }
+        if let Err(error) = tempfile::tempfile() {
             review.warnings.push(format!(
-                "the server keeps its binlog for {hours:.1} hours, so a longer stop loses the position. Run SET GLOBAL {week}, and put it in the server's config"
+                "no file can be made in {} ({error}), so a transaction with more than 8 MiB of captured rows will stop \
+                 the run. Point TMPDIR at a writable folder",
+                std::env::temp_dir().display()
             ));
         }
-        // From 9.6 on, cascades are run above the storage engine, and logged.
-        if !is_off("innodb_native_foreign_keys") {
-            self.review_cascades(&mut review).await?;
-        }
         Ok(review)
+    }
+
+    async fn advise(&mut self) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        // From 9.6 on, cascades are run above the storage engine, and logged.
+        if self.server.variable("innodb_native_foreign_keys") == Some("OFF") {
+            return Ok(warnings);
+        }
+        for row in self.conn.rows(TABLES_WITH_FOREIGN_KEYS).await? {
+            let table = TableName::new(row.text(0), row.text(1));
+            if !self.selection.captures_table(&table) {
+                continue;
+            }
+            // It may have been dropped since.
+            let definition = self.conn.ask(&format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
+            let definition = definition.unwrap_or_default().first().map(|row| row.text(1)).unwrap_or_default();
+            let keys = definition.lines().filter(|line| line.trim_start().starts_with("CONSTRAINT "));
+            let actions = keys.filter_map(|key| Some(key.rsplit_once(')')?.1.trim_matches([' ', ','])));
+            for action in actions.filter(|action| action.contains("CASCADE") || action.contains("SET NULL")) {
+                warnings.push(format!(
+                    "{table} has a foreign key with {action}, and the binlog does not show the rows that this changes. \
+                     Have the application change them itself, or consumers follow the parent's changes"
+                ));
+            }
+        }
+        Ok(warnings)
     }
 
     /// Preparing a statement checks its privileges, and runs nothing.
@@ -112,16 +130,14 @@ impl Steward for BinlogSteward {
         let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
         for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
             if self.conn.prepare(&statement).await?.is_err_and(|refusal| matches!(refusal.code, 1044 | 1142 | 1143)) {
-                let account = self.conn.value("SELECT CURRENT_USER()").await?;
-                let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-                let account = format!("{}@{}", quote(user), quote(host));
+                let account = grants::account(&mut self.conn).await?;
                 review.faults.push(format!(
                         "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
                     ));
                 break;
             }
         }
-        if self.server.variable("read_only") == Some("ON") {
+        if self.server.is_read_only() {
             review
                 .warnings
                 .push(format!("the server is read-only, so watermarks in {name} may fail. Set read.only=true"));

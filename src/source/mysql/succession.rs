@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::binlog::{Assembler, Bearings, PREPARED};
+use super::binlog::{Bearings, PREPARED};
 use super::catalog::{Catalog, ServerVersion};
-use super::connection::{Conn, in_time};
-use super::dump::{Dump, FILE_START, Request};
+use super::connection::{Conn, in_time, unless_silent};
+use super::dump::{FILE_START, Request};
 use super::gtid::{Gtid, GtidSet};
 use super::position::{BinlogPosition, Mark, Unfinished, place};
+use super::scan::Scan;
 use super::server::Server;
 use super::steward::DUMPS;
-use super::{MysqlSource, resume};
+use super::{MysqlSource, filters, resume};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
 use crate::source::{Adoption, Legacy, Log, Source};
 
@@ -39,6 +40,7 @@ impl MysqlSource {
         let pos = offset.number("pos")?.ok_or_else(|| Offset::lacks("pos", "a whole number"))?;
         let (events_done, rows_done) = (offset.number("event")?.unwrap_or(0), offset.number("row")?.unwrap_or(0));
         let (mut conn, server) = self.connect().await?;
+        unless_silent(settings.query_timeout, filters::check(&mut conn, &server, &self.selection)).await?;
         if !shares_account {
             in_time(settings, check_stopped(&mut conn, &server)).await?;
         }
@@ -58,15 +60,12 @@ impl MysqlSource {
 
         let request =
             if by_gtid { resumption.request } else { Request::From { file: file.into(), offset: FILE_START } };
-        let mut dump = Dump::open(settings, &server, self.replica_id, &request).await?;
+        let mut scan = Scan::open(settings, &self.selection, &server, self.replica_id, &request).await?;
         let version = ServerVersion::parse(&server.version);
-        let mut assembler = Assembler::new(settings, self.selection.clone(), version, 0);
         let mut bearings = Bearings::new(file, pos, events_done, by_gtid);
-        while place(&assembler.frames.file, assembler.frames.offset) < end.place() || assembler.transaction.is_some() {
-            match assembler.step(|| dump.next())? {
-                Some(size) => bearings.note(&mut assembler, size)?,
-                None => dump.wait().await?,
-            }
+        while scan.is_before(end.place()) || scan.assembler.transaction.is_some() {
+            let size = scan.step().await?;
+            bearings.note(&mut scan.assembler, size)?;
         }
         if !by_gtid && !bearings.is_on_an_event {
             return Err(Error::fatal(
@@ -78,7 +77,7 @@ impl MysqlSource {
         let mut after = resumption.position.after;
         (after.file, after.offset) = match &bearings.next {
             Some(next) => (next.file.clone(), next.start),
-            None => (assembler.frames.file.clone(), assembler.frames.offset),
+            None => (scan.assembler.frames.file.clone(), scan.assembler.frames.offset),
         };
         after.gtids.iter_mut().for_each(|gtids| bearings.passed.iter().for_each(|gtid| gtids.insert(gtid)));
         let mut today = Catalog::from_attachments(&today, self.selection.clone(), settings.publishing)?;

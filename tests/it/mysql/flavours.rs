@@ -52,3 +52,32 @@ fn mariadbs_compressed_events_annotations_domains_and_sequences() {
     db.sql("DELETE FROM t");
     assert_eq!(story(&rowtide.catch_up()), "d1");
 }
+
+#[test]
+fn the_old_value_of_a_virtual_json_column_is_left_out_where_5_7_garbles_it() {
+    let db = Database::on("mysql-5.7");
+    db.sql(
+        r#"CREATE TABLE t (id int PRIMARY KEY, doc json, made json AS (doc -> '$.a') VIRTUAL, kept json AS (doc -> '$.a') STORED);
+           INSERT INTO t (id, doc) VALUES (1, '{"a": [1]}')"#,
+    );
+    let mut connectors = [config(&db), config(&db).set("column.exclude.list", "inventory.t.made")].map(begun);
+    // The first keeps the length, so the garbled value would pass for a document.
+    db.sql(r#"UPDATE t SET doc = '{"a": [2]}'; UPDATE t SET doc = '{"a": ["longer"]}'; DELETE FROM t"#);
+    let [all, some] = connectors.each_mut().map(Rowtide::catch_up);
+    let shown = |row: &serde_json::Value| ["made", "kept"].map(|name| row[name].as_str().unwrap_or("-")).join(" ");
+    let rows: Vec<_> = all[..3].iter().map(|record| [shown(record.before()), shown(record.after())]).collect();
+    let long = r#"["longer"] ["longer"]"#;
+    assert_eq!(rows, [["- [1]", "[2] [2]"], ["- [2]", long], [long, "- -"]]);
+    assert_eq!(story(&some), "u1 u1 d1");
+}
+
+#[test]
+fn the_row_id_of_alibabas_rds_is_passed_over() {
+    let db = Database::mysql();
+    db.sql("SET GLOBAL binlog_row_metadata = FULL; CREATE TABLE t (n int)");
+    let mut rowtide = begun(config(&db));
+    db.session().sql("SET sql_log_bin = 0; ALTER TABLE t ADD `__#alibaba_rds_row_id#__` bigint AUTO_INCREMENT UNIQUE");
+    db.sql("INSERT INTO t (n) VALUES (7), (8); SET GLOBAL binlog_row_metadata = DEFAULT");
+    let rows: Vec<_> = rowtide.catch_up().iter().map(|record| record.after().to_string()).collect();
+    assert_eq!(rows, [r#"{"n":7}"#, r#"{"n":8}"#]);
+}

@@ -1,9 +1,13 @@
 //! The binlog of real MySQL and MariaDB servers.
 
 mod connecting;
+mod crashes;
+mod filters;
 mod flavours;
 mod positions;
 mod refusals;
+mod starting;
+mod statements;
 mod transactions;
 mod values;
 
@@ -15,6 +19,15 @@ const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, note varchar(200))";
 
 fn config(db: &Database) -> Config {
     db.config().without_schemas().set("extended.headers.enabled", false)
+}
+
+/// A connector whose account has the privileges that the manual gives it, and no more.
+fn reader(db: &Database) -> Config {
+    db.sql(
+        "CREATE USER IF NOT EXISTS reader IDENTIFIED BY 'secret';
+         GRANT SELECT, RELOAD, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader",
+    );
+    config(db).set("database.user", "reader")
 }
 
 /// A connector that has taken its snapshot and stopped, with its position at the log's end.

@@ -1,8 +1,7 @@
 //! Groups events into transactions, and holds their rows until it is known that they count.
 //!
 //! The binlog can contain rows that were undone: by `ROLLBACK TO` or `ROLLBACK` where the server could not cut them
-//! out, and by `XA ROLLBACK`. So a transaction is held to its end. Only one that outgrows memory, and in which
-//! nothing foretells an undoing, is released piece by piece.
+//! out, by `XA ROLLBACK`, and by a crash before their transaction's last event. So every transaction is held to its end.
 
 use std::sync::Arc;
 
@@ -11,10 +10,11 @@ use foldhash::HashMap;
 
 use super::compression::Payload;
 use super::events::{Control, Opening, Statement, prepared_xid};
-use super::frames::{Frame, Frames, kind};
+use super::frames::{Frame, Frames, Header, kind};
 use super::rows::is_rows;
-use super::spool::{IN_MEMORY, Spool};
+use super::spool::Spool;
 use super::table_map::MapHead;
+use super::tear::Tear;
 use crate::config::Selection;
 use crate::config::mysql::{GtidSources, MysqlSettings};
 use crate::model::{Error, Result, TableName};
@@ -23,8 +23,6 @@ use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::resume::lost;
 
-/// How much of a large transaction is released at a time, after its first part.
-const PIECE: u64 = 128 << 10;
 /// A prepared transaction's rows are kept in memory, and stored with the checkpoint.
 const MAX_PREPARED: u64 = 256 << 20;
 const MAX_REMEMBERED_TABLES: usize = 100_000;
@@ -62,10 +60,9 @@ pub struct Transaction {
     /// Its `BEGIN`; a statement that stands alone has none.
     pub begin: Option<Stamp>,
     pub end: Option<(Outcome, Stamp)>,
-    /// Whether a piece of it has been released.
-    flowing: bool,
-    may_roll_back: bool,
-    xa: bool,
+    /// Whether it may hold a write that was logged as a statement.
+    pub may_write_by_statement: bool,
+    non_transactional: bool,
     without_effect: bool,
     without_rows: bool,
 }
@@ -76,6 +73,8 @@ pub struct Assembler {
     pub spool: Spool,
     /// The GTIDs before the file, until the decoder takes them.
     pub previous_gtids: Option<GtidSet>,
+    /// The last file's end, if that was torn, until the decoder takes it.
+    pub tear: Option<Tear>,
     payload: Option<Payload>,
     /// Events of the first file before this offset were read by an earlier connection.
     read_before: u64,
@@ -88,6 +87,7 @@ pub struct Assembler {
     sources: Option<GtidSources>,
     included_sources: HashMap<String, bool>,
     include_query: bool,
+    keeps_rows: bool,
 }
 
 impl Assembler {
@@ -97,6 +97,7 @@ impl Assembler {
             transaction: None,
             spool: Spool::default(),
             previous_gtids: None,
+            tear: None,
             payload: None,
             read_before,
             savepoints: HashMap::default(),
@@ -106,7 +107,13 @@ impl Assembler {
             sources: Some(settings.gtid_sources.clone()).filter(|sources| sources.filter_rows && !sources.is_empty()),
             included_sources: HashMap::default(),
             include_query: settings.include_query,
+            keeps_rows: true,
         }
+    }
+
+    /// Passes over all rows, and over the first file up to `offset`.
+    pub fn keep_only_statements_after(&mut self, offset: u64) {
+        (self.keeps_rows, self.include_query, self.read_before) = (false, false, offset);
     }
 
     /// Takes in one event, from the compressed transaction at hand or else from `next`, and returns its size.
@@ -130,19 +137,26 @@ impl Assembler {
     /// Whether the spool must be read, and then [`Self::released`] called, before the next step.
     #[inline]
     pub fn has_release(&self) -> bool {
-        self.transaction.as_ref().is_some_and(|transaction| {
-            let undoable = transaction.xa || transaction.may_roll_back || !self.savepoints.is_empty();
-            let enough = if transaction.flowing { PIECE } else { IN_MEMORY as u64 };
-            transaction.end.is_some() || (!undoable && self.spool.size() >= enough)
-        })
+        self.transaction.as_ref().is_some_and(|transaction| transaction.end.is_some())
     }
 
-    /// Forgets what was released, and gives up the transaction if that was its end.
+    /// Forgets what was released, and gives up its transaction.
     #[inline]
     pub fn released(&mut self) -> Option<Transaction> {
         self.spool.clear();
-        self.transaction.as_mut()?.flowing = true;
-        self.transaction.take_if(|transaction| transaction.end.is_some())
+        self.transaction.take()
+    }
+
+    /// Says that the file at hand ends here, and drops what it has of a last transaction.
+    #[cold]
+    pub fn tear_off(&mut self) {
+        let has_rows = self.spool.size() > 0 && self.captured_ids.values().any(|&captured| captured);
+        let torn = self.released();
+        self.tear = Some(Tear {
+            file: self.frames.file.clone(),
+            has_lasting_rows: has_rows && torn.as_ref().is_some_and(|torn| torn.non_transactional),
+            gtid: torn.and_then(|torn| torn.gtid),
+        });
     }
 
     fn inflate(&mut self, mut payload: Payload) -> Result<usize> {
@@ -155,6 +169,10 @@ impl Assembler {
 
     #[inline]
     fn receive(&mut self, event: &Bytes) -> Result<()> {
+        // No transaction goes on in the next file.
+        if Header::read(&mut Cursor(event))?.kind == kind::ROTATE && self.transaction.is_some() {
+            self.tear_off();
+        }
         let Some(frame) = self.frames.open(event)? else { return Ok(()) };
         if self.read_before > 0 {
             if self.frames.offset >= self.read_before {
@@ -192,6 +210,10 @@ impl Assembler {
                 self.previous_gtids = Some(GtidSet::decode(frame.body)?);
                 Ok(())
             }
+            kind::GTID_LIST if self.tear.is_some() => {
+                self.previous_gtids = Some(GtidSet::decode_list(frame.body)?);
+                Ok(())
+            }
             // They carry no change: a statement's context, the log's bookkeeping, and Group Replication's.
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS | kind::INTVAR | kind::RAND | kind::USER_VAR => Ok(()),
             kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK | kind::DELETE_FILE => Ok(()),
@@ -226,11 +248,10 @@ impl Assembler {
             gtid: opening.gtid,
             begin: opening.begins.then(|| Stamp::of(frame)),
             end: None,
-            flowing: false,
-            may_roll_back: opening.may_roll_back,
-            xa: opening.prepares_xa,
+            may_write_by_statement: false,
+            non_transactional: opening.non_transactional,
             without_effect: opening.without_effect,
-            without_rows,
+            without_rows: without_rows || !self.keeps_rows,
         });
         Ok(())
     }
@@ -254,18 +275,15 @@ impl Assembler {
         let transaction = self.current()?;
         let (begin, thread) = (Some(Stamp::of(frame)), Some(statement.thread));
         match statement.control() {
-            Some(Control::Begin) => (transaction.begin, transaction.thread) = (begin, thread),
-            Some(Control::XaStart) => (transaction.begin, transaction.thread, transaction.xa) = (begin, thread, true),
+            Some(Control::Begin | Control::XaStart) => (transaction.begin, transaction.thread) = (begin, thread),
             Some(Control::XaEnd) => {}
             Some(Control::XaCommit(xid)) => {
                 (transaction.begin, transaction.thread) = (begin, thread);
+                transaction.may_write_by_statement = true;
                 self.end(Outcome::CommitPrepared(xid), frame)?;
             }
             Some(Control::XaRollback(xid)) => self.end(Outcome::RollbackPrepared(xid), frame)?,
             Some(Control::Commit) => self.end(Outcome::Commit, frame)?,
-            Some(Control::Rollback) if transaction.flowing => {
-                return Err(lost("a transaction was logged as rolled back after its first rows had been published"));
-            }
             Some(Control::Rollback) => {
                 self.spool.undo_since(0);
                 self.end(Outcome::Commit, frame)?;
@@ -278,6 +296,7 @@ impl Assembler {
             }
             None => {
                 let alone = transaction.begin.is_none();
+                transaction.may_write_by_statement |= !alone || statement.has_select();
                 if !transaction.without_effect {
                     self.hold(frame)?;
                 }

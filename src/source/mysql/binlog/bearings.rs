@@ -6,10 +6,9 @@
 use std::sync::Arc;
 
 use super::assembler::Assembler;
-use super::events::Statement;
-use super::frames::kind;
+use super::events::LoggedStatement;
 use crate::model::Result;
-use crate::source::mysql::catalog::{Query, ServerVersion};
+use crate::source::mysql::catalog::Query;
 use crate::source::mysql::gtid::Gtid;
 
 pub struct Bearings {
@@ -27,7 +26,7 @@ pub struct Bearings {
     /// Where the transaction at hand starts, and how many of its events have come from its BEGIN on.
     open: Option<(u64, u64)>,
     reached: Option<u64>,
-    statements: Vec<(u8, Vec<u8>, ServerVersion)>,
+    statements: Vec<LoggedStatement>,
 }
 
 pub struct Next {
@@ -59,7 +58,10 @@ impl Bearings {
     pub fn note(&mut self, assembler: &mut Assembler, size: usize) -> Result<()> {
         let (in_file, end) = (assembler.frames.file == self.file, assembler.frames.offset);
         self.is_on_an_event |= in_file && end == self.pos;
-        let Some(transaction) = &assembler.transaction else { return Ok(()) };
+        let Some(transaction) = &assembler.transaction else {
+            (self.open, self.reached) = (None, None);
+            return Ok(());
+        };
         let event = end.saturating_sub(size as u64);
         let (start, events) = self.open.get_or_insert((event, 0));
         // Events in a compressed transaction have no place of their own, and MariaDB sends each reader other events.
@@ -73,29 +75,24 @@ impl Bearings {
         }
 
         // Another server may have a file of the same name, so beside GTIDs only an exact match counts.
-        let is_behind = self.next.is_none() && in_file && if self.by_gtid { end == self.pos } else { end <= self.pos };
-        let is_published = is_behind && (transaction.end.is_some() || !self.by_gtid);
-        if transaction.end.is_some() && is_published {
+        let is_published =
+            self.next.is_none() && in_file && if self.by_gtid { end == self.pos } else { end <= self.pos };
+        if is_published {
             self.passed.extend(transaction.gtid.clone());
-        } else if transaction.end.is_some() && self.next.is_none() {
+        } else {
             let (file, gtid) = (assembler.frames.file.clone(), transaction.gtid.clone());
-            self.next = Some(Next { file, start: *start, gtid, reached: self.reached });
-        }
-        while let Some(entry) = assembler.spool.next()? {
-            if !is_published && matches!(entry.kind, kind::QUERY | kind::COMPRESSED_QUERY) {
-                self.statements.push((entry.kind, entry.body.to_vec(), assembler.frames.version));
+            self.next.get_or_insert(Next { file, start: *start, gtid, reached: self.reached });
+            while let Some(entry) = assembler.spool.next()? {
+                self.statements.extend(LoggedStatement::of(entry, assembler.frames.version));
             }
         }
-        if assembler.released().is_some() {
-            (self.open, self.reached) = (None, None);
-        }
+        assembler.released();
+        (self.open, self.reached) = (None, None);
         Ok(())
     }
 
     /// Visits the statements after the offset, in order.
     pub fn statements(&self, visit: &mut dyn FnMut(&Query) -> Result<()>) -> Result<()> {
-        self.statements
-            .iter()
-            .try_for_each(|(kind, body, version)| visit(&Statement::read(*kind, body)?.query(*version)?))
+        self.statements.iter().try_for_each(|statement| statement.visit(&mut *visit))
     }
 }

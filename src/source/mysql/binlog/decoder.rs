@@ -11,8 +11,8 @@ use bytes::Bytes;
 use super::assembler::{Assembler, Outcome, Transaction};
 use super::emitter::{Context, Emitter, place};
 use crate::model::{AttachmentChange, Attachments, Batch, Origin, Position, Result, Table, TableName};
-use crate::source::mysql::catalog::Catalog;
-use crate::source::mysql::gtid::Gtid;
+use crate::source::mysql::catalog::{Catalog, Visibility};
+use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::position::{self, BinlogPosition, Mark};
 use crate::source::mysql::resume::{Resumption, lost};
 
@@ -29,6 +29,8 @@ pub enum Pause {
     Done,
     /// This XA transaction commits, and was prepared before the connector's first position.
     NeedsPrepared(String),
+    /// The first write that may have been logged as a statement is next.
+    NeedsVisibility,
 }
 
 pub struct Decoder {
@@ -62,6 +64,11 @@ impl Decoder {
         }
     }
 
+    /// For a server that may log a row id of its own after a table's columns.
+    pub fn expect_row_ids(&mut self) {
+        self.emitter.has_row_ids = true;
+    }
+
     /// Fills `batch` from the events that `next` has ready.
     pub fn decode(
         &mut self,
@@ -73,11 +80,17 @@ impl Decoder {
         while !batch.is_full() && intake < INTAKE {
             if self.assembler.has_release() {
                 if !self.emitting {
+                    self.pass_tear(None)?;
                     if self.must_wait(limit) {
                         break;
                     }
                     if let Some(xid) = self.unknown_prepared() {
                         return Ok(Pause::NeedsPrepared(xid));
+                    }
+                    if self.emitter.visibility.is_none()
+                        && self.assembler.transaction.as_ref().is_some_and(|it| it.may_write_by_statement)
+                    {
+                        return Ok(Pause::NeedsVisibility);
                     }
                 }
                 self.release(batch)?;
@@ -100,6 +113,16 @@ impl Decoder {
     /// Answers [`Pause::NeedsPrepared`].
     pub fn found_prepared(&mut self, xid: String, rows: Bytes) {
         self.prepared.insert(xid, rows);
+    }
+
+    /// Answers [`Pause::NeedsVisibility`].
+    pub fn found_visibility(&mut self, visibility: Visibility) {
+        self.emitter.visibility = Some(visibility);
+    }
+
+    /// Says that the file ends in the middle of an event, and that the next event is of a later file.
+    pub fn tear_off(&mut self) {
+        self.assembler.tear_off();
     }
 
     /// The file and the offset up to which events have been taken in.
@@ -209,7 +232,7 @@ impl Decoder {
         Ok(())
     }
 
-    /// Moves the position past the transaction, if the release was its last.
+    /// Moves the position past the transaction.
     fn finish(&mut self) {
         let Some(transaction) = self.assembler.released() else { return };
         match (&mut self.position.after.gtids, &transaction.gtid) {
@@ -226,6 +249,10 @@ impl Decoder {
     /// Follows rotations and heartbeats. A dump by GTID starts at the head of a file, and so behind the position.
     fn pass_bookkeeping(&mut self) -> Result<()> {
         let previous_gtids = self.assembler.previous_gtids.take();
+        if self.assembler.tear.is_some() && previous_gtids.is_none() {
+            return Ok(());
+        }
+        self.pass_tear(previous_gtids.as_ref())?;
         let (frames, position) = (&self.assembler.frames, &self.position);
         let created = position.file_created.zip(frames.file_created);
         if frames.file == position.after.file && created.is_some_and(|(stored, found)| stored != found) {
@@ -236,6 +263,25 @@ impl Decoder {
             // A change of gtid_mode begins a file. The first transaction without a GTID drops the set again.
             let gtids = &mut self.position.after.gtids;
             *gtids = gtids.take().or(previous_gtids.filter(|previous| !previous.is_empty()));
+        }
+        Ok(())
+    }
+
+    /// Fails unless the GTIDs before the next file show that nothing was lost with a torn one.
+    #[inline]
+    fn pass_tear(&mut self, committed: Option<&GtidSet>) -> Result<()> {
+        let Some(tear) = self.assembler.tear.take() else { return Ok(()) };
+        if let Some(loss) = tear.loss(committed, self.position.after.gtids.as_ref()) {
+            return Err(loss);
+        }
+        tracing::info!("{} ends in a transaction that a crash rolled back, so that is passed over", tear.file);
+        // MariaDB gives the torn transaction's GTID to the next one.
+        let torn = tear.gtid.as_ref().map(Gtid::text);
+        if let Some(published) = self.position.unfinished.take_if(|unfinished| unfinished.gtid == torn) {
+            let tables = published.rows.keys().map(|table| &**table).collect::<Vec<_>>().join(", ");
+            tracing::warn!(
+                "an earlier run published rows of that transaction, in {tables}. Take them back with `rowtide verify --repair`"
+            );
         }
         Ok(())
     }

@@ -10,8 +10,8 @@ use super::frames::{Frames, kind};
 use super::rows::RowsEvent;
 use super::spool::Entry;
 use super::table_map::Layout;
-use crate::model::{Batch, Change, Error, Event, Origin, Place, Result, Rows, SchemaChange, TableName};
-use crate::source::mysql::catalog::{self, Catalog};
+use crate::model::{Batch, Change, Event, Origin, Place, Result, Rows, SchemaChange};
+use crate::source::mysql::catalog::{self, Catalog, Visibility};
 use crate::source::mysql::cursor::{Cursor, Malformed};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::Unfinished;
@@ -24,6 +24,10 @@ struct Count {
 
 pub struct Emitter {
     pub catalog: Catalog,
+    /// Asked of the server once a write has been logged as a statement.
+    pub visibility: Option<Visibility>,
+    /// Whether the server may log a row id of its own after a table's columns.
+    pub has_row_ids: bool,
     /// By their table maps, less the id: that changes whenever the server reopens a table, as it does all the time
     /// with thousands of them. `None` for what the lists name but is no table, as a MariaDB sequence.
     known: HashMap<Box<[u8]>, Option<Arc<Layout>>>,
@@ -48,7 +52,18 @@ pub struct Context<'a> {
 impl Emitter {
     pub fn new(catalog: Catalog) -> Self {
         let (delivered, repeated, known, layouts) = Default::default();
-        Self { catalog, known, layouts, delivered, repeated, query: None, checks_foreign_keys: true, announced: None }
+        Self {
+            catalog,
+            visibility: None,
+            has_row_ids: false,
+            known,
+            layouts,
+            delivered,
+            repeated,
+            query: None,
+            checks_foreign_keys: true,
+            announced: None,
+        }
     }
 
     pub fn begin(&mut self, context: Context<'_>, earlier: Option<Unfinished>, batch: &mut Batch) {
@@ -117,7 +132,7 @@ impl Emitter {
         let layout = match self.known.get(map.0) {
             Some(layout) => layout.clone(),
             None => {
-                let layout = Layout::new(body, &mut self.catalog)?.map(Arc::new);
+                let layout = Layout::new(body, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
                 self.known.entry(map.0.into()).or_insert(layout).clone()
             }
         };
@@ -133,7 +148,7 @@ impl Emitter {
         self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
         let layout = self.layouts.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
         let Some(layout) = layout else { return Ok(()) };
-        let mut images = event.images(layout)?;
+        let mut images = event.images(layout, context.frames.version)?;
         let mut row = 0;
         if let Some(repeated) = self.repeated.rows.get_mut(&layout.name) {
             let mut dropped = Rows::default();
@@ -157,15 +172,21 @@ impl Emitter {
             return Ok(());
         }
         self.delivered.statements += 1;
-        let statement = Statement::read(entry.kind, entry.body)?;
-        let offset = entry.offset;
-        let (truncated, changes) =
-            match self.catalog.apply(&statement.query(context.frames.version)?, &mut batch.attachments)? {
-                catalog::Statement::Write(tables) if !tables.is_empty() => return Err(logged_as_statement(&tables)),
-                catalog::Statement::Truncate(table, change) => (Some(table), vec![change]),
-                catalog::Statement::Schema(changes) => (None, changes),
-                catalog::Statement::Write(_) | catalog::Statement::Ignored => return Ok(()),
-            };
+        let (offset, server) = (entry.offset, context.frames.version);
+        let mut statement = Statement::read(entry.kind, entry.body)?;
+        statement.spell_emptying_as_truncate(server)?;
+        let query = statement.query(server)?;
+        if let Some(visibility) = &self.visibility {
+            self.catalog.check_indirect_writes(&query, statement.databases(server)?.as_deref(), visibility)?;
+        }
+        let (truncated, changes) = match self.catalog.apply_and_note_triggers(&query, &mut batch.attachments)? {
+            catalog::Statement::Write(tables) if !tables.is_empty() => {
+                return Err(catalog::logged_as_statement(&tables));
+            }
+            catalog::Statement::Truncate(table, change) => (Some(table), vec![change]),
+            catalog::Statement::Schema(changes) => (None, changes),
+            catalog::Statement::Write(_) | catalog::Statement::Ignored => return Ok(()),
+        };
         // Each later statement's rows bring their table maps again.
         self.known.clear();
         self.layouts.clear();
@@ -190,13 +211,4 @@ pub fn place(transaction: &Transaction, file: Arc<str>, query: Option<Arc<str>>)
         query,
         checks_foreign_keys: true,
     }
-}
-
-fn logged_as_statement(tables: &[TableName]) -> Error {
-    let tables = tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(", ");
-    Error::fatal(
-        format!("a write to {tables} was logged as a statement, so its rows are not in the binlog"),
-        "Set binlog_format=ROW on the server and in every session. Then remove the connector's state to snapshot \
-         again, or leave the table out of the include list",
-    )
 }

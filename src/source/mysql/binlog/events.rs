@@ -6,6 +6,8 @@ use uuid::Uuid;
 
 use super::compression::inflate_event;
 use super::frames::{Frame, kind};
+use super::spool::Entry;
+use crate::model::Result;
 use crate::source::mysql::catalog::{Query, ServerVersion};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::source::mysql::gtid::{Gtid, MAX_NUMBER, Series, parse_tag};
@@ -18,9 +20,8 @@ pub struct Opening {
     pub commit_times: Option<(i64, i64)>,
     /// MariaDB's opening stands for `BEGIN` too.
     pub begins: bool,
-    pub prepares_xa: bool,
-    /// Whether the server may have logged it although it was rolled back.
-    pub may_roll_back: bool,
+    /// MariaDB says that it has written tables which know no rollback.
+    pub non_transactional: bool,
     /// The start or the rollback of MariaDB's two-phase ALTER, which repeat the statement of its commit.
     pub without_effect: bool,
 }
@@ -43,7 +44,7 @@ impl Opening {
             Ok(here) => Some((here as i64, here as i64)),
             Err(_) => None,
         };
-        Ok(Self { gtid, commit_times, may_roll_back: commit_times.is_none(), ..Self::default() })
+        Ok(Self { gtid, commit_times, ..Self::default() })
     }
 
     /// Numbered fields in order, of which those with their default value may be left out.
@@ -83,8 +84,7 @@ impl Opening {
             gtid: Some(Gtid::Mariadb { domain, server, sequence }),
             commit_times: None,
             begins: flags & (STANDALONE | COMPLETED_XA) == 0,
-            prepares_xa: flags & PREPARED_XA != 0,
-            may_roll_back: flags & TRANSACTIONAL == 0,
+            non_transactional: flags & TRANSACTIONAL == 0,
             without_effect: more_flags & START_OR_ROLLBACK_ALTER != 0,
         })
     }
@@ -164,9 +164,41 @@ impl<'a> Statement<'a> {
         })
     }
 
+    /// Whether it may be a `CREATE TABLE ... SELECT`, whose functions can write.
+    pub fn has_select(&self) -> bool {
+        self.sql.windows(6).any(|word| word.eq_ignore_ascii_case(b"SELECT"))
+    }
+
+    /// After a restart, MySQL 5.7 logs that a MEMORY table is empty with a `DELETE` where later versions have a
+    /// `TRUNCATE`. That of a session would list its databases.
+    pub fn spell_emptying_as_truncate(&mut self, server: ServerVersion) -> Decoded<()> {
+        if let Some(table) = self.sql.strip_prefix(b"DELETE FROM `")
+            && (table.ends_with(b"`") || table.ends_with(b"in-memory table */"))
+            && !server.mariadb
+            && server.number < 8_00_00
+            && self.read_session(server)?.1 == Accessed::Unsaid
+        {
+            self.sql = [b"TRUNCATE TABLE `", table].concat().into();
+        }
+        Ok(())
+    }
+
+    /// All databases whose tables it has opened, through triggers and routines too, if the server says so.
+    pub fn databases(&self, server: ServerVersion) -> Decoded<Option<Vec<&str>>> {
+        Ok(match self.read_session(server)?.1 {
+            Accessed::Databases(databases) => Some(databases),
+            Accessed::Unsaid | Accessed::TooMany => None,
+        })
+    }
+
     /// The statement with those of its session's settings that bear on DDL.
     pub fn query(&self, server: ServerVersion) -> Decoded<Query<'_>> {
+        self.read_session(server).map(|(query, _)| query)
+    }
+
+    fn read_session(&self, server: ServerVersion) -> Decoded<(Query<'_>, Accessed<'_>)> {
         const MARIADB_EXPLICIT_DEFAULTS: u32 = 1 << 24;
+        let mut accessed = Accessed::Unsaid;
         let mut query = Query::new(&self.sql, utf8(self.database)?, server);
         let mut input = Cursor(self.session);
         while let Ok(code) = input.u8() {
@@ -186,15 +218,52 @@ impl<'a> Statement<'a> {
                 7 | 8 => drop(input.take(2)?),
                 9 => drop(input.take(8)?),
                 11 => drop((input.prefixed(1)?, input.prefixed(1)?)),
-                // The databases that it changes, unless they are too many to list.
-                12 => (0..Some(input.u8()?).filter(|&count| count != 254).unwrap_or(0))
-                    .for_each(|_| _ = input.terminated()),
+                12 => {
+                    accessed = match input.u8()? {
+                        254 => Accessed::TooMany,
+                        count => {
+                            Accessed::Databases((0..count).map(|_| utf8(input.terminated())).collect::<Decoded<_>>()?)
+                        }
+                    };
+                }
                 13 => drop(input.take(3)?),
                 // A code does not tell its length, but new ones are written after the old.
                 _ => break,
             }
         }
-        Ok(query)
+        Ok((query, accessed))
+    }
+}
+
+/// What a statement's event says of the databases that it has used.
+#[derive(PartialEq)]
+enum Accessed<'a> {
+    Unsaid,
+    TooMany,
+    Databases(Vec<&'a str>),
+}
+
+/// A statement's event that outlives its spool.
+pub struct LoggedStatement {
+    kind: u8,
+    body: Vec<u8>,
+    server: ServerVersion,
+}
+
+impl LoggedStatement {
+    pub fn of(entry: Entry<'_>, server: ServerVersion) -> Option<Self> {
+        let is_statement = matches!(entry.kind, kind::QUERY | kind::COMPRESSED_QUERY);
+        is_statement.then(|| Self { kind: entry.kind, body: entry.body.to_vec(), server })
+    }
+
+    pub fn visit<T>(&self, visit: impl FnOnce(&Query) -> Result<T>) -> Result<T> {
+        visit(&Statement::read(self.kind, &self.body)?.query(self.server)?)
+    }
+
+    pub fn may_be_ddl(&self) -> bool {
+        let writes = [b"INSERT", b"UPDATE", b"DELETE", b"REPLAC"];
+        let starts_a_write = |start: &[u8]| writes.iter().any(|word| start.eq_ignore_ascii_case(*word));
+        !Statement::read(self.kind, &self.body).is_ok_and(|it| it.sql.get(..6).is_some_and(starts_a_write))
     }
 }
 

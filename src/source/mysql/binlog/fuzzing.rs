@@ -103,6 +103,7 @@ impl Run {
         let (position, request) = (self.position.clone(), Request::Without(GtidSet::default()));
         let resumption = Resumption { position, request, read_before, aligned_from: (0, 0) };
         let mut decoder = Decoder::new(assembler, catalog, resumption, &self.attachments);
+        decoder.found_visibility(Default::default());
         let mut events = events.iter().map(|event| Bytes::copy_from_slice(event));
         for _ in 0..batches {
             let mut batch = filled(CAPACITY.saturating_sub(room));

@@ -19,6 +19,7 @@ mod jsonb;
 mod rows;
 mod spool;
 mod table_map;
+mod tear;
 mod temporal;
 #[cfg(test)]
 mod tests;
@@ -28,3 +29,4 @@ pub use assembler::{Assembler, Outcome};
 pub use bearings::Bearings;
 pub use certainty::Certainty;
 pub use decoder::{Decoder, PREPARED, Pause};
+pub use events::LoggedStatement;

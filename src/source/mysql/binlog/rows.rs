@@ -8,6 +8,7 @@ use super::json_diff;
 use super::table_map::Layout;
 use super::values::{Codec, push_value};
 use crate::model::{Error, Operation, Result, RowId, Rows, Value};
+use crate::source::mysql::catalog::ServerVersion;
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, bit};
 
 /// The kind of the insert in this kind's family, which update and delete follow.
@@ -63,7 +64,7 @@ impl<'a> RowsEvent<'a> {
     }
 
     #[inline]
-    pub fn images(&'a self, layout: &'a Layout) -> Result<Images<'a>> {
+    pub fn images(&'a self, layout: &'a Layout, server: ServerVersion) -> Result<Images<'a>> {
         let visible = layout.slots.len();
         if self.columns != visible + layout.hidden.len() || visible == 0 {
             return Err(Malformed("rows whose number of columns is not their table map's").into());
@@ -75,7 +76,14 @@ impl<'a> RowsEvent<'a> {
                  snapshot again, or leave the table out of the include list",
             ));
         }
-        Ok(Images { event: self, layout, input: Cursor(&self.content), old_documents: Vec::new() })
+        let garbles_virtual_json = !server.mariadb && server.number < 5_07_22 && self.operation == Operation::Update;
+        Ok(Images {
+            event: self,
+            layout,
+            input: Cursor(&self.content),
+            old_documents: Vec::new(),
+            garbles_virtual_json,
+        })
     }
 }
 
@@ -85,6 +93,8 @@ pub struct Images<'a> {
     input: Cursor<'a>,
     /// The old row's JSON values by column, for the new row's differences to be applied to.
     old_documents: Vec<(usize, &'a [u8])>,
+    /// Before 5.7.22, an update's old row has a virtual JSON column's new bytes under its old length.
+    garbles_virtual_json: bool,
 }
 
 impl<'a> Images<'a> {
@@ -102,6 +112,10 @@ impl<'a> Images<'a> {
                 let before = self.image::<true>(0, &[], rows)?;
                 let differences = self.differences()?;
                 (Some(before), Some(self.image::<true>(1, differences, rows)?))
+            }
+            Operation::Update if self.garbles_virtual_json => {
+                self.old_documents.clear();
+                (Some(self.image::<true>(0, &[], rows)?), Some(self.image::<false>(1, &[], rows)?))
             }
             Operation::Update => (Some(self.image::<false>(0, &[], rows)?), Some(self.image::<false>(1, &[], rows)?)),
         }))
@@ -130,6 +144,10 @@ impl<'a> Images<'a> {
             documents += usize::from(is_document);
             let pushed = if bit(nulls, column) {
                 rows.push(Value::Null);
+                Ok(())
+            } else if is_document && self.garbles_virtual_json && field.is_virtual {
+                slot.width.take(&mut self.input)?;
+                rows.push(Value::Absent);
                 Ok(())
             } else if is_document {
                 let stored = slot.width.take(&mut self.input)?;

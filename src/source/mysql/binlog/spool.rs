@@ -13,7 +13,7 @@ use super::frames::Frame;
 use crate::model::{Error, Result};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed};
 
-pub const IN_MEMORY: usize = 8 << 20;
+const IN_MEMORY: usize = 8 << 20;
 
 /// An entry's kind, time, offset and length, ahead of its body. Prepared transactions are stored in this form.
 const HEAD: usize = 1 + 4 + 8 + 4;

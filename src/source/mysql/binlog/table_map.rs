@@ -11,6 +11,10 @@ use crate::model::{Column, Error, Kind, Result};
 use crate::source::mysql::catalog::{BaseType, Catalog, Field, Shape};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
+/// Two kinds of a table map's optional metadata.
+const SIGNS: u8 = 1;
+const NAMES: u8 = 4;
+
 pub struct MapHead<'a> {
     pub id: u64,
     pub database: &'a [u8],
@@ -240,12 +244,12 @@ pub struct Layout {
     pub shape: Arc<Shape>,
     /// One for each of the table's columns.
     pub slots: Vec<Slot>,
-    /// The columns after those, which the server keeps for its indexes, and whether each is JSON.
+    /// The columns after those, which the server keeps for its indexes or as a row id, and whether each is JSON.
     pub hidden: Vec<(Width, bool)>,
 }
 
 impl Layout {
-    pub fn new(map: &[u8], catalog: &mut Catalog) -> Result<Option<Self>> {
+    pub fn new(map: &[u8], catalog: &mut Catalog, has_row_ids: bool) -> Result<Option<Self>> {
         let mut input = Cursor(map);
         let head = MapHead::read(&mut input)?;
         let name = catalog.name(utf8(head.database)?, utf8(head.table)?);
@@ -258,7 +262,8 @@ impl Layout {
         let _nullable = input.take(codes.len().div_ceil(8))?;
 
         let columns = &shape.table.columns;
-        if !(columns.len()..=columns.len() + shape.hidden).contains(&stored.len()) {
+        let row_id = stored.last() == Some(&Stored::Integer { bytes: 8 }) && (has_row_ids || names_row_id(input)?);
+        if !(columns.len()..=columns.len() + shape.hidden + usize::from(row_id)).contains(&stored.len()) {
             let cause = format!("its rows have {} columns where {} were expected", stored.len(), columns.len());
             return Err(out_of_step(&shape, cause));
         }
@@ -276,10 +281,18 @@ impl Layout {
     }
 }
 
+/// Whether the last column is logged under the name that Alibaba's RDS has for the key it gives a table without one.
+fn names_row_id(mut metadata: Cursor<'_>) -> Decoded<bool> {
+    while let Ok(what) = metadata.u8() {
+        if metadata.packed_bytes()?.ends_with(b"__#alibaba_rds_row_id#__") && what == NAMES {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Compares what `binlog_row_metadata` adds: signs from MySQL 8 on, and names where it is `FULL`.
 fn check_optional_metadata(mut input: Cursor<'_>, stored: &[Stored], shape: &Shape) -> Result<()> {
-    const SIGNS: u8 = 1;
-    const NAMES: u8 = 4;
     let columns = &shape.table.columns;
     while let Ok(what) = input.u8() {
         let mut content = Cursor(input.packed_bytes()?);

@@ -46,17 +46,21 @@ pub enum Statement {
 impl Catalog {
     /// Only a damaged store is an error. A statement that cannot be read marks its table, and [`Catalog::table`] says so.
     pub fn apply(&mut self, query: &Query, attachments: &mut Vec<AttachmentChange>) -> Result<Statement> {
-        let dialect = Dialect {
+        let dialect = self.dialect(query);
+        let (syntax, span) = parser::parse(query.sql, &dialect);
+        let statement = Step { catalog: self, query, charset: dialect.charset, span }.run(syntax)?;
+        attachments.append(&mut self.store.changes);
+        Ok(statement)
+    }
+
+    pub(super) fn dialect(&self, query: &Query) -> Dialect {
+        Dialect {
             server: query.server,
             sql_mode: query.sql_mode,
             charset: query.client_collation.and_then(Charset::of_collation).unwrap_or(Charset::UTF8MB4),
             database: query.database.into(),
             folds_names: self.server.folds_names,
-        };
-        let (syntax, span) = parser::parse(query.sql, &dialect);
-        let statement = Step { catalog: self, query, charset: dialect.charset, span }.run(syntax)?;
-        attachments.append(&mut self.store.changes);
-        Ok(statement)
+        }
     }
 
     pub(super) fn database_charset(&self, database: &str) -> Result<Charset> {

@@ -61,7 +61,7 @@ pub struct Loaded {
     pub tables: Vec<Listed>,
     /// Each database's character set and collation, and each table's text, if schema changes are published.
     databases: BTreeMap<String, (String, String)>,
-    statements: BTreeMap<TableName, String>,
+    pub(super) statements: BTreeMap<TableName, String>,
     announcement: String,
 }
 
@@ -138,7 +138,7 @@ impl Loader {
         }
     }
 
-    async fn definition(&self, conn: &mut Conn, name: &TableName) -> Result<Option<(Entry, String)>> {
+    pub(super) async fn definition(&self, conn: &mut Conn, name: &TableName) -> Result<Option<(Entry, String)>> {
         let rows = match conn.ask(&format!("SHOW CREATE TABLE {}", quote_table(name))).await? {
             Ok(rows) => rows,
             Err(refusal) if is_missing(refusal.code) => return Ok(None),
@@ -210,7 +210,7 @@ impl Loader {
     }
 
     /// The server shows a body only to an account with the privilege for its kind.
-    async fn load_programs(&self, conn: &mut Conn, store: &mut Store) -> Result<()> {
+    pub(super) async fn load_programs(&self, conn: &mut Conn, store: &mut Store) -> Result<()> {
         let sources = [
             ("views", format!("'{VIEW}', table_schema, table_name, view_definition"), "table_schema"),
             ("routines", "routine_type, routine_schema, routine_name, routine_definition".into(), "routine_schema"),
@@ -287,25 +287,6 @@ impl Loaded {
             }
         }
         Ok(shape)
-    }
-
-    /// The tables that are not the same in both, or are only in one.
-    pub fn differences(&self, other: &Self) -> Vec<TableName> {
-        let differs = |name: &&TableName| {
-            let key = table_key(name);
-            self.catalog.store.documents.get(&key) != other.catalog.store.documents.get(&key)
-        };
-        let mut names: Vec<_> =
-            self.tables.iter().chain(&other.tables).map(|table| &table.name).filter(differs).cloned().collect();
-        names.sort();
-        names.dedup();
-        names
-    }
-
-    /// Says of a table that DDL ran on it at about the catalog's position, on a side that is not known.
-    pub fn doubt(&mut self, name: &TableName) {
-        self.catalog
-            .set(name, Some(&Entry::Unreadable("it was being changed when the connector first started".into())));
     }
 
     /// The statements that Debezium makes up to build the catalog from nothing.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use super::store::{program_key, program_prefix};
+use super::store::{Store, program_key, program_prefix};
 use crate::model::{Result, TableName};
 
 pub const VIEW: &str = "view";
@@ -28,47 +28,55 @@ pub struct Program {
     pub reach: Reach,
 }
 
+/// `reach` with all that it leads to by the programs in `stores`.
+pub(super) fn follow(mut reach: Reach, stores: &[&Store]) -> Result<Reach> {
+    let mut seen = Reach::default();
+    loop {
+        let mut programs: Vec<Program> = Vec::new();
+        if let Some(table) = reach.tables.pop_first() {
+            for store in stores.iter().filter(|_| !seen.tables.contains(&table)) {
+                programs.extend(store.get(&program_key(VIEW, &table))?);
+                programs.extend(triggers_on(store, &table)?.into_iter().map(|(_, trigger)| trigger));
+            }
+            seen.tables.insert(table);
+        } else if let Some(routine) = reach.routines.pop_first() {
+            for store in stores.iter().filter(|_| !seen.routines.contains(&routine)) {
+                for kind in ROUTINE_KINDS {
+                    programs.extend(store.get(&program_key(kind, &routine))?);
+                }
+            }
+            seen.routines.insert(routine);
+        } else {
+            return Ok(seen);
+        }
+        for program in programs {
+            reach.tables.extend(program.reach.tables);
+            reach.routines.extend(program.reach.routines);
+        }
+    }
+}
+
+fn triggers_on(store: &Store, table: &TableName) -> Result<Vec<(String, Program)>> {
+    let mut triggers = Vec::new();
+    for key in store.keys(&program_prefix(TRIGGER, &table.namespace)) {
+        let trigger = store.get::<Program>(&key)?;
+        triggers.extend(trigger.filter(|trigger| trigger.table.as_ref() == Some(table)).map(|found| (key, found)));
+    }
+    Ok(triggers)
+}
+
 impl Catalog {
     /// The captured tables among those that `reach` leads to.
-    pub(super) fn reached(&self, mut reach: Reach) -> Result<Vec<TableName>> {
-        let mut seen = Reach::default();
-        loop {
-            let mut programs: Vec<Program> = Vec::new();
-            if let Some(table) = reach.tables.pop_first() {
-                if seen.tables.insert(table.clone()) {
-                    programs.extend(self.store.get(&program_key(VIEW, &table))?);
-                    programs.extend(self.triggers_on(&table)?.into_iter().map(|(_, trigger)| trigger));
-                }
-            } else if let Some(routine) = reach.routines.pop_first() {
-                if seen.routines.insert(routine.clone()) {
-                    for kind in ROUTINE_KINDS {
-                        programs.extend(self.store.get(&program_key(kind, &routine))?);
-                    }
-                }
-            } else {
-                return Ok(seen
-                    .tables
-                    .into_iter()
-                    .filter(|name| self.has_table(name) && self.captures(name))
-                    .collect());
-            }
-            for program in programs {
-                reach.tables.extend(program.reach.tables);
-                reach.routines.extend(program.reach.routines);
-            }
-        }
+    pub(super) fn reached(&self, reach: Reach) -> Result<Vec<TableName>> {
+        Ok(self.captured_among(follow(reach, &[&self.store])?.tables))
+    }
+
+    pub(super) fn captured_among(&self, names: impl IntoIterator<Item = TableName>) -> Vec<TableName> {
+        names.into_iter().filter(|name| self.has_table(name) && self.captures(name)).collect()
     }
 
     /// Each with its key in the store.
     pub(super) fn triggers_on(&self, table: &TableName) -> Result<Vec<(String, Program)>> {
-        let mut triggers = Vec::new();
-        if self.has_table(table) {
-            for key in self.store.keys(&program_prefix(TRIGGER, &table.namespace)) {
-                let trigger = self.store.get::<Program>(&key)?;
-                triggers
-                    .extend(trigger.filter(|trigger| trigger.table.as_ref() == Some(table)).map(|found| (key, found)));
-            }
-        }
-        Ok(triggers)
+        if self.has_table(table) { triggers_on(&self.store, table) } else { Ok(Vec::new()) }
     }
 }

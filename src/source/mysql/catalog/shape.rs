@@ -29,6 +29,7 @@ pub struct Field {
     /// The declared length, which BINARY is padded back to.
     pub length: u32,
     pub labels: Vec<String>,
+    pub is_virtual: bool,
 }
 
 impl Shape {
@@ -77,6 +78,7 @@ fn field(column: &ColumnSpec) -> Field {
         charset: column.charset.unwrap_or(Charset::BINARY),
         length: column.length.unwrap_or(1),
         labels: column.labels.clone(),
+        is_virtual: column.generated && !column.stored,
     }
 }
 

@@ -101,6 +101,9 @@ pub struct ColumnSpec {
     pub automatic: bool,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub generated: bool,
+    /// Of a generated column: it is not virtual.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub stored: bool,
     /// MariaDB's `AS ROW END`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub row_end: bool,

@@ -1,5 +1,7 @@
 //! Commands and their answers, one at a time.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use futures_util::FutureExt;
 
@@ -54,15 +56,28 @@ impl Conn {
 
     /// The rows of the first result.
     pub async fn ask(&mut self, sql: &str) -> Result<Answer<Vec<Row>>> {
+        Ok(self.first_result(sql).await?.map(|(_, rows)| rows))
+    }
+
+    /// The rows of the first result, by their columns' names in small letters.
+    pub async fn records(&mut self, sql: &str) -> Result<Answer<Vec<BTreeMap<String, String>>>> {
+        Ok(self.first_result(sql).await?.map(|(columns, rows)| {
+            let names = || columns.iter().map(|column| column.name.to_lowercase()).enumerate();
+            rows.iter().map(|row| names().map(|(column, name)| (name, row.text(column))).collect()).collect()
+        }))
+    }
+
+    async fn first_result(&mut self, sql: &str) -> Result<Answer<(Vec<Column>, Vec<Row>)>> {
         self.send(&[&[COM_QUERY], sql.as_bytes()]).await?;
-        if let Err(refusal) = self.next_result().await? {
-            return Ok(Err(refusal));
-        }
+        let columns = match self.next_result().await? {
+            Ok(columns) => columns,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         let mut rows = Vec::new();
         loop {
             match self.next_row().await? {
                 Ok(Some(message)) => rows.push(Row::read(&message)?),
-                Ok(None) => return Ok(self.pass_rest().await?.map(|()| rows)),
+                Ok(None) => return Ok(self.pass_rest().await?.map(|()| (columns, rows))),
                 Err(refusal) => return Ok(Err(refusal)),
             }
         }

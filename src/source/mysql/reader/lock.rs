@@ -1,68 +1,83 @@
 //! Holding commits back for a moment.
 //!
-//! A lock that waits makes every later writer wait behind it, so no request lasts more than a second, and a pause
-//! follows each round. The server ends the session if we fall silent while we hold one.
+//! A lock that waits makes later writers wait behind it, so no request lasts more than a second. The server ends the
+//! session if we fall silent while we hold one.
+//!
+//! The global lock also flushes all tables. If one is in use, every later statement on it waits until that use ends,
+//! even after we give up. So that lock is only asked for just after the server has shown that no table is in use.
 
-use std::time::{Duration, Instant};
-
-use tracing::{info, warn};
+use std::time::Duration;
 
 use crate::config::mysql::{Locking, MysqlSettings};
 use crate::model::{Error, Result, TableName};
-use crate::source::mysql::catalog::{is_missing, quote_table};
+use crate::source::mysql::catalog::quote_table;
 use crate::source::mysql::connection::{Conn, PATIENCE};
+use crate::source::mysql::grants::Grants;
 
-const PAUSE: Duration = Duration::from_millis(500);
+const LOOKS: usize = 20;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lock {
     /// Nothing commits, and no DDL runs.
     Global,
-    /// The captured tables do not change.
+    /// The tables that were named do not change.
     Tables,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// The locks that are still worth asking for.
+pub struct Locks {
+    global: bool,
+    /// The statement that locks the tables.
+    by_table: Option<String>,
+}
+
 enum Answer {
     Granted,
     Busy,
     Refused,
 }
 
-/// `None` if the account may take no lock, or none came free in `snapshot.lock.timeout.ms`.
-pub async fn acquire(conn: &mut Conn, settings: &MysqlSettings, tables: &[TableName]) -> Result<Option<Lock>> {
-    if settings.locking == Locking::None {
-        return Ok(None);
+impl Locks {
+    pub async fn permitted(conn: &mut Conn, settings: &MysqlSettings, tables: &[TableName]) -> Result<Self> {
+        let grants = Grants::of(conn).await?;
+        let flushes = grants.everywhere("RELOAD") || grants.everywhere("FLUSH_TABLES");
+        let locks_tables = settings.locking != Locking::PerconaNoTableLocks && grants.anywhere("LOCK TABLES");
+        let names: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
+        Ok(Self {
+            // An account is shown only the use of tables on which it has a privilege.
+            global: flushes && grants.everywhere("SELECT"),
+            by_table: (locks_tables && !names.is_empty()).then(|| format!("LOCK TABLES {}", names.join(", "))),
+        })
     }
-    conn.execute("SET lock_wait_timeout = 1, wait_timeout = 10").await?;
-    let deadline = Instant::now() + settings.lock_timeout;
-    let mut global = Answer::Busy;
-    let mut by_table = if settings.locking == Locking::PerconaNoTableLocks { Answer::Refused } else { Answer::Busy };
-    loop {
-        if global == Answer::Busy && !has_long_statement(conn).await? {
-            global = request(conn, "FLUSH TABLES WITH READ LOCK").await?;
-            if global == Answer::Granted {
-                return Ok(Some(Lock::Global));
+
+    pub fn are_none(&self) -> bool {
+        !self.global && self.by_table.is_none()
+    }
+
+    pub fn include_tables(&self) -> bool {
+        self.by_table.is_some()
+    }
+
+    /// Asks once for each.
+    pub async fn acquire(&mut self, conn: &mut Conn) -> Result<Option<Lock>> {
+        conn.execute("SET lock_wait_timeout = 1, wait_timeout = 10").await?;
+        if self.global && is_idle(conn).await? {
+            match request(conn, "FLUSH TABLES WITH READ LOCK").await? {
+                Answer::Granted => return Ok(Some(Lock::Global)),
+                Answer::Busy => {}
+                Answer::Refused => self.global = false,
             }
         }
-        if by_table == Answer::Busy {
-            let names: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
-            by_table = request(conn, &format!("LOCK TABLES {}", names.join(", "))).await?;
-            if by_table == Answer::Granted {
-                return Ok(Some(Lock::Tables));
+        if let Some(sql) = &self.by_table {
+            match request(conn, sql).await? {
+                Answer::Granted => return Ok(Some(Lock::Tables)),
+                Answer::Busy => {}
+                Answer::Refused => self.by_table = None,
             }
         }
-        if global == Answer::Refused && by_table == Answer::Refused {
-            info!("the account has neither RELOAD nor LOCK TABLES, so the snapshot is read beside the stream");
-            break;
-        }
-        if Instant::now() >= deadline {
-            warn!("no read lock came free in {:?}, so the snapshot is read beside the stream", settings.lock_timeout);
-            break;
-        }
-        tokio::time::sleep(PAUSE).await;
+        release(conn).await.map(|()| None)
     }
-    release(conn).await.map(|()| None)
 }
 
 /// It fails if the server has ended the session, and with it the lock, in the meantime.
@@ -71,25 +86,23 @@ pub async fn release(conn: &mut Conn) -> Result<()> {
     conn.execute(&sql).await
 }
 
-/// A flush that meets a running statement blocks that statement's tables until it ends, even after we give up.
-/// The process list shows other accounts only with PROCESS; the performance schema needs only SELECT, but may be off.
-async fn has_long_statement(conn: &mut Conn) -> Result<bool> {
-    for (table, of) in [("information_schema.processlist", ""), ("performance_schema.threads", "processlist_")] {
-        let is_long = format!("{of}command IN ('Query', 'Execute') AND {of}time > 1 AND {of}info IS NOT NULL");
-        match conn.value(&format!("SELECT COUNT(*) FROM {table} WHERE {is_long}")).await {
-            Ok(count) if count != "0" => return Ok(true),
-            Err(fault) if fault.is_transient() => return Err(fault),
-            Ok(_) | Err(_) => {}
+/// Waits briefly for a moment at which no table is in use. Unlike the process list, this needs no `PROCESS`, and also
+/// shows an idle session's `LOCK TABLES`.
+async fn is_idle(conn: &mut Conn) -> Result<bool> {
+    for _ in 0..LOOKS {
+        if conn.ask("SHOW OPEN TABLES WHERE In_use > 0").await?.is_ok_and(|in_use| in_use.is_empty()) {
+            return Ok(true);
         }
+        tokio::time::sleep(BETWEEN_LOOKS).await;
     }
     Ok(false)
 }
 
+/// A table that has been dropped since it was named also makes a refusal.
 async fn request(conn: &mut Conn, sql: &str) -> Result<Answer> {
     match conn.ask(sql).await? {
         Ok(_) => Ok(Answer::Granted),
         Err(refusal) if matches!(refusal.code, 1205 | 1213) => Ok(Answer::Busy),
-        Err(refusal) if is_missing(refusal.code) => Err(super::changed("a captured table")),
         Err(refusal) => match Error::from(refusal) {
             error if error.is_transient() => Err(error),
             _ => Ok(Answer::Refused),

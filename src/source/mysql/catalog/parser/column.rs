@@ -160,6 +160,8 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
         (spec.generated, spec.row_end, column.null) = (true, cursor.advance().is("END"), Some(false));
     } else if cursor.eat("AS") {
         spec.generated = true;
+    } else if cursor.eat_any(&["STORED", "PERSISTENT"]) {
+        spec.stored = true;
     } else if cursor.eat("WITH SYSTEM VERSIONING") {
         column.versioned = true;
     } else if cursor.eat("REFERENCES") {

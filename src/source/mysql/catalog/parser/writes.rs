@@ -13,18 +13,21 @@ pub fn writes(cursor: &mut Cursor) -> Reach {
     let mut reach = Reach::default();
     // Whether the names at hand are among the tables of an UPDATE or a DELETE, and the word that ends those.
     let mut listing_until: &[&str] = &[];
+    // How deep the parentheses are since it began. A subquery among its tables may have that word too.
+    let mut depth = 0_usize;
     while !cursor.is_done() {
         if cursor.eat_any(&["KEY UPDATE", "FOR UPDATE"]) {
             continue;
         }
         let token = cursor.token;
-        if token.is_any(listing_until) {
+        depth = (depth + usize::from(token.is("("))).saturating_sub(usize::from(token.is(")")));
+        if token.is(";") || (depth == 0 && token.is_any(listing_until)) {
             listing_until = &[];
             cursor.advance();
         } else if cursor.eat("UPDATE") {
-            listing_until = &["SET", ";"];
+            (listing_until, depth) = (&["SET"], 0);
         } else if cursor.eat("DELETE") {
-            listing_until = &["WHERE", ";"];
+            (listing_until, depth) = (&["WHERE"], 0);
         } else if cursor.eat_any(&["INSERT", "REPLACE", "INTO TABLE", "TRUNCATE TABLE"]) {
             while cursor.eat_any(MODIFIERS) {}
             cursor.eat("TABLE");

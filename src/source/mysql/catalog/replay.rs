@@ -1,0 +1,72 @@
+//! Bringing a catalog that was read over some time to one place in the binlog.
+//!
+//! A table on which DDL ran meanwhile may have been read on either side of it. So it is marked as unknown, and the DDL
+//! is replayed as the stream would: that makes known what it creates or drops, and spreads the mark to what derives from
+//! a marked table. Those that stay marked are read again, each at a known place.
+
+use std::collections::BTreeSet;
+
+use super::spec::Entry;
+use super::{Catalog, Listed, Loaded, Loader, Query, Statement};
+use crate::model::{Result, TableName};
+use crate::source::mysql::connection::Conn;
+
+/// What the server said of a table: its definition and its text, or that there is none.
+#[derive(Default)]
+pub struct Reading(Option<(Entry, String)>);
+
+impl Loader {
+    pub async fn read(&self, conn: &mut Conn, name: &TableName) -> Result<Reading> {
+        self.definition(conn, name).await.map(Reading)
+    }
+}
+
+impl Catalog {
+    /// Follows a statement of which nothing is published, and adds the tables that it touches.
+    pub fn replay(&mut self, query: &Query, touched: &mut BTreeSet<TableName>) -> Result<()> {
+        if let Statement::Schema(changes) = self.apply(query, &mut Vec::new())? {
+            touched.extend(changes.into_iter().flat_map(|change| change.touched));
+        }
+        Ok(())
+    }
+
+    pub fn copy(&self) -> Self {
+        Self::new(self.store.clone(), self.server, self.selection.clone(), self.publishing)
+    }
+}
+
+impl Loaded {
+    /// Says of a table that DDL ran on it at about the catalog's position, on a side that is not known.
+    pub fn doubt(&mut self, name: &TableName) {
+        let entry = Entry::Unreadable("it was being changed when the connector first started".into());
+        self.catalog.set(name, Some(&entry));
+    }
+
+    pub fn is_unknown(&self, name: &TableName) -> bool {
+        matches!(self.catalog.entry(name), Ok(Some(Entry::Unreadable(_))))
+    }
+
+    pub fn take(&mut self, name: &TableName, reading: &Reading) {
+        self.catalog.set(name, reading.0.as_ref().map(|(entry, _)| entry));
+    }
+
+    /// Brings the list of tables and their texts in line with the catalog, for tables that DDL has touched. A text counts
+    /// only if it says what the catalog does.
+    pub fn relist(&mut self, touched: Vec<(Listed, Reading)>) -> Result<()> {
+        let names: BTreeSet<_> = touched.iter().map(|(table, _)| &table.name).collect();
+        self.tables.retain(|table| !names.contains(&table.name));
+        self.statements.retain(|name, _| !names.contains(name));
+        for (table, Reading(reading)) in touched {
+            let Some(entry) = self.catalog.entry(&table.name)?.filter(|entry| *entry != Entry::Sequence) else {
+                continue;
+            };
+            let is_published = self.catalog.publishing.schema_changes && matches!(entry, Entry::Table(_));
+            if let Some((_, sql)) = reading.filter(|(read, _)| is_published && *read == entry) {
+                self.statements.insert(table.name.clone(), sql);
+            }
+            self.tables.push(table);
+        }
+        self.tables.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(())
+    }
+}

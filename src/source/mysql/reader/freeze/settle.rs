@@ -1,0 +1,162 @@
+//! The catalog as of one place in the binlog, however much DDL runs while it is read.
+//!
+//! All tables are read once, with no lock. The binlog then shows which of them DDL has touched meanwhile, and only those
+//! are read again. From there on the catalog follows the binlog, so it can be brought to any later place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::super::{MysqlReader, changed};
+use super::conditions;
+use crate::config::mysql::MysqlSettings;
+use crate::model::{Error, Result, TableName};
+use crate::source::mysql::binlog::LoggedStatement;
+use crate::source::mysql::catalog::{Catalog, Listed, Loaded, Reading, is_missing, quote_table};
+use crate::source::mysql::position::Mark;
+use crate::source::mysql::scan::ddl_between;
+
+/// Each reads only the tables that the last has left unknown, and nearly always leaves none.
+const ROUNDS: usize = 20;
+
+/// In place of the creation time of a table that the readers must not read. It equals no time.
+const NOT_AT_THE_POINT: &str = "changed";
+
+type Ddl = ((u64, u64), LoggedStatement);
+
+pub struct Settled {
+    pub loaded: Loaded,
+    /// The tables that DDL has touched since the first was read.
+    pub touched: BTreeSet<TableName>,
+    /// The catalog's place.
+    at: Mark,
+    settings: Arc<MysqlSettings>,
+}
+
+/// A table as it was at some place after `from` and up to `to`.
+struct Sighting {
+    name: TableName,
+    reading: Reading,
+    from: (u64, u64),
+    to: Mark,
+}
+
+impl Settled {
+    pub async fn load(control: &mut MysqlReader, settings: &Arc<MysqlSettings>) -> Result<Self> {
+        let MysqlReader { conn, loader, server, .. } = control;
+        let at = server.end_of_log(conn).await?;
+        let loaded = loader.load(conn).await?;
+        // A table is logged a moment before it is listed, so one may be missing that the binlog will not show.
+        let names = |tables: &[Listed]| tables.iter().map(|table| table.name.clone()).collect::<BTreeSet<_>>();
+        let listed = loader.list(conn, "TRUE", false).await?;
+        let touched = names(&listed).symmetric_difference(&names(&loaded.tables)).cloned().collect();
+        let end = server.end_of_log(conn).await?;
+
+        let mut settled = Self { loaded, touched, at, settings: settings.clone() };
+        let ddl = settled.ddl_up_to(control, &end).await?;
+        if !ddl.is_empty() {
+            settled.touched.extend(replay(&mut settled.loaded.catalog.copy(), &ddl)?);
+        }
+        settled.touched.iter().for_each(|name| settled.loaded.doubt(name));
+        settled.follow(&ddl)?;
+        settled.at = end;
+        settled.read_unknown(control).await?;
+        Ok(settled)
+    }
+
+    async fn ddl_up_to(&self, control: &mut MysqlReader, end: &Mark) -> Result<Vec<Ddl>> {
+        ddl_between(&self.settings, &control.selection, &control.server, &self.at, end).await
+    }
+
+    /// Gives the tables that these statements touch.
+    fn follow(&mut self, ddl: &[Ddl]) -> Result<BTreeSet<TableName>> {
+        let touched = replay(&mut self.loaded.catalog, ddl)?;
+        self.touched.extend(touched.iter().cloned());
+        Ok(touched)
+    }
+
+    async fn read_unknown(&mut self, control: &mut MysqlReader) -> Result<()> {
+        // The server will not show these, as to an account without the privilege.
+        let mut withheld = BTreeSet::new();
+        let mut round = 0;
+        loop {
+            let is_unknown = |name: &&TableName| self.loaded.is_unknown(name) && !withheld.contains(*name);
+            let unknown: Vec<_> = self.touched.iter().filter(is_unknown).cloned().collect();
+            if round == ROUNDS {
+                let captured = unknown.iter().find(|name| control.selection.captures_table(name));
+                return captured.map_or(Ok(()), |name| Err(changed(name)));
+            }
+            round += 1;
+            let mut sightings: Vec<Sighting> = Vec::new();
+            for name in unknown {
+                let after = sightings.last().map_or(&self.at, |last| &last.to).place();
+                sightings.push(sight(control, name, after).await?);
+            }
+            let Some(end) = sightings.last().map(|last| last.to.clone()) else { return Ok(()) };
+            let ddl = self.ddl_up_to(control, &end).await?;
+            let mut left = &ddl[..];
+            let mut up_to = |place| left.split_off(..left.partition_point(|(at, _)| *at <= place)).unwrap_or_default();
+            for Sighting { name, reading, from, to } in sightings {
+                self.follow(up_to(from))?;
+                self.loaded.take(&name, &reading);
+                if self.loaded.is_unknown(&name) {
+                    withheld.insert(name.clone());
+                }
+                let meanwhile = self.follow(up_to(to.place()))?;
+                if meanwhile.contains(&name) {
+                    meanwhile.iter().for_each(|name| self.loaded.doubt(name));
+                }
+            }
+            self.at = end;
+        }
+    }
+
+    /// The catalog as of `mark`. `holds_touched` says whether the readers' view is that of the mark for all tables, or
+    /// only for those that no DDL has touched.
+    pub async fn reach(mut self, control: &mut MysqlReader, mark: &Mark, holds_touched: bool) -> Result<Loaded> {
+        let ddl = self.ddl_up_to(control, mark).await?;
+        self.follow(&ddl)?;
+        self.at = mark.clone();
+        if self.touched.is_empty() {
+            return Ok(self.loaded);
+        }
+        let MysqlReader { conn, loader, server, .. } = control;
+        let (mut created, mut readings) = (BTreeMap::new(), Vec::new());
+        for condition in conditions(&self.touched) {
+            let listed = loader.list(conn, &condition, false).await?;
+            created.extend(listed.into_iter().map(|table| (table.name, table.created)));
+        }
+        for name in &self.touched {
+            readings.push(if created.contains_key(name) { loader.read(conn, name).await? } else { Reading::default() });
+        }
+        let end = server.end_of_log(conn).await?;
+        let since = replay(&mut self.loaded.catalog.copy(), &self.ddl_up_to(control, &end).await?)?;
+        let listed = self.touched.into_iter().map(|name| {
+            let created = created.remove(&name).filter(|_| holds_touched && !since.contains(&name));
+            Listed { name, created: created.unwrap_or_else(|| NOT_AT_THE_POINT.into()) }
+        });
+        self.loaded.relist(listed.zip(readings).collect())?;
+        Ok(self.loaded)
+    }
+}
+
+fn replay(catalog: &mut Catalog, ddl: &[Ddl]) -> Result<BTreeSet<TableName>> {
+    let mut touched = BTreeSet::new();
+    ddl.iter().try_for_each(|(_, statement)| statement.visit(|query| catalog.replay(query, &mut touched)))?;
+    Ok(touched)
+}
+
+/// DDL is logged while it has a table to itself, so an open table is as of the log's end. Nothing holds an absent one.
+async fn sight(control: &mut MysqlReader, name: TableName, after: (u64, u64)) -> Result<Sighting> {
+    let MysqlReader { conn, loader, server, .. } = control;
+    conn.execute("START TRANSACTION READ ONLY").await?;
+    let opened = conn.ask(&format!("SELECT 1 FROM {} LIMIT 0", quote_table(&name))).await?;
+    let is_held = opened.is_ok();
+    let reading = match opened.map_err(|refusal| (is_missing(refusal.code), Error::from(refusal))) {
+        Err((true, _)) => Reading::default(),
+        Err((_, fault)) if fault.is_transient() => return Err(fault),
+        Ok(_) | Err(_) => loader.read(conn, &name).await?,
+    };
+    let to = server.end_of_log(conn).await?;
+    conn.execute("COMMIT").await?;
+    Ok(Sighting { name, reading, from: if is_held { to.place() } else { after }, to })
+}
