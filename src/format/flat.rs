@@ -114,6 +114,8 @@ fn spell(kind: &Kind, value: Value<'_>, all_text: bool, out: &mut Vec<u8>) {
     let bare = |text: &str, out: &mut Vec<u8>| quoted_if(all_text, out, |out| out.extend_from_slice(text.as_bytes()));
     match (value, kind) {
         (Value::Text(text) | Value::Decimal(text), _) => json::string(text, out),
+        (Value::Inexact(value), Kind::Bits { .. }) => spell(kind, value.nearest(), all_text, out),
+        (Value::Inexact(value), _) => json::string(value.text(), out),
         (Value::Int(number), _) => bare(itoa::Buffer::new().format(number), out),
         (Value::UInt(number), _) => bare(itoa::Buffer::new().format(number), out),
         (Value::Bool(flag), _) => bare(if flag { "true" } else { "false" }, out),

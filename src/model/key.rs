@@ -32,6 +32,7 @@ impl Scalar {
     pub fn of(value: Value<'_>) -> Option<Self> {
         Some(match value {
             Value::Unchanged | Value::Absent => return None,
+            Value::Inexact(value) => return Self::of(value.nearest()),
             Value::Null => Self::Null,
             Value::Bool(value) => Self::Bool(value),
             Value::Int(value) => Self::Int(value),

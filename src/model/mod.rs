@@ -26,4 +26,4 @@ pub use rows::{Row, RowId, Rows};
 pub use schema_change::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition};
 pub use subject::Subject;
 pub use table::{Column, Engine, Kind, SourceType, Table, TableName};
-pub use value::{Interval, Value};
+pub use value::{Inexact, Interval, Value};

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::{Interval, Value};
+use super::{Inexact, Interval, Value};
 
 #[derive(Clone, Copy, Debug)]
 enum Cell {
@@ -24,6 +24,7 @@ enum Cell {
     Timestamp(i64),
     Interval(Interval),
     Array(usize, usize),
+    Inexact(usize, usize),
 }
 
 /// Push a row's values in column order, then call [`Rows::finish_row`].
@@ -61,12 +62,33 @@ impl Rows {
             Value::Text(value) => return self.push_text_with(|text| text.push_str(value)),
             Value::Bytes(value) => return self.push_bytes_with(|bytes| bytes.extend_from_slice(value)),
             Value::Array(items) => return self.push_array_copy(items),
+            Value::Inexact(value) => return self.push_inexact_copy(value),
         };
         self.cells.push(cell);
     }
 
     fn push_array_copy(&mut self, items: Row<'_>) {
         self.push_array_with(|rows| items.iter().for_each(|item| rows.push(item)));
+    }
+
+    #[cold]
+    fn push_inexact_copy(&mut self, value: Inexact<'_>) {
+        self.push_inexact_with(value.reason(), value.text(), |rows| rows.push(value.nearest()));
+    }
+
+    /// Pushes an [`Inexact`], whose nearest value `write` pushes.
+    pub fn push_inexact_with<T>(&mut self, reason: &str, text: &str, write: impl FnOnce(&mut Self) -> T) -> T {
+        let outcome = self.push_array_with(|rows| {
+            rows.push(Value::Text(reason));
+            rows.push(Value::Text(text));
+            write(rows)
+        });
+        if let Some(cell) = self.cells.last_mut()
+            && let Cell::Array(start, end) = *cell
+        {
+            *cell = Cell::Inexact(start, end);
+        }
+        outcome
     }
 
     /// Pushes the text that `write` appends.
@@ -224,6 +246,7 @@ impl<'a> Row<'a> {
             Cell::Text(start, end) => Value::Text(&rows.text[start..end]),
             Cell::Bytes(start, end) => Value::Bytes(&rows.bytes[start..end]),
             Cell::Array(start, end) => Value::Array(Row { rows, cells: &rows.items[start..end] }),
+            Cell::Inexact(start, end) => Value::Inexact(Inexact(Row { rows, cells: &rows.items[start..end] })),
         }
     }
 }

@@ -161,8 +161,15 @@ pub enum Kind {
     DoubleVector,
     /// `Text`, as pgvector prints a `sparsevec`.
     SparseVector,
-    /// `Array` of the item's values; further dimensions are flattened.
+    /// `Array` of the item's values. One with further dimensions or other bounds is `Inexact`.
     Array(Box<Kind>),
     /// `Text`: a type that has no mapping.
     Unknown,
+}
+
+impl Kind {
+    /// An array's items' kind, and any other kind itself.
+    pub fn item(&self) -> &Self {
+        if let Self::Array(item) = self { item } else { self }
+    }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Row;
 
-/// Each [`Kind`](super::Kind) says which variant its values take; the first three fit every kind.
+/// Each [`Kind`](super::Kind) says which variant its values take; the first three and the last fit every kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
     Null,
@@ -29,6 +29,32 @@ pub enum Value<'a> {
     Timestamp(i64),
     Interval(Interval),
     Array(Row<'a>),
+    Inexact(Inexact<'a>),
+}
+
+/// A value that its kind's own variant cannot hold, such as an array of two dimensions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Inexact<'a>(pub(super) Row<'a>);
+
+impl<'a> Inexact<'a> {
+    /// What the value is, in words that follow "has".
+    pub fn reason(self) -> &'a str {
+        self.text_at(0)
+    }
+
+    /// The whole value, as the server prints it.
+    pub fn text(self) -> &'a str {
+        self.text_at(1)
+    }
+
+    /// What the kind's own variant makes of it. Other values may have the same.
+    pub fn nearest(self) -> Value<'a> {
+        self.0.get(2)
+    }
+
+    fn text_at(self, index: usize) -> &'a str {
+        if let Value::Text(text) = self.0.get(index) { text } else { "" }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +62,13 @@ pub struct Interval {
     pub months: i32,
     pub days: i32,
     pub micros: i64,
+}
+
+impl Interval {
+    /// The type's limits stand for the infinities.
+    pub fn is_infinite(self) -> bool {
+        matches!((self.months, self.days, self.micros), (i32::MAX, i32::MAX, i64::MAX) | (i32::MIN, i32::MIN, i64::MIN))
+    }
 }
 
 impl Value<'_> {

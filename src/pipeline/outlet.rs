@@ -106,7 +106,7 @@ impl<P: Position> Outlet<P> {
             delivery,
             is_transactional: config.sink.is_exactly_once(),
             has_failed: false,
-            notifier: Notifier::new(&config.connector.topic_prefix),
+            notifier: Notifier::new(config),
             channels: config.pipeline.notifications.clone(),
             meter: Meter::default(),
             monitor: lookout.monitor.clone(),

@@ -98,6 +98,15 @@ impl Data {
         Ok(Self::structure(fields))
     }
 
+    /// The same columns as a key shows them: in one spelling, unrounded, and with whole hashes.
+    pub fn for_key(self) -> Result<Self> {
+        let node = match self.node {
+            Node::Leaf(leaf) => Node::Leaf(leaf.for_key()?),
+            other => other,
+        };
+        Ok(Self { schema: self.schema, node })
+    }
+
     /// With the schema's default in place of a null, as Connect's `Struct.get` gives it.
     pub fn or_default(self, replace: ReplaceNull) -> Self {
         let node = match (self.node, self.schema.replacement(replace).cloned()) {

@@ -1,10 +1,10 @@
 //! Which records an event makes.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 
+use super::column::defaults;
 use super::draft::Draft;
 use super::envelope::Layout;
 use super::facts::Facts;
@@ -19,8 +19,8 @@ use crate::config::Connector;
 use crate::config::pipeline::PipelineSettings;
 use crate::config::record::RecordSettings;
 use crate::model::{
-    Batch, Change, Error, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows,
-    SchemaChange, SnapshotMarker, Table, TableName,
+    Batch, Change, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows, SchemaChange,
+    SnapshotMarker, Table, TableName,
 };
 use crate::monitor::Monitor;
 
@@ -73,7 +73,7 @@ impl Encoder {
             self.event(event, &batch.rows, Facts { begin: self.begin.unwrap_or(0), ..facts }, out)
         });
         self.origin = facts.origin.clone();
-        outcome.and_then(|()| self.refuse_unfit())
+        outcome
     }
 
     pub fn snapshot_rows<'a>(
@@ -91,7 +91,7 @@ impl Encoder {
         for row in rows {
             plan.publish(op, false, &Facts { after: Some(row), ..facts }, (&self.layout, &mut self.publisher), out)?;
         }
-        self.refuse_unfit()
+        Ok(())
     }
 
     /// Deletes rows that a table turns out to lack. They hold only their keys.
@@ -127,7 +127,13 @@ impl Encoder {
 
     /// Fails where the table's records could not be made, whatever its rows hold.
     pub fn check(&mut self, table: &Arc<Table>) -> Result<()> {
-        self.tables.get(table, &self.layout).draft(Op::Update, &self.layout).map(drop)
+        let draft = self.tables.get(table, &self.layout).draft(Op::Create, &self.layout)?;
+        self.publisher.check(draft, &Facts::new(1, &NOWHERE, 0))
+    }
+
+    /// The defaults that differ from Debezium's in these tables, each with the setting that keeps Debezium's.
+    pub fn changed_defaults(&self, tables: &[Arc<Table>]) -> Vec<String> {
+        defaults::describe(tables, &self.layout)
     }
 
     /// How the table's records are read back. The error says why they do not fold to its rows.
@@ -199,7 +205,7 @@ impl Encoder {
 
     /// Notes the records that were made since the last call.
     pub fn report_to(&mut self, monitor: &Monitor) {
-        monitor.count(self.tables.take_counts(), self.layout.unfit.swap(0, Ordering::Relaxed), self.origin.time);
+        monitor.count(self.tables.take_counts(), self.layout.losses.take_count(), self.origin.time);
     }
 
     /// The counts as of the last batch, to be stored with its position.
@@ -210,16 +216,6 @@ impl Encoder {
     /// Takes up the counts that were stored with the position from which the log is read again.
     pub fn resume(&mut self, tally: Tally) {
         (self.tally, self.begin) = (tally, None);
-    }
-
-    fn refuse_unfit(&self) -> Result<()> {
-        if !self.layout.settings.values.stop_on_unfit || self.layout.unfit.load(Ordering::Relaxed) == 0 {
-            return Ok(());
-        }
-        Err(Error::fatal(
-            "a value does not fit its schema, and event.converting.failure.handling.mode is fail",
-            "Follow the warning above, which names the column, or set that option to warn",
-        ))
     }
 
     /// Every call starts an epoch, since the clock has moved and the output may be another.
@@ -308,8 +304,7 @@ impl Encoder {
         if !(change.published && self.layout.settings.schema_changes) {
             return Ok(());
         }
-        let push =
-            |layout: &Layout, cells: &mut _| notices::push_schema_change(change, layout.settings.comments, cells);
+        let push = |layout: &Layout, cells: &mut _| notices::push_schema_change(change, &layout.settings, cells);
         self.notice(Notice::SchemaChange { in_snapshot: facts.marker.is_some() }, push, facts, out)
     }
 

@@ -1,8 +1,8 @@
 //! The parts that all of a connector's records share: `source`, `transaction` and the context headers.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, LazyLock};
 
+use super::column::Losses;
 use super::draft::{Data, Node};
 use super::facts::{Leaf, Shared, Unit};
 use super::naming;
@@ -30,8 +30,7 @@ pub struct Layout {
     transaction: Data,
     clock: [(&'static str, Data); 3],
     pub context_headers: Vec<(String, Data)>,
-    /// Counts the values that their schema cannot hold.
-    pub unfit: Arc<AtomicU64>,
+    pub losses: Arc<Losses>,
 }
 
 fn shared(schema: Schema, shared: Shared) -> Data {
@@ -62,14 +61,18 @@ impl Layout {
             ("data_collection_order", Data::leaf(Type::Int64.required(), Leaf::TableOrder)),
         ]);
         let clock = [("ts_ms", Unit::Millis), ("ts_us", Unit::Micros), ("ts_ns", Unit::Nanos)];
+        let mut source = source(connector, database);
+        if settings.columns.hides_queries {
+            source.set("query", Node::Null);
+        }
         Self {
             connector: connector.clone(),
+            losses: Losses::new(!settings.values.stop_on_unfit).into(),
             settings,
-            source: source(connector, database),
+            source,
             transaction: transaction.named("event.block", Some(1)).optional(),
             clock: clock.map(|(name, unit)| (name, shared(Type::Int64.optional(), Shared::Now(unit)))),
             context_headers,
-            unfit: Arc::default(),
         }
     }
 

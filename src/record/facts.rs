@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::column::ColumnPlan;
 use super::transform::expand;
 use crate::format::{Constant, Input, Schema, stage};
-use crate::model::{Origin, Place, Row, Rows, SnapshotMarker, Value};
+use crate::model::{Origin, Place, Result, Row, Rows, SnapshotMarker, Value};
 
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -75,7 +75,7 @@ pub enum Leaf {
     Derived(Arc<(Leaf, Derivation)>),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Derivation {
     /// One field of a struct.
     Field(usize),
@@ -89,6 +89,14 @@ pub enum Derivation {
 impl Leaf {
     pub fn derive(self, derivation: Derivation) -> Self {
         Self::Derived(Arc::new((self, derivation)))
+    }
+
+    pub fn for_key(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Column(image, column) => Self::Column(*image, column.for_key()?.into()),
+            Self::Derived(derived) => derived.0.for_key()?.derive(derived.1.clone()),
+            other => other.clone(),
+        })
     }
 }
 

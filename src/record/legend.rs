@@ -53,6 +53,10 @@ impl Member {
         data.fields().into_iter().filter_map(|(name, field)| Self::of(Some(name), &field, json)).collect()
     }
 
+    pub fn is_masked(&self) -> bool {
+        self.plan.is_masked()
+    }
+
     pub fn schema(&self) -> &Schema {
         &self.plan.schema
     }

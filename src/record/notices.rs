@@ -5,9 +5,11 @@ use super::draft::{Data, Draft, Node};
 use super::envelope::{Layout, Path, zero};
 use super::facts::{Leaf, Shared, Unit};
 use super::tally::Tally;
+use crate::config::record::{Mask, RecordSettings};
 use crate::format::{Schema, Type};
 use crate::model::{
-    ColumnDefinition, Message, Notification, Rows, SchemaChange, TableChange, TableChangeKind, TableDefinition, Value,
+    ColumnDefinition, Message, Notification, Rows, SchemaChange, TableChange, TableChangeKind, TableDefinition,
+    TableName, Value,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -178,18 +180,40 @@ fn table_change_schema() -> Schema {
         .named("io.debezium.connector.schema.Change")
 }
 
-pub fn push_schema_change(change: &SchemaChange, comments: bool, cells: &mut Rows) {
+pub fn push_schema_change(change: &SchemaChange, settings: &RecordSettings, cells: &mut Rows) {
+    let ddl = &change.ddl;
+    let has_masked_default = |change: &TableChange| {
+        let mut columns = change.definition.iter().flat_map(|table| &table.columns);
+        columns.any(|column| hides_default(&change.table, column, settings))
+    };
     cells.push(Value::Text(&change.database));
     cells.push(text(change.table.as_deref()));
-    cells.push(Value::Text(&change.ddl));
+    cells.push(if change.changes.iter().any(has_masked_default) && mentions_default(ddl) {
+        Value::Null
+    } else {
+        Value::Text(ddl)
+    });
     cells.push_array_with(|cells| {
         for change in &change.changes {
-            cells.push_array_with(|cells| push_table_change(change, comments, cells));
+            cells.push_array_with(|cells| push_table_change(change, settings, cells));
         }
     });
 }
 
-fn push_table_change(change: &TableChange, comments: bool, cells: &mut Rows) {
+/// Most rows hold a column's default, so a mask hides that too.
+fn hides_default(table: &TableName, column: &ColumnDefinition, settings: &RecordSettings) -> bool {
+    let hides = |default: &String| match settings.columns.mask_of(&format!("{table}.{}", column.name)) {
+        Some(&Mask::Truncate(limit)) => default.len() > limit,
+        mask => mask.is_some(),
+    };
+    column.default_expression.as_ref().is_some_and(hides)
+}
+
+fn mentions_default(ddl: &str) -> bool {
+    ddl.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"default"))
+}
+
+fn push_table_change(change: &TableChange, settings: &RecordSettings, cells: &mut Rows) {
     cells.push(Value::Text(match change.kind {
         TableChangeKind::Create => "CREATE",
         TableChangeKind::Alter => "ALTER",
@@ -197,23 +221,24 @@ fn push_table_change(change: &TableChange, comments: bool, cells: &mut Rows) {
     }));
     cells.push(Value::Text(&format!("\"{}\".\"{}\"", change.table.namespace, change.table.name)));
     match &change.definition {
-        Some(table) => cells.push_array_with(|cells| push_table(table, comments, cells)),
+        Some(table) => cells.push_array_with(|cells| push_table(&change.table, table, settings, cells)),
         None => cells.push(Value::Null),
     }
 }
 
-fn push_table(table: &TableDefinition, comments: bool, cells: &mut Rows) {
+fn push_table(name: &TableName, table: &TableDefinition, settings: &RecordSettings, cells: &mut Rows) {
     cells.push(text(table.default_charset.as_deref()));
     push_texts(table.key.iter().map(String::as_str), cells);
     cells.push_array_with(|cells| {
         for (position, column) in (1..).zip(&table.columns) {
-            cells.push_array_with(|cells| push_column(column, position, comments, cells));
+            let default = column.default_expression.as_deref().filter(|_| !hides_default(name, column, settings));
+            cells.push_array_with(|cells| push_column(column, position, default, settings.comments, cells));
         }
     });
-    cells.push(text(table.comment.as_deref().filter(|_| comments)));
+    cells.push(text(table.comment.as_deref().filter(|_| settings.comments)));
 }
 
-fn push_column(column: &ColumnDefinition, position: i64, comments: bool, cells: &mut Rows) {
+fn push_column(column: &ColumnDefinition, position: i64, default: Option<&str>, comments: bool, cells: &mut Rows) {
     let number = |number: Option<i32>| number.map_or(Value::Null, |number| Value::Int(number.into()));
     let values = [
         Value::Text(&column.name),
@@ -229,7 +254,7 @@ fn push_column(column: &ColumnDefinition, position: i64, comments: bool, cells: 
         Value::Bool(column.auto_incremented),
         Value::Bool(column.generated),
         text(column.comment.as_deref().filter(|_| comments)),
-        text(column.default_expression.as_deref()),
+        text(default),
     ];
     values.into_iter().for_each(|value| cells.push(value));
     match &column.enum_values {

@@ -146,6 +146,18 @@ impl Publisher {
         self.learn(recipes, commons, draft()?, facts, out)
     }
 
+    /// Fails where no row could make a record of this draft. `facts` has none.
+    pub fn check(&mut self, draft: Draft, facts: &Facts<'_>) -> Result<()> {
+        let doing = format!("making a record for topic {}", draft.topic);
+        let mut probe = Probe::new(facts, &mut self.scratch);
+        let transformed = Chain::new(&self.settings).apply(&self.settings.transforms, draft, &mut probe);
+        if !probe.trail.is_empty() {
+            return Ok(());
+        }
+        let compile = |draft| self.compile(draft, &mut Commons::default(), facts);
+        transformed.and_then(|draft| draft.map(compile).transpose()).map(drop).map_err(|error| error.during(doing))
+    }
+
     /// Whether the choice was known.
     fn follow(&mut self, choice: &mut Choice, facts: &Facts<'_>, out: &mut Records) -> Result<bool> {
         match choice {

@@ -4,13 +4,13 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use super::column::{ColumnPlan, Columns};
+use super::column::{ColumnPlan, Columns, unfit};
 use super::draft::{Data, Draft, Node};
 use super::envelope::{Layout, Path};
 use super::facts::{Facts, Image, Leaf};
 use super::naming;
 use super::recipe::{Commons, Publisher, Recipes};
-use crate::model::{Records, Result, Row, Rows, Table, TableName};
+use crate::model::{Error, Records, Result, Row, Rows, Table, TableName};
 use crate::monitor::Counts;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,9 +106,12 @@ pub struct TablePlan {
 }
 
 struct Outline {
+    table: Weak<Table>,
     name: TableName,
     topic: String,
     key: Vec<Arc<ColumnPlan>>,
+    /// Why the table can have no records under this config.
+    refusal: Option<Error>,
     /// The name and value of a further key field, where the naming strategy merges tables.
     identifier: Option<(String, String)>,
     columns: Vec<Arc<ColumnPlan>>,
@@ -117,7 +120,7 @@ struct Outline {
 }
 
 impl TablePlan {
-    fn new(table: &Table, layout: &Layout, shared: &mut Columns) -> Self {
+    fn new(table: &Arc<Table>, layout: &Layout, shared: &mut Columns) -> Self {
         let (selection, topics) = (&layout.connector.selection, &layout.settings.topics);
         let (spelt, topic) = naming::topic(&layout.connector.topic_prefix, topics, &table.name);
         let reroute = topics.reroute.as_ref();
@@ -132,10 +135,13 @@ impl TablePlan {
         let columns = published(false);
         let announced = layout.settings.columns.shows_announced_types.then(|| published(true));
         let key = selection.key_columns(table).into_iter().map(|index| ColumnPlan::in_key(table, index, layout));
+        let key = key.map(|plan| Ok(shared.share(plan?))).collect::<Result<Vec<_>>>();
         let outline = Outline {
+            table: Arc::downgrade(table),
             name: table.name.clone(),
             topic: merged.unwrap_or(topic),
-            key: key.map(|plan| shared.share(plan)).collect(),
+            refusal: key.as_ref().err().cloned(),
+            key: key.unwrap_or_default(),
             identifier: reroute.and_then(|reroute| Some((reroute.key_field.clone()?, reroute.identify(&spelt)))),
             columns,
             announced,
@@ -160,13 +166,13 @@ impl TablePlan {
     /// An old row that lacks the key, as under `REPLICA IDENTITY USING INDEX`, shows no change of it.
     #[inline]
     pub fn is_key_change(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
-        self.outline.key.iter().any(|column| !column.is_same(before, after, &self.label, scratch))
+        self.outline.key.iter().any(|column| !column.is_same(before, after, scratch))
             && self.knows_key(before)
             && self.knows_key(after)
     }
 
     pub fn is_unchanged(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
-        self.outline.columns.iter().all(|column| column.is_same(before, after, &self.label, scratch))
+        self.outline.columns.iter().all(|column| column.is_same(before, after, scratch))
     }
 
     /// Appends one record. A key change has both rows in `facts`, for its headers.
@@ -182,7 +188,7 @@ impl TablePlan {
         let keyed_row = if matches!(op, Op::Delete | Op::Tombstone) { facts.before } else { facts.after };
         let has_key = keyed_row.is_some_and(|row| self.knows_key(row));
         if !has_key && op != Op::Truncate {
-            self.warn_of_key();
+            self.miss_key(facts.marker.is_some(), layout)?;
         }
         let shape =
             Shape { op, has_before: facts.before.is_some(), has_key, is_key_change, is_counted: facts.order.0 > 0 };
@@ -192,13 +198,19 @@ impl TablePlan {
         });
         let before = out.len();
         let facts = &Facts { table: &self.label, ..*facts };
-        publisher.publish(
+        let outcome = publisher.publish(
             &mut self.recipes[index].1,
             &mut self.commons,
             || self.outline.draft(shape, layout),
             facts,
             out,
-        )?;
+        );
+        if let Some(loss) = layout.losses.take()
+            && let Some(table) = self.outline.table.upgrade()
+        {
+            return Err(unfit::error(&loss, &table, &self.outline.key, keyed_row, layout));
+        }
+        outcome?;
         self.counts[op.counted_as()] += (out.len() - before) as u64;
         Ok(())
     }
@@ -209,9 +221,14 @@ impl TablePlan {
         self.outline.draft(Shape { op, has_before, has_key: true, is_key_change: false, is_counted: false }, layout)
     }
 
+    /// A record with a null key cannot replace or delete an earlier one.
     #[cold]
-    fn warn_of_key(&mut self) {
-        if !self.outline.key.is_empty() && !std::mem::replace(&mut self.has_warned_of_key, true) {
+    fn miss_key(&mut self, in_snapshot: bool, layout: &Layout) -> Result<()> {
+        let Some(table) = self.outline.table.upgrade().filter(|_| !self.outline.key.is_empty()) else { return Ok(()) };
+        if layout.settings.values.stop_on_unfit {
+            return Err(unfit::missing_key(&table, &self.outline.key, in_snapshot));
+        }
+        if !std::mem::replace(&mut self.has_warned_of_key, true) {
             tracing::warn!(
                 "a row of {} came without the columns of its key, so its record has a null key and cannot replace or \
                  delete an earlier one. Have the log carry them (REPLICA IDENTITY FULL), or set message.key.columns \
@@ -219,11 +236,13 @@ impl TablePlan {
                 self.label
             );
         }
+        Ok(())
     }
 }
 
 impl Outline {
     fn draft(&self, shape: Shape, layout: &Layout) -> Result<Draft> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
         let (code, path) = match shape.op {
             Op::Read => ("r", Path::Snapshot),
             Op::Incremental => ("r", Path::Incremental),

@@ -2,17 +2,21 @@
 
 use super::agenda::{Report, Status, Step};
 use super::progress::{Cause, Progress};
+use crate::config::Config;
 use crate::model::{Key, Notification, TableName};
 
 pub struct Notifier {
     connector: String,
+    /// Not beside a mask, which may be on a column that a table is read by.
+    shows_keys: bool,
     /// The tables that an initial or blocking snapshot began with. An incremental one lists only those that are left.
     planned: Vec<TableName>,
 }
 
 impl Notifier {
-    pub fn new(topic_prefix: &str) -> Self {
-        Self { connector: topic_prefix.into(), planned: Vec::new() }
+    pub fn new(config: &Config) -> Self {
+        let shows_keys = config.record.columns.masks.is_empty();
+        Self { connector: config.connector.topic_prefix.clone(), shows_keys, planned: Vec::new() }
     }
 
     pub fn word(&mut self, report: &Report, progress: &Progress) -> Notification {
@@ -52,7 +56,8 @@ impl Notifier {
             Step::Reading { table, last, greatest } => {
                 data.extend([listed(), ("current_collection_in_progress", table.to_string())]);
                 let keys = [("maximum_key", greatest), ("last_processed_key", last)];
-                data.extend(keys.into_iter().filter_map(|(name, key)| Some((name, spell(key.as_ref()?)))));
+                let shown = keys.into_iter().filter(|_| self.shows_keys);
+                data.extend(shown.filter_map(|(name, key)| Some((name, spell(key.as_ref()?)))));
                 "IN_PROGRESS"
             }
             Step::Scanned { table, rows, status } => {

@@ -72,6 +72,7 @@ fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
         Value::Bytes(bytes) => (b'B', bytes.len() as u64, bytes),
         Value::Interval(value) => (b'I', value.micros as u64, &[]),
         Value::Array(_) => (b'A', 0, &[]),
+        Value::Inexact(value) => (b'X', value.reason().len() as u64, value.reason().as_bytes()),
     };
     out.push(tag);
     out.extend_from_slice(&word.to_le_bytes());
@@ -79,6 +80,12 @@ fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Interval(value) => out.extend([value.months, value.days].map(i32::to_le_bytes).as_flattened()),
         Value::Array(items) => write_row(items, out),
+        Value::Inexact(value) => {
+            out.extend((value.text().len() as u64).to_le_bytes());
+            out.extend_from_slice(value.text().as_bytes());
+            out.extend(1_u32.to_le_bytes());
+            write_value(value.nearest(), out);
+        }
         _ => {}
     }
 }
@@ -111,6 +118,13 @@ fn read_values(input: &mut &[u8], rows: &mut Rows) -> Option<()> {
                 rows.push_array_with(|rows| read_values(input, rows))?;
                 continue;
             }
+            b'X' => {
+                let reason = simdutf8::basic::from_utf8(input.split_off(..word as usize)?).ok()?;
+                let length = input.try_get_u64_le().ok()?;
+                let text = simdutf8::basic::from_utf8(input.split_off(..length as usize)?).ok()?;
+                rows.push_inexact_with(reason, text, |rows| read_values(input, rows))?;
+                continue;
+            }
             _ => return None,
         };
         rows.push(value);
@@ -128,6 +142,8 @@ mod tests {
         first.push_row([Value::Null, Value::Unchanged, Value::Absent, Value::Bool(true), Value::Int(i64::MIN)]);
         first.push_row([Value::UInt(u64::MAX), Value::Float(-0.1), Value::Double(1e300), Value::Date(-7)]);
         first.push_row([]);
+        first.push_inexact_with("a shape", "{{}}", |rows| rows.push(Value::Null));
+        first.finish_row();
         let mut second = Rows::default();
         second.push_row([Value::Time(-1), Value::Timestamp(9), Value::Decimal("-1.50"), Value::Text("café")]);
         let interval = Value::Interval(Interval { months: -1, days: 2, micros: -3 });

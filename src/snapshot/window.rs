@@ -241,6 +241,7 @@ fn append(value: Value<'_>, bytes: &mut Vec<u8>) -> Option<()> {
     };
     match value {
         Value::Unchanged | Value::Absent => return None,
+        Value::Inexact(value) => return append(value.nearest(), bytes),
         Value::Null => bytes.extend(u32::MAX.to_le_bytes()),
         Value::Bool(value) => put(&i64::from(value).to_le_bytes()),
         Value::Int(value) | Value::Time(value) | Value::Timestamp(value) => put(&value.to_le_bytes()),

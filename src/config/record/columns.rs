@@ -30,6 +30,11 @@ pub enum Mask {
 pub struct ColumnRules {
     /// The first that matches applies, and those that hide more come first.
     pub masks: Vec<(Patterns, Mask)>,
+    pub text_columns: Patterns,
+    /// The same as the config gives them, to which a remedy adds.
+    pub text_list: Option<String>,
+    /// Whether `source.query` is kept from records, since a statement can show what a mask hides, in any table's.
+    pub hides_queries: bool,
     pub propagated_columns: Patterns,
     pub propagated_types: Patterns,
     /// Some source type is propagated, and the stream is pgoutput's.
@@ -37,12 +42,28 @@ pub struct ColumnRules {
 }
 
 impl ColumnRules {
+    pub const AS_TEXT: &str = "column.publish.as.text";
+
+    /// `column` is `schema.table.column`.
+    pub fn mask_of(&self, column: &str) -> Option<&Mask> {
+        self.masks.iter().find(|(columns, _)| columns.matches(column)).map(|(_, mask)| mask)
+    }
+
     pub(super) fn read(options: &mut Options) -> Self {
-        let stars = "Patterns of the text columns to replace by N asterisks.";
+        let stars = "Patterns of the columns to replace by N asterisks.";
         let truncate = "Patterns of the columns to cut to N characters or bytes.";
         let mut masks = read_lengths(options, "column.mask.with.", Mask::Stars, stars);
         masks.extend(read_hashes(options));
         masks.extend(read_lengths(options, "column.truncate.to.", Mask::Truncate, truncate));
+        let hides_queries = !masks.is_empty();
+        if hides_queries && options.peek("include.query").is_some_and(|on| on.eq_ignore_ascii_case("true")) {
+            options.warn("include.query", "has no effect beside a column's mask, since statements show its values");
+        }
+        let text_columns = options.patterns(
+            Self::AS_TEXT,
+            "Patterns of the columns to publish as text, which holds every value of any type.",
+        );
+        let text_list = options.peek(Self::AS_TEXT).map(String::from);
         let propagated_columns = options.patterns(
             "column.propagate.source.type",
             "Patterns of the columns whose schema shows the database's type.",
@@ -51,7 +72,15 @@ impl ColumnRules {
             options.patterns("datatype.propagate.source.type", "The same, by patterns of `schema.table.type` names.");
         let shows_announced_types = !(propagated_columns.is_empty() && propagated_types.is_empty())
             && options.peek("plugin.name").is_some_and(|plugin| plugin.eq_ignore_ascii_case("pgoutput"));
-        Self { masks, propagated_columns, propagated_types, shows_announced_types }
+        Self {
+            masks,
+            text_columns,
+            text_list,
+            hides_queries,
+            propagated_columns,
+            propagated_types,
+            shows_announced_types,
+        }
     }
 }
 
@@ -76,8 +105,7 @@ fn read_lengths(
 fn read_hashes(options: &mut Options) -> Vec<(Patterns, Mask)> {
     // The salt is part of the option's name, so messages leave the name's end out.
     const NAME: &str = "column.mask.hash.*";
-    let doc =
-        "Patterns of the text columns to replace by a salted hash. `v2.` before the algorithm hashes plain UTF-8.";
+    let doc = "Patterns of the columns to replace by a salted hash. `v2.` before the algorithm hashes plain UTF-8.";
     let mut masks = Vec::new();
     for (rest, patterns) in options.family("column.mask.hash.", "ALGORITHM.with.salt.SALT", doc) {
         let second = rest.strip_prefix("v2.");

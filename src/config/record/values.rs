@@ -62,10 +62,15 @@ pub struct ValueModes {
     pub money_scale: i32,
     pub placeholder: Arc<[u8]>,
     pub stop_on_unfit: bool,
+    /// These two tell where a default that differs from Debezium's is in force.
+    pub is_failure_mode_unset: bool,
+    pub is_adjuster_unset: bool,
 }
 
 impl ValueModes {
     pub(super) fn read(options: &mut Options, engine: Engine) -> Self {
+        const FAILURES: &str = "event.converting.failure.handling.mode";
+        const ADJUSTER: &str = "enable.time.adjuster";
         options.section("Values");
         let is_postgres = engine == Engine::Postgres;
         Self {
@@ -100,16 +105,18 @@ impl ValueModes {
                 "PostgreSQL's `hstore` as JSON text, or as a map.",
             ),
             unsigned: read_unsigned(options),
-            adjust_years: options.flag("enable.time.adjuster", false, "Reads MySQL's years 0 to 99 as 1970 to 2069.")
+            adjust_years: options.flag(ADJUSTER, false, "Reads MySQL's years 0 to 99 as 1970 to 2069.")
                 && !is_postgres,
             unknown: read_unknown(options),
             money_scale: options.number("money.fraction.digits", 2, 0..=20, "The scale of PostgreSQL's `money`."),
             placeholder: read_placeholder(options).into(),
+            is_failure_mode_unset: options.peek(FAILURES).is_none(),
+            is_adjuster_unset: options.peek(ADJUSTER).is_none(),
             stop_on_unfit: options.choice(
-                "event.converting.failure.handling.mode",
+                FAILURES,
                 "fail",
                 &[("warn", false), ("skip", false), ("fail", true)],
-                "`fail` stops the run at a value that its schema cannot hold. The others publish it, and warn.",
+                "`fail` stops at a value that its schema cannot hold. The others publish it falsely, but never in a key.",
             ),
         }
     }

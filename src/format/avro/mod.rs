@@ -77,7 +77,7 @@ impl<L: Clone> Avro<L> {
                 self.subject.name,
                 path.trim_start_matches('.')
             ),
-            "If a warning above says how to keep the value, follow it; else leave the column out with column.exclude.list",
+            "List the column in column.publish.as.text, whose fields hold any value",
         )
     }
 

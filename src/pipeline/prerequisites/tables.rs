@@ -50,6 +50,9 @@ pub async fn review<P: Position>(
             ));
         }
     }
+    if editor.is_none() {
+        review.defaults.extend(encoder.changed_defaults(&passed));
+    }
     Ok(passed)
 }
 

@@ -79,6 +79,10 @@ impl Lens {
         Self { table: table.name.clone(), key, marks, row, is_enveloped: legend.is_enveloped, keys_are_json }
     }
 
+    pub fn hides_key(&self) -> bool {
+        self.key.iter().any(|field| field.member.is_masked())
+    }
+
     /// A text that is the same for every spelling of a key; `None` for that of another table in the same topic.
     pub fn key(&self, bytes: &[u8]) -> Option<String> {
         let text = String::from_utf8_lossy(bytes);

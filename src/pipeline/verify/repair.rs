@@ -48,7 +48,12 @@ impl<S: Source> Comparison<'_, S> {
             for cases in cases.chunk_by(|one, other| one.table == other.table) {
                 let subject = &self.subjects[cases[0].table];
                 let (name, frame) = (&subject.table.name, size(&request(subject, Vec::new()).spell().1));
-                let keys: Vec<_> = cases.iter().filter_map(|case| subject.values(case, &mut self.encoder)).collect();
+                // A signal is published too, so it must not carry what a hash hides.
+                let keys: Vec<_> = cases
+                    .iter()
+                    .filter(|_| !subject.hides_key())
+                    .filter_map(|case| subject.values(case, &mut self.encoder))
+                    .collect();
                 if keys.len() < cases.len() {
                     warn!(
                         "{} keys of {name} cannot be repaired, since they do not lead back to one row: a key may be hashed, \

@@ -75,6 +75,11 @@ impl Subject {
         &self.lens.marks
     }
 
+    /// Whether its records show a hash in place of some of the key.
+    pub fn hides_key(&self) -> bool {
+        self.lens.hides_key()
+    }
+
     /// Has the topic read from its beginning again.
     pub fn rewind(&mut self) {
         self.bookmark = Bookmark::default();

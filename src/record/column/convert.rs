@@ -1,19 +1,26 @@
 //! From the model's values to those of a Connect schema.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
-use super::loss;
+use super::loss::Losses;
 use super::temporal::Temporal;
+use super::text::TextForm;
 use crate::config::record::{BinaryMode, DecimalMode};
 use crate::format::{Schema, Type, decimal, json};
 use crate::model::{Row, Rows, Value};
 
-#[derive(Debug, PartialEq)]
+/// Decimals of up to so many digits are all different as doubles.
+pub const DOUBLE_DIGITS: usize = 15;
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Conversion {
     Same,
+    /// For the formats that can show any value of the model.
+    Whole,
+    Text(TextForm),
+    /// A bit string as the number that it spells.
+    Bits,
     Bool,
     /// An unsigned integer as a signed one.
     Signed {
@@ -38,28 +45,26 @@ pub enum Conversion {
 pub struct Reading<'a> {
     pub table: &'a str,
     pub field: &'a str,
+    pub column: usize,
     pub in_snapshot: bool,
-    pub unfit: &'a AtomicU64,
+    pub in_key: bool,
+    pub losses: &'a Losses,
 }
 
 impl Reading<'_> {
-    /// Says that the schema cannot hold a value.
-    pub fn report(self, message: &'static str) {
-        self.unfit.fetch_add(1, Ordering::Relaxed);
-        loss::report(&format!("{}.{}", self.table, self.field), message);
+    /// Says that the schema cannot hold a value. `reason` follows "has", and does not show the value.
+    pub fn report(self, reason: &str) {
+        self.losses.report(self.table, self.field, self.column, reason, self.in_key);
     }
 
     /// Pushes a null for a value that the schema cannot hold, and says so.
-    pub fn lose(self, message: &'static str, rows: &mut Rows) {
-        self.report(message);
+    pub fn lose(self, reason: &str, rows: &mut Rows) {
+        self.report(reason);
         rows.push(Value::Null);
     }
 
     pub fn lose_unexpected(self, rows: &mut Rows) {
-        self.lose(
-            "has a value that does not fit its type, which is published as null. Report this with the type",
-            rows,
-        );
+        self.lose("a value that is not of its type", rows);
     }
 }
 
@@ -68,13 +73,14 @@ impl Conversion {
     #[inline(always)]
     pub fn plain<'a>(&self, value: Value<'a>) -> Option<Value<'a>> {
         Some(match (self, value) {
-            (_, Value::Unchanged | Value::Absent) => return None,
-            (Self::Same, _) | (_, Value::Null) => value,
+            (_, Value::Unchanged | Value::Absent | Value::Inexact(_)) => return None,
+            (Self::Same | Self::Whole | Self::Bits, _) | (_, Value::Null) => value,
+            (Self::Text(form), Value::Text(_)) if !form.respells_text() => value,
             (Self::Bool, Value::Bool(_)) | (Self::Widen, Value::Double(_)) | (Self::Signed { .. }, Value::Int(_)) => {
                 value
             }
             (Self::Binary(BinaryMode::Bytes), Value::Bytes(_)) => value,
-            (Self::Bool, Value::Int(number)) => Value::Bool(number != 0),
+            (Self::Bool, Value::Int(number @ (0 | 1))) => Value::Bool(number == 1),
             (&Self::Signed { wraps }, Value::UInt(number)) if wraps || number <= i64::MAX as u64 => {
                 Value::Int(number.cast_signed())
             }
@@ -83,6 +89,28 @@ impl Conversion {
             (&Self::Decimal { mode, digits }, Value::Decimal(text)) => plain_decimal(text, mode, digits)?,
             _ => return None,
         })
+    }
+
+    /// Whether a handling mode has it round some values, as the user asked. A key must not be rounded.
+    pub fn may_round(&self) -> bool {
+        match self {
+            Self::Decimal { mode, .. } => *mode == DecimalMode::Double,
+            Self::Temporal(temporal) => temporal.may_round(),
+            Self::Array(item) => item.may_round(),
+            _ => false,
+        }
+    }
+
+    /// Why other values would be shown as this one is.
+    pub fn rounding(&self, value: Value<'_>) -> Option<&'static str> {
+        match (self, value) {
+            (Self::Decimal { mode: DecimalMode::Double, .. }, Value::Decimal(digits)) => {
+                (!is_a_double(digits)).then_some("more digits than decimal.handling.mode=double keeps")
+            }
+            (Self::Temporal(temporal), _) => temporal.rounding(value),
+            (Self::Array(item), Value::Array(items)) => items.iter().find_map(|value| item.rounding(value)),
+            _ => None,
+        }
     }
 
     /// MySQL's dates with a zero part come as text.
@@ -95,13 +123,27 @@ impl Conversion {
             return rows.push(converted);
         }
         match (self, value) {
+            (Self::Text(form), _) => rows.push_text_with(|text| form.write(value, text)),
+            (Self::Whole, Value::Inexact(inexact)) if inexact.nearest() != Value::Null => rows.push(value),
+            (_, Value::Inexact(inexact)) => {
+                // Leading zeros do not change the number, but they tell keys apart.
+                if reading.in_key || *self != Self::Bits {
+                    reading.report(inexact.reason());
+                }
+                self.push(inexact.nearest(), reading, rows);
+            }
+            (Self::Bool, Value::Int(_)) => {
+                reading.report("a BOOLEAN that is neither 0 nor 1");
+                rows.push(Value::Bool(true));
+            }
             (Self::Temporal(temporal), _) => temporal.push(value, reading, rows),
             (&Self::Decimal { mode, digits }, Value::Decimal(text)) => push_decimal(text, mode, digits, reading, rows),
             (Self::Decimal { .. }, Value::UInt(number)) => {
                 self.push(Value::Decimal(itoa::Buffer::new().format(number)), reading, rows);
             }
             (Self::Signed { .. }, Value::UInt(number)) => {
-                reading.report("has a number beyond a signed integer. Set bigint.unsigned.handling.mode=precise");
+                // Wrapped keys still differ.
+                Reading { in_key: false, ..reading }.report("a number above 9223372036854775807");
                 rows.push(Value::Int(number.cast_signed()));
             }
             (Self::Binary(mode), Value::Bytes(bytes)) => push_binary(bytes, *mode, rows),
@@ -112,7 +154,7 @@ impl Conversion {
                     .unwrap_or_else(|| reading.lose_unexpected(rows));
             }
             (Self::SparseVector, Value::Text(text)) => push_sparse_vector(text, rows).unwrap_or_else(|| {
-                reading.lose("has a vector of more than 32,767 dimensions, which is published as null", rows);
+                reading.lose("a vector of more than 32,767 dimensions", rows);
             }),
             (Self::Array(item), Value::Array(items)) => {
                 rows.push_array_with(|rows| items.iter().for_each(|value| item.push(value, reading, rows)));
@@ -154,20 +196,20 @@ fn plain_decimal(text: &str, mode: DecimalMode, digits: Option<usize>) -> Option
 }
 
 fn push_decimal(text: &str, mode: DecimalMode, digits: Option<usize>, reading: Reading<'_>, rows: &mut Rows) {
+    if digits.is_some_and(|digits| decimal::scale(without_idle_zeros(text)) > digits) {
+        reading.report("more fraction digits than its schema");
+    }
     match (mode, text, digits) {
         (DecimalMode::String, "NaN", _) => rows.push(Value::Text("NAN")),
         (DecimalMode::String, "Infinity", _) => rows.push(Value::Text("POSITIVE_INFINITY")),
         (DecimalMode::String, "-Infinity", _) => rows.push(Value::Text("NEGATIVE_INFINITY")),
-        (DecimalMode::Precise, "NaN" | "Infinity" | "-Infinity", _) => reading.lose(
-            "has a NaN or an infinity, which is published as null. Set decimal.handling.mode=string or double to keep it",
-            rows,
-        ),
+        (DecimalMode::Precise, "NaN" | "Infinity" | "-Infinity", _) => reading.lose("a NaN or an infinity", rows),
         (DecimalMode::String, _, Some(digits)) => rows.push_text_with(|out| decimal::push_rescaled(text, digits, out)),
         (DecimalMode::Precise, _, Some(digits)) => {
             rows.push_decimal_with(|out| decimal::push_rescaled(text, digits, out));
         }
         (DecimalMode::Precise, _, None) => {
-            let text = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+            let text = without_idle_zeros(text);
             let scale = decimal::scale(text) as i32;
             rows.push_array_with(|rows| {
                 rows.push(Value::Int(scale.into()));
@@ -176,6 +218,16 @@ fn push_decimal(text: &str, mode: DecimalMode, digits: Option<usize>, reading: R
         }
         _ => reading.lose_unexpected(rows),
     }
+}
+
+fn without_idle_zeros(digits: &str) -> &str {
+    if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
+}
+
+/// Whether the nearest double reads back as these digits.
+fn is_a_double(digits: &str) -> bool {
+    digits.len() <= DOUBLE_DIGITS
+        || digits.parse::<f64>().is_ok_and(|double| double.to_string() == without_idle_zeros(digits))
 }
 
 pub fn push_binary(bytes: &[u8], mode: BinaryMode, rows: &mut Rows) {

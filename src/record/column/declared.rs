@@ -4,7 +4,7 @@ use super::convert::Conversion;
 use super::temporal::Temporal;
 use crate::model::{Column, Kind, SourceType};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Declared {
     pub kind: Kind,
     source_type: SourceType,
@@ -65,6 +65,6 @@ pub(super) fn conversion(kind: &Kind) -> Conversion {
         Kind::Interval => Conversion::Temporal(Temporal::IsoInterval),
         Kind::Map => Conversion::MapAsJson,
         Kind::Array(item) if matches!(**item, Kind::Interval | Kind::Map) => Conversion::Array(conversion(item).into()),
-        _ => Conversion::Same,
+        _ => Conversion::Whole,
     }
 }

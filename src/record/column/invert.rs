@@ -10,20 +10,22 @@ use num_bigint::BigInt;
 use serde::Deserialize;
 
 use super::ColumnPlan;
-use super::convert::Conversion;
+use super::convert::{Conversion, DOUBLE_DIGITS};
 use super::temporal::{Form, INFINITY, NEGATIVE_INFINITY, Temporal};
 use crate::config::record::{BinaryMode, DecimalMode};
 use crate::format::calendar::DAY;
 use crate::format::{Type, decimal};
 use crate::model::{Kind, Scalar};
 
-/// Decimals of up to so many digits are all different as doubles.
-const DOUBLE_DIGITS: usize = 15;
-
 impl ColumnPlan {
     /// `text` is a JSON string's content if `is_string`, and otherwise other JSON or a StringConverter's text.
     pub fn invert(&self, kind: &Kind, text: &str, is_string: bool) -> Option<Scalar> {
         Some(match (&self.conversion, kind) {
+            _ if self.is_masked() => return None,
+            (Conversion::Text(_), Kind::UInt64) => Scalar::UInt(text.parse().ok()?),
+            (Conversion::Text(_), Kind::Decimal { .. }) => {
+                Scalar::Decimal(text.parse::<f64>().ok().map(|_| text.into())?)
+            }
             (Conversion::Temporal(temporal), _) => moment(*temporal, kind, text)?,
             (Conversion::Signed { .. }, _) => Scalar::UInt(text.parse::<i64>().ok()?.cast_unsigned()),
             (Conversion::Decimal { .. }, Kind::UInt64) => Scalar::UInt(self.decimal(text, is_string)?.parse().ok()?),
@@ -114,6 +116,6 @@ fn moment(temporal: Temporal, kind: &Kind, text: &str) -> Option<Scalar> {
             "-infinity" => i64::MIN,
             _ => iso("", "")?,
         }),
-        Temporal::Duration | Temporal::IsoInterval => return None,
+        Temporal::Duration { .. } | Temporal::IsoInterval => return None,
     })
 }

@@ -48,7 +48,9 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
         Kind::Text if is_tsvector => same(data(Type::String, "Tsvector")),
         Kind::Text => same(Type::String.required()),
         Kind::Bytes | Kind::Unknown => (Conversion::Binary(modes.binary), binary_schema(modes.binary)),
-        Kind::Bits { length } => same(data(Type::Bytes, "Bits").parameter("length", length.unwrap_or(i32::MAX as u32))),
+        Kind::Bits { length } => {
+            (Conversion::Bits, data(Type::Bytes, "Bits").parameter("length", length.unwrap_or(i32::MAX as u32)))
+        }
         Kind::Date => temporal(date(modes)),
         Kind::Time { precision } => temporal(time_of_day(modes.time, *precision)),
         Kind::Timestamp { precision } => temporal(timestamp(modes, *precision)),
@@ -58,7 +60,9 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
             temporal((zoned, time(Type::String, "ZonedTimestamp")))
         }
         Kind::Interval if modes.interval_as_string => temporal((Temporal::IsoInterval, time(Type::String, "Interval"))),
-        Kind::Interval => temporal((Temporal::Duration, time(Type::Int64, "MicroDuration"))),
+        Kind::Interval => {
+            temporal((Temporal::Duration { exact: modes.stop_on_unfit }, time(Type::Int64, "MicroDuration")))
+        }
         Kind::Year => same(time(Type::Int32, "Year")),
         Kind::Uuid => same(data(Type::String, "Uuid")),
         Kind::Json => same(data(Type::String, "Json")),

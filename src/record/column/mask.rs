@@ -3,12 +3,12 @@
 use openssl::hash::Hasher;
 use secrecy::ExposeSecret;
 
-use super::loss;
+use super::text::{self, TextForm};
 use crate::config::record::{Hash, Mask};
-use crate::format::Schema;
-use crate::model::{Column, Kind, Rows, Value};
+use crate::format::{Schema, Type};
+use crate::model::{Column, Engine, Kind, Rows, Value};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Masking {
     Stars(String),
     Hash(Box<Hashing>),
@@ -18,38 +18,71 @@ pub enum Masking {
 impl Masking {
     /// `None` where no value of the column is long enough to be cut.
     pub fn new(mask: &Mask, column: &Column) -> Option<Self> {
-        let length =
-            column.source_type.length.filter(|&length| length > 0).map_or(usize::MAX, |length| length as usize);
         match mask {
-            &Mask::Truncate(limit) => (length > limit).then_some(Self::Truncate(limit)),
+            &Mask::Truncate(limit) => {
+                text::longest(column).is_none_or(|most| most > limit).then_some(Self::Truncate(limit))
+            }
             Mask::Stars(count) => Some(Self::Stars("*".repeat(*count))),
-            Mask::Hash(hash) => Some(Self::Hash(Hashing { hash: hash.clone(), length }.into())),
+            Mask::Hash(hash) => {
+                let length = if is_text(&column.kind) { declared_length(column) } else { usize::MAX };
+                Some(Self::Hash(Hashing { hash: hash.clone(), length }.into()))
+            }
         }
+    }
+
+    /// As a key needs it; `None` if it would give several rows one key.
+    pub fn for_key(&self) -> Option<Self> {
+        let Self::Hash(hashing) = self else { return None };
+        Some(Self::Hash(Hashing { hash: hashing.hash.clone(), length: usize::MAX }.into()))
     }
 
     /// Pushes a value of the model, masked.
     pub fn push(&self, value: Value<'_>, rows: &mut Rows) {
+        let value = if let Value::Inexact(value) = value { Value::Text(value.text()) } else { value };
         match self {
             _ if !value.is_known() => rows.push(value),
             Self::Stars(stars) => rows.push(Value::Text(stars)),
-            Self::Hash(hashing) => hashing.push(value, rows),
-            Self::Truncate(limit) => rows.push(truncate(value, *limit)),
+            Self::Hash(hashing) => rows.push(hashing.digits(value).as_deref().map_or(Value::Null, Value::Text)),
+            Self::Truncate(limit) => push_truncated(value, *limit, rows),
         }
     }
 
-    /// Marks the schema too. `None` where the mask does not change this column's values.
-    pub fn plan(mask: &Mask, column: &Column, label: &str, schema: &mut Schema) -> Option<Self> {
-        let masking = Self::new(mask, column)?;
-        if let Self::Truncate(limit) = masking {
-            schema.parameters.push(("truncateLength", limit.to_string()));
-            return (!matches!(column.kind, Kind::Bits { .. })).then_some(masking);
+    /// The form that a column's values must be given before they are masked, unless `schema` has room for the result.
+    pub fn form(&self, column: &Column, schema: &Schema, engine: Engine) -> Option<TextForm> {
+        let (item_kind, item) = match (&column.kind, &schema.kind) {
+            (Kind::Array(kind), Type::Array(item)) => (&**kind, &item.kind),
+            (kind, item) => (kind, item),
+        };
+        let has_room = match self {
+            Self::Stars(_) | Self::Hash(_) => is_text(&column.kind),
+            Self::Truncate(_) => matches!(item, Type::String | Type::Bytes) && !matches!(item_kind, Kind::Bits { .. }),
+        };
+        (!has_room).then(|| TextForm::of(column, engine))
+    }
+}
+
+fn is_text(kind: &Kind) -> bool {
+    matches!(kind, Kind::Text | Kind::Enum { .. } | Kind::Set { .. })
+}
+
+fn declared_length(column: &Column) -> usize {
+    column.source_type.length.filter(|&length| length > 0).map_or(usize::MAX, |length| length as usize)
+}
+
+/// What a schema says of the mask, if anything. Debezium notes a truncation by the column's declared length alone.
+pub fn parameter(mask: &Mask, column: &Column) -> Option<(&'static str, String)> {
+    match *mask {
+        Mask::Truncate(limit) => (declared_length(column) > limit).then(|| ("truncateLength", limit.to_string())),
+        Mask::Stars(_) | Mask::Hash(_) => Some(("masked", "true".into())),
+    }
+}
+
+fn push_truncated(value: Value<'_>, limit: usize, rows: &mut Rows) {
+    match value {
+        Value::Array(items) => {
+            rows.push_array_with(|rows| items.iter().for_each(|item| push_truncated(item, limit, rows)))
         }
-        schema.parameters.push(("masked", "true".into()));
-        let is_text = matches!(column.kind, Kind::Text | Kind::Enum { .. } | Kind::Set { .. });
-        if !is_text {
-            loss::mention(label, "is not text, so its mask does not hide it. Put it in column.exclude.list instead");
-        }
-        is_text.then_some(masking)
+        _ => rows.push(truncate(value, limit)),
     }
 }
 
@@ -69,7 +102,7 @@ pub fn truncate(value: Value<'_>, limit: usize) -> Value<'_> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Hashing {
     hash: Hash,
     /// The column's length, to which the digits are cut.
@@ -77,16 +110,14 @@ pub struct Hashing {
 }
 
 impl Hashing {
-    pub fn push(&self, value: Value<'_>, rows: &mut Rows) {
-        let digits = if let Value::Text(text) = value { self.digits(text) } else { None };
-        rows.push(digits.as_deref().map_or(Value::Null, |digits| truncate(Value::Text(digits), self.length)));
-    }
-
-    fn digits(&self, text: &str) -> Option<String> {
+    fn digits(&self, value: Value<'_>) -> Option<String> {
+        let Value::Text(text) = value else { return None };
         let mut hasher = Hasher::new(self.hash.digest()?).ok()?;
         hasher.update(self.hash.salt.expose_secret().as_bytes()).ok()?;
         if self.hash.serialized { hasher.update(&serialized(text)) } else { hasher.update(text.as_bytes()) }.ok()?;
-        hasher.finish().ok().map(hex::encode)
+        let mut digits = hex::encode(hasher.finish().ok()?);
+        digits.truncate(self.length);
+        Some(digits)
     }
 }
 

@@ -10,8 +10,7 @@ const WIDEST_NUMERIC: u32 = 131_089;
 /// The model keeps one type for both, since a sink of rows would take the difference for DDL.
 pub fn shown(column: &Column, is_announced: bool) -> SourceType {
     let mut source = column.source_type.clone();
-    let item: &Kind = if let Kind::Array(item) = &column.kind { item } else { &column.kind };
-    match (item, source.name.as_str()) {
+    match (column.kind.item(), source.name.as_str()) {
         (Kind::Money, _) => source.scale = Some(0),
         (Kind::Decimal { scale: None, .. }, "NUMERIC") if !is_announced => source.scale = None,
         (Kind::Decimal { scale: None, .. }, _) => source.length = Some(WIDEST_NUMERIC),

@@ -10,6 +10,9 @@ use crate::model::{Interval, Rows, Value};
 pub(super) const INFINITY: i64 = 9_223_372_036_825_200_000;
 pub(super) const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
 
+/// 30.4375 days.
+const MONTH: i64 = DAY * 487 / 16;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     Millis,
@@ -21,11 +24,23 @@ pub enum Form {
 /// With `adjust`, the years 0 to 99 stand for 1970 to 2069.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Temporal {
-    Date { iso: bool, adjust: bool },
+    Date {
+        iso: bool,
+        adjust: bool,
+    },
     Time(Form),
-    Timestamp { form: Form, adjust: bool },
-    Zoned { digits: u8, trimmed_in_snapshots: bool },
-    Duration,
+    Timestamp {
+        form: Form,
+        adjust: bool,
+    },
+    Zoned {
+        digits: u8,
+        trimmed_in_snapshots: bool,
+    },
+    /// Unless it is `exact`, it has Debezium's rounding errors.
+    Duration {
+        exact: bool,
+    },
     IsoInterval,
 }
 
@@ -39,7 +54,11 @@ impl Temporal {
             (Self::Time(form), Value::Time(micros)) => counted(micros, form),
             (Self::Timestamp { form: Form::Nanos, .. }, Value::Timestamp(limit @ (i64::MIN | i64::MAX))) => Some(limit),
             (Self::Timestamp { form, adjust }, Value::Timestamp(micros)) => counted(moment(micros, adjust), form),
-            (Self::Duration, Value::Interval(interval)) => {
+            (Self::Duration { exact: true }, Value::Interval(Interval { months, days, micros })) => {
+                let whole_days = i128::from(months) * i128::from(MONTH) + i128::from(days) * i128::from(DAY);
+                (whole_days + i128::from(micros)).try_into().ok()
+            }
+            (Self::Duration { .. }, Value::Interval(interval)) => {
                 Some(duration(interval)).filter(|micros| micros.abs() < i64::MAX as f64).map(|micros| micros as i64)
             }
             _ => None,
@@ -54,7 +73,8 @@ impl Temporal {
             (Self::Zoned { .. }, Value::Timestamp(i64::MAX)) => rows.push(Value::Text("infinity")),
             (Self::Zoned { .. }, Value::Timestamp(i64::MIN)) => rows.push(Value::Text("-infinity")),
             (Self::Zoned { digits, trimmed_in_snapshots }, Value::Timestamp(micros)) => {
-                let digits = if trimmed_in_snapshots && reading.in_snapshot { 0 } else { digits };
+                // A key has the stream's spelling, or a delete would miss the snapshot's row.
+                let digits = if trimmed_in_snapshots && reading.in_snapshot && !reading.in_key { 0 } else { digits };
                 push_utc(rows, |text| calendar::timestamp(micros, digits, text));
             }
             (Self::Date { adjust, .. }, Value::Date(days)) => {
@@ -63,27 +83,53 @@ impl Temporal {
             (Self::Timestamp { form: Form::Iso, adjust }, Value::Timestamp(micros)) => {
                 push_utc(rows, |text| calendar::timestamp(moment(micros, adjust), 0, text));
             }
-            (Self::Timestamp { .. }, Value::Timestamp(_)) => reading.lose(
-                "has a timestamp outside 1677 to 2262, which is published as null. Use another time.precision.mode",
-                rows,
-            ),
+            (Self::Timestamp { .. }, Value::Timestamp(_)) => reading.lose("a timestamp outside 1677 to 2262", rows),
             (Self::Time(Form::Iso), Value::Time(micros)) => {
-                if !(0..=DAY).contains(&micros) {
-                    let message = "has a time outside the day, which wraps around. Use another time.precision.mode";
-                    reading.report(message);
+                if !(0..DAY).contains(&micros) {
+                    reading.report("a time outside the day");
                 }
                 push_utc(rows, |text| calendar::time(micros, 0, text));
             }
-            (Self::Time(_), Value::Time(_)) => reading
-                .lose("has a time outside the day, which is published as null. Use another time.precision.mode", rows),
-            (Self::Duration, Value::Interval(interval)) => {
-                let message =
-                    "has an interval beyond 292,000 years, which is cut short. Set interval.handling.mode=string";
-                reading.report(message);
+            (Self::Time(_), Value::Time(_)) => reading.lose("a time outside the day", rows),
+            (Self::Duration { .. }, Value::Interval(interval)) => {
+                reading.report("an interval beyond 292,000 years");
                 rows.push(Value::Int(duration(interval) as i64));
             }
-            (Self::IsoInterval, Value::Interval(interval)) => rows.push_text_with(|text| iso_interval(interval, text)),
+            (Self::IsoInterval, Value::Interval(interval)) => {
+                if interval.is_infinite() {
+                    reading.report("an infinite interval");
+                }
+                rows.push_text_with(|text| iso_interval(interval, text));
+            }
             _ => reading.lose_unexpected(rows),
+        }
+    }
+
+    pub fn may_round(self) -> bool {
+        matches!(
+            self,
+            Self::Time(Form::Millis)
+                | Self::Timestamp { form: Form::Millis, .. }
+                | Self::Timestamp { adjust: true, .. }
+                | Self::Date { adjust: true, .. }
+        )
+    }
+
+    pub fn rounding(self, value: Value<'_>) -> Option<&'static str> {
+        const MOVED: &str = "a year that enable.time.adjuster moves";
+        match (self, value) {
+            (_, Value::Timestamp(i64::MIN | i64::MAX)) => None,
+            (Self::Time(Form::Millis), Value::Time(micros))
+            | (Self::Timestamp { form: Form::Millis, .. }, Value::Timestamp(micros))
+                if micros % 1000 != 0 =>
+            {
+                Some("more fraction digits than time.precision.mode=connect keeps")
+            }
+            (Self::Date { adjust, .. }, Value::Date(days)) => (day(days, adjust) != i64::from(days)).then_some(MOVED),
+            (Self::Timestamp { adjust, .. }, Value::Timestamp(micros)) => {
+                (moment(micros, adjust) != micros).then_some(MOVED)
+            }
+            _ => None,
         }
     }
 
@@ -93,7 +139,7 @@ impl Temporal {
             Self::Date { .. } => Value::Date(0),
             Self::Time(_) => Value::Time(0),
             Self::Timestamp { .. } => Value::Timestamp(0),
-            Self::Duration | Self::IsoInterval => Value::Interval(Interval { months: 0, days: 0, micros: 0 }),
+            Self::Duration { .. } | Self::IsoInterval => Value::Interval(Interval { months: 0, days: 0, micros: 0 }),
         };
         self.push(zero, reading, rows);
     }

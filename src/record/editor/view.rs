@@ -107,8 +107,8 @@ fn masked(column: &Column, mask: &Mask, label: &str) -> Result<Option<(Column, M
     let (kind, name) = match mask {
         Mask::Truncate(_) if column.kind == Kind::Bytes => (Kind::Bytes, column.source_type.name.clone()),
         _ if is_text || is_document => (Kind::Text, "TEXT".into()),
-        Mask::Truncate(_) => return Ok(None),
-        Mask::Stars(_) | Mask::Hash(_) => {
+        _ if Masking::new(mask, column).is_none() => return Ok(None),
+        _ => {
             return Err(Error::fatal(
                 format!("the column {label} is not text, so its mask cannot hide it"),
                 "Put it in column.exclude.list instead",
@@ -116,5 +116,6 @@ fn masked(column: &Column, mask: &Mask, label: &str) -> Result<Option<(Column, M
         }
     };
     let source_type = SourceType { name, ..SourceType::default() };
-    Ok(Masking::new(mask, column).map(|masking| (Column { kind, source_type, ..column.clone() }, masking)))
+    Ok(Masking::new(mask, column)
+        .map(|masking| (Column { kind, source_type, default: None, ..column.clone() }, masking)))
 }

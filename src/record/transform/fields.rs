@@ -22,7 +22,11 @@ pub fn value_to_key(names: &[String], defaults: ReplaceNull, draft: &mut Draft) 
         let remedy = "Negate a RecordIsTombstone predicate on it, or drop tombstones before it";
         return Err(Error::fatal("a tombstone has no value to make a key from", remedy));
     };
-    let fields = names.iter().map(|name| Ok((name.clone(), value.required_field(name)?.or_default(defaults))));
+    let fields = names.iter().map(|name| {
+        let field =
+            value.required_field(name)?.for_key().map_err(|error| error.during(format_args!("field `{name}`")))?;
+        Ok((name.clone(), field.or_default(defaults)))
+    });
     draft.key = Some(Data::distinct(fields.collect::<Result<_>>()?)?);
     Ok(())
 }

@@ -58,6 +58,7 @@ fn field(value: Value<'_>, kind: &Kind) -> Json {
         Value::Double(value) => text = value.to_string().replace("inf", "Infinity"),
         // As a number, a decimal would be rounded when the server merges an update into its document.
         Value::Decimal(value) | Value::Text(value) => text.push_str(value),
+        Value::Inexact(value) => text.push_str(value.text()),
         Value::Bytes(bytes) => BASE64_STANDARD.encode_string(bytes, &mut text),
         Value::Date(i32::MAX) | Value::Timestamp(i64::MAX) => text.push_str("infinity"),
         Value::Date(i32::MIN) | Value::Timestamp(i64::MIN) => text.push_str("-infinity"),

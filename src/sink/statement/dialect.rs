@@ -90,6 +90,7 @@ impl Dialect {
                 }
             }
             (Value::Text(text), _) => self.text(text, out),
+            (Value::Inexact(value), _) => self.text(value.text(), out),
             (Value::Bytes(bytes), Kind::Bits { length }) => {
                 let bits = bytes.iter().rev().fold(0_u64, |bits, &byte| bits << 8 | u64::from(byte));
                 let width = length.unwrap_or(1) as usize;

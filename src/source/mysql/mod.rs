@@ -4,6 +4,7 @@ mod binlog;
 mod catalog;
 pub mod connection;
 mod cursor;
+mod dates;
 mod dump;
 mod filters;
 mod grants;

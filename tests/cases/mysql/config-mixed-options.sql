@@ -9,9 +9,9 @@
 -- @set time.precision.mode=isostring
 -- @set bigint.unsigned.handling.mode=precise
 -- @set value.converter.decimal.format=numeric
--- @set column.mask.with.2.chars=inventory.*.m_.*
--- @set column.mask.hash.SHA-256.with.salt.s=inventory.*.h_.*
--- @set column.truncate.to.2.chars=inventory.*.t_.*
+-- @set column.mask.with.2.chars=inventory.*.m_set
+-- @set column.mask.hash.SHA-256.with.salt.s=inventory.*.h_(enum|set|tiny)
+-- @set column.truncate.to.2.chars=inventory.*.t_(blob|bin|dec|set|day)
 SET sql_mode = '';
 CREATE DATABASE other;
 CREATE TABLE other.t (id int PRIMARY KEY);

@@ -9,8 +9,6 @@
 -- @set field.name.adjustment.mode=avro
 -- @set message.key.columns=inventory.log:who,AT
 -- @set datatype.propagate.source.type=.+\.DATETIME,.+\.BIGINT UNSIGNED,.+\.enum
--- @set column.truncate.to.3.chars=inventory.log.(doc|kind|what)
--- @set column.mask.with.0.chars=inventory.keyed.e
 -- @set snapshot.select.statement.overrides=inventory.log
 -- @set snapshot.select.statement.overrides.inventory.log=SELECT * FROM inventory.log WHERE who <> 'x' ORDER BY who DESC
 CREATE TABLE keyed (a bigint unsigned DEFAULT 5, b binary(2), c date, d datetime(6), e enum('x','y'), f decimal(4,1) DEFAULT 1, g time, h bit(3), y year, `the value` float DEFAULT 2, PRIMARY KEY (a, b, c, d, e, f, g, h, y));
@@ -19,7 +17,7 @@ CREATE TABLE plain (id int PRIMARY KEY, n int) ENGINE=MyISAM;
 CREATE TABLE nullable (a int UNIQUE, b int);
 CREATE TABLE ordered (a int, b int NOT NULL, c int NOT NULL, UNIQUE KEY (a), UNIQUE KEY (c), UNIQUE KEY (b));
 CREATE TABLE prefixed (a varchar(20) NOT NULL, UNIQUE KEY (a(5)));
-INSERT INTO keyed VALUES (18446744073709551615, 'a', '2024-01-01', '2024-01-01 01:02:03.456789', 'y', 1.5, '01:02:03', 5, 2024, NULL);
+INSERT INTO keyed VALUES (18446744073709551615, 'a', '2024-01-01', '2024-01-01 01:02:03.456', 'y', 1.5, '01:02:03', 5, 2024, NULL);
 INSERT INTO log VALUES ('a', '2024-01-01', 'something', '{"a": 1}', NULL, 1, 1), ('b', NULL, NULL, NULL, NULL, 1, 1), ('x', NULL, NULL, NULL, NULL, 1, 1);
 INSERT INTO nullable VALUES (1, 1);
 INSERT INTO ordered VALUES (1, 2, 3);

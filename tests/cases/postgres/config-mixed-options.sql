@@ -12,9 +12,9 @@
 -- @set replica.identity.autoset.values=public.parent_child:FULL
 -- @set message.key.columns=public.order-lines:line no,.*id
 -- @set skip.messages.without.change=true
--- @set column.mask.with.2.chars=public.masked.m_.*
--- @set column.mask.hash.v2.SHA-256.with.salt.s=public.masked.(h_.*|id)
--- @set column.truncate.to.2.chars=public.masked.t_.*
+-- @set column.mask.with.2.chars=public.masked.m_(mood|ch)
+-- @set column.mask.hash.v2.SHA-256.with.salt.s=public.masked.h_(mood|need|ch|empty)
+-- @set column.truncate.to.2.chars=public.masked.t_(json|uuid|ci|mood|ip|short|ts)
 -- @set post.processors=again
 -- @set post.processors.again.type=io.debezium.processors.reselect.ReselectColumnsPostProcessor
 -- @set post.processors.again.reselect.columns.include.list=public.docs:body,public.docs:doc

@@ -61,11 +61,16 @@ fn every_row_is_read_once(server: &str, more_keys: &[(&str, &str)]) {
         ));
         expected.extend((0..rows.len()).map(|n| format!("k{number} {n}")));
     }
+    // No number holds a date that is on no calendar.
+    let dates =
+        keys.iter().enumerate().filter(|(_, (kind, _))| kind.starts_with("date") || kind.starts_with("timestamp"));
+    let dates: Vec<_> = dates.map(|(number, _)| number.to_string()).collect();
     let config = db.config().without_schemas().set_all(&[
         ("snapshot.mode", "no_data"),
         ("signal.data.collection", "inventory.signals"),
         ("incremental.snapshot.chunk.size", "2"),
         ("bigint.unsigned.handling.mode", "long"),
+        ("column.publish.as.text", &format!("inventory.k({}).k .*", dates.join("|"))),
         ("post.processors", "again"),
         ("again.type", "io.debezium.processors.reselect.ReselectColumnsPostProcessor"),
     ]);

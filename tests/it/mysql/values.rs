@@ -225,6 +225,8 @@ fn assert_as_selected(db: &Database, seed: u64, columns: &[Column]) {
         ("binary.handling.mode", "hex"),
         ("time.precision.mode", "microseconds"),
         ("bigint.unsigned.handling.mode", "long"),
+        // For the zero dates, which are then null.
+        ("event.converting.failure.handling.mode", "warn"),
     ]));
     session.sql(&format!("UPDATE t SET id = id + {ROWS} ORDER BY id"));
     rowtide.catch_up();

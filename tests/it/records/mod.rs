@@ -1,10 +1,35 @@
 //! What the recorded cases cannot show: values on which Debezium is wrong, warnings, and bytes that are not JSON.
 
+mod defaults;
+mod masks;
+mod unfit;
+
 use serde_json::json;
 
 use crate::support::*;
 
 const FAILURES: &str = "event.converting.failure.handling.mode";
+
+#[track_caller]
+fn assert_says(message: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(message.contains(part), "`{part}` is not in: {message}");
+    }
+}
+
+/// Starts it again, and gives the error that it stops with.
+#[track_caller]
+fn failure(rowtide: &mut Rowtide) -> String {
+    rowtide.spawn(&["run", &rowtide.config_file(), "--until", "caught-up"]);
+    rowtide.wait_for_failure()
+}
+
+/// The schemas of the fields of `after`, by name.
+fn fields(record: &Record) -> serde_json::Value {
+    let value: serde_json::Value = serde_json::from_str(record.raw_value.as_ref().unwrap()).unwrap();
+    let fields = value["schema"]["fields"][1]["fields"].as_array().unwrap().iter();
+    fields.map(|field| (field["field"].as_str().unwrap(), field.clone())).collect()
+}
 
 #[track_caller]
 fn assert_warned_once(rowtide: &Rowtide, columns: &[&str]) {
@@ -31,21 +56,6 @@ fn postgres_values_beyond_their_schema_are_reported_once_a_column() {
 }
 
 #[test]
-fn a_value_beyond_its_schema_can_stop_the_run_until_a_mode_holds_it() {
-    let db = Database::postgres();
-    db.sql("CREATE TABLE t (id int PRIMARY KEY, n numeric)");
-    let mut rowtide = Rowtide::streaming(&db, db.config());
-    db.sql("INSERT INTO t VALUES (1, 'NaN')");
-    let message = rowtide.wait_for_failure();
-    assert!(message.contains("does not fit its schema"), "{message}");
-    assert_warned_once(&rowtide, &["public.t.n"]);
-    assert_eq!(rowtide.records().len(), 0);
-
-    rowtide.set("decimal.handling.mode", "string");
-    assert_eq!(rowtide.catch_up()[0].after(), &json!({"id": 1, "n": "NAN"}));
-}
-
-#[test]
 fn postgres_values_that_debezium_garbles_are_right_in_snapshot_and_stream() {
     let db = Database::postgres();
     db.sql(
@@ -64,19 +74,6 @@ fn postgres_values_that_debezium_garbles_are_right_in_snapshot_and_stream() {
     for record in rowtide.wait_for_records(2) {
         assert_eq!(record.after(), &expected, "{}", record.op());
     }
-}
-
-#[test]
-fn a_delete_by_another_index_gets_a_null_key_and_a_warning() {
-    let db = Database::postgres();
-    db.sql("CREATE TABLE t (id int PRIMARY KEY, code text NOT NULL UNIQUE)");
-    db.sql("ALTER TABLE t REPLICA IDENTITY USING INDEX t_code_key");
-    let rowtide = Rowtide::streaming(&db, db.config());
-    db.sql("INSERT INTO t VALUES (7, 'a'); UPDATE t SET code = 'b'; DELETE FROM t");
-    let records = rowtide.wait_for_records(4);
-    let seen: Vec<_> = records.iter().map(|record| (record.op(), record.key.clone())).collect();
-    assert_eq!(seen, [("c", json!({"id": 7})), ("u", json!({"id": 7})), ("d", json!(null)), ("", json!(null))]);
-    rowtide.wait_for_log("a row of public.t came without the columns of its key");
 }
 
 #[test]

@@ -37,8 +37,7 @@ fn every_kind_of_key_pages_through_all_rows_once(db: &Database) {
         ("varchar(9) CHARACTER SET latin1 COLLATE latin1_german2_ci", "'ä'|'ad'|'af'|'Z'|'ß'"),
         ("char(36)", uuids),
         ("datetime(6)", times),
-        // Debezium spells a TIMESTAMP with trailing zeros in two ways, so such a key would not fold.
-        ("timestamp(6)", "'2024-01-01 00:00:00.000002'|'1971-03-04 05:06:07.123456'|'2024-01-01 00:00:00.000001'"),
+        ("timestamp(6)", times),
         ("varbinary(4)", "x'00'|x'ff'|x'5c27'|x'0000'|x''"),
         ("binary(4)", "x'00'|x'ff'|x'5c27'"),
         ("float", "0.1|1234567.9|1234567.8"),

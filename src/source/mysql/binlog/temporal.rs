@@ -3,6 +3,7 @@
 use crate::model::{Rows, Value};
 use crate::source::mysql::catalog::calendar::Civil;
 use crate::source::mysql::cursor::{big_endian, little_endian};
+use crate::source::mysql::dates;
 
 const SECOND: u64 = 1_000_000;
 
@@ -40,21 +41,9 @@ pub fn civil(fields: u64, micros: u64) -> Civil {
 }
 
 #[inline]
-fn push_civil(civil: Civil, precision: u8, rows: &mut Rows) {
-    match civil.timestamp() {
-        Some(timestamp) => rows.push(Value::Timestamp(timestamp)),
-        None => rows.push_text_with(|text| civil.spell(Some(precision), text)),
-    }
-}
-
-#[inline]
 pub fn push_date(stored: &[u8], rows: &mut Rows) {
     let fields = little_endian(stored) as u32;
-    let date = Civil { year: fields >> 9, month: fields >> 5 & 15, day: fields & 31, micros: 0 };
-    match date.days() {
-        Some(days) => rows.push(Value::Date(days)),
-        None => rows.push_text_with(|text| date.spell(None, text)),
-    }
+    dates::push(Civil { year: fields >> 9, month: fields >> 5 & 15, day: fields & 31, micros: 0 }, None, rows);
 }
 
 /// The fields and the fraction together are one number with a bias, so a negative time is negated as a whole.
@@ -71,7 +60,7 @@ pub fn time(stored: &[u8]) -> i64 {
 #[inline]
 pub fn push_datetime(stored: &[u8], precision: u8, rows: &mut Rows) {
     let (fields, micros) = split_fraction(stored, 5);
-    push_civil(civil(fields, micros), precision, rows);
+    dates::push(civil(fields, micros), Some(precision), rows);
 }
 
 #[inline]
@@ -84,7 +73,7 @@ pub fn push_timestamp(stored: &[u8], precision: u8, rows: &mut Rows) {
 #[inline]
 pub fn push_instant(seconds: u64, micros: u64, precision: u8, rows: &mut Rows) {
     match seconds * SECOND + micros {
-        0 => push_civil(Civil::default(), precision, rows),
+        0 => dates::push(Civil::default(), Some(precision), rows),
         instant => rows.push(Value::Timestamp(instant as i64)),
     }
 }
@@ -102,5 +91,5 @@ pub fn old_time(stored: &[u8]) -> i64 {
 pub fn push_old_datetime(stored: &[u8], rows: &mut Rows) {
     let digits = little_endian(stored);
     let (date, micros) = ((digits / 1_000_000 % 100_000_000) as u32, clock_of_digits(digits % 1_000_000));
-    push_civil(Civil { year: date / 10_000, month: date / 100 % 100, day: date % 100, micros }, 0, rows);
+    dates::push(Civil { year: date / 10_000, month: date / 100 % 100, day: date % 100, micros }, Some(0), rows);
 }

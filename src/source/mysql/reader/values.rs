@@ -7,6 +7,7 @@ use crate::model::{Error, Kind, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::{Civil, spell_time};
 use crate::source::mysql::catalog::{BaseType, Charset, Field, Shape};
 use crate::source::mysql::connection::{BinaryRow, Column, Datum};
+use crate::source::mysql::dates;
 
 #[derive(Clone, Copy)]
 struct Source {
@@ -88,15 +89,8 @@ fn push(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
         (Datum::Double(number), BaseType::Double) => Value::Double(number),
         (Datum::Time { micros, .. }, BaseType::Time) => Value::Time(micros),
         (Datum::Date { .. }, BaseType::Date | BaseType::DateTime | BaseType::Timestamp) => {
-            let (civil, is_date) = (civil(value)?, source.base == BaseType::Date);
-            match civil.timestamp() {
-                Some(_) if is_date => Value::Date(civil.days()?),
-                Some(timestamp) => Value::Timestamp(timestamp),
-                None => {
-                    rows.push_text_with(|text| civil.spell((!is_date).then_some(source.size), text));
-                    return Some(());
-                }
-            }
+            dates::push(civil(value)?, (source.base != BaseType::Date).then_some(source.size), rows);
+            return Some(());
         }
         _ => return push_as_text(source, value, rows),
     };

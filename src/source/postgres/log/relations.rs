@@ -99,6 +99,7 @@ fn new_label<'a>(kind: &Kind, value: Value<'a>) -> Option<&'a str> {
     match (kind, value) {
         (Kind::Enum { labels }, Value::Text(label)) => (!labels.iter().any(|known| known == label)).then_some(label),
         (Kind::Array(item), Value::Array(items)) => items.iter().find_map(|value| new_label(item, value)),
+        (_, Value::Inexact(value)) => new_label(kind, value.nearest()),
         _ => None,
     }
 }

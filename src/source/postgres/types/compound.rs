@@ -5,8 +5,18 @@ use std::borrow::Cow;
 use super::parse;
 use crate::model::{Kind, Rows, SourceType, Value};
 
-/// Pushes the items of all dimensions in one run. Braces are only counted, so nesting costs no stack.
+/// The model's arrays have one dimension, counted from 1.
 pub fn push_array(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str) -> Option<()> {
+    let reason = match text.as_bytes() {
+        [b'[', ..] => "an array that does not start at 1",
+        [b'{', b'{', ..] => "an array of several dimensions",
+        _ => return push_items(rows, item, source, text),
+    };
+    rows.push_inexact_with(reason, text, |rows| push_items(rows, item, source, text))
+}
+
+/// Pushes the items of all dimensions in one run. Braces are only counted, so nesting costs no stack.
+fn push_items(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str) -> Option<()> {
     let delimiter = match item {
         Kind::Geometry | Kind::Geography => ':',
         Kind::Unknown if source.name == "_BOX" => ';',

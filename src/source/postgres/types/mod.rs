@@ -165,11 +165,19 @@ fn parse(rows: &mut Rows, kind: &Kind, source: &SourceType, text: &str) -> Optio
             return Some(());
         }
         Kind::Bytes => return rows.push_bytes_with(|out| append_hex(out, text.strip_prefix("\\x").unwrap_or(text))),
-        Kind::Bits { .. } => return rows.push_bytes_with(|out| append_bits(out, text)),
+        Kind::Bits { length } => return push_bits(rows, *length, source, text),
         Kind::Date => Value::Date(temporal::parse_date(text)?),
         Kind::Time { .. } => Value::Time(temporal::parse_time(text)?),
         Kind::ZonedTime => Value::Time(temporal::parse_zoned_time(text)?),
-        Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. } => Value::Timestamp(parse_zoned_timestamp(text)?),
+        Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. } => match parse_zoned_timestamp(text)? {
+            i64::MAX if text != "infinity" => {
+                rows.push_inexact_with("a timestamp past the year 294246", text, |rows| {
+                    rows.push(Value::Timestamp(i64::MAX))
+                });
+                return Some(());
+            }
+            micros => Value::Timestamp(micros),
+        },
         Kind::Interval => Value::Interval(temporal::parse_interval(text)?),
         Kind::Array(item) => return compound::push_array(rows, item, source, text),
         Kind::Map => return compound::push_hstore(rows, text),
@@ -212,6 +220,16 @@ fn append_hex(out: &mut Vec<u8>, digits: &str) -> Option<()> {
     let start = out.len();
     out.resize(start + digits.len() / 2, 0);
     hex::decode_to_slice(digits, &mut out[start..]).ok()
+}
+
+/// The model's bit strings are numbers, as long as their column or else without leading zeros.
+fn push_bits(rows: &mut Rows, length: Option<u32>, source: &SourceType, digits: &str) -> Option<()> {
+    let push = |rows: &mut Rows| rows.push_bytes_with(|out| append_bits(out, digits));
+    let is_exact = match length.filter(|_| !source.name.ends_with("VARBIT")) {
+        Some(length) => digits.len() == length as usize,
+        None => !digits.starts_with('0'),
+    };
+    if is_exact { push(rows) } else { rows.push_inexact_with("a bit string whose length would be lost", digits, push) }
 }
 
 fn append_bits(out: &mut Vec<u8>, digits: &str) -> Option<()> {

@@ -95,7 +95,7 @@ pub fn parse_zoned_time(text: &str) -> Option<i64> {
 }
 
 /// Also reads a timestamp without a zone, and a bare date. PostgreSQL's last thirty years, from 294247 on, do not
-/// fit in microseconds since 1970 and give infinity.
+/// fit in microseconds since 1970 and give the largest number, as infinity does.
 pub fn parse_zoned_timestamp(text: &str) -> Option<i64> {
     match text {
         "infinity" => Some(i64::MAX),
