@@ -16,6 +16,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 
@@ -32,6 +33,8 @@ const SEGMENT: &str = "segment/";
 const PART_BYTES: usize = 256 << 10;
 /// More than a key and Kafka's format add to a value.
 const RECORD_OVERHEAD: usize = 128;
+/// Writes come closer together than this only in a backlog.
+const HURRIED: Duration = Duration::from_millis(250);
 
 pub struct StateTopic {
     topic: CompactedTopic,
@@ -46,6 +49,7 @@ pub struct StateTopic {
     /// The live keys. A value is kept from the start until it is read.
     keys: BTreeMap<String, Vec<u8>>,
     has_checkpointed: bool,
+    verified_at: Instant,
     /// The segment that holds the current checkpoint.
     spill: Option<String>,
 }
@@ -86,7 +90,7 @@ impl StateTopic {
         }
         let epoch = loop {
             let claim = producer.send_one(&topic.name, Some(0), CLAIM.as_bytes(), Some(connector.as_bytes()))?;
-            if let Some(offset) = producer.settle_one(&claim)? {
+            if let Some(offset) = producer.settle_one(&claim, &topic)? {
                 break offset;
             }
         };
@@ -102,6 +106,7 @@ impl StateTopic {
             unsettled_bytes: 0,
             keys: BTreeMap::new(),
             has_checkpointed: false,
+            verified_at: Instant::now(),
             spill: None,
         };
         let mut keys = BTreeMap::new();
@@ -153,6 +158,12 @@ impl StateTopic {
         Ok(())
     }
 
+    /// In a backlog the question would wait behind the records, and the stream behind the checkpoint.
+    fn verify_unless_hurried(&mut self) -> Result<()> {
+        let is_hurried = !self.producer.is_transactional() && self.verified_at.elapsed() < HURRIED;
+        if is_hurried { Ok(()) } else { self.verify() }
+    }
+
     /// What may be under way at once. The client joins that into one batch, which the topic must take even where
     /// compression has made it larger.
     fn room(&self) -> usize {
@@ -180,7 +191,7 @@ impl StateTopic {
     /// Waits for the writes so far, and makes sure that they went on from the last, with no claim before any of them.
     fn settle(&mut self) -> Result<()> {
         while let Some(last) = self.unsettled.last() {
-            let Some(offset) = self.producer.settle_one(last)? else {
+            let Some(offset) = self.producer.settle_one(last, &self.topic)? else {
                 self.unsettled.push(self.producer.send_one(&self.topic.name, Some(0), b"probe", None)?);
                 continue;
             };
@@ -235,7 +246,7 @@ impl Store for StateTopic {
     }
 
     fn write_checkpoint(&mut self, content: &[u8]) -> Result<()> {
-        self.verify()?;
+        self.verify_unless_hurried()?;
         let key = format!("{CHECKPOINT}{}", self.epoch);
         let is_first = !std::mem::replace(&mut self.has_checkpointed, true);
         let spill = (content.len() > self.part_bytes()).then(|| uuid::Uuid::new_v4().simple().to_string());
@@ -263,7 +274,7 @@ impl Store for StateTopic {
     }
 
     fn write_segment(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        self.verify()?;
+        self.verify_unless_hurried()?;
         // An empty segment still has one part.
         let parts = content.chunks(self.part_bytes()).chain(content.is_empty().then_some(content));
         for (index, part) in parts.enumerate() {
@@ -278,6 +289,7 @@ impl Store for StateTopic {
     }
 
     fn verify(&mut self) -> Result<()> {
+        self.verified_at = Instant::now();
         self.producer.verify(&self.topic)
     }
 }

@@ -73,8 +73,6 @@ fn destinations(config: &Config, kafka: &KafkaSettings, tables: &[Arc<Table>]) -
     for table in tables {
         add(encoder.destinations(table), &|| format!("a record of {}", table.name));
     }
-    if config.snapshot.mode.streams {
-        add(encoder.other_destinations(&config.pipeline), &|| "one that the transforms make".into());
-    }
+    add(encoder.other_destinations(&config.pipeline), &|| "one that the transforms make".into());
     all
 }

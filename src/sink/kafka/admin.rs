@@ -20,8 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// How often the brokers may say that a topic does not exist, before it is believed: for about 15 s. Time would also
 /// count a broker's absence.
 const MOST_DENIALS: u32 = 60;
-/// The same before a topic is no longer left to the broker: for about a second.
-const DENIALS_BEFORE_CREATING: u32 = 12;
+/// The same between two tries to create it: for about a second at first.
+const DENIALS_BETWEEN_TRIES: u32 = 12;
 const TOPICS_PER_REQUEST: usize = 200;
 
 /// How a missing topic comes to be.
@@ -72,18 +72,7 @@ impl Admin {
         topics.iter().try_for_each(|topic| check_name(topic))?;
         let mut all = Vec::new();
         for topics in topics.chunks(TOPICS_PER_REQUEST) {
-            let (mut shaped, mut unshaped) = (BTreeMap::new(), BTreeMap::new());
-            for (&topic, _) in topics.iter().zip(self.describe(topics)?).filter(|(_, found)| found.is_err()) {
-                match creation(self, topic)? {
-                    Creation::Shaped(shape) => _ = shaped.insert(topic, shape),
-                    other => _ = unshaped.insert(topic, other),
-                }
-            }
-            // A topic that this user may not create may be there already, and the producer finds out.
-            if let Some((topic, code)) = self.create(shaped)?.into_iter().find(|(_, code)| !is_denied(*code)) {
-                return Err(cannot_create(topic, code));
-            }
-            self.await_topics(producer, topics, &unshaped)?;
+            self.await_topics(producer, topics, &creation)?;
             all.extend(self.await_settings(topics)?);
         }
         Ok(all)
@@ -93,51 +82,70 @@ impl Admin {
         &mut self,
         producer: &Producer,
         topics: &[&str],
-        unshaped: &BTreeMap<&str, Creation>,
+        creation: impl Fn(&Self, &str) -> Result<Creation>,
     ) -> Result<()> {
+        let found = topics.iter().zip(self.describe(topics)?);
+        let mut missing = Vec::from_iter(found.filter(|(_, found)| found.is_err()).map(|(topic, _)| *topic));
         let (mut pending, mut refusals) = (topics.to_vec(), BTreeMap::new());
         let mut wait = producer.link().wait("make a topic available");
-        let creates_at = if self.must_create { 0 } else { DENIALS_BEFORE_CREATING };
         for denials in 0.. {
-            let mut wanted = BTreeMap::new();
-            for &topic in &pending {
-                match unshaped.get(topic) {
-                    Some(Creation::BrokerDefaults) if denials == creates_at => {
-                        wanted.insert(topic, TopicShape::of_broker());
-                    }
-                    // Asking has the broker create it, where it does that.
-                    Some(_) => drop(self.client.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)),
-                    None => {}
-                }
+            // A topic that is still being deleted cannot be created yet.
+            if denials % DENIALS_BETWEEN_TRIES == 0 {
+                refusals = self.try_to_create(&missing, &creation, denials > 0)?;
             }
-            if !wanted.is_empty() {
-                let count = wanted.len();
-                refusals = self.submit(wanted, false)?;
-                self.must_create |= refusals.len() < count;
-            }
-            let mut unready = Vec::new();
-            for topic in pending {
+            missing.clear();
+            for topic in std::mem::take(&mut pending) {
                 match producer.probe(topic)? {
-                    None => {}
+                    None => continue,
                     Some(code) if is_missing(code) && denials > MOST_DENIALS => {
-                        return Err(refusals
-                            .get(topic)
-                            .map_or_else(|| absent(topic), |&code| cannot_create(topic, code)));
+                        let refusal = refusals.get(topic);
+                        return Err(refusal.map_or_else(|| absent(topic), |&code| cannot_create(topic, code)));
                     }
+                    Some(code) if is_missing(code) => missing.push(topic),
                     Some(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
                         return Err(cannot_use(topic, code));
                     }
-                    Some(_) => unready.push(topic),
+                    Some(_) => {}
                 }
+                pending.push(topic);
             }
-            if unready.is_empty() {
+            if pending.is_empty() {
                 break;
             }
-            pending = unready;
             wait.pause()?;
         }
         wait.done();
         Ok(())
+    }
+
+    /// Gives the refusals after which a topic may turn up all the same.
+    fn try_to_create<'a>(
+        &mut self,
+        topics: &[&'a str],
+        creation: impl Fn(&Self, &str) -> Result<Creation>,
+        broker_has_tried: bool,
+    ) -> Result<BTreeMap<&'a str, Code>> {
+        let (mut shaped, mut plain) = (BTreeMap::new(), BTreeMap::new());
+        for &topic in topics {
+            match creation(self, topic)? {
+                Creation::Shaped(shape) => _ = shaped.insert(topic, shape),
+                Creation::BrokerDefaults if broker_has_tried || self.must_create => {
+                    plain.insert(topic, TopicShape::of_broker());
+                }
+                // Asking has the broker create it, where it does that.
+                _ => drop(self.client.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)),
+            }
+        }
+        let count = plain.len();
+        let mut refusals = self.submit(plain, false)?;
+        self.must_create |= refusals.len() < count;
+        for (topic, code) in self.create(shaped)? {
+            if !is_denied(code) {
+                return Err(cannot_create(topic, code));
+            }
+            refusals.insert(topic, code);
+        }
+        Ok(refusals)
     }
 
     /// Another broker than the producer's may not know of a new topic yet.

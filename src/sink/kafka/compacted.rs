@@ -10,7 +10,7 @@ use rdkafka::ClientContext;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::admin::{Admin, Creation, Patience, cannot_create};
+use super::admin::{Admin, Creation, Patience, cannot_create, cannot_use};
 use super::describe::{self, Description, Settings, is_denied, is_missing};
 use super::link::TICK;
 use super::{Producer, lock, oversize};
@@ -53,18 +53,24 @@ impl CompactedSpec<'_> {
     pub(super) fn ensure(self, admin: &mut Admin, producer: &Producer) -> Result<CompactedTopic> {
         let name = self.name;
         self.review(admin)?;
-        let settings = admin.ensure(producer, &[name], |admin, _| self.shape(admin).map(Creation::Shaped))?.remove(0);
-        check_policy(name, &settings)?;
         let mut wait = producer.link().wait("describe the state topic");
-        let id = loop {
-            match describe::topics(producer.client(), &[name]).poll(10 * PATIENCE) {
-                Some(Ok(answers)) if let [Ok(description)] = answers[..] => break description.id,
-                Some(Ok(answers)) if let [Err(code)] = answers[..] => producer.link().note(code),
+        // The settings are this topic's only if it had the same id before they were read.
+        let (id, settings) = loop {
+            admin.ensure(producer, &[name], |admin, _| self.shape(admin).map(Creation::Shaped))?;
+            let (before, settings, after) =
+                (admin.describe(&[name])?.pop(), admin.settings(&[name])?.pop(), admin.describe(&[name])?.pop());
+            match (before, settings, after) {
+                (_, Some(Err(code)), _) if is_missing(code) => {}
+                (Some(Ok(before)), Some(settings), Some(Ok(after))) if before.id == after.id => {
+                    break (after.id, settings.unwrap_or_default());
+                }
+                (Some(Err(code)), ..) if is_denied(code) => return Err(cannot_use(name, code)),
                 _ => {}
             }
             wait.pause()?;
         };
         wait.done();
+        check_policy(name, &settings)?;
         Ok(CompactedTopic {
             name: name.into(),
             identity: TopicIdentity { cluster: producer.client().fetch_cluster_id(PATIENCE), id },

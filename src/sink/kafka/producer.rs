@@ -218,9 +218,10 @@ impl Producer {
         self.wait_until(|tally| tally.is_settled_up_to(mark))
     }
 
-    /// Waits until one record is acknowledged, and gives its offset if the broker did.
-    pub fn settle_one(&self, offset: &Offset) -> Result<Option<i64>> {
-        self.wait_until(|_| offset.get().is_some())?;
+    /// Waits until one record of the topic is acknowledged, and gives its offset if the broker did.
+    pub fn settle_one(&self, offset: &Offset, topic: &CompactedTopic) -> Result<Option<i64>> {
+        // The client would hold a deleted topic's record for half a minute.
+        self.wait_while_sound(|_| offset.get().is_some(), || self.verify(topic))?;
         Ok(offset.get().copied().filter(|offset| *offset >= 0))
     }
 
@@ -240,9 +241,14 @@ impl Producer {
     }
 
     fn wait_until(&self, condition: impl Fn(&Tally) -> bool) -> Result<()> {
+        self.wait_while_sound(condition, || Ok(()))
+    }
+
+    fn wait_while_sound(&self, condition: impl Fn(&Tally) -> bool, check: impl Fn() -> Result<()>) -> Result<()> {
         let mut wait = self.link().wait("acknowledge records");
         while !self.acks().wait_until(&condition).map_err(|rejection| self.explain_rejection(rejection))? {
             self.tick(&mut wait)?;
+            check()?;
         }
         wait.done();
         Ok(())

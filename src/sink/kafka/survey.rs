@@ -36,6 +36,7 @@ impl Survey {
             .set("enable.auto.commit", "false")
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "earliest")
+            .set("fetch.wait.max.ms", "20")
             .set("isolation.level", "read_committed");
         for &(name, value) in overrides {
             config.set(name, value);

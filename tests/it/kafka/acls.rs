@@ -1,9 +1,10 @@
-//! A broker with an authorizer, which creates no topic by itself. One serves all stories, each under its own prefix.
+//! A broker with an authorizer, which creates no topic by itself. Each test has a prefix of its own.
 
 use std::ffi::CString;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use rdkafka::bindings as c;
 use rdkafka::bindings::rd_kafka_AclOperation_t::{
     RD_KAFKA_ACL_OPERATION_CREATE as CREATE, RD_KAFKA_ACL_OPERATION_DESCRIBE as DESCRIBE,
     RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS as DESCRIBE_CONFIGS, RD_KAFKA_ACL_OPERATION_READ as READ,
@@ -13,7 +14,6 @@ use rdkafka::bindings::rd_kafka_ResourceType_t::{
     RD_KAFKA_RESOURCE_GROUP as GROUP, RD_KAFKA_RESOURCE_TOPIC as TOPIC,
     RD_KAFKA_RESOURCE_TRANSACTIONAL_ID as TRANSACTIONAL_ID,
 };
-use rdkafka::bindings::{self as c};
 
 use super::*;
 
@@ -56,38 +56,25 @@ fn login(kafka: &Kafka, config: Config) -> Config {
     ])
 }
 
-fn one_row(kafka: &mut Kafka, prefix: &str) -> (Database, Config) {
+fn one_row(prefix: &str) -> (Kafka, Database, Config) {
+    let (mut kafka, db) = (Kafka::strict(), Database::postgres());
     kafka.prefix = prefix.into();
-    let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0)");
-    let config = login(kafka, kafka.config(&db).without_schemas());
-    (db, config)
+    let config = login(&kafka, kafka.config(&db).without_schemas());
+    (kafka, db, config)
 }
 
 #[test]
-fn the_documented_acls_are_enough_and_what_is_missing_is_refused_beforehand() {
-    let mut kafka = Kafka::private(
-        "--tls authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer \
-         super.users=User:ANONYMOUS auto.create.topics.enable=false num.partitions=2",
-    );
-    every_command_works_with_the_least_acls(&mut kafka);
-    a_policy_that_cannot_be_read_is_refused(&mut kafka);
-    topics_are_created_with_the_brokers_defaults_or_refused(&mut kafka);
-    a_worker_needs_no_more_than_is_documented(&mut kafka);
-}
-
-fn every_command_works_with_the_least_acls(kafka: &mut Kafka) {
-    let (db, config) = one_row(kafka, "least");
+fn every_command_works_with_the_least_acls() {
+    let (kafka, db, config) = one_row("least");
     let topic = kafka.topic(&db, "t");
     kafka.create_topic(&topic, 1, &[("cleanup.policy", "compact")]);
     kafka.create_topic(&kafka.state_topic(), 1, &[("cleanup.policy", "compact")]);
     kafka.create_topic("least-signal", 1, &[]);
-    allow(kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, DESCRIBE_CONFIGS]);
-    allow(kafka, TOPIC, "least", &[DESCRIBE]);
-    assert_refused(&db, &config, "Grant this user Write");
-    allow(kafka, TOPIC, "least", &[WRITE]);
-    allow(kafka, TOPIC, "least-signal", &[READ]);
-    allow(kafka, TRANSACTIONAL_ID, "rowtide-least", &[WRITE, DESCRIBE]);
+    allow(&kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, DESCRIBE_CONFIGS]);
+    allow(&kafka, TOPIC, "least", &[WRITE, DESCRIBE]);
+    allow(&kafka, TOPIC, "least-signal", &[READ]);
+    allow(&kafka, TRANSACTIONAL_ID, "rowtide-least", &[WRITE, DESCRIBE]);
 
     let config = config.set("exactly.once.source.support", "enabled").set("signal.enabled.channels", "kafka");
     command(&config, &["check"], true);
@@ -99,7 +86,7 @@ fn every_command_works_with_the_least_acls(kafka: &mut Kafka) {
     assert_eq!(ids(&kafka.wait_for_records(&rowtide, &topic, 3)), [0, 1, 1]);
     command(&config, &["check"], true);
     command(&config, &["status"], true);
-    allow(kafka, TOPIC, &topic, &[READ]);
+    allow(&kafka, TOPIC, &topic, &[READ]);
     command(&config, &["verify", "--repair"], true);
     rowtide.stop();
     assert!(command(&config, &["offsets"], true).contains("\"lsn\""));
@@ -114,46 +101,63 @@ fn every_command_works_with_the_least_acls(kafka: &mut Kafka) {
     assert_eq!(kafka.read(&topic)[earlier..].iter().map(Record::op).collect::<Vec<_>>(), ["r"]);
 }
 
-fn a_policy_that_cannot_be_read_is_refused(kafka: &mut Kafka) {
-    let (db, config) = one_row(kafka, "blind");
-    allow(kafka, TOPIC, "blind", &[WRITE, CREATE]);
-    allow(kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, CREATE]);
+#[test]
+fn a_topic_that_may_not_be_written_to_is_refused() {
+    let (kafka, db, config) = one_row("mute");
+    kafka.create_topic(&kafka.topic(&db, "t"), 1, &[]);
+    allow(&kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, CREATE, DESCRIBE_CONFIGS]);
+    assert_refused(&db, &config, "Grant this user Write");
+    allow(&kafka, TOPIC, "mute", &[DESCRIBE]);
+    assert_refused(&db, &config, "Grant this user Write");
+}
+
+#[test]
+fn a_missing_topic_gets_the_brokers_defaults() {
+    let (kafka, db, _) = one_row("plain");
+    let rowtide = Rowtide::start(kafka.config(&db).without_schemas().set("signal.enabled.channels", "kafka"));
+    assert_eq!(ids(&kafka.wait_for_records(&rowtide, &kafka.topic(&db, "t"), 1)), [0]);
+    assert_eq!(kafka.partitions(&kafka.topic(&db, "t")), 2);
+    rowtide.wait_until("the signal topic", || kafka.partitions("plain-signal") == 2);
+}
+
+#[test]
+fn a_policy_that_cannot_be_read_is_refused() {
+    let (kafka, db, config) = one_row("blind");
+    allow(&kafka, TOPIC, "blind", &[WRITE, CREATE]);
+    allow(&kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, CREATE]);
     assert_refused(&db, &config, "Grant this user DescribeConfigs");
     kafka.create_topic(&kafka.state_topic(), 1, &[("cleanup.policy", "delete")]);
     assert_refused(&db, &config, "Grant this user DescribeConfigs");
     assert!(kafka.read_uncommitted(&kafka.state_topic()).is_empty());
 }
 
-fn topics_are_created_with_the_brokers_defaults_or_refused(kafka: &mut Kafka) {
-    let (db, config) = one_row(kafka, "fresh");
+#[test]
+fn a_topic_that_cannot_be_created_is_refused() {
+    let (kafka, db, config) = one_row("fresh");
     let (topic, heartbeats) = (kafka.topic(&db, "t"), "__debezium-heartbeat.fresh");
-    allow(kafka, TOPIC, "fresh", &[WRITE]);
-    allow(kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, DESCRIBE_CONFIGS]);
+    allow(&kafka, TOPIC, "fresh", &[WRITE]);
+    allow(&kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, DESCRIBE_CONFIGS]);
     assert_refused(&db, &config, &format!("cannot create the topic {}", kafka.state_topic()));
-    allow(kafka, TOPIC, &kafka.state_topic(), &[CREATE]);
+    allow(&kafka, TOPIC, &kafka.state_topic(), &[CREATE]);
     assert_refused(&db, &config, &format!("cannot create the topic {topic}"));
-    allow(kafka, TOPIC, "fresh", &[CREATE, READ]);
+    allow(&kafka, TOPIC, "fresh", &[CREATE]);
     assert_refused(&db, &config.clone().set("heartbeat.interval.ms", 1000), heartbeats);
     let administrator = kafka.config(&db).set("topic.creation.enable", false);
     assert_refused(&db, &administrator, &format!("the topic {topic} does not exist"));
     assert_eq!(kafka.partitions(&topic), 0);
 
-    let rowtide = Rowtide::streaming(&db, config.set("signal.enabled.channels", "kafka"));
-    assert_eq!(ids(&kafka.wait_for_records(&rowtide, &topic, 1)), [0]);
-    assert_eq!(kafka.partitions(&topic), 2);
-    rowtide.wait_until("the signal topic", || kafka.partitions("fresh-signal") == 2);
+    Rowtide::new(config).catch_up();
+    assert_eq!(ids(&kafka.read(&topic)), [0]);
 }
 
-fn a_worker_needs_no_more_than_is_documented(kafka: &mut Kafka) {
-    let (db, _) = one_row(kafka, "served");
-    allow(kafka, TOPIC, "served", &[WRITE, CREATE]);
-    allow(kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, CREATE, DESCRIBE_CONFIGS]);
-    allow(kafka, TOPIC, "rowtide-control.served", &[WRITE, READ, CREATE, DESCRIBE_CONFIGS]);
-    allow(kafka, GROUP, "rowtide-control.served", &[READ]);
-    allow(kafka, TRANSACTIONAL_ID, "rowtide-served", &[WRITE]);
-    let servers = kafka.listener("SASL_PLAINTEXT");
-    let properties = format!(
-        "bootstrap.servers={servers}\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config={LOGIN}"
-    );
-    crate::serve::publish_and_show_offsets(kafka, &db, &properties);
+#[test]
+fn a_worker_needs_no_more_than_is_documented() {
+    let (kafka, db, _) = one_row("served");
+    allow(&kafka, TOPIC, "served", &[WRITE, CREATE]);
+    allow(&kafka, TOPIC, &kafka.state_topic(), &[WRITE, READ, CREATE, DESCRIBE_CONFIGS]);
+    allow(&kafka, TOPIC, "rowtide-control.served", &[WRITE, READ, CREATE, DESCRIBE_CONFIGS]);
+    allow(&kafka, GROUP, "rowtide-control.served", &[READ]);
+    allow(&kafka, TRANSACTIONAL_ID, "rowtide-served", &[WRITE]);
+    let properties = format!("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config={LOGIN}");
+    crate::serve::publish_and_show_offsets(&kafka, &db, &kafka.listener("SASL_PLAINTEXT"), &properties);
 }

@@ -97,7 +97,7 @@ fn a_refused_login_or_certificate_gives_the_cause_and_no_secret() {
 
 #[test]
 fn a_nul_in_the_password_of_a_databases_key_is_refused() {
-    let (postgres, mysql) = (Database::postgres(), Database::mysql());
+    let (postgres, mysql) = (Database::on("postgres-17 --tls"), Database::on("mysql-8.4 --tls"));
     let store = postgres.server.certificate("client.p12");
     for (config, option) in [
         (postgres.config().set("database.sslmode", "require").set("database.sslkey", &store), "database.sslpassword"),

@@ -24,14 +24,17 @@ struct Worker {
 impl Worker {
     /// Joins the group that the broker's prefix names. `more` are further lines of its properties.
     fn start(kafka: &Kafka, more: &str) -> Self {
+        Self::start_at(kafka, &kafka.bootstrap(), more)
+    }
+
+    fn start_at(kafka: &Kafka, servers: &str, more: &str) -> Self {
         let mut process = Rowtide::new(Config::default());
         let properties = format!(
-            "bootstrap.servers={}\ngroup.id={}\nlisteners=HTTP://:0\nconfig.storage.topic=connect-configs
+            "bootstrap.servers={servers}\ngroup.id={}\nlisteners=HTTP://:0\nconfig.storage.topic=connect-configs
             key.converter=org.apache.kafka.connect.json.JsonConverter\nkey.converter.schemas.enable=false
             value.converter=org.apache.kafka.connect.json.JsonConverter\nvalue.converter.schemas.enable=false
             config.providers=env\nconfig.providers.env.param.allowlist.pattern=SHOP_.*
             control.topic.partitions=4\nhttp.sample.interval.ms=200\n{more}",
-            kafka.bootstrap(),
             kafka.prefix
         );
         std::fs::write(process.folder().join("worker.properties"), properties).unwrap();
@@ -102,8 +105,8 @@ fn one_row(kafka: &Kafka, db: &Database) -> Config {
 }
 
 /// Has a worker with these further properties publish the one row of `t`.
-pub fn publish_and_show_offsets(kafka: &Kafka, db: &Database, properties: &str) {
-    let worker = Worker::start(kafka, properties);
+pub fn publish_and_show_offsets(kafka: &Kafka, db: &Database, servers: &str, properties: &str) {
+    let worker = Worker::start_at(kafka, servers, properties);
     worker.ask("POST /connectors", posted(&kafka.config(db).without("bootstrap.servers")), 201);
     assert_eq!(ids(&worker.wait_for_records(kafka, db, 1)), [0]);
     assert_says(&worker.get(&format!("/connectors/{}/offsets", kafka.prefix)), "lsn");

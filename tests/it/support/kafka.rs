@@ -33,6 +33,15 @@ impl Kafka {
         Kafka::at(BROKER.clone())
     }
 
+    /// A shared broker that creates no topic by itself, and gives new ones two partitions. Over SASL it allows only
+    /// what an ACL does. Do not stop it.
+    pub fn strict() -> Kafka {
+        const SPEC: &str = "kafka --tls authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer \
+                            super.users=User:ANONYMOUS auto.create.topics.enable=false num.partitions=2";
+        static BROKER: LazyLock<Arc<Server>> = LazyLock::new(|| Arc::new(Server::start(SPEC)));
+        Kafka::at(BROKER.clone())
+    }
+
     /// A broker to stop and kill, with settings such as `message.max.bytes=1000`. It takes seconds to start.
     #[track_caller]
     pub fn private(settings: &str) -> Kafka {
