@@ -109,9 +109,15 @@ pub struct PublicationSettings {
     /// The config gives the name, so that even a run that leaves nothing behind uses it.
     pub named: bool,
     pub autocreate: Autocreate,
+    pub autocreate_is_set: bool,
     pub via_root: bool,
-    /// The operations that a new publication publishes, as SQL names them.
+    /// The operations that a publication of our making publishes, as SQL names them.
     pub operations: Vec<&'static str>,
+    /// Those that any publication has to.
+    pub needed: Vec<&'static str>,
+    pub operations_are_set: bool,
+    /// Whether an old table is read when the lists are changed to capture it.
+    pub fills_listed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -205,10 +211,7 @@ impl PostgresSettings {
             snapshot_only: is_snapshot_only(options),
             verbatim: false,
             transaction_records: false,
-            reads_all_tables: options.peek("snapshot.include.collection.list").is_none()
-                && options.peek("snapshot.mode").is_none_or(|mode| {
-                    ["initial", "initial_only", "always", "when_needed"].contains(&mode.to_ascii_lowercase().as_str())
-                }),
+            reads_all_tables: options.peek("snapshot.include.collection.list").is_none() && reads_rows(options),
         };
         declare_others(options);
         settings
@@ -218,6 +221,12 @@ impl PostgresSettings {
     pub fn shows_empty_transactions(&self, version: u32) -> bool {
         self.transaction_records && (self.plugin != Plugin::Pgoutput || version < 150_000)
     }
+}
+
+fn reads_rows(options: &Options) -> bool {
+    options.peek("snapshot.mode").is_none_or(|mode| {
+        ["initial", "initial_only", "always", "when_needed"].contains(&mode.to_ascii_lowercase().as_str())
+    })
 }
 
 fn is_snapshot_only(options: &Options) -> bool {
@@ -320,33 +329,38 @@ fn read_slot(options: &mut Options) -> SlotSettings {
 
 fn read_publication(options: &mut Options) -> PublicationSettings {
     let skipped = options.peek("skipped.operations").unwrap_or_default().to_ascii_lowercase();
-    let operations = [("c", "insert"), ("u", "update"), ("d", "delete"), ("t", "truncate")]
-        .into_iter()
-        // Watermarks and signals are rows too, whatever is skipped.
-        .filter(|(code, _)| {
-            options.peek("signal.data.collection").is_some() || !skipped.split(',').any(|item| item.trim() == *code)
-        })
-        .map(|(_, operation)| operation)
-        .collect();
+    let has_signals = options.peek("signal.data.collection").is_some();
+    let but_skipped = |kept: &[&str]| {
+        let all = [("c", "insert"), ("u", "update"), ("d", "delete"), ("t", "truncate")].into_iter();
+        let is_wanted = |code: &str| kept.contains(&code) || !skipped.split(',').any(|item| item.trim() == code);
+        all.filter(|(code, _)| is_wanted(code)).map(|(_, operation)| operation).collect()
+    };
+    let autocreate_is_set = options.peek("publication.autocreate.mode").is_some();
     PublicationSettings {
-        operations,
+        // Watermarks and signals are rows too, whatever is skipped.
+        operations: but_skipped(if has_signals { &["c", "u", "d"] } else { &[] }),
+        needed: but_skipped(if has_signals { &["c"] } else { &[] }),
+        operations_are_set: !skipped.is_empty(),
+        autocreate_is_set,
+        fills_listed: !autocreate_is_set && reads_rows(options),
         named: options.peek("publication.name").is_some(),
         name: options.text("publication.name", "dbz_publication", "The publication that pgoutput reads."),
         autocreate: options.choice(
             "publication.autocreate.mode",
-            "all_tables",
+            "filtered",
             &[
                 ("all_tables", Autocreate::AllTables),
                 ("disabled", Autocreate::Disabled),
                 ("filtered", Autocreate::Filtered),
                 ("no_tables", Autocreate::NoTables),
             ],
-            "What a missing publication is made of. `filtered` also keeps it to the captured tables at each start.",
+            "What a missing publication is made of. `filtered` also adds the captured tables that appear later. \
+             Debezium's default is `all_tables`.",
         ),
         via_root: options.flag(
             "publish.via.partition.root",
             false,
-            "Makes a new publication name a partition's changes after its root table.",
+            "Makes rowtide's publication name a partition's changes after its root table.",
         ),
     }
 }

@@ -7,6 +7,8 @@ use crate::model::{Engine, Table, TableName};
 struct Filter {
     include: Patterns,
     exclude: Patterns,
+    /// Both as the config spells them.
+    given: [String; 2],
 }
 
 impl Filter {
@@ -15,11 +17,18 @@ impl Filter {
         let filter = Self {
             include: options.patterns(&include_name, include_doc),
             exclude: options.patterns(&exclude_name, exclude_doc),
+            given: [&include_name, &exclude_name].map(|name| options.peek(name).unwrap_or_default().into()),
         };
         if !filter.include.is_empty() && !filter.exclude.is_empty() {
             options.fault(&exclude_name, format!("cannot be used together with {include_name}; keep one of them"));
         }
         filter
+    }
+
+    fn of(given: &[String; 2]) -> Self {
+        let [include, exclude] =
+            given.each_ref().map(|list| Patterns::parse(list, &mut Default::default()).unwrap_or_default());
+        Self { include, exclude, given: given.clone() }
     }
 
     fn passes(&self, name: &str) -> bool {
@@ -92,6 +101,20 @@ impl Selection {
             || (self.captures_namespace(&table.namespace) && self.tables.passes(&table.to_string()))
     }
 
+    /// Whether an exclude list names the table, which says more than that no include list does.
+    pub fn excludes(&self, table: &TableName) -> bool {
+        self.namespaces.exclude.matches(&table.namespace) || self.tables.exclude.matches(&table.to_string())
+    }
+
+    /// The include and exclude lists of namespaces, and those of tables.
+    pub fn lists(&self) -> [[String; 2]; 2] {
+        [self.namespaces.given.clone(), self.tables.given.clone()]
+    }
+
+    pub fn with_lists(&self, [namespaces, tables]: &[[String; 2]; 2]) -> Self {
+        Self { namespaces: Filter::of(namespaces), tables: Filter::of(tables), ..self.clone() }
+    }
+
     pub fn is_signal_table(&self, table: &TableName) -> bool {
         self.signal_table.as_ref().is_some_and(|signals| {
             signals.namespace.eq_ignore_ascii_case(&table.namespace) && signals.name.eq_ignore_ascii_case(&table.name)
@@ -113,16 +136,27 @@ impl Selection {
 
     /// The columns of a record's key: those that `message.key.columns` names, else the table's key.
     pub fn key_columns(&self, table: &Table) -> Vec<usize> {
-        let name = table.name.to_string();
+        let columns: Vec<_> = table.columns.iter().map(|column| column.name.as_str()).collect();
+        let key = self.named_key(&table.name, &columns);
+        if key.is_empty() { table.key.clone() } else { key }
+    }
+
+    pub fn names_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    /// Those of the table's columns that `message.key.columns` names.
+    pub fn named_key(&self, table: &TableName, columns: &[&str]) -> Vec<usize> {
+        let name = table.to_string();
         let mut key = Vec::new();
         for pattern in self.keys.iter().filter(|(tables, _)| tables.matches(&name)).flat_map(|(_, columns)| columns) {
-            for (index, column) in table.columns.iter().enumerate() {
-                if pattern.matches(&column.name) && !key.contains(&index) {
+            for (index, column) in columns.iter().enumerate() {
+                if pattern.matches(column) && !key.contains(&index) {
                     key.push(index);
                 }
             }
         }
-        if key.is_empty() { table.key.clone() } else { key }
+        key
     }
 
     /// For each column, whether a snapshot has to read it.

@@ -48,6 +48,9 @@ impl Facts {
         if let Some(fault) = &self.failure {
             return Some(format!("failed: {fault}"));
         }
+        if self.alarm.is_some() {
+            return self.alarm.clone();
+        }
         match &self.unreadable {
             Some((fault, _)) if !fault.is_transient() => return Some(fault.to_string()),
             Some((fault, since)) if now - *since > self.limits.stall => {

@@ -71,6 +71,8 @@ struct Facts {
     retrying: Option<Error>,
     retries: u64,
     failure: Option<Error>,
+    /// What is wrong with some table, while the others stream.
+    alarm: Option<String>,
     tables: BTreeMap<Arc<str>, Counts>,
     records: u64,
     unfit_values: u64,
@@ -98,6 +100,7 @@ impl Monitor {
             retrying: None,
             retries: 0,
             failure: None,
+            alarm: None,
             tables: BTreeMap::new(),
             records: 0,
             unfit_values: 0,
@@ -136,6 +139,10 @@ impl Monitor {
 
     pub fn fail(&self, fault: &Error) {
         self.facts().failure = Some(fault.clone());
+    }
+
+    pub fn alarm(&self, reason: Option<String>) {
+        self.facts().alarm = reason;
     }
 
     pub fn stand_at(&self, position: Option<String>) {

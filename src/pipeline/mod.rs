@@ -7,6 +7,7 @@ mod flow;
 mod frozen;
 mod heartbeat;
 mod lookout;
+mod newcomers;
 mod outlet;
 mod prerequisites;
 mod registrar;

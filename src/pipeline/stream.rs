@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use super::Until;
 use super::flow::{Break, Flow};
 use super::heartbeat::Heartbeat;
+use super::newcomers::Newcomers;
 use super::outlet::{Outlet, now};
 use super::reselect::Reselector;
 use super::runner::Run;
@@ -56,6 +57,7 @@ pub struct Stream<S: Source> {
     batch: Batch,
     backfill: Backfill<S::Position>,
     chunks: ChunkReader<S>,
+    newcomers: Newcomers<S>,
     channels: Channels,
     heartbeat: Heartbeat<S>,
     reselector: Option<Reselector<S>>,
@@ -64,13 +66,21 @@ pub struct Stream<S: Source> {
 impl<S: Source> Stream<S> {
     pub async fn open(run: &mut Run<S>, outlet: &mut Outlet<S::Position>) -> Flow<Self> {
         let (config, source) = (&run.config, &run.source);
-        let position = outlet.position().ok_or_else(|| Error::fatal("no position to stream from", "Report this"))?;
-        let following = source.follow(position, outlet.attachments(), outlet.checkpointed());
+        let position =
+            outlet.position().cloned().ok_or_else(|| Error::fatal("no position to stream from", "Report this"))?;
+        let attachments = run.stop.unless(source.enrol(outlet.attachments())).await?;
+        if !attachments.is_empty() {
+            outlet.advance(&mut Batch { attachments, ..Batch::default() }, position.clone())?;
+            outlet.send().await?;
+            outlet.flush().await?;
+        }
+        let following = source.follow(&position, outlet.attachments(), outlet.checkpointed());
         let mut log = run.stop.unless(following).await?;
         if let Some(time) = run.end.time {
             log.end_at(time);
         }
         info!("streaming from {position}");
+        let newcomers = run.stop.clone().unless(Newcomers::watch(run, outlet.attachments())).await?;
         let window = &config.snapshot.window;
         // With a window's serial number this makes a UUID, which is what signal tables have room for.
         let ids = uuid::Uuid::new_v4().to_string()[..24].to_owned();
@@ -80,6 +90,7 @@ impl<S: Source> Stream<S> {
             batch: Batch::default(),
             backfill: Backfill::new(window.clone(), config.connector.selection.clone(), ids),
             chunks: ChunkReader::new(source.clone(), window.watermarks.clone()),
+            newcomers,
             channels: run.stop.unless(Channels::open(config, &offsets)).await?,
             heartbeat: Heartbeat::new(&config.pipeline, source.clone()),
             reselector: Reselector::new(config, source.clone()),
@@ -99,24 +110,28 @@ impl<S: Source> Stream<S> {
         let mut may_await_another = true;
         loop {
             let position = self.log.position();
+            // A point in time that is held open may be older than a newcomer.
             if point.is_none() {
+                may_await_another |= self.newcomers.take(outlet, &position, &run.config.snapshot)?;
                 may_await_another |= self.weave(outlet, &position).await?;
             }
             outlet.send().await?;
 
             let progress = &outlet.agenda.progress;
-            let end = run.end.mark.as_ref().filter(|_| !progress.has_work());
+            let owes_rows = progress.has_work() || (point.is_none() && !self.newcomers.is_settled());
+            let end = run.end.mark.as_ref().filter(|_| !owes_rows);
             let is_at = |mark| position.has_reached(mark) && position.is_between_transactions();
-            if self.log.has_ended() && progress.has_work() {
+            if self.log.has_ended() && owes_rows {
                 warn!("a snapshot is unfinished at the time given to --until; the next start resumes it");
             }
             if self.log.has_ended() || end.is_some_and(is_at) {
+                self.newcomers.verdict()?;
                 return Ok(true);
             }
             if point.map_or(!progress.frozen.is_empty(), is_at) {
                 return Ok(false);
             }
-            let limit = point.or(self.backfill.awaited()).or(end).cloned();
+            let limit = point.or(self.backfill.awaited()).or(self.newcomers.awaited()).or(end).cloned();
             if let Some(mark) = limit.as_ref().filter(|_| std::mem::take(&mut may_await_another)) {
                 self.log.expect(mark);
             }
@@ -130,6 +145,10 @@ impl<S: Source> Stream<S> {
                     self.backfill.receive(&mut outlet.agenda, reply)?;
                     may_await_another = true;
                 }
+                heard = self.newcomers.listen() => {
+                    heard?;
+                    may_await_another = true;
+                }
                 mail = self.channels.next() => {
                     let mail = mail?;
                     let captured = signals::captured_tables(run, &mail.signals).await?;
@@ -141,6 +160,7 @@ impl<S: Source> Stream<S> {
                 () = run.end.wants_mark() => {
                     let reading = async { run.source.reader().await?.end_of_log().await };
                     run.end.mark = Some(run.stop.unless(reading).await?);
+                    self.newcomers = run.stop.clone().unless(Newcomers::watch(run, outlet.attachments())).await?;
                     may_await_another = true;
                 }
                 fault = outlet.failure() => return Err(fault.into()),

@@ -9,7 +9,7 @@ use super::signal::{Execute, Repair, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, TableName};
 use crate::monitor::SnapshotWork;
-use crate::source::FrozenTable;
+use crate::source::{FrozenTable, Unread};
 
 /// A started task's keys are in every checkpoint, so a long list is cut into several tasks.
 const KEYS_IN_A_REPAIR: usize = 500;
@@ -139,13 +139,37 @@ impl Agenda {
     /// snapshot's are: no signal calls them off, and a failure stops the run.
     pub fn read_again(&mut self, table: TableName) {
         let Progress { frozen, windowed, .. } = &self.progress;
-        let reads_all = |task: &Task| task.table == table && task.cause == Cause::Initial && task.repair.is_none();
+        let reads_all = |task: &Task| {
+            task.table == table && task.cause == Cause::Initial && task.repair.is_none() && task.filter.is_none()
+        };
         if !frozen.waiting().iter().chain(windowed.waiting()).any(reads_all) {
             info!("{table} has a new or retyped column, so it is read again for the old rows' values");
             let task = Task::new(table, Cause::Initial);
             self.report(&task, Step::Started);
             self.progress.windowed.edit_waiting(|waiting| waiting.push(task));
         }
+    }
+
+    /// Adds the tables that have joined the stream. Their rows are owed as an initial snapshot's are.
+    pub fn fill(&mut self, tables: Vec<Unread>, settings: &SnapshotSettings) {
+        let task = |Unread { table, has_key, condition, .. }| {
+            info!("{table} has joined the stream, so the rows that it had are read");
+            let (filter, select) = match settings.select_for(&table) {
+                Some(select) => (None, Some(select.into())),
+                None if has_key => (condition, None),
+                None => (None, condition),
+            };
+            Task { whole: select.is_some() || !has_key, filter, select, ..Task::new(table, Cause::Initial) }
+        };
+        let is_wanted = |unread: &Unread| {
+            !unread.is_newly_listed || settings.tables.is_empty() || settings.tables.matches(&unread.table.to_string())
+        };
+        let tasks: Vec<_> = tables.into_iter().filter(is_wanted).map(task).collect();
+        let Some(first) = tasks.first() else { return };
+        self.report(first, Step::Started);
+        let (whole, by_key): (Vec<_>, Vec<_>) = tasks.into_iter().partition(|task| task.whole);
+        self.progress.frozen.edit_waiting(|waiting| waiting.extend(whole));
+        self.progress.windowed.edit_waiting(|waiting| waiting.extend(by_key));
     }
 
     /// Adds the rows that a repair names. Whether their table is captured shows when it is looked at.

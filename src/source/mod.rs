@@ -1,5 +1,6 @@
 //! What the rest of the program needs from a database: a log to follow, and key ranges to read.
 
+mod census;
 pub mod mysql;
 pub mod postgres;
 mod reader;
@@ -12,7 +13,10 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use crate::config::pipeline::Since;
-use crate::model::{Attachments, Batch, Error, Offset, Origin, Position, Result, SchemaChange, Table, TableName};
+use crate::model::{
+    AttachmentChange, Attachments, Batch, Error, Offset, Origin, Position, Result, SchemaChange, Table, TableName,
+};
+pub use census::{Census, TableWatch, Unread};
 pub use reader::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 pub use steward::{Belonging, Belongings, Extent, Review, Steward};
 pub use succession::{Adoption, Legacy};
@@ -49,6 +53,16 @@ pub trait Source: Send + Sync + Sized + 'static {
     ) -> impl Future<Output = Result<(Self::Position, Attachments)>> + Send {
         let remedy = "Leave --from out, to go on from the connector's stored position";
         std::future::ready(Err(Error::fatal("--from needs MySQL's binlog; a slot cannot be read again", remedy)))
+    }
+
+    /// What a checkpoint must hold before `follow` may change which tables the log has.
+    fn enrol(&self, _attachments: &Attachments) -> impl Future<Output = Result<Vec<AttachmentChange>>> + Send {
+        std::future::ready(Ok(Vec::new()))
+    }
+
+    /// Looks out for tables that join the stream, where the log does not tell of them.
+    fn watch_tables(&self, _attachments: &Attachments) -> Result<Option<TableWatch<MarkOf<Self>>>> {
+        Ok(None)
     }
 
     /// Opens the log just after `from`, checking again that nothing is missing there.

@@ -60,7 +60,7 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// The defaults that differ from Debezium's and touch this database, each with the line that keeps Debezium's.
     pub defaults: Vec<String>,
-    /// What does not answer now on the sink's side. A run waits for it.
+    /// What a run waits for: a sink that does not answer, or a table that has appeared and cannot be streamed yet.
     pub outages: Vec<String>,
     /// The log no longer goes on from the stored position.
     pub lost: Option<Error>,

@@ -134,7 +134,7 @@ pub async fn faults(
     } else {
         if mode == Autocreate::AllTables && !service::may_publish_all_tables(session).await? {
             let remedy = format!(
-                "Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or set publication.autocreate.mode=filtered"
+                "Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or leave publication.autocreate.mode unset"
             );
             fault(
                 format!("the publication {name} does not exist, and only a superuser may make one of all tables"),
@@ -148,9 +148,8 @@ pub async fn faults(
             let inventory = database.inventory(session).await?;
             let oids: Vec<_> = publication::wanted(database, &inventory).iter().map(|table| table.oid).collect();
             if let Some(tables) = lacking(session, &oids, "owned", true).await? {
-                let remedy =
-                    "Have their owner run CREATE PUBLICATION ... FOR TABLE ..., and name it in publication.name";
-                fault(format!("{user} does not own {tables}, so it may not publish them"), remedy.into());
+                let remedy = publication::make_by_hand(database, inventory);
+                fault(format!("{user} does not own {tables}, so it may not publish them"), remedy);
             }
         }
     }

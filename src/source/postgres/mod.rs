@@ -26,16 +26,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{OnceCell, watch};
 
-use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start};
+use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start, TableWatch};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
-use crate::model::{Attachments, Error, ErrorKind, Offset, Result};
-use catalog::Inventory;
+use crate::model::{AttachmentChange, Attachments, Error, ErrorKind, Offset, Result};
+use catalog::{Inventory, Published};
 use charset::Charset;
 use connection::{Identity, Replication, Session};
 use log::WalLog;
 use point::Point;
-use position::WalPosition;
+use position::{Mark, WalPosition};
 use reader::{End, TableReader};
 use slot::{Lifetime, Slot};
 use steward::SlotSteward;
@@ -61,6 +61,11 @@ impl Database {
         (self.settings.plugin == Plugin::Pgoutput).then_some(&self.settings.publication.name)
     }
 
+    /// What a snapshot keeps to.
+    fn published(&self) -> Option<Published<'_>> {
+        Some(Published { publication: self.publication()?, is_streamed: !self.settings.snapshot_only })
+    }
+
     async fn inventory(&self, session: &Session) -> Result<Inventory> {
         Inventory::take(session, &self.selection, self.publication()).await
     }
@@ -70,9 +75,14 @@ impl Database {
     }
 
     fn warn_once(&self, warning: String) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+        if self.note_warned(&warning) {
             tracing::warn!("{warning}");
         }
+    }
+
+    /// Says whether the warning is new.
+    fn note_warned(&self, warning: &str) -> bool {
+        self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.into())
     }
 
     async fn replication(&self) -> Result<Replication> {
@@ -321,6 +331,14 @@ impl Source for PostgresSource {
     async fn recover(&self, _at: &WalPosition) -> Result<Attachments> {
         let session = Session::connect(&self.database.settings).await?;
         catalog::attachments(&point::captured_tables(&self.database, &session).await?.0)
+    }
+
+    async fn enrol(&self, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
+        publication::enrol(&self.database, attachments).await
+    }
+
+    fn watch_tables(&self, attachments: &Attachments) -> Result<Option<TableWatch<Mark>>> {
+        publication::watch(&self.database, attachments)
     }
 
     async fn follow(

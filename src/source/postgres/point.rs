@@ -92,7 +92,7 @@ impl Point {
 pub async fn captured_tables(database: &Database, session: &Session) -> Result<(Vec<Described>, Inventory)> {
     let inventory = database.inventory(session).await?;
     let oids: Vec<_> = inventory.captured().map(|table| table.oid).collect();
-    Ok((catalog::describe(session, &mut Types::default(), &oids, database.publication()).await?, inventory))
+    Ok((catalog::describe(session, &mut Types::default(), &oids, database.published()).await?, inventory))
 }
 
 fn frozen_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<FrozenTable> {

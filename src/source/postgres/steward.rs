@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::catalog::Inventory;
 use super::connection::{Session, column};
+use super::coverage::{Gap, Harm};
 use super::position::{Lsn, Mark, WalPosition};
-use super::publication::{self, Publication};
+use super::publication::{self, Occasion, Plan};
 use super::{Database, coverage, slot, sql};
-use crate::config::postgres::{Autocreate, Plugin, ReplicaIdentity};
+use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Result, TableName};
 use crate::source::{Belonging, Belongings, Extent, Review, Steward};
@@ -40,44 +40,26 @@ impl SlotSteward {
         Ok(Self { session: Session::connect(&database.settings).await?, database: database.clone() })
     }
 
-    /// The tables and the publication as a run would leave them.
-    async fn foresee(&self) -> Result<(Inventory, Option<Publication>)> {
-        let (database, settings) = (&self.database, &self.database.settings.publication);
-        let mut inventory = database.inventory(&self.session).await?;
-        for table in inventory.all_mut().filter(|table| table.captured) {
-            let name = table.name.to_string();
-            match database.settings.identities.iter().find(|(tables, _)| tables.matches(&name)) {
-                Some((_, ReplicaIdentity::Full)) => table.identity = "f".into(),
-                Some((_, ReplicaIdentity::Index(index))) => table.identity_index = Some(index.clone()),
-                Some((_, ReplicaIdentity::Nothing)) => (table.identity, table.identity_index) = ("n".into(), None),
-                Some((_, ReplicaIdentity::Default)) | None => {}
-            }
+    async fn review_tables(&self, first_run: bool, review: &mut Review) -> Result<()> {
+        let plan = Plan::make(&self.database, &self.session, Occasion::Start).await?;
+        for Gap { harm, text, .. } in plan.gaps {
+            let list = match (harm, first_run) {
+                (Harm::Wrong, _) | (Harm::Missing | Harm::Blocked | Harm::AtFirst, true) => &mut review.faults,
+                (Harm::Missing, false) => &mut review.outages,
+                (Harm::Blocked | Harm::AtFirst, false) | (Harm::Awaited | Harm::Slight, _) => &mut review.warnings,
+            };
+            self.database.note_warned(&text);
+            list.push(text);
         }
-        let Some(name) = database.publication() else { return Ok((inventory, None)) };
-        let found = publication::find(&self.session, name).await?;
-        let is_as_it_stays = found
-            .as_ref()
-            .is_some_and(|found| found.all_tables || settings.autocreate != Autocreate::Filtered || database.ephemeral);
-        if is_as_it_stays {
-            return Ok((inventory, found));
+        let is_listing = plan.inventory.publication.is_some_and(|publication| !publication.all_tables);
+        if is_listing && !self.database.settings.publication.autocreate_is_set {
+            review.defaults.push(
+                "Only the captured tables are published, and later ones are added. To keep Debezium's default, set \
+                 publication.autocreate.mode=all_tables"
+                    .into(),
+            );
         }
-        let publication = found.unwrap_or_else(|| Publication {
-            all_tables: settings.autocreate == Autocreate::AllTables,
-            via_root: settings.via_root,
-            operations: settings.operations.clone(),
-            members: Vec::new(),
-            filtered: Vec::new(),
-        });
-        let mut listed = publication::wanted(database, &inventory);
-        listed.retain(|_| settings.autocreate != Autocreate::NoTables);
-        let listed: foldhash::HashSet<_> = listed.iter().map(|table| table.oid).collect();
-        let is_member =
-            |table| publication.all_tables || inventory.lineage(table).any(|above| listed.contains(&above.oid));
-        let members: Vec<_> = inventory.all().map(is_member).collect();
-        for (table, is_member) in inventory.all_mut().zip(members) {
-            table.streamed = is_member && table.logged && (publication.via_root || !table.partitioned);
-        }
-        Ok((inventory, Some(publication)))
+        Ok(())
     }
 
     /// Only a superuser can try a plugin without making a slot.
@@ -112,10 +94,7 @@ impl Steward for SlotSteward {
 
     async fn review(&mut self, first_run: bool) -> Result<Review> {
         let (settings, mut review) = (&self.database.settings, Review::default());
-        let (inventory, publication) = self.foresee().await?;
-        (review.faults, review.warnings) = coverage::gaps(&self.database, &inventory, publication.as_ref())
-            .into_iter()
-            .partition(|gap| gap.contains(coverage::WRITES_BLOCKED));
+        self.review_tables(first_run, &mut review).await?;
         let name = &settings.slot.name;
         match slot::find(&self.session, name).await? {
             None if settings.plugin != Plugin::Pgoutput => self.review_plugin(&mut review).await?,
@@ -151,11 +130,12 @@ impl Steward for SlotSteward {
     }
 
     async fn sifted(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
-        let (inventory, publication) = self.foresee().await?;
-        let tables: foldhash::HashSet<_> = tables.iter().collect();
-        let sieve = |table| coverage::sieve(&self.database, publication.as_ref(), table);
-        let listed = inventory.captured().filter(|table| tables.contains(&table.name));
-        Ok(listed.filter_map(|table| Some((table.name.clone(), sieve(table)?))).collect())
+        let publication = match self.database.publication() {
+            Some(name) => publication::find(&self.session, name).await?,
+            None => None,
+        };
+        let Some(sieve) = coverage::sieve(&self.database, publication.as_ref()) else { return Ok(Vec::new()) };
+        Ok(tables.iter().map(|table| (table.clone(), sieve.clone())).collect())
     }
 
     async fn belongings(&mut self) -> Result<Belongings> {

@@ -32,18 +32,16 @@ fn only_tables_that_the_publication_would_hold_fail_for_want_of_an_identity() {
     db.sql(
         "CREATE TABLE log (day int) PARTITION BY LIST (day); CREATE TABLE monday PARTITION OF log FOR VALUES IN (1)",
     );
-    let filtered = ("publication.autocreate.mode", "filtered");
     for (options, status) in [
-        (&[("table.include.list", "public.stock")][..], 1),
-        (&[("table.include.list", "public.stock"), filtered], 0),
-        (&[("table.include.list", "public.log"), filtered], 1),
+        (&[("table.include.list", "public.stock")][..], 0),
+        (&[("table.include.list", "public.(log|monday)")], 1),
         (&[("replica.identity.autoset.values", "public.monday:FULL")], 0),
         (&[("snapshot.mode", "initial_only")], 0),
     ] {
         let outcome = command(&Rowtide::new(db.config().set_all(options)), "check", &[], "");
         expect(outcome, status, &[["is ready", "public.monday has no replica identity"][status as usize]]);
     }
-    expect(rowtide(&["check", db.url()]), 0, &["is ready"]);
+    expect(rowtide(&["check", db.url()]), 1, &["public.monday has no replica identity"]);
 }
 
 #[test]

@@ -45,18 +45,18 @@ pub fn expect(outcome: Outcome, status: i32, texts: &[&str]) -> String {
     said
 }
 
-fn watched(config: Config) -> Config {
+pub fn watched(config: Config) -> Config {
     config.set("http.listen", "127.0.0.1:0").set("http.sample.interval.ms", 100)
 }
 
 /// The endpoints of a connector that was started with [`watched`].
-struct Web<'a> {
+pub struct Web<'a> {
     rt: &'a Rowtide,
     address: String,
 }
 
 impl<'a> Web<'a> {
-    fn of(rt: &'a Rowtide) -> Self {
+    pub fn of(rt: &'a Rowtide) -> Self {
         let find = || Some(rt.stderr().split_once("are at http://")?.1.split_once('/')?.0.to_owned());
         rt.wait_until("its address", || find().is_some());
         Self { rt, address: find().unwrap() }
@@ -70,7 +70,7 @@ impl<'a> Web<'a> {
     }
 
     #[track_caller]
-    fn wait_for_health(&self, status: &str, reason: &str) {
+    pub fn wait_for_health(&self, status: &str, reason: &str) {
         self.rt.wait_until(&format!("health to be {status}: {reason}"), || {
             let (code, body) = self.get("/health");
             let health: Value = serde_json::from_str(&body).unwrap();

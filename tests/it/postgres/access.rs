@@ -100,7 +100,7 @@ fn all_faults_of_a_server_come_in_one_message_with_their_remedies() {
         "max_replication_slots",
         "may not read public.items",
         "rows of public.guarded",
-        "CREATE PUBLICATION \"dbz_publication\" FOR ALL TABLES",
+        r#"CREATE PUBLICATION "dbz_publication" FOR TABLE "public"."items""#,
     ];
     assert_says(&refused(as_cdc(&db)), &remedies);
 }

@@ -89,13 +89,16 @@ fn every_plugin_follows_columns_through_a_backlog_of_changes() {
 fn an_identity_index_without_the_primary_key_never_invents_one() {
     let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, code text NOT NULL UNIQUE); ALTER TABLE t REPLICA IDENTITY USING INDEX t_code_key");
-    let mut rowtide = begun(config(&db));
-    db.sql("INSERT INTO t VALUES (7, 'a'); UPDATE t SET code = 'b'; DELETE FROM t");
+    let mut rowtide = begun(config(&db).set("skipped.operations", "d"));
+    db.sql("INSERT INTO t VALUES (7, 'a'); UPDATE t SET code = 'b'");
     let records = rowtide.catch_up();
-    assert_eq!((records[1].op(), &records[1].key), ("u", &json!({"id": 7})));
-    assert_eq!((records[2].op(), &records[2].before()["code"]), ("d", &json!("b")));
-    assert!(records.iter().all(|record| record.key != json!({"id": 0})));
-    assert_says(&rowtide.stderr(), &["replica identity of public.t"]);
+    assert_eq!((records.len(), records[1].op(), &records[1].key), (2, "u", &json!({"id": 7})));
+    rowtide.set("skipped.operations", "none");
+    assert_says(&refusal(&mut rowtide), &["replica identity of public.t"]);
+    rowtide.set("message.key.columns", "public.t:code");
+    rowtide.catch_up();
+    db.sql("DELETE FROM t");
+    assert_eq!(rowtide.catch_up()[0].key, json!({"code": "b"}));
 }
 
 #[test]
@@ -111,7 +114,7 @@ fn an_index_under_which_two_rows_can_be_alike_is_no_key() {
     let db = Database::postgres();
     db.sql(
         "CREATE TABLE t (a int UNIQUE, b int NOT NULL); CREATE UNIQUE INDEX ON t (b) WHERE a > 0;
-         INSERT INTO t VALUES (NULL, 1)",
+         ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (NULL, 1)",
     );
     let mut rowtide = begun(config(&db));
     db.sql("INSERT INTO t VALUES (NULL, 1)");
@@ -121,23 +124,26 @@ fn an_index_under_which_two_rows_can_be_alike_is_no_key() {
 }
 
 #[test]
-fn a_generated_column_that_the_log_lacks_is_left_out_with_a_warning() {
+fn a_generated_column_that_the_log_lacks_is_left_out_of_snapshots_too() {
     const TABLE: &str =
         "CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)";
     let publishing = "CREATE PUBLICATION dbz_publication FOR TABLE t WITH (publish_generated_columns = stored)";
-    for (server, setup, streamed) in
-        [("postgres-17", "SELECT 1", json!({"id": 2})), ("postgres-18", publishing, json!({"id": 2, "g": 4}))]
-    {
+    for (server, setup, read, streamed) in [
+        ("postgres-17", "SELECT 1", json!({"id": 1}), json!({"id": 2})),
+        ("postgres-18", publishing, json!({"id": 1, "g": 2}), json!({"id": 2, "g": 4})),
+    ] {
         let db = Database::on(server);
         db.sql(&format!("{TABLE}; {setup}"));
         let mut rowtide = begun(config(&db));
-        assert_eq!(rowtide.records()[0].after(), &json!({"id": 1, "g": 2}));
+        assert_eq!(rowtide.records()[0].after(), &read);
         db.sql("INSERT INTO t VALUES (2)");
         assert_eq!(rowtide.catch_up()[0].after(), &streamed);
         let log = rowtide.stderr();
         let warnings: Vec<_> = log.lines().filter(|line| line.contains("public.t.g ")).collect();
         assert_eq!(warnings.len(), usize::from(server == "postgres-17"), "{log}");
         warnings.iter().for_each(|line| assert_says(line, &["is not in the log", "publish_generated_columns"]));
+        let export = begun(config(&db).set("snapshot.mode", "initial_only").set("slot.name", "none"));
+        assert_eq!(export.records()[0].after(), &json!({"id": 1, "g": 2}));
     }
 }
 

@@ -1,6 +1,12 @@
 //! Publications and partitions: what is made, and what is said of rows that the stream cannot show.
 
+mod newcomers;
+mod refusals;
+
+use serde_json::json;
+
 use super::*;
+use crate::operate::{Web, command, expect, watched};
 
 const PUBLISHED: &str = "SELECT tablename FROM pg_publication_tables ORDER BY 1";
 const EVENTS: &str = "CREATE TABLE events (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
@@ -37,10 +43,10 @@ fn a_publication_is_made_empty_or_not_at_all_as_asked() {
 }
 
 #[test]
-fn a_table_whose_updates_the_publication_blocks_is_named_even_if_not_captured() {
+fn a_publication_of_all_tables_names_the_uncaptured_ones_whose_updates_it_blocks() {
     let db = Database::postgres();
     db.sql(&format!("{ITEMS}; CREATE TABLE keyless (n int)"));
-    let warnings = begun(config(&db).set("table.include.list", "public.items")).stderr();
+    let warnings = begun(mode(&db, "all_tables").set("table.include.list", "public.items")).stderr();
     assert_says(&warnings, &["public.keyless has no replica identity", "REPLICA IDENTITY FULL"]);
     assert!(!warnings.contains("public.items has no"));
     assert!(db.try_sql("UPDATE keyless SET n = 1").is_err());
@@ -82,36 +88,77 @@ fn a_slot_older_than_the_publication_is_read_from_the_snapshot_on() {
 }
 
 #[test]
-fn a_table_that_leaves_or_joins_the_publication_is_reported() {
+fn two_connectors_that_share_a_publication_leave_each_others_tables_and_operations() {
     let db = Database::postgres();
-    db.sql(ITEMS);
-    let rowtide = Rowtide::streaming(&db, mode(&db, "filtered"));
-    db.sql("INSERT INTO items VALUES (1)");
-    rowtide.wait_for_records(1);
-    db.sql(&format!("DROP TABLE items; {ITEMS}"));
-    rowtide.wait_for_log("the new table public.items is not in the publication");
-    db.sql("ALTER PUBLICATION dbz_publication ADD TABLE items");
-    rowtide.wait_for_log(
-        "public.items has joined the stream, which lacks its earlier rows. Run `rowtide snapshot CONFIG public.items`",
-    );
-    db.sql("ALTER PUBLICATION dbz_publication DROP TABLE items");
-    rowtide.wait_for_log("public.items has left the publication");
+    db.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)");
+    let of = |table| mode(&db, "filtered").set("slot.name", table).set("table.include.list", db.qualified(table));
+    let (mut a, mut b) = (begun(of("a")), begun(of("b").set("skipped.operations", "d")));
+    for id in [1, 2] {
+        db.sql(&format!("INSERT INTO a VALUES ({id}); INSERT INTO b VALUES ({id}); DELETE FROM a"));
+        assert_eq!(a.catch_up().iter().map(Record::op).collect::<Vec<_>>(), ["c", "d", ""]);
+        assert_eq!(b.catch_up().iter().map(Record::op).collect::<Vec<_>>(), ["c"]);
+    }
 }
 
 #[test]
-fn partitions_that_come_go_or_are_emptied_without_events_are_reported() {
+fn our_publication_follows_skipped_operations() {
+    let db = Database::postgres();
+    db.sql(ITEMS);
+    let mut rowtide = begun(config(&db).set("skipped.operations", "t"));
+    assert_eq!(db.value("SELECT pubtruncate FROM pg_publication"), "f");
+    rowtide.set("skipped.operations", "none");
+    rowtide.catch_up();
+    db.sql("TRUNCATE items");
+    assert_eq!(rowtide.catch_up()[0].op(), "t");
+}
+
+#[test]
+fn anothers_publication_without_truncates_stops_a_running_connector_only_if_it_asks_for_them() {
     let db = Database::postgres();
     db.sql(&format!(
-        "{EVENTS}; ALTER TABLE events REPLICA IDENTITY FULL; CREATE TABLE high (LIKE events INCLUDING ALL)"
+        "{ITEMS}; CREATE PUBLICATION dbz_publication FOR TABLE items WITH (publish = 'insert, update, delete')"
     ));
+    let mut rowtide = begun(config(&db).set("skipped.operations", "t"));
+    rowtide.config = rowtide.config.clone().without("skipped.operations");
+    rowtide.catch_up();
+    assert_says(&rowtide.stderr(), &["does not publish truncates"]);
+    rowtide.set("skipped.operations", "none");
+    assert_says(&refusal(&mut rowtide), &["does not publish truncates"]);
+    assert_eq!(db.value("SELECT pubtruncate FROM pg_publication"), "f");
+}
+
+#[test]
+fn every_snapshot_keeps_to_the_publications_row_filter() {
+    let db = Database::postgres();
+    db.sql(&format!(
+        "{EVENTS}; {ITEMS}; INSERT INTO items VALUES (2), (100); CREATE TABLE chosen AS TABLE items;
+         ALTER TABLE chosen ADD PRIMARY KEY (id); CREATE TABLE signals (id text PRIMARY KEY, type text, data text);
+         CREATE PUBLICATION dbz_publication FOR TABLE signals, chosen WHERE (id = 100), events WHERE (id > 10),
+             items WHERE (id < 100 OR id > 200) WITH (publish_via_partition_root)"
+    ));
+    let mut rowtide = begun(config(&db).set_all(&[
+        ("signal.data.collection", "public.signals"),
+        ("snapshot.select.statement.overrides", "public.chosen"),
+        ("snapshot.select.statement.overrides.public.chosen", "SELECT * FROM chosen"),
+    ]));
+    assert_eq!(ids(&rowtide.records()), [100, 11, 2]);
+    for kind in ["incremental", "blocking"] {
+        let data = json!({"data-collections": ["public.events", "public.items"], "type": kind});
+        db.sql(&format!("INSERT INTO signals VALUES ('{kind}', 'execute-snapshot', '{data}')"));
+        assert_eq!(ids(&rowtide.catch_up()), [11, 2], "{kind}");
+    }
+}
+
+#[test]
+fn partitions_that_go_or_are_emptied_without_events_are_reported() {
+    let db = Database::postgres();
+    db.sql(&format!("{EVENTS}; ALTER TABLE events REPLICA IDENTITY FULL"));
     let config =
         mode(&db, "filtered").set("publish.via.partition.root", true).set("table.include.list", "public.events");
     let rowtide = Rowtide::streaming(&db, config);
     db.sql("INSERT INTO events VALUES (2)");
     rowtide.wait_for_records(3);
     rowtide.wait_for_log("the partition public.events_low does not log whole old rows");
-    db.sql("INSERT INTO high VALUES (21); ALTER TABLE events ATTACH PARTITION high FOR VALUES FROM (20) TO (30)");
-    rowtide.wait_for_log("the partition public.high of public.events was attached");
     db.sql("TRUNCATE events_low");
     rowtide.wait_for_log("the partition public.events_low of public.events was truncated");
     db.sql("ALTER TABLE events DETACH PARTITION events_mid");

@@ -112,14 +112,15 @@ fn run_url(db: &Database) -> Rowtide {
 #[test]
 fn a_run_of_a_url_blocks_no_update_and_leaves_nothing_behind() {
     let db = Database::postgres();
-    db.sql(&format!("{ITEMS}; CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1)"));
+    db.sql(ITEMS);
     run_url(&db).kill();
     wait_for_true(&db, "SELECT NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'rowtide%')");
     let mut rowtide = run_url(&db);
+    db.sql("CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1)");
+    rowtide.wait_for_log("public.keyless has no replica identity");
     db.sql("UPDATE keyless SET n = 2; INSERT INTO items VALUES (1)");
     rowtide.wait_for_record(|record| record.op() == "c");
     rowtide.stop();
-    assert_says(&rowtide.stderr(), &["the changes of public.keyless are not streamed"]);
     assert_eq!(db.value("SELECT count(*) FROM pg_publication"), "0");
     wait_for_true(&db, &format!("SELECT ({SLOTS}) = 0"));
 }

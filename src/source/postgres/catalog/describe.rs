@@ -69,11 +69,24 @@ SELECT DISTINCT ON (asked) asked, name, is_domain, modifier, dimensions, scale(1
 FROM walk, LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = at OFFSET 0) AS type
 ORDER BY asked, step DESC";
 
-/// The column lists of a publication. The detour through JSON is for servers that have none.
-const COLUMN_LISTS: &str = "SELECT r.prrelid, to_jsonb(r) ->> 'prattrs' AS numbers
-    FROM pg_catalog.pg_publication_rel r JOIN pg_catalog.pg_publication p ON p.oid = r.prpubid
-    WHERE p.pubname = $1::text::name AND r.prrelid = ANY ((SELECT $2::oid[])::oid[])
-        AND to_jsonb(r) ->> 'prattrs' IS NOT NULL";
+/// The columns that a publication sends, for the tables of which it leaves some out: by a column list or, with `$3`,
+/// for being generated. The detour through JSON is for servers that have neither setting.
+const COLUMN_LISTS: &str = "
+SELECT * FROM (SELECT c.oid AS prrelid, coalesce(
+    (SELECT to_jsonb(r) ->> 'prattrs' FROM pg_catalog.pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = c.oid),
+    (SELECT coalesce(string_agg(attnum::text, ' ') FILTER (WHERE attgenerated = ''
+            OR attgenerated = 's' AND to_jsonb(p) ->> 'pubgencols' = 's'), '')
+        FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+        HAVING $3 AND bool_or(attgenerated <> ''))) AS numbers
+    FROM pg_catalog.pg_publication p, unnest((SELECT $2::oid[])) AS c (oid) WHERE p.pubname = $1::text::name OFFSET 0
+) lists WHERE numbers IS NOT NULL";
+
+#[derive(Clone, Copy)]
+pub struct Published<'a> {
+    pub publication: &'a str,
+    /// A stream follows the snapshot. A generated value that only the snapshot had would go stale downstream.
+    pub is_streamed: bool,
+}
 
 #[derive(Clone, Debug)]
 pub struct Described {
@@ -95,12 +108,12 @@ pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
     session.query(FIND, &[&table.namespace, &table.name]).await?.first().map(|row| column(row, "oid")).transpose()
 }
 
-/// Those of the tables that exist, without the columns that `publication` leaves out.
+/// Those of the tables that exist, without the columns that are not `published`.
 pub async fn describe(
     session: &Session,
     known: &mut Types,
     oids: &[u32],
-    publication: Option<&str>,
+    published: Option<Published<'_>>,
 ) -> Result<Vec<Described>> {
     let mut described = Vec::new();
     for oids in oids.chunks(500) {
@@ -114,8 +127,8 @@ pub async fn describe(
             }
         }
         let mut lists = HashMap::new();
-        if let Some(publication) = publication {
-            for row in session.query(COLUMN_LISTS, &[&publication, &oids]).await? {
+        if let Some(Published { publication, is_streamed }) = published {
+            for row in session.query(COLUMN_LISTS, &[&publication, &oids, &is_streamed]).await? {
                 let numbers = column::<&str>(&row, "numbers")?.split(|character: char| !character.is_ascii_digit());
                 let numbers: Vec<i16> = numbers.filter_map(|number| number.parse().ok()).collect();
                 lists.insert(column::<u32>(&row, "prrelid")?, numbers);

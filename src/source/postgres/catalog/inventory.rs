@@ -1,106 +1,248 @@
-//! The database's tables, how they are partitioned, and under which names the log has their changes.
+//! The database's tables, how they are partitioned and published, and under which names the log has their changes.
+//!
+//! It reads only the catalogs' rows. The server's functions on publications open each table, so they wait for its
+//! lock, and fail when it has just been dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio_postgres::Row;
+
+use super::publications::{self, Entry, Publication};
 use crate::config::Selection;
-use crate::model::{Result, TableName};
-use crate::source::postgres::connection::{Session, column};
+use crate::model::{Error, Result, TableName};
+use crate::source::postgres::connection::{Session, Text, column, text};
 
+/// One statement, so that a table and its entries are of one moment. The detour through JSON in `entries` is for
+/// servers that have no column lists or row filters.
 const TABLES: &str = "
-SELECT c.oid, n.nspname, c.relname, c.relkind = 'p' AS partitioned, c.relpersistence = 'p' AS logged, c.relfilenode,
-    c.relreplident::text AS identity, c.reltuples::int8 AS rows,
-    (SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid AND c.relispartition LIMIT 1) AS parent,
-    (SELECT x.relname FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
-        WHERE i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
-            AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END LIMIT 1) AS index,
-    c.oid IN (SELECT t.relid FROM (SELECT pubname FROM pg_catalog.pg_publication WHERE pubname = $1::text::name OFFSET 0) p,
-        pg_catalog.pg_get_publication_tables(p.pubname::text) t) AS published
+SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind::text AS kind, c.relpersistence = 'p' AS logged,
+    c.relfilenode, c.relreplident::text AS identity, c.reltuples::int8 AS rows, c.relispartition, c.relhassubclass,
+    pg_catalog.pg_has_role(c.relowner, 'USAGE') AS owned,
+    ARRAY(SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid) AS parents,
+    coalesce(g.stored, '{}') AS stored, coalesce(g.computed, '{}') AS computed,
+    ARRAY(SELECT attname::text FROM pg_catalog.pg_attribute
+        WHERE $1 AND attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,
+    (SELECT json_agg(json_build_object('name', x.relname, 'primary', i.indisprimary, 'chosen', i.indisreplident,
+            'immediate', i.indimmediate, 'columns', k.names) ORDER BY i.indisprimary DESC, x.relname)::text
+        FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid,
+            LATERAL (SELECT array_agg(attname) AS names, bool_and(attnotnull) AS required FROM pg_catalog.pg_attribute
+                WHERE attrelid = c.oid AND attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])) k
+        WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+            AND k.required) AS indexes,
+    (SELECT json_agg(json_build_object('oid', r.oid::int8, 'publication', r.prpubid::int8,
+            'columns', CASE WHEN more ->> 'prattrs' IS NOT NULL THEN ARRAY(SELECT attname FROM pg_catalog.pg_attribute
+                WHERE attrelid = c.oid AND attnum::text = ANY (regexp_split_to_array(more ->> 'prattrs', '[^0-9]+'))) END,
+            'filtered_by', CASE WHEN more ->> 'prqual' IS NOT NULL THEN ARRAY(SELECT attname FROM pg_catalog.pg_attribute
+                WHERE attrelid = c.oid AND strpos(more ->> 'prqual', ':varattno ' || attnum || ' ') > 0) END))::text
+        FROM pg_catalog.pg_publication_rel r, to_jsonb(r) AS more WHERE r.prrelid = c.oid) AS entries
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND c.oid >= 16384";
+LEFT JOIN (SELECT attrelid, array_agg(attname::text) FILTER (WHERE attgenerated = 's') AS stored,
+        array_agg(attname::text) FILTER (WHERE attgenerated = 'v') AS computed
+    FROM pg_catalog.pg_attribute WHERE attgenerated <> '' AND NOT attisdropped GROUP BY attrelid) g ON g.attrelid = c.oid
+WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND c.oid >= 16384";
 
-const ALL_TABLES: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_publication WHERE pubname = $1::text::name AND puballtables) AS all_tables";
+/// A unique index on columns that are NOT NULL.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Index {
+    pub name: String,
+    pub primary: bool,
+    /// `REPLICA IDENTITY USING INDEX` names it.
+    pub chosen: bool,
+    pub immediate: bool,
+    pub columns: Vec<String>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
     pub oid: u32,
+    pub schema: u32,
     pub name: TableName,
     pub captured: bool,
+    pub owned: bool,
     pub partitioned: bool,
+    /// The table of which it is a partition.
     pub parent: Option<u32>,
+    /// That one, or those that it inherits from.
+    pub parents: Vec<u32>,
+    pub has_heirs: bool,
     pub logged: bool,
     /// It changes when the table is truncated or rewritten.
     pub file: u32,
-    /// `relreplident`, and the index that it stands for.
+    /// `relreplident`.
     pub identity: String,
-    pub identity_index: Option<String>,
-    /// Whether the plugin sends changes under this table's name.
+    /// The first is the table's key.
+    pub indexes: Vec<Index>,
+    /// The columns that `message.key.columns` names.
+    pub named_key: Vec<String>,
+    pub stored_columns: Vec<String>,
+    pub virtual_columns: Vec<String>,
+    /// In all publications.
+    pub entries: Vec<Entry>,
+    /// Whether the plugin sends changes under this table's name, unless it does under that of one above it.
     pub streamed: bool,
     pub estimated_rows: u64,
 }
 
 impl Listed {
-    pub fn has_identity(&self) -> bool {
-        self.identity == "f" || self.identity_index.is_some()
+    fn read(row: &Row, selection: &Selection) -> Result<Self> {
+        let name = TableName::new(text(row, "nspname")?, text(row, "relname")?);
+        let (partitioned, parents) = (column::<&str>(row, "kind")? == "p", column::<Vec<u32>>(row, "parents")?);
+        let columns = names(row, "columns")?;
+        let columns: Vec<_> = columns.iter().map(String::as_str).collect();
+        Ok(Self {
+            oid: column(row, "oid")?,
+            schema: column(row, "relnamespace")?,
+            captured: is_captured(selection, &name),
+            owned: column(row, "owned")?,
+            partitioned,
+            parent: if column(row, "relispartition")? { parents.first().copied() } else { None },
+            parents,
+            has_heirs: !partitioned && column(row, "relhassubclass")?,
+            logged: column(row, "logged")?,
+            file: column(row, "relfilenode")?,
+            identity: column(row, "identity")?,
+            indexes: list(row, "indexes")?,
+            named_key: selection.named_key(&name, &columns).into_iter().map(|index| columns[index].into()).collect(),
+            stored_columns: names(row, "stored")?,
+            virtual_columns: names(row, "computed")?,
+            entries: list(row, "entries")?,
+            streamed: false,
+            estimated_rows: column::<i64>(row, "rows")?.max(0) as u64,
+            name,
+        })
     }
+
+    pub fn logs_whole_rows(&self) -> bool {
+        self.identity == "f"
+    }
+
+    /// The index by which the log names an old row.
+    pub fn identity_index(&self) -> Option<&Index> {
+        self.indexes.iter().filter(|index| index.immediate).find(|index| match self.identity.as_str() {
+            "d" => index.primary,
+            "i" => index.chosen,
+            _ => false,
+        })
+    }
+
+    pub fn has_identity(&self) -> bool {
+        self.logs_whole_rows() || self.identity_index().is_some()
+    }
+
+    pub fn entry(&self, publication: &Publication) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.publication == publication.oid)
+    }
+}
+
+fn names(row: &Row, name: &str) -> Result<Vec<String>> {
+    Ok(column::<Vec<Text>>(row, name)?.into_iter().map(|name| name.0).collect())
+}
+
+fn list<T: DeserializeOwned>(row: &Row, name: &str) -> Result<Vec<T>> {
+    column::<Option<Text>>(row, name)?
+        .map_or(Ok(Vec::new()), |json| serde_json::from_str(&json.0))
+        .map_err(Error::undecodable)
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
     tables: BTreeMap<u32, Listed>,
-    every_table: bool,
+    /// The foreign tables that are partitions or heirs of others.
+    pub foreign: Vec<Listed>,
+    /// The plugin sends every table, and reads no publication.
+    pub sends_all: bool,
+    /// From 18 on the server can publish generated columns, and insists on those in a replica identity.
+    pub knows_generated: bool,
+    /// The connector's, if it exists.
+    pub publication: Option<Publication>,
+    pub other_publications: Vec<Publication>,
 }
 
 impl Inventory {
     /// Without a `publication`, the plugin is one that sends every table.
     pub async fn take(session: &Session, selection: &Selection, publication: Option<&str>) -> Result<Self> {
-        let mut tables = BTreeMap::new();
-        for row in session.query(TABLES, &[&publication]).await? {
-            let name = TableName::new(column::<&str>(&row, "nspname")?, column::<&str>(&row, "relname")?);
-            let (partitioned, logged): (bool, bool) = (column(&row, "partitioned")?, column(&row, "logged")?);
-            let listed = Listed {
-                oid: column(&row, "oid")?,
-                captured: is_captured(selection, &name),
-                name,
-                partitioned,
-                parent: column(&row, "parent")?,
-                logged,
-                file: column(&row, "relfilenode")?,
-                identity: column(&row, "identity")?,
-                identity_index: column(&row, "index")?,
-                streamed: if publication.is_some() { column(&row, "published")? } else { logged && !partitioned },
-                estimated_rows: column::<i64>(&row, "rows")?.max(0) as u64,
-            };
-            tables.insert(listed.oid, listed);
+        let knows_generated = session.version >= 180_000;
+        let mut inventory = Self { sends_all: publication.is_none(), knows_generated, ..Self::default() };
+        for row in session.query(TABLES, &[&selection.names_keys()]).await? {
+            let table = Listed::read(&row, selection)?;
+            if column::<&str>(&row, "kind")? != "f" {
+                inventory.tables.insert(table.oid, table);
+            } else if !table.parents.is_empty() {
+                inventory.foreign.push(table);
+            }
         }
-        let every_table =
-            publication.is_none() || column(&session.query_one(ALL_TABLES, &[&publication]).await?, "all_tables")?;
-        Ok(Self { tables, every_table })
+        for found in publications::publications(session).await? {
+            match publication {
+                Some(name) if publications::is_named(&found, name) => inventory.publication = Some(found),
+                _ => inventory.other_publications.push(found),
+            }
+        }
+        inventory.find_streamed();
+        Ok(inventory)
+    }
+
+    /// Works `streamed` out, as after a change to the publication or its entries.
+    pub fn find_streamed(&mut self) {
+        let is_streamed = |table: &Listed| match &self.publication {
+            Some(publication) => (publication.via_root || !table.partitioned) && self.is_in(publication, table),
+            None => self.sends_all && table.logged && !table.partitioned,
+        };
+        let streamed: Vec<_> = self.all().map(is_streamed).collect();
+        self.tables.values_mut().zip(streamed).for_each(|(table, streamed)| table.streamed = streamed);
     }
 
     pub fn get(&self, oid: u32) -> Option<&Listed> {
         self.tables.get(&oid)
     }
 
+    pub fn get_mut(&mut self, oid: u32) -> Option<&mut Listed> {
+        self.tables.get_mut(&oid)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Listed> {
         self.tables.values()
     }
 
-    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Listed> {
-        self.tables.values_mut()
+    /// The tables that have rows of their own.
+    pub fn leaves(&self) -> impl Iterator<Item = &Listed> {
+        self.all().filter(|table| !table.partitioned)
     }
 
     pub fn captured(&self) -> impl Iterator<Item = &Listed> {
         self.all().filter(|table| table.captured)
     }
 
-    /// Whether a new table's changes are streamed from its first row on.
-    pub fn streams_every_table(&self) -> bool {
-        self.every_table
-    }
-
     /// The table, its parent, and so on up to its root.
     pub fn lineage<'a>(&'a self, table: &'a Listed) -> impl Iterator<Item = &'a Listed> {
-        std::iter::successors(Some(table), |table| self.get(table.parent?)).take(self.tables.len())
+        std::iter::successors(Some(table), |table| self.get(table.parent?)).take(self.tables.len() + 1)
+    }
+
+    /// A captured table whose SELECT shows this one's rows, by partitioning or inheritance.
+    pub fn captured_above(&self, table: &Listed) -> Option<&Listed> {
+        let mut parents = table.parents.iter().filter_map(|&oid| self.get(oid));
+        parents.find_map(|parent| if parent.captured { Some(parent) } else { self.captured_above(parent) })
+    }
+
+    /// The OIDs of the catalog rows through which the publication has the table.
+    pub fn ways_into<'a>(&'a self, publication: &'a Publication, table: &'a Listed) -> impl Iterator<Item = u32> {
+        let listed = self.lineage(table).flat_map(|above| {
+            [above.entry(publication).map(|entry| entry.oid), publication.schemas.get(&above.schema).copied()]
+        });
+        listed.flatten().chain(publication.all_tables.then_some(publication.oid)).filter(|_| table.logged)
+    }
+
+    pub fn is_in(&self, publication: &Publication, table: &Listed) -> bool {
+        self.ways_into(publication, table).next().is_some()
+    }
+
+    /// The entry whose column list and row filter the publication applies to the table's rows.
+    pub fn entry_over<'a>(&'a self, publication: &Publication, table: &'a Listed) -> Option<&'a Entry> {
+        let lineage = self.lineage(table).take(if publication.via_root { usize::MAX } else { 1 });
+        let is_listed =
+            |above: &&Listed| above.entry(publication).is_some() || publication.schemas.contains_key(&above.schema);
+        lineage.filter(is_listed).last()?.entry(publication)
     }
 
     /// The table under whose name the log has this one's changes.

@@ -2,6 +2,7 @@
 
 mod describe;
 mod inventory;
+mod publications;
 mod resolve;
 
 use std::collections::HashMap;
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::sql;
 use crate::model::{AttachmentChange, Attachments, Error, Result, Table, TableName};
-pub use describe::{Described, Types, describe, find};
+pub use describe::{Described, Published, Types, describe, find};
 pub use inventory::{Inventory, Listed, is_captured};
+pub use publications::{Entry, MADE_BY_ROWTIDE, OPERATIONS, Publication, is_named, publications};
 pub use resolve::{Evidence, Layout, LayoutColumn};
 
 /// A table as of some position. It is stored, since keys, defaults and nullability are not in the log, and the

@@ -1,5 +1,6 @@
 //! Following a replication slot.
 
+mod keys;
 mod progress;
 mod relations;
 mod sentry;
@@ -22,6 +23,7 @@ use crate::model::{
     self, Attachments, Batch, Change, Event, Operation, Origin, Place, Position, Result, RowId, Table, TableName,
 };
 use crate::source::Log;
+use keys::Keys;
 use progress::Progress;
 use relations::Relations;
 pub use relations::current_view;
@@ -46,6 +48,7 @@ pub struct WalLog {
     observed: Observation,
     progress: Progress,
     relations: Relations,
+    keys: Keys,
     /// The open transaction's, or the last one's.
     origin: Origin,
     xid: u64,
@@ -89,7 +92,7 @@ impl WalLog {
         let observed = Observation { standby, ..sentry::observe(&database, &session, identity.timeline).await? };
         let standby_started = if standby { Some(session.started().await?) } else { None };
         Ok(Self {
-            sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), inventory, interval),
+            sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), interval),
             relations: Relations::open(database.clone(), session.clone(), stored, attachments, observed.view.clone())
                 .await?,
             progress: Progress::new(WalPosition { timeline: identity.timeline, standby_started, ..from.clone() }),
@@ -102,6 +105,7 @@ impl WalLog {
             pid,
             status,
             observed,
+            keys: Keys::default(),
             xid: 0,
             held: None,
             silence_limit,
@@ -280,6 +284,9 @@ impl WalLog {
             }
         }
         let table = self.relations.get(place).definition.table.clone();
+        if let Some(old) = before.filter(|_| operation == Operation::Delete) {
+            self.keys.check_delete(&self.database, place, &table, batch.rows.row(old))?;
+        }
         batch.events.push(Event::Change(Change { table, operation, before, after, offset, row: 0 }));
         Ok(())
     }

@@ -217,6 +217,9 @@ impl Relations {
         let types = self.types.look_up(session, layout.columns.iter().map(|column| column.type_oid).collect()).await?;
         let definition = evidence.resolve(layout, &types);
         relation.valid_until = if visible { evidence.valid_until().unwrap_or(u64::MAX) } else { xid + 1 };
+        if let Some(today) = today.as_ref().filter(|_| evidence.valid_until().is_none()) {
+            coverage::check_key(&self.database, &definition, today)?;
+        }
         for warning in coverage::shortfalls(&self.database, &definition, today.as_ref()) {
             self.database.warn_once(warning);
         }

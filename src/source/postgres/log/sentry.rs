@@ -1,5 +1,5 @@
-//! A task that asks the server what the log does not say: which transactions have become visible, and whether tables
-//! have joined or left the stream.
+//! A task that asks the server what the log does not say: which transactions have become visible, and on which
+//! timeline a standby is.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::model::Result;
-use crate::source::postgres::catalog::Inventory;
+use crate::source::postgres::Database;
 use crate::source::postgres::connection::{Replication, Session, column};
 use crate::source::postgres::position::View;
-use crate::source::postgres::{Database, coverage};
 
 const OBSERVE: &str =
     "SELECT pg_catalog.pg_current_snapshot()::text AS view, pg_catalog.pg_is_in_recovery() AS standby,
@@ -44,16 +43,10 @@ pub struct Sentry {
 }
 
 impl Sentry {
-    pub fn start(
-        database: Arc<Database>,
-        session: Arc<Session>,
-        first: Observation,
-        inventory: Inventory,
-        interval: Duration,
-    ) -> Self {
+    pub fn start(database: Arc<Database>, session: Arc<Session>, first: Observation, interval: Duration) -> Self {
         let (sender, observations) = watch::channel(Ok(first.clone()));
         let (mut task, wanted) = (JoinSet::new(), Arc::new(Notify::new()));
-        let mut rounds = Rounds { database, session, wanted: wanted.clone(), inventory, last: first };
+        let mut rounds = Rounds { database, session, wanted: wanted.clone(), last: first };
         task.spawn(async move {
             let Err(error) = rounds.run(interval, &sender).await;
             sender.send_replace(Err(error)).ok();
@@ -70,7 +63,6 @@ struct Rounds {
     database: Arc<Database>,
     session: Arc<Session>,
     wanted: Arc<Notify>,
-    inventory: Inventory,
     last: Observation,
 }
 
@@ -80,17 +72,11 @@ impl Rounds {
         interval: Duration,
         sender: &watch::Sender<Result<Observation>>,
     ) -> Result<std::convert::Infallible> {
-        let (mut next_round, mut next_inventory) = (Instant::now() + interval, Instant::now());
+        let mut next_round = Instant::now() + interval;
         loop {
             tokio::select! {
                 () = self.wanted.notified() => {}
                 () = sleep_until(next_round) => {
-                    if Instant::now() >= next_inventory {
-                        let began = Instant::now();
-                        self.compare_inventory().await?;
-                        // With very many tables, this keeps to a fiftieth of the time.
-                        next_inventory = began + began.elapsed() * 50;
-                    }
                     self.follow_timeline().await;
                     next_round = Instant::now() + interval;
                 }
@@ -103,15 +89,6 @@ impl Rounds {
             }
             sender.send_replace(Ok(self.last.clone())).ok();
         }
-    }
-
-    async fn compare_inventory(&mut self) -> Result<()> {
-        let inventory = self.database.inventory(&self.session).await?;
-        for warning in coverage::changes(&self.inventory, &inventory, &self.database.selection) {
-            tracing::warn!("{warning}");
-        }
-        self.inventory = inventory;
-        Ok(())
     }
 
     /// A standby's stream goes on across a promotion without a word. Says whether the timeline could be read.

@@ -39,8 +39,10 @@ SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view, c.relkind = 'p' AS
     concat(c.oid, ' ', c.xmin,
         ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0),
         ' ', (SELECT sum(xmin::text::int8) FROM pg_catalog.pg_index WHERE indrelid = c.oid),
+        ' ', listed.oid, ' ', p.xmin,
         ' ', (SELECT sum(e.xmin::text::int8) FROM pg_catalog.pg_attribute a
             JOIN pg_catalog.pg_enum e ON e.enumtypid = a.atttypid WHERE a.attrelid = c.oid)) AS version,
+    listed.oid AS entry, coalesce(to_jsonb(listed) ->> 'prqual' IS NOT NULL, false) AS filtered,
     CASE WHEN c.oid IS DISTINCT FROM pg_catalog.to_regclass($3) THEN true
         WHEN (SELECT bool_or(attname <> (pg_catalog.pg_identify_object_as_address(c.tableoid, c.oid, attnum)).object_names[3])
             FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) THEN true
@@ -49,7 +51,14 @@ SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view, c.relkind = 'p' AS
             WHERE p.relkind = 'r' AND p.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(p.oid))
     END AS outdated
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN pg_catalog.pg_publication p ON p.pubname = $4::text::name
+LEFT JOIN pg_catalog.pg_publication_rel listed ON listed.prrelid = c.oid AND listed.prpubid = p.oid
 WHERE n.nspname = $1::text::name AND c.relname = $2::text::name AND c.relkind IN ('r', 'p')";
+
+/// The server ignores a row filter where the publication has the table's schema too.
+const ROW_FILTER: &str = "SELECT pg_catalog.pg_get_expr(prqual, prrelid) AS filter
+FROM pg_catalog.pg_publication_rel r JOIN pg_catalog.pg_class c ON c.oid = prrelid WHERE r.oid = $1
+    AND NOT EXISTS (SELECT FROM pg_catalog.pg_publication_namespace WHERE pnpubid = prpubid AND pnnspid = relnamespace)";
 
 pub struct TableReader {
     database: Arc<Database>,
@@ -70,6 +79,8 @@ struct Opened {
     view: View,
     /// The table as a FROM item.
     from: String,
+    /// The condition for the rows that the publication sends.
+    published: String,
     most_rows: Option<u64>,
 }
 
@@ -94,10 +105,15 @@ impl TableReader {
     async fn open(&self, name: &TableName) -> Result<Option<Opened>> {
         let table = sql::table(name);
         let begin = if self.frozen { "" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" };
+        let publication = self.database.publication();
         // Only LOCK comes before the snapshot, but it is denied to a role that may read just some columns.
         let lock_and_look = async |lock: String| {
             // They are sent together, and run in this order.
-            join(self.session.execute(&lock), self.session.query(STATE, &[&name.namespace, &name.name, &table])).await
+            join(
+                self.session.execute(&lock),
+                self.session.query(STATE, &[&name.namespace, &name.name, &table, &publication]),
+            )
+            .await
         };
         let (mut locked, mut state) = lock_and_look(format!("{begin} LOCK TABLE {table} IN ACCESS SHARE MODE")).await;
         if locked.as_ref().is_err_and(|error| !error.is_transient()) {
@@ -116,7 +132,14 @@ impl TableReader {
         if column(&state, "outdated")? {
             return Err(changed(name));
         }
+        let mut published = "true".into();
+        if column(&state, "filtered")?
+            && let Some(row) = self.session.query(ROW_FILTER, &[&column::<u32>(&state, "entry")?]).await?.pop()
+        {
+            published = format!("({})", column::<&str>(&row, "filter")?);
+        }
         Ok(Some(Opened {
+            published,
             oid: column(&state, "oid")?,
             version: column(&state, "version")?,
             view: column::<&str>(&state, "view")?.parse()?,
@@ -134,10 +157,9 @@ impl TableReader {
     /// The description that goes with an open table.
     async fn description(&mut self, name: &TableName, opened: &Opened) -> Result<Arc<Table>> {
         if self.described.get(name).is_none_or(|(version, _)| *version != opened.version) {
-            let described =
-                catalog::describe(&self.session, &mut self.types, &[opened.oid], self.database.publication())
-                    .await?
-                    .pop();
+            let described = catalog::describe(&self.session, &mut self.types, &[opened.oid], self.database.published())
+                .await?
+                .pop();
             let mut described = described.ok_or_else(|| changed(name))?;
             match self.described.remove(name) {
                 Some((_, known)) if known.definition == described.definition => described = known,
@@ -176,19 +198,19 @@ impl TableReader {
     }
 
     async fn scan_rows(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
-        let mut from = self.open_as(table).await?.from;
+        let Opened { mut from, published, .. } = self.open_as(table).await?;
         let mut selected = self.database.selection.columns_to_read(table);
         let order = Order { table, columns: &table.key };
         match scan {
-            Scan::Range(range) => from += &format!(" WHERE {}", order.within(range)),
-            Scan::Page(range, rows) => from += &format!(" WHERE {}", order.first(range, rows)),
+            Scan::Range(range) => from += &format!(" WHERE {published} AND {}", order.within(range)),
+            Scan::Page(range, rows) => from += &format!(" WHERE {published} AND {}", order.first(range, rows)),
             Scan::Query(query) => {
                 let query = query.trim().trim_end_matches(';');
                 let statement = self.session.prepare(query).await?;
                 for (selected, column) in selected.iter_mut().zip(&table.columns) {
                     *selected &= statement.columns().iter().any(|given| given.name() == column.name);
                 }
-                from = format!("({query}\n) AS overridden");
+                from = format!("({query}\n) AS overridden WHERE {published}");
             }
         }
         let mut lines = Lines::new(table, selected);
@@ -224,7 +246,7 @@ impl TableReader {
             // With no parentheses around it, the condition parses only if it closes none that it did not open.
             self.session.prepare(&format!("SELECT FROM {from} WHERE {filter}\nAND true")).await?;
         }
-        let source = format!("FROM {from} WHERE ({filter}\n)");
+        let source = format!("FROM {from} WHERE {} AND ({filter}\n)", opened.published);
         let (part, max_rows, max_bytes) = match &request.part {
             Part::Range(range) => (order.first(range, request.max_rows as u64), request.max_rows, request.max_bytes),
             Part::Keys(keys) => (order.among(keys), usize::MAX, usize::MAX),
@@ -275,14 +297,14 @@ impl Reader for TableReader {
     async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
         let oid = catalog::find(&self.session, table).await?;
         let described =
-            catalog::describe(&self.session, &mut self.types, oid.as_slice(), self.database.publication()).await?.pop();
+            catalog::describe(&self.session, &mut self.types, oid.as_slice(), self.database.published()).await?.pop();
         Ok(described.map(|described| described.definition.table))
     }
 
     async fn describe_all(&mut self) -> Result<Vec<Arc<Table>>> {
         let inventory = self.database.inventory(&self.session).await?;
         let oids: Vec<_> = inventory.to_read(&self.database.selection).iter().map(|table| table.oid).collect();
-        let described = catalog::describe(&self.session, &mut self.types, &oids, self.database.publication()).await?;
+        let described = catalog::describe(&self.session, &mut self.types, &oids, self.database.published()).await?;
         Ok(described.into_iter().map(|described| described.definition.table).collect())
     }
 

@@ -1,0 +1,87 @@
+//! Keeps the publication and the replica identities as the config wants them.
+//!
+//! pgoutput reads a publication as of each change. So one made after the slot cannot decode what came before it, and a
+//! table that is added later lacks its earlier rows, which [`watch`] has read.
+
+mod identity;
+mod plan;
+mod roster;
+mod watch;
+
+use super::catalog::{self, Inventory, Publication};
+use super::connection::{Session, column};
+use super::{Database, EPHEMERAL_PREFIX, sql};
+use crate::model::{Error, Result};
+pub use plan::{Occasion, Plan, wanted};
+pub use roster::enrol;
+pub use watch::watch;
+
+/// The publications of runs that were killed. A live run has a connection with the name of its publication.
+const ORPHANS: &str = "SELECT pubname::text FROM pg_catalog.pg_publication
+    WHERE pubname ~ ('^' || $1 || '[0-9a-f]{32}$') AND pg_catalog.pg_get_userbyid(pubowner) = current_user
+        AND NOT EXISTS (SELECT FROM pg_catalog.pg_stat_activity WHERE application_name = 'rowtide ' || pubname)";
+
+/// A statement that waits for a lock holds up those who come after it, so it gives up soon and is tried again. Nor
+/// does it keep its locks while a standby is slow to confirm.
+const BRIEFLY: &str = "SET LOCAL lock_timeout = '100ms'; SET LOCAL synchronous_commit = local";
+
+pub async fn find(session: &Session, name: &str) -> Result<Option<Publication>> {
+    Ok(catalog::publications(session).await?.into_iter().find(|found| catalog::is_named(found, name)))
+}
+
+/// Does what a start has to, before the slot is made or read. Says whether it made the publication.
+pub async fn prepare(database: &Database, session: &Session) -> Result<bool> {
+    let plan = Plan::make(database, session, Occasion::Start).await?;
+    if let Some(name) = database.publication().filter(|_| plan.inventory.publication.is_none()) {
+        return Err(missing(name));
+    }
+    if plan.creates && database.ephemeral {
+        for orphan in session.query(ORPHANS, &[&EPHEMERAL_PREFIX]).await? {
+            drop(session, column(&orphan, "pubname")?).await?;
+        }
+    }
+    for statement in &plan.statements {
+        alter(session, statement).await?;
+    }
+    for statement in plan.entry_changes() {
+        match alter(session, &statement).await {
+            // A first snapshot must not come before its table's entry. Later, the watch tries again.
+            Err(fault) if !plan.has_slot => return Err(fault),
+            Err(fault) => tracing::debug!("{fault}"),
+            Ok(()) => {}
+        }
+    }
+    Ok(plan.creates)
+}
+
+pub fn missing(name: &str) -> Error {
+    let remedy = format!(
+        "On the primary, run CREATE PUBLICATION {} FOR TABLE ...; or correct publication.name",
+        sql::identifier(name)
+    );
+    Error::fatal(format!("the publication {name} does not exist"), remedy)
+}
+
+/// What the tables' owner has to do for a role that may not make the publication.
+pub fn make_by_hand(database: &Database, mut inventory: Inventory) -> String {
+    let lacking: Vec<_> = inventory.leaves().filter(|it| it.captured && !it.has_identity()).map(|it| it.oid).collect();
+    for &oid in &lacking {
+        if let Some(table) = inventory.get_mut(oid) {
+            table.identity = "f".into();
+        }
+    }
+    let when = if lacking.is_empty() { "Have" } else { "Once each has the replica identity that it needs, have" };
+    format!("{when} their owner run {}", plan::creation(database, &inventory))
+}
+
+async fn alter(session: &Session, statement: &str) -> Result<()> {
+    let shown: String = statement.chars().take(300).collect();
+    let outcome = session.execute(&format!("{BRIEFLY}; {statement}")).await;
+    outcome.map(|()| tracing::info!("ran {shown}")).map_err(|error| error.during(format_args!("running {shown}")))
+}
+
+pub async fn drop(session: &Session, name: &str) -> Result<()> {
+    let statement = format!("DROP PUBLICATION IF EXISTS {}", sql::identifier(name));
+    // Nobody who writes to a table waits for this lock.
+    alter(session, &format!("SET LOCAL lock_timeout = '2s'; {statement}")).await
+}
