@@ -39,6 +39,7 @@ fn tombstones_headers_and_null_keys_arrive_as_such() {
     let (kafka, db) = (Kafka::shared(), Database::postgres());
     let rowtide = one_row_published(&kafka, &db, kafka.config(&db).set("producer.compression.type", "zstd"));
     db.sql("UPDATE t SET id = 1; CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1)");
+    db.sql("ALTER TABLE keyless REPLICA IDENTITY FULL");
     let records = kafka.wait_for_records(&rowtide, &kafka.topic(&db, "t"), 4);
     assert_eq!(records.iter().map(Record::op).collect::<Vec<_>>(), ["r", "d", "", "c"]);
     assert!(records[2].is_tombstone());
@@ -79,7 +80,8 @@ fn a_record_too_large_stops_the_run_or_goes_by_choice_to_a_dead_letter_topic() {
 fn a_record_that_the_broker_rejects_is_never_stepped_over() {
     let (kafka, db) = (Kafka::shared(), Database::postgres());
     kafka.create_topic(&kafka.topic(&db, "keyless"), 1, &[("cleanup.policy", "compact")]);
-    let mut rowtide = one_row_published(&kafka, &db, kafka.config(&db));
+    let mut rowtide =
+        one_row_published(&kafka, &db, kafka.config(&db).set("publication.autocreate.mode", "all_tables"));
     rowtide.stop();
     db.sql("CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1); INSERT INTO t VALUES (1)");
     for support in ["disabled", "enabled", "disabled"] {

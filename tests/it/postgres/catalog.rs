@@ -28,7 +28,7 @@ fn a_table_dropped_meanwhile_keeps_its_key_and_defaults() {
 #[test]
 fn a_table_made_and_dropped_unseen_has_the_key_that_the_log_flags() {
     let db = Database::postgres();
-    let mut rowtide = begun(config(&db));
+    let mut rowtide = begun(config(&db).set("publication.autocreate.mode", "all_tables"));
     db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (1, 'x'); DROP TABLE items"));
     assert_eq!(rowtide.catch_up()[0].key, json!({"id": 1}));
 }
@@ -37,7 +37,7 @@ fn a_table_made_and_dropped_unseen_has_the_key_that_the_log_flags() {
 fn later_constraints_and_defaults_do_not_reach_earlier_rows() {
     let db = Database::postgres();
     db.sql("CREATE TABLE u (id int PRIMARY KEY, a int)");
-    let mut rowtide = begun(db.config());
+    let mut rowtide = begun(db.config().set("publication.autocreate.mode", "all_tables"));
     db.sql(
         "INSERT INTO u VALUES (1, NULL); UPDATE u SET a = 3; ALTER TABLE u ALTER a SET NOT NULL, ALTER a SET DEFAULT 7;
          UPDATE u SET a = 4;

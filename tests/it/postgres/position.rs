@@ -93,7 +93,7 @@ fn keepalives_do_not_move_the_slot_past_rows_that_the_sink_has_not_taken() {
     // More than a pipe holds, and less than the connector's queue does.
     db.sql("INSERT INTO items SELECT generate_series(1, 1000)");
     let committed = db.value("SELECT pg_current_wal_lsn()");
-    db.sql("CREATE TABLE elsewhere ()");
+    db.sql("CREATE TYPE elsewhere AS ()");
     wait_for_true(&db, &format!("SELECT sent_lsn > '{committed}' FROM pg_stat_replication"));
     wait_for_updates(&db, "1 second");
     assert_eq!(db.value(&format!("SELECT confirmed_flush_lsn < '{committed}' FROM pg_replication_slots")), "t");

@@ -137,6 +137,7 @@ fn a_failed_range_is_read_later_while_the_others_go_on(db: &Database) {
 fn a_table_without_a_key_is_read_again_whole(db: &Database) {
     db.sql(&format!("CREATE TABLE clicks (n int); INSERT INTO clicks SELECT n FROM {}", numbers(db, 60_000)));
     stock(db, 5);
+    db.sql(pick(db, "ALTER TABLE clicks REPLICA IDENTITY FULL; ALTER TABLE stock REPLICA IDENTITY FULL", "DO 1"));
     let mut rt = held_after(plain(db), 100);
     rt.kill();
     db.sql("INSERT INTO clicks VALUES (0)");
@@ -160,7 +161,7 @@ fn a_column_dropped_before_its_tables_turn_does_not_end_the_run() {
 
 fn a_table_altered_before_its_turn_is_read(alteration: &str) {
     let db = &Database::postgres();
-    db.sql("CREATE TABLE early AS SELECT n FROM generate_series(1, 60000) n");
+    db.sql("CREATE TABLE early AS SELECT n FROM generate_series(1, 60000) n; ALTER TABLE early REPLICA IDENTITY FULL");
     stock(db, 5);
     let mut rt = held_after(plain(db), 100);
     db.sql(&format!("ALTER TABLE stock {alteration}"));

@@ -90,6 +90,7 @@ fn a_table_with_no_usable_key_is_refused_by_name(db: &Database) {
         "CREATE TABLE bare (n int NOT NULL, code int NOT NULL, maybe int);
          INSERT INTO bare VALUES (1, 1, NULL), (2, 2, 1), (2, 3, 2), (3, 4, 3)",
     );
+    db.sql(pick(db, "ALTER TABLE bare REPLICA IDENTITY FULL", "DO 1"));
     let mut rt = Rowtide::streaming(db, with_signal_table(db).set("incremental.snapshot.chunk.size", 2));
     snapshot(db, "bare");
     rt.wait_for_log(&format!("{} has no primary key", db.qualified("bare")));

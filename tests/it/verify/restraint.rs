@@ -48,7 +48,7 @@ fn lag_is_not_damage_and_what_does_not_fold_is_refused_by_name() {
     let (db, kafka) = (&Database::postgres(), Kafka::shared());
     db.sql(
         "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); CREATE TABLE log (line text);
-         INSERT INTO a VALUES (1), (2); INSERT INTO b VALUES (1)",
+         ALTER TABLE log REPLICA IDENTITY FULL; INSERT INTO a VALUES (1), (2); INSERT INTO b VALUES (1)",
     );
     let mut rt = Rowtide::streaming(db, kafka.config(db).set("skipped.operations", "none"));
     db.sql("TRUNCATE a; INSERT INTO a VALUES (3)");

@@ -148,7 +148,7 @@ impl<'a> Survey<'a> {
         match (flaw(self.database, inventory, self.publication, leaf, target), carrier) {
             (Some((_, text)), None) => {
                 self.flawed.insert(target.oid);
-                self.note(Harm::Missing, Some(leaf), text);
+                self.note(Harm::Missing, Some(leaf), format!("{} cannot be published: {text}", target.name));
             }
             (Some((Harm::Blocked, text)), Some(_)) if self.publication.is_some_and(|it| it.all_tables) => {
                 // Debezium's own setting takes a table that is only ever inserted into.
