@@ -29,6 +29,8 @@ pub struct MysqlSettings {
     pub locking: Locking,
     pub lock_timeout: Duration,
     pub publishing: Publishing,
+    /// The option that names it, and the zone.
+    pub connection_time_zone: Option<(&'static str, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,6 +173,7 @@ impl MysqlSettings {
             ),
             lock_timeout: options.millis("snapshot.lock.timeout.ms", 10_000, "How long to try for that lock."),
             publishing: read_publishing(options),
+            connection_time_zone: read_connection_time_zone(options),
         };
         declare_the_rest(options);
         settings
@@ -218,6 +221,14 @@ fn read_initial_statements(options: &mut Options) -> Vec<String> {
     given.split(';').map(|sql| sql.trim().replace('\0', ";")).filter(|sql| !sql.is_empty()).collect()
 }
 
+fn read_connection_time_zone(options: &mut Options) -> Option<(&'static str, String)> {
+    const DOC: &str =
+        "Changes no value: a `TIMESTAMP` is the stored instant. A zone that is not the server's gets a warning.";
+    let given = ["driver.connectionTimeZone", "driver.serverTimezone", "database.connectionTimeZone"]
+        .map(|name| options.optional(name, DOC).map(|zone| (name, zone)));
+    given.into_iter().flatten().next()
+}
+
 fn read_publishing(options: &mut Options) -> Publishing {
     Publishing {
         schema_changes: options.flag("include.schema.changes", true, "Publishes DDL on the topic `topic.prefix`."),
@@ -246,7 +257,6 @@ fn declare_the_rest(options: &mut Options) {
         ("database.jdbc.driver", JDBC),
         ("database.protocol", JDBC),
         ("database.allowPublicKeyRetrieval", "The server's key is fetched where a password must go without TLS."),
-        ("database.connectionTimeZone", "Sessions run in UTC, and the binlog has no zone."),
         ("ddl.parser.type", "There is one parser."),
         ("min.row.count.to.stream.results", "Results are always streamed."),
         ("use.nongraceful.disconnect", "Hanging up never waits for the server."),

@@ -219,7 +219,8 @@ fn push_table_change(change: &TableChange, settings: &RecordSettings, cells: &mu
         TableChangeKind::Alter => "ALTER",
         TableChangeKind::Drop => "DROP",
     }));
-    cells.push(Value::Text(&format!("\"{}\".\"{}\"", change.table.namespace, change.table.name)));
+    let [database, table] = [&change.table.namespace, &change.table.name].map(|name| name.replace('"', "\"\""));
+    cells.push(Value::Text(&format!("\"{database}\".\"{table}\"")));
     match &change.definition {
         Some(table) => cells.push_array_with(|cells| push_table(&change.table, table, settings, cells)),
         None => cells.push(Value::Null),

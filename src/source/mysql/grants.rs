@@ -84,6 +84,14 @@ impl Grants {
         self.granted.iter().any(|grant| grant.has(privilege) || grant.privileges.iter().any(on_columns))
     }
 
+    /// The patterns of the databases on all of which it is granted, and the databases on which it is revoked.
+    pub fn databases(&self, privilege: &str) -> [Vec<&str>; 2] {
+        [&self.granted, &self.revoked].map(|grants| {
+            let whole = grants.iter().filter(|grant| grant.table.is_none() && grant.has(privilege));
+            whole.map(|grant| grant.database.as_deref().unwrap_or("%")).collect()
+        })
+    }
+
     pub fn on_table(&self, privilege: &str, table: &TableName) -> bool {
         let applies = |grant: &Grant| grant.has(privilege) && grant.covers(table);
         let is_revoked = self.revoked.iter().any(applies);

@@ -8,6 +8,7 @@ use super::binlog::{Decoder, Pause};
 use super::catalog::Visibility;
 use super::connection::{connect, unless_silent};
 use super::dump::Dump;
+use super::inquiry;
 use super::lookback::Lookback;
 use super::position::{BinlogPosition, Mark};
 use crate::model::{Batch, Error, Origin, Result, Table, TableName};
@@ -44,6 +45,11 @@ impl Log for Binlog {
                     let (file, offset) = self.decoder.taken_in();
                     let rows = self.lookback.prepared_rows(&xid, file, offset).await?;
                     self.decoder.found_prepared(xid, rows);
+                }
+                Pause::NeedsAnswer(doubt) => {
+                    let (mut inquiry, (file, offset)) = (self.decoder.inquire(doubt), self.decoder.taken_in());
+                    inquiry::pursue(&self.lookback, &mut inquiry, file, offset).await?;
+                    self.decoder.conclude(&inquiry, batch)?;
                 }
                 Pause::NeedsVisibility => {
                     let Lookback { settings, selection, .. } = &self.lookback;

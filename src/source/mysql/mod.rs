@@ -10,6 +10,7 @@ mod filters;
 mod grants;
 mod gtid;
 mod hosting;
+mod inquiry;
 mod log;
 mod lookback;
 mod position;
@@ -21,6 +22,7 @@ mod scan;
 mod server;
 mod steward;
 mod succession;
+mod time_zone;
 mod wildcard;
 
 use std::sync::{Arc, Once};

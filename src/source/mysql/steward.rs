@@ -10,6 +10,7 @@ use super::hosting::Hosting;
 use super::position::{BinlogPosition, place};
 use super::resume::files;
 use super::server::Server;
+use super::time_zone;
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
@@ -94,6 +95,7 @@ impl Steward for BinlogSteward {
                 std::env::temp_dir().display()
             ));
         }
+        review.warnings.extend(time_zone::warning(conn, settings).await?);
         Ok(review)
     }
 

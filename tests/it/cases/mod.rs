@@ -111,6 +111,7 @@ cases! { mysql:
     ddl_columns
     ddl_migration_tools
     ddl_noise
+    ddl_schema_change_forms
     ddl_schema_changes
     ddl_tables
     ddl_while_stopped
@@ -129,6 +130,7 @@ cases! { mysql:
     stream_keys
     stream_statements
     stream_transactions
+    time_default_with_date
     transform_chains
     transform_unwrap
     transform_unwrap_rewrite

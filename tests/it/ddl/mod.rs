@@ -2,9 +2,13 @@
 
 mod charsets;
 mod freezing;
+mod labels;
+mod mariadb;
 mod migrations;
 mod paging;
 mod random;
+mod secrets;
+mod unseen;
 mod values;
 
 use serde_json::Value;

@@ -109,3 +109,31 @@ fn a_select_override_may_give_a_text_column_any_type_but_takes_no_parameter() {
     let said = Rowtide::start(with("SELECT * FROM inventory.t WHERE id = ?")).wait_for_failure();
     assert!(said.contains("stands for a parameter"), "{said}");
 }
+
+#[test]
+fn defaults_are_rounded_as_the_server_rounds_them() {
+    let script =
+        "CREATE TABLE t (a int DEFAULT 2.5e0, b double(5,1) DEFAULT 0.25, c date DEFAULT '1970-01-02 23:59:59.9',
+            d time DEFAULT '2020-01-02 03:04:05+02:00', e varchar(2) DEFAULT 'a    ');
+        SET sql_mode = 'TIME_TRUNCATE_FRACTIONAL'; ALTER TABLE t ADD f time(1) DEFAULT '00:00:00.19';
+        INSERT INTO t () VALUES ()";
+    for record in both_ways(&Database::mysql(), &format!("SET time_zone = '+00:00'; {script}")) {
+        let defaults: Value = fields(&record).iter().map(|field| field["default"].clone()).collect();
+        assert_eq!(defaults, json!([2, 0.2, 2, 3_845_000_000_u32, "a ", 100_000]));
+    }
+}
+
+#[test]
+fn a_connection_time_zone_shifts_nothing_and_is_named_unless_it_is_the_servers() {
+    let db = Database::mysql();
+    db.session().sql("SET time_zone = '+00:00'; CREATE TABLE t (at timestamp); INSERT INTO t VALUES ('2024-01-01')");
+    for (option, zone, is_named) in [
+        ("database.connectionTimeZone", "Pacific/Marquesas", true),
+        ("driver.connectionTimeZone", "GMT-09:30", true),
+        ("driver.connectionTimeZone", "LOCAL", false),
+    ] {
+        let mut rowtide = Rowtide::new(db.config().set(option, zone));
+        assert_eq!(rows(&rowtide.catch_up()), [json!({"at": "2024-01-01T00:00:00Z"})]);
+        assert_eq!(rowtide.stderr().contains(option), is_named, "{}", rowtide.stderr());
+    }
+}

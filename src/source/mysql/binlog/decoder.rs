@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::assembler::{Assembler, Outcome, Transaction};
 use super::emitter::{Context, Emitter, place};
 use crate::model::{AttachmentChange, Attachments, Batch, Origin, Position, Result, Table, TableName};
-use crate::source::mysql::catalog::{Catalog, Visibility};
+use crate::source::mysql::catalog::{Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::position::{self, BinlogPosition, Mark};
 use crate::source::mysql::resume::{Resumption, lost};
@@ -31,6 +31,8 @@ pub enum Pause {
     NeedsPrepared(String),
     /// The first write that may have been logged as a statement is next.
     NeedsVisibility,
+    /// The next rows cannot be read until the server has been asked about their table.
+    NeedsAnswer(Doubt),
 }
 
 pub struct Decoder {
@@ -93,7 +95,9 @@ impl Decoder {
                         return Ok(Pause::NeedsVisibility);
                     }
                 }
-                self.release(batch)?;
+                if let Some(doubt) = self.release(batch)? {
+                    return Ok(Pause::NeedsAnswer(doubt));
+                }
             } else {
                 let Some(size) = self.assembler.step(&mut next)? else { break };
                 intake += size;
@@ -113,6 +117,15 @@ impl Decoder {
     /// Answers [`Pause::NeedsPrepared`].
     pub fn found_prepared(&mut self, xid: String, rows: Bytes) {
         self.prepared.insert(xid, rows);
+    }
+
+    pub fn inquire(&self, doubt: Doubt) -> Inquiry {
+        self.emitter.catalog.inquire(doubt)
+    }
+
+    /// Answers [`Pause::NeedsAnswer`].
+    pub fn conclude(&mut self, inquiry: &Inquiry, batch: &mut Batch) -> Result<()> {
+        self.emitter.conclude(inquiry, batch)
     }
 
     /// Answers [`Pause::NeedsVisibility`].
@@ -179,10 +192,10 @@ impl Decoder {
         }
     }
 
-    /// Emits what the assembler has released, as far as the batch takes it.
-    fn release(&mut self, batch: &mut Batch) -> Result<()> {
+    /// Emits what the assembler has released, as far as the batch takes it or up to a doubt.
+    fn release(&mut self, batch: &mut Batch) -> Result<Option<Doubt>> {
         let Assembler { transaction: Some(transaction), spool, frames, .. } = &mut self.assembler else {
-            return Ok(());
+            return Ok(None);
         };
         let context = Context { transaction, frames };
         let attachment = |xid, content| AttachmentChange { name: format!("{PREPARED}{xid}"), content };
@@ -192,12 +205,12 @@ impl Decoder {
                 self.prepared.insert(xid.clone(), rows.clone());
                 batch.attachments.push(attachment(xid, Some(rows)));
                 self.finish();
-                return Ok(());
+                return Ok(None);
             }
             Some((Outcome::RollbackPrepared(xid), _)) => {
                 batch.attachments.extend(self.prepared.remove(xid).map(|_| attachment(xid, None)));
                 self.finish();
-                return Ok(());
+                return Ok(None);
             }
             Some((Outcome::CommitPrepared(xid), stamp)) => Some((xid, *stamp)),
             Some((Outcome::Commit, _)) | None => None,
@@ -217,11 +230,15 @@ impl Decoder {
                 (entry.time, entry.offset) = (commit.time, commit.offset);
             }
             let emitted = self.emitter.emit(context, entry, batch);
-            emitted.map_err(|error| {
+            let doubt = emitted.map_err(|error| {
                 error.during(format_args!("reading the binlog at {}:{}", frames.file, entry.offset))
             })?;
+            if doubt.is_some() {
+                let length = entry.body.len();
+                return spool.unread(length).map(|()| doubt);
+            }
             if batch.is_full() && !spool.is_read() {
-                return Ok(());
+                return Ok(None);
             }
         }
         if let Some((_, end)) = transaction.end {
@@ -229,7 +246,7 @@ impl Decoder {
             batch.attachments.extend(committed_xa.map(|(xid, _)| attachment(xid, None)));
         }
         self.finish();
-        Ok(())
+        Ok(None)
     }
 
     /// Moves the position past the transaction.

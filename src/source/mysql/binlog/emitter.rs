@@ -5,13 +5,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::assembler::{Stamp, Transaction};
+use super::doubts;
 use super::events::Statement;
 use super::frames::{Frames, kind};
 use super::rows::RowsEvent;
 use super::spool::Entry;
 use super::table_map::Layout;
 use crate::model::{Batch, Change, Event, Origin, Place, Result, Rows, SchemaChange};
-use crate::source::mysql::catalog::{self, Catalog, Visibility};
+use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::cursor::{Cursor, Malformed};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::Unfinished;
@@ -98,20 +99,34 @@ impl Emitter {
         }
     }
 
+    /// With a doubt, nothing of the entry has been emitted. It must come again after [`Self::conclude`].
     #[inline]
-    pub fn emit(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
+    pub fn emit(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<Option<Doubt>> {
         match entry.kind {
             // A statement may have written to tables that know no rollback.
-            kind::QUERY | kind::COMPRESSED_QUERY | kind::EXECUTE_LOAD_QUERY => self.statement(context, entry, batch),
-            _ if entry.undone => Ok(()),
-            kind::TABLE_MAP => self.table_map(entry.body),
+            kind::QUERY | kind::COMPRESSED_QUERY | kind::EXECUTE_LOAD_QUERY => {
+                self.statement(context, entry, batch).map(|()| None)
+            }
+            _ if entry.undone => Ok(None),
+            kind::TABLE_MAP => self.table_map(entry.body, batch),
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS => {
                 let text = entry.body.get((entry.kind == kind::ROWS_QUERY).into()..).unwrap_or_default();
                 (self.query, self.announced) = (Some(String::from_utf8_lossy(text).into()), None);
-                Ok(())
+                Ok(None)
             }
             _ => self.rows(context, entry, batch),
         }
+    }
+
+    pub fn conclude(&mut self, inquiry: &Inquiry, batch: &mut Batch) -> Result<()> {
+        self.catalog.conclude(inquiry, &mut batch.attachments)?;
+        self.known.clear();
+        for layout in self.layouts.values_mut() {
+            if let Some(probe) = layout.as_ref().and_then(|layout| layout.probe.as_ref()) {
+                *layout = Layout::new(&probe.map, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -126,28 +141,36 @@ impl Emitter {
         }
     }
 
-    fn table_map(&mut self, body: &[u8]) -> Result<()> {
+    fn table_map(&mut self, body: &[u8], batch: &mut Batch) -> Result<Option<Doubt>> {
         let mut map = Cursor(body);
         let id = map.uint(6)?;
         let layout = match self.known.get(map.0) {
             Some(layout) => layout.clone(),
             None => {
+                if let doubt @ Some(_) = doubts::of_table(body, &mut self.catalog, &mut batch.attachments)? {
+                    return Ok(doubt);
+                }
                 let layout = Layout::new(body, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
                 self.known.entry(map.0.into()).or_insert(layout).clone()
             }
         };
         self.layouts.insert(id, layout);
-        Ok(())
+        Ok(None)
     }
 
-    fn rows(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
+    fn rows(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<Option<Doubt>> {
         let event = RowsEvent::read(entry.kind, entry.body)?;
         if event.checks_foreign_keys != self.checks_foreign_keys {
             (self.checks_foreign_keys, self.announced) = (event.checks_foreign_keys, None);
         }
         self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
         let layout = self.layouts.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
-        let Some(layout) = layout else { return Ok(()) };
+        let Some(layout) = layout else { return Ok(None) };
+        if let Some(probe) = &layout.probe
+            && let doubt @ Some(_) = probe.doubt(&event, context.frames.version)?
+        {
+            return Ok(doubt);
+        }
         let mut images = event.images(layout, context.frames.version)?;
         let mut row = 0;
         if let Some(repeated) = self.repeated.rows.get_mut(&layout.name) {
@@ -163,7 +186,7 @@ impl Emitter {
             row += 1;
         }
         *self.delivered.rows.entry(layout.name.clone()).or_default() += u64::from(row - first);
-        Ok(())
+        Ok(None)
     }
 
     fn statement(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {

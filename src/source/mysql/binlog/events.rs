@@ -213,6 +213,8 @@ impl<'a> Statement<'a> {
                 }
                 5 => query.time_zone = Some(utf8(input.prefixed(1)?)?),
                 16 => query.explicit_defaults_for_timestamp = Some(input.u8()? != 0),
+                // The id of atomic DDL, which a statement without an effect lacks.
+                17 => query.took_effect = input.take(8).is_ok(),
                 0 | 3 | 10 => drop(input.take(4)?),
                 6 => drop(input.prefixed(1)?),
                 7 | 8 => drop(input.take(2)?),

@@ -9,6 +9,7 @@ mod certainty;
 mod compression;
 mod decimal;
 mod decoder;
+mod doubts;
 mod emitter;
 mod events;
 mod frames;

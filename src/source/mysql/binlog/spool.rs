@@ -114,6 +114,15 @@ impl Spool {
         Ok(Some(entry))
     }
 
+    /// Makes the last entry, whose body had this length, the next one again.
+    pub fn unread(&mut self, length: usize) -> Result<()> {
+        self.read -= (HEAD + length) as u64;
+        match &mut self.file {
+            Some(file) if self.read < self.spilled => file.seek_relative(-((HEAD + length) as i64)).map_err(no_room),
+            _ => Ok(()),
+        }
+    }
+
     #[inline]
     pub fn clear(&mut self) {
         let mut memory = std::mem::take(&mut self.memory);

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::doubts::Probe;
 use super::values::{Codec, Width};
 use super::{decimal, temporal};
 use crate::model::{Column, Error, Kind, Result};
@@ -34,7 +35,7 @@ impl<'a> MapHead<'a> {
 
 /// A column's type as the binlog has it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Stored {
+pub enum Stored {
     Integer {
         bytes: u8,
     },
@@ -91,6 +92,13 @@ enum Stored {
 }
 
 impl Stored {
+    /// All of a map's columns. It leaves `input` at the optional metadata.
+    pub fn read_all(input: &mut Cursor<'_>) -> Decoded<Vec<Self>> {
+        let (codes, mut metadata) = (input.packed_bytes()?, Cursor(input.packed_bytes()?));
+        let _nullable = input.take(codes.len().div_ceil(8))?;
+        codes.iter().map(|&code| Self::read(code, &mut metadata)).collect()
+    }
+
     fn read(code: u8, metadata: &mut Cursor<'_>) -> Decoded<Self> {
         const ODD: Malformed = Malformed("a column type's metadata");
         let within = |value: u8, low, high| (low..=high).contains(&value).then_some(value).ok_or(ODD);
@@ -246,6 +254,8 @@ pub struct Layout {
     pub slots: Vec<Slot>,
     /// The columns after those, which the server keeps for its indexes or as a row id, and whether each is JSON.
     pub hidden: Vec<(Width, bool)>,
+    /// Set if the table has labels that are not known.
+    pub probe: Option<Box<Probe>>,
 }
 
 impl Layout {
@@ -257,9 +267,7 @@ impl Layout {
             return Ok(None);
         }
         let shape = catalog.table(&name)?;
-        let (codes, mut metadata) = (input.packed_bytes()?, Cursor(input.packed_bytes()?));
-        let stored = codes.iter().map(|&code| Stored::read(code, &mut metadata)).collect::<Decoded<Vec<_>>>()?;
-        let _nullable = input.take(codes.len().div_ceil(8))?;
+        let stored = Stored::read_all(&mut input)?;
 
         let columns = &shape.table.columns;
         let row_id = stored.last() == Some(&Stored::Integer { bytes: 8 }) && (has_row_ids || names_row_id(input)?);
@@ -277,7 +285,8 @@ impl Layout {
         let slots = stored.iter().zip(&shape.fields).zip(columns).map(slot).collect::<Result<Vec<_>>>()?;
         check_optional_metadata(input, &stored, &shape)?;
         let hidden = stored[slots.len()..].iter().map(|stored| (stored.width(), matches!(stored, Stored::Json { .. })));
-        Ok(Some(Self { name: name.to_string().into(), hidden: hidden.collect(), slots, shape }))
+        let layout = Self { name: name.to_string().into(), hidden: hidden.collect(), slots, shape, probe: None };
+        Ok(Some(Self { probe: Probe::new(&layout, map), ..layout }))
     }
 }
 

@@ -7,6 +7,7 @@ use super::compression::inflate_column;
 use super::table_map::Slot;
 use super::{decimal, jsonb, temporal};
 use crate::model::{Result, Rows, Value};
+use crate::source::mysql::catalog::address::spell_inet6;
 use crate::source::mysql::catalog::{Charset, Field};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, little_endian, signed};
 
@@ -107,7 +108,10 @@ pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut 
         Codec::Vector => push_vector(stored, rows)?,
         Codec::Uuid => push_shown(uuid::Uuid::from_bytes(padded(stored)?), rows),
         Codec::Inet4 => push_shown(Ipv4Addr::from(padded::<4>(stored)?), rows),
-        Codec::Inet6 => push_inet6(Ipv6Addr::from(padded::<16>(stored)?), rows),
+        Codec::Inet6 => {
+            let address = Ipv6Addr::from(padded::<16>(stored)?);
+            rows.push_text_with(|text| _ = spell_inet6(address, text));
+        }
     }
     Ok(())
 }
@@ -146,20 +150,4 @@ fn padded<const N: usize>(stored: &[u8]) -> Decoded<[u8; N]> {
 
 fn push_shown(value: impl std::fmt::Display, rows: &mut Rows) {
     rows.push_text_with(|text| _ = write!(text, "{value}"));
-}
-
-/// As MariaDB prints it, which shortens even a single zero group and knows IPv4-compatible addresses.
-fn push_inet6(address: Ipv6Addr, rows: &mut Rows) {
-    let groups = address.segments();
-    let zeros_at = |start: usize| groups[start..].iter().take_while(|&&group| group == 0).count();
-    let (start, length) =
-        (0..8).rev().map(|start| (start, zeros_at(start))).max_by_key(|gap| gap.1).unwrap_or_default();
-    let spelled = |groups: &[u16]| groups.iter().map(|group| format!("{group:x}")).collect::<Vec<_>>().join(":");
-    let ipv4 = Ipv4Addr::from(address.to_bits() as u32);
-    match (start, length) {
-        (_, 0) => push_shown(spelled(&groups), rows),
-        (0, 6) => push_shown(format_args!("::{ipv4}"), rows),
-        (0, 5) if groups[5] == 0xffff => push_shown(format_args!("::ffff:{ipv4}"), rows),
-        _ => push_shown(format_args!("{}::{}", spelled(&groups[..start]), spelled(&groups[start + length..])), rows),
-    }
 }

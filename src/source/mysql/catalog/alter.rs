@@ -4,11 +4,11 @@
 //! swap names; placements name them as they will be; and table options count wherever they stand.
 
 use super::Charset;
-use super::constant::{self, Zone};
+use super::constant::{self, Rules};
 use super::indexes;
 use super::parser::Parsed;
 use super::parser::syntax::{Action, Declared, Literal, Placement};
-use super::spec::{BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, TableSpec, same_name};
+use super::spec::{BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, Period, TableSpec, same_name};
 
 /// Twice what a server allows.
 const MAX_COLUMNS: usize = 8192;
@@ -17,7 +17,7 @@ const MAX_COLUMNS: usize = 8192;
 #[derive(Clone, Copy, Debug)]
 pub struct Session<'a> {
     pub database_charset: Charset,
-    pub zone: Zone<'a>,
+    pub rules: Rules<'a>,
     pub explicit_defaults_for_timestamp: bool,
     pub mariadb: bool,
 }
@@ -28,6 +28,7 @@ struct Slot {
     /// Its name before the statement, and whether a clause has claimed it by that name.
     was: Option<String>,
     claimed: bool,
+    is_declared: bool,
     /// Declared by this statement with no default and no word on NULL, which gives a TIMESTAMP the old rules.
     bare: bool,
 }
@@ -35,8 +36,13 @@ struct Slot {
 pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<TableSpec> {
     let mut table = TableSpec { columns: Vec::new(), indexes: Vec::new(), ..old.clone() };
     let converted = set_options(&mut table, actions, session);
-    let slot =
-        |spec: &ColumnSpec| Slot { spec: spec.clone(), was: Some(spec.name.clone()), claimed: false, bare: false };
+    let slot = |spec: &ColumnSpec| Slot {
+        spec: spec.clone(),
+        was: Some(spec.name.clone()),
+        claimed: false,
+        is_declared: false,
+        bare: false,
+    };
     let mut edit = Edit { slots: old.columns.iter().map(slot).collect(), charset: table.charset, converted, session };
 
     // A clause that waits for its place, or that names a column which an earlier clause adds.
@@ -56,7 +62,8 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
     if edit.slots.is_empty() || edit.slots.len() > MAX_COLUMNS {
         return Err(format!("it leaves the table with {} columns", edit.slots.len()));
     }
-    edit.finish_columns();
+    edit.finish_timestamps();
+    table.presumed |= !edit.convert();
 
     let new_name = |name: &str| {
         let was = edit.slots.iter().find(|slot| slot.was.as_deref().is_some_and(|was| same_name(was, name)));
@@ -65,7 +72,12 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
         was.or_else(again).map(|slot| slot.spec.name.clone())
     };
     let kept = indexes::keep(&old.indexes, actions, new_name);
+    table.period = period(old, actions);
     table.columns = edit.slots.into_iter().map(|slot| slot.spec).collect();
+    if let Some(Period { start, end, .. }) = &table.period {
+        let bounds = |column: &&mut ColumnSpec| same_name(&column.name, start) || same_name(&column.name, end);
+        table.columns.iter_mut().filter(bounds).for_each(|column| column.not_null = true);
+    }
     indexes::settle(&mut table, &old.indexes, kept, added, session.mariadb)?;
     Ok(table)
 }
@@ -87,6 +99,18 @@ fn set_options(table: &mut TableSpec, actions: &[Action], session: Session) -> O
     converted
 }
 
+/// A table has at most one, whose columns cannot be renamed.
+fn period(old: &TableSpec, actions: &[Action]) -> Option<Period> {
+    let is_dropped =
+        |name: &str| actions.iter().any(|action| matches!(action, Action::DropPeriod(one) if same_name(one, name)));
+    let kept = old.period.clone().filter(|period| !is_dropped(&period.name));
+    kept.or_else(|| {
+        actions
+            .iter()
+            .find_map(|action| if let Action::AddPeriod(period) = action { Some(period.clone()) } else { None })
+    })
+}
+
 /// The indexes that a clause adds, each with its `IF NOT EXISTS`.
 fn indexes_of(action: &Action) -> Vec<(Index, bool)> {
     match action {
@@ -99,7 +123,7 @@ fn indexes_of(action: &Action) -> Vec<(Index, bool)> {
                 .filter(|&kind| has(kind))
                 .map(|kind| {
                     (
-                        Index { name: String::new(), kind, parts: vec![part.clone()] },
+                        Index { name: String::new(), kind, parts: vec![part.clone()], hashed: false },
                         *lenient && matches!(action, Action::AddColumn { .. }),
                     )
                 })
@@ -155,7 +179,7 @@ impl Edit<'_> {
             (_, Some(declared)) => *slot = Slot { was: slot.was.take(), ..declared },
             (Action::RenameColumn { to, .. }, _) => (slot.spec.name, slot.claimed) = (to.clone(), true),
             (Action::SetDefault { default, .. }, _) => {
-                slot.spec.default = constant::default(default, &slot.spec, self.session.zone);
+                slot.spec.default = constant::default(default, &slot.spec, self.session.rules);
             }
             _ => {}
         }
@@ -207,40 +231,59 @@ impl Edit<'_> {
         let mut spec = column.spec.clone();
         let charset = spec.charset.take().unwrap_or(self.converted.unwrap_or(self.charset));
         if spec.base.has_charset() {
-            set_charset(&mut spec, charset);
+            set_charset(&mut spec, self.converted.filter(|_| charset != Charset::BINARY).unwrap_or(charset));
         }
         let labels = column.labels.iter().map(|label| constant::text(label, &spec).unwrap_or_default());
         let padding: &[char] = if charset == Charset::BINARY { &[] } else { &[' '] };
         spec.labels = labels.map(|label| label.trim_end_matches(padding).to_owned()).collect();
+        spec.sure_labels = (0..spec.labels.len()).filter(|&at| spec.labels[at].contains('?')).collect();
         spec.not_null = column.null == Some(false);
 
         let mut default = column.default.clone();
         let old_rules = spec.base == BaseType::Timestamp && !self.session.explicit_defaults_for_timestamp;
         let bare = old_rules && column.null != Some(true) && !spec.generated;
-        if bare {
-            spec.not_null = true;
+        spec.not_null |= bare;
+        let is_moment = matches!(spec.base, BaseType::Timestamp | BaseType::DateTime);
+        if bare || (self.session.mariadb && is_moment && spec.automatic && spec.not_null) {
             default.get_or_insert(Literal::Text(b"0000-00-00 00:00:00".into(), Charset::LATIN1));
         }
-        spec.default = default.and_then(|default| constant::default(&default, &spec, self.session.zone));
-        Slot { bare: bare && column.default.is_none() && !spec.automatic, spec, was: None, claimed: true }
+        spec.default = default.and_then(|default| constant::default(&default, &spec, self.session.rules));
+        Slot {
+            bare: bare && column.default.is_none() && !spec.automatic,
+            spec,
+            was: None,
+            claimed: true,
+            is_declared: true,
+        }
     }
 
-    fn finish_columns(&mut self) {
+    fn finish_timestamps(&mut self) {
         let first_timestamp = self.slots.iter_mut().find(|slot| slot.spec.base == BaseType::Timestamp);
         if let Some(Slot { spec, bare: true, .. }) = first_timestamp {
             (spec.default, spec.automatic) = (Some(ColumnDefault::Now), true);
         }
-        let Some(converted) = self.converted else { return };
-        for Slot { spec, .. } in &mut self.slots {
-            if spec.charset.is_some_and(|charset| charset != Charset::BINARY) {
-                set_charset(spec, converted);
+    }
+
+    /// The server keeps the bytes of labels, and reads them in the new set. Says whether they all stay as they were.
+    fn convert(&mut self) -> bool {
+        let Some(converted) = self.converted else { return true };
+        let mut labels_stay = true;
+        for Slot { spec, .. } in self.slots.iter_mut().filter(|slot| !slot.is_declared) {
+            let Some(old) = spec.charset.filter(|&charset| charset != Charset::BINARY) else { continue };
+            labels_stay &= old == converted || spec.unsure_labels().is_empty();
+            for label in &mut spec.labels {
+                let reread = old.reread(label, converted);
+                labels_stay &= reread.as_ref() == Some(label) && (old != Charset::UNKNOWN || label.is_ascii());
+                *label = reread.unwrap_or_else(|| label.clone());
             }
+            set_charset(spec, converted);
         }
+        labels_stay
     }
 }
 
 /// Text in the set `binary` is a binary type.
-fn set_charset(spec: &mut ColumnSpec, charset: Charset) {
+pub fn set_charset(spec: &mut ColumnSpec, charset: Charset) {
     spec.charset = Some(charset);
     (spec.base, spec.type_name) = match (spec.base, charset) {
         (BaseType::Char, Charset::BINARY) => (BaseType::Binary, "BINARY".into()),
@@ -253,6 +296,6 @@ fn set_charset(spec: &mut ColumnSpec, charset: Charset) {
     };
     spec.charset = None;
     if let Some(ColumnDefault::Constant { text, .. }) = spec.default.take() {
-        spec.default = constant::default(&Literal::Text(text.into(), Charset::UTF8MB4), spec, Zone::default());
+        spec.default = constant::default(&Literal::Text(text.into(), Charset::UTF8MB4), spec, Rules::default());
     }
 }

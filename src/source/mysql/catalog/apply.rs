@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::alter::{Session, alter};
-use super::constant::Zone;
+use super::constant::{Rules, Zone};
+use super::parser::secrets::{self, Redaction};
 use super::parser::syntax::{Action, AlterForm, Body, Rename, Syntax};
-use super::parser::{self, Dialect, Parsed};
+use super::parser::{self, Dialect, Parsed, Reading};
 use super::publish::quote_table;
 use super::reach::{Program, VIEW};
 use super::spec::{Entry, TableSpec};
-use super::store::{database_key, program_key, programs_prefix, table_key, table_prefix};
+use super::store::{SYSTEM_ZONE_KEY, database_key, program_key, programs_prefix, table_key, table_prefix};
 use super::{Catalog, Charset, ServerVersion};
 use crate::model::{AttachmentChange, Result, SchemaChange, TableChangeKind, TableName};
 
@@ -24,6 +25,8 @@ pub struct Query<'a> {
     pub server_collation: Option<u16>,
     pub time_zone: Option<&'a str>,
     pub explicit_defaults_for_timestamp: Option<bool>,
+    /// The event says that the statement changed something, whatever its `IF NOT EXISTS`.
+    pub took_effect: bool,
     pub server: ServerVersion,
 }
 
@@ -47,8 +50,15 @@ impl Catalog {
     /// Only a damaged store is an error. A statement that cannot be read marks its table, and [`Catalog::table`] says so.
     pub fn apply(&mut self, query: &Query, attachments: &mut Vec<AttachmentChange>) -> Result<Statement> {
         let dialect = self.dialect(query);
-        let (syntax, span) = parser::parse(query.sql, &dialect);
-        let statement = Step { catalog: self, query, charset: dialect.charset, span }.run(syntax)?;
+        let Reading { syntax, span, dialect, is_ambiguous } = parser::parse(query.sql, &dialect);
+        let is_shown = !matches!(syntax, Syntax::Other | Syntax::Write(_) | Syntax::CreateProgram { .. });
+        let redactions = if is_shown { secrets::redactions(query.sql, &dialect) } else { Vec::new() };
+        let time_zone = match query.time_zone.filter(|&zone| zone != "SYSTEM") {
+            Some(zone) => Some(zone.into()),
+            None => self.store.get(SYSTEM_ZONE_KEY)?,
+        };
+        let statement =
+            Step { catalog: self, query, dialect, span, redactions, is_ambiguous, time_zone }.run(syntax)?;
         attachments.append(&mut self.store.changes);
         Ok(statement)
     }
@@ -64,16 +74,19 @@ impl Catalog {
     }
 
     pub(super) fn database_charset(&self, database: &str) -> Result<Charset> {
-        Ok(self.store.get(&database_key(database))?.unwrap_or(self.server.charset))
+        Ok(self.store.get(&database_key(database))?.unwrap_or(Charset::UNKNOWN))
     }
 }
 
 struct Step<'a> {
     catalog: &'a mut Catalog,
     query: &'a Query<'a>,
-    charset: Charset,
+    dialect: Dialect,
     /// The statement without the comments around it.
     span: Range<usize>,
+    redactions: Vec<Redaction>,
+    is_ambiguous: bool,
+    time_zone: Option<String>,
 }
 
 impl Step<'_> {
@@ -96,7 +109,11 @@ impl Step<'_> {
                 for name in names {
                     self.catalog.store.remove(program_key(kind, &name));
                 }
-                return Ok(Statement::Ignored);
+                // Debezium passes these over by their first word, and so publishes those that begin with a comment.
+                if !self.query.sql.trim_ascii_start().starts_with(b"/*") {
+                    return Ok(Statement::Ignored);
+                }
+                vec![self.plain(None)]
             }
             Syntax::CreateTable { name, if_absent: true, .. } if self.catalog.has_table(&name) => {
                 vec![self.plain(None)]
@@ -104,16 +121,24 @@ impl Step<'_> {
             Syntax::CreateTable { name, body: Ok(Body::Selected), .. } if self.catalog.captures(&name) => {
                 return Ok(Statement::Write(vec![name]));
             }
+            Syntax::CreateTable { name, if_absent: true, body } if self.may_have_existed(&name)? => {
+                self.is_ambiguous = true;
+                self.create_table(&name, body)?;
+                vec![self.plain(Some(&name))]
+            }
             Syntax::CreateTable { name, body, .. } => vec![self.create_table(&name, body)?],
             Syntax::AlterTable { name, form, actions } => vec![self.alter_table(&name, &form, actions)?],
             Syntax::RenameTables(renames) => self.rename_tables(&renames)?,
             Syntax::DropTables { names, if_exists } => self.drop_tables(&names, if_exists)?,
             Syntax::CreateDatabase { name, if_absent, charset } => {
                 let mut change = self.catalog.database_change(&name, self.ddl());
-                if !if_absent || !self.catalog.store.documents.contains_key(&database_key(&name)) {
+                let is_absent = !self.catalog.store.documents.contains_key(&database_key(&name))
+                    && self.catalog.could_list(&name)?;
+                if !if_absent || self.query.took_effect || is_absent {
                     // MariaDB's OR REPLACE drops what was there.
                     change.touched = self.drop_database(&name);
                     self.set_database_charset(&name, charset);
+                    self.catalog.note_database(&name, true)?;
                 }
                 vec![change]
             }
@@ -125,6 +150,7 @@ impl Step<'_> {
             }
             Syntax::DropDatabase(name) => {
                 let touched = self.drop_database(&name);
+                self.catalog.note_database(&name, false)?;
                 vec![SchemaChange { touched, ..self.catalog.database_change(&name, self.ddl()) }]
             }
             Syntax::Garbled { mut names, reason } => {
@@ -138,8 +164,14 @@ impl Step<'_> {
         }))
     }
 
+    /// MySQL logs a `CREATE TABLE IF NOT EXISTS` that did nothing. MariaDB does not.
+    fn may_have_existed(&self, table: &TableName) -> Result<bool> {
+        Ok(!self.query.took_effect && !self.query.server.mariadb && !self.catalog.could_see(&table.namespace)?)
+    }
+
+    /// The only way to the statement's text.
     fn text(&self, span: Range<usize>) -> String {
-        self.charset.lossy(self.query.sql.get(span).unwrap_or_default())
+        secrets::show(self.query.sql, span, &self.redactions, &self.dialect)
     }
 
     fn ddl(&self) -> String {
@@ -147,16 +179,25 @@ impl Step<'_> {
     }
 
     fn plain(&self, touched: Option<&TableName>) -> SchemaChange {
-        let ddl = self.charset.lossy(self.query.sql.trim_ascii());
+        let ddl = self.text(0..self.query.sql.len()).trim_ascii().into();
         self.catalog.plain_change(self.query.database, ddl, touched.into_iter().cloned().collect())
     }
 
     fn session(&self, table: &TableName) -> Result<Session<'_>> {
-        let server = self.query.server;
+        const MYSQL_TRUNCATES: u64 = 1 << 32;
+        const MARIADB_ROUNDS: u64 = 1 << 34;
+        let Query { server, sql_mode, .. } = *self.query;
         let explicit_by_default = server.number >= if server.mariadb { 101_000 } else { 80000 };
         Ok(Session {
             database_charset: self.catalog.database_charset(&table.namespace)?,
-            zone: Zone { name: self.query.time_zone, system: self.catalog.server.system_offset },
+            rules: Rules {
+                zone: Zone { name: self.time_zone.as_deref(), system: self.catalog.server.system_offset },
+                truncates: if server.mariadb {
+                    sql_mode & MARIADB_ROUNDS == 0
+                } else {
+                    sql_mode & MYSQL_TRUNCATES != 0
+                },
+            },
             explicit_defaults_for_timestamp: self.query.explicit_defaults_for_timestamp.unwrap_or(explicit_by_default),
             mariadb: server.mariadb,
         })
@@ -164,7 +205,7 @@ impl Step<'_> {
 
     fn create_table(&mut self, name: &TableName, body: Parsed<Body>) -> Result<SchemaChange> {
         let session = self.session(name)?;
-        let entry = match body {
+        let mut entry = match body {
             Ok(Body::Defined(actions)) => entry(alter(&TableSpec::empty(session.database_charset), &actions, session)),
             Ok(Body::Like(model)) => self.catalog.entry(&model)?.unwrap_or_else(|| {
                 Entry::Unreadable(format!("it was made LIKE {model}, which the account cannot see"))
@@ -173,8 +214,15 @@ impl Step<'_> {
             Ok(Body::Sequence) => Entry::Sequence,
             Err(reason) => unreadable(&reason),
         };
+        self.presume(Some(&mut entry));
         self.catalog.set(name, Some(&entry));
         Ok(self.catalog.table_change(TableChangeKind::Create, name, None, Some(&entry), self.ddl()))
+    }
+
+    fn presume(&self, entry: Option<&mut Entry>) {
+        if let Some(Entry::Table(spec)) = entry {
+            spec.presumed |= self.is_ambiguous;
+        }
     }
 
     fn alter_table(
@@ -183,14 +231,14 @@ impl Step<'_> {
         form: &AlterForm,
         actions: Parsed<Vec<Action>>,
     ) -> Result<SchemaChange> {
-        let has_key = |entry: &Option<Entry>| matches!(entry, Some(Entry::Table(spec)) if !spec.key().is_empty());
         let old = self.catalog.entry(name)?;
-        let had_key = has_key(&old);
-        let altered = match (old, &actions) {
+        let was_keyless = matches!(&old, Some(Entry::Table(spec)) if spec.key().is_empty());
+        let mut altered = match (old, &actions) {
             (Some(Entry::Table(spec)), Ok(actions)) => Some(entry(alter(&spec, actions, self.session(name)?))),
             (Some(Entry::Table(_)), Err(reason)) => Some(unreadable(reason)),
             (other, _) => other,
         };
+        self.presume(altered.as_mut());
         self.catalog.set(name, altered.as_ref());
         let (mut new_name, mut others) = (name, Vec::new());
         for action in actions.iter().flatten() {
@@ -211,7 +259,7 @@ impl Step<'_> {
         }
         let ddl = match *form {
             AlterForm::Table => self.ddl(),
-            AlterForm::CreateUniqueIndex(start) if !had_key && has_key(&altered) => self.text(start..self.span.end),
+            AlterForm::CreateUniqueIndex(start) if was_keyless => self.text(start..self.span.end),
             AlterForm::CreateUniqueIndex(_) | AlterForm::OtherIndex => return Ok(self.plain(Some(name))),
         };
         let mut change = self.catalog.table_change(TableChangeKind::Alter, new_name, previous, altered.as_ref(), ddl);
@@ -219,17 +267,19 @@ impl Step<'_> {
         Ok(change)
     }
 
-    /// A name that is not known changes nothing: MariaDB's IF EXISTS allows it, and the new name stays unknown too.
+    /// A name that is known not to exist changes nothing: MariaDB's IF EXISTS allows it.
     fn rename(&mut self, from: &TableName, to: &TableName) -> Result<Option<Entry>> {
         let catalog = &mut *self.catalog;
         for (key, trigger) in catalog.triggers_on(from)? {
             catalog.store.put(key, &Program { table: Some(to.clone()), ..trigger });
         }
+        let mut entry = catalog.entry(from)?;
         if let Some(view) = catalog.store.get::<Program>(&program_key(VIEW, from))? {
             catalog.store.remove(program_key(VIEW, from));
             catalog.store.put(program_key(VIEW, to), &view);
+        } else if entry.is_none() && !catalog.has_table(to) && !catalog.could_see(&from.namespace)? {
+            entry = Some(Entry::Unreadable(format!("it was renamed from {from}, which the account could not see")));
         }
-        let entry = catalog.entry(from)?;
         if entry.is_some() {
             catalog.set(from, None);
             catalog.set(to, entry.as_ref());

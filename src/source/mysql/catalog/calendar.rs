@@ -98,6 +98,16 @@ pub fn spell_time(micros: i64, precision: u8, text: &mut String) {
     }
 }
 
+/// Whether a literal has a date in front of its time.
+pub fn has_date_and_time(literal: &str) -> bool {
+    let literal = literal.trim();
+    let groups = |text: &str| text.split(|c: char| !c.is_ascii_digit()).filter(|group| !group.is_empty()).count();
+    match literal.split_once([' ', 'T']) {
+        Some((date, _)) => groups(date) == 3,
+        None => literal.bytes().take_while(u8::is_ascii_digit).count() >= 12,
+    }
+}
+
 /// Reads `[-][D ]H:M[:S][.f]` or `[-]HMMSS[.f]` as microseconds.
 pub fn parse_time(literal: &str) -> Option<i64> {
     let number = |digits: &str| digits.parse::<u32>().ok().map(i64::from);
@@ -124,6 +134,10 @@ pub fn parse_offset(zone: &str) -> Option<i64> {
 
 fn parse_fraction(digits: &str) -> Option<i64> {
     Some((i64::from(format!("{digits:0<7.7}").parse::<u32>().ok()?) + 5) / 10)
+}
+
+pub fn truncate(micros: i64, precision: u8) -> i64 {
+    micros - micros % 10_i64.pow(u32::from(6 - precision.min(6)))
 }
 
 /// Rounds microseconds to `precision` fraction digits, halves away from zero.

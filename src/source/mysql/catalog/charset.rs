@@ -21,7 +21,7 @@ enum Scheme {
 use Scheme::{Multibyte, OneByte, Utf8, Utf16, Utf32};
 
 /// Each set's name, its scheme, and those of its collations that are not numbered in a block.
-static SETS: [(&str, Scheme, &[u16]); 42] = [
+static SETS: [(&str, Scheme, &[u16]); 43] = [
     ("binary", OneByte, &[63]),
     ("utf8mb3", Utf8, &[33, 76, 83]),
     ("utf8mb4", Utf8, &[45, 46]),
@@ -65,6 +65,7 @@ static SETS: [(&str, Scheme, &[u16]); 42] = [
     ("ujis", Multibyte(EUC_JP), &[12, 91]),
     // The older name of utf8mb3, kept apart because a schema change shows the name that was written.
     ("utf8", Utf8, &[]),
+    ("unknown", Utf8, &[]),
 ];
 
 /// Codes from `first` to `last` whose characters count up from `character`, or are all `?`.
@@ -82,6 +83,8 @@ impl Charset {
     pub const UTF8MB3: Self = Self(1);
     pub const UTF8MB4: Self = Self(2);
     pub const LATIN1: Self = Self(3);
+    /// That of a database which the account could not see. No row is decoded by it.
+    pub const UNKNOWN: Self = Self(SETS.len() - 1);
 
     pub fn named(name: &str) -> Option<Self> {
         SETS.iter().position(|set| set.0.eq_ignore_ascii_case(name)).map(Self)
@@ -106,6 +109,59 @@ impl Charset {
 
     pub fn name(self) -> &'static str {
         SETS[self.0].0
+    }
+
+    /// Whether it has characters that utf8mb3 lacks.
+    pub fn is_wide(self) -> bool {
+        ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030", "binary"].contains(&self.name())
+    }
+
+    fn is_utf8mb3(self) -> bool {
+        self == Self::UTF8MB3 || self.name() == "utf8"
+    }
+
+    pub fn is_same(self, other: Self) -> bool {
+        self == other || (self.is_utf8mb3() && other.is_utf8mb3())
+    }
+
+    /// The most bytes that a character takes.
+    pub fn max_width(self) -> u32 {
+        match SETS[self.0].1 {
+            OneByte => 1,
+            _ if self.is_wide() => 4,
+            Multibyte(encoding) if encoding == EUC_JP => 3,
+            Utf8 | Utf32 => 3,
+            Utf16(_) | Multibyte(_) => 2,
+        }
+    }
+
+    /// What a column of this set holds of a literal in the set `from`: a `?` for each character that it lacks, and for
+    /// each byte of one that `from` lacks.
+    pub fn store(self, literal: &[u8], from: Self) -> String {
+        let mut text = String::new();
+        for character in from.lossy(literal).chars() {
+            let fits = match SETS[self.0].1 {
+                _ if character.is_ascii() || self.is_wide() || self == Self::UNKNOWN => true,
+                Utf8 | Utf16(_) | Utf32 => character <= '\u{FFFF}',
+                OneByte | Multibyte(_) => self.codes().contains_key(&character),
+            };
+            if character > '\u{FFFF}' && from.is_utf8mb3() && self != Self::BINARY {
+                text.push_str("????");
+            } else {
+                text.push(if fits { character } else { '?' });
+            }
+        }
+        text
+    }
+
+    /// What the bytes of a text in this set spell in another.
+    pub fn reread(self, text: &str, other: Self) -> Option<String> {
+        let is_plain = |set: Self| !matches!(SETS[set.0].1, Utf16(_) | Utf32);
+        match SETS[self.0].1 {
+            _ if self == other || (text.is_ascii() && is_plain(self) && is_plain(other)) => Some(text.into()),
+            Utf8 => Some(other.lossy(text.as_bytes())),
+            _ => self.encode(text).map(|bytes| other.lossy(&bytes)),
+        }
     }
 
     /// Whether the decoded text is sure to convert back to these bytes.

@@ -1,9 +1,9 @@
 //! What a column holds once the server has stored a literal in it.
 
-use super::Charset;
-use super::calendar::{self, Civil};
+use super::calendar::{self, Civil, MICROS_A_DAY};
 use super::parser::syntax::Literal;
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, same_name};
+use super::{Charset, address};
 use crate::model::Scalar;
 
 /// The session's `time_zone`, in which a TIMESTAMP literal is meant.
@@ -12,6 +12,27 @@ pub struct Zone<'a> {
     pub name: Option<&'a str>,
     /// The offset of `SYSTEM`, in seconds.
     pub system: i64,
+}
+
+/// What a session adds to a literal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules<'a> {
+    pub zone: Zone<'a>,
+    /// Fractions of a second that a column has no room for are cut off, and not rounded.
+    pub truncates: bool,
+}
+
+impl Rules<'_> {
+    fn fit(&self, micros: i64, column: &ColumnSpec) -> i64 {
+        (if self.truncates { calendar::truncate } else { calendar::round })(micros, column.precision())
+    }
+
+    /// Without the digits beyond a microsecond, if they do not count.
+    fn shorten(&self, literal: &str) -> String {
+        let Some((whole, rest)) = literal.rsplit_once('.').filter(|_| self.truncates) else { return literal.into() };
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        format!("{whole}.{}{}", &rest[..digits.min(6)], &rest[digits..])
+    }
 }
 
 impl Zone<'_> {
@@ -25,15 +46,19 @@ impl Zone<'_> {
 }
 
 /// `None` for NULL, for an expression, and for a constant that is not understood: none of them is a default in a record.
-pub fn default(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<ColumnDefault> {
+pub fn default(literal: &Literal, column: &ColumnSpec, rules: Rules) -> Option<ColumnDefault> {
     if *literal == Literal::Now {
         return matches!(column.base, BaseType::DateTime | BaseType::Timestamp).then_some(ColumnDefault::Now);
     }
-    let value = constant(literal, column, zone)?;
+    let value = constant(literal, column, rules)?;
     let text = match (literal, &value) {
         (Literal::Number(text) | Literal::Truth(text), _) => text.clone(),
         (Literal::Binary(bytes), _) if column.base == BaseType::Bit => format!("{:b}", number_of(bytes)?),
         (Literal::Binary(bytes), Scalar::Bytes(_)) => format!("0x{}", hex::encode_upper(bytes)),
+        (Literal::Text(bytes, Charset::BINARY), Scalar::Bytes(_)) if column.base != BaseType::Bit => {
+            format!("0x{}", hex::encode_upper(bytes))
+        }
+        (Literal::Binary(_) | Literal::Text(_, Charset::BINARY), Scalar::Text(text)) => text.clone(),
         _ => text(literal, column)?,
     };
     Some(ColumnDefault::Constant { value, text })
@@ -45,26 +70,37 @@ pub fn text(literal: &Literal, column: &ColumnSpec) -> Option<String> {
     Some(match literal {
         Literal::Null | Literal::Now | Literal::Expression => return None,
         Literal::Truth(word) => u8::from(word.eq_ignore_ascii_case("TRUE")).to_string(),
-        Literal::Number(digits) if digits.contains(['e', 'E']) => digits.parse::<f64>().ok()?.to_string(),
+        Literal::Number(digits) if digits.contains(['e', 'E']) => match digits.parse::<f64>().ok()? {
+            number if number == 0.0 || (1e-15..1e15).contains(&number.abs()) => number.to_string(),
+            number => format!("{number:e}"),
+        },
         Literal::Number(digits) => rescale(digits, digits.split_once('.').map_or(0, |(_, fraction)| fraction.len()))?,
-        Literal::Binary(bytes) if column.charset.is_none() && !is_binary(column.base) => number_of(bytes)?.to_string(),
+        Literal::Binary(bytes) if column.charset.is_none() && !takes_bytes(column.base) => {
+            number_of(bytes)?.to_string()
+        }
         Literal::Binary(bytes) | Literal::Text(bytes, Charset::BINARY) => own.lossy(bytes),
-        Literal::Text(bytes, charset) => charset.lossy(bytes),
+        Literal::Text(bytes, charset) => own.store(bytes, *charset),
     })
 }
 
-fn is_binary(base: BaseType) -> bool {
-    matches!(base, BaseType::Binary | BaseType::VarBinary | BaseType::Blob)
+fn takes_bytes(base: BaseType) -> bool {
+    use BaseType::{Binary, Blob, Inet4, Inet6, Uuid, VarBinary};
+    matches!(base, Binary | VarBinary | Blob | Uuid | Inet4 | Inet6)
 }
 
 fn number_of(bytes: &[u8]) -> Option<u64> {
     bytes.iter().try_fold(0_u64, |number, &byte| Some(number.checked_mul(256)? + u64::from(byte)))
 }
 
-pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Scalar> {
+fn constant(literal: &Literal, column: &ColumnSpec, rules: Rules) -> Option<Scalar> {
     let text = text(literal, column)?;
     let is_number = matches!(literal, Literal::Number(_) | Literal::Truth(_));
-    let whole = || rescale(&text, 0);
+    // A number with an exponent is a double, whose halves go to the even side.
+    let is_double = matches!(literal, Literal::Number(digits) if digits.contains(['e', 'E']));
+    let whole = || match is_double {
+        true => rescale(&text.parse::<f64>().ok()?.round_ties_even().to_string(), 0),
+        false => rescale(&text, 0),
+    };
     Some(match column.base {
         BaseType::BigInt if column.unsigned => Scalar::UInt(whole()?.parse().ok()?),
         BaseType::TinyInt | BaseType::SmallInt | BaseType::MediumInt | BaseType::Int | BaseType::BigInt => {
@@ -73,8 +109,13 @@ pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Sc
         BaseType::Decimal => Scalar::Decimal(rescale(&text, column.scale? as usize)?),
         BaseType::Float if column.scale.is_none() => Scalar::Float(text.trim().parse::<f32>().ok()?.to_bits()),
         BaseType::Float | BaseType::Double => {
-            let digits = column.scale.map_or(Some(text.trim().into()), |scale| rescale(&text, scale as usize))?;
-            Scalar::Double(digits.parse::<f64>().ok()?.to_bits())
+            let mut number = text.trim().parse::<f64>().ok()?;
+            if let Some(scale) = column.scale.filter(|&scale| scale <= 30) {
+                let unit = 10_f64.powi(scale as i32);
+                let rounded = number.floor() + ((number - number.floor()) * unit).round_ties_even() / unit;
+                number = format!("{rounded:.*}", scale as usize).parse().ok()?;
+            }
+            Scalar::Double(number.to_bits())
         }
         BaseType::Bit => {
             let number =
@@ -90,8 +131,8 @@ pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Sc
             year @ 70..100 => year + 1900,
             year => year,
         }),
-        BaseType::Time => Scalar::Time(calendar::round(calendar::parse_time(&text)?, column.precision())),
-        BaseType::Date | BaseType::DateTime | BaseType::Timestamp => moment(&text, column, zone)?,
+        BaseType::Time => Scalar::Time(rules.fit(time(&rules.shorten(&text), rules.zone)?, column)),
+        BaseType::Date | BaseType::DateTime | BaseType::Timestamp => moment(&rules.shorten(&text), column, rules)?,
         BaseType::Char => Scalar::Text(text.trim_end_matches(' ').into()),
         BaseType::Binary | BaseType::VarBinary | BaseType::Blob => {
             let mut bytes = match literal {
@@ -109,6 +150,10 @@ pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Sc
             // SHOW CREATE TABLE gives a default in full where it has only `?` for the label.
             Scalar::Text(index.and_then(|index| column.labels.get(index)).cloned().unwrap_or(text))
         }
+        // As for an ENUM.
+        BaseType::Set if !is_number && !text.is_empty() && text.split(',').any(|one| label(one, column).is_none()) => {
+            Scalar::Text(text)
+        }
         BaseType::Set => {
             let members = text.split(',').filter_map(|member| label(member, column));
             let mask =
@@ -116,8 +161,15 @@ pub fn constant(literal: &Literal, column: &ColumnSpec, zone: Zone) -> Option<Sc
             let chosen = column.labels.iter().take(64).enumerate().filter(|(bit, _)| mask >> bit & 1 == 1);
             Scalar::Text(chosen.map(|(_, label)| label.as_str()).collect::<Vec<_>>().join(","))
         }
-        BaseType::VarChar | BaseType::Text | BaseType::Json | BaseType::Uuid | BaseType::Inet4 | BaseType::Inet6 => {
-            Scalar::Text(text)
+        // Only spaces may be left over.
+        BaseType::VarChar => Scalar::Text(text.chars().take(column.length? as usize).collect()),
+        BaseType::Text | BaseType::Json => Scalar::Text(text),
+        BaseType::Uuid | BaseType::Inet4 | BaseType::Inet6 => {
+            let stored = match literal {
+                Literal::Binary(bytes) | Literal::Text(bytes, Charset::BINARY) => bytes.clone(),
+                _ => address::parse(column.base, &text)?,
+            };
+            Scalar::Text(address::spell(column.base, &stored)?)
         }
         BaseType::Geometry | BaseType::Vector => return None,
     })
@@ -128,16 +180,31 @@ fn label(text: &str, column: &ColumnSpec) -> Option<usize> {
     labels.iter().position(|label| label == text).or_else(|| labels.iter().position(|label| same_name(label, text)))
 }
 
-fn moment(text: &str, column: &ColumnSpec, zone: Zone) -> Option<Scalar> {
+/// A date in front is dropped, unless it has only days.
+fn time(text: &str, zone: Zone) -> Option<i64> {
+    if !calendar::has_date_and_time(text) {
+        return calendar::parse_time(text);
+    }
+    Some(match Civil::parse(text)? {
+        (Civil { year: 0, month: 0, day, micros }, _) => i64::from(day) * MICROS_A_DAY + micros,
+        (civil, Some(given)) => {
+            (civil.micros + (zone.offset(civil.timestamp()?) - given) * 1_000_000).rem_euclid(MICROS_A_DAY)
+        }
+        (civil, None) => civil.micros,
+    })
+}
+
+fn moment(text: &str, column: &ColumnSpec, rules: Rules) -> Option<Scalar> {
+    let zone = rules.zone;
     let (mut civil, given_offset) = Civil::parse(text)?;
-    civil.micros = calendar::round(civil.micros, column.precision());
+    civil.micros = rules.fit(civil.micros, column);
     let Some(local) = civil.timestamp() else {
         let mut spelt = String::new();
         civil.spell((column.base != BaseType::Date).then(|| column.precision()), &mut spelt);
         return Some(Scalar::Text(spelt));
     };
     Some(match (column.base, given_offset) {
-        (BaseType::Date, _) => Scalar::Date(civil.days()?),
+        (BaseType::Date, _) => Scalar::Date(local.div_euclid(MICROS_A_DAY).try_into().ok()?),
         (BaseType::Timestamp, given) => {
             Scalar::Timestamp(local - given.unwrap_or_else(|| zone.offset(local)) * 1_000_000)
         }

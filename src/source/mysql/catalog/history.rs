@@ -22,6 +22,10 @@ impl Catalog {
     ) -> Result<(Self, Vec<TableName>)> {
         let mut recorded = self.with(Store::default());
         recorded.store.put(SERVER_KEY.into(), &self.server);
+        // Today's stand in for the databases whose creation the history lacks.
+        for key in self.store.keys("database/") {
+            recorded.store.documents.extend(self.store.documents.get(&key).map(|charset| (key, charset.clone())));
+        }
         for record in history {
             let [sql, database] = [&record.ddl, &record.database].map(|text| text.as_deref().unwrap_or_default());
             recorded.apply(&Query::new(sql.as_bytes(), database, server), &mut Vec::new())?;

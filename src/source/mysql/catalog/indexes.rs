@@ -1,11 +1,14 @@
 //! A table's indexes through one statement: their names, their order, and so its key.
 
+use super::Charset;
 use super::parser::Parsed;
 use super::parser::syntax::Action;
-use super::spec::{BaseType, Index, IndexKind, TableSpec, same_name};
+use super::spec::{BaseType, Index, IndexKind, IndexPart, TableSpec, same_name};
 
 /// Twice what any server allows.
 const MAX_INDEXES: usize = 256;
+/// InnoDB's longest key, in bytes. MariaDB keeps a longer unique one as a hash.
+const MAX_KEY_LENGTH: u64 = 3072;
 
 /// The old indexes that the statement leaves, with their columns under `new_name`.
 pub fn keep(old: &[Index], actions: &[Action], new_name: impl Fn(&str) -> Option<String>) -> Vec<Index> {
@@ -58,6 +61,7 @@ pub fn settle(
         if lenient && old.iter().chain(&indexes).any(|other| same_name(&other.name, name)) {
             continue;
         }
+        expand_period(table, &mut index);
         resolve_parts(table, &mut index)?;
         if index.kind == IndexKind::Implicit
             && indexes.iter().any(|other| serves(other, &index) && !yields(other, &index))
@@ -79,6 +83,16 @@ pub fn settle(
     indexes.sort_by_cached_key(|index| rank(table, index, mariadb));
     table.indexes = indexes;
     Ok(())
+}
+
+/// `p WITHOUT OVERLAPS` stands for the period's end and start.
+fn expand_period(table: &TableSpec, index: &mut Index) {
+    let Some(period) = &table.period else { return };
+    if index.parts.pop_if(|part| part.column.as_ref().is_some_and(|name| same_name(name, &period.name))).is_some() {
+        index
+            .parts
+            .extend([&period.end, &period.start].map(|name| IndexPart { column: Some(name.clone()), prefix: None }));
+    }
 }
 
 /// Spells the columns as the table does, forgets prefixes that are none, and makes a primary key's columns NOT NULL.
@@ -120,16 +134,24 @@ fn free_name(stem: &str, indexes: &[Index]) -> String {
     names.find(is_free).unwrap_or_default()
 }
 
+/// The bytes that a part of a string type may take.
+fn string_length(table: &TableSpec, part: &IndexPart) -> Option<u64> {
+    let column = &table.columns[table.position(part.column.as_ref()?)?];
+    let whole = match column.base {
+        BaseType::Text | BaseType::Blob | BaseType::Geometry => u32::MAX,
+        BaseType::Char | BaseType::VarChar | BaseType::Binary | BaseType::VarBinary => column.length.unwrap_or(1),
+        _ => return None,
+    };
+    Some(u64::from(part.prefix.unwrap_or(whole)) * u64::from(column.charset.map_or(1, Charset::max_width)))
+}
+
 /// The server's order, as far as it decides which index is the key.
 fn rank(table: &TableSpec, index: &Index, mariadb: bool) -> [bool; 5] {
     if !is_unique(index) {
         return [true; 5];
     }
-    let is_whole_blob = |column: &str| {
-        table.position(column).is_some_and(|at| matches!(table.columns[at].base, BaseType::Text | BaseType::Blob))
-    };
-    let hashed = mariadb
-        && index.parts.iter().any(|part| part.prefix.is_none() && part.column.as_deref().is_some_and(is_whole_blob));
+    let length: u64 = index.parts.iter().filter_map(|part| string_length(table, part)).sum();
+    let hashed = mariadb && index.kind == IndexKind::Unique && (index.hashed || length > MAX_KEY_LENGTH);
     let prefixed = index.parts.iter().any(|part| part.prefix.is_some());
     [false, hashed, table.candidate_key(index).is_none(), index.kind != IndexKind::Primary, prefixed]
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::parser::syntax::{Body, Syntax};
 use super::reach::{Program, Reach, VIEW, follow};
+use super::spec::Entry;
 use super::store::{Store, program_key, table_prefix};
 use super::{Catalog, Loader, Query, Statement, parser, quote, quote_table};
 use crate::config::Selection;
@@ -52,7 +53,7 @@ impl Catalog {
         query: &Query,
         attachments: &mut Vec<AttachmentChange>,
     ) -> Result<Statement> {
-        let syntax = parser::parse(query.sql, &self.dialect(query)).0;
+        let syntax = parser::parse(query.sql, &self.dialect(query)).syntax;
         let created = match &syntax {
             Syntax::CreateTable { name, .. } if !self.has_table(name) && !self.captures(name) => Some(name),
             _ => None,
@@ -67,7 +68,9 @@ impl Catalog {
                 }
             }
         }
-        if let Some(table) = created {
+        // It may have existed, with triggers.
+        let is_presumed = |table| matches!(self.entry(table), Ok(Some(Entry::Table(spec))) if spec.presumed);
+        if let Some(table) = created.filter(|table| !is_presumed(table)) {
             self.store.put(program_key(ALL_TRIGGERS, table), &true);
         }
         attachments.append(&mut self.store.changes);
@@ -83,7 +86,7 @@ impl Catalog {
     ) -> Result<()> {
         let (dialect, stores) = (self.dialect(query), [&self.store, &visibility.programs]);
         let named = || parser::parse_query(query.sql, &dialect);
-        let mut reach = match parser::parse(query.sql, &dialect).0 {
+        let mut reach = match parser::parse(query.sql, &dialect).syntax {
             Syntax::Write(reach) => reach,
             Syntax::CreateTable { body: Ok(Body::Selected), .. } => Reach { tables: BTreeSet::new(), ..named() },
             _ => return Ok(()),

@@ -3,24 +3,26 @@
 //! Tables come from SHOW CREATE TABLE and go through the parser that follows the binlog, so there is one reading of a
 //! definition. Tables that are not captured are read too, since a rename can make them so.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use tracing::warn;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::alter::{Session, alter};
-use super::constant::Zone;
+use super::constant::Rules;
+use super::labels;
+use super::parser::secrets;
 use super::parser::syntax::{Action, Body, Syntax};
 use super::parser::{self, Dialect, Parsed};
 use super::publish::{quote, quote_table};
 use super::reach::{Program, TRIGGER, VIEW};
+use super::sight::Sight;
 use super::spec::{Entry, IndexKind, TableSpec};
-use super::store::{SERVER_KEY, Store, database_key, program_key, table_key};
-use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape};
+use super::store::{SERVER_KEY, SIGHT_KEY, SYSTEM_ZONE_KEY, Store, database_key, program_key, table_key};
+use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape, system_zone};
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
 use crate::source::mysql::connection::{Conn, Row};
+use crate::source::mysql::grants::Grants;
 
 /// The databases that hold nothing of a user's.
 const SYSTEM: &str = "('information_schema', 'performance_schema', 'sys', 'mysql')";
@@ -41,10 +43,13 @@ const SESSION: &str = "SET character_set_results = NULL, sql_quote_show_create =
 pub struct Loader {
     version: ServerVersion,
     facts: ServerFacts,
+    system_zone: tokio::sync::OnceCell<Option<String>>,
     /// Debezium's first schema change.
     announcement: String,
     selection: Arc<Selection>,
     publishing: Publishing,
+    /// Each table that had to be asked about, as printed and as it is. Clones share them, so that they all agree.
+    completed: Arc<Mutex<HashMap<TableName, (TableSpec, TableSpec)>>>,
 }
 
 /// A table as the server lists it.
@@ -82,7 +87,15 @@ impl Loader {
             says_utf8: value(5) == "utf8",
         };
         let announcement = format!("SET character_set_server={}, collation_server={}", value(2), value(3));
-        Ok(Self { version, facts, announcement, selection: selection.clone(), publishing })
+        Ok(Self {
+            version,
+            facts,
+            announcement,
+            selection: selection.clone(),
+            publishing,
+            system_zone: Default::default(),
+            completed: Arc::default(),
+        })
     }
 
     fn dialect(&self, database: &str) -> Dialect {
@@ -148,17 +161,37 @@ impl Loader {
                 return if error.is_transient() {
                     Err(error)
                 } else {
-                    Ok(Some((Entry::Unreadable(error.cause), String::new())))
+                    Ok(Some((Entry::Unreadable(secrets::redacted(error.cause)), String::new())))
                 };
             }
         };
         let Some(sql) = rows.first().map(|row| row.bytes(1)) else { return Ok(None) };
-        let Syntax::CreateTable { body, .. } = parser::parse(sql, &self.dialect(&name.namespace)).0 else {
-            return Ok(None);
-        };
-        let entry =
+        let dialect = self.dialect(&name.namespace);
+        let Syntax::CreateTable { body, .. } = parser::parse(sql, &dialect).syntax else { return Ok(None) };
+        let mut entry =
             self.entry(body).unwrap_or_else(|reason| Entry::Unreadable(format!("in SHOW CREATE TABLE, {reason}")));
-        Ok(Some((entry, String::from_utf8_lossy(sql).into_owned())))
+        if let Entry::Table(spec) = &mut entry
+            && labels::is_inexact(spec, self.version)
+        {
+            self.complete(conn, name, spec).await?;
+        }
+        Ok(Some((entry, secrets::show(sql, 0..sql.len(), &secrets::redactions(sql, &dialect), &dialect))))
+    }
+
+    /// No table is read that is not captured. Its labels are asked for if a rename ever makes it so.
+    async fn complete(&self, conn: &mut Conn, name: &TableName, spec: &mut TableSpec) -> Result<()> {
+        let completed = || self.completed.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = completed().get(name).filter(|(printed, _)| printed == spec).map(|(_, exact)| exact.clone());
+        if let Some(exact) = known {
+            *spec = exact;
+        } else if self.selection.captures_table(name) {
+            let printed = spec.clone();
+            labels::complete(conn, name, spec, self.version).await?;
+            completed().insert(name.clone(), (printed, spec.clone()));
+        } else {
+            labels::forget_unsure_defaults(spec, self.version);
+        }
+        Ok(())
     }
 
     fn entry(&self, body: Parsed<Body>) -> Parsed<Entry> {
@@ -174,16 +207,26 @@ impl Loader {
         }
         let session = Session {
             database_charset: self.facts.charset,
-            zone: Zone::default(),
+            rules: Rules::default(),
             explicit_defaults_for_timestamp: true,
             mariadb: self.facts.mariadb,
         };
-        alter(&TableSpec::empty(self.facts.charset), &actions, session).map(Entry::Table)
+        let mut spec = alter(&TableSpec::empty(self.facts.charset), &actions, session)?;
+        for column in spec.columns.iter_mut().filter(|column| column.charset.is_some_and(Charset::is_wide)) {
+            column.sure_labels.clear();
+        }
+        Ok(Entry::Table(spec))
     }
 
     pub async fn load(&self, conn: &mut Conn) -> Result<Loaded> {
         let mut store = Store::default();
         store.put(SERVER_KEY.into(), &self.facts);
+        if let Some(sight) = Sight::of(&Grants::of(conn).await?, self.facts.folds_names) {
+            store.put(SIGHT_KEY.into(), &sight);
+        }
+        if let Some(zone) = self.system_zone.get_or_try_init(|| system_zone::recognise(conn)).await? {
+            store.put(SYSTEM_ZONE_KEY.into(), zone);
+        }
         let mut databases = BTreeMap::new();
         let sql =
             "SELECT schema_name, default_character_set_name, default_collation_name FROM information_schema.schemata";
@@ -275,18 +318,7 @@ impl Loaded {
         if let Some(Entry::Unreadable(reason)) = self.catalog.entry(name)? {
             return Err(unreadable_now(name, &reason));
         }
-        let shape = self.catalog.table(name)?;
-        for (column, field) in shape.table.columns.iter().zip(&shape.fields) {
-            let is_wide = ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030"].contains(&field.charset.name());
-            if is_wide && field.labels.iter().any(|label| label.contains('?')) {
-                warn!(
-                    "a label of {name}.{} has a `?`, which is also how the server shows an emoji in a definition. If it \
-                     is one, restate the column with ALTER TABLE ... MODIFY, or streamed rows will have the `?`",
-                    column.name
-                );
-            }
-        }
-        Ok(shape)
+        self.catalog.table(name)
     }
 
     /// The statements that Debezium makes up to build the catalog from nothing.

@@ -5,24 +5,29 @@
 //! could not be followed is marked, and asking for it is an error. That stops the stream at the first captured row which
 //! depends on the statement, and at no other.
 
+pub mod address;
 mod alter;
 mod apply;
 pub mod calendar;
 mod charset;
 mod constant;
+mod doubt;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod history;
 mod indexes;
 mod indirect;
+mod labels;
 mod load;
 mod parser;
 mod publish;
 mod reach;
 mod replay;
 mod shape;
+mod sight;
 mod spec;
 mod store;
+mod system_zone;
 #[cfg(test)]
 mod tests;
 
@@ -36,6 +41,7 @@ use crate::config::mysql::Publishing;
 use crate::model::{Attachments, Error, Result, TableName};
 pub use apply::{Query, Statement};
 pub use charset::Charset;
+pub use doubt::{Doubt, Inquiry, Logged, Subject};
 pub use indirect::{Visibility, logged_as_statement};
 pub use load::{Listed, Loaded, Loader, is_missing};
 pub use publish::{quote, quote_table};

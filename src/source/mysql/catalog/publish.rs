@@ -1,8 +1,8 @@
 //! Schema changes as Debezium publishes them.
 
-use super::Catalog;
 use super::shape::reported_length;
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, Entry, TableSpec};
+use super::{Catalog, Charset};
 use crate::model::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition, TableName};
 
 pub fn quote(name: &str) -> String {
@@ -68,15 +68,19 @@ impl Catalog {
 
     fn definition(&self, spec: &TableSpec) -> TableDefinition {
         TableDefinition {
-            default_charset: Some(self.charset_name(spec.charset.name())),
+            default_charset: self.charset_name(spec.charset),
             key: spec.key().into_iter().map(|column| spec.columns[column].name.clone()).collect(),
             columns: spec.columns.iter().map(|column| self.column_definition(column)).collect(),
             comment: spec.comment.clone().filter(|_| self.publishing.comments),
         }
     }
 
-    fn charset_name(&self, name: &str) -> String {
-        if name == "utf8mb3" && self.server.says_utf8 { "utf8" } else { name }.into()
+    fn charset_name(&self, charset: Charset) -> Option<String> {
+        match charset {
+            Charset::UNKNOWN => None,
+            Charset::UTF8MB3 if self.server.says_utf8 => Some("utf8".into()),
+            _ => Some(charset.name().into()),
+        }
     }
 
     fn column_definition(&self, column: &ColumnSpec) -> ColumnDefinition {
@@ -89,7 +93,7 @@ impl Catalog {
             type_expression: column.type_name.clone(),
             charset: column
                 .charset
-                .map(|charset| if national { "utf8".into() } else { self.charset_name(charset.name()) }),
+                .and_then(|charset| if national { Some("utf8".into()) } else { self.charset_name(charset) }),
             length: reported_length(column).map(|length| length.try_into().unwrap_or(i32::MAX)),
             scale: column.scale.and_then(|scale| scale.try_into().ok()),
             optional: !column.not_null,

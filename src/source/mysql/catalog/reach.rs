@@ -72,7 +72,8 @@ impl Catalog {
     }
 
     pub(super) fn captured_among(&self, names: impl IntoIterator<Item = TableName>) -> Vec<TableName> {
-        names.into_iter().filter(|name| self.has_table(name) && self.captures(name)).collect()
+        let may_exist = |name: &TableName| self.has_table(name) || matches!(self.could_see(&name.namespace), Ok(false));
+        names.into_iter().filter(|name| self.captures(name) && may_exist(name)).collect()
     }
 
     /// Each with its key in the store.

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Charset;
+use super::doubt::Subject;
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, IndexKind, TableSpec};
 use crate::model::{Column, Kind, Scalar, SourceType, Table, TableName};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Shape {
     pub table: Arc<Table>,
     /// One for each of the table's columns.
@@ -17,6 +18,8 @@ pub struct Shape {
     pub hidden: usize,
     /// MariaDB keeps this table's old rows in it, and logs them as rows.
     pub versioned: bool,
+    /// What must be found out before any row is decoded.
+    pub doubt: Option<Subject>,
 }
 
 /// What decoding a column needs beyond the binlog's table map.
@@ -30,6 +33,8 @@ pub struct Field {
     pub length: u32,
     pub labels: Vec<String>,
     pub is_virtual: bool,
+    /// The places of those that must be found out before a row with them is decoded.
+    pub unsure_labels: Vec<usize>,
 }
 
 impl Shape {
@@ -49,8 +54,17 @@ impl Shape {
             fields: specs.iter().map(field).collect(),
             hidden: hidden.sum(),
             versioned: spec.versioned,
+            doubt: match spec.columns.iter().any(lacks_charset) {
+                _ if spec.presumed => Some(Subject::Definition),
+                lacks => lacks.then_some(Subject::Charset),
+            },
         }
     }
+}
+
+/// Labels need none: they are read from the statement.
+fn lacks_charset(column: &ColumnSpec) -> bool {
+    column.charset == Some(Charset::UNKNOWN) && column.labels.is_empty()
 }
 
 /// With the period columns that MariaDB adds to a versioned table which declares none.
@@ -79,6 +93,7 @@ fn field(column: &ColumnSpec) -> Field {
         length: column.length.unwrap_or(1),
         labels: column.labels.clone(),
         is_virtual: column.generated && !column.stored,
+        unsure_labels: column.unsure_labels(),
     }
 }
 

@@ -2,9 +2,10 @@
 //!
 //! These types are the stored form of the catalog: a name here never changes, and a new field needs a default.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Charset;
+use super::parser::secrets::redacted;
 use crate::model::Scalar;
 
 /// A column's type with all synonyms resolved. The sizes of TEXT and BLOB are not told apart.
@@ -52,6 +53,11 @@ fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// The first release stored comments as they were written.
+fn stored_comment<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::deserialize(stored)?.map(redacted))
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
@@ -69,11 +75,24 @@ pub struct TableSpec {
     /// In the server's order, where the primary key and then the other candidates for it come first.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub indexes: Vec<Index>,
-    #[serde(default, skip_serializing_if = "is_unset")]
+    #[serde(default, skip_serializing_if = "is_unset", deserialize_with = "stored_comment")]
     pub comment: Option<String>,
     /// MariaDB's `WITH SYSTEM VERSIONING`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub versioned: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub period: Option<Period>,
+    /// A statement may have had another effect than this, so no row is read before the server has been asked.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub presumed: bool,
+}
+
+/// MariaDB's `PERIOD FOR name (start, end)`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Period {
+    pub name: String,
+    pub start: String,
+    pub end: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,6 +111,9 @@ pub struct ColumnSpec {
     pub charset: Option<Charset>,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub labels: Vec<String>,
+    /// The places of the labels whose `?` is known to be one, in order.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub sure_labels: Vec<usize>,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub not_null: bool,
     #[serde(default, skip_serializing_if = "is_unset")]
@@ -107,7 +129,7 @@ pub struct ColumnSpec {
     /// MariaDB's `AS ROW END`.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub row_end: bool,
-    #[serde(default, skip_serializing_if = "is_unset")]
+    #[serde(default, skip_serializing_if = "is_unset", deserialize_with = "stored_comment")]
     pub comment: Option<String>,
 }
 
@@ -142,6 +164,9 @@ pub struct Index {
     pub name: String,
     pub kind: IndexKind,
     pub parts: Vec<IndexPart>,
+    /// `USING HASH`, which MariaDB forgets with the next statement on the table.
+    #[serde(skip)]
+    pub hashed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -162,7 +187,15 @@ pub fn same_name(one: &str, other: &str) -> bool {
 
 impl TableSpec {
     pub fn empty(charset: Charset) -> Self {
-        Self { charset, columns: Vec::new(), indexes: Vec::new(), comment: None, versioned: false }
+        Self {
+            charset,
+            columns: Vec::new(),
+            indexes: Vec::new(),
+            comment: None,
+            versioned: false,
+            period: None,
+            presumed: false,
+        }
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {
@@ -186,6 +219,20 @@ impl ColumnSpec {
     /// The first word of the declared type.
     pub fn keyword(&self) -> &str {
         self.type_name.split(' ').next().unwrap_or_default()
+    }
+
+    /// The places of the labels in which a `?` may stand for a character that the server could not print.
+    pub fn unsure_labels(&self) -> Vec<usize> {
+        let is_unsure = |at: &usize| self.labels[*at].contains('?') && self.sure_labels.binary_search(at).is_err();
+        let count = if self.charset.is_some_and(Charset::is_wide) { self.labels.len() } else { 0 };
+        (0..count).filter(is_unsure).collect()
+    }
+
+    pub fn confirm_label(&mut self, at: usize, label: String) {
+        if let (true, Err(place)) = (label.contains('?'), self.sure_labels.binary_search(&at)) {
+            self.sure_labels.insert(place, at);
+        }
+        self.labels[at] = label;
     }
 
     /// The number of fraction digits of a time.

@@ -13,6 +13,8 @@ use super::reach::{ROUTINE_KINDS, TRIGGER};
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
 
 pub const SERVER_KEY: &str = "catalog";
+pub const SIGHT_KEY: &str = "catalog/sight";
+pub const SYSTEM_ZONE_KEY: &str = "catalog/zone";
 const PREFIXES: [&str; 4] = [SERVER_KEY, "database/", "table/", "program/"];
 
 fn escape(database: &str) -> String {

@@ -1,7 +1,8 @@
 //! A column's definition: its type, and the attributes that show in rows or records.
 
 use super::cursor::{Cursor, Parsed};
-use super::lexer::Kind;
+use super::literal::literal;
+use super::secrets::redacted;
 use super::syntax::{Declared, Literal};
 use crate::source::mysql::catalog::Charset;
 use crate::source::mysql::catalog::spec::{BaseType, ColumnSpec, IndexKind};
@@ -56,7 +57,9 @@ pub fn column(cursor: &mut Cursor) -> Parsed<Declared> {
 }
 
 fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
-    let oracle = !cursor.eat("mariadb_schema .") && (cursor.eat("oracle_schema .") || cursor.dialect.is_oracle());
+    let schema = ["mariadb_schema .", "oracle_schema .", "maxdb_schema ."].into_iter().find(|name| cursor.eat(name));
+    let oracle = schema.map_or(cursor.dialect.is_oracle(), |name| name.starts_with("oracle"));
+    let maxdb = schema.map_or(cursor.dialect.is_maxdb(), |name| name.starts_with("maxdb"));
     let mut spellings = TYPES.iter().flat_map(|&(base, names)| names.iter().map(move |&name| (base, name)));
     let (base, name) = spellings.find(|(_, name)| cursor.eat(name)).ok_or_else(|| cursor.expected("a known type"))?;
     let spec = &mut column.spec;
@@ -64,7 +67,10 @@ fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     if cursor.eat("(") {
         if matches!(base, BaseType::Enum | BaseType::Set) {
             while column.labels.is_empty() || cursor.eat(",") {
-                column.labels.push(literal(cursor)?);
+                match literal(cursor)? {
+                    Literal::Expression => return Err(cursor.expected("a label's end")),
+                    label => column.labels.push(label),
+                }
                 if column.labels.len() > usize::from(u16::MAX) {
                     return Err(cursor.expected("the last label"));
                 }
@@ -77,14 +83,23 @@ fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
         }
         cursor.expect(")")?;
     }
+    if matches!(base, BaseType::Float | BaseType::Double) && (spec.length, spec.scale) == (Some(0), Some(0)) {
+        (spec.length, spec.scale) = (None, None);
+    }
     match name {
         "FLOAT" | "FLOAT4" if spec.scale.is_none() && spec.length > Some(24) => spec.base = BaseType::Double,
         "REAL" if cursor.dialect.has_real_as_float() => spec.base = BaseType::Float,
         "NUMBER" if spec.length.is_none() => spec.base = BaseType::Double,
         "DATE" if oracle => (spec.base, spec.type_name) = (BaseType::DateTime, "DATETIME".into()),
-        "JSON" if cursor.dialect.server.mariadb => (spec.base, spec.charset) = (BaseType::Text, Some(Charset::UTF8MB4)),
+        "TIMESTAMP" if maxdb => (spec.base, spec.type_name) = (BaseType::DateTime, "DATETIME".into()),
+        // It is only another name there, of which the table keeps no trace.
+        "JSON" if cursor.dialect.server.mariadb => {
+            (spec.base, spec.type_name, spec.charset) = (BaseType::Text, "LONGTEXT".into(), Some(Charset::UTF8MB4));
+        }
         "BIT" => spec.length = Some(spec.length.unwrap_or(1).clamp(1, 64)),
-        _ if base.has_charset() && name.starts_with('N') => spec.charset = Some(Charset::UTF8MB3),
+        _ if base.has_charset() && name.starts_with('N') => {
+            (spec.charset, spec.length) = (Some(Charset::UTF8MB3), spec.length.or(Some(1)));
+        }
         _ => {}
     }
     if spec.base == BaseType::Decimal {
@@ -128,7 +143,7 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     } else if cursor.eat("NULL") {
         column.null = Some(true);
     } else if cursor.eat("DEFAULT") {
-        column.default = Some(literal(cursor)?);
+        column.default = Some(default(cursor)?);
     } else if cursor.eat("AUTO_INCREMENT") {
         (spec.automatic, column.null) = (true, Some(false));
     } else if cursor.eat("ON UPDATE") {
@@ -155,7 +170,7 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
             spec.type_name += " BINARY";
         }
     } else if cursor.eat("COMMENT") {
-        spec.comment = Some(cursor.word_or_text()).filter(|comment| !comment.is_empty());
+        spec.comment = Some(redacted(cursor.word_or_text())).filter(|comment| !comment.is_empty());
     } else if cursor.eat("AS ROW") {
         (spec.generated, spec.row_end, column.null) = (true, cursor.advance().is("END"), Some(false));
     } else if cursor.eat("AS") {
@@ -177,9 +192,22 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
             cursor.advance();
         }
     } else {
+        // The value of an engine's own attribute may be any word.
+        cursor.eat("=");
         cursor.skip()?;
     }
     Ok(())
+}
+
+pub fn default(cursor: &mut Cursor) -> Parsed<Literal> {
+    Ok(match literal(cursor)? {
+        Literal::Text(bytes, charset)
+            if bytes.is_empty() && charset != Charset::BINARY && cursor.dialect.has_empty_string_as_null() =>
+        {
+            Literal::Null
+        }
+        default => default,
+    })
 }
 
 /// Its actions have `NULL`, `DEFAULT` and `ON UPDATE` in them, which say nothing about the column.
@@ -193,70 +221,4 @@ fn references(cursor: &mut Cursor) -> Parsed<()> {
         cursor.advance();
     }
     Ok(())
-}
-
-pub fn literal(cursor: &mut Cursor) -> Parsed<Literal> {
-    let dialect = cursor.dialect;
-    // MariaDB stores a constant in parentheses as the constant, MySQL as an expression.
-    let mut inner = cursor.clone();
-    if dialect.server.mariadb && inner.eat("(") && !inner.token.is("(") {
-        let constant = bare_literal(&mut inner)?;
-        if inner.eat(")") {
-            *cursor = inner;
-            return Ok(constant);
-        }
-    }
-    bare_literal(cursor)
-}
-
-fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
-    let dialect = cursor.dialect;
-    let mut charset = None;
-    if cursor.token.kind == Kind::Word && matches!(cursor.second().kind, Kind::Text | Kind::Hex | Kind::Bits) {
-        let word = cursor.word_or_text();
-        charset = if word.eq_ignore_ascii_case("N") { Some(Charset::UTF8MB3) } else { introducer(&word) };
-    }
-    let negative = cursor.eat("-");
-    cursor.eat("+");
-    let token = cursor.token;
-    if token.kind == Kind::Text {
-        let mut bytes = Vec::new();
-        while cursor.token.kind == Kind::Text {
-            bytes.extend(cursor.advance().unquoted(dialect));
-        }
-        return Ok(Literal::Text(bytes, charset.unwrap_or(dialect.charset)));
-    }
-    if cursor.ends_clause() {
-        return Err(cursor.expected("a value"));
-    }
-    cursor.skip()?;
-    if token.kind == Kind::Word && cursor.token.is("(") {
-        cursor.skip()?;
-    }
-    let digits = || token.bytes.iter().skip(2).filter_map(|&digit| char::from(digit).to_digit(16));
-    let binary = |bytes| match charset {
-        Some(charset) => Literal::Text(bytes, charset),
-        None => Literal::Binary(bytes),
-    };
-    Ok(match token.kind {
-        Kind::Number => {
-            Literal::Number(format!("{}{}", if negative { "-" } else { "" }, String::from_utf8_lossy(token.bytes)))
-        }
-        Kind::Hex => binary(pack(digits().collect(), 4)),
-        Kind::Bits => binary(pack(digits().collect(), 1)),
-        _ if token.is("NULL") => Literal::Null,
-        _ if token.is_any(&["TRUE", "FALSE"]) => Literal::Truth(String::from_utf8_lossy(token.bytes).into_owned()),
-        _ if token.is_any(&["CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"]) => Literal::Now,
-        _ => Literal::Expression,
-    })
-}
-
-fn introducer(word: &str) -> Option<Charset> {
-    Charset::named(word.strip_prefix('_')?)
-}
-
-/// Packs digits of `bits` bits each into bytes, filling the first byte up with zeros.
-fn pack(digits: Vec<u32>, bits: usize) -> Vec<u8> {
-    let byte = |digits: &[u32]| digits.iter().fold(0, |byte, digit| byte << bits | digit) as u8;
-    digits.rchunks(8 / bits).rev().map(byte).collect()
 }

@@ -2,6 +2,8 @@
 //!
 //! It works on the client's bytes, since a binary literal is text in no character set.
 
+use std::ops::Range;
+
 use super::Dialect;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +100,7 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn token(&mut self) -> Token<'a> {
-        self.skip_blanks();
+        while self.comment().is_some() {}
         let (start, rest) = (self.at, &self.sql[self.at..]);
         let qualified = self.name_end.is_some_and(|end| end + 1 == start && self.sql.get(end) == Some(&b'.'));
         let (kind, length) = match *rest {
@@ -173,13 +175,14 @@ impl<'a> Lexer<'a> {
         (Kind::Broken, rest.len())
     }
 
-    fn skip_blanks(&mut self) {
+    /// Passes blanks and the next comment; `None` if a token comes first.
+    pub fn comment(&mut self) -> Option<Range<usize>> {
         loop {
             let rest = &self.sql[self.at..];
             self.at += match rest {
                 [b' ' | b'\t'..=b'\r', ..] => 1,
                 [b'#', ..] | [b'-', b'-'] | [b'-', b'-', 0..=b' ', ..] => {
-                    memchr::memchr(b'\n', rest).unwrap_or(rest.len())
+                    return Some(self.pass(memchr::memchr(b'\n', rest).unwrap_or(rest.len())));
                 }
                 [b'*', b'/', ..] if self.versioned => {
                     self.versioned = false;
@@ -190,11 +193,18 @@ impl<'a> Lexer<'a> {
                         self.versioned = true;
                         2 + length
                     }
-                    None => memchr::memmem::find(comment, b"*/").map_or(rest.len(), |end| end + 4),
+                    None => {
+                        return Some(self.pass(memchr::memmem::find(comment, b"*/").map_or(rest.len(), |end| end + 4)));
+                    }
                 },
-                _ => return,
+                _ => return None,
             };
         }
+    }
+
+    fn pass(&mut self, length: usize) -> Range<usize> {
+        self.at += length;
+        self.at - length..self.at
     }
 
     /// The length of a comment's `!80000` or `M!100300`, if this server runs what follows.

@@ -6,6 +6,9 @@
 mod column;
 mod cursor;
 mod lexer;
+mod literal;
+mod modes;
+pub mod secrets;
 pub mod syntax;
 mod table;
 mod writes;
@@ -38,10 +41,16 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    const REAL_AS_FLOAT: u64 = 1;
     pub const ANSI_QUOTES: u64 = 1 << 2;
+    const ORACLE: u64 = 1 << 9;
+    const MAXDB: u64 = 1 << 12;
+    const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+    /// MariaDB's.
+    const EMPTY_STRING_IS_NULL: u64 = 1 << 32;
 
     fn has_real_as_float(&self) -> bool {
-        self.sql_mode & 1 != 0
+        self.sql_mode & Self::REAL_AS_FLOAT != 0
     }
 
     fn has_ansi_quotes(&self) -> bool {
@@ -49,11 +58,19 @@ impl Dialect {
     }
 
     fn is_oracle(&self) -> bool {
-        self.server.mariadb && self.sql_mode & 1 << 9 != 0
+        self.server.mariadb && self.sql_mode & Self::ORACLE != 0
+    }
+
+    fn is_maxdb(&self) -> bool {
+        self.sql_mode & Self::MAXDB != 0
+    }
+
+    fn has_empty_string_as_null(&self) -> bool {
+        self.server.mariadb && self.sql_mode & Self::EMPTY_STRING_IS_NULL != 0
     }
 
     fn has_backslash_escapes(&self) -> bool {
-        self.sql_mode & 1 << 20 == 0
+        self.sql_mode & Self::NO_BACKSLASH_ESCAPES == 0
     }
 
     fn table_name(&self, database: &str, name: &str) -> TableName {
@@ -66,11 +83,24 @@ pub fn fold(name: &str, folds_names: bool) -> String {
     name.chars().map(|letter| letter.to_lowercase().next().filter(|_| folds_names).unwrap_or(letter)).collect()
 }
 
-/// The statement, and where it stands between any comments around it.
-pub fn parse(sql: &[u8], dialect: &Dialect) -> (Syntax, Range<usize>) {
-    let mut cursor = Cursor::new(sql, dialect);
+pub struct Reading {
+    pub syntax: Syntax,
+    /// Where the statement stands between any comments around it.
+    pub span: Range<usize>,
+    /// The one that it was read under.
+    pub dialect: Dialect,
+    /// Whether the server may have read it otherwise.
+    pub is_ambiguous: bool,
+}
+
+pub fn parse(sql: &[u8], dialect: &Dialect) -> Reading {
+    if modes::sets_mode(sql, dialect) { modes::read_under_any(sql, dialect) } else { read(sql, dialect.clone()) }
+}
+
+fn read(sql: &[u8], dialect: Dialect) -> Reading {
+    let mut cursor = Cursor::new(sql, &dialect);
     let start = cursor.token.start;
-    if cursor.eat("SET STATEMENT") {
+    while cursor.eat("SET STATEMENT") {
         while !cursor.eat("FOR") && cursor.skip().is_ok() {}
     }
     let mut beginning = cursor.clone();
@@ -81,10 +111,11 @@ pub fn parse(sql: &[u8], dialect: &Dialect) -> (Syntax, Range<usize>) {
     if !matches!(syntax, Syntax::Other) {
         cursor.finish();
     }
-    if matches!(syntax, Syntax::Announced) && mentions_account(Cursor::new(sql, dialect)) {
+    if matches!(syntax, Syntax::Announced) && mentions_account(Cursor::new(sql, &dialect)) {
         syntax = Syntax::Other;
     }
-    (syntax, start..cursor.passed.max(start))
+    let span = start..cursor.passed.max(start);
+    Reading { syntax, span, dialect, is_ambiguous: false }
 }
 
 /// What the body of a trigger or a routine writes.
@@ -154,13 +185,14 @@ fn create(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
         return Ok(program(cursor));
     };
     let (lenient, index) = (cursor.eat("IF NOT EXISTS"), cursor.name()?);
+    let hashed = table::index_type(cursor);
     while !cursor.eat("ON") {
         cursor.skip()?;
     }
     let name = cursor.table_name()?;
     let replaced = replaces.then(|| Action::DropIndex(index.clone()));
-    let added =
-        table::index_parts(cursor).map(|parts| Action::AddIndex { index: Index { name: index, kind, parts }, lenient });
+    let added = table::index(cursor, index, kind)
+        .map(|index| Action::AddIndex { index: Index { hashed: hashed || index.hashed, ..index }, lenient });
     let form = if kind == IndexKind::Unique { AlterForm::CreateUniqueIndex(start) } else { AlterForm::OtherIndex };
     Ok(Syntax::AlterTable { name, form, actions: added.map(|added| replaced.into_iter().chain([added]).collect()) })
 }

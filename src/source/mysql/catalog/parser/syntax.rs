@@ -6,9 +6,9 @@ use super::Parsed;
 use crate::model::TableName;
 use crate::source::mysql::catalog::Charset;
 use crate::source::mysql::catalog::reach::{Program, Reach};
-use crate::source::mysql::catalog::spec::{ColumnSpec, Index, IndexKind};
+use crate::source::mysql::catalog::spec::{ColumnSpec, Index, IndexKind, Period};
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Syntax {
     CreateTable {
         name: TableName,
@@ -53,7 +53,7 @@ pub enum Syntax {
     Other,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Body {
     Defined(Vec<Action>),
     Like(TableName),
@@ -70,7 +70,7 @@ pub enum AlterForm {
     OtherIndex,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Rename {
     pub from: TableName,
     pub to: TableName,
@@ -91,7 +91,7 @@ pub enum Literal {
 }
 
 /// A column as declared, before the table and the session have had their say.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Declared {
     pub spec: ColumnSpec,
     pub labels: Vec<Literal>,
@@ -104,7 +104,7 @@ pub struct Declared {
     pub versioned: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Placement {
     First,
     After(String),
@@ -112,7 +112,7 @@ pub enum Placement {
 
 /// One clause of `ALTER TABLE`, or of `CREATE TABLE`, which adds to an empty table.
 /// `lenient` is MariaDB's `IF EXISTS` or `IF NOT EXISTS`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     AddColumn {
         column: Declared,
@@ -154,6 +154,8 @@ pub enum Action {
     Convert(Option<Charset>),
     Comment(String),
     Versioning(bool),
+    AddPeriod(Period),
+    DropPeriod(String),
     RenameTo(TableName),
     /// A partition trades its rows with this table.
     Exchange(TableName),

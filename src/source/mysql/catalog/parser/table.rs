@@ -1,10 +1,11 @@
 //! The bodies of `CREATE TABLE` and `ALTER TABLE`.
 
 use super::MAX_CLAUSES;
-use super::column::{column, literal};
+use super::column::{column, default};
 use super::cursor::{Cursor, Parsed};
+use super::secrets::redacted;
 use super::syntax::{Action, Body, Literal, Placement};
-use crate::source::mysql::catalog::spec::{Index, IndexKind, IndexPart};
+use crate::source::mysql::catalog::spec::{Index, IndexKind, IndexPart, Period};
 
 const QUERY_STARTS: &[&str] = &["SELECT", "WITH", "TABLE", "VALUES", "AS", "("];
 
@@ -141,7 +142,10 @@ fn constraint(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<bool> {
     } else if cursor.eat_any(&["FULLTEXT", "SPATIAL", "VECTOR KEY", "VECTOR INDEX"]) {
         cursor.eat_any(&["KEY", "INDEX"]);
         IndexKind::Special
-    } else if cursor.eat_any(&["CHECK", "PERIOD FOR", "PERIOD IF NOT EXISTS"]) {
+    } else if cursor.eat_any(&["PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
+        actions.extend(period(cursor)?.map(Action::AddPeriod));
+        return Ok(true);
+    } else if cursor.eat("CHECK") {
         return skip_to_partitioning(cursor).map(|()| true);
     } else {
         return Ok(false);
@@ -149,8 +153,20 @@ fn constraint(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<bool> {
     lenient |= cursor.eat("IF NOT EXISTS");
     let given = if cursor.token.is_any(&["(", "USING"]) { String::new() } else { cursor.name()? };
     let name = if given.is_empty() || (kind == IndexKind::Implicit && !symbol.is_empty()) { symbol } else { given };
-    actions.push(Action::AddIndex { index: Index { name, kind, parts: index_parts(cursor)? }, lenient });
+    actions.push(Action::AddIndex { index: index(cursor, name, kind)?, lenient });
     skip_to_partitioning(cursor).map(|()| true)
+}
+
+/// `None` for that of system versioning, whose columns say so themselves.
+fn period(cursor: &mut Cursor) -> Parsed<Option<Period>> {
+    let is_system = cursor.token.is("SYSTEM_TIME");
+    let name = cursor.name()?;
+    cursor.expect("(")?;
+    let start = cursor.name()?;
+    cursor.expect(",")?;
+    let end = cursor.name()?;
+    cursor.expect(")")?;
+    Ok((!is_system).then_some(Period { name, start, end }))
 }
 
 fn skip_to_partitioning(cursor: &mut Cursor) -> Parsed<()> {
@@ -160,10 +176,19 @@ fn skip_to_partitioning(cursor: &mut Cursor) -> Parsed<()> {
     Ok(())
 }
 
-pub fn index_parts(cursor: &mut Cursor) -> Parsed<Vec<IndexPart>> {
-    if cursor.eat_any(&["USING", "TYPE"]) {
-        cursor.advance();
-    }
+/// Passes `USING ...`, and says whether it asks for a hash.
+pub fn index_type(cursor: &mut Cursor) -> bool {
+    cursor.eat_any(&["USING", "TYPE"]) && cursor.advance().is("HASH")
+}
+
+/// What follows an index's name.
+pub fn index(cursor: &mut Cursor, name: String, kind: IndexKind) -> Parsed<Index> {
+    let hashed = index_type(cursor);
+    let parts = index_parts(cursor)?;
+    Ok(Index { name, kind, parts, hashed: index_type(cursor) || hashed })
+}
+
+fn index_parts(cursor: &mut Cursor) -> Parsed<Vec<IndexPart>> {
     cursor.expect("(")?;
     let mut parts = Vec::new();
     while parts.is_empty() || (parts.len() < 64 && cursor.eat(",")) {
@@ -174,10 +199,6 @@ pub fn index_parts(cursor: &mut Cursor) -> Parsed<Vec<IndexPart>> {
                 part.prefix = Some(cursor.number()?);
                 cursor.expect(")")?;
             }
-        }
-        // MariaDB's `p WITHOUT OVERLAPS` names a period, whose columns are not followed.
-        if cursor.token.is("WITHOUT") {
-            part.column = None;
         }
         cursor.skip_clause()?;
         parts.push(part);
@@ -192,7 +213,7 @@ fn option(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
     } else if cursor.eat("COLLATE") {
         actions.extend(cursor.collation().map(|charset| Action::Charset(Some(charset))));
     } else if cursor.eat_any(&["COMMENT =", "COMMENT"]) {
-        actions.push(Action::Comment(cursor.word_or_text()));
+        actions.push(Action::Comment(redacted(cursor.word_or_text())));
     } else if cursor.eat("WITH SYSTEM VERSIONING") {
         actions.push(Action::Versioning(true));
     } else {
@@ -292,7 +313,9 @@ fn drop_action(cursor: &mut Cursor) -> Parsed<Option<Action>> {
         Some(Action::DropConstraint(name(cursor)?))
     } else if cursor.eat("SYSTEM VERSIONING") {
         Some(Action::Versioning(false))
-    } else if cursor.eat_any(&["FOREIGN KEY", "CHECK", "PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+    } else if cursor.eat_any(&["PERIOD FOR", "PERIOD IF EXISTS FOR"]) {
+        Some(Action::DropPeriod(cursor.name()?))
+    } else if cursor.eat_any(&["FOREIGN KEY", "CHECK"]) {
         name(cursor)?;
         None
     } else {
@@ -309,7 +332,7 @@ fn alter_default(cursor: &mut Cursor) -> Parsed<Option<Action>> {
         cursor.eat("COLUMN");
         let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
         if cursor.eat("SET DEFAULT") {
-            action = Some(Action::SetDefault { name, default: literal(cursor)?, lenient });
+            action = Some(Action::SetDefault { name, default: default(cursor)?, lenient });
         } else if cursor.eat("DROP DEFAULT") {
             action = Some(Action::SetDefault { name, default: Literal::Null, lenient });
         }

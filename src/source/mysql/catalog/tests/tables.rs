@@ -135,7 +135,7 @@ fn mariadb_clauses_that_do_not_apply_are_passed_over() {
     ]);
     let shape = bench.shape("t");
     assert_eq!((bench.columns("t"), bench.key("t")), ("a j u b".into(), "a".into()));
-    assert_eq!((shape.fields[1].base, &shape.table.columns[1].kind), (BaseType::Text, &Kind::Json));
+    assert_eq!((shape.fields[1].base, &shape.table.columns[1].kind), (BaseType::Text, &Kind::Text));
     assert_eq!(shape.table.columns[3].default, Some(Scalar::Int(5)));
 }
 

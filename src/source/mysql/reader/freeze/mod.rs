@@ -67,6 +67,9 @@ pub async fn freeze<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
         let estimated_rows = estimates.get(name).copied().unwrap_or(0);
         tables.push(FrozenTable { table: loaded.shape(name)?.table.clone(), estimated_rows });
     }
+    for reader in &mut connected {
+        reader.loader = control.loader.clone();
+    }
     let created = listed.into_iter().map(|table| (table.name, table.created)).collect();
     let witness = Arc::new(Witness { conn: Mutex::new(control.conn), loader: control.loader, created });
     for reader in &mut connected {

@@ -1,0 +1,108 @@
+//! Finds the rows that depend on something which the catalog does not know, unless their table map tells it.
+
+use std::sync::Arc;
+
+use super::rows::RowsEvent;
+use super::table_map::{Layout, MapHead, Stored};
+use crate::model::{AttachmentChange, Result, Rows, Value};
+use crate::source::mysql::catalog::{Catalog, Charset, Doubt, Field, Logged, ServerVersion, Shape, Subject};
+use crate::source::mysql::cursor::{Cursor, Decoded, utf8};
+
+/// The kinds of a map's optional metadata. MySQL 8 always logs character sets, and labels under `FULL`.
+const DEFAULT_CHARSET: u8 = 2;
+const COLUMN_CHARSETS: u8 = 3;
+const SET_LABELS: u8 = 5;
+const ENUM_LABELS: u8 = 6;
+
+/// Teaches the catalog what the map knows, and returns the doubt that is left for all of the table's rows.
+pub fn of_table(map: &[u8], catalog: &mut Catalog, attachments: &mut Vec<AttachmentChange>) -> Result<Option<Doubt>> {
+    let mut input = Cursor(map);
+    let head = MapHead::read(&mut input)?;
+    let table = catalog.name(utf8(head.database)?, utf8(head.table)?);
+    if !catalog.captures(&table) {
+        return Ok(None);
+    }
+    let shape = catalog.table(&table)?;
+    let can_learn = match shape.doubt {
+        Some(subject) => subject == Subject::Charset,
+        None => shape.fields.iter().any(|field| !field.unsure_labels.is_empty()),
+    };
+    if can_learn {
+        let stored = Stored::read_all(&mut input)?;
+        catalog.learn(&table, logged(input, &stored, &shape)?, attachments)?;
+    }
+    Ok(catalog.table(&table)?.doubt.map(|subject| Doubt { table, subject }))
+}
+
+fn logged<'a>(mut input: Cursor<'a>, stored: &[Stored], shape: &Shape) -> Decoded<Logged<'a>> {
+    // Servers differ on whether spatial and vector columns count among the strings, so the search ends at the first.
+    let wanted = (stored.iter().zip(&shape.fields))
+        .take_while(|(stored, _)| !matches!(stored, Stored::Geometry { .. } | Stored::Vector { .. }))
+        .filter(|(stored, _)| matches!(stored, Stored::Char { .. } | Stored::VarChar { .. } | Stored::Blob { .. }))
+        .position(|(_, field)| field.charset == Charset::UNKNOWN);
+    let (mut collation, mut labels) = (None, Vec::new());
+    while let Ok(what) = input.u8() {
+        let mut content = Cursor(input.packed_bytes()?);
+        match (what, wanted) {
+            (DEFAULT_CHARSET, Some(wanted)) => {
+                collation = Some(content.packed()?);
+                while !content.is_empty() {
+                    let (column, own) = (content.packed()?, content.packed()?);
+                    collation = Some(own).filter(|_| column == wanted as u64).or(collation);
+                }
+            }
+            (COLUMN_CHARSETS, Some(wanted)) => collation = std::iter::from_fn(|| content.packed().ok()).nth(wanted),
+            (SET_LABELS | ENUM_LABELS, _) => {
+                for (column, stored) in stored.iter().enumerate() {
+                    if matches!((what, stored), (SET_LABELS, Stored::Set { .. }) | (ENUM_LABELS, Stored::Enum { .. })) {
+                        let count = content.packed()?;
+                        labels.push((column, (0..count).map(|_| content.packed_bytes()).collect::<Decoded<_>>()?));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(Logged { charset: collation.and_then(|id| Charset::of_collation(id.try_into().ok()?)), labels })
+}
+
+/// Reads rows with each unknown label as its place, and the other labels of its column as nothing.
+pub struct Probe {
+    layout: Layout,
+    /// What the table's layout was made from.
+    pub map: Box<[u8]>,
+}
+
+impl Probe {
+    pub fn new(layout: &Layout, map: &[u8]) -> Option<Box<Self>> {
+        let is_unsure = |field: &Field| !field.unsure_labels.is_empty();
+        layout.shape.fields.iter().any(is_unsure).then(|| {
+            let mut shape = Shape::clone(&layout.shape);
+            for field in shape.fields.iter_mut().filter(|field| is_unsure(field)) {
+                field.labels.fill(String::new());
+                field.unsure_labels.iter().for_each(|&at| field.labels[at] = at.to_string());
+            }
+            let (name, slots, hidden) = (layout.name.clone(), layout.slots.clone(), layout.hidden.clone());
+            Box::new(Self {
+                layout: Layout { name, shape: Arc::new(shape), slots, hidden, probe: None },
+                map: map.into(),
+            })
+        })
+    }
+
+    /// The first unknown label that a row has.
+    pub fn doubt(&self, event: &RowsEvent, server: ServerVersion) -> Result<Option<Doubt>> {
+        let (mut images, mut rows) = (event.images(&self.layout, server)?, Rows::default());
+        while images.next(&mut rows)?.is_some() {}
+        let Shape { table, fields, .. } = &*self.layout.shape;
+        let mut unsure = fields.iter().enumerate().filter(|(_, field)| !field.unsure_labels.is_empty());
+        let subject = unsure.find_map(|(column, _)| {
+            let at = rows.iter().find_map(|row| match row.get(column) {
+                Value::Text(places) => places.split(',').find_map(|place| place.parse().ok()),
+                _ => None,
+            });
+            at.map(|at| Subject::Label { column, at })
+        });
+        Ok(subject.map(|subject| Doubt { table: table.name.clone(), subject }))
+    }
+}

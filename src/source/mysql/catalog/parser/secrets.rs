@@ -1,0 +1,109 @@
+//! Finds the credentials in DDL, so that they are neither published nor stored.
+//!
+//! Engines that reach other servers take them in `CONNECTION`, in options of their own and in comments. The server also
+//! prints the options of an engine that is not loaded inside `/* */`.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
+
+use super::Dialect;
+use super::lexer::{Kind, Lexer, Token};
+
+const MASK: &str = "***";
+const SECRET_WORDS: &str = "password|passwd|pwd|secret|token|(?:access|api)_?key";
+
+/// A part of a statement, and what is shown in its place.
+pub type Redaction = (Range<usize>, String);
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?is){source}")).expect("the pattern is a constant")
+}
+
+/// Whether free text has a credential in a form that a program would read: in a URL, as `PWD=x`, as Spider's
+/// `password "x"`, as a member of JSON, or in an account statement. Prose about passwords has none.
+pub fn has_secret(text: &str) -> bool {
+    static FORMS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(
+            r#"://[^\s/@:]*:\S*@|identified\s+(?:by|with|via)\W.*['"]|connection\s*=?\s*['"][^'"]*[:=@]|(?:{SECRET_WORDS})(?:\w*`?\s*=|[\s\\(]*(?:"[^"]*"|'[^']*')|\\*"\s*:)"#
+        ))
+    });
+    FORMS.is_match(text).unwrap_or(true)
+}
+
+/// A comment as it may be shown.
+pub fn redacted(text: String) -> String {
+    if has_secret(&text) { MASK.into() } else { text }
+}
+
+/// In the order in which they stand.
+pub fn redactions(sql: &[u8], dialect: &Dialect) -> Vec<Redaction> {
+    let mut lexer = Lexer::new(sql, dialect);
+    let mut found = Vec::new();
+    // The last token but `=`, and whether one has followed it.
+    let (mut name, mut is_assigned) = (None::<Token>, false);
+    // Labels and defaults are a column's values, which its rows show anyway.
+    let mut in_labels = false;
+    loop {
+        while let Some(comment) = lexer.comment() {
+            if has_secret(&dialect.charset.lossy(&sql[comment.clone()])) {
+                found.push((comment, format!("/* {MASK} */")));
+            }
+        }
+        let token = lexer.token();
+        let follows = |words: &[&str]| name.is_some_and(|name| name.is_any(words));
+        let shown = match token.kind {
+            Kind::End => return found,
+            Kind::Broken => Some(MASK.into()),
+            Kind::Text if in_labels || follows(&["DEFAULT"]) => None,
+            Kind::Text => shown_value(name, token, dialect),
+            // An engine's option takes a bare word or a number too.
+            Kind::Word | Kind::Quoted | Kind::Number if is_assigned => shown_value(name, token, dialect),
+            _ => None,
+        };
+        found.extend(shown.map(|shown| (token.start..token.start + token.bytes.len(), format!("'{shown}'"))));
+        in_labels = if token.is("(") { follows(&["ENUM", "SET"]) } else { in_labels && !token.is(")") };
+        is_assigned = token.is("=");
+        if !is_assigned {
+            name = Some(token);
+        }
+    }
+}
+
+/// What stands for the value of the option `name`, unless it can be shown as it is.
+fn shown_value(name: Option<Token>, value: Token, dialect: &Dialect) -> Option<String> {
+    static SECRET_OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?:{SECRET_WORDS}|^http|^uri)$")));
+    let content = |token: Token| dialect.charset.lossy(&token.unquoted(dialect));
+    let name = name.filter(Token::is_name).map(content).unwrap_or_default();
+    let value = content(value);
+    if name.eq_ignore_ascii_case("CONNECTION") {
+        shown_connection(&value)
+    } else {
+        (SECRET_OPTION.is_match(&name).unwrap_or(true) || has_secret(&value)).then(|| MASK.into())
+    }
+}
+
+/// The name of a server and a plain URL are shown, but for a password. Any other form may have one anywhere.
+fn shown_connection(value: &str) -> Option<String> {
+    static WITHOUT_PASSWORD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?:mysql://\w+@[\w.-]+(?::\d+)?/)?[\w./-]*$"));
+    static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\w+://[\w.-]*:).*(@[\w.-]+(?::\d+)?/[\w./-]*)$"));
+    if WITHOUT_PASSWORD.is_match(value).unwrap_or(false) {
+        return None;
+    }
+    Some(URL.captures(value).ok().flatten().map_or(MASK.into(), |parts| format!("{}{MASK}{}", &parts[1], &parts[2])))
+}
+
+/// A part of a statement as it may be shown.
+pub fn show(sql: &[u8], span: Range<usize>, redactions: &[Redaction], dialect: &Dialect) -> String {
+    let plain = |span: Range<usize>| dialect.charset.lossy(sql.get(span).unwrap_or_default());
+    let later = &redactions[redactions.partition_point(|(secret, _)| secret.end <= span.start)..];
+    let (mut text, mut at) = (String::new(), span.start);
+    for (secret, shown) in later.iter().take_while(|(secret, _)| secret.start < span.end) {
+        text += &plain(at..secret.start);
+        text += shown;
+        at = secret.end;
+    }
+    text + &plain(at..span.end)
+}

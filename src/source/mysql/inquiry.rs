@@ -1,0 +1,24 @@
+//! Asks the server about a table, and reads ahead in the binlog for the DDL that its answer already reflects.
+
+use super::catalog::{Inquiry, Loader};
+use super::connection::{connect, unless_silent};
+use super::lookback::Lookback;
+use super::position::Mark;
+use super::scan::ddl_between;
+use crate::model::Result;
+
+/// The transaction with the doubt ends at `offset` in `file`.
+pub async fn pursue(source: &Lookback, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
+    let Lookback { settings, selection, server } = source;
+    let mut conn = connect(settings).await?;
+    let asking = async {
+        let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
+        inquiry.ask(&loader, &mut conn).await?;
+        server.end_of_log(&mut conn).await
+    };
+    let end = unless_silent(settings.query_timeout, asking).await?;
+    drop(conn);
+    let from = Mark { server: server.identity.clone(), file: file.into(), offset, gtids: None };
+    let ddl = ddl_between(settings, selection, server, &from, &end).await?;
+    ddl.iter().try_for_each(|(_, statement)| statement.visit(|query| inquiry.follow(query)))
+}
