@@ -19,6 +19,8 @@ pub struct PipelineSettings {
     pub signals: SignalChannels,
     pub notifications: NotificationChannels,
     pub reselect: Option<ReselectSettings>,
+    /// The placeholder is set outright, so a compacted topic gets it too.
+    pub keeps_placeholders: bool,
     /// From the command line.
     pub since: Option<Since>,
 }
@@ -70,6 +72,11 @@ impl ReselectSettings {
         let name = format!("{table}:{column}");
         (self.include.is_empty() || self.include.matches(&name)) && !self.exclude.matches(&name)
     }
+
+    /// Whether the user has said outright that the column's unchanged values are not to be fetched.
+    pub fn declines(&self, table: &TableName, column: &str) -> bool {
+        !self.unavailable || self.exclude.matches(&format!("{table}:{column}"))
+    }
 }
 
 impl PipelineSettings {
@@ -97,6 +104,7 @@ impl PipelineSettings {
             signals: read_signals(options, connector),
             notifications: read_notifications(options),
             reselect: read_reselect(options),
+            keeps_placeholders: options.peek("unavailable.value.placeholder").is_some(),
             since: None,
         }
     }

@@ -20,9 +20,11 @@ mod table;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod toast;
 mod transform;
 
 pub use editor::Editor;
 pub use encoder::Encoder;
 pub use legend::{Legend, Member};
 pub use tally::Tally;
+pub use toast::{ToastFields, Unavailable};

@@ -6,17 +6,67 @@ use super::convert::{Conversion, Reading};
 use crate::format::{Constant, Schema, Type};
 use crate::model::{Rows, Value};
 
+/// A type that [`offer`] has nothing for has been re-selected, so it comes here only if the value is gone by now.
 pub fn push(placeholder: &[u8], conversion: &Conversion, schema: &Schema, reading: Reading<'_>, rows: &mut Rows) {
-    if offer(placeholder, conversion, schema, reading, rows).is_none() {
-        reading.lose(
-            "has an unchanged TOAST value and no room for a placeholder, so it is published as null. \
-             Set REPLICA IDENTITY FULL, or re-select the column with the post processor",
-            rows,
-        );
+    if offer(placeholder, conversion, schema, reading, rows).is_some() {
+        return;
+    }
+    if has_room(schema) {
+        return spell(placeholder, schema, rows);
+    }
+    reading.lose("has an unchanged TOAST value that the table no longer holds, and no room for a placeholder", rows);
+}
+
+/// Whether the schema can hold many bytes in some form.
+fn has_room(schema: &Schema) -> bool {
+    match &schema.kind {
+        Type::String | Type::Bytes | Type::Map(..) => true,
+        Type::Array(item) => !matches!(item.kind, Type::Array(_) | Type::Struct(_)) || has_room(item),
+        Type::Struct(fields) => fields.iter().any(|field| has_room(&field.schema)),
+        _ => false,
     }
 }
 
-/// Pushes nothing where the schema has no room for a placeholder.
+/// Spells the placeholder's bytes in any schema, as Debezium does in an array of integers.
+fn spell(placeholder: &[u8], schema: &Schema, rows: &mut Rows) {
+    let bytes = || placeholder.iter().map(|&byte| byte as i8);
+    match &schema.kind {
+        Type::String => rows.push(Value::Text(&String::from_utf8_lossy(placeholder))),
+        Type::Bytes => rows.push(Value::Bytes(placeholder)),
+        Type::Struct(fields) => {
+            rows.push_array_with(|rows| fields.iter().for_each(|field| spell(placeholder, &field.schema, rows)));
+        }
+        Type::Map(key, value) => rows.push_array_with(|rows| {
+            for (index, byte) in (0..=i8::MAX).zip(bytes()) {
+                push_number(index, &key.kind, rows);
+                push_number(byte, &value.kind, rows);
+            }
+        }),
+        Type::Array(item) if has_room(item) => rows.push_array_with(|rows| spell(placeholder, item, rows)),
+        Type::Array(item) if item.kind == Type::Boolean => rows.push_array_with(|rows| {
+            bytes().for_each(|byte| (0..8).rev().for_each(|bit| push_number(byte >> bit & 1, &item.kind, rows)));
+        }),
+        Type::Array(item) => rows.push_array_with(|rows| bytes().for_each(|byte| push_number(byte, &item.kind, rows))),
+        _ if schema.optional => rows.push(Value::Null),
+        kind => push_number(0, kind, rows),
+    }
+}
+
+fn push_number(number: i8, kind: &Type, rows: &mut Rows) {
+    match kind {
+        Type::Boolean => rows.push(Value::Bool(number != 0)),
+        Type::Float => rows.push(Value::Float(number.into())),
+        Type::Double => rows.push(Value::Double(number.into())),
+        Type::Decimal { scale } if *scale > 0 => {
+            rows.push(Value::Decimal(&format!("{number}.{}", "0".repeat(scale.unsigned_abs() as usize))));
+        }
+        Type::Decimal { .. } => rows.push(Value::Decimal(&number.to_string())),
+        Type::String => rows.push(Value::Text(&number.to_string())),
+        _ => rows.push(Value::Int(number.into())),
+    }
+}
+
+/// Pushes nothing where the type has no placeholder that consumers of Debezium's records know.
 pub fn offer(
     placeholder: &[u8],
     conversion: &Conversion,

@@ -67,7 +67,6 @@ struct Lookup {
     halt: Halt,
 }
 
-#[allow(dead_code)]
 impl Compaction {
     /// `None` for another sink than Kafka.
     pub fn new(sink: &SinkSettings) -> Option<Self> {

@@ -34,7 +34,6 @@ pub use acks::Offset;
 use admin::{Admin, Creation, Patience};
 pub use board::{Board, Feed, Notice};
 use cleanup::Cleanup;
-#[allow(unused_imports)]
 pub use cleanup::Compaction;
 use compacted::CompactedSpec;
 pub use compacted::{CompactedTopic, TopicIdentity};

@@ -4,3 +4,4 @@ mod ends;
 mod heartbeats;
 mod reselect;
 mod retries;
+mod toast;

@@ -1,0 +1,289 @@
+//! Fetches the values that the log leaves out, a batch at a time.
+//!
+//! With nothing set, those are the unchanged TOAST values whose type has no placeholder, and all of them in a compacted
+//! topic, which keeps only a key's last record. The post processor asks for more.
+//!
+//! A value is read from the table as it is now. If it has changed since, or its row is gone, the change that did so is
+//! still to come in the log. So each key's last record is exact, and a placeholder that stays is superseded.
+
+mod plan;
+mod trail;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tracing::{debug, warn};
+
+use crate::config::Config;
+use crate::model::{
+    Batch, Engine, Error, Event, Key, Operation, Position, Result, Row, RowId, Rows, Table, TableName, Value,
+};
+use crate::record::ToastFields;
+use crate::sink::kafka::Compaction;
+use crate::snapshot::AWAITS_VISIBILITY;
+use crate::source::{Chunk, ChunkRequest, Part, Reader, Source};
+use plan::{Needs, Plan, Rules};
+use trail::Trail;
+
+/// Re-selected values are large by nature, so few rows are asked for at once.
+const KEYS_IN_A_QUERY: usize = 64;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Reselector<S: Source> {
+    rules: Rules,
+    compaction: Option<Compaction>,
+    source: Arc<S>,
+    reader: Option<S::Reader>,
+    plans: HashMap<TableName, Arc<Plan>>,
+}
+
+impl<S: Source> Reselector<S> {
+    pub fn new(config: &Config, source: Arc<S>) -> Option<Self> {
+        let has_placeholders = config.connector.engine == Engine::Postgres && config.sink.row_rules().is_none();
+        let rules = Rules {
+            processor: config.pipeline.reselect.clone(),
+            selection: config.connector.selection.clone(),
+            fields: has_placeholders.then(|| ToastFields::new(config)),
+            keeps_placeholders: config.pipeline.keeps_placeholders,
+        };
+        let compaction = Compaction::new(&config.sink);
+        (has_placeholders || rules.processor.is_some()).then(|| Self {
+            rules,
+            compaction,
+            source,
+            reader: None,
+            plans: HashMap::default(),
+        })
+    }
+
+    /// Gives the batch's new rows their values in place of the missing ones. The batch ends at `position`.
+    pub async fn complete(&mut self, batch: &mut Batch, position: &S::Position) -> Result<()> {
+        let mut tables = Vec::new();
+        for table in self.tables_with_gaps(batch) {
+            let needs = self.needs(&table).await?;
+            tables.extend((!needs.is_empty()).then_some(needs));
+        }
+        let only_moves = self.rules.processor.as_ref().is_some_and(|processor| processor.only_moves);
+        for (needs, events) in tables.iter().zip(events_of(&tables, batch)) {
+            for trails in trail::follow(batch, &events, needs, only_moves).chunks(KEYS_IN_A_QUERY) {
+                self.look_up(needs, trails, batch, position).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn tables_with_gaps(&self, batch: &Batch) -> Vec<Arc<Table>> {
+        let nulls = self.rules.processor.as_ref().is_some_and(|processor| processor.nulls);
+        let mut tables = HashMap::default();
+        for event in &batch.events {
+            let Event::Change(change) = event else { continue };
+            let Some(row) = change.after.filter(|_| nulls || change.operation == Operation::Update) else { continue };
+            let row = batch.rows.row(row);
+            if row.has_unchanged() || (nulls && row.iter().any(|value| value == Value::Null)) {
+                tables.entry(address(&change.table)).or_insert_with(|| change.table.clone());
+            }
+        }
+        tables.into_values().collect()
+    }
+
+    async fn needs(&mut self, table: &Arc<Table>) -> Result<Needs> {
+        let plan = match self.plans.get(&table.name).filter(|plan| Arc::ptr_eq(&plan.table, table)) {
+            Some(plan) => plan.clone(),
+            None => self.plans.entry(table.name.clone()).insert_entry(self.rules.plan(table).into()).get().clone(),
+        };
+        let is_compacted = match (&mut self.compaction, &plan.topic) {
+            (Some(compaction), Some(topic)) if plan.depends_on_compaction() => compaction.applies_to(topic).await?,
+            _ => false,
+        };
+        Ok(Needs { plan, is_compacted })
+    }
+
+    async fn look_up(
+        &mut self,
+        needs: &Needs,
+        trails: &[Trail],
+        batch: &mut Batch,
+        position: &S::Position,
+    ) -> Result<()> {
+        let (plan, name) = (&needs.plan, &needs.plan.table.name);
+        let key_of = |trail: &Trail| Key::of(batch.rows.row(trail.latest?), &plan.key);
+        let keys: Vec<_> = trails.iter().map(key_of).collect();
+        let chunk = match self.fetch(plan, keys.iter().flatten().cloned().collect(), position).await {
+            Ok(chunk) => chunk,
+            Err(fault) if fault.is_transient() => return Err(fault),
+            Err(fault) => {
+                let fault = fault.during(format!("cannot re-select from {name}"));
+                return match first_required(needs, trails, batch) {
+                    Some(column) => Err(unselectable(fault, column)),
+                    None => self.complain(fault),
+                };
+            }
+        };
+        let found = chunk.as_ref().map(|chunk| keyed(chunk, plan)).unwrap_or_default();
+        for (trail, key) in trails.iter().zip(&keys) {
+            let mut rows = found.iter().filter(|(other, _)| Some(other) == key.as_ref()).map(|(_, row)| *row);
+            match (chunk.as_ref().zip(rows.next()), rows.next()) {
+                (Some((chunk, row)), None) => {
+                    for &event in &trail.lacking {
+                        if let Event::Change(change) = &mut batch.events[event] {
+                            change.after =
+                                change.after.map(|logged| merge(needs, logged, &mut batch.rows, &chunk.table, row));
+                        }
+                    }
+                }
+                (None, _) if self.rules.processor.is_none() => {
+                    debug!("a row of {name} is gone, and keeps its placeholder")
+                }
+                (None, _) => self.complain(unfound(name, "is gone"))?,
+                (Some(_), Some(_)) => {
+                    let fault = unfound(name, "has the same key in its records as another");
+                    if first_required(needs, std::slice::from_ref(trail), batch).is_some() {
+                        let remedy = "Change the key of one of them, and start again. Under REPLICA IDENTITY FULL, later updates log such values";
+                        return Err(Error::fatal(fault.cause, remedy));
+                    }
+                    self.complain(fault)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// As the post processor's `reselect.error.handling.mode` says.
+    fn complain(&self, fault: Error) -> Result<()> {
+        if self.rules.processor.as_ref().is_some_and(|processor| processor.fails) {
+            return Err(fault);
+        }
+        warn!("{}", fault.cause);
+        Ok(())
+    }
+
+    /// `None` where the rows can no longer be found by these keys.
+    async fn fetch(
+        &mut self,
+        plan: &Plan,
+        keys: Vec<Key>,
+        position: &S::Position,
+    ) -> Result<Option<Chunk<S::Position>>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let request = ChunkRequest {
+            table: plan.table.name.clone(),
+            order: plan.table.column_names(&plan.key),
+            part: Part::Keys(keys),
+            filter: None,
+            max_rows: KEYS_IN_A_QUERY,
+            max_bytes: usize::MAX,
+            find_greatest: false,
+            after_watermark: false,
+        };
+        let mut reader = self.source.reader_unless(self.reader.take()).await?;
+        let mut pause = Duration::from_millis(1);
+        loop {
+            let chunk = match reader.chunk(&request).await {
+                Ok(chunk) => chunk,
+                Err(fault) => {
+                    drop(reader);
+                    return if !fault.is_transient() && has_lost_key(&*self.source, plan).await? {
+                        Ok(None)
+                    } else {
+                        Err(fault)
+                    };
+                }
+            };
+            // A commit is logged before it is visible, and an earlier read would bring back the value that it replaced.
+            if chunk.as_ref().is_none_or(|chunk| position.is_visible_in(&chunk.view)) {
+                self.reader = Some(reader);
+                return Ok(chunk);
+            }
+            tokio::time::sleep(pause).await;
+            if pause < LONGEST_PAUSE && pause * 2 >= LONGEST_PAUSE {
+                warn!("re-selecting from {} {AWAITS_VISIBILITY}", request.table);
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+}
+
+/// Whether later DDL has taken away or retyped a column that the rows are looked up by.
+async fn has_lost_key(source: &impl Source, plan: &Plan) -> Result<bool> {
+    let Some(now) = source.reader().await?.describe(&plan.table.name).await? else { return Ok(true) };
+    Ok(plan.key.iter().any(|&column| same_column(&plan.table, column, &now).is_none()))
+}
+
+fn address(table: &Arc<Table>) -> usize {
+    Arc::as_ptr(table).addr()
+}
+
+/// For each of the tables, where the batch has its changes and truncates.
+fn events_of(tables: &[Needs], batch: &Batch) -> Vec<Vec<usize>> {
+    let places: HashMap<_, _> = tables.iter().enumerate().map(|(at, needs)| (address(&needs.plan.table), at)).collect();
+    let mut events = vec![Vec::new(); tables.len()];
+    for (index, event) in batch.events.iter().enumerate().take_while(|_| !tables.is_empty()) {
+        match event {
+            Event::Change(change) => {
+                if let Some(&at) = places.get(&address(&change.table)) {
+                    events[at].push(index);
+                }
+            }
+            Event::Truncate { table, .. } => {
+                let emptied = tables.iter().zip(&mut events).filter(|(needs, _)| needs.plan.table.name == table.name);
+                emptied.for_each(|(_, events)| events.push(index));
+            }
+            _ => {}
+        }
+    }
+    events
+}
+
+fn first_required<'a>(needs: &'a Needs, trails: &[Trail], batch: &Batch) -> Option<&'a str> {
+    trails.iter().flat_map(|trail| &trail.lacking).find_map(|&event| match &batch.events[event] {
+        Event::Change(change) => needs.first_required(batch.rows.row(change.after?)),
+        _ => None,
+    })
+}
+
+/// The chunk's rows, each with its key.
+fn keyed<'a, P: Position>(chunk: &'a Chunk<P>, plan: &Plan) -> Vec<(Key, Row<'a>)> {
+    let columns = plan.key.iter().filter_map(|&column| chunk.table.column_index(&plan.table.columns[column].name));
+    let columns: Vec<_> = columns.collect();
+    chunk.rows.iter().filter_map(|row| Some((Key::of(row, &columns)?, row))).collect()
+}
+
+/// Where the table as it is `now` has a column of the `logged` one, if that still holds such values.
+fn same_column(logged: &Table, column: usize, now: &Table) -> Option<usize> {
+    let column = &logged.columns[column];
+    // An enum is the same type with a further label.
+    let is_same =
+        |&other: &usize| now.columns[other].kind == column.kind || now.columns[other].source_type == column.source_type;
+    now.column_index(&column.name).filter(is_same)
+}
+
+fn merge(needs: &Needs, logged: RowId, rows: &mut Rows, now: &Table, found: Row<'_>) -> RowId {
+    for column in 0..needs.plan.table.columns.len() {
+        let is_missing = needs.wants(column, rows.row(logged).get(column));
+        let other = is_missing.then(|| same_column(&needs.plan.table, column, now)).flatten();
+        match other.map(|other| found.get(other)) {
+            // An unchanged value was not NULL, whatever a later change has made of it.
+            None | Some(Value::Null | Value::Absent) => rows.push_same_as(logged, column),
+            Some(value) => rows.push(value),
+        }
+    }
+    rows.finish_row()
+}
+
+fn unfound(table: &TableName, fate: &str) -> Error {
+    Error::fatal(
+        format!("a row of {table} {fate}, so its values cannot be re-selected"),
+        "REPLICA IDENTITY FULL logs them; reselect.error.handling.mode=warn publishes the row without",
+    )
+}
+
+fn unselectable(fault: Error, column: &str) -> Error {
+    Error::fatal(
+        format!("{}. An update left the value of {column} out of the log, and its record needs it", fault.cause),
+        "Let database.user SELECT all rows of the table's captured columns, and start again. \
+         Under REPLICA IDENTITY FULL, later updates log such values",
+    )
+}

@@ -1,0 +1,124 @@
+//! Which of a table's missing values are fetched, and by which key.
+
+use std::sync::Arc;
+
+use crate::config::Selection;
+use crate::config::pipeline::ReselectSettings;
+use crate::model::{Kind, Row, Table, Value};
+use crate::record::{ToastFields, Unavailable};
+
+/// What is decided once for a version of a table.
+pub struct Plan {
+    pub table: Arc<Table>,
+    /// The columns that a row is looked up by.
+    pub key: Vec<usize>,
+    /// The columns that tell one row's changes from another's; none where two rows can decode to the same values.
+    pub identity: Vec<usize>,
+    pub topic: Option<String>,
+    columns: Vec<ColumnRule>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ColumnRule {
+    /// What the post processor asks for.
+    unchanged: bool,
+    null: bool,
+    /// Where the record would otherwise be false, or the topic lose the value.
+    required: bool,
+    required_if_compacted: bool,
+}
+
+/// The settings that plans are made from.
+pub struct Rules {
+    pub processor: Option<ReselectSettings>,
+    pub selection: Arc<Selection>,
+    /// `None` for a sink of rows, which keeps unchanged values by itself.
+    pub fields: Option<ToastFields>,
+    pub keeps_placeholders: bool,
+}
+
+impl Rules {
+    pub fn plan(&self, table: &Arc<Table>) -> Plan {
+        let key = match &self.processor {
+            Some(processor) if !processor.by_event_key && !table.key.is_empty() => table.key.clone(),
+            None if !table.key.is_empty() => table.key.clone(),
+            _ => self.selection.key_columns(table),
+        };
+        let shown = self.fields.as_ref().map(|fields| fields.of(table)).unwrap_or_default();
+        let rule = |index: usize| {
+            let (column, shown) = (&table.columns[index].name, shown.get(index).copied());
+            if key.is_empty()
+                || self.selection.is_signal_table(&table.name)
+                || !self.selection.captures_column(&table.name, column)
+            {
+                return ColumnRule::default();
+            }
+            let covering = self.processor.as_ref().filter(|processor| processor.covers(&table.name, column));
+            let is_declined = self.processor.as_ref().is_some_and(|processor| processor.declines(&table.name, column));
+            ColumnRule {
+                unchanged: covering.is_some_and(|processor| processor.unavailable),
+                null: covering.is_some_and(|processor| processor.nulls),
+                required: shown == Some(Unavailable::NoPlaceholder),
+                required_if_compacted: shown == Some(Unavailable::Placeholder)
+                    && !self.keeps_placeholders
+                    && !is_declined,
+            }
+        };
+        let is_exact = table.identity.iter().all(|&column| decodes_exactly(&table.columns[column].kind));
+        Plan {
+            columns: (0..table.columns.len()).map(rule).collect(),
+            table: table.clone(),
+            key,
+            identity: if is_exact { table.identity.clone() } else { Vec::new() },
+            topic: self.fields.as_ref().and_then(|fields| fields.topic(&table.name)),
+        }
+    }
+}
+
+/// The model's value lacks an array's shape, a time's zone and a bit string's length.
+fn decodes_exactly(kind: &Kind) -> bool {
+    !matches!(kind, Kind::Array(_) | Kind::ZonedTime | Kind::Bits { .. } | Kind::Bool)
+}
+
+impl Plan {
+    pub fn depends_on_compaction(&self) -> bool {
+        self.columns.iter().any(|rule| rule.required_if_compacted)
+    }
+}
+
+/// A plan, for a topic as it is now.
+pub struct Needs {
+    pub plan: Arc<Plan>,
+    pub is_compacted: bool,
+}
+
+impl Needs {
+    pub fn is_empty(&self) -> bool {
+        let is_needed = |column| self.wants(column, Value::Unchanged) || self.wants(column, Value::Null);
+        !(0..self.plan.columns.len()).any(is_needed)
+    }
+
+    /// Whether this value of the log's is to be replaced.
+    pub fn wants(&self, column: usize, value: Value<'_>) -> bool {
+        match value {
+            Value::Unchanged => self.plan.columns[column].unchanged || self.is_required(column),
+            Value::Null => self.plan.columns[column].null,
+            _ => false,
+        }
+    }
+
+    pub fn wants_any(&self, row: Row<'_>) -> bool {
+        row.iter().enumerate().any(|(column, value)| self.wants(column, value))
+    }
+
+    /// The first column without whose value the row may not be published while the table has it.
+    pub fn first_required(&self, row: Row<'_>) -> Option<&str> {
+        let column = (0..row.len()).find(|&column| row.get(column) == Value::Unchanged && self.is_required(column))?;
+        Some(&self.plan.table.columns[column].name)
+    }
+
+    fn is_required(&self, column: usize) -> bool {
+        let rule = self.plan.columns[column];
+        rule.required || (rule.required_if_compacted && self.is_compacted)
+    }
+}
