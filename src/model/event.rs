@@ -11,6 +11,8 @@ pub struct Batch {
     pub rows: Rows,
     /// What must be stored before a checkpoint of the position at this batch's end.
     pub attachments: Vec<AttachmentChange>,
+    /// How many `Unchanged` values fill it, where they may be fetched: each is small here, and large then.
+    pub most_unchanged: Option<usize>,
 }
 
 impl Batch {
@@ -19,7 +21,9 @@ impl Batch {
     #[inline]
     pub fn is_full(&self) -> bool {
         let size = self.rows.size() + self.events.len() * size_of::<Event>();
-        size >= 192 << 10 && (size >= 384 << 10 || matches!(self.events.last(), Some(Event::Commit { .. })))
+        let most = self.most_unchanged.unwrap_or(usize::MAX / 2);
+        let is_filled = |times: usize| size >= times * (192 << 10) || self.rows.unchanged() >= times * most;
+        is_filled(1) && (is_filled(2) || matches!(self.events.last(), Some(Event::Commit { .. })))
     }
 
     pub fn clear(&mut self) {

@@ -36,6 +36,7 @@ pub struct Rows {
     items: Vec<Cell>,
     text: String,
     bytes: Vec<u8>,
+    unchanged: usize,
 }
 
 /// A row's index in the [`Rows`] that gave it out.
@@ -47,7 +48,10 @@ impl Rows {
     pub fn push(&mut self, value: Value<'_>) {
         let cell = match value {
             Value::Null => Cell::Null,
-            Value::Unchanged => Cell::Unchanged,
+            Value::Unchanged => {
+                self.unchanged += 1;
+                Cell::Unchanged
+            }
             Value::Absent => Cell::Absent,
             Value::Bool(value) => Cell::Bool(value),
             Value::Int(value) => Cell::Int(value),
@@ -164,6 +168,11 @@ impl Rows {
         self.ends.is_empty()
     }
 
+    /// How many `Unchanged` values were pushed.
+    pub fn unchanged(&self) -> usize {
+        self.unchanged
+    }
+
     /// The memory in use, in bytes.
     #[inline]
     pub fn size(&self) -> usize {
@@ -180,6 +189,7 @@ impl Rows {
             items: Vec::new(),
             text: String::with_capacity(room(self.text.len())),
             bytes: Vec::with_capacity(room(self.bytes.len())),
+            unchanged: 0,
         };
         std::mem::replace(self, empty)
     }
@@ -195,6 +205,7 @@ impl Rows {
         self.items.clear();
         self.text.clear();
         self.bytes.clear();
+        self.unchanged = 0;
     }
 }
 

@@ -85,15 +85,16 @@ impl<S: Source> Stream<S> {
         // With a window's serial number this makes a UUID, which is what signal tables have room for.
         let ids = uuid::Uuid::new_v4().to_string()[..24].to_owned();
         let offsets = outlet.signal_offsets.clone();
+        let reselector = Reselector::new(config, source.clone());
         Ok(Self {
             log,
-            batch: Batch::default(),
+            batch: reselector.as_ref().map(Reselector::batch).unwrap_or_default(),
             backfill: Backfill::new(window.clone(), config.connector.selection.clone(), ids),
             chunks: ChunkReader::new(source.clone(), window.watermarks.clone()),
             newcomers,
             channels: run.stop.unless(Channels::open(config, &offsets)).await?,
             heartbeat: Heartbeat::new(&config.pipeline, source.clone()),
-            reselector: Reselector::new(config, source.clone()),
+            reselector,
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Past;
 use crate::config::Config;
 use crate::model::{Position, Result, Table, TableName};
+use crate::pipeline::reselect;
 use crate::record::{Editor, Encoder};
 use crate::source::{Reader, Review};
 
@@ -52,6 +53,7 @@ pub async fn review<P: Position>(
     }
     if editor.is_none() {
         review.defaults.extend(encoder.changed_defaults(&passed));
+        review.defaults.extend(reselect::changed_defaults(config, &passed));
     }
     Ok(passed)
 }

@@ -6,6 +6,7 @@
 //! A value is read from the table as it is now. If it has changed since, or its row is gone, the change that did so is
 //! still to come in the log. So each key's last record is exact, and a placeholder that stays is superseded.
 
+mod defaults;
 mod plan;
 mod trail;
 
@@ -16,18 +17,21 @@ use foldhash::HashMap;
 use tracing::{debug, warn};
 
 use crate::config::Config;
-use crate::model::{
-    Batch, Engine, Error, Event, Key, Operation, Position, Result, Row, RowId, Rows, Table, TableName, Value,
-};
-use crate::record::ToastFields;
+use crate::model::{Batch, Error, Event, Key, Operation, Position, Result, Row, RowId, Rows, Table, TableName, Value};
 use crate::sink::kafka::Compaction;
 use crate::snapshot::AWAITS_VISIBILITY;
 use crate::source::{Chunk, ChunkRequest, Part, Reader, Source};
+pub use defaults::changed_defaults;
 use plan::{Needs, Plan, Rules};
 use trail::Trail;
 
 /// Re-selected values are large by nature, so few rows are asked for at once.
 const KEYS_IN_A_QUERY: usize = 64;
+/// A batch is sized to grow by about this much.
+const FETCHED_BYTES: usize = 4 << 20;
+/// The unchanged values in the first batch, and in any.
+const FIRST_VALUES: usize = 32;
+const MOST_VALUES: usize = 512;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Reselector<S: Source> {
@@ -40,15 +44,9 @@ pub struct Reselector<S: Source> {
 
 impl<S: Source> Reselector<S> {
     pub fn new(config: &Config, source: Arc<S>) -> Option<Self> {
-        let has_placeholders = config.connector.engine == Engine::Postgres && config.sink.row_rules().is_none();
-        let rules = Rules {
-            processor: config.pipeline.reselect.clone(),
-            selection: config.connector.selection.clone(),
-            fields: has_placeholders.then(|| ToastFields::new(config)),
-            keeps_placeholders: config.pipeline.keeps_placeholders,
-        };
+        let rules = Rules::of(config);
         let compaction = Compaction::new(&config.sink);
-        (has_placeholders || rules.processor.is_some()).then(|| Self {
+        (rules.fields.is_some() || rules.processor.is_some()).then(|| Self {
             rules,
             compaction,
             source,
@@ -57,8 +55,23 @@ impl<S: Source> Reselector<S> {
         })
     }
 
+    /// An empty batch that has room for what [`Self::complete`] adds.
+    pub fn batch(&self) -> Batch {
+        Batch { most_unchanged: Some(FIRST_VALUES), ..Batch::default() }
+    }
+
     /// Gives the batch's new rows their values in place of the missing ones. The batch ends at `position`.
     pub async fn complete(&mut self, batch: &mut Batch, position: &S::Position) -> Result<()> {
+        let (values, size) = (batch.rows.unchanged(), batch.rows.size());
+        self.fill(batch, position).await?;
+        if let Some(most) = batch.most_unchanged.as_mut().filter(|_| values > 0) {
+            let fitting = values * FETCHED_BYTES / (batch.rows.size() - size).max(1);
+            *most = fitting.clamp(1, MOST_VALUES.min(*most * 2));
+        }
+        Ok(())
+    }
+
+    async fn fill(&mut self, batch: &mut Batch, position: &S::Position) -> Result<()> {
         let mut tables = Vec::new();
         for table in self.tables_with_gaps(batch) {
             let needs = self.needs(&table).await?;

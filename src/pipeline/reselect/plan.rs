@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::config::Selection;
 use crate::config::pipeline::ReselectSettings;
-use crate::model::{Kind, Row, Table, Value};
+use crate::config::{Config, Selection};
+use crate::model::{Engine, Kind, Row, Table, Value};
 use crate::record::{ToastFields, Unavailable};
 
 /// What is decided once for a version of a table.
@@ -15,17 +15,17 @@ pub struct Plan {
     /// The columns that tell one row's changes from another's; none where two rows can decode to the same values.
     pub identity: Vec<usize>,
     pub topic: Option<String>,
-    columns: Vec<ColumnRule>,
+    pub columns: Vec<ColumnRule>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct ColumnRule {
+pub struct ColumnRule {
     /// What the post processor asks for.
     unchanged: bool,
     null: bool,
     /// Where the record would otherwise be false, or the topic lose the value.
-    required: bool,
-    required_if_compacted: bool,
+    pub required: bool,
+    pub required_if_compacted: bool,
 }
 
 /// The settings that plans are made from.
@@ -35,9 +35,22 @@ pub struct Rules {
     /// `None` for a sink of rows, which keeps unchanged values by itself.
     pub fields: Option<ToastFields>,
     pub keeps_placeholders: bool,
+    /// Together with `keeps_placeholders`, this asks for Debezium's null where no placeholder fits.
+    pub tolerates_null: bool,
 }
 
 impl Rules {
+    pub fn of(config: &Config) -> Self {
+        let has_placeholders = config.connector.engine == Engine::Postgres && config.sink.row_rules().is_none();
+        Self {
+            processor: config.pipeline.reselect.clone(),
+            selection: config.connector.selection.clone(),
+            fields: has_placeholders.then(|| ToastFields::new(config)),
+            keeps_placeholders: config.pipeline.keeps_placeholders,
+            tolerates_null: !config.record.values.stop_on_unfit,
+        }
+    }
+
     pub fn plan(&self, table: &Arc<Table>) -> Plan {
         let key = match &self.processor {
             Some(processor) if !processor.by_event_key && !table.key.is_empty() => table.key.clone(),
@@ -58,7 +71,8 @@ impl Rules {
             ColumnRule {
                 unchanged: covering.is_some_and(|processor| processor.unavailable),
                 null: covering.is_some_and(|processor| processor.nulls),
-                required: shown == Some(Unavailable::NoPlaceholder),
+                required: shown == Some(Unavailable::NoPlaceholder)
+                    && !(self.keeps_placeholders && self.tolerates_null),
                 required_if_compacted: shown == Some(Unavailable::Placeholder)
                     && !self.keeps_placeholders
                     && !is_declined,

@@ -92,7 +92,13 @@ mod tests {
         let table = serde_json::json!({"name": TableName::new("s", "t"), "columns": [column("id"), column("big")], "key": [0], "identity": [0]});
         let table: Arc<Table> = serde_json::from_value(table).unwrap();
         let processor = Some(ReselectSettings::for_moves());
-        let rules = Rules { processor, selection: Arc::default(), fields: None, keeps_placeholders: false };
+        let rules = Rules {
+            processor,
+            selection: Arc::default(),
+            fields: None,
+            keeps_placeholders: false,
+            tolerates_null: false,
+        };
         let mut batch = Batch::default();
         for &(operation, old, new) in changes {
             let before = old.map(|id| batch.rows.push_row([Int(id), Absent]));

@@ -34,6 +34,10 @@ impl Losses {
         Self { are_tolerated, ..Self::default() }
     }
 
+    pub(super) fn are_tolerated(&self) -> bool {
+        self.are_tolerated
+    }
+
     #[cold]
     pub(super) fn report(&self, table: &str, field: &str, column: usize, reason: &str, in_key: bool) {
         self.count.fetch_add(1, Ordering::Relaxed);

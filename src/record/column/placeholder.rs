@@ -7,14 +7,15 @@ use crate::format::{Constant, Schema, Type};
 use crate::model::{Rows, Value};
 
 /// A type that [`offer`] has nothing for has been re-selected, so it comes here only if the value is gone by now.
+/// Where losses are tolerated it is null, as in Debezium's records.
 pub fn push(placeholder: &[u8], conversion: &Conversion, schema: &Schema, reading: Reading<'_>, rows: &mut Rows) {
     if offer(placeholder, conversion, schema, reading, rows).is_some() {
         return;
     }
-    if has_room(schema) {
+    if has_room(schema) && !reading.losses.are_tolerated() {
         return spell(placeholder, schema, rows);
     }
-    reading.lose("has an unchanged TOAST value that the table no longer holds, and no room for a placeholder", rows);
+    reading.lose("an unchanged TOAST value that was not selected again", rows);
 }
 
 /// Whether the schema can hold many bytes in some form.

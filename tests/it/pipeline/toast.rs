@@ -138,3 +138,36 @@ fn a_compacted_topic_gets_the_value_and_masks_still_hold() {
     rt.catch_up();
     assert_eq!(kafka.read(&kept)[5].after()["body"], PLACEHOLDER);
 }
+
+#[test]
+fn large_values_are_fetched_a_few_at_a_time() {
+    let db = &Database::postgres();
+    db.sql(
+        "CREATE TABLE pages (id int PRIMARY KEY, hits int, body text); ALTER TABLE pages ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO pages VALUES (1, 0, repeat('b', 200000))",
+    );
+    let processor =
+        [("post.processors", "again"), ("again.type", "io.debezium.processors.reselect.ReselectColumnsPostProcessor")];
+    let mut rt = Rowtide::new(db.config().without_schemas().set_all(&processor));
+    rt.catch_up();
+    db.sql("DO 'BEGIN FOR n IN 1..1000 LOOP UPDATE pages SET hits = n; END LOOP; END'");
+    rt.pause_output_after(100);
+    rt.start_again();
+    rt.wait_until("some updates", || rt.line_count() >= 100);
+    assert!(rt.lines().iter().all(|line| line.len() > 200_000));
+    assert!(rt.peak_rss_bytes() < 150 << 20, "{} bytes", rt.peak_rss_bytes());
+}
+
+#[test]
+fn check_tells_which_values_are_selected_and_how_to_keep_debeziums_null() {
+    let db = &Database::postgres();
+    let mut rt = samples(db, 1, db.config());
+    let said = rowtide(&["check", &rt.config_file()]).stdout;
+    assert!(said.contains("TOAST value is selected from the table in public.samples.floats and 3 more"), "{said}");
+
+    rt.set("unavailable.value.placeholder", PLACEHOLDER);
+    rt.set("event.converting.failure.handling.mode", "warn");
+    assert!(!rowtide(&["check", &rt.config_file()]).stdout.contains("TOAST"));
+    db.sql("UPDATE samples SET hits = 1");
+    assert_eq!(unfit(&rt.catch_up()[0]), [&Value::Null; 4]);
+}

@@ -45,8 +45,13 @@ fn postgres_values_beyond_their_schema_are_reported_once_a_column() {
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n numeric, at timestamp, span interval, big float8[], hits int)");
     db.sql("ALTER TABLE t ALTER big SET STORAGE EXTERNAL");
     db.sql("INSERT INTO t VALUES (1, 'NaN', '2300-01-01', '178000000 years', array_fill(0.5::float8, '{400}'), 0)");
-    let mut rowtide =
-        Rowtide::streaming(&db, db.config().set("time.precision.mode", "nanoseconds").set(FAILURES, "warn"));
+    let mut rowtide = Rowtide::streaming(
+        &db,
+        db.config()
+            .set("time.precision.mode", "nanoseconds")
+            .set(FAILURES, "warn")
+            .set("unavailable.value.placeholder", "?"),
+    );
     db.sql("UPDATE t SET hits = 1; UPDATE t SET hits = 2");
     let records = rowtide.wait_for_records(3);
     rowtide.stop();
