@@ -100,6 +100,8 @@ pub struct Belongings {
     /// Says who reads the log as this connector now.
     pub reader: Option<String>,
     pub removable: Vec<Belonging>,
+    /// The slot among them, if only a state could show that it is not another reader's.
+    pub read_slot: Option<String>,
     /// What others may depend on: why it stays, and how to remove it by hand.
     pub kept: Vec<String>,
 }

@@ -33,6 +33,14 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
     let state: Option<Stored<serde_json::Value>> = read(config)?;
     let is_locked = directory.is_some();
     let (_, found) = look(source, is_locked).await?;
+    if let Some(slot) = found.read_slot.as_ref().filter(|_| state.is_none()) {
+        return Err(Error::fatal(
+            format!(
+                "the slot `{slot}` may be another reader's: it has been read or moved, and this config finds no state"
+            ),
+            "Check state.dir and bootstrap.servers. If nobody else needs the slot, pass --set slot.takeover=true",
+        ));
+    }
     let mut remove: Vec<_> = found.removable.iter().map(|belonging| belonging.description.clone()).collect();
     remove.extend(state.as_ref().and_then(|_| match &config.sink.state {
         StateLocation::Directory(path) => Some(format!("the state in {}", path.display())),

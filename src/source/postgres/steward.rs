@@ -6,7 +6,7 @@ use super::connection::{Session, column};
 use super::coverage::{Gap, Harm};
 use super::position::{Lsn, Mark, WalPosition};
 use super::publication::{self, Occasion, Plan};
-use super::{Database, coverage, slot, sql};
+use super::{Database, coverage, ownership, slot, sql};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Result, TableName};
@@ -151,6 +151,8 @@ impl Steward for SlotSteward {
                 found.reader =
                     slot.active_pid.map(|pid| format!("the slot {name} is in use by the server process {pid}"));
                 found.removable.push(Belonging { description: format!("the slot {name}"), removal: drop_slot(name) });
+                let is_read = !settings.slot.takeover && ownership::may_have_been_read(&self.session, name).await?;
+                found.read_slot = is_read.then(|| name.clone());
             }
         }
         let Some(publication) = self.database.publication() else { return Ok(found) };

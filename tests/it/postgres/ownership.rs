@@ -13,6 +13,7 @@ fn keeps_its_slot(db: &Database, owner: &mut Rowtide) {
     let texts = ["the slot `debezium` may be another reader's", "slot.name", "slot.takeover=true"];
     expect(command(&second, "check", &[], ""), 1, &texts);
     assert_says(&refusal(&mut second), &texts);
+    expect(command(&second, "drop", &["--yes"], ""), 1, &[texts[0], texts[2]]);
     // The refusal has left no state that would make the slot its own.
     assert_says(&refusal(&mut second), &texts);
     assert_eq!(ids(&owner.catch_up()), [100]);
