@@ -1,6 +1,7 @@
 //! `rowtide adopt`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::config::ConfigArguments;
 use super::{Failure, answer, ask};
@@ -44,12 +45,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn execute(self) -> Result<(), Failure> {
-        let config = self.config.load()?;
-        let Predecessor { offsets, history, unnamed_converters } = config.predecessor.clone();
+        let config = Arc::new(self.config.load()?);
+        let configured = config.predecessor.clone();
         let predecessor = Predecessor {
-            offsets: self.offsets_topic.map(Kept::Topic).or(self.offsets_file.map(Kept::File)).or(offsets),
-            history: self.history_file.map(Kept::File).or(history),
-            unnamed_converters,
+            offsets: self.offsets_topic.map(Kept::Topic).or(self.offsets_file.map(Kept::File)).or(configured.offsets),
+            history: self.history_file.map(Kept::File).or(configured.history),
+            ..configured
         };
         let terms = Terms {
             predecessor,

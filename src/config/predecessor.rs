@@ -27,6 +27,8 @@ pub struct Predecessor {
     pub history: Option<Kept>,
     /// The converters that the config leaves to the worker, each with whether rowtide embeds schemas in its place.
     pub unnamed_converters: Vec<(&'static str, bool)>,
+    /// The config leaves `skipped.operations` to the default, which in Debezium skips truncates.
+    pub skipped_truncates: bool,
 }
 
 impl Predecessor {
@@ -43,7 +45,12 @@ impl Predecessor {
             options.peek(&format!("{converter}.schemas.enable")).is_none_or(|flag| flag.eq_ignore_ascii_case("true"))
         };
         let unnamed = ["key.converter", "value.converter"].into_iter().filter(|name| options.peek(name).is_none());
-        Self { offsets, history, unnamed_converters: unnamed.map(|name| (name, has_schemas(name))).collect() }
+        Self {
+            offsets,
+            history,
+            unnamed_converters: unnamed.map(|name| (name, has_schemas(name))).collect(),
+            skipped_truncates: options.peek("skipped.operations").is_none(),
+        }
     }
 }
 

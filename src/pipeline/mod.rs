@@ -80,7 +80,7 @@ pub async fn remove(config: &Config, confirm: impl FnOnce(&Plan) -> bool) -> Res
 }
 
 /// Stores a Debezium connector's position as this one's if `confirm` agrees to the plan, and tells whether it did.
-pub async fn adopt(config: &Config, terms: &Terms, confirm: impl FnOnce(&[String]) -> bool) -> Result<bool> {
+pub async fn adopt(config: &Arc<Config>, terms: &Terms, confirm: impl FnOnce(&[String]) -> bool) -> Result<bool> {
     with_source!(config, source => succession::adopt(config, &source, terms, confirm).await)
 }
 

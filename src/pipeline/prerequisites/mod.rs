@@ -26,6 +26,13 @@ impl<P> Past<P> {
         state.map_or(Self::New, |state| Self::Stored(state.into()))
     }
 
+    /// A connector that has nothing but this position.
+    pub fn at(position: P) -> Self {
+        let mut state = State::default();
+        state.position = Some(position);
+        Self::Stored(state.into())
+    }
+
     fn is_new(&self) -> bool {
         matches!(self, Self::New)
     }

@@ -24,6 +24,10 @@ pub async fn review<S: Source>(
     if !mode.streams {
         return;
     }
+    if config.predecessor.skipped_truncates && config.sink.row_rules().is_none() {
+        let text = "A TRUNCATE is published as a record. To keep Debezium's default, set skipped.operations=t";
+        review.defaults.push(text.into());
+    }
     match steward.review(past.is_new()).await {
         Ok(found) => review.extend(found),
         Err(fault) => review.add(fault),

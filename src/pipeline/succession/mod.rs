@@ -3,11 +3,13 @@
 mod stores;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::lookout::Lookout;
 use super::outlet::{Outlet, State};
+use super::prerequisites::{self, Past};
 use super::upkeep;
 use crate::checkpoint::Stored;
 use crate::config::Config;
@@ -41,7 +43,7 @@ pub struct Handover {
 
 /// Stores Debezium's position as the connector's if `confirm` agrees to the plan, and tells whether it did.
 pub async fn adopt<S: Source>(
-    config: &Config,
+    config: &Arc<Config>,
     source: &S,
     terms: &Terms,
     confirm: impl FnOnce(&[String]) -> bool,
@@ -102,6 +104,11 @@ pub async fn adopt<S: Source>(
         signals = Survey::connect(&channel.client, &channel.group)?.last_offsets(&channel.topic)?;
         plan.push(format!("The signals that are in the topic {} now count as handled", channel.topic));
     }
+    let review = prerequisites::review(config, source, &Past::at(adoption.position.clone()), true).await;
+    plan.extend(review.defaults);
+    plan.extend(
+        review.faults.iter().map(|fault| format!("`rowtide run` will refuse to start until this is mended: {fault}")),
+    );
     if !confirm(&plan) {
         return Ok(false);
     }

@@ -180,6 +180,27 @@ fn a_slot_that_is_ahead_of_the_offset_is_taken_only_on_trust() {
 }
 
 #[test]
+fn check_and_adopt_name_the_changed_defaults_that_touch_the_database() {
+    let db = Database::postgres();
+    db.sql(
+        "CREATE TABLE stock (id int PRIMARY KEY, n int DEFAULT 7); CREATE PUBLICATION dbz_publication FOR ALL TABLES",
+    );
+    let lsn = db.value("SELECT lsn - '0/0' FROM pg_create_logical_replication_slot('debezium', 'pgoutput')");
+    let offset = json!({"lsn": lsn.parse::<u64>().unwrap(), "lsn_commit": lsn.parse::<u64>().unwrap()});
+    let mut rt = Rowtide::new(db.config().set("sink.type", "stdout"));
+    let lines = ["skipped.operations=t", "value.converter.replace.null.with.default=true"];
+    for outcome in [command(&rt, "check", &[], ""), adopt(&rt, offset, &[])] {
+        let report = expect(outcome, 0, &lines);
+        assert!(!report.contains("include.unknown.datatypes") && !report.contains("autocreate"), "{report}");
+    }
+    for (option, value) in lines.map(|line| line.split_once('=').unwrap()) {
+        rt.set(option, value);
+    }
+    let report = expect(command(&rt, "check", &[], ""), 0, &["is ready"]);
+    assert!(!report.contains("Debezium's default"), "{report}");
+}
+
+#[test]
 fn an_offset_inside_a_servers_first_transaction_loses_none_of_it() {
     for (db, reset, status, gtids) in [
         (Database::mysql(), "RESET BINARY LOGS AND GTIDS", "SHOW BINARY LOG STATUS", "SELECT @@global.gtid_executed"),
