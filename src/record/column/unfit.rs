@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::loss::Loss;
-use super::{ColumnPlan, TextForm};
+use super::{ColumnPlan, TextForm, label};
 use crate::config::record::ColumnRules;
-use crate::model::{Error, Row, Rows, Table, Value};
+use crate::model::{Column, Engine, Error, Result, Row, Rows, Table, Value};
 use crate::record::envelope::Layout;
 
 /// Of one column's value in a message.
@@ -13,14 +13,14 @@ const LONGEST: usize = 200;
 
 #[cold]
 pub fn error(loss: &Loss, table: &Table, key: &[Arc<ColumnPlan>], row: Option<Row<'_>>, layout: &Layout) -> Error {
-    let column = format!("{}.{}", table.name, table.columns[loss.column].name);
-    let place = match row.filter(|_| !key.is_empty()) {
-        Some(row) => format!("the row with the key {}", spell_key(table, key, row, layout)),
-        None => "a row without a key".into(),
+    let column = label(table, loss.column);
+    let spell = |plan: &Arc<ColumnPlan>| {
+        let (row, mut scratch) = (row?, Rows::default());
+        let value = if plan.is_masked() { plan.read(&row, "", false, &mut scratch) } else { row.get(plan.index) };
+        Some(spell(&table.columns[plan.index], value, layout.connector.engine))
     };
-    let patterns = layout.settings.columns.text_list.iter().cloned().chain([pattern(&column)]);
-    let setting = format!("{}={}", ColumnRules::AS_TEXT, patterns.collect::<Vec<_>>().join(","));
-    let mut remedy = format!("Nothing was skipped. To keep the value as a string, set {setting} and start again");
+    let place = place(key.iter().filter_map(spell).collect());
+    let mut remedy = remedy(&column, layout.settings.columns.text_list.as_deref());
     if loss.in_key || key.iter().any(|plan| plan.index == loss.column) {
         remedy += ", with key.format.change=true for that start. The table's keys are then spelt anew, so empty its \
                    topic and take a snapshot of it";
@@ -48,20 +48,37 @@ pub fn missing_key(table: &Table, key: &[Arc<ColumnPlan>], in_snapshot: bool) ->
     Error::fatal(cause, remedy)
 }
 
-/// As in `(tenant=1, id=7)`. A hashed column shows its hash.
-fn spell_key(table: &Table, key: &[Arc<ColumnPlan>], row: Row<'_>, layout: &Layout) -> String {
-    let spell = |plan: &Arc<ColumnPlan>| {
-        let (column, mut scratch) = (&table.columns[plan.index], Rows::default());
-        let value = if plan.is_masked() { plan.read(&row, "", false, &mut scratch) } else { row.get(plan.index) };
-        let text =
-            if value.is_known() { TextForm::of(column, layout.connector.engine).spell(value) } else { "?".into() };
-        let text: String = text.chars().take(LONGEST).collect();
-        match value {
-            Value::Text(_) => format!("{}={text:?}", column.name),
-            _ => format!("{}={}", column.name, text.escape_debug()),
-        }
+/// Fails where a row that a sink of rows is to get has a value with no form but its spelling as text.
+#[inline]
+pub fn check_copy(table: &Table, row: Row<'_>, engine: Engine, text_list: Option<&str>) -> Result<()> {
+    let formless = |(index, value)| match value {
+        Value::Inexact(value) if value.nearest() == Value::Null => Some((index, value.reason())),
+        _ => None,
     };
-    format!("({})", key.iter().map(spell).collect::<Vec<_>>().join(", "))
+    let Some((index, reason)) = row.iter().enumerate().find_map(formless) else { return Ok(()) };
+    let column = label(table, index);
+    let key = table.key.iter().map(|&index| spell(&table.columns[index], row.get(index), engine));
+    Err(Error::fatal(format!("column {column} has {reason}, in {}", place(key.collect())), remedy(&column, text_list)))
+}
+
+fn remedy(column: &str, text_list: Option<&str>) -> String {
+    let earlier = text_list.map(|list| format!("{list},")).unwrap_or_default();
+    let setting = format!("{}={earlier}{}", ColumnRules::AS_TEXT, pattern(column));
+    format!("Nothing was skipped. To keep the value as a string, set {setting} and start again")
+}
+
+fn place(key: Vec<String>) -> String {
+    if key.is_empty() { "a row without a key".into() } else { format!("the row with the key ({})", key.join(", ")) }
+}
+
+/// As in `id=7`.
+fn spell(column: &Column, value: Value<'_>, engine: Engine) -> String {
+    let text = if value.is_known() { TextForm::of(column, engine).spell(value) } else { "?".into() };
+    let text: String = text.chars().take(LONGEST).collect();
+    match value {
+        Value::Text(_) => format!("{}={text:?}", column.name),
+        _ => format!("{}={}", column.name, text.escape_debug()),
+    }
 }
 
 /// A pattern for a name that needs no escape, in any kind of config file or shell.

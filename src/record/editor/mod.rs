@@ -44,9 +44,9 @@ struct Known {
 impl Editor {
     pub fn new(config: &Config, sink: RowRules) -> Self {
         let (connector, record) = (&config.connector, &config.record);
-        let (selection, masks) = (connector.selection.clone(), record.columns.masks.clone());
+        let (selection, columns) = (connector.selection.clone(), record.columns.clone());
         Self {
-            rules: Rules { engine: connector.engine, selection, masks, sink },
+            rules: Rules { engine: connector.engine, selection, columns, sink },
             skipped: record.skipped,
             tables: HashMap::default(),
             seen: Seen::default(),

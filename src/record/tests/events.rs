@@ -17,7 +17,7 @@ fn an_old_row_without_the_key_never_invents_one() {
     assert_eq!(update.len(), 1);
     assert_eq!((update[0].key.as_deref(), &update[0].json()["op"]), (Some(r#"{"id":7}"#), &json!("u")));
 
-    let delete = records(&[], &users(), &[Absent, Text("b")], &[]);
+    let delete = records(&[WARN], &users(), &[Absent, Text("b")], &[]);
     assert_eq!(delete.iter().map(|record| &record.key).collect::<Vec<_>>(), [&None, &None]);
     assert_eq!(delete[0].json()["before"]["code"], "b");
 }
@@ -36,7 +36,7 @@ fn a_snapshot_keeps_a_key_whose_column_is_excluded() {
 #[test]
 fn a_key_keeps_a_column_of_unknown_type() {
     let marks = Arc::new(Table { key: vec![1], ..(*table("marks", [column("at", Kind::Unknown)])).clone() });
-    let record = &records(&[], &marks, &[], &[Int(1), Text("0/1")])[0];
+    let record = &records(&[("include.unknown.datatypes", "false")], &marks, &[], &[Int(1), Text("0/1")])[0];
     assert_eq!((record.key.as_deref(), &record.json()["after"]), (Some(r#"{"at":"MC8x"}"#), &json!({"id": 1})));
 }
 

@@ -16,6 +16,7 @@ use crate::model::{
 };
 
 const NOW: i64 = 1_700_000_000_123_456_789;
+const WARN: (&str, &str) = ("event.converting.failure.handling.mode", "warn");
 const MYSQL: (&str, &str) = ("connector.class", "io.debezium.connector.mysql.MySqlConnector");
 
 /// PostgreSQL's, without schemas or context headers, unless `settings` say otherwise.

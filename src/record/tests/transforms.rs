@@ -25,13 +25,18 @@ fn event<'a>(route: &'a str, payload: Value<'a>) -> [Value<'a>; 5] {
 }
 
 #[test]
-fn a_rewritten_row_keeps_its_null_where_the_converter_does() {
+fn a_rewritten_row_keeps_its_null_unless_the_transform_is_told_otherwise() {
     let own = [
         ("transforms.t.delete.tombstone.handling.mode", "rewrite"),
         ("value.converter.replace.null.with.default", "false"),
     ];
     let seen = records(&[UNWRAP, own].concat(), &users(), &[], &[Int(1), Null]);
     assert_eq!(seen[0].json(), json!({"id": 1, "name": null, "__deleted": "false"}));
+    let replaces = [("transforms.t.replace.null.with.default", "true")];
+    assert_eq!(
+        records(&[&UNWRAP[..], &own, &replaces].concat(), &users(), &[], &[Int(1), Null])[0].json()["name"],
+        "none"
+    );
 }
 
 #[test]

@@ -57,21 +57,22 @@ fn a_logged_null_is_not_made_a_zero() {
 }
 
 #[test]
-fn the_adjuster_moves_only_mysqls_first_century_and_can_be_turned_off() {
-    assert_eq!(shown(&[MYSQL], Kind::Date, Date(-719_162)), 11_323);
-    assert_eq!(shown(&[MYSQL], Kind::Timestamp { precision: 6 }, Timestamp(-683_003 * DAY - 1)), 10_957 * DAY - 1);
-    assert_eq!(shown(&[MYSQL], Kind::Date, Date(-683_003)), -683_003);
-    assert_eq!(shown(&[MYSQL, ("enable.time.adjuster", "false")], Kind::Date, Date(-719_162)), -719_162);
-    assert_eq!(shown(&[], Kind::Date, Date(-719_162)), -719_162);
-    assert_eq!(shown(&[MYSQL], Kind::Year, Int(0)), 0);
+fn the_adjuster_moves_only_mysqls_first_century() {
+    let adjuster = ("enable.time.adjuster", "true");
+    assert_eq!(shown(&[MYSQL, adjuster], Kind::Date, Date(-719_162)), 11_323);
+    let last = Timestamp(-683_003 * DAY - 1);
+    assert_eq!(shown(&[MYSQL, adjuster], Kind::Timestamp { precision: 6 }, last), 10_957 * DAY - 1);
+    assert_eq!(shown(&[MYSQL, adjuster], Kind::Date, Date(-683_003)), -683_003);
+    assert_eq!(shown(&[adjuster], Kind::Date, Date(-719_162)), -719_162);
+    assert_eq!(shown(&[MYSQL, adjuster], Kind::Year, Int(0)), 0);
 }
 
 #[test]
-fn a_date_with_a_zero_part_is_null_or_else_the_epoch() {
-    assert_eq!(shown(&[MYSQL], Kind::Date, Text("2024-05-00")), Json::Null);
+fn under_warn_a_date_with_a_zero_part_is_null_or_else_the_epoch() {
+    assert_eq!(shown(&[MYSQL, WARN], Kind::Date, Text("2024-05-00")), Json::Null);
     let required =
         Column { nullable: false, default: Some(Scalar::Text("0000-00-00".into())), ..column("c", Kind::Date) };
-    assert_eq!(shown_in(&[MYSQL], required, Text("2024-05-00")), 0);
+    assert_eq!(shown_in(&[MYSQL, WARN], required, Text("2024-05-00")), 0);
 }
 
 #[test]
@@ -94,7 +95,7 @@ fn every_type_with_room_for_a_placeholder_gets_one() {
 
 #[test]
 fn a_mask_wins_over_every_other_rule_for_its_column() {
-    let others = [("column.truncate.to.3.chars", ".*"), ("column.propagate.source.type", ".*")];
+    let others = [("column.truncate.to.3.chars", ".*c"), ("column.propagate.source.type", ".*")];
     let with = |mask| shown(&[others[0], others[1], (mask, "public.t.c")], Kind::Text, Text("secret"));
     assert_eq!(with("column.mask.with.2.chars"), "**");
     assert_eq!(with("column.mask.hash.v2.MD5.with.salt.s").as_str().map(str::len), Some(32));
@@ -102,8 +103,8 @@ fn a_mask_wins_over_every_other_rule_for_its_column() {
 
 #[test]
 fn truncation_counts_utf16_units_and_keeps_characters_whole() {
-    assert_eq!(shown(&[("column.truncate.to.3.chars", ".*")], Kind::Text, Text("é🌊x")), "é🌊");
-    assert_eq!(shown(&[("column.truncate.to.2.chars", ".*")], Kind::Text, Text("é🌊x")), "é");
+    assert_eq!(shown(&[("column.truncate.to.3.chars", ".*c")], Kind::Text, Text("é🌊x")), "é🌊");
+    assert_eq!(shown(&[("column.truncate.to.2.chars", ".*c")], Kind::Text, Text("é🌊x")), "é");
 }
 
 #[test]
@@ -145,11 +146,16 @@ fn no_value_in_any_kind_of_column_panics_or_breaks_the_json() {
         Kind::SparseVector,
         Kind::Array(Kind::Money.into()),
     ];
-    let modes =
-        [("connect", "precise", "numeric"), ("isostring", "string", "string"), ("nanoseconds", "double", "numeric")];
-    for (time, decimal, interval) in modes {
+    let modes = [
+        ("connect", "precise", "numeric", WARN),
+        ("isostring", "string", "string", WARN),
+        ("nanoseconds", "double", "numeric", WARN),
+        ("connect", "precise", "numeric", ("column.publish.as.text", ".*c")),
+        ("connect", "precise", "numeric", ("column.truncate.to.1.chars", ".*c")),
+    ];
+    for (time, decimal, interval, other) in modes {
         let names = ["time.precision.mode", "decimal.handling.mode", "interval.handling.mode"];
-        let mut encoder = encoder(&[MYSQL, (names[0], time), (names[1], decimal), (names[2], interval)]);
+        let mut encoder = encoder(&[MYSQL, (names[0], time), (names[1], decimal), (names[2], interval), WARN, other]);
         let mut batch = batch(mysql_origin());
         for kind in &kinds {
             let table = table("t", [Column { nullable: false, ..column("c", kind.clone()) }]);

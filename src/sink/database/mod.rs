@@ -5,6 +5,7 @@
 
 mod catalog;
 mod link;
+mod misfit;
 mod pending;
 mod types;
 
@@ -12,12 +13,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::statement::Dialect;
 use super::{Halt, Receipt, Sink};
 use crate::config::sink::DatabaseSettings;
-use crate::model::{Edit, Records, Result, Table, TableName};
+use crate::model::{Action, Edit, Records, Result, Table, TableName};
 pub use catalog::is_table;
 use catalog::{Catalog, Copy};
 pub use link::{Link, MAX_IDLE_SECONDS, SharedLink};
+use misfit::Misfit;
 use pending::Pending;
 
 /// Statements are sent once about this many bytes of them have gathered.
@@ -26,6 +29,7 @@ const SEND_SIZE: usize = 512 << 10;
 pub struct Database {
     link: SharedLink,
     catalog: Catalog,
+    dialect: Dialect,
     /// By the address of their table, which each holds.
     copies: HashMap<usize, Arc<Copy>>,
     pending: HashMap<TableName, Pending>,
@@ -36,7 +40,8 @@ impl Database {
     pub fn open(settings: &DatabaseSettings, halt: &Halt) -> Result<Self> {
         let link = Link::open(settings, halt)?;
         let catalog = Catalog::new(settings, &mut link.lock())?;
-        Ok(Self { link, catalog, copies: HashMap::default(), pending: HashMap::default(), pending_size: 0 })
+        let dialect = link.lock().dialect;
+        Ok(Self { link, catalog, dialect, copies: HashMap::default(), pending: HashMap::default(), pending_size: 0 })
     }
 
     pub fn link(&self) -> SharedLink {
@@ -79,6 +84,12 @@ impl Database {
             self.send(earlier)?;
         }
         if let Some(pending) = self.pending.get_mut(name) {
+            if let Action::Read(row) | Action::Insert(row) | Action::Update { after: row, .. } = edit.action
+                && self.dialect.from_postgres != self.dialect.to_postgres
+                && pending.misfit.is_none()
+            {
+                pending.misfit = Misfit::find(copy, records.edits.rows.row(row), self.dialect);
+            }
             let before = pending.size();
             pending.add(edit.action, &records.edits.rows);
             self.pending_size += pending.size().saturating_sub(before);
@@ -91,12 +102,16 @@ impl Database {
         std::mem::take(&mut self.pending).into_values().try_for_each(|pending| self.send(pending))
     }
 
-    fn send(&self, pending: Pending) -> Result<()> {
+    fn send(&self, mut pending: Pending) -> Result<()> {
+        let misfit = pending.misfit.take();
         let (copy, script) = (pending.copy.clone(), pending.into_script());
         if script.is_empty() {
             return Ok(());
         }
-        self.link.lock().change(&script).map_err(|error| error.during(format_args!("writing {}", copy.name)))
+        self.link.lock().change(&script).map_err(|error| {
+            let error = error.during(format_args!("writing {}", copy.name));
+            if let Some(misfit) = misfit { misfit.explain(error) } else { error }
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::catalog::Copy;
+use super::misfit::Misfit;
 use crate::model::{Action, Row, Rows};
 
 /// A longer list of keys costs both servers' planners more than it saves.
@@ -15,6 +16,7 @@ const ROWS_AN_INSERT: usize = 200;
 
 pub struct Pending {
     pub copy: Arc<Copy>,
+    pub misfit: Option<Misfit>,
     /// Statements whose order is settled. They come before the folded rows.
     script: String,
     /// For each key, its place in `folded`.
@@ -33,7 +35,7 @@ enum Fate {
 impl Pending {
     pub fn new(copy: Arc<Copy>) -> Self {
         let (script, places, folded, text, key) = Default::default();
-        Self { copy, script, places, folded, text, key }
+        Self { copy, misfit: None, script, places, folded, text, key }
     }
 
     /// Near that of the statements.

@@ -89,7 +89,7 @@ fn from_postgres_through_an_outage_and_schema_changes(registry: &Registry) {
              0.001, 'a🦀', '\\x00ff', '0001-01-01', '23:59:59.999', '1969-12-31 23:59:59', '2020-01-01 00:00Z', '1 day',
              gen_random_uuid(), '{\"a\": 1}', 'fine', '{1,NULL}', '{1.50}', '(1.5,2)', '100000001', 'a=>1,b=>NULL', 2.5);
          INSERT INTO kinds (id, a, g, i, q) VALUES (2, NULL, NULL, 'infinity', '{}');
-         CREATE TABLE stock (id int PRIMARY KEY)",
+         CREATE TABLE stock (id int PRIMARY KEY); CREATE TABLE prices (id int PRIMARY KEY, n numeric NOT NULL)",
     );
     let config = db.config().set_all(&[("time.precision.mode", "connect"), ("hstore.handling.mode", "map")]);
     let in_json = Rowtide::new(config.clone().set("slot.name", "in_json")).catch_up();
@@ -103,6 +103,7 @@ fn from_postgres_through_an_outage_and_schema_changes(registry: &Registry) {
         assert_eq!((&key, &value["source"]["snapshot"]), (&json.key, &json.source()["snapshot"]));
         assert!(agrees(&value["after"], json.after()), "{}\n{}", value["after"], json.after());
     }
+    assert_eq!(registry.decode(&in_avro[1].value)["after"].get("a"), Some(&Value::Null), "a NULL beside a default");
 
     let schema = |part: &str| {
         let latest = registry.get(&format!("/subjects/{}-{part}/versions/latest", db.topic("kinds")));
@@ -154,6 +155,14 @@ fn from_postgres_through_an_outage_and_schema_changes(registry: &Registry) {
         ])
     );
 
+    db.sql("INSERT INTO prices VALUES (1, 'NaN')");
+    rt.start_again();
+    let said = rt.wait_for_failure();
+    assert!(said.contains("(id=1)") && said.contains("set column.publish.as.text=public.prices.n "), "{said}");
+    rt.set("column.publish.as.text", "public.prices.n");
+    let value = registry.decode(&rt.catch_up()[0].value);
+    assert_eq!((&value["after"]["n"], &value["source"]["snapshot"]), (&json!("NaN"), &json!("false")));
+
     rt.set("value.converter.auto.register.schemas", false);
     db.sql("INSERT INTO stock VALUES (5, 9)");
     assert_eq!(row(&rt.catch_up()[0]), json!([5, "c", {"id": 5, "note": 9}]));
@@ -170,9 +179,9 @@ fn a_registry_behind_tls_takes_a_login_and_a_client_certificate() {
     let file = |name: &str| db.server.certificate(name);
     let port = https_front(&db.server, |request| {
         let mut requests = REQUESTS.lock().unwrap();
-        requests.push(format!("{} {}", request.method, request.path));
+        requests.extend((request.method == "POST").then(|| format!("POST {}", request.path)));
         // It is busy at first.
-        (if requests.len() == 1 { 503 } else { 200 }, json!({"id": 258}).to_string())
+        (if requests.len() == 1 && request.method == "POST" { 503 } else { 200 }, json!({"id": 258}).to_string())
     });
 
     db.sql("CREATE TABLE stock (id int PRIMARY KEY); INSERT INTO stock VALUES (1)");

@@ -22,8 +22,11 @@ fn without(records: &[Record], members: &[&str]) -> Vec<Value> {
 fn mysql_rows_and_ddl_read_as_the_server_prints_them() {
     let db = Database::mysql();
     let start = |format: &str| {
-        let settings =
-            [("value.converter", format), ("include.schema.changes", "true"), ("skipped.operations", "none")];
+        let settings = [
+            ("value.converter", format),
+            ("include.schema.changes", "true"),
+            ("bigint.unsigned.handling.mode", "long"),
+        ];
         let mut rt = Rowtide::new(db.config().set_all(&settings));
         rt.catch_up();
         rt

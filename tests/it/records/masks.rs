@@ -171,3 +171,13 @@ fn no_statement_is_shown_beside_a_mask() {
     assert_eq!(rowtide.catch_up().len(), 2);
     assert_hidden(&rowtide);
 }
+
+#[test]
+fn a_sink_of_rows_masks_other_types_as_text_or_refuses() {
+    let db = Database::postgres();
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, card bigint); INSERT INTO t VALUES (1, 4111222233)");
+    let mut rowtide = Rowtide::new(db.config().set("sink.type", "sql").set("column.truncate.to.3.chars", ".*card"));
+    expect(command(&rowtide, "check", &[], ""), 1, &["public.t.card is not text", "column.publish.as.text"]);
+    rowtide.set("column.publish.as.text", "public.t.card");
+    assert_says(&expect(command(&rowtide, "run", &["--until", "caught-up"], ""), 0, &[]), &["(1, '411')"]);
+}

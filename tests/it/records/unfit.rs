@@ -31,11 +31,9 @@ fn assert_kept_as_text(db: &Database, config: Config, cases: &[(&str, &str)]) {
             each(|index, _| format!(", CAST(c{index} AS char)"))
         }
     };
-    let mut streamed = Rowtide::new(config.clone().set("slot.name", "streamed"));
-    streamed.catch_up();
     session
         .sql(&format!("CREATE TABLE t (id int PRIMARY KEY{})", each(|index, case| format!(", c{index} {}", case.0))));
-    // The table is captured before its row comes.
+    let mut streamed = Rowtide::new(config.clone().set("slot.name", "streamed"));
     streamed.catch_up();
     session.sql(&format!("INSERT INTO t VALUES (4711{})", each(|_, case| format!(", {}", case.1))));
     let selected = session.query(&format!("SELECT id{select} FROM t")).remove(0);

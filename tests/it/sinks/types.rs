@@ -17,7 +17,7 @@ fn copied(source: &Database, target: &Database, samples: &[Sample]) -> Rowtide {
     rowtide
 }
 
-/// Each of the `misfits` must stop a run rather than arrive as another value.
+/// Each of the `misfits` must stop a run rather than arrive as another value, and arrive after the remedy.
 fn across(source: Database, target: Database, samples: &[Sample], misfits: &[Sample]) {
     let mut rowtide = copied(&source, &target, samples);
     for (index, (name, _, expression, shown)) in samples.iter().enumerate() {
@@ -33,7 +33,15 @@ fn across(source: Database, target: Database, samples: &[Sample], misfits: &[Sam
         rowtide.set("name", index);
         rowtide.set("table.include.list", source.qualified(&format!("m{index}")));
         rowtide.start_again();
-        assert!(rowtide.wait_for_failure().contains("writing "), "{name} {value}: {}", rowtide.stderr());
+        let said = rowtide.wait_for_failure();
+        let column = format!("column {}.c has ", source.qualified(&format!("m{index}")));
+        assert!(said.contains(&column) && said.contains("with the key (1)"), "{name} {value}: {said}");
+        if *name != "text" {
+            let (_, remedy) = said.split_once("To keep the value, run ").unwrap();
+            target.sql(remedy.split_once(" in the target").unwrap().0);
+            rowtide.catch_up();
+            assert_eq!(target.value(&format!("SELECT count(c) FROM m{index}")), "1", "{name} {value}");
+        }
     }
 }
 

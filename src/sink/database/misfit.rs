@@ -1,0 +1,73 @@
+//! The values that one engine has and the other lacks.
+//!
+//! The target decides, since the user may have given the column a type that holds them. But it rejects a whole batch
+//! and names no row, so the first such value is noted on the way in.
+
+use super::catalog::Copy;
+use crate::format::calendar::{self, DAY};
+use crate::model::{Column, Error, Kind, Row, Value};
+use crate::sink::statement::{Dialect, mysql_decimal};
+
+/// MySQL's codes for a value that is out of range or not of its column's type. PostgreSQL's all start with 22.
+const BAD_VALUE: [&str; 5] = ["1264", "1265", "1292", "1366", "1367"];
+
+pub struct Misfit {
+    cause: String,
+    remedy: String,
+}
+
+impl Misfit {
+    pub fn find(copy: &Copy, row: Row<'_>, dialect: Dialect) -> Option<Self> {
+        let table = &copy.statements.table;
+        let mut cells = table.columns.iter().zip(row.iter()).enumerate();
+        let (index, reason) =
+            cells.find_map(|(index, (column, value))| Some((index, reason(column, value, dialect)?)))?;
+        let (column, mut key) = (&table.columns[index], String::new());
+        copy.statements.key(row, &mut key);
+        let (target, name) = (dialect.table(&copy.name), dialect.identifier(&column.name));
+        let remedy = match (reason, dialect.to_postgres) {
+            (NUL, _) => "PostgreSQL's text cannot hold it. Leave the column out with column.exclude.list".into(),
+            (_, true) => format!("To keep the value, run ALTER TABLE {target} ALTER {name} TYPE text in the target"),
+            (_, false) => {
+                format!("To keep the value, run ALTER TABLE {target} MODIFY {name} VARCHAR(100) in the target")
+            }
+        };
+        Some(Self {
+            cause: format!("column {}.{} has {reason}, in the row with the key {key}", table.name, column.name),
+            remedy,
+        })
+    }
+
+    /// Adds itself to the target's error, if that is about a value.
+    pub fn explain(self, mut error: Error) -> Error {
+        if error
+            .code
+            .as_deref()
+            .is_some_and(|code| code.starts_with("22") && code.len() == 5 || BAD_VALUE.contains(&code))
+        {
+            error.cause = format!("{}; {}", error.cause.trim_end_matches('.'), self.cause);
+            error.remedy = format!("Nothing was skipped. {}, and start again", self.remedy);
+        }
+        error
+    }
+}
+
+const NUL: &str = "a NUL character";
+
+#[inline]
+fn reason<'a>(column: &Column, value: Value<'a>, dialect: Dialect) -> Option<&'a str> {
+    let is_foreign_day = |days: i64| !(i64::from(dialect.to_postgres)..=9999).contains(&calendar::civil(days).0);
+    let is_moment = matches!(column.kind, Kind::Date | Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. });
+    let (lacks_it, reason) = match value {
+        Value::Inexact(value) => (true, value.reason()),
+        Value::Text(_) if is_moment => (true, "a date with a zero in it"),
+        Value::Text(text) => (dialect.to_postgres && text.contains('\0'), NUL),
+        Value::Date(days) => (is_foreign_day(days.into()), "a year that the target lacks"),
+        Value::Timestamp(micros) => (is_foreign_day(micros.div_euclid(DAY)), "a year that the target lacks"),
+        Value::Float(number) => (!number.is_finite(), "a NaN or an infinity"),
+        Value::Double(number) => (!number.is_finite(), "a NaN or an infinity"),
+        Value::Decimal(digits) => (digits == "NaN" && mysql_decimal(column).is_some(), "a NaN"),
+        _ => return None,
+    };
+    lacks_it.then_some(reason)
+}
