@@ -187,7 +187,7 @@ impl TablePlan {
     ) -> Result<()> {
         let keyed_row = if matches!(op, Op::Delete | Op::Tombstone) { facts.before } else { facts.after };
         let has_key = keyed_row.is_some_and(|row| self.knows_key(row));
-        if !has_key && op != Op::Truncate {
+        if !has_key && op != Op::Truncate && !self.outline.key.is_empty() {
             self.miss_key(facts.marker.is_some(), layout)?;
         }
         let shape =
@@ -224,7 +224,7 @@ impl TablePlan {
     /// A record with a null key cannot replace or delete an earlier one.
     #[cold]
     fn miss_key(&mut self, in_snapshot: bool, layout: &Layout) -> Result<()> {
-        let Some(table) = self.outline.table.upgrade().filter(|_| !self.outline.key.is_empty()) else { return Ok(()) };
+        let Some(table) = self.outline.table.upgrade() else { return Ok(()) };
         if layout.settings.values.stop_on_unfit {
             return Err(unfit::missing_key(&table, &self.outline.key, in_snapshot));
         }

@@ -210,5 +210,6 @@ fn a_registry_behind_tls_takes_a_login_and_a_client_certificate() {
     set(&mut rt, "schema.registry.url", &urls);
     set(&mut rt, "basic.auth.credentials.source", "URL");
     db.sql("INSERT INTO stock VALUES (2)");
-    assert_eq!((rt.catch_up().len(), down.connections()), (1, 1));
+    // It is tried for the prerequisites, and again for the schema.
+    assert_eq!((rt.catch_up().len(), down.connections()), (1, 2));
 }
