@@ -61,7 +61,6 @@ fn defaults_and_types_are_what_the_server_made_of_them() {
         "time DEFAULT 20200102030405",
         "time DEFAULT '0000-00-02 01:00:00'",
         "datetime DEFAULT '2020-01-02 03:04:05.6'",
-        "datetime NOT NULL ON UPDATE NOW()",
         "maxdb_schema.timestamp DEFAULT '2020-01-02 03:04:05'",
         "uuid DEFAULT '123E4567E89B12D3A456426655440000'",
         "uuid DEFAULT 0x123E4567E89B12D3A456426655440000",
@@ -71,7 +70,8 @@ fn defaults_and_types_are_what_the_server_made_of_them() {
     let columns: Vec<_> = columns.iter().enumerate().map(|(number, column)| format!("c{number} {column}")).collect();
     let script = format!(
         "SET sql_mode = ''; CREATE SEQUENCE numbers;
-         CREATE TABLE t (o int, end int, first int, {}) CHARSET utf8mb4; INSERT INTO t () VALUES ();
+         CREATE TABLE t (o int, end int, first int, touched datetime NOT NULL ON UPDATE NOW(), {}) CHARSET utf8mb4;
+         INSERT INTO t (touched) VALUES (20200102);
          SET sql_mode = 'TIME_ROUND_FRACTIONAL,EMPTY_STRING_IS_NULL,MAXDB';
          CREATE TABLE u (a time(2) DEFAULT '1:2:3.456', b char(1) DEFAULT '', c timestamp); INSERT INTO u () VALUES ()",
         columns.join(", ")
@@ -91,4 +91,12 @@ fn periods_and_hashed_indexes_decide_the_key() {
     let key = |record: &Record| record.key.as_object().map(|key| key.keys().cloned().collect::<Vec<_>>().join(" "));
     let keys: Vec<_> = assert_agrees(&db, script).iter().filter_map(key).collect();
     assert_eq!(keys, ["id e s", "id e s", "id"]);
+}
+
+#[test]
+fn a_type_that_depends_on_the_unlogged_mode_needs_no_table_to_ask() {
+    let db = Database::on(MARIADB);
+    let script = "SET STATEMENT sql_mode = '' FOR CREATE TABLE t (d date, r real);
+        INSERT INTO t VALUES ('1970-01-02', 0.1); DROP TABLE t";
+    assert_eq!(rows(&stream(&db, db.config(), script)), [serde_json::json!({"d": 1, "r": 0.1})]);
 }

@@ -49,6 +49,25 @@ const TYPES: &[(&str, &[&str])] = &[
     ("int AS (1 + 2)", &[]),
 ];
 
+/// What only MariaDB takes, or reads in its own way.
+const MARIADB_TYPES: &[(&str, &[&str])] = &[
+    ("int", &["CASE WHEN 1 IS NOT NULL THEN 1 ELSE NULL END", "(-(7))", "(1 + 2)", "x'31'", "2.5e0", "ABS(-1)"]),
+    ("float", &["0.1234567"]),
+    ("double(6,2)", &["0.125", "'1.005'"]),
+    ("text", &["'é'", "12", "CONCAT('a', 'b')"]),
+    ("blob", &["0xFF"]),
+    ("varchar(8) COMPRESSED", &["'a'"]),
+    ("varchar(1200) CHARSET utf8mb4", &["'😀'"]),
+    ("enum('👍', 'b?', 'c') CHARSET utf8mb4", &["'👍'"]),
+    ("time(1)", &["'2020-01-02 03:04:05.67'"]),
+    ("datetime", &["'2020-01-02 03:04:05.9'", "(NOW())", "SYSDATE()"]),
+    ("timestamp ON UPDATE NOW()", &["'2020-01-02 03:04:05.99'"]),
+    ("uuid", &["'123E4567E89B12D3A456426655440000'", "UUID()"]),
+    ("inet6", &["'0:0:0:0:0:0:0:1'"]),
+    ("inet4", &["'010.0.0.1'"]),
+    ("int AS (1 + 2) PERSISTENT", &[]),
+];
+
 struct Author<'a> {
     db: &'a Database,
     random: Rng,
@@ -87,7 +106,8 @@ impl Author<'_> {
     }
 
     fn definition(&mut self) -> String {
-        let (name, defaults) = self.pick(TYPES);
+        let types = if self.mariadb && self.random.bool() { MARIADB_TYPES } else { TYPES };
+        let (name, defaults) = self.pick(types);
         let default =
             self.random.choice(defaults).filter(|_| self.random.bool()).map(|value| format!(" DEFAULT {value}"));
         let null = self.pick(&["", "", " NOT NULL", " NOT NULL", " NULL"]);
@@ -154,7 +174,9 @@ impl Author<'_> {
             11 => format!("DROP INDEX {} ON {table}", self.existing(&table, "index_name", "statistics")),
             _ => {
                 let clauses: Vec<_> = (0..self.random.usize(1..4)).map(|_| self.clause(&table)).collect();
-                format!("ALTER TABLE {table} {}", clauses.join(", "))
+                let openings = ["", "", "SET STATEMENT sql_mode = 'ANSI,TIME_ROUND_FRACTIONAL' FOR "];
+                let opening = if self.mariadb { self.pick(&openings) } else { "" };
+                format!("{opening}ALTER TABLE {table} {}", clauses.join(", "))
             }
         }
     }
@@ -163,8 +185,9 @@ impl Author<'_> {
 /// A row whose values tell signedness, character sets and labels apart.
 fn insert(db: &Database, table: &str) -> String {
     let values = db.value(&format!(
-        "SELECT GROUP_CONCAT(CASE WHEN extra LIKE '%VIRTUAL%' THEN 'DEFAULT' WHEN data_type LIKE '%int' THEN '1e30'
+        "SELECT GROUP_CONCAT(CASE WHEN extra LIKE '% GENERATED' THEN 'DEFAULT' WHEN data_type LIKE '%int' THEN '1e30'
             WHEN data_type IN ('enum', 'set', 'year', 'time', 'bit', 'float', 'double', 'decimal') THEN '2'
+            WHEN data_type = 'uuid' THEN 'UUID()' WHEN data_type = 'inet4' THEN '''1.2.3.4''' WHEN data_type = 'inet6' THEN '''::2'''
             WHEN data_type LIKE 'date%' OR data_type = 'timestamp' THEN '20200304' ELSE '''é''' END ORDER BY ordinal_position)
          FROM information_schema.columns WHERE table_schema = 'inventory' AND table_name = '{table}'"
     ));

@@ -11,7 +11,8 @@ const TABLES: &str = r#"
     CREATE TABLE odbc? (id int) /*!50000 CONNECTION = 'DSN=d;UID=u;PWD=hunter2' */ PASSWORD 'hunter2';
     CREATE TABLE spider? (id int COMMENT 'jdbc:x://u:hunter2@db.invalid') COMMENT 'wrapper "mysql", password "hunter2"'
         PARTITION BY KEY (id) (PARTITION p COMMENT = 'user ''u'', password ''hunter2''');
-    CREATE TABLE noted? (id int /* was mysql://u:hunter2@db.invalid/d/t */, password text COMMENT 'the password''s hash')
+    CREATE TABLE noted? (id int /* was mysql://u:hunter2@db.invalid/d/t */, password text COMMENT 'the password''s hash',
+        token int CHECK (token = 5))
         CONNECTION = 'link/t';
     ALTER TABLE other.f? CONNECTION = 'mysql://u:hunter2@db.invalid/d/u';
     CREATE SERVER s? FOREIGN DATA WRAPPER mysql OPTIONS (HOST 'db.invalid', USER 'u', PASSWORD 'hunter2'); DROP SERVER s?;
@@ -54,8 +55,20 @@ fn credentials_are_masked_in_snapshots_and_in_the_stream() {
             said.iter().flat_map(|text| text.split(',')).filter(|part| part.contains("hunter")).collect();
         assert_eq!(leaks, [""; 0], "on {server}");
         let ddl: Vec<_> = rowtide.records().iter().map(|record| record.value["ddl"].to_string()).collect();
-        for kept in ["'mysql://u:***@db.invalid/d/u'", "'link/t'", "the password''s hash"] {
+        for kept in ["'mysql://u:***@db.invalid/d/u'", "'link/t'", "the password''s hash", "= 5)"] {
             assert_eq!(ddl.iter().filter(|ddl| ddl.contains(kept)).count(), 2, "{kept} on {server}: {ddl:#?}");
         }
     }
+}
+
+#[test]
+fn the_query_of_a_created_tables_rows_is_masked_too() {
+    let db = Database::mysql();
+    let script = "SET binlog_rows_query_log_events = ON;
+        CREATE TABLE t CONNECTION = 'mysql://u:hunter2@db.invalid/d/t' SELECT 1 AS id";
+    let records = stream(&db, db.config().set("include.query", true), script);
+    assert_eq!(
+        records[0].source()["query"],
+        "CREATE TABLE t CONNECTION = 'mysql://u:***@db.invalid/d/t' SELECT 1 AS id"
+    );
 }

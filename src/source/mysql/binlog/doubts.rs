@@ -15,7 +15,12 @@ const SET_LABELS: u8 = 5;
 const ENUM_LABELS: u8 = 6;
 
 /// Teaches the catalog what the map knows, and returns the doubt that is left for all of the table's rows.
-pub fn of_table(map: &[u8], catalog: &mut Catalog, attachments: &mut Vec<AttachmentChange>) -> Result<Option<Doubt>> {
+pub fn of_table(
+    map: &[u8],
+    catalog: &mut Catalog,
+    has_row_ids: bool,
+    attachments: &mut Vec<AttachmentChange>,
+) -> Result<Option<Doubt>> {
     let mut input = Cursor(map);
     let head = MapHead::read(&mut input)?;
     let table = catalog.name(utf8(head.database)?, utf8(head.table)?);
@@ -24,10 +29,10 @@ pub fn of_table(map: &[u8], catalog: &mut Catalog, attachments: &mut Vec<Attachm
     }
     let shape = catalog.table(&table)?;
     let can_learn = match shape.doubt {
-        Some(subject) => subject == Subject::Charset,
+        Some(subject) => subject != Subject::Definition,
         None => shape.fields.iter().any(|field| !field.unsure_labels.is_empty()),
     };
-    if can_learn {
+    if can_learn && Layout::new(map, catalog, has_row_ids).is_ok() {
         let stored = Stored::read_all(&mut input)?;
         catalog.learn(&table, logged(input, &stored, &shape)?, attachments)?;
     }

@@ -111,7 +111,7 @@ impl Emitter {
             kind::TABLE_MAP => self.table_map(entry.body, batch),
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS => {
                 let text = entry.body.get((entry.kind == kind::ROWS_QUERY).into()..).unwrap_or_default();
-                (self.query, self.announced) = (Some(String::from_utf8_lossy(text).into()), None);
+                (self.query, self.announced) = (Some(catalog::shown_query(text, context.frames.version).into()), None);
                 Ok(None)
             }
             _ => self.rows(context, entry, batch),
@@ -147,7 +147,9 @@ impl Emitter {
         let layout = match self.known.get(map.0) {
             Some(layout) => layout.clone(),
             None => {
-                if let doubt @ Some(_) = doubts::of_table(body, &mut self.catalog, &mut batch.attachments)? {
+                if let doubt @ Some(_) =
+                    doubts::of_table(body, &mut self.catalog, self.has_row_ids, &mut batch.attachments)?
+                {
                     return Ok(doubt);
                 }
                 let layout = Layout::new(body, &mut self.catalog, self.has_row_ids)?.map(Arc::new);

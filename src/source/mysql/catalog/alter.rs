@@ -8,7 +8,9 @@ use super::constant::{self, Rules};
 use super::indexes;
 use super::parser::Parsed;
 use super::parser::syntax::{Action, Declared, Literal, Placement};
-use super::spec::{BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, Period, TableSpec, same_name};
+use super::spec::{
+    BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, Period, Presumed, TableSpec, same_name,
+};
 
 /// Twice what a server allows.
 const MAX_COLUMNS: usize = 8192;
@@ -63,7 +65,9 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
         return Err(format!("it leaves the table with {} columns", edit.slots.len()));
     }
     edit.finish_timestamps();
-    table.presumed |= !edit.convert();
+    if !edit.convert() {
+        table.presumed = Some(Presumed::Effect);
+    }
 
     let new_name = |name: &str| {
         let was = edit.slots.iter().find(|slot| slot.was.as_deref().is_some_and(|was| same_name(was, name)));

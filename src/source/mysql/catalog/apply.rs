@@ -10,7 +10,7 @@ use super::parser::syntax::{Action, AlterForm, Body, Rename, Syntax};
 use super::parser::{self, Dialect, Parsed, Reading};
 use super::publish::quote_table;
 use super::reach::{Program, VIEW};
-use super::spec::{Entry, TableSpec};
+use super::spec::{Entry, Presumed, TableSpec};
 use super::store::{SYSTEM_ZONE_KEY, database_key, program_key, programs_prefix, table_key, table_prefix};
 use super::{Catalog, Charset, ServerVersion};
 use crate::model::{AttachmentChange, Result, SchemaChange, TableChangeKind, TableName};
@@ -50,15 +50,14 @@ impl Catalog {
     /// Only a damaged store is an error. A statement that cannot be read marks its table, and [`Catalog::table`] says so.
     pub fn apply(&mut self, query: &Query, attachments: &mut Vec<AttachmentChange>) -> Result<Statement> {
         let dialect = self.dialect(query);
-        let Reading { syntax, span, dialect, is_ambiguous } = parser::parse(query.sql, &dialect);
+        let Reading { syntax, span, dialect, presumed } = parser::parse(query.sql, &dialect);
         let is_shown = !matches!(syntax, Syntax::Other | Syntax::Write(_) | Syntax::CreateProgram { .. });
         let redactions = if is_shown { secrets::redactions(query.sql, &dialect) } else { Vec::new() };
         let time_zone = match query.time_zone.filter(|&zone| zone != "SYSTEM") {
             Some(zone) => Some(zone.into()),
             None => self.store.get(SYSTEM_ZONE_KEY)?,
         };
-        let statement =
-            Step { catalog: self, query, dialect, span, redactions, is_ambiguous, time_zone }.run(syntax)?;
+        let statement = Step { catalog: self, query, dialect, span, redactions, presumed, time_zone }.run(syntax)?;
         attachments.append(&mut self.store.changes);
         Ok(statement)
     }
@@ -85,7 +84,7 @@ struct Step<'a> {
     /// The statement without the comments around it.
     span: Range<usize>,
     redactions: Vec<Redaction>,
-    is_ambiguous: bool,
+    presumed: Option<Presumed>,
     time_zone: Option<String>,
 }
 
@@ -122,7 +121,7 @@ impl Step<'_> {
                 return Ok(Statement::Write(vec![name]));
             }
             Syntax::CreateTable { name, if_absent: true, body } if self.may_have_existed(&name)? => {
-                self.is_ambiguous = true;
+                self.presumed = Some(Presumed::Effect);
                 self.create_table(&name, body)?;
                 vec![self.plain(Some(&name))]
             }
@@ -192,6 +191,7 @@ impl Step<'_> {
             database_charset: self.catalog.database_charset(&table.namespace)?,
             rules: Rules {
                 zone: Zone { name: self.time_zone.as_deref(), system: self.catalog.server.system_offset },
+                shortens_floats: server.mariadb,
                 truncates: if server.mariadb {
                     sql_mode & MARIADB_ROUNDS == 0
                 } else {
@@ -221,7 +221,7 @@ impl Step<'_> {
 
     fn presume(&self, entry: Option<&mut Entry>) {
         if let Some(Entry::Table(spec)) = entry {
-            spec.presumed |= self.is_ambiguous;
+            spec.presumed = spec.presumed.max(self.presumed);
         }
     }
 

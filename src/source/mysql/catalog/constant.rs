@@ -20,6 +20,8 @@ pub struct Rules<'a> {
     pub zone: Zone<'a>,
     /// Fractions of a second that a column has no room for are cut off, and not rounded.
     pub truncates: bool,
+    /// A FLOAT has the six digits that MariaDB prints, and keeps from the table's next ALTER on.
+    pub shortens_floats: bool,
 }
 
 impl Rules<'_> {
@@ -107,7 +109,10 @@ fn constant(literal: &Literal, column: &ColumnSpec, rules: Rules) -> Option<Scal
             Scalar::Int(whole()?.parse().ok()?)
         }
         BaseType::Decimal => Scalar::Decimal(rescale(&text, column.scale? as usize)?),
-        BaseType::Float if column.scale.is_none() => Scalar::Float(text.trim().parse::<f32>().ok()?.to_bits()),
+        BaseType::Float if column.scale.is_none() => {
+            let number = text.trim().parse::<f32>().ok()?;
+            Scalar::Float(if rules.shortens_floats { format!("{number:.5e}").parse().ok()? } else { number }.to_bits())
+        }
         BaseType::Float | BaseType::Double => {
             let mut number = text.trim().parse::<f64>().ok()?;
             if let Some(scale) = column.scale.filter(|&scale| scale <= 30) {

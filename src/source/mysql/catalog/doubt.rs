@@ -4,7 +4,7 @@
 //! lies between the row and today, and an answer counts only for what that DDL has left alone.
 
 use super::alter::set_charset;
-use super::spec::{ColumnSpec, Entry, TableSpec};
+use super::spec::{ColumnSpec, Entry, Presumed, TableSpec};
 use super::{Catalog, Charset, Loader, Query, Statement, labels};
 use crate::model::{AttachmentChange, Error, Result, TableName};
 use crate::source::mysql::connection::Conn;
@@ -19,14 +19,15 @@ pub struct Doubt {
 pub enum Subject {
     /// A statement on the table had more than one possible effect.
     Definition,
+    /// As that, but they differ only in how columns are stored.
+    Types,
     /// The table took it from a database that the account could not see.
     Charset,
     /// It was shown with a `?`.
     Label { column: usize, at: usize },
 }
 
-/// What a table map says beyond the types.
-#[derive(Default)]
+/// What a table map says beyond its types, which are the catalog's.
 pub struct Logged<'a> {
     /// That of the columns for which the catalog has none.
     pub charset: Option<Charset>,
@@ -70,12 +71,12 @@ impl Inquiry {
     fn answer(&self, mut then: TableSpec, followed: &TableSpec, today: &TableSpec) -> Option<TableSpec> {
         let todays = |column: &ColumnSpec| today.position(&column.name).map(|at| &today.columns[at]);
         match self.doubt.subject {
-            Subject::Definition if !self.is_touched => Some(today.clone()),
-            Subject::Definition => {
+            Subject::Definition | Subject::Types if !self.is_touched => Some(today.clone()),
+            Subject::Definition | Subject::Types => {
                 let is_alike = followed.columns.len() == today.columns.len()
                     && followed.key() == today.key()
                     && followed.columns.iter().zip(&today.columns).all(|(one, other)| is_alike(one, other));
-                is_alike.then_some(TableSpec { presumed: false, ..then })
+                is_alike.then_some(TableSpec { presumed: None, ..then })
             }
             Subject::Charset => {
                 let left_alone = followed.columns.iter().find(|column| column.charset == Some(Charset::UNKNOWN));
@@ -129,7 +130,7 @@ impl Doubt {
             Otherwise remove the connector's state to snapshot again, or leave the table out with table.exclude.list";
         let table = &self.table;
         match self.subject {
-            Subject::Definition => Error::fatal(
+            Subject::Definition | Subject::Types => Error::fatal(
                 format!(
                     "the columns of {table} are not known: the binlog does not show what a statement made of it. {ASKED}"
                 ),
@@ -161,6 +162,7 @@ impl Catalog {
     /// Takes from a table map what the catalog lacks.
     pub fn learn(&mut self, name: &TableName, logged: Logged, attachments: &mut Vec<AttachmentChange>) -> Result<()> {
         let Some(mut spec) = self.spec(name)? else { return Ok(()) };
+        spec.presumed.take_if(|presumed| *presumed == Presumed::Types);
         if let Some(charset) = logged.charset {
             fill_charset(&mut spec, charset);
         }

@@ -69,7 +69,7 @@ impl Catalog {
             }
         }
         // It may have existed, with triggers.
-        let is_presumed = |table| matches!(self.entry(table), Ok(Some(Entry::Table(spec))) if spec.presumed);
+        let is_presumed = |table| matches!(self.entry(table), Ok(Some(Entry::Table(spec))) if spec.presumed.is_some());
         if let Some(table) = created.filter(|table| !is_presumed(table)) {
             self.store.put(program_key(ALL_TRIGGERS, table), &true);
         }

@@ -23,8 +23,8 @@ pub fn is_inexact(spec: &TableSpec, server: ServerVersion) -> bool {
 
 fn has_unsure_default(column: &ColumnSpec, server: ServerVersion) -> bool {
     match &column.default {
-        // It is printed with six digits. On MySQL that is also Debezium's default.
-        Some(ColumnDefault::Constant { value: Scalar::Float(bits), .. }) => server.mariadb && *bits != 0,
+        // These print such a default in hexadecimal.
+        _ if !server.mariadb && server.number >= 80400 => false,
         Some(ColumnDefault::Constant { value: Scalar::Bytes(bytes), .. }) => {
             column.base != BaseType::Bit && bytes.contains(&b'?')
         }
@@ -38,7 +38,7 @@ fn has_unsure_default(column: &ColumnSpec, server: ServerVersion) -> bool {
 /// For a table that is not asked: no default is better than a false one.
 pub fn forget_unsure_defaults(spec: &mut TableSpec, server: ServerVersion) {
     for column in &mut spec.columns {
-        if column.base != BaseType::Float && has_unsure_default(column, server) {
+        if has_unsure_default(column, server) {
             column.default = None;
         }
     }
@@ -71,14 +71,10 @@ pub async fn complete(conn: &mut Conn, name: &TableName, spec: &mut TableSpec, s
             learn(column, &ask(conn, &sql).await?);
         }
         if has_unsure_default(column, server) {
-            let is_float = column.base == BaseType::Float;
-            let value = if is_float { format!("DEFAULT({quoted}) + 0e0") } else { format!("HEX(DEFAULT({quoted}))") };
-            let sql = format!("SELECT {value} FROM (SELECT t.{quoted} FROM {no_row} LIMIT 1) AS d");
-            let answer = ask(conn, &sql).await?.first().map(|row| row.text(0)).filter(|answer| !answer.is_empty());
-            let literal = answer.and_then(|answer| match is_float {
-                true => Some(Literal::Number((answer.parse::<f64>().ok()? as f32).to_string())),
-                false => Some(Literal::Text(hex::decode(answer).ok()?, column.charset.unwrap_or(Charset::BINARY))),
-            });
+            let sql = format!("SELECT HEX(DEFAULT({quoted})) FROM (SELECT t.{quoted} FROM {no_row} LIMIT 1) AS d");
+            let answer = ask(conn, &sql).await?.first().and_then(|row| hex::decode(row.bytes(0)).ok());
+            let charset = column.charset.unwrap_or(Charset::BINARY);
+            let literal = answer.filter(|bytes| !bytes.is_empty()).map(|bytes| Literal::Text(bytes, charset));
             column.default = literal.and_then(|literal| constant::default(&literal, column, Rules::default()));
         }
     }

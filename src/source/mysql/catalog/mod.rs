@@ -44,6 +44,7 @@ pub use charset::Charset;
 pub use doubt::{Doubt, Inquiry, Logged, Subject};
 pub use indirect::{Visibility, logged_as_statement};
 pub use load::{Listed, Loaded, Loader, is_missing};
+pub use parser::secrets::shown_query;
 pub use publish::{quote, quote_table};
 pub use replay::Reading;
 pub use shape::{Field, Shape};

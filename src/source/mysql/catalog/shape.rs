@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Charset;
 use super::doubt::Subject;
-use super::spec::{BaseType, ColumnDefault, ColumnSpec, IndexKind, TableSpec};
+use super::spec::{BaseType, ColumnDefault, ColumnSpec, IndexKind, Presumed, TableSpec};
 use crate::model::{Column, Kind, Scalar, SourceType, Table, TableName};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,9 +54,10 @@ impl Shape {
             fields: specs.iter().map(field).collect(),
             hidden: hidden.sum(),
             versioned: spec.versioned,
-            doubt: match spec.columns.iter().any(lacks_charset) {
-                _ if spec.presumed => Some(Subject::Definition),
-                lacks => lacks.then_some(Subject::Charset),
+            doubt: match spec.presumed {
+                Some(Presumed::Effect) => Some(Subject::Definition),
+                Some(Presumed::Types) => Some(Subject::Types),
+                None => spec.columns.iter().any(lacks_charset).then_some(Subject::Charset),
             },
         }
     }

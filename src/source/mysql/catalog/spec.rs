@@ -82,9 +82,18 @@ pub struct TableSpec {
     pub versioned: bool,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub period: Option<Period>,
-    /// A statement may have had another effect than this, so no row is read before the server has been asked.
+    /// No row is read until it has been confirmed.
     #[serde(default, skip_serializing_if = "is_unset")]
-    pub presumed: bool,
+    pub presumed: Option<Presumed>,
+}
+
+/// What a statement may have done otherwise than it was taken to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presumed {
+    /// Only what a table map shows.
+    Types,
+    Effect,
 }
 
 /// MariaDB's `PERIOD FOR name (start, end)`.
@@ -194,7 +203,7 @@ impl TableSpec {
             comment: None,
             versioned: false,
             period: None,
-            presumed: false,
+            presumed: None,
         }
     }
 

@@ -16,7 +16,7 @@ mod writes;
 use std::ops::Range;
 
 use super::reach::{Program, ROUTINE_KINDS, Reach, TRIGGER, VIEW};
-use super::spec::{Index, IndexKind};
+use super::spec::{Index, IndexKind, Presumed};
 use super::{Charset, ServerVersion};
 use crate::model::TableName;
 use cursor::Cursor;
@@ -89,8 +89,8 @@ pub struct Reading {
     pub span: Range<usize>,
     /// The one that it was read under.
     pub dialect: Dialect,
-    /// Whether the server may have read it otherwise.
-    pub is_ambiguous: bool,
+    /// What the server may have read otherwise.
+    pub presumed: Option<Presumed>,
 }
 
 pub fn parse(sql: &[u8], dialect: &Dialect) -> Reading {
@@ -115,7 +115,7 @@ fn read(sql: &[u8], dialect: Dialect) -> Reading {
         syntax = Syntax::Other;
     }
     let span = start..cursor.passed.max(start);
-    Reading { syntax, span, dialect, is_ambiguous: false }
+    Reading { syntax, span, dialect, presumed: None }
 }
 
 /// What the body of a trigger or a routine writes.

@@ -6,6 +6,7 @@
 use super::cursor::Cursor;
 use super::syntax::Syntax;
 use super::{Dialect, Reading, read};
+use crate::source::mysql::catalog::spec::Presumed;
 
 /// The likeliest come first.
 const MODES: [u64; 7] = [
@@ -37,12 +38,16 @@ pub fn read_under_any(sql: &[u8], logged: &Dialect) -> Reading {
     let mut readings = MODES.into_iter().map(under).filter(|reading| makes_sense(&reading.syntax));
     let Some(mut chosen) = readings.next() else { return under(MODES[0]) };
     for other in readings {
+        // A difference in quoting has shown under an earlier mode.
+        let names_types = other.dialect.has_real_as_float() || other.dialect.is_oracle();
+        let differing = if names_types { Presumed::Types } else { Presumed::Effect };
         match (&mut chosen.syntax, other.syntax) {
             (Syntax::Write(reach), Syntax::Write(other)) => {
                 reach.tables.extend(other.tables);
                 reach.routines.extend(other.routines);
             }
-            (syntax, other) => chosen.is_ambiguous |= *syntax != other,
+            (syntax, other) if *syntax != other => chosen.presumed = chosen.presumed.max(Some(differing)),
+            _ => {}
         }
     }
     chosen

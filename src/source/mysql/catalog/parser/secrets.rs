@@ -3,6 +3,7 @@
 //! Engines that reach other servers take them in `CONNECTION`, in options of their own and in comments. The server also
 //! prints the options of an engine that is not loaded inside `/* */`.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -10,6 +11,7 @@ use fancy_regex::Regex;
 
 use super::Dialect;
 use super::lexer::{Kind, Lexer, Token};
+use crate::source::mysql::catalog::{Charset, ServerVersion};
 
 const MASK: &str = "***";
 const SECRET_WORDS: &str = "password|passwd|pwd|secret|token|(?:access|api)_?key";
@@ -26,7 +28,7 @@ fn pattern(source: &str) -> Regex {
 pub fn has_secret(text: &str) -> bool {
     static FORMS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(&format!(
-            r#"://[^\s/@:]*:\S*@|identified\s+(?:by|with|via)\W.*['"]|connection\s*=?\s*['"][^'"]*[:=@]|(?:{SECRET_WORDS})(?:\w*`?\s*=|[\s\\(]*(?:"[^"]*"|'[^']*')|\\*"\s*:)"#
+            r#"://[^\s/:]*:\S*@|identified\s+(?:by|with|via)\W.*['"]|connection\s*=?\s*['"][^'"]*[:=@]|(?:{SECRET_WORDS})(?:\w*`?\s*=|[\s\\(]*(?:"[^"]*"|'[^']*')|\\*"\s*:)"#
         ))
     });
     FORMS.is_match(text).unwrap_or(true)
@@ -45,6 +47,8 @@ pub fn redactions(sql: &[u8], dialect: &Dialect) -> Vec<Redaction> {
     let (mut name, mut is_assigned) = (None::<Token>, false);
     // Labels and defaults are a column's values, which its rows show anyway.
     let mut in_labels = false;
+    // In an expression, `token = 5` is no option.
+    let mut expression_depth = 0_usize;
     loop {
         while let Some(comment) = lexer.comment() {
             if has_secret(&dialect.charset.lossy(&sql[comment.clone()])) {
@@ -57,13 +61,17 @@ pub fn redactions(sql: &[u8], dialect: &Dialect) -> Vec<Redaction> {
             Kind::End => return found,
             Kind::Broken => Some(MASK.into()),
             Kind::Text if in_labels || follows(&["DEFAULT"]) => None,
-            Kind::Text => shown_value(name, token, dialect),
+            Kind::Text => shown_value(name.filter(|_| expression_depth == 0), token, dialect),
             // An engine's option takes a bare word or a number too.
-            Kind::Word | Kind::Quoted | Kind::Number if is_assigned => shown_value(name, token, dialect),
+            Kind::Word | Kind::Quoted | Kind::Number if is_assigned && expression_depth == 0 => {
+                shown_value(name, token, dialect)
+            }
             _ => None,
         };
         found.extend(shown.map(|shown| (token.start..token.start + token.bytes.len(), format!("'{shown}'"))));
         in_labels = if token.is("(") { follows(&["ENUM", "SET"]) } else { in_labels && !token.is(")") };
+        let opens = token.is("(") && (expression_depth > 0 || follows(&["CHECK", "AS", "DEFAULT"]));
+        expression_depth = (expression_depth + usize::from(opens)).saturating_sub(usize::from(token.is(")")));
         is_assigned = token.is("=");
         if !is_assigned {
             name = Some(token);
@@ -93,6 +101,16 @@ fn shown_connection(value: &str) -> Option<String> {
         return None;
     }
     Some(URL.captures(value).ok().flatten().map_or(MASK.into(), |parts| format!("{}{MASK}{}", &parts[1], &parts[2])))
+}
+
+/// The text that is logged with rows. That of `CREATE TABLE ... SELECT` has the table's options.
+pub fn shown_query(sql: &[u8], server: ServerVersion) -> Cow<'_, str> {
+    let dialect =
+        Dialect { server, sql_mode: 0, charset: Charset::UTF8MB4, database: String::new(), folds_names: false };
+    if Lexer::new(sql, &dialect).token().is_any(&["CREATE", "SET"]) {
+        return show(sql, 0..sql.len(), &redactions(sql, &dialect), &dialect).into();
+    }
+    String::from_utf8_lossy(sql)
 }
 
 /// A part of a statement as it may be shown.
