@@ -12,6 +12,7 @@ mod point;
 mod position;
 mod publication;
 mod reader;
+mod restore;
 mod service;
 mod slot;
 mod sql;
@@ -20,6 +21,7 @@ mod succession;
 mod synchronous;
 mod types;
 mod upgrade;
+mod views;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -35,7 +37,7 @@ use charset::Charset;
 use connection::{Identity, Replication, Session};
 use log::WalLog;
 use point::Point;
-use position::{Mark, WalPosition};
+use position::{Lsn, Mark, WalPosition};
 use reader::{End, TableReader};
 use slot::{Lifetime, Slot};
 use steward::SlotSteward;
@@ -51,6 +53,8 @@ pub struct Database {
     selection: Arc<Selection>,
     ephemeral: bool,
     end: End,
+    /// The server's start and the position for which the log has been found to be the one that was read.
+    cleared: tokio::sync::Mutex<Option<(String, Lsn)>>,
     charset: OnceCell<Arc<Charset>>,
     warned: Mutex<HashSet<String>>,
 }
@@ -136,6 +140,7 @@ impl PostgresSource {
             selection,
             ephemeral,
             end: End::default(),
+            cleared: tokio::sync::Mutex::default(),
             charset: OnceCell::new(),
             warned: Mutex::default(),
         };
@@ -155,6 +160,9 @@ impl PostgresSource {
         let from = upgrade::carry(&self.database.settings.slot, &identity, slot.as_ref(), from)?;
         slot::check_history(connection, &identity, session, &from).await?;
         slot::check_continuity(slot.as_ref(), name, &from)?;
+        if let Some(slot) = &slot {
+            restore::check(&self.database, session, slot, &from).await?;
+        }
         Ok((identity, slot, from))
     }
 
@@ -176,7 +184,8 @@ impl PostgresSource {
         };
         // This is asked before the timeline, so that a promotion in between cannot leave an old one standing.
         let standby = session.is_standby().await?;
-        let (identity, slot, ref from) = self.verify(&session, &mut connection, from).await?;
+        let (identity, slot, from) = self.verify(&session, &mut connection, from).await?;
+        let from = &WalPosition { reading: Some(restore::reading(database, &session, &from).await?), ..from };
         if let Some(pid) = slot.and_then(|slot| slot.active_pid) {
             let end = format!("SELECT pg_catalog.pg_terminate_backend({pid}), pg_catalog.pg_sleep(0.2)");
             match (memory.last_sender, database.lineage_label()) {
@@ -330,7 +339,8 @@ impl Source for PostgresSource {
 
     async fn recover(&self, _at: &WalPosition) -> Result<Attachments> {
         let session = Session::connect(&self.database.settings).await?;
-        catalog::attachments(&point::captured_tables(&self.database, &session).await?.0)
+        let (described, _) = point::captured_tables(&self.database, &session).await?;
+        point::attachments(&self.database, &session, &described).await
     }
 
     async fn enrol(&self, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {

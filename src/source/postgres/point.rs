@@ -10,13 +10,14 @@ use super::connection::{Identity, Replication, Session};
 use super::position::{Lsn, Mark, WalPosition};
 use super::reader::TableReader;
 use super::slot::{self, Lifetime};
+use super::views::Views;
 use super::{Database, PostgresSource, log};
-use crate::model::Result;
+use crate::model::{Attachments, Result};
 use crate::source::{Frozen, FrozenTable, Start};
 
 pub struct Point {
     identity: Identity,
-    described: Vec<Described>,
+    attachments: Attachments,
     pub frozen: Frozen<PostgresSource>,
 }
 
@@ -59,7 +60,7 @@ impl Point {
         let origin = log::origin(jiff::Timestamp::now().as_microsecond(), lsn, None, None, None);
         let mark = Mark { lsn, view: None };
         let frozen = Frozen { mark, origin, tables, schema_changes: Vec::new(), readers: Vec::new() };
-        Ok(Self { identity, described, frozen })
+        Ok(Self { identity, attachments: attachments(database, session, &described).await?, frozen })
     }
 
     /// The point of an exported snapshot. It names no server yet.
@@ -83,10 +84,20 @@ impl Point {
         let lsn = earlier.unwrap_or(self.frozen.mark.lsn);
         Ok(Start {
             position: WalPosition::new(self.identity.system, self.identity.timeline, lsn),
-            attachments: catalog::attachments(&self.described)?,
+            attachments: self.attachments,
             frozen: self.frozen,
         })
     }
+}
+
+/// What a start stores beside its position.
+pub async fn attachments(database: &Database, session: &Session, tables: &[Described]) -> Result<Attachments> {
+    let mut attachments = catalog::attachments(tables)?;
+    let mut views = Views::open(database, session, &attachments).await?;
+    if let Some(change) = views.take_change(false)? {
+        change.apply_to(&mut attachments);
+    }
+    Ok(attachments)
 }
 
 pub async fn captured_tables(database: &Database, session: &Session) -> Result<(Vec<Described>, Inventory)> {

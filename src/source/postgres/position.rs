@@ -59,6 +59,18 @@ pub struct WalPosition {
     pub unfinished: Option<Unfinished>,
     /// Transactions that were read, and that no snapshot has been seen to show yet.
     pub unseen: Xids,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Reading>,
+}
+
+/// How the log up to a position was read. The same stretch, read in the same way, gives the same commits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// From here on it was read with these options.
+    pub since: Lsn,
+    /// A checksum of the plugin's options.
+    pub options: u32,
+    pub server_started: String,
 }
 
 /// A transaction of which only the first rows have been read.
@@ -83,6 +95,7 @@ impl WalPosition {
             last_commit: None,
             unfinished: None,
             unseen: Xids::default(),
+            reading: None,
         }
     }
 

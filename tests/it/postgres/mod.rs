@@ -8,6 +8,7 @@ mod ownership;
 mod position;
 mod publication;
 mod random_values;
+mod restore;
 mod settings;
 mod slot;
 mod tls;

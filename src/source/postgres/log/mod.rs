@@ -5,7 +5,6 @@ mod progress;
 mod relations;
 mod sentry;
 mod status;
-mod views;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use super::views::Views;
 use crate::config::postgres::Plugin;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Kind, Operation, Result, Row, RowId, Rows, Table, TableName, Value,
@@ -17,6 +16,7 @@ use crate::source::postgres::charset::Charset;
 use crate::source::postgres::connection::Session;
 use crate::source::postgres::plugin::{RowWriter, Subject, decoderbufs};
 use crate::source::postgres::position::View;
+use crate::source::postgres::views::{Holder, Views};
 use crate::source::postgres::{Database, coverage};
 
 /// How long a lookup waits for the transaction being read to become visible. A synchronous standby may delay that.
@@ -36,6 +36,8 @@ pub struct Relation {
     unread: Vec<String>,
     /// Whether the name was a materialized view's, in the last transaction for which that was asked.
     view_in: (u64, bool),
+    /// In the transactions that this shows, no materialized view has taken the table's name.
+    table_in: Option<Arc<View>>,
 }
 
 impl Relation {
@@ -53,6 +55,7 @@ impl Relation {
             charset,
             unread,
             view_in: (0, false),
+            table_in: None,
         }
     }
 
@@ -174,8 +177,8 @@ impl Relations {
         }
     }
 
-    /// Whether a row of the transaction `xid` is a materialized view's. A table may take a view's name and columns, so
-    /// a view is asked about in each transaction.
+    /// Whether a row of the transaction `xid` is a materialized view's. Either kind may take the other's name and
+    /// columns, so a view and a table that looks like one are asked about again as the log moves on.
     pub async fn is_view(&mut self, place: usize, row: &decoderbufs::Row, xid: u64, batch: &mut Batch) -> Result<bool> {
         let relation = &self.known[place];
         let (asked_in, was_view) = relation.view_in;
@@ -183,13 +186,20 @@ impl Relations {
             return Ok(false);
         }
         let partial = self.database.settings.plugin == Plugin::Wal2json && row.kind() != Operation::Insert;
-        if asked_in == xid || !was_view && !row.is_blank() && row.fits(&relation.layout.columns, partial) {
+        if asked_in == xid {
             return Ok(was_view);
+        }
+        let has_key = !relation.definition.table.key.is_empty() && !row.is_blank();
+        let is_table = !was_view && has_key || relation.table_in.as_ref().is_some_and(|view| view.sees(xid));
+        if is_table && row.fits(&relation.layout.columns, partial) {
+            return Ok(false);
         }
         let name = relation.layout.name.clone();
         let stored = self.stored.get(&name).map(|stored| stored.oid);
         Box::pin(self.await_visibility(xid)).await?;
-        let is_view = Box::pin(self.views.had(&self.session, &name, xid, stored.is_some())).await?;
+        let holder = Box::pin(self.views.holder(&self.session, &name, xid, stored.is_some())).await?;
+        let is_view = holder == Holder::View;
+        self.known[place].table_in = (holder == Holder::Table).then(|| self.view.clone());
         if let Some(oid) = stored.filter(|_| is_view) {
             self.forget(&name, oid, batch);
             self.known[place].valid_until = 0;

@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::BufMut;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::model::Result;
 use crate::source::postgres::connection::{Outgoing, Session};
-use crate::source::postgres::plugin::SERVER_EPOCH;
+use crate::source::postgres::plugin::status_update;
 use crate::source::postgres::position::{Lsn, WalPosition};
 use crate::source::postgres::{Database, synchronous};
 
@@ -80,7 +79,7 @@ impl Status {
                 if ping {
                     next_ping = Instant::now() + interval;
                 }
-                outgoing.send_copy_data(&update(durable, flushed, ping)).await?;
+                outgoing.send_copy_data(&status_update(durable, flushed, ping)).await?;
                 if closing {
                     return outgoing.terminate().await;
                 }
@@ -114,12 +113,4 @@ impl Status {
         self.reply();
         self.task.join_next().await;
     }
-}
-
-fn update(written: Lsn, flushed: Lsn, wants_reply: bool) -> Vec<u8> {
-    let mut message = vec![b'r'];
-    [written, flushed, flushed].into_iter().for_each(|lsn| message.put_u64(lsn.0));
-    message.put_i64(jiff::Timestamp::now().as_microsecond() - SERVER_EPOCH);
-    message.put_u8(wants_reply.into());
-    message
 }

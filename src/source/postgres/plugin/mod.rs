@@ -8,7 +8,7 @@ pub mod pgoutput;
 mod tests;
 mod wal2json;
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 
 use super::catalog::Layout;
 use super::charset::{self, Charset};
@@ -43,6 +43,15 @@ impl Frame {
             _ => Err(Error::undecodable("a frame of the replication stream")),
         }
     }
+}
+
+/// The one frame that goes the other way.
+pub fn status_update(written: Lsn, flushed: Lsn, wants_reply: bool) -> Vec<u8> {
+    let mut message = vec![b'r'];
+    [written, flushed, flushed].into_iter().for_each(|lsn| message.put_u64(lsn.0));
+    message.put_i64(jiff::Timestamp::now().as_microsecond() - SERVER_EPOCH);
+    message.put_u8(wants_reply.into());
+    message
 }
 
 #[derive(Debug)]

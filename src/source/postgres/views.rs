@@ -5,10 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use super::connection::{Session, column, text};
+use super::position::View;
+use super::{Database, catalog, sql};
 use crate::model::{AttachmentChange, Attachments, Batch, Error, Result, TableName};
-use crate::source::postgres::connection::{Session, column, text};
-use crate::source::postgres::position::View;
-use crate::source::postgres::{Database, catalog, sql};
 
 const ATTACHMENT: &str = "materialized views";
 
@@ -21,6 +21,15 @@ const HOLDER: &str = "SELECT c.relkind = 'm' AS is_view, t.xmin::text::int8 AS n
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_catalog.pg_type t ON t.oid = c.reltype
 WHERE n.nspname = $1::text::name AND c.relname = $2::text::name AND c.relkind IN ('r', 'm')";
+
+/// What had a name in some transaction.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holder {
+    View,
+    Table,
+    /// A table, whose name a view has taken since.
+    FormerTable,
+}
 
 #[derive(Default)]
 pub struct Views {
@@ -48,33 +57,44 @@ impl Views {
         Ok(Self { names: &stored | &today, stored, gone, is_changed: true })
     }
 
-    /// Whether the name was a view's in the transaction `xid`. `was_table` says that a table is stored under it.
-    pub async fn had(&mut self, session: &Session, name: &TableName, xid: u64, was_table: bool) -> Result<bool> {
+    /// What had the name in the transaction `xid`. `was_table` says that a table is stored under it.
+    pub async fn holder(&mut self, session: &Session, name: &TableName, xid: u64, was_table: bool) -> Result<Holder> {
         let quoted = sql::table(name);
         let was_view = !was_table && self.names.contains(&quoted);
-        let is_view = match session.query(HOLDER, &[&name.namespace, &name.name]).await?.pop() {
+        let today = session.query(HOLDER, &[&name.namespace, &name.name]).await?.pop();
+        let is_view_today = today.as_ref().map_or(Ok(false), |today| column(today, "is_view"))?;
+        let is_view = match today {
             None => was_view,
             Some(holder) => {
                 let view: View = column::<&str>(&holder, "view")?.parse()?;
                 let named = view.widen(column::<i64>(&holder, "named")? as u32);
                 let is_later = named > xid && named < view.horizon;
-                if is_later && (was_table || was_view) { was_view } else { column(&holder, "is_view")? }
+                if is_later && (was_table || was_view) { was_view } else { is_view_today }
             }
         };
         self.is_changed |= is_view && self.names.insert(quoted);
-        Ok(is_view)
+        Ok(match (is_view, is_view_today) {
+            (true, _) => Holder::View,
+            (false, true) => Holder::FormerTable,
+            (false, false) => Holder::Table,
+        })
     }
 
     /// Has the names stored if they changed. `caught_up` says that the log has nothing more of those that were gone.
     pub fn store(&mut self, caught_up: bool, batch: &mut Batch) -> Result<()> {
+        batch.attachments.extend(self.take_change(caught_up)?);
+        Ok(())
+    }
+
+    pub fn take_change(&mut self, caught_up: bool) -> Result<Option<AttachmentChange>> {
         if caught_up {
             self.gone.drain(..).for_each(|name| self.is_changed |= self.names.remove(&name));
         }
-        if std::mem::take(&mut self.is_changed) && self.names != self.stored {
-            let content = serde_json::to_vec(&self.names).map_err(Error::undecodable)?;
-            batch.attachments.push(AttachmentChange { name: ATTACHMENT.into(), content: Some(content.into()) });
-            self.stored = self.names.clone();
+        if !std::mem::take(&mut self.is_changed) || self.names == self.stored {
+            return Ok(None);
         }
-        Ok(())
+        self.stored = self.names.clone();
+        let content = serde_json::to_vec(&self.names).map_err(Error::undecodable)?;
+        Ok(Some(AttachmentChange { name: ATTACHMENT.into(), content: Some(content.into()) }))
     }
 }
