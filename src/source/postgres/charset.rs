@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 
 use super::connection::Session;
-use crate::model::{Column, Error, Result, Table};
+use crate::model::{Error, Result, Rows, Value};
 
 /// Tries every byte sequence that can be a character. Those of several bytes are all EUC, with its two shift bytes.
 const CHARACTERS: &str = "DO $$
@@ -68,6 +68,19 @@ impl Charset {
     pub fn name(&self, bytes: &[u8]) -> String {
         self.decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes)).into_owned()
     }
+
+    /// Pushes a value that `decode` has refused. Its text has `\xNN` for each byte that is no character's.
+    #[cold]
+    pub fn push_unconvertible(&self, rows: &mut Rows, mut bytes: &[u8]) {
+        let mut text = String::new();
+        while let [first, ..] = bytes {
+            let character = (1..=4).find_map(|width| Some((self.decode(bytes.get(..width)?)?, width)));
+            let (spelling, width) = character.unwrap_or_else(|| (format!("\\x{first:02x}").into(), 1));
+            text.push_str(&spelling);
+            bytes = &bytes[width..];
+        }
+        rows.push_inexact_with("bytes that stand for no Unicode text", &text, |rows| rows.push(Value::Null));
+    }
 }
 
 /// No character's bytes are the start of another's.
@@ -86,12 +99,4 @@ fn convert(characters: &foldhash::HashMap<u32, Box<str>>, bytes: &[u8]) -> Optio
         }
     }
     (code == 0).then_some(text)
-}
-
-#[cold]
-pub fn unconvertible(table: &Table, column: &Column) -> Error {
-    Error::fatal(
-        format!("a value of {}.{} has bytes that stand for no Unicode text", table.name, column.name),
-        "Correct the value, or leave the column out with column.exclude.list",
-    )
 }

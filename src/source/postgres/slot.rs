@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::connection::{Identity, Replication, Session, column};
 use super::position::{Lsn, WalPosition};
 use super::{plugin, sql};
-use crate::config::postgres::PostgresSettings;
+use crate::config::postgres::{Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 
 /// The detour through JSON is for the columns that older servers lack.
@@ -103,6 +103,10 @@ pub async fn start(
     let options = if options.is_empty() { String::new() } else { format!("({})", options.join(", ")) };
     let slot = sql::identifier(&settings.slot.name);
     let command = format!("START_REPLICATION SLOT {slot} LOGICAL {from} {options}");
+    if settings.plugin == Plugin::Wal2json {
+        // It sends NaN and the infinities as NULL, and names them only at this level.
+        connection.command("SET client_min_messages = debug1").await?;
+    }
     if session.encoding == "UTF8" {
         connection.command(&command).await?;
     } else {

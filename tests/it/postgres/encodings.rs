@@ -88,8 +88,10 @@ fn bytes_that_are_no_text_stop_the_run_only_where_they_would_be_published() {
         });
         db.sql(&format!("INSERT INTO items VALUES (73, {bad})"));
         for mut rowtide in connectors {
-            assert_says(&refusal(&mut rowtide), &["public.items", "note", "Unicode"]);
+            assert_says(&refusal(&mut rowtide), &["public.items", "note", "73", "Unicode", "column.publish.as.text"]);
             assert_eq!(rowtide.line_count(), 2);
+            rowtide.set("column.publish.as.text", "public.items.note");
+            assert_eq!(rowtide.catch_up()[0].after()["note"], format!("a\\x{byte}"));
         }
         assert_says(&Rowtide::start(config.set("snapshot.mode", "initial_only")).wait_for_failure(), &["public.items"]);
     }

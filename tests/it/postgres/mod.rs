@@ -5,6 +5,7 @@ mod catalog;
 mod encodings;
 mod failover;
 mod ownership;
+mod plugins;
 mod position;
 mod publication;
 mod random_values;

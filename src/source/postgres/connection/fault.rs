@@ -11,6 +11,8 @@ use crate::model::{Error, ErrorKind};
 /// An ErrorResponse or a NoticeResponse.
 #[derive(Debug, Default)]
 pub struct Report {
+    /// Empty for an error that tokio-postgres has read.
+    pub severity: String,
     pub code: String,
     pub message: String,
     pub detail: Option<String>,
@@ -63,6 +65,7 @@ impl From<Report> for Refusal {
 impl From<&tokio_postgres::error::DbError> for Report {
     fn from(error: &tokio_postgres::error::DbError) -> Self {
         Self {
+            severity: String::new(),
             code: error.code().code().into(),
             message: error.message().into(),
             detail: error.detail().map(String::from),

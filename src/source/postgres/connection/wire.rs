@@ -18,13 +18,19 @@ const LARGEST_MESSAGE: usize = (1 << 30) + 4;
 pub struct Incoming {
     half: ReadHalf<Transport>,
     buffer: BytesMut,
+    /// The values that wal2json has named in notices since the last payload, and those before that payload.
+    coming_specials: Vec<String>,
+    specials: Vec<String>,
 }
 
 pub struct Outgoing(WriteHalf<Transport>);
 
 pub fn split(transport: Transport) -> (Incoming, Outgoing) {
     let (incoming, outgoing) = tokio::io::split(transport);
-    (Incoming { half: incoming, buffer: BytesMut::new() }, Outgoing(outgoing))
+    (
+        Incoming { half: incoming, buffer: BytesMut::new(), coming_specials: Vec::new(), specials: Vec::new() },
+        Outgoing(outgoing),
+    )
 }
 
 /// The size of the first message, if all of it has arrived.
@@ -84,14 +90,29 @@ impl Incoming {
     pub fn take_copy_data(&mut self) -> Result<Option<Bytes>> {
         while let Some((tag, body)) = self.take()? {
             match tag {
-                b'd' => return Ok(Some(body)),
-                b'E' | b'N' => check_stream_report(tag, report(&body))?,
+                b'd' => {
+                    self.specials.clear();
+                    if !self.coming_specials.is_empty() && body.starts_with(b"w") {
+                        std::mem::swap(&mut self.specials, &mut self.coming_specials);
+                    }
+                    return Ok(Some(body));
+                }
+                b'E' | b'N' => {
+                    let report = report(&body);
+                    self.coming_specials.extend(report.message.strip_prefix("special value: ").map(String::from));
+                    check_stream_report(tag, report)?;
+                }
                 b'S' => {}
                 b'c' | b'C' => return Err(fault::cut("the server ended replication, as it does when it shuts down")),
                 _ => return Err(Error::undecodable(format_args!("the replication message `{}`", tag.escape_ascii()))),
             }
         }
         Ok(None)
+    }
+
+    /// The NaNs and infinities that the last payload has as NULL, in their order.
+    pub fn specials(&self) -> &[String] {
+        &self.specials
     }
 
     pub fn silence(waited: Duration) -> Error {
@@ -103,6 +124,7 @@ fn check_stream_report(tag: u8, report: Report) -> Result<()> {
     // The stream only waits while a standby is away. The setting's name is the same in every language.
     let awaits_standby = report.message.contains("synchronized_standby_slots");
     match (tag, report.code.as_str()) {
+        (b'N', _) if report.severity != "WARNING" => Ok(()),
         // Up to version 17 the first is raised. Later ones warn, and would go on without the changes.
         (b'E', "42704") | (b'N', "55000") if !awaits_standby => Err(Error::fatal(
             format!("the slot has changes from a time when its publication did not exist: {}", report.message),
@@ -126,6 +148,7 @@ pub(super) fn report(body: &[u8]) -> Report {
     for (kind, text) in body.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
         let text = String::from_utf8_lossy(text).into_owned();
         match kind {
+            b'V' => report.severity = text,
             b'C' => report.code = text,
             b'M' => report.message = text,
             b'D' => report.detail = Some(text),

@@ -1,5 +1,6 @@
 //! Following a replication slot.
 
+mod fingerprint;
 mod keys;
 mod progress;
 mod relations;
@@ -204,6 +205,8 @@ impl WalLog {
             }
             Message::NamedChange(mut row) => {
                 let place = self.relations.find(&Subject::Name(row.table.take().unwrap_or_default()))?;
+                row.restore_specials(self.incoming.specials());
+                self.relations.notice_ddl(place, self.xid).await?;
                 if self.relations.is_view(place, &row, self.xid, batch).await? {
                     return Ok(());
                 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
+use super::fingerprint::Fingerprint;
 use crate::config::postgres::Plugin;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Kind, Operation, Result, Row, RowId, Rows, Table, TableName, Value,
@@ -129,6 +130,7 @@ pub struct Relations {
     invisible: u64,
     pub charset: Arc<Charset>,
     pub views: Views,
+    fingerprint: Fingerprint,
 }
 
 impl Relations {
@@ -141,8 +143,8 @@ impl Relations {
     ) -> Result<Self> {
         let charset = database.charset(&session).await?;
         let views = Views::open(&database, &session, attachments).await?;
-        let (known, places, types) = Default::default();
-        Ok(Self { database, session, stored, known, places, types, view, invisible: 0, charset, views })
+        let (known, places, types, fingerprint) = Default::default();
+        Ok(Self { database, session, stored, known, places, types, view, invisible: 0, charset, views, fingerprint })
     }
 
     #[inline]
@@ -175,6 +177,18 @@ impl Relations {
                 Ok(self.announce(Subject::Name(Bytes::copy_from_slice(printed)), layout))
             }
         }
+    }
+
+    /// Has all tables looked up again after DDL that a plugin without `Relation` messages does not show.
+    #[inline]
+    pub async fn notice_ddl(&mut self, place: usize, xid: u64) -> Result<()> {
+        if self.known[place].captured && !self.fingerprint.covers(xid) {
+            Box::pin(self.await_visibility(xid)).await?;
+            if Box::pin(self.fingerprint.renew(&self.session, xid)).await? {
+                self.known.iter_mut().for_each(|relation| relation.valid_until = 0);
+            }
+        }
+        Ok(())
     }
 
     /// Whether a row of the transaction `xid` is a materialized view's. Either kind may take the other's name and

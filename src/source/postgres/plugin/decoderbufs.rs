@@ -16,6 +16,8 @@ mod proto {
 }
 
 const BYTEA: i64 = 17;
+/// `float4`, `float8` and `numeric`.
+const MAY_BE_NAN: [i64; 3] = [700, 701, 1700];
 /// The days from 1970 to 2000, which the plugin adds to a date even if that is infinite.
 const DATE_SHIFT: i32 = 10_957;
 
@@ -46,6 +48,22 @@ impl Row {
             *name = charset.name(name).into();
         }
         Message::NamedChange(Box::new(self))
+    }
+
+    /// Puts back the NaNs and infinities that wal2json has sent as NULL. Beside a true NULL their places are unknown.
+    #[inline]
+    pub fn restore_specials(&mut self, specials: &[String]) {
+        if specials.is_empty() {
+            return;
+        }
+        let fields = self.new.iter_mut().chain(&mut self.old);
+        let nulls: Vec<_> =
+            fields.filter(|field| field.datum.is_none() && MAY_BE_NAN.contains(&field.type_oid())).collect();
+        let are_all_special = nulls.len() == specials.len();
+        for (index, field) in nulls.into_iter().enumerate() {
+            let special = specials.get(index).filter(|_| are_all_special);
+            field.datum = Some(special.map_or(Datum::Ambiguous(true), |text| Datum::Text(text.clone().into())));
+        }
     }
 
     pub fn kind(&self) -> Operation {
@@ -142,6 +160,18 @@ fn tuple(fields: &[Field], layout: &Layout, writer: &mut RowWriter<'_>, image: I
         match field.map(|field| (&field.datum, field.type_oid())) {
             None | Some((Some(Datum::Unchanged(_)), _)) => writer.unchanged(index, image),
             Some((None, _)) => writer.null(column, image),
+            Some((Some(Datum::Ambiguous(_)), _)) if writer.unread.contains(&column.name) => {
+                writer.rows.push(Value::Absent)
+            }
+            Some((Some(Datum::Ambiguous(_)), _)) => {
+                return Err(Error::fatal(
+                    format!(
+                        "wal2json has sent NULL for {}.{}, which may stand for NaN or an infinity",
+                        table.name, column.name
+                    ),
+                    "With wal2json 2.6 or later on the server, set slot.stream.params=numeric-data-types-as-string=true",
+                ));
+            }
             Some((Some(Datum::Bytes(bytes)), BYTEA)) => writer.rows.push(Value::Bytes(bytes)),
             Some((Some(Datum::Text(text) | Datum::Bytes(text)), _)) => writer.text(column, text)?,
             Some((Some(datum), _)) => {

@@ -11,7 +11,7 @@ mod wal2json;
 use bytes::{Buf, BufMut, Bytes};
 
 use super::catalog::Layout;
-use super::charset::{self, Charset};
+use super::charset::Charset;
 use super::position::Lsn;
 use super::types;
 use crate::config::postgres::Plugin;
@@ -163,12 +163,9 @@ impl RowWriter<'_> {
     #[inline]
     fn text(&mut self, column: &Column, text: &[u8]) -> Result<()> {
         match self.charset.decode(text) {
-            Some(text) => types::push(self.rows, self.table, column, &text),
-            None if self.unread.contains(&column.name) => {
-                self.rows.push(Value::Absent);
-                Ok(())
-            }
-            None => Err(charset::unconvertible(self.table, column)),
+            Some(text) => return types::push(self.rows, self.table, column, &text),
+            None => self.charset.push_unconvertible(self.rows, text),
         }
+        Ok(())
     }
 }

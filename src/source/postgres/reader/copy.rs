@@ -1,7 +1,8 @@
 //! Rows in the text format of COPY.
 
 use crate::model::{Error, Key, Result, Rows, Scalar, Table, Value};
-use crate::source::postgres::{charset, sql, types};
+use crate::source::postgres::charset::Charset;
+use crate::source::postgres::{sql, types};
 
 /// Reads lines whose fields are some of a table's columns, in the table's order.
 pub struct Lines<'a> {
@@ -22,7 +23,9 @@ impl<'a> Lines<'a> {
     }
 
     pub fn push(&mut self, line: &[u8], rows: &mut Rows) -> Result<()> {
-        let line = text(self.table, line).map_err(|error| self.blame(line).unwrap_or(error))?;
+        let Some(line) = line.strip_suffix(b"\n").and_then(|line| simdutf8::basic::from_utf8(line).ok()) else {
+            return self.push_bytes(line, rows);
+        };
         let has_escapes = memchr::memchr(b'\\', line.as_bytes()).is_some();
         let mut ends = memchr::memchr_iter(b'\t', line.as_bytes()).chain([line.len()]);
         let mut start = 0;
@@ -46,36 +49,60 @@ impl<'a> Lines<'a> {
         Ok(())
     }
 
-    /// Names the column that is not UTF-8, as one under SQL_ASCII may be.
+    /// A line that is not UTF-8, as one under SQL_ASCII may be.
     #[cold]
-    fn blame(&self, line: &[u8]) -> Option<Error> {
-        let columns = self.table.columns.iter().zip(&self.selected).filter(|(_, selected)| **selected);
-        let mut fields = columns.zip(line.split(|&byte| byte == b'\t'));
-        let ((column, _), _) = fields.find(|(_, field)| str::from_utf8(field).is_err())?;
-        Some(charset::unconvertible(self.table, column))
+    fn push_bytes(&mut self, line: &[u8], rows: &mut Rows) -> Result<()> {
+        let mut fields = fields(self.table, line)?;
+        for (column, &selected) in self.table.columns.iter().zip(&self.selected) {
+            if !selected {
+                rows.push(Value::Absent);
+                continue;
+            }
+            let field = fields.next().ok_or_else(|| malformed(self.table))?;
+            match str::from_utf8(field) {
+                Ok("\\N") => rows.push(Value::Null),
+                Ok(field) => types::push(rows, self.table, column, unescape(field, &mut self.unescaped))?,
+                Err(_) => {
+                    let widened: String = field.iter().copied().map(char::from).collect();
+                    let bytes: Vec<u8> =
+                        unescape(&widened, &mut self.unescaped).chars().map(|byte| byte as u8).collect();
+                    Charset::default().push_unconvertible(rows, &bytes);
+                }
+            }
+        }
+        rows.finish_row();
+        Ok(())
     }
 
     /// Some columns of a line, as a key.
     pub fn key(&self, line: &[u8], columns: &[usize]) -> Result<Key> {
-        let fields = key(self.table, line)?.0;
+        let fields: Vec<_> = fields(self.table, line)?.collect();
         let value = |&column: &usize| {
-            fields.get(self.selected.iter().take(column).filter(|selected| **selected).count()).cloned()
+            let field = fields.get(self.selected.iter().take(column).filter(|selected| **selected).count());
+            scalar(self.table, field.ok_or_else(|| malformed(self.table))?)
         };
-        columns.iter().map(value).collect::<Option<_>>().map(Key).ok_or_else(|| malformed(self.table))
+        columns.iter().map(value).collect::<Result<_>>().map(Key)
     }
 }
 
 /// A line's fields as the server printed them, which it reads back exactly.
 pub fn key(table: &Table, line: &[u8]) -> Result<Key> {
-    let value = |field| match field {
-        "\\N" => Scalar::Null,
-        field => Scalar::Text(unescape(field, &mut String::new()).into()),
-    };
-    Ok(Key(text(table, line)?.split('\t').map(value).collect()))
+    fields(table, line)?.map(|field| scalar(table, field)).collect::<Result<_>>().map(Key)
 }
 
-fn text<'a>(table: &Table, line: &'a [u8]) -> Result<&'a str> {
-    line.strip_suffix(b"\n").and_then(|line| simdutf8::basic::from_utf8(line).ok()).ok_or_else(|| malformed(table))
+fn scalar(table: &Table, field: &[u8]) -> Result<Scalar> {
+    match str::from_utf8(field) {
+        Ok("\\N") => Ok(Scalar::Null),
+        Ok(field) => Ok(Scalar::Text(unescape(field, &mut String::new()).into())),
+        Err(_) => Err(Error::fatal(
+            format!("a key of {} has bytes that stand for no Unicode text", table.name),
+            "Correct that key, or leave the table out with table.exclude.list",
+        )),
+    }
+}
+
+fn fields<'a>(table: &Table, line: &'a [u8]) -> Result<impl Iterator<Item = &'a [u8]> + use<'a>> {
+    Ok(line.strip_suffix(b"\n").ok_or_else(|| malformed(table))?.split(|&byte| byte == b'\t'))
 }
 
 #[cold]
