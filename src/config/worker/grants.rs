@@ -10,7 +10,7 @@ use crate::config::{Environment, Options, Values};
 
 const OPTION_PATHS: &str = "connector.allowed.paths";
 /// The last parts of the names of options that give a path.
-const PATH_WORDS: [&str; 11] = [
+const PATH_WORDS: [&str; 13] = [
     "location",
     "file",
     "filename",
@@ -20,6 +20,8 @@ const PATH_WORDS: [&str; 11] = [
     "keystore",
     "truststore",
     "sslcert",
+    "sslcrl",
+    "sslcrldir",
     "sslkey",
     "sslrootcert",
 ];

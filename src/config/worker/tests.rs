@@ -136,6 +136,8 @@ fn a_posted_config_reads_only_what_the_worker_grants() {
         "database.password=${dir:~/open:../tls/a}",
         "database.sslkey=~/open/a",
         "database.sslcert=a",
+        "database.sslcrl=a",
+        "database.sslcrldir=~/open",
         "database.sslrootcert=~/open/a",
         "database.ssl.keystore=file:~/open/a",
         "database.ssl.truststore=~/open/a",
