@@ -11,7 +11,7 @@ use super::{Database, sql};
 use crate::config::postgres::Autocreate;
 use crate::model::{Error, Result};
 pub use flaws::{blockage, flaw};
-pub use notes::{check_key, partition_changes, shortfalls, sieve};
+pub use notes::{check_key, partition_changes, shortfall, sieve};
 
 /// A Citus worker logs a shard's changes under its table's name if it is told to. The coordinator has no shards.
 const HAS_CITUS: &str = "SELECT concat_ws(' ', pg_catalog.to_regclass('pg_dist_partition') IS NOT NULL,

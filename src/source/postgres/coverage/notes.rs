@@ -1,8 +1,7 @@
 //! What the stream shows of a table's shortcomings as it meets them, and what it cannot show of partitions.
 
 use super::flaws::generated_key;
-use crate::config::postgres::Plugin;
-use crate::model::{Error, Kind, Result};
+use crate::model::{Error, Result};
 use crate::source::postgres::Database;
 use crate::source::postgres::catalog::{Definition, Described, Inventory, Publication};
 
@@ -41,27 +40,14 @@ pub fn check_key(database: &Database, streamed: &Definition, described: &Describ
 }
 
 /// What the changes of a streamed table will lack.
-pub fn shortfalls(database: &Database, streamed: &Definition, today: Option<&Described>) -> Vec<String> {
-    let (settings, table) = (&database.settings, &streamed.table);
-    let (name, mut shortfalls) = (&table.name, Vec::new());
-    if streamed.identity_full && today.is_some_and(|today| today.key_deferrable) {
-        shortfalls.push(format!(
+pub fn shortfall(streamed: &Definition, today: Option<&Described>) -> Option<String> {
+    let name = &streamed.table.name;
+    (streamed.identity_full && today?.key_deferrable).then(|| {
+        format!(
             "the key of {name} is deferrable. If two rows ever share it, as `SET id = id + 1` makes them, whatever \
              keeps rows by key loses one. Make it NOT DEFERRABLE, or take a snapshot after such an update"
-        ));
-    }
-    let may_be_nan = |kind: &Kind| matches!(kind, Kind::Float | Kind::Double | Kind::Decimal { .. });
-    if settings.plugin == Plugin::Wal2json
-        && table.columns.iter().any(|column| may_be_nan(&column.kind))
-        && settings.slot.parameters.iter().all(|(option, _)| option != "numeric-data-types-as-string")
-    {
-        shortfalls.push(
-            "wal2json sends NaN and the infinities as NULL. Use pgoutput, or with wal2json 2.6 or later set \
-             slot.stream.params=numeric-data-types-as-string=true"
-                .into(),
-        );
-    }
-    shortfalls
+        )
+    })
 }
 
 /// The rows that have left a table which is published through its root, between two inventories and with no event.

@@ -244,7 +244,7 @@ impl Relations {
         if let Some(today) = today.as_ref().filter(|_| evidence.valid_until().is_none()) {
             coverage::check_key(&self.database, &definition, today)?;
         }
-        for warning in coverage::shortfalls(&self.database, &definition, today.as_ref()) {
+        if let Some(warning) = coverage::shortfall(&definition, today.as_ref()) {
             self.database.warn_once(warning);
         }
         self.define(place, definition, batch)
