@@ -29,6 +29,8 @@ pub struct PostgresSettings {
     pub snapshot_only: bool,
     /// A first run reads every captured table.
     pub reads_all_tables: bool,
+    /// Some tables are read by the user's own queries.
+    pub overrides_selects: bool,
     /// The sink writes values back as SQL, so those that the model would simplify stay the server's text.
     pub verbatim: bool,
     /// Each transaction gets a BEGIN and an END record.
@@ -209,6 +211,7 @@ impl PostgresSettings {
             identities: read_identities(options),
             messages: MessageFilter::read(options),
             snapshot_only: is_snapshot_only(options),
+            overrides_selects: options.peek("snapshot.select.statement.overrides").is_some(),
             verbatim: false,
             transaction_records: false,
             reads_all_tables: options.peek("snapshot.include.collection.list").is_none() && reads_rows(options),

@@ -1,6 +1,9 @@
 //! The server's settings and our privileges, checked all at once.
 
-use super::connection::{Session, Text, column};
+use std::collections::BTreeSet;
+
+use super::catalog::{self, Types};
+use super::connection::{Session, Text, column, text};
 use super::service::{self, Service};
 use super::slot::Slot;
 use super::{Database, publication, sql, synchronous};
@@ -23,6 +26,12 @@ const RIGHTS: &str = "SELECT concat(relnamespace::regnamespace, '.', quote_ident
     pg_catalog.has_schema_privilege(relnamespace, 'USAGE') AND pg_catalog.has_any_column_privilege(oid, 'SELECT') AS readable,
     pg_catalog.row_security_active(oid) AS policed
 FROM pg_catalog.pg_class WHERE oid = ANY ($1) ORDER BY 1";
+
+/// The columns that are denied in tables of which others are granted.
+const DENIED_COLUMNS: &str = "SELECT attrelid, attname FROM unnest($1::oid[]) AS listed
+JOIN pg_catalog.pg_attribute ON attrelid = listed AND attnum > 0 AND NOT attisdropped
+WHERE NOT pg_catalog.has_table_privilege(listed, 'SELECT') AND pg_catalog.has_any_column_privilege(listed, 'SELECT')
+    AND NOT pg_catalog.has_column_privilege(attrelid, attnum, 'SELECT')";
 
 /// Everything that would keep the connector from working. `first_run` says that it has no position yet.
 pub async fn faults(
@@ -60,6 +69,10 @@ pub async fn faults(
                     "Run GRANT USAGE ON SCHEMA ... and GRANT SELECT ON ... TO {user}, or leave them out with table.exclude.list"
                 ),
             );
+        }
+        if let Some(columns) = denied_columns(database, session, &oids).await? {
+            let remedy = format!("Run GRANT SELECT (...) ON ... TO {user}, or leave them out with column.exclude.list");
+            fault(format!("{user} may not read {columns}"), remedy);
         }
         if let Some(tables) = lacking(session, &oids, "policed", false).await? {
             fault(
@@ -164,10 +177,36 @@ async fn lacking(session: &Session, oids: &[u32], right: &str, wanted: bool) -> 
             names.push(column::<Text>(&row, "name")?.0);
         }
     }
+    Ok(first_of(names))
+}
+
+/// Names the first of the columns that a snapshot would read, and may not.
+async fn denied_columns(database: &Database, session: &Session, oids: &[u32]) -> Result<Option<String>> {
+    if database.settings.overrides_selects {
+        return Ok(None);
+    }
+    let rows = session.query(DENIED_COLUMNS, &[&oids]).await?;
+    let denied = rows.iter().map(|row| Ok((column::<u32>(row, "attrelid")?, text(row, "attname")?)));
+    let denied = denied.collect::<Result<BTreeSet<_>>>()?;
+    let mut oids: Vec<_> = denied.iter().map(|(oid, _)| *oid).collect();
+    oids.dedup();
+    let mut names = Vec::new();
+    for described in catalog::describe(session, &mut Types::default(), &oids, database.published()).await? {
+        let table = &described.definition.table;
+        for (column, is_read) in table.columns.iter().zip(database.selection.columns_to_read(table)) {
+            if is_read && denied.contains(&(described.definition.oid, column.name.clone())) {
+                names.push(format!("{}.{}", table.name, column.name));
+            }
+        }
+    }
+    Ok(first_of(names))
+}
+
+fn first_of(mut names: Vec<String>) -> Option<String> {
     let more = names.len().saturating_sub(10);
     names.truncate(10);
     names.extend((more > 0).then(|| format!("{more} more")));
-    Ok((!names.is_empty()).then(|| names.join(", ")))
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 /// One error that tells all the faults.

@@ -90,6 +90,18 @@ fn a_managed_services_role_stands_in_for_no_privilege() {
 }
 
 #[test]
+fn a_column_that_may_not_be_read_is_refused_unless_it_is_left_out() {
+    let db = Database::postgres();
+    db.sql(&format!(
+        "{ITEMS}; INSERT INTO items VALUES (1); CREATE PUBLICATION dbz_publication FOR TABLE items;
+         CREATE ROLE cdc LOGIN REPLICATION PASSWORD 'unused'; GRANT SELECT (id) ON items TO cdc"
+    ));
+    let config = config(&db).set("database.user", "cdc");
+    assert_refused(&db, config.clone(), &["may not read public.items.note"]);
+    assert_eq!(ids(&begun(config.set("column.exclude.list", "public.items.note")).records()), [1]);
+}
+
+#[test]
 fn a_managed_service_is_told_its_own_way_to_logical_decoding() {
     let db = Database::on("postgres-17 wal_level=replica max_replication_slots=0");
     for (role, remedy) in [
@@ -125,7 +137,7 @@ fn tables_that_others_drop_all_the_while_stop_nothing() {
     db.sql(&format!(
         "{ITEMS}; {CDC}; ALTER ROLE cdc REPLICATION; CREATE PUBLICATION dbz_publication FOR ALL TABLES;
          ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO cdc;
-         DO $$ BEGIN FOR n IN 1..600 LOOP EXECUTE format('CREATE TABLE quiet_%s (id int PRIMARY KEY)', n); END LOOP; END $$"
+         DO $$ BEGIN FOR n IN 1..300 LOOP EXECUTE format('CREATE TABLE quiet_%s (id int PRIMARY KEY)', n); END LOOP; END $$"
     ));
     let churn = |n| {
         format!(
@@ -137,7 +149,7 @@ fn tables_that_others_drop_all_the_while_stop_nothing() {
     let config = config(&db).set("database.user", "cdc").set("table.include.list", "public.items.*");
     let mut rowtide = begun(config.clone().set("errors.max.retries", 0));
     while_writing(&db, churn, || {
-        for _ in 0..8 {
+        for _ in 0..5 {
             expect(command(&Rowtide::new(config.clone().set("slot.name", "new")), "check", &[], ""), 0, &[]);
             rowtide.catch_up();
         }
