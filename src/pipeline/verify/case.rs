@@ -19,6 +19,8 @@ impl Place {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Version {
+    /// A digest of the key's bytes, by which Kafka and its consumers tell keys apart; 0 for no record at all.
+    pub spelling: u64,
     pub place: Place,
     /// Empty for a delete.
     pub cells: Vec<Cell>,
@@ -35,7 +37,10 @@ pub struct Case {
     pub rows: u64,
     pub cells: Vec<Cell>,
     pub values: Vec<u8>,
+    /// The last record under one spelling of the key, which is a delete only if those of all spellings are.
     pub record: Version,
+    /// The last under each of its other spellings.
+    pub others: Vec<Version>,
     /// A record has come since the topic was folded.
     pub has_changed: bool,
 }
@@ -47,7 +52,25 @@ impl Case {
         if later.rows > 0 {
             (self.rows, self.cells, self.values) = (self.rows + later.rows, later.cells, later.values);
         } else {
-            self.record.follow_with(later.record);
+            [later.record].into_iter().chain(later.others).for_each(|version| self.follow_with(version));
+        }
+    }
+
+    /// Whether a consumer has the row more than once.
+    pub fn is_split(&self) -> bool {
+        self.others.iter().any(|other| !other.cells.is_empty())
+    }
+
+    fn follow_with(&mut self, next: Version) {
+        let mut versions = std::iter::once(&mut self.record).chain(&mut self.others);
+        match versions.find(|version| [0, next.spelling].contains(&version.spelling)) {
+            Some(version) => version.follow_with(next),
+            None => self.others.push(next),
+        }
+        if self.record.cells.is_empty()
+            && let Some(live) = self.others.iter_mut().find(|other| !other.cells.is_empty())
+        {
+            std::mem::swap(&mut self.record, live);
         }
     }
 }
@@ -88,7 +111,7 @@ mod tests {
         let mut case = Case::default();
         for (offset, &(partition, time, cell)) in records.iter().enumerate() {
             let place = Place { partition, offset: offset as i64, made: (time, 0) };
-            let record = Version { place, cells: cell.into_iter().collect(), inherits: false };
+            let record = Version { spelling: 1, place, cells: cell.into_iter().collect(), inherits: false };
             case.absorb(Case { record, ..Case::default() });
         }
         case.record.cells

@@ -53,13 +53,13 @@ pub struct Finding {
     pub table: TableName,
     pub coverage: Coverage,
     /// By the names in [`Finding::KINDS`].
-    pub counts: [u64; 4],
+    pub counts: [u64; 5],
     /// Some of the keys, short ones first: the kind, the key's length, the key, and the columns that differ.
     pub examples: BTreeSet<(usize, usize, String, Vec<String>)>,
 }
 
 impl Finding {
-    pub const KINDS: [&str; 4] = ["missing", "stale", "left over", "shared"];
+    pub const KINDS: [&str; 5] = ["missing", "stale", "left over", "shared", "split"];
 
     /// Keeps `listed` examples of each kind.
     fn note(&mut self, subject: &Subject, key: &str, difference: Difference, listed: usize) {
@@ -68,6 +68,7 @@ impl Finding {
             Difference::Stale(fields) => (1, fields),
             Difference::LeftOver => (2, Vec::new()),
             Difference::Shared => (3, Vec::new()),
+            Difference::Split => (4, Vec::new()),
         };
         self.counts[kind] += 1;
         let columns = fields.into_iter().map(|field| subject.column_name(field).to_owned()).collect();
@@ -150,7 +151,7 @@ async fn compare<S: Source>(
     for &index in tables {
         let coverage = comparison.screen(index, &mut suspects).await?;
         let table = comparison.subjects[index].table.name.clone();
-        findings.insert(index, Finding { table, coverage, counts: [0; 4], examples: BTreeSet::new() });
+        findings.insert(index, Finding { table, coverage, counts: [0; 5], examples: BTreeSet::new() });
     }
     let (Suspects { cases, tables }, doubt) = comparison.confirm(suspects).await?;
     let (mut parts, mut cases) = (cases.fold(), Spill::new()?);

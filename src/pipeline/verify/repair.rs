@@ -51,14 +51,14 @@ impl<S: Source> Comparison<'_, S> {
                 // A signal is published too, so it must not carry what a hash hides.
                 let keys: Vec<_> = cases
                     .iter()
-                    .filter(|_| !subject.hides_key())
+                    .filter(|case| !subject.hides_key() && !case.is_split())
                     .filter_map(|case| subject.values(case, &mut self.encoder))
                     .collect();
                 if keys.len() < cases.len() {
                     warn!(
                         "{} keys of {name} cannot be repaired, since they do not lead back to one row: a key may be hashed, \
-                         rounded, null, shared, changed by decoding, or of other columns than today's. Write tombstones \
-                         for the left-over ones, and take a snapshot for the others",
+                         rounded, null, shared, split, changed by decoding, or of other columns than today's. Write \
+                         tombstones for the left-over ones and the old spellings, and take a snapshot for the others",
                         cases.len() - keys.len()
                     );
                 }

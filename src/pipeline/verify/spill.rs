@@ -97,43 +97,69 @@ fn join(cases: impl Iterator<Item = Result<Case>>) -> Result<Vec<Case>> {
 }
 
 fn write(case: &Case, out: &mut impl Write) -> io::Result<()> {
-    let Case { table, key, rows, cells, values, record, has_changed } = case;
-    let Place { partition, offset, made } = record.place;
-    let lengths = [*table, key.len(), values.len(), cells.len(), record.cells.len()].map(|length| length as u32);
-    let small = [partition.cast_unsigned(), u32::from(*has_changed) | u32::from(record.inherits) << 1];
-    lengths.iter().chain(&small).try_for_each(|number| out.write_all(&number.to_le_bytes()))?;
-    let numbers = [*rows, offset.cast_unsigned(), made.0.cast_unsigned(), made.1.cast_unsigned()];
-    let mut numbers = numbers.into_iter().chain(cells.iter().chain(&record.cells).map(|cell| cell.0));
-    numbers.try_for_each(|number| out.write_all(&number.to_le_bytes()))?;
+    let Case { table, key, rows, cells, values, record, others, has_changed } = case;
+    let small = [*table, key.len(), values.len(), cells.len(), others.len(), usize::from(*has_changed)];
+    write_numbers(small.map(|number| number as u32), [*rows], cells, out)?;
     out.write_all(key.as_bytes())?;
-    out.write_all(values)
+    out.write_all(values)?;
+    [record].into_iter().chain(others).try_for_each(|Version { spelling, place, cells, inherits }| {
+        let small = [place.partition.cast_unsigned(), cells.len() as u32, u32::from(*inherits)];
+        let large = [spelling.cast_signed(), place.offset, place.made.0, place.made.1].map(i64::cast_unsigned);
+        write_numbers(small, large, cells, out)
+    })
+}
+
+fn write_numbers<const SMALL: usize, const LARGE: usize>(
+    small: [u32; SMALL],
+    large: [u64; LARGE],
+    cells: &[Cell],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    out.write_all(small.map(u32::to_le_bytes).as_flattened())?;
+    out.write_all(large.map(u64::to_le_bytes).as_flattened())?;
+    cells.iter().try_for_each(|cell| out.write_all(&cell.0.to_le_bytes()))
 }
 
 fn read(file: &mut BufReader<File>) -> io::Result<Option<Case>> {
     if file.fill_buf()?.is_empty() {
         return Ok(None);
     }
-    let (mut small, mut large) = ([[0; 4]; 7], [[0; 8]; 4]);
-    file.read_exact(small.as_flattened_mut())?;
-    file.read_exact(large.as_flattened_mut())?;
-    let [table, key, values, row_cells, record_cells, partition, flags] = small.map(u32::from_le_bytes);
-    let [rows, offset, time, position] = large.map(i64::from_le_bytes);
-    let mut bytes = |length: u32| {
-        let mut bytes = vec![0; length as usize];
-        file.read_exact(&mut bytes).map(|()| bytes)
-    };
-    let cells = |bytes: Vec<u8>| bytes.as_chunks().0.iter().map(|&cell| Cell(u64::from_le_bytes(cell))).collect();
-    let (cells, record) = (cells(bytes(8 * row_cells)?), cells(bytes(8 * record_cells)?));
-    let place = Place { partition: partition.cast_signed(), offset, made: (time, position) };
+    let ([table, key, values, cells, others, has_changed], [rows]) = read_numbers(file)?;
     Ok(Some(Case {
         table: table as usize,
-        key: String::from_utf8(bytes(key)?).map_err(io::Error::other)?,
-        rows: rows.cast_unsigned(),
-        cells,
-        values: bytes(values)?,
-        record: Version { place, cells: record, inherits: flags & 2 != 0 },
-        has_changed: flags & 1 != 0,
+        rows,
+        cells: read_cells(cells, file)?,
+        key: String::from_utf8(read_bytes(key, file)?).map_err(io::Error::other)?,
+        values: read_bytes(values, file)?,
+        record: read_version(file)?,
+        others: (0..others).map(|_| read_version(file)).collect::<io::Result<_>>()?,
+        has_changed: has_changed != 0,
     }))
+}
+
+fn read_version(file: &mut impl Read) -> io::Result<Version> {
+    let ([partition, cells, inherits], large) = read_numbers(file)?;
+    let [spelling, offset, time, position] = large.map(u64::cast_signed);
+    let place = Place { partition: partition.cast_signed(), offset, made: (time, position) };
+    Ok(Version { spelling: spelling.cast_unsigned(), place, cells: read_cells(cells, file)?, inherits: inherits != 0 })
+}
+
+fn read_numbers<const SMALL: usize, const LARGE: usize>(
+    file: &mut impl Read,
+) -> io::Result<([u32; SMALL], [u64; LARGE])> {
+    let (mut small, mut large) = ([[0; 4]; SMALL], [[0; 8]; LARGE]);
+    file.read_exact(small.as_flattened_mut())?;
+    file.read_exact(large.as_flattened_mut())?;
+    Ok((small.map(u32::from_le_bytes), large.map(u64::from_le_bytes)))
+}
+
+fn read_cells(count: u32, file: &mut impl Read) -> io::Result<Vec<Cell>> {
+    Ok(read_bytes(8 * count, file)?.as_chunks().0.iter().map(|&cell| Cell(u64::from_le_bytes(cell))).collect())
+}
+
+fn read_bytes(length: u32, file: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length as usize];
+    file.read_exact(&mut bytes).map(|()| bytes)
 }
 
 #[cfg(test)]
@@ -143,6 +169,7 @@ mod tests {
     #[test]
     fn many_keys_come_back_in_small_parts_each_once_and_whole() {
         let record = |key: u64, offset: u64| Version {
+            spelling: key,
             place: Place { partition: 2, offset: offset as i64, made: (-1, 7) },
             cells: vec![Cell(key), Cell(offset)],
             inherits: false,

@@ -1,6 +1,7 @@
 //! A table whose topic folds to its rows, and the two sides of their comparison.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::case::{Case, Place, Version};
@@ -23,6 +24,8 @@ pub enum Difference {
     LeftOver,
     /// Several rows have the key, so the topic can hold only one of them.
     Shared,
+    /// The topic has the row under several spellings of its key.
+    Split,
 }
 
 pub struct Subject {
@@ -95,7 +98,8 @@ impl Subject {
             let Reading { cells, is_truncate, made } = self.lens.value(record.value);
             let made = made.unwrap_or((record.timestamp.saturating_mul(1000), 0));
             let place = Place { partition: record.partition, offset: record.offset, made };
-            let version = Version { place, cells, inherits: false };
+            let spelling = BuildHasherDefault::<DefaultHasher>::new().hash_one(record.key) | 1;
+            let version = Version { spelling, place, cells, inherits: false };
             match record.key.and_then(|key| self.lens.key(key)) {
                 _ if is_truncate => visit(None, version),
                 Some(key) => visit(Some(key), version),
@@ -146,6 +150,7 @@ impl Subject {
 
     pub fn difference(&self, case: &Case) -> Option<Difference> {
         match (case.rows, case.record.cells.is_empty()) {
+            (1, false) if case.is_split() => Some(Difference::Split),
             (1, false) => {
                 let cells = case.record.cells.iter().zip(&case.cells).zip(&self.lens.row).enumerate();
                 let stale = cells.filter(|(_, ((record, row), field))| !record.agrees_with(**row, field.default));

@@ -3,6 +3,7 @@
 mod debezium;
 mod repair;
 mod restraint;
+mod spellings;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
