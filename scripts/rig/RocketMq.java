@@ -17,10 +17,12 @@ import org.apache.rocketmq.remoting.netty.NettyServerConfig;
 import org.apache.rocketmq.store.config.MessageStoreConfig;
 import org.apache.rocketmq.store.ha.DefaultHAService;
 
-/** A name server, a broker and RocketMQ's own clients in one JVM. Arguments: four ports, then the broker's settings. */
+/** A name server, a broker and RocketMQ's own clients in one JVM. Arguments: five ports, then the broker's settings. */
 public class RocketMq {
     static final DefaultMQPullConsumer consumer = new DefaultMQPullConsumer("rig");
     static final DefaultMQProducer producer = new DefaultMQProducer("rig");
+    /** Runs between /second?start and /second?stop. */
+    static BrokerController second;
 
     /** The usual service listens for replicas on every interface. */
     public static class NoReplicas extends DefaultHAService {
@@ -31,7 +33,7 @@ public class RocketMq {
     public static void main(String[] arguments) throws Exception {
         System.setProperty("rocketmq.remoting.version", "" + MQVersion.CURRENT_VERSION);
         var settings = new Properties();
-        for (int index = 4; index < arguments.length; index++) {
+        for (int index = 5; index < arguments.length; index++) {
             var parts = arguments[index].split("=", 2);
             settings.put(parts[0], parts[1]);
         }
@@ -42,15 +44,8 @@ public class RocketMq {
         lone.initialize();
         lone.start();
 
-        var config = new BrokerConfig();
-        var store = new MessageStoreConfig();
-        MixAll.properties2Object(settings, config);
-        MixAll.properties2Object(settings, store);
-        var broker = new BrokerController(config, listening(arguments[1]), new NettyClientConfig(), store);
-        if (!broker.initialize()) {
-            System.exit(1);
-        }
-        broker.start();
+        var broker = broker(settings, arguments[1]);
+        var config = broker.getBrokerConfig();
         // Clients find the broker by the route of the template topic, which comes some time after the start.
         while (names.getRouteInfoManager().pickupTopicRouteData("TBW102") == null) {
             broker.registerBrokerAll(true, false, true);
@@ -63,12 +58,29 @@ public class RocketMq {
         producer.setSendMsgTimeout(60_000);
         producer.start();
         var door = HttpServer.create(new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[2])), 0);
-        door.createContext("/flush", exchange -> {
+        door.createContext("/set", exchange -> {
             try (exchange) {
-                var change = new Properties();
-                change.put("flushDiskType", exchange.getRequestURI().getQuery());
-                broker.getConfiguration().update(change);
+                broker.getConfiguration().update(MixAll.string2Properties(exchange.getRequestURI().getQuery().replace('&', '\n')));
                 exchange.sendResponseHeaders(200, -1);
+            }
+        });
+        door.createContext("/second", exchange -> {
+            try (exchange) {
+                if (exchange.getRequestURI().getQuery().equals("start")) {
+                    var own = (Properties) settings.clone();
+                    own.put("brokerName", "second");
+                    own.put("storePathRootDir", System.getProperty("user.home") + "/second");
+                    second = broker(own, arguments[4]);
+                } else {
+                    second.shutdown();
+                    second = null;
+                }
+                while (names.getRouteInfoManager().pickupTopicRouteData("TBW102").getQueueDatas().size() != (second == null ? 1 : 2)) {
+                    Thread.sleep(100);
+                }
+                exchange.sendResponseHeaders(200, -1);
+            } catch (Exception failure) {
+                failure.printStackTrace();
             }
         });
         door.createContext("/", exchange -> {
@@ -83,6 +95,19 @@ public class RocketMq {
         door.start();
     }
 
+    static BrokerController broker(Properties settings, String port) throws Exception {
+        var config = new BrokerConfig();
+        var store = new MessageStoreConfig();
+        MixAll.properties2Object(settings, config);
+        MixAll.properties2Object(settings, store);
+        var broker = new BrokerController(config, listening(port), new NettyClientConfig(), store);
+        if (!broker.initialize()) {
+            System.exit(1);
+        }
+        broker.start();
+        return broker;
+    }
+
     static NettyServerConfig listening(String port) {
         var config = new NettyServerConfig();
         config.setBindAddress("127.0.0.1");
@@ -90,7 +115,7 @@ public class RocketMq {
         return config;
     }
 
-    /** POST /TOPIC?KEY sends the body. GET /TOPIC gives a line for each message: queue, key, own topic, `op` header and body. */
+    /** POST /TOPIC?KEY sends the body. GET /TOPIC gives a line for each message: queue (from 100 on the second broker), key, own topic, `op` header and body. */
     static String answer(HttpExchange exchange) throws Exception {
         var topic = exchange.getRequestURI().getPath().substring(1);
         var lines = new StringBuilder();
@@ -99,11 +124,13 @@ public class RocketMq {
             return producer.send(new Message(topic, "", key, exchange.getRequestBody().readAllBytes())).toString();
         }
         try {
+            // Its routes are cached, and the second broker comes and goes.
+            consumer.getDefaultMQPullConsumerImpl().getRebalanceImpl().getmQClientFactory().updateTopicRouteInfoFromNameServer(topic);
             for (var queue : consumer.fetchSubscribeMessageQueues(topic)) {
                 var pulled = consumer.pull(queue, "*", 0, 32);
                 for (; pulled.getMsgFoundList() != null; pulled = consumer.pull(queue, "*", pulled.getNextBeginOffset(), 32)) {
                     for (var message : pulled.getMsgFoundList()) {
-                        lines.append(String.join("\t", "" + queue.getQueueId(),
+                        lines.append(String.join("\t", "" + (queue.getQueueId() + (queue.getBrokerName().equals("second") ? 100 : 0)),
                             message.getKeys(), message.getProperty("connect-ext-topic"),
                             "" + message.getProperty("connect-ext-__op"),
                             message.getBody() == null ? "" : new String(message.getBody()))).append("\n");

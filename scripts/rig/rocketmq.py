@@ -1,6 +1,7 @@
 """RocketMQ's name server, on the server's port, and a broker.
 
 The listener HTTP leads to RocketMQ's own clients, and LONE to a name server that no broker knows.
+SECOND is the port of another broker, which tests start and stop.
 """
 
 from __future__ import annotations
@@ -29,7 +30,8 @@ class RocketMq(Server):
 
     def prepare(self) -> None:
         # The broker also listens two ports below its own.
-        self.ports = {"BROKER": self.claim_port(also_below=2), "HTTP": self.claim_port(), "LONE": self.claim_port()}
+        self.ports = {"BROKER": self.claim_port(also_below=2), "HTTP": self.claim_port(), "LONE": self.claim_port(),
+                      "SECOND": self.claim_port(also_below=2)}
         run(self.java_home / "bin/javac", *(f"-J{flag}" for flag in packages.QUICK_JVM.split()), "-proc:none",
             "-cp", self.jars / "*", "-d", self.folder, Path(__file__).with_name("RocketMq.java"))
         service = self.folder / "META-INF/service/org.apache.rocketmq.store.ha.HAService"

@@ -1,16 +1,16 @@
 //! Connections to name servers and brokers. Each has one request under way, and is closed if that is not answered.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
+use super::durability::BrokerConfig;
+use super::route::{PINS, Queue, Route, Shares, unpinning};
 use super::wire::{self, Answer};
 use crate::model::{Error, Result};
 use crate::sink::https::quote;
@@ -22,6 +22,8 @@ const MAX_FRAME_BYTES: u32 = 16 << 20;
 
 const CREATE_TOPIC: i32 = 17;
 const GET_BROKER_CONFIG: i32 = 26;
+const PUT_KV: i32 = 100;
+const GET_KV: i32 = 101;
 const GET_ROUTE: i32 = 105;
 const SEND_BATCH: i32 = 320;
 
@@ -29,13 +31,14 @@ pub const SUCCESS: i32 = 0;
 const MESSAGE_ILLEGAL: i32 = 13;
 const NO_PERMISSION: i32 = 16;
 const TOPIC_NOT_EXIST: i32 = 17;
+const QUERY_NOT_FOUND: i32 = 22;
 
 /// Brokers with `autoCreateTopicEnable` have this topic.
 const TEMPLATE: &str = "TBW102";
 /// Every broker has this one.
 const UNIVERSAL: &str = "SELF_TEST_TOPIC";
 /// As RocketMQ's own producer asks for.
-const NEW_QUEUES: &str = "4";
+const NEW_QUEUES: u16 = 4;
 pub const GROUP: &str = "rowtide";
 
 pub struct Client {
@@ -43,81 +46,27 @@ pub struct Client {
     idle: HashMap<String, (TcpStream, Instant)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Queue {
-    pub broker: String,
-    pub id: u32,
-    /// The master's, if there is one.
-    address: Option<String>,
-}
-
-impl Queue {
-    pub fn address(&self) -> Result<&str> {
-        let absent = || Error::transient(format!("the RocketMQ broker {} has no master", self.broker), "Start it");
-        self.address.as_deref().ok_or_else(absent)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Route {
-    broker_datas: Vec<Broker>,
-    queue_datas: Vec<Share>,
-    /// As `broker-a:4;broker-b:4`. It also has the brokers that are down.
-    order_topic_conf: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Broker {
-    broker_name: String,
-    broker_addrs: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Share {
-    broker_name: String,
-    write_queue_nums: u16,
-}
-
-impl Route {
-    fn queues(&self) -> Option<Vec<Queue>> {
-        let shares: Vec<(&str, u16)> = match self.order_topic_conf.as_deref().filter(|it| !it.is_empty()) {
-            Some(list) => {
-                let parts = list.split_terminator(';').map(|part| part.split_once(':'));
-                parts.map(|part| Some((part?.0, part?.1.parse().ok()?))).collect::<Option<_>>()?
-            }
-            None => self.queue_datas.iter().map(|it| (&*it.broker_name, it.write_queue_nums)).collect(),
-        };
-        let mut queues = Vec::new();
-        for (name, count) in shares {
-            let broker = self.broker_datas.iter().find(|broker| broker.broker_name == name);
-            let address = broker.and_then(|broker| broker.broker_addrs.get("0"));
-            queues.extend((0..count.into()).map(|id| Queue { broker: name.into(), id, address: address.cloned() }));
-        }
-        queues.sort();
-        Some(queues)
-    }
-}
-
 impl Client {
     pub fn new(name_servers: &[String]) -> Self {
         Self { name_servers: name_servers.into(), idle: HashMap::default() }
     }
 
-    /// In an order that stays; none if no broker that is up has the topic.
+    /// Those of the brokers that are up; none if no such broker has the topic.
     pub async fn queues(&mut self, topic: &str) -> Result<Vec<Queue>> {
+        let route = self.route(topic).await?;
+        Ok(route.queues(&route.present()))
+    }
+
+    async fn route(&mut self, topic: &str) -> Result<Route> {
         let fields = json!({"topic": topic, "acceptStandardJsonOnly": "true"});
-        let mut outcome = Ok(Vec::new());
+        let mut outcome = Ok(Route::default());
         for server in self.name_servers.clone() {
             outcome = match self.ask(&server, GET_ROUTE, &fields, &[]).await {
                 Ok(answer) if answer.code == SUCCESS => {
-                    let queues = serde_json::from_slice(&answer.body).ok().as_ref().and_then(Route::queues);
-                    return queues
-                        .ok_or_else(|| Error::undecodable("a route of RocketMQ, which must be 4.9.4 or later"));
+                    return serde_json::from_slice(&answer.body)
+                        .map_err(|_| Error::undecodable("a route of RocketMQ, which must be 4.9.4 or later"));
                 }
-                Ok(answer) if answer.code == TOPIC_NOT_EXIST => return Ok(Vec::new()),
+                Ok(answer) if answer.code == TOPIC_NOT_EXIST => return Ok(Route::default()),
                 Ok(answer) => Err(refusal(&answer)),
                 Err(fault) => Err(fault),
             };
@@ -140,37 +89,85 @@ impl Client {
         topic.map_or(Ok(Vec::new()), |topic| Err(homeless(topic)))
     }
 
-    /// Creates a missing topic on every broker that allows it, so that its queues do not change as they come into use.
+    /// The queues that keys are spread over, whether their brokers are up or not. A new topic is created on every
+    /// broker that allows it.
     pub async fn provide(&mut self, topic: &str) -> Result<Vec<Queue>> {
         // Asked first, since a broker that registers in between would seem to lack a topic that it has.
-        let hosts: Vec<_> = self.queues(TEMPLATE).await?.into_iter().filter(|queue| queue.id == 0).collect();
-        let mut queues = self.queues(topic).await?;
-        if queues.is_empty() {
-            let fields = json!({"topic": topic, "defaultTopic": TEMPLATE, "readQueueNums": NEW_QUEUES, "perm": "6",
-                                "writeQueueNums": NEW_QUEUES, "topicFilterType": "SINGLE_TAG", "order": "false"});
-            for host in &hosts {
-                self.demand(host.address()?, CREATE_TOPIC, &fields, &[]).await?;
-            }
-            let deadline = Instant::now() + TIMEOUT;
-            while !hosts.iter().all(|host| queues.contains(host)) && Instant::now() < deadline {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                queues = self.queues(topic).await?;
+        let hosts = self.route(TEMPLATE).await?;
+        let mut route = self.route(topic).await?;
+        if let Some(ordered) = route.ordered()? {
+            return Some(route.queues(&ordered)).filter(|queues| !queues.is_empty()).ok_or_else(|| homeless(topic));
+        }
+        let mut first = route.present();
+        if first.0.is_empty() {
+            first.0.extend(hosts.present().0.into_keys().map(|broker| (broker, NEW_QUEUES)));
+        }
+        let (shares, present) = (self.pin(topic, first).await?, route.present());
+        let mut created = Vec::new();
+        for (broker, &count) in &shares.0 {
+            match (present.0.get(broker), hosts.master(broker)) {
+                (Some(&left), _) if left < count => {
+                    return Err(Error::fatal(
+                        format!("the topic {topic} had {count} queues on the RocketMQ broker {broker}, and has {left}"),
+                        format!("Give it those queues again, or {}", unpinning(topic)),
+                    ));
+                }
+                (None, Some(address)) => {
+                    let count = count.to_string();
+                    let fields = json!({"topic": topic, "defaultTopic": TEMPLATE, "readQueueNums": count, "perm": "6",
+                                        "writeQueueNums": count, "topicFilterType": "SINGLE_TAG", "order": "false"});
+                    self.demand(address, CREATE_TOPIC, &fields, &[]).await?;
+                    created.push(broker);
+                }
+                _ => {}
             }
         }
-        if queues.is_empty() { Err(homeless(topic)) } else { Ok(queues) }
+        let deadline = Instant::now() + TIMEOUT;
+        while created.iter().any(|broker| route.master(broker).is_none()) && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            route = self.route(topic).await?;
+        }
+        Ok(route.queues(&shares))
     }
 
-    /// Lines of `name=value`.
-    pub async fn broker_config(&mut self, address: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.demand(address, GET_BROKER_CONFIG, &json!({}), &[]).await?.body).into())
+    /// The topic's pinned queues, or else `first`. Name servers share nothing, so each that lacks the list is given it.
+    async fn pin(&mut self, topic: &str, mut first: Shares) -> Result<Shares> {
+        let mut fields = json!({"namespace": PINS, "key": topic});
+        let (mut pinned, mut lacking, mut failure) = (None, Vec::new(), None);
+        for server in self.name_servers.clone() {
+            match self.ask(&server, GET_KV, &fields, &[]).await {
+                Ok(answer) if answer.code == SUCCESS => pinned = pinned.or(answer.fields.get("value").cloned()),
+                Ok(answer) if answer.code == QUERY_NOT_FOUND => lacking.push(server),
+                Ok(answer) => failure = Some(refusal(&answer)),
+                Err(fault) => failure = Some(fault),
+            }
+        }
+        if let Some(fault) = failure.filter(|_| pinned.is_none() && lacking.is_empty()) {
+            return Err(fault);
+        }
+        first.0.retain(|_, count| *count > 0);
+        let shares = pinned.as_deref().map_or(Ok(first), Shares::parse)?;
+        if shares.0.values().all(|&count| count == 0) {
+            return Err(homeless(topic));
+        }
+        fields["value"] = shares.spell().into();
+        for server in lacking {
+            self.demand(&server, PUT_KV, &fields, &[]).await?;
+        }
+        Ok(shares)
+    }
+
+    pub async fn broker_config(&mut self, address: &str) -> Result<BrokerConfig> {
+        let answer = self.demand(address, GET_BROKER_CONFIG, &json!({}), &[]).await?;
+        Ok(BrokerConfig(String::from_utf8_lossy(&answer.body).into()))
     }
 
     /// The broker stores the batch whole and in order, or not at all.
     pub async fn send(&mut self, topic: &str, queue: &Queue, batch: &[u8]) -> Result<()> {
         // The group, the topic, its template and queues, the queue, flags, the time, flags, properties, and "a batch".
-        let fields = json!({"a": GROUP, "b": topic, "c": TEMPLATE, "d": NEW_QUEUES, "e": queue.id.to_string(), "f": "0",
-                            "g": jiff::Timestamp::now().as_millisecond().to_string(), "h": "0",
-                            "i": "WAIT\u{1}true\u{2}", "m": "true"});
+        let fields = json!({"a": GROUP, "b": topic, "c": TEMPLATE, "d": NEW_QUEUES.to_string(),
+                            "e": queue.id.to_string(), "f": "0", "g": jiff::Timestamp::now().as_millisecond().to_string(),
+                            "h": "0", "i": "WAIT\u{1}true\u{2}", "m": "true"});
         let sent = self.demand(queue.address()?, SEND_BATCH, &fields, batch).await;
         sent.map(drop).map_err(|fault| fault.during(format_args!("sending to {topic}")))
     }
@@ -226,21 +223,8 @@ pub fn refusal(answer: &Answer) -> Error {
         MESSAGE_ILLEGAL => {
             Error::fatal(cause, "Nothing was skipped. Raise the broker's limit, or leave the column out")
         }
-        NO_PERMISSION => Error::fatal(cause, "Allow it in the topic's and the broker's permissions"),
+        // A broker is made read-only before it is taken down.
+        NO_PERMISSION => Error::transient(cause, "Allow it in the topic's and the broker's permissions"),
         _ => Error::transient(cause, "See the broker's log"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_ordered_topic_keeps_the_queues_of_a_broker_that_is_down() {
-        let route = json!({"brokerDatas": [{"brokerName": "b", "brokerAddrs": {"0": "b:1", "1": "replica:1"}}],
-                           "queueDatas": [{"brokerName": "b", "writeQueueNums": 2}], "orderTopicConf": "b:2;a:1"});
-        let queues = Route::deserialize(route).unwrap().queues().unwrap();
-        let places: Vec<_> = queues.iter().map(|queue| (queue.address().ok(), queue.id)).collect();
-        assert_eq!(places, [(None, 0), (Some("b:1"), 0), (Some("b:1"), 1)]);
     }
 }

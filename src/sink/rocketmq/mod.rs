@@ -4,6 +4,8 @@
 //! queue's broker is down the sink waits, since another queue would break the order.
 
 mod client;
+mod durability;
+mod route;
 mod signals;
 mod wire;
 
@@ -17,7 +19,8 @@ use foldhash::HashMap;
 use super::{Halt, Receipt, Sink};
 use crate::config::sink::RocketMqSettings;
 use crate::model::{Error, Record, Records, Result};
-use client::{Client, Queue};
+use client::Client;
+use route::Queue;
 pub use signals::SignalQueues;
 
 /// The most that a message grows by in the broker's log, which is where the broker's limit applies.
@@ -61,6 +64,26 @@ impl RocketMq {
         Ok(sink)
     }
 
+    /// Fails where the records of this topic could not be stored safely, and changes nothing.
+    pub fn check(&mut self, own: &str) -> Result<()> {
+        let name = self.name(own)?;
+        self.halt.clone().wait(async {
+            for queue in self.client.hosts(Some(&name)).await? {
+                self.limit(&queue).await?;
+            }
+            Ok(())
+        })?
+    }
+
+    fn name(&self, own: &str) -> Result<String> {
+        self.settings.topic_for(own).ok_or_else(|| {
+            Error::fatal(
+                format!("the topic {own} is too long for RocketMQ"),
+                "Route it to one of at most 127 characters",
+            )
+        })
+    }
+
     /// Fails for a broker whose answer does not mean that a message is safe.
     async fn limit(&mut self, queue: &Queue) -> Result<usize> {
         let address = queue.address()?;
@@ -68,16 +91,13 @@ impl RocketMq {
             return Ok(limit);
         }
         let config = self.client.broker_config(address).await?;
-        let setting = |name: &str| config.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        let is_durable = setting("flushDiskType") == Some("SYNC_FLUSH") || setting("brokerRole") == Some("SYNC_MASTER");
-        if !is_durable && !self.settings.trusts_async_flush {
+        if let Some(lacking) = config.lacks().filter(|_| !self.settings.trusts_async_flush) {
             return Err(Error::fatal(
                 format!("the RocketMQ broker {} answers before a message is durable", queue.broker),
-                "Give it flushDiskType=SYNC_FLUSH or brokerRole=SYNC_MASTER, or take the risk with \
-                 sink.rocketmq.allow.async.flush=true",
+                format!("Give it {lacking}. Or take the risk with sink.rocketmq.allow.async.flush=true"),
             ));
         }
-        let limit = setting("maxMessageSize").and_then(|size| size.parse::<usize>().ok());
+        let limit = config.get("maxMessageSize").and_then(|size| size.parse::<usize>().ok());
         let limit = limit.ok_or_else(|| Error::undecodable("RocketMQ's maxMessageSize"))?.min(MAX_BATCH_BYTES);
         self.limits.insert(address.into(), limit);
         Ok(limit)
@@ -87,12 +107,7 @@ impl RocketMq {
         if let Some(topic) = self.topics.get(own) {
             return Ok(topic.clone());
         }
-        let name = self.settings.topic_for(own).ok_or_else(|| {
-            Error::fatal(
-                format!("the topic {own} is too long for RocketMQ"),
-                "Route it to one of at most 127 characters",
-            )
-        })?;
+        let name = self.name(own)?;
         let topic = match self.topics.values().find(|topic| topic.name == name) {
             Some(shared) => shared.clone(),
             None => Arc::new(Topic { queues: self.client.provide(&name).await?, name }),

@@ -1,5 +1,6 @@
 //! The `rocketmq` sink and signal channel, as RocketMQ's own clients see them.
 
+use std::collections::BTreeSet;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use reqwest::Method;
@@ -96,15 +97,55 @@ impl Destination for Topics {
 }
 
 #[test]
-fn a_broker_that_answers_before_it_flushes_is_refused_unless_allowed() {
+fn a_broker_that_waits_for_neither_its_disk_nor_a_replica_is_refused_unless_allowed() {
     let (topics, db) = (Topics::take_turn(true), Database::postgres());
     let connector = Rowtide::new(topics.config(&db));
-    let check = |allowed| rowtide(&["check", &connector.config_file(), "--set", allowed]);
-    topics.ask(Method::POST, "flush?ASYNC_FLUSH", String::new());
-    let outcomes = ["sink.rocketmq.allow.async.flush=false", "sink.rocketmq.allow.async.flush=true"].map(check);
-    topics.ask(Method::POST, "flush?SYNC_FLUSH", String::new());
-    let said = outcomes.map(|outcome| outcome.stdout + &outcome.stderr);
-    assert_eq!(said.each_ref().map(|it| it.contains("flushDiskType=SYNC_FLUSH")), [true, false], "{said:?}");
+    let is_refused = |settings: &str, allowed: bool| {
+        topics.ask(Method::POST, &format!("set?{settings}"), String::new());
+        let outcome =
+            command(&connector, "check", &["--set", &format!("sink.rocketmq.allow.async.flush={allowed}")], "");
+        (outcome.stdout + &outcome.stderr).contains("flushDiskType=SYNC_FLUSH")
+    };
+    let verdicts = [
+        is_refused("flushDiskType=ASYNC_FLUSH", false),
+        is_refused("flushDiskType=ASYNC_FLUSH", true),
+        is_refused("brokerRole=SYNC_MASTER&inSyncReplicas=1", false),
+        is_refused("inSyncReplicas=2", false),
+        is_refused("flushDiskType=SYNC_FLUSH&brokerRole=ASYNC_MASTER&inSyncReplicas=1", false),
+    ];
+    assert_eq!(verdicts, [true, false, true, false, false]);
+}
+
+#[test]
+fn keys_keep_their_queues_while_a_broker_is_down() {
+    struct Second<'a>(&'a Topics);
+    impl Drop for Second<'_> {
+        fn drop(&mut self) {
+            self.0.ask(Method::POST, "second?stop", String::new());
+        }
+    }
+    let (topics, db) = (Topics::take_turn(true), Database::postgres());
+    let start_second = || {
+        topics.ask(Method::POST, "second?start", String::new());
+        Second(&topics)
+    };
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 40), 0");
+    let (second, topic) = (start_second(), format!("{}_public_t", topics.prefix));
+    let mut rowtide = Rowtide::new(topics.config(&db));
+    rowtide.catch_up();
+
+    drop(second);
+    db.sql("UPDATE t SET n = 1");
+    rowtide.start_again();
+    let is_updated = |record: &Record| record.value["after"]["n"] == 1;
+    let count_updated = || topics.read(&topic).iter().filter(|it| is_updated(it)).count();
+    rowtide.wait_until("the outage", || rowtide.stderr().contains("broker second") || count_updated() == 40);
+    let _second = start_second();
+    rowtide.wait_until("the updates", || count_updated() >= 40);
+    let records = topics.read(&topic);
+    let places: BTreeSet<_> = records.iter().map(|record| (&record.raw_key, record.partition)).collect();
+    assert_eq!(places.len(), 40, "{places:?}");
+    assert!(records.iter().any(|record| record.partition >= Some(100)), "{places:?}");
 }
 
 #[test]
