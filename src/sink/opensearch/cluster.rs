@@ -23,7 +23,9 @@ impl Cluster {
     /// Fails unless the answer is a success.
     pub fn demand(&self, method: Method, path: &[&str], query: Option<&str>, body: String) -> Result<Value> {
         let (status, answer) = self.ask(method, path, query, body)?;
-        if status.is_success() { Ok(answer) } else { Err(refusal(status, &answer["error"])) }
+        // A request that works document by document lists its failures instead.
+        let error = answer.get("error").unwrap_or(&answer["failures"][0]["cause"]);
+        if status.is_success() { Ok(answer) } else { Err(refusal(status, error)) }
     }
 
     pub fn ask(&self, method: Method, path: &[&str], query: Option<&str>, body: String) -> Result<(StatusCode, Value)> {
@@ -52,8 +54,15 @@ pub fn refusal(status: StatusCode, error: &Value) -> Error {
     let words = error["reason"].as_str().map(|reason| https::quote(&format!("{kind}: {reason}")));
     let cause = format!("OpenSearch answered {status}{}", words.unwrap_or_default());
     let remedy = match status.as_u16() {
+        // Indexes are blocked or closed for a while to be resized, migrated or restored.
+        _ if ["cluster_block_exception", "index_create_block_exception", "index_closed_exception"].contains(&kind) => {
+            return Error::transient(
+                cause,
+                "Unless that ends by itself, lift the block, open the index or free some disk",
+            );
+        }
         408 | 409 | 429 | 500.. => return Error::transient(cause, "See to the cluster's health and its free disk"),
-        401 | 403 => "Give sink.url a user who may create and write the indexes, and lift any block on them",
+        401 | 403 => "Give sink.url a user who may create and write the indexes",
         413 => "Raise the server's http.max_content_length, or leave the large column out",
         _ if kind.is_empty() => "See that sink.url is the root of the cluster's REST API",
         _ => {

@@ -19,12 +19,15 @@ use cluster::{Cluster, refusal};
 
 /// A request is sent once it has so many bytes.
 const BULK_BYTES: usize = 4 << 20;
+const DURABILITY: &str = "index.translog.durability";
 
 pub struct OpenSearch {
     settings: OpenSearchSettings,
     cluster: Cluster,
     /// The indexes that are known to exist.
     indexes: HashMap<TableName, String>,
+    /// Whose copy each index is.
+    sources: HashMap<String, TableName>,
     bulk: String,
     items: usize,
 }
@@ -38,17 +41,17 @@ impl OpenSearch {
             (StatusCode::OK | StatusCode::FORBIDDEN, _) => {}
             (status, answer) => return Err(refusal(status, &answer["error"])),
         }
-        Ok(Self { settings: settings.clone(), cluster, indexes: HashMap::default(), bulk: String::new(), items: 0 })
+        let (indexes, sources, bulk) = Default::default();
+        Ok(Self { settings: settings.clone(), cluster, indexes, sources, bulk, items: 0 })
     }
 
-    fn prepare(&mut self, table: &Table) -> Result<()> {
-        if self.indexes.contains_key(&table.name) {
-            return Ok(());
-        }
+    /// Fails where the table could not be copied safely, and changes nothing. Gives its index, and whether that exists.
+    pub fn check(&mut self, table: &Table) -> Result<(String, bool)> {
         let index = self.settings.index_of(&table.name);
-        if let Some((other, _)) = self.indexes.iter().find(|(_, taken)| **taken == index) {
+        let first = self.sources.entry(index.clone()).or_insert_with(|| table.name.clone());
+        if *first != table.name {
             return Err(Error::fatal(
-                format!("{other} and {} would share the index {index}", table.name),
+                format!("{first} and {} would share the index {index}", table.name),
                 "Put ${schema} in sink.index.format, or leave one out with table.exclude.list",
             ));
         }
@@ -59,9 +62,46 @@ impl OpenSearch {
                 "Start sink.index.format with a letter",
             ));
         }
-        if self.cluster.ask(Method::HEAD, &[&index], None, String::new())?.0 != StatusCode::OK {
-            let (status, answer) =
-                self.cluster.ask(Method::PUT, &[&index], None, document::mappings(table).to_string())?;
+        let path = [&index, "_settings", DURABILITY];
+        let exists = match self.cluster.ask(Method::GET, &path, Some("flat_settings=true"), String::new())? {
+            (StatusCode::OK, answer) => self.check_durable(&answer).map(|()| true)?,
+            (StatusCode::NOT_FOUND, _) => false,
+            // A user may have the right to write an index, and none to look at it.
+            (StatusCode::FORBIDDEN, _) => {
+                self.cluster.ask(Method::HEAD, &[&index], None, String::new())?.0 == StatusCode::OK
+            }
+            (status, answer) => return Err(refusal(status, &answer["error"])),
+        };
+        Ok((index, exists))
+    }
+
+    /// The answer has the settings of each index that a name stands for.
+    fn check_durable(&self, answer: &Value) -> Result<()> {
+        let is_async =
+            |index: &Value| index["settings"][DURABILITY].as_str().is_some_and(|it| it.eq_ignore_ascii_case("async"));
+        match answer.as_object().into_iter().flatten().find(|(_, index)| is_async(index)) {
+            Some((index, _)) if !self.settings.trusts_async_translog => Err(Error::fatal(
+                format!("the index {index} answers before a document is durable"),
+                format!(
+                    "Set its {DURABILITY} to request, or take the risk with sink.opensearch.allow.async.translog=true"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn prepare(&mut self, table: &Table) -> Result<()> {
+        if self.indexes.contains_key(&table.name) {
+            return Ok(());
+        }
+        let (index, exists) = self.check(table)?;
+        if !exists {
+            let mut definition = document::mappings(table);
+            if !self.settings.trusts_async_translog {
+                // A template may say otherwise.
+                definition["settings"] = json!({DURABILITY: "request"});
+            }
+            let (status, answer) = self.cluster.ask(Method::PUT, &[&index], None, definition.to_string())?;
             if !status.is_success() && answer["error"]["type"] != "resource_already_exists_exception" {
                 return Err(refusal(status, &answer["error"]).during(format_args!("creating the index {index}")));
             }
