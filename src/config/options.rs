@@ -66,6 +66,11 @@ impl Options {
         self.findings.warn(name, text);
     }
 
+    /// All that was given, secrets too.
+    pub(super) fn values(&self) -> &Values {
+        &self.values
+    }
+
     /// The names that nothing has read.
     pub(super) fn unread(&self) -> impl Iterator<Item = &str> {
         self.values.keys().filter(|name| !self.read.contains(*name)).map(String::as_str)

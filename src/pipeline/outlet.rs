@@ -4,6 +4,7 @@
 //! So every checkpoint is true of the records that precede it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use super::lookout::Lookout;
 use super::registrar::Registrar;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
+use crate::config::sink::KeyFormat;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
 };
@@ -36,18 +38,30 @@ pub struct State<P> {
     pub snapshots: Progress,
     /// The last signal handled in each partition of the signal topic.
     signal_offsets: BTreeMap<i32, i64>,
+    /// How the last run spelt keys. It is stored as an attachment.
+    #[serde(skip)]
+    pub keys: Option<Arc<KeyFormat>>,
+}
+
+impl<P> State<P> {
+    /// Completes a stored state, taking its own parts out of `attachments`.
+    pub fn restore(&mut self, attachments: &mut Attachments) -> Result<()> {
+        self.keys = KeyFormat::restore(attachments)?;
+        self.snapshots.restore(attachments)
+    }
 }
 
 impl<P> Default for State<P> {
     fn default() -> Self {
-        let (position, tally, snapshots, signal_offsets) = Default::default();
-        Self { position, tally, snapshots, signal_offsets }
+        let (position, tally, snapshots, signal_offsets, keys) = Default::default();
+        Self { position, tally, snapshots, signal_offsets, keys }
     }
 }
 
 pub struct Outlet<P: Position> {
     pub agenda: Agenda,
     pub signal_offsets: BTreeMap<i32, i64>,
+    pub keys: Option<Arc<KeyFormat>>,
     position: Option<P>,
     /// The source's, as of the position.
     attachments: Attachments,
@@ -82,7 +96,7 @@ impl<P: Position> Outlet<P> {
         let (delivery, stored) = Delivery::open(&config.connector, &config.sink, memory, on_stored).await?;
         let (mut sent, mut attachments) = stored.map_or_else(Default::default, |it| (Some(it.state), it.attachments));
         if let Some(state) = &mut sent {
-            state.snapshots.restore(&mut attachments)?;
+            state.restore(&mut attachments)?;
         }
         let editor = config.sink.row_rules().map(|rules| Editor::new(config, rules).restore(&mut attachments));
         let state = sent.clone().unwrap_or_default();
@@ -93,6 +107,7 @@ impl<P: Position> Outlet<P> {
         Ok(Self {
             agenda: Agenda { progress: state.snapshots, ..Agenda::default() },
             signal_offsets: state.signal_offsets,
+            keys: state.keys,
             position: state.position,
             attachments,
             changed: Vec::new(),
@@ -245,6 +260,7 @@ impl<P: Position> Outlet<P> {
             tally: self.encoder.tally(),
             snapshots: self.agenda.progress.clone(),
             signal_offsets: self.signal_offsets.clone(),
+            keys: self.keys.clone(),
         };
         if self.sent.as_ref() == Some(&state) && self.changed.is_empty() {
             return if self.records.is_empty() { Ok(()) } else { self.deliver(None).await };
@@ -252,6 +268,7 @@ impl<P: Position> Outlet<P> {
         let earlier = self.sent.replace(state.clone()).unwrap_or_default();
         let mut attachments = std::mem::take(&mut self.changed);
         attachments.extend(state.snapshots.attachments_since(&earlier.snapshots));
+        attachments.extend(state.keys.as_deref().filter(|_| state.keys != earlier.keys).map(KeyFormat::attachment));
         let between_transactions = state.position.as_ref().is_none_or(P::is_between_transactions);
         self.deliver(Some(Checkpoint { state, attachments, between_transactions })).await
     }

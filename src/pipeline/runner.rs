@@ -323,6 +323,7 @@ impl<S: Source> Run<S> {
             outlet.declare(&frozen.tables, &frozen.origin)?;
             outlet.emit_schema(&frozen.schema_changes, &frozen.origin)?;
         }
+        outlet.keys = Some(config.sink.keys.format.clone());
         outlet.send().await?;
         if frozen.is_some() {
             outlet.flush().await?;

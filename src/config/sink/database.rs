@@ -108,26 +108,38 @@ fn read_server(options: &mut Options, connector: &Connector, address: &Address) 
         return None;
     }
     let mut given = Options::new(values);
-    let server = match given.peek("connector.class") {
-        Some("PostgresConnector") => SourceSettings::Postgres(PostgresSettings::read(&mut given, connector)),
-        _ => SourceSettings::Mysql(MysqlSettings::read(&mut given, connector)),
-    };
+    let engine =
+        if given.peek("connector.class") == Some("PostgresConnector") { Engine::Postgres } else { Engine::Mysql };
+    let server = read_connection(&mut given, connector, engine);
     given.findings.faults.iter().for_each(|fault| options.fault(URL, fault));
     Some((server, database))
 }
 
-#[derive(Clone, Copy, Debug)]
+fn read_connection(options: &mut Options, connector: &Connector, engine: Engine) -> SourceSettings {
+    match engine {
+        Engine::Postgres => SourceSettings::Postgres(PostgresSettings::read(options, connector)),
+        Engine::Mysql | Engine::Mariadb => SourceSettings::Mysql(MysqlSettings::read(options, connector)),
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct SqlSettings {
-    pub undo: bool,
+    /// For an undo, the source, whose catalog says what the undo would set off.
+    pub undo: Option<Arc<SourceSettings>>,
+    pub allows_inexact: bool,
 }
 
 impl SqlSettings {
-    pub(super) fn read(options: &mut Options, is_chosen: bool) -> Self {
+    pub(super) fn read(options: &mut Options, connector: &Connector, is_chosen: bool) -> Self {
         let undo = options.flag("sql.undo", false, "The `sql` sink prints what undoes a range, newest change first.");
         if undo && !is_chosen {
             options.fault("sql.undo", "needs sink.type=sql; set that, or remove this option");
         }
-        Self { undo }
+        let allows_inexact =
+            options.flag("sql.allow.inexact", false, "Accepts SQL whose result a trigger, a cascade or DDL may spoil.");
+        let undo =
+            undo.then(|| read_connection(&mut Options::new(options.values().clone()), connector, connector.engine));
+        Self { undo: undo.map(Arc::new), allows_inexact }
     }
 }
 

@@ -6,6 +6,7 @@ mod database;
 mod endpoint;
 pub(super) mod jaas;
 mod kafka;
+mod keys;
 mod names;
 mod opensearch;
 mod rabbitmq;
@@ -27,6 +28,7 @@ pub use database::{DatabaseSettings, SqlSettings};
 use endpoint::Address;
 pub use endpoint::Endpoint;
 pub use kafka::{KafkaSettings, SignalTopicSettings, Transactions};
+pub use keys::{KeyFormat, KeySettings};
 pub(super) use names::escape;
 pub use names::{TOPIC_NAME_RULE, is_topic_name};
 pub use opensearch::OpenSearchSettings;
@@ -42,6 +44,7 @@ pub struct SinkSettings {
     pub signal_topic: Option<SignalTopicSettings>,
     /// Set where the `rocketmq` channel has a topic.
     pub signal_queues: Option<RocketMqSignals>,
+    pub keys: KeySettings,
     is_implied: bool,
 }
 
@@ -100,6 +103,8 @@ pub struct RowRules {
     pub keeps_copies: bool,
     /// No column may be masked or left out.
     pub needs_whole_rows: bool,
+    /// DDL that can change rows stops the run.
+    pub refuses_ddl: bool,
 }
 
 /// Where the `database` sink keeps its state. No sink of rows copies a table of this name.
@@ -131,7 +136,7 @@ impl SinkSettings {
         let address = Address::read(options);
         let database =
             DatabaseSettings::read(options, connector, Some(&address).filter(|_| sink_type == SinkType::Database));
-        let sql = SqlSettings::read(options, sink_type == SinkType::Sql);
+        let sql = SqlSettings::read(options, connector, sink_type == SinkType::Sql);
         let opensearch =
             OpenSearchSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::OpenSearch));
         let rabbitmq = RabbitMqSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::RabbitMq));
@@ -143,6 +148,9 @@ impl SinkSettings {
             database::refuse_record_options(options);
         }
         let state = StateLocation::read(options, connector, sink_type);
+
+        let name = SINK_TYPES.iter().find(|(_, known)| *known == sink_type).map_or("", |(name, _)| name);
+        let keys = KeySettings::read(options, connector, name);
 
         options.section("Kafka");
         let producer = JavaProperties::read_producer(options);
@@ -173,6 +181,7 @@ impl SinkSettings {
                 SinkType::RocketMq => rocketmq.map_or(Target::Stdout(stdout), Target::RocketMq),
             },
             state,
+            keys,
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
             is_implied: options.peek("sink.type").is_none(),
         }
@@ -195,10 +204,12 @@ impl SinkSettings {
     /// Set for a sink that takes typed rows in place of records.
     pub fn row_rules(&self) -> Option<RowRules> {
         match &self.target {
-            Target::Database(_) | Target::OpenSearch(_) => {
-                Some(RowRules { keeps_copies: true, needs_whole_rows: false })
-            }
-            Target::Sql(sql) => Some(RowRules { keeps_copies: false, needs_whole_rows: sql.undo }),
+            Target::Database(_) | Target::OpenSearch(_) => Some(RowRules { keeps_copies: true, ..RowRules::default() }),
+            Target::Sql(sql) => Some(RowRules {
+                keeps_copies: false,
+                needs_whole_rows: self.is_undo(),
+                refuses_ddl: self.is_undo() && !sql.allows_inexact,
+            }),
             Target::Stdout(_) | Target::Kafka(_) | Target::RabbitMq(_) | Target::RocketMq(_) | Target::Program(_) => {
                 None
             }
@@ -210,7 +221,7 @@ impl SinkSettings {
     }
 
     pub fn is_undo(&self) -> bool {
-        matches!(self.target, Target::Sql(SqlSettings { undo: true }))
+        matches!(self.target, Target::Sql(SqlSettings { undo: Some(_), .. }))
     }
 
     /// Records go to stdout only because the config names no sink.

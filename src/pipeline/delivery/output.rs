@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Memory;
 use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTable, Store, Stored};
 use crate::config::Connector;
-use crate::config::sink::{SinkSettings, StateLocation, Target, Transactions};
+use crate::config::sink::{SinkSettings, SqlSettings, StateLocation, Target, Transactions};
 use crate::model::Result;
 use crate::sink::database::{Database, MAX_IDLE_SECONDS};
 use crate::sink::kafka::Kafka;
@@ -54,10 +54,15 @@ impl Output {
         };
         let (sink, cadence): (Box<dyn Sink>, _) = match &settings.target {
             Target::Stdout(stdout) => (Box::new(Stdout::open(*stdout)?), Cadence::Trailing),
-            Target::Sql(_) if settings.is_undo() => (Box::new(Undo::open(connector.engine)?), Cadence::Trailing),
-            Target::Sql(_) => {
+            Target::Sql(sql @ SqlSettings { undo: Some(source), .. }) => {
+                (Box::new(Undo::open(connector, sql, source, halt)?), Cadence::Trailing)
+            }
+            Target::Sql(sql) => {
                 let path = if let StateLocation::Directory(path) = &settings.state { Some(path) } else { None };
-                (Box::new(Redo::open(connector.engine, path.map(|path| Directory::marker(path)))?), Cadence::Trailing)
+                (
+                    Box::new(Redo::open(connector.engine, sql, path.map(|path| Directory::marker(path)))?),
+                    Cadence::Trailing,
+                )
             }
             Target::Database(database) => {
                 let sink = Database::open(database, halt)?;

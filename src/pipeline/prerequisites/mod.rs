@@ -2,8 +2,10 @@
 //!
 //! Nothing here changes anything, and no fault hides one that could still be found.
 
+mod keys;
 mod sink;
 mod source;
+pub mod specimen;
 mod tables;
 
 use std::sync::Arc;
@@ -66,6 +68,9 @@ pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::
         review.add(fault);
         Vec::new()
     });
+    if let Err(fault) = keys::review(config, &mut reader, past, &mut review).await {
+        review.add(fault);
+    }
     if has_sink {
         sink::review(config, tables, past, &mut review).await;
     }

@@ -10,7 +10,9 @@ use crate::record::Encoder;
 use crate::sink::Halt;
 use crate::sink::database::Database;
 use crate::sink::kafka::{self, Destinations};
+use crate::sink::opensearch::OpenSearch;
 use crate::sink::registry::Registry;
+use crate::sink::rocketmq::RocketMq;
 use crate::source::Review;
 
 pub async fn review<P>(config: &Arc<Config>, tables: Vec<Arc<Table>>, past: &Past<P>, review: &mut Review) {
@@ -49,16 +51,36 @@ fn target(config: &Config, tables: &[Arc<Table>], is_first: bool, halt: &Halt, r
         }
         Target::Database(settings) => {
             let mut database = Database::open(settings, halt)?;
-            for table in tables {
-                match database.check(table) {
-                    Err(fault) if !fault.is_transient() => review.add(fault),
-                    outcome => outcome?,
-                }
-            }
-            Ok(())
+            check_each(tables, review, |table| database.check(table))
+        }
+        Target::OpenSearch(settings) => {
+            let mut cluster = OpenSearch::open(settings, halt)?;
+            check_each(tables, review, |table| cluster.check(table).map(drop))
+        }
+        Target::RocketMq(settings) => {
+            let mut brokers = RocketMq::open(settings, halt)?;
+            let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+            check_each(tables, review, |table| {
+                encoder.destinations(table).iter().try_for_each(|(topic, _)| brokers.check(topic))
+            })
         }
         _ => Ok(()),
     }
+}
+
+/// Notes each lasting fault, and ends at an outage.
+fn check_each(
+    tables: &[Arc<Table>],
+    review: &mut Review,
+    mut check: impl FnMut(&Arc<Table>) -> Result<()>,
+) -> Result<()> {
+    for table in tables {
+        match check(table) {
+            Err(fault) if !fault.is_transient() => review.add(fault),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
 }
 
 fn destinations(config: &Config, kafka: &KafkaSettings, tables: &[Arc<Table>]) -> Destinations {

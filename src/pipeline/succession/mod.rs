@@ -1,5 +1,6 @@
 //! Taking over from a Debezium connector, and handing back to one. The calls block while they ask Kafka.
 
+mod keys;
 mod stores;
 
 use std::collections::BTreeMap;
@@ -88,6 +89,7 @@ pub async fn adopt<S: Source>(
     plan.push(format!("rowtide goes on after {}", adoption.position));
     plan.append(&mut adoption.notes);
     plan.push(format!("Records go to {}", config.sink.describe()));
+    plan.extend(keys::compare(config, source).await?);
     for (converter, has_schemas) in &terms.predecessor.unnamed_converters {
         plan.push(format!(
             "The config has no {converter}, so Debezium used its worker's. rowtide writes JSON {} schemas; if the \
@@ -123,6 +125,7 @@ pub async fn adopt<S: Source>(
         }
         outlet.restart_at(Some(adoption.position), adoption.attachments);
         (outlet.agenda, outlet.signal_offsets) = (Agenda::default(), signals);
+        outlet.keys = Some(config.sink.keys.format.clone());
         Ok(())
     })
     .await?;
@@ -134,7 +137,7 @@ pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
     let Some(Stored { mut state, mut attachments }) = upkeep::read::<State<S::Position>>(config)? else {
         return Ok(None);
     };
-    state.snapshots.restore(&mut attachments)?;
+    state.restore(&mut attachments)?;
     Ok(state.position.map(|position| {
         let (offset, obstacle) = S::bequeath(&position, &attachments);
         Handover {

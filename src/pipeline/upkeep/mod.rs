@@ -48,7 +48,7 @@ pub async fn survey<S: Source>(config: &Config, source: &S, standing: &mut Stand
 /// The stored state, read without locking or fencing. It blocks.
 pub(super) fn peek<P: Position>(config: &Config) -> Result<Option<outlet::State<P>>> {
     let Some(Stored { mut state, mut attachments }) = read::<outlet::State<P>>(config)? else { return Ok(None) };
-    state.snapshots.restore(&mut attachments)?;
+    state.restore(&mut attachments)?;
     Ok(Some(state))
 }
 

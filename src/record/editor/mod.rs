@@ -13,8 +13,8 @@ use crate::config::Config;
 use crate::config::record::Skipped;
 use crate::config::sink::{RowRules, STATE_TABLE};
 use crate::model::{
-    Action, AttachmentChange, Attachments, Batch, Change, Edit, Edits, Event, Operation, Origin, Result, Row, Rows,
-    SchemaChange, Table, TableName,
+    Action, AttachmentChange, Attachments, Batch, Change, Edit, Edits, Error, Event, Operation, Origin, Result, Row,
+    Rows, SchemaChange, Table, TableName,
 };
 use crate::monitor::{Counts, Monitor};
 use seen::Seen;
@@ -74,7 +74,7 @@ impl Editor {
                 Event::Truncate { table, offset } if !self.skipped.truncate => {
                     self.push(table, Op::Truncate, (self.origin.clone(), *offset), out, |_, _| Ok(Action::Truncate))?;
                 }
-                Event::Schema(change) => self.warn_of(change),
+                Event::Schema(change) => self.review_ddl(change)?,
                 _ => {}
             }
         }
@@ -120,14 +120,22 @@ impl Editor {
     }
 
     /// DDL can remove or rewrite rows, as the drop of a partition does.
-    fn warn_of(&self, change: &SchemaChange) {
+    fn review_ddl(&self, change: &SchemaChange) -> Result<()> {
         let starts = |words: &str| change.ddl.get(..words.len()).is_some_and(|start| start.eq_ignore_ascii_case(words));
         if starts("truncate") || starts("create") && !starts("create or replace") {
-            return;
+            return Ok(());
         }
         for name in change.touched.iter().filter(|name| self.rules.selection.captures_table(name)) {
+            if self.rules.sink.refuses_ddl {
+                return Err(Error::fatal(
+                    format!("the range has DDL on {name}, and the log does not have the rows that this changed"),
+                    "Undo a range without that, or leave the table out with table.exclude.list. If it changed no row, \
+                     set sql.allow.inexact=true",
+                ));
+            }
             tracing::warn!("DDL on {name} is not passed on; the sink sees only its later rows");
         }
+        Ok(())
     }
 
     fn change(&mut self, change: &Change, rows: &Rows, out: &mut Edits) -> Result<()> {

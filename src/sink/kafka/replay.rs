@@ -27,6 +27,13 @@ pub struct Replay {
 #[derive(Default)]
 pub struct Bookmark(Vec<i64>);
 
+impl Bookmark {
+    /// So many offsets earlier in each partition.
+    pub fn rewound(self, count: i64) -> Self {
+        Self(self.0.into_iter().map(|offset| (offset - count).max(0)).collect())
+    }
+}
+
 pub struct Replayed<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,

@@ -2,16 +2,23 @@
 //!
 //! All is printed inside transactions. A client runs a last line that was cut short, and half a DELETE deletes too much.
 
+mod grants;
+mod mysql;
+mod postgres;
 mod script;
+mod side_effects;
 mod spool;
 
 use std::fs;
 use std::path::PathBuf;
 
 use super::console::Console;
-use super::{Receipt, Sink};
+use super::{Halt, Receipt, Sink};
+use crate::config::sink::SqlSettings;
+use crate::config::{Connector, SourceSettings};
 use crate::model::{Edits, Engine, Error, Records, Result};
 use script::Script;
+use side_effects::SideEffects;
 use spool::Spool;
 
 /// How far the source's clock may be ahead of ours, in microseconds.
@@ -28,14 +35,14 @@ pub struct Redo {
 }
 
 impl Redo {
-    pub fn open(engine: Engine, marker: Option<PathBuf>) -> Result<Self> {
+    pub fn open(engine: Engine, settings: &SqlSettings, marker: Option<PathBuf>) -> Result<Self> {
         let has_crashed = marker.as_ref().is_some_and(|marker| marker.exists());
-        let (mut console, script) = (Console::open()?, Script::new(engine));
+        let (mut console, script) = (Console::open()?, Script::new(engine, settings));
         if has_crashed {
             console.drop_half_line()?;
         }
         console.end_half_line()?;
-        console.write(script.preamble().as_bytes())?;
+        console.write(script.redo_preamble().as_bytes())?;
         marker.iter().try_for_each(|marker| fs::write(marker, "")).map_err(unmarkable)?;
         let repeats_until = has_crashed.then(|| jiff::Timestamp::now().as_microsecond() + CLOCK_MARGIN);
         Ok(Self { console, script, text: String::new(), marker, repeats_until })
@@ -55,6 +62,7 @@ impl Sink for Redo {
         if self.text == BEGIN {
             return Ok(());
         }
+        self.script.check_foreign_keys(true, &mut self.text);
         self.text.push_str("COMMIT;\n");
         self.console.write(self.text.as_bytes())
     }
@@ -77,18 +85,36 @@ fn unmarkable(error: std::io::Error) -> Error {
 pub struct Undo {
     script: Script,
     spool: Spool,
+    side_effects: SideEffects,
+    is_exact: bool,
+    /// Whether a table in the range has a trigger that can be turned off.
+    has_triggers: bool,
 }
 
 impl Undo {
-    pub fn open(engine: Engine) -> Result<Self> {
-        Ok(Self { script: Script::new(engine), spool: Spool::new()? })
+    pub fn open(connector: &Connector, settings: &SqlSettings, source: &SourceSettings, halt: &Halt) -> Result<Self> {
+        let (selection, is_exact) = (&connector.selection, !settings.allows_inexact);
+        let side_effects = match source {
+            SourceSettings::Postgres(source) => halt.wait(postgres::side_effects(source, selection))?,
+            SourceSettings::Mysql(source) if is_exact => halt.wait(mysql::side_effects(source, selection))?,
+            SourceSettings::Mysql(_) => Ok(SideEffects::default()),
+        };
+        let (mut script, mut side_effects) = (Script::new(connector.engine, settings), side_effects?);
+        script.loosely_keyed = std::mem::take(&mut side_effects.loosely_keyed);
+        Ok(Self { script, spool: Spool::new()?, side_effects, is_exact, has_triggers: false })
     }
 }
 
 impl Sink for Undo {
     fn write(&mut self, Records { edits, .. }: &Records) -> Result<()> {
         let mut text = String::new();
-        edits.list.iter().rev().try_for_each(|edit| self.script.undo(edit, &edits.rows, &mut text))?;
+        for edit in edits.list.iter().rev() {
+            self.script.undo(edit, &edits.rows, &mut text)?;
+            if self.is_exact {
+                self.side_effects.check(edit, &edits.rows)?;
+            }
+            self.has_triggers = self.has_triggers || self.side_effects.triggered.contains(&edit.table.name);
+        }
         if text.is_empty() { Ok(()) } else { self.spool.push(text.as_bytes()) }
     }
 
@@ -106,11 +132,12 @@ impl Sink for Undo {
         }
         let mut console = Console::open()?;
         console.end_half_line()?;
-        console.write(format!("{}BEGIN;\n", self.script.preamble()).as_bytes())?;
+        let [opening, closing] = self.script.undo_frame(self.has_triggers);
+        console.write(opening.as_bytes())?;
         while let Some(piece) = self.spool.pop()? {
             console.write(&piece)?;
         }
-        console.write(b"COMMIT;\n")?;
+        console.write(closing.as_bytes())?;
         console.receipt()()
     }
 }

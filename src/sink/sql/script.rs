@@ -3,34 +3,106 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use crate::config::sink::SqlSettings;
 use crate::format::calendar;
-use crate::model::{Action, Edit, Engine, Error, Place, Result, Row, Rows, TableName};
+use crate::model::{Action, Edit, Engine, Error, Place, Result, Row, Rows, Table, TableName};
 use crate::sink::statement::{Dialect, Statements};
+
+const POSTGRES_SESSION: &str = "SET client_encoding = 'UTF8';";
+const MYSQL_SESSION: &str =
+    "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
+const POSTGRES_HAS_TRIGGERS: &str = "(EXISTS (SELECT FROM pg_trigger) \
+    OR EXISTS (SELECT FROM pg_class WHERE relhasrules AND relkind IN ('r', 'p')))";
 
 pub struct Script {
     dialect: Dialect,
-    tables: HashMap<TableName, Statements>,
+    /// Each with the version of the table that it was made for.
+    tables: HashMap<TableName, (Arc<Table>, Statements)>,
+    /// The tables whose rows are found by all their values, though they have a key.
+    pub loosely_keyed: HashSet<TableName>,
+    /// MySQL's `foreign_key_checks`, as the lines so far leave it.
+    checks_foreign_keys: bool,
+    /// The tables whose copies have been asked for triggers; `None` where none are.
+    guarded: Option<HashSet<TableName>>,
+}
+
+/// Turns PostgreSQL's triggers, rules and foreign keys off, whose work is in the log already. That takes a privilege,
+/// so it is done only if `condition` holds.
+fn as_replica(condition: &str, scope: &str) -> String {
+    format!(
+        "DO $$BEGIN IF {condition}current_setting('session_replication_role') <> 'replica' THEN \
+         SET {scope} session_replication_role = replica; END IF; END$$;\n"
+    )
 }
 
 impl Script {
-    pub fn new(engine: Engine) -> Self {
-        Self { dialect: Dialect::new(engine, engine), tables: HashMap::default() }
+    pub fn new(engine: Engine, settings: &SqlSettings) -> Self {
+        let dialect = Dialect::new(engine, engine);
+        let guarded = (!dialect.to_postgres && !settings.allows_inexact).then(HashSet::default);
+        Self {
+            dialect,
+            tables: HashMap::default(),
+            loosely_keyed: HashSet::default(),
+            checks_foreign_keys: true,
+            guarded,
+        }
     }
 
     /// What the statements need of their session.
-    pub fn preamble(&self) -> &'static str {
-        if self.dialect.to_postgres {
-            "SET client_encoding = 'UTF8';\n"
-        } else {
-            "SET NAMES utf8mb4, time_zone = '+00:00', \
-             sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES';\n"
+    pub fn redo_preamble(&self) -> String {
+        match self.dialect.to_postgres {
+            true => format!("{POSTGRES_SESSION} {}", as_replica(&format!("{POSTGRES_HAS_TRIGGERS} AND "), "SESSION")),
+            false => format!("{MYSQL_SESSION}, foreign_key_checks = 1;\n"),
         }
+    }
+
+    /// What comes before an undo's statements, and after them. A client that goes on after an error still changes
+    /// nothing if PostgreSQL's triggers cannot be turned off, since that aborts the transaction.
+    pub fn undo_frame(&self, has_triggers: bool) -> [String; 2] {
+        if self.dialect.to_postgres {
+            let role = if has_triggers { as_replica("", "LOCAL") } else { String::new() };
+            return [format!("{POSTGRES_SESSION}\nBEGIN;\n{role}"), "COMMIT;\n".into()];
+        }
+        [format!("{MYSQL_SESSION}, foreign_key_checks = 0;\nBEGIN;\n"), "SET foreign_key_checks = 1;\nCOMMIT;\n".into()]
+    }
+
+    pub fn check_foreign_keys(&mut self, wanted: bool, out: &mut String) {
+        if std::mem::replace(&mut self.checks_foreign_keys, wanted) != wanted {
+            _ = writeln!(out, "SET foreign_key_checks = {};", u8::from(wanted));
+        }
+    }
+
+    /// MySQL's binlog lacks the rows of cascades, so the copy must run them where the source did, and nowhere else.
+    /// Its triggers cannot be turned off, so a copy that has one makes the script fail.
+    fn prepare_mysql(&mut self, edit: &Edit, is_unsure: bool, out: &mut String) {
+        let Place::Mysql { checks_foreign_keys, .. } = edit.origin.place else { return };
+        let name = &edit.table.name;
+        if self.guarded.as_mut().is_some_and(|guarded| !guarded.contains(name) && guarded.insert(name.clone())) {
+            let complaint = format!("the triggers of {name} would run a second time; drop them in this copy");
+            let [schema, table, complaint] =
+                [&name.namespace, &name.name, &complaint].map(|it| self.dialect.quoted(it));
+            _ = writeln!(
+                out,
+                "SET sql_mode = IF(EXISTS (SELECT 1 FROM information_schema.triggers \
+                 WHERE event_object_schema = {schema} AND event_object_table = {table}), {complaint}, @@sql_mode);"
+            );
+        }
+        // Rows that are read, or that overtake those, may come before their parents.
+        let is_in_order = match edit.action {
+            Action::Insert(_) | Action::Update { .. } => !is_unsure,
+            Action::Delete(_) => true,
+            Action::Declare | Action::Read(_) | Action::Truncate => false,
+        };
+        self.check_foreign_keys(checks_foreign_keys && is_in_order, out);
     }
 
     /// With `is_unsure`, the copy may lack the row or have it already.
     pub fn redo(&mut self, edit: &Edit, rows: &Rows, is_unsure: bool, out: &mut String) -> Result<()> {
+        if edit.action != Action::Declare {
+            self.prepare_mysql(edit, is_unsure, out);
+        }
         let sql = self.statements(edit)?;
         let is_unsure = is_unsure && !sql.table.key.is_empty();
         match edit.action {
@@ -81,11 +153,16 @@ impl Script {
     }
 
     fn statements(&mut self, Edit { table, .. }: &Edit) -> Result<&Statements> {
-        if !self.tables.get(&table.name).is_some_and(|known| Arc::ptr_eq(&known.table, table)) {
+        if !self.tables.get(&table.name).is_some_and(|(known, _)| Arc::ptr_eq(known, table)) {
             let written = (0..table.columns.len()).filter(|&column| !table.columns[column].generated).collect();
-            self.tables.insert(table.name.clone(), Statements::new(table.clone(), &table.name, written, self.dialect)?);
+            let mut shown = table.clone();
+            if self.loosely_keyed.contains(&table.name) {
+                Arc::make_mut(&mut shown).key.clear();
+            }
+            let statements = Statements::new(shown, &table.name, written, self.dialect)?;
+            self.tables.insert(table.name.clone(), (table.clone(), statements));
         }
-        Ok(&self.tables[&table.name])
+        Ok(&self.tables[&table.name].1)
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod database;
 mod kafka;
+mod keys;
 mod opensearch;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod rocketmq;
 mod samples;
+mod side_effects;
 mod sql;
 mod suite;
 mod switchover;

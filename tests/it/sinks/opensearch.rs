@@ -139,3 +139,50 @@ fn a_cluster_behind_tls_takes_a_login_and_a_client_certificate() {
     rowtide.catch_up();
     assert_eq!(index.rows(&db, &rowtide), ["1|2"]);
 }
+
+#[test]
+fn a_blocked_or_closed_index_is_waited_for() {
+    let (index, db) = (Index::new(), Database::postgres());
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)");
+    let rowtide = Rowtide::streaming(&db, index.config(&db));
+    rowtide.wait_until("the snapshot", || index.rows(&db, &rowtide) == ["1|0"]);
+    let block = |is_on: bool| index.ask(Method::PUT, "_settings", &json!({"index.blocks.write": is_on}).to_string());
+    let waits = || rowtide.stderr().matches("lift the block").count();
+    for (change, row) in [("UPDATE t SET n = 1", "1|1"), ("TRUNCATE t; INSERT INTO t VALUES (2, 2)", "2|2")] {
+        let earlier = waits();
+        block(true);
+        db.sql(change);
+        rowtide.wait_until("the block to be met", || waits() > earlier);
+        block(false);
+        rowtide.wait_until("the change", || index.rows(&db, &rowtide) == [row]);
+    }
+    index.ask(Method::POST, "_close", "");
+    db.sql("UPDATE t SET n = 3");
+    rowtide.wait_for_log("index_closed_exception");
+    index.ask(Method::POST, "_open", "");
+    rowtide.wait_until("the change", || index.rows(&db, &rowtide) == ["2|3"]);
+}
+
+#[test]
+fn an_index_that_answers_before_it_syncs_is_refused_unless_allowed() {
+    let (index, db) = (Index::new(), Database::postgres());
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)");
+    index.ask(Method::PUT, "", r#"{"settings": {"index.translog.durability": "async"}}"#);
+    let mut rowtide = Rowtide::new(index.config(&db));
+    expect(command(&rowtide, "check", &[], ""), 1, &["index.translog.durability to request"]);
+    expect(command(&rowtide, "run", &["--until", "caught-up"], ""), 1, &["index.translog.durability to request"]);
+    assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
+    rowtide.set("sink.opensearch.allow.async.translog", true);
+    rowtide.catch_up();
+    assert_eq!(index.rows(&db, &rowtide), ["1|2"]);
+}
+
+#[test]
+fn other_key_columns_for_a_documents_id_are_refused() {
+    let (index, db) = (Index::new(), Database::postgres());
+    db.sql("CREATE TABLE t (id int, n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 2)");
+    let mut rowtide = Rowtide::new(index.config(&db).set("message.key.columns", "public.t:id"));
+    rowtide.catch_up();
+    rowtide.set("message.key.columns", "public.t:id,n");
+    expect(command(&rowtide, "check", &[], ""), 1, &["message.key.columns was public.t:id"]);
+}

@@ -9,13 +9,17 @@ use super::suite::{Destination, suite};
 use crate::support::*;
 
 #[track_caller]
-fn play(db: &Database, lines: &[String]) {
+pub(super) fn play(db: &Database, lines: &[String]) {
+    try_play(db, lines).unwrap();
+}
+
+pub(super) fn try_play(db: &Database, lines: &[String]) -> Result<(), String> {
     let mut script = tempfile::tempfile().unwrap();
     script.write_all((lines.join("\n") + "\n").as_bytes()).unwrap();
     script.rewind().unwrap();
     let played = db.client().stdin(script).output().unwrap();
     let errors = String::from_utf8_lossy(&played.stderr);
-    assert!(played.status.success() && !errors.contains("ERROR"), "{errors}");
+    if played.status.success() && !errors.contains("ERROR") { Ok(()) } else { Err(errors.into()) }
 }
 
 /// A copy that the printed statements are played on.
@@ -73,7 +77,7 @@ impl Destination for Replay {
 
 /// Runs to an end, and returns the lines of that run.
 #[track_caller]
-fn printed(rowtide: &mut Rowtide, arguments: &[&str]) -> Vec<String> {
+pub(super) fn printed(rowtide: &mut Rowtide, arguments: &[&str]) -> Vec<String> {
     let earlier = rowtide.line_count();
     rowtide.spawn(&[&["run", &rowtide.config_file(), "--until", "caught-up"][..], arguments].concat());
     assert!(rowtide.wait_for_exit().success(), "{}", rowtide.stderr());
@@ -82,7 +86,7 @@ fn printed(rowtide: &mut Rowtide, arguments: &[&str]) -> Vec<String> {
 
 /// Expects a run to fail without printing a change, and returns its stderr.
 #[track_caller]
-fn refused(rowtide: &mut Rowtide, arguments: &[&str]) -> String {
+pub(super) fn refused(rowtide: &mut Rowtide, arguments: &[&str]) -> String {
     let earlier = rowtide.line_count();
     rowtide.spawn(&[&["run", &rowtide.config_file(), "--until", "caught-up"][..], arguments].concat());
     let message = rowtide.wait_for_failure();
@@ -90,7 +94,7 @@ fn refused(rowtide: &mut Rowtide, arguments: &[&str]) -> String {
     message
 }
 
-const UNDO: [&str; 2] = ["--set", "sql.undo=true"];
+pub(super) const UNDO: [&str; 2] = ["--set", "sql.undo=true"];
 
 fn the_output_gives_the_table_and_its_undo_the_old_one(db: &Database) {
     let is_postgres = db.engine() == Engine::Postgres;
@@ -185,7 +189,7 @@ fn an_undo_runs_past_identity_columns_and_gives_back_what_a_cascade_deleted() {
     let mut rowtide = Rowtide::new(db.config().set("sink.type", "sql"));
     printed(&mut rowtide, &[]);
     db.sql("UPDATE parent SET n = 0; DELETE FROM parent WHERE id = 2");
-    play(&db, &[vec!["SET session_replication_role = replica;".into()], printed(&mut rowtide, &UNDO)].concat());
+    play(&db, &printed(&mut rowtide, &UNDO));
     assert_eq!(db.rows("SELECT * FROM parent NATURAL LEFT JOIN child ORDER BY id"), ["1|1|0", "2|2|5"]);
     assert_eq!(db.value("SELECT * FROM child"), "2");
 }

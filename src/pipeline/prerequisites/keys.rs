@@ -1,0 +1,74 @@
+//! A config that would give rows other keys than the last run's did.
+//!
+//! Both configs are applied to the tables as they are today, so DDL makes no difference, and nor does an option that
+//! leaves the keys' bytes alone.
+
+use std::sync::Arc;
+
+use super::Past;
+use super::specimen::{self, SpecimenKey};
+use crate::config::Config;
+use crate::config::sink::{KeyFormat, Target};
+use crate::model::{Position, Result, Table};
+use crate::record::Encoder;
+use crate::source::{Reader, Review};
+
+pub async fn review<P: Position>(
+    config: &Config,
+    reader: &mut impl Reader,
+    past: &Past<P>,
+    review: &mut Review,
+) -> Result<()> {
+    let now = &config.sink.keys.format;
+    let Past::Stored(state) = past else { return Ok(()) };
+    let Some(earlier) = state.keys.as_ref().filter(|it| *it != now && it.destination == now.destination) else {
+        return Ok(());
+    };
+    let tables = reader.describe_all().await?;
+    let names = match respelt(config, &tables, earlier)[..] {
+        [] => return Ok(()),
+        [only] => only.name.to_string(),
+        [first, ref others @ ..] => format!("{} and {} more", first.name, others.len()),
+    };
+    let cause =
+        format!("the keys of {names} would not be those of the last run, where {}", earlier.changes(now).join(", "));
+    if config.sink.keys.may_change {
+        review.warnings.push(format!("{cause}. key.format.change=true accepts that; remove it after this start"));
+    } else {
+        review.faults.push(format!(
+            "{cause}. Each row would get a second key, and its old one would never be updated or deleted. Restore \
+             that, or publish to new topics or indexes and take a snapshot. To change the keys all the same, set \
+             key.format.change=true for one start"
+        ));
+    }
+    Ok(())
+}
+
+fn respelt<'a>(config: &Config, tables: &'a [Arc<Table>], earlier: &KeyFormat) -> Vec<&'a Arc<Table>> {
+    let settings = [earlier.settings(), config.sink.keys.format.settings()];
+    let [old, new] = settings.each_ref().map(|(connector, _)| &connector.selection);
+    let published = tables.iter().filter(|table| old.captures_table(&table.name) && !old.is_signal_table(&table.name));
+    match config.sink.target {
+        // A document's id is the table's own key where it has one.
+        Target::OpenSearch(_) => {
+            let chosen = published.filter(|table| table.identity.is_empty() && !old.key_columns(table).is_empty());
+            chosen.filter(|table| old.key_columns(table) != new.key_columns(table)).collect()
+        }
+        Target::Database(_) | Target::Sql(_) => Vec::new(),
+        _ => {
+            let mut encoders = settings
+                .each_ref()
+                .map(|(connector, record)| Encoder::new(connector, record, &config.pipeline.database));
+            let is_respelt = |table: &&Arc<Table>| {
+                let [old, new] = encoders.each_mut().map(|encoder| specimen::keys(table, encoder));
+                old.into_iter().zip(new).filter_map(|(old, new)| old.zip(new)).any(|(old, new)| is_second(&old, &new))
+            };
+            published.filter(is_respelt).collect()
+        }
+    }
+}
+
+/// A record without a key leaves none behind, and another topic does not have the old one.
+fn is_second(old: &SpecimenKey, new: &SpecimenKey) -> bool {
+    old.bytes.is_some() && old.topic == new.topic && old != new
+}
