@@ -34,6 +34,9 @@ pub async fn review<P: Position>(
         format!("the keys of {names} would not be those of the last run, where {}", earlier.changes(now).join(", "));
     if config.sink.keys.may_change {
         review.warnings.push(format!("{cause}. key.format.change=true accepts that; remove it after this start"));
+    } else if matches!(config.sink.target, Target::Stdout(_)) {
+        // It keeps no keys, and is where options are tried out.
+        review.warnings.push(cause);
     } else {
         review.faults.push(format!(
             "{cause}. Each row would get a second key, and its old one would never be updated or deleted. Restore \

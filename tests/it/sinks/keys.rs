@@ -14,14 +14,14 @@ fn with(rowtide: &Rowtide, name: &str, options: &str) -> Outcome {
 
 #[test]
 fn only_a_change_of_the_keys_bytes_is_refused() {
-    let db = Database::postgres();
+    let (db, kafka) = (Database::postgres(), Kafka::shared());
     db.sql(
         r#"CREATE TABLE prices (amount numeric(9,2) PRIMARY KEY, at timestamp NOT NULL, raw bytea);
            CREATE TABLE "odd one" ("my id" int PRIMARY KEY); CREATE TABLE later (id int PRIMARY KEY, n int NOT NULL);
            ALTER TABLE later REPLICA IDENTITY FULL; ALTER TABLE prices REPLICA IDENTITY FULL;
            INSERT INTO prices VALUES (1, now())"#,
     );
-    let mut rowtide = Rowtide::new(db.config().set("table.exclude.list", "public.later"));
+    let mut rowtide = Rowtide::new(kafka.config(&db).set("table.exclude.list", "public.later"));
     rowtide.catch_up();
     let step = |class: &str| format!("transforms=t transforms.t.type=org.apache.kafka.connect.transforms.{class}");
     for options in [
@@ -45,7 +45,7 @@ fn only_a_change_of_the_keys_bytes_is_refused() {
         "value.converter.schemas.enable=false time.precision.mode=connect binary.handling.mode=hex",
         "message.key.columns=public.prices:amount",
         "table.exclude.list=none message.key.columns=public.later:n",
-        "topic.prefix=elsewhere key.converter.schemas.enable=false",
+        "topic.delimiter=- key.converter.schemas.enable=false",
         &format!("{} transforms.t.static.field=a transforms.t.static.value=b", step("InsertField$Value")),
     ] {
         expect(with(&rowtide, "check", options), 0, &[]);
