@@ -29,11 +29,13 @@ impl Log for Binlog {
         if self.decoder.has_ended() {
             return std::future::pending().await;
         }
-        let (has_work, dump) = (self.decoder.has_work(), &mut self.dump);
+        let has_work = self.decoder.has_work();
         tokio::select! {
             biased;
             Some(Ok(fault)) = self.watches.join_next() => Err(fault),
-            ready = async { if has_work { Ok(()) } else { dump.wait().await } } => ready,
+            // A large transaction comes from its spool with no wait at all, and other tasks need their turn.
+            () = tokio::task::yield_now(), if has_work => Ok(()),
+            ready = self.dump.wait(), if !has_work => ready,
         }
     }
 
