@@ -2,8 +2,9 @@
 CREATE USER rowtide ACCOUNT LOCK;
 GRANT SELECT, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO rowtide;
 
--- Either one lets an initial snapshot read one point in time. Without both it goes through watermark windows.
+-- Either one lets an initial snapshot read one point in time, even on a server whose commits never pause.
 GRANT RELOAD, LOCK TABLES ON *.* TO rowtide;
 
--- Shows long statements, behind which the snapshot's lock would hold writers up. Not needed if performance_schema is on.
-GRANT PROCESS ON *.* TO rowtide;
+-- Only for a database that is written with binlog_format=STATEMENT, as pt-table-checksum's is. It shows that no trigger
+-- or view leads from there to a captured table. TRIGGER also lets the account create and drop triggers there.
+-- GRANT SHOW VIEW, TRIGGER ON percona.* TO rowtide;
