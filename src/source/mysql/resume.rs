@@ -124,7 +124,7 @@ async fn purged(conn: &mut Conn, server: &Server) -> Result<GtidSet> {
         return conn.value("SELECT @@GLOBAL.gtid_purged").await?.parse();
     }
     let oldest = files(conn).await?.into_iter().next().map(|(name, _)| name).unwrap_or_default();
-    server.gtids_before(conn, &oldest, FILE_START.into()).await
+    server.gtids_before(conn, &oldest, FILE_START.into()).await.map(Option::unwrap_or_default)
 }
 
 async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {

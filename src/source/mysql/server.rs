@@ -109,9 +109,10 @@ impl Server {
         self.mark(&find("file").unwrap_or_default(), &find("position").unwrap_or_default(), None)
     }
 
-    /// MariaDB's GTIDs before a place, for which it reads the file up to there.
-    pub async fn gtids_before(&self, conn: &mut Conn, file: &str, offset: u64) -> Result<GtidSet> {
-        conn.value(&format!("SELECT BINLOG_GTID_POS(X'{}', {offset})", hex::encode(file))).await?.parse()
+    /// MariaDB's GTIDs before a place, for which it reads the file up to there; `None` if it cannot.
+    pub async fn gtids_before(&self, conn: &mut Conn, file: &str, offset: u64) -> Result<Option<GtidSet>> {
+        let sql = format!("SELECT IFNULL(BINLOG_GTID_POS(X'{}', {offset}), '?')", hex::encode(file));
+        Some(conn.value(&sql).await?).filter(|gtids| gtids != "?").map(|gtids| gtids.parse()).transpose()
     }
 
     /// How many of MySQL's transactions may be logged but not visible yet. It counts them from before the one to

@@ -52,6 +52,36 @@ fn without_a_lock_each_row_of_a_table_without_a_key_still_comes_once() {
 }
 
 #[test]
+fn mariadb_tells_the_snapshots_place_while_a_commit_hangs() {
+    let db = Database::on(MARIADB);
+    db.sql("CREATE TABLE clicks (n int); INSERT INTO clicks VALUES (1)");
+    let mut rowtide = Rowtide::new(reader(&db).set("snapshot.mode", "initial_only"));
+    db.sql("SET GLOBAL rpl_semi_sync_master_timeout = 600000, GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC");
+    db.sql("SET GLOBAL rpl_semi_sync_master_enabled = ON");
+    let waiting = "SELECT id FROM information_schema.processlist WHERE state LIKE 'Waiting for semi-sync ACK%'";
+    std::thread::scope(|scope| {
+        scope.spawn(|| db.sql("INSERT INTO clicks VALUES (2)"));
+        wait_until("the commit to wait", || !db.rows(waiting).is_empty());
+        assert_eq!(rowtide.catch_up().len(), 1);
+        db.sql("SET GLOBAL rpl_semi_sync_master_enabled = OFF");
+    });
+    rowtide.set("snapshot.mode", "initial");
+    assert_eq!(rowtide.catch_up().iter().map(|record| record.after().to_string()).collect::<Vec<_>>(), [r#"{"n":2}"#]);
+}
+
+#[test]
+fn reading_writes_nothing_to_mariadbs_binlog() {
+    let db = Database::on(MARIADB);
+    db.sql(&format!("{TABLE}; INSERT INTO t VALUES (1, 'x')"));
+    let config = reader(&db);
+    let before = db.value("SELECT @@gtid_binlog_pos");
+    for locking in ["minimal", "none"] {
+        assert_eq!(story(&Rowtide::new(config.clone().set("snapshot.locking.mode", locking)).catch_up()), "r1");
+    }
+    assert_eq!(db.value("SELECT @@gtid_binlog_pos"), before);
+}
+
+#[test]
 fn a_first_start_gets_on_while_captured_tables_are_replaced_all_the_time() {
     const STEADY: usize = 150;
     // Each statement leaves a table in another shape, so a catalog that is one statement off stops the stream.

@@ -34,8 +34,8 @@ fn a_write_through_what_the_account_cannot_see_stops_the_run() {
             "CREATE TABLE made SELECT side.adds(6) n",
             "DELETE x FROM plain JOIN (SELECT 1 FROM DUAL WHERE TRUE) one RIGHT JOIN t x ON TRUE",
         ] {
-            // With GTIDs, 5.7 refuses it.
-            if spec == "mysql-5.7" && write.starts_with("CREATE TABLE") {
+            // MySQL refuses it.
+            if spec != MARIADB && write.starts_with("CREATE TABLE") {
                 continue;
             }
             let mut connectors = ["reader", "local"].map(|user| begun(documented.clone().set("database.user", user)));

@@ -186,8 +186,12 @@ fn mysql_needs_no_privilege_to_lock() {
     });
     rt.wait_until_folded(db, "stock", &STOCK);
     rt.wait_until_folded(db, "clicks", &["n"]);
-    assert!(rt.stderr().contains("inventory.clicks is read at no fixed point"));
+    assert!(!rt.stderr().contains("is read at no fixed point"));
     rt.stop();
+
+    let mut rt = Rowtide::new(plain(db).set("snapshot.locking.mode", "none"));
+    rt.catch_up();
+    assert!(rt.stderr().contains("inventory.clicks is read at no fixed point"));
 }
 
 #[test]

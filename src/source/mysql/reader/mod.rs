@@ -37,7 +37,8 @@ const LOCK_WAIT: u32 = 60;
 /// The error that such a wait ends with.
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
-const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
+/// MariaDB would log the savepoint, under a GTID of its own, if the transaction ended in any way but a rollback.
+const BEGIN: &str = "ROLLBACK; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
 
 /// No limit of the server's may end a read that waits for a slow sink, and a sort must look at all of a long key.
 const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
@@ -147,7 +148,7 @@ impl MysqlReader {
     }
 
     async fn leave(&mut self) -> Result<()> {
-        self.run(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "COMMIT" }).await?;
+        self.run(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "ROLLBACK" }).await?;
         self.watchdog.iter().for_each(Watchdog::leave);
         Ok(())
     }

@@ -106,7 +106,7 @@ async fn line_up(
                 return Ok((mark, Some(lock)));
             }
             if locks.are_none() {
-                info!("the account has neither RELOAD nor LOCK TABLES in a way that it can use safely");
+                info!("the account can use neither RELOAD nor LOCK TABLES, so the snapshot takes no lock");
                 break;
             }
             if Instant::now() >= deadline {
@@ -115,7 +115,7 @@ async fn line_up(
             }
             // Only a long statement keeps the global lock away, and that may go on for hours.
             if !locks.include_tables()
-                && let Some(mark) = unlocked::try_once(control, readers).await?
+                && let Some(mark) = unlocked::in_a_lull(control, readers).await?
             {
                 return Ok((mark, None));
             }

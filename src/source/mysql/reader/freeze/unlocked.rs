@@ -1,9 +1,12 @@
 //! Lining readers up with the binlog without a lock.
 //!
-//! MariaDB tells a transaction's place in the binlog. MySQL does not, but if the log ends at the same place before and
-//! after the transactions begin, and no commit was under way at first, then that place is theirs.
+//! If the log ends at the same place before and after their transactions begin, and no commit was under way at first,
+//! then that place is theirs. MariaDB also tells a transaction's place on a server that never pauses, but has to read
+//! the whole file for its GTIDs.
 
 use std::time::Duration;
+
+use futures_util::future::try_join_all;
 
 use super::super::{BEGIN, MysqlReader};
 use crate::model::Result;
@@ -18,8 +21,14 @@ pub async fn line_up(control: &mut MysqlReader, readers: &mut Vec<MysqlReader>) 
     for attempt in 0..TRIES {
         if attempt == TRIES / 2 {
             readers.truncate(1);
+            if control.server.mariadb
+                && let [reader] = &mut readers[..]
+                && let Some(mark) = as_told(control, reader).await?
+            {
+                return Ok(Some(mark));
+            }
         }
-        if let Some(mark) = try_once(control, readers).await? {
+        if let Some(mark) = in_a_lull(control, readers).await? {
             return Ok(Some(mark));
         }
         tokio::time::sleep(BETWEEN_TRIES).await;
@@ -27,32 +36,25 @@ pub async fn line_up(control: &mut MysqlReader, readers: &mut Vec<MysqlReader>) 
     Ok(None)
 }
 
-pub async fn try_once(control: &mut MysqlReader, readers: &mut [MysqlReader]) -> Result<Option<Mark>> {
-    if control.server.mariadb { told(control, readers).await } else { in_a_lull(control, readers).await }
-}
-
-pub async fn begin(readers: &mut [MysqlReader]) -> Result<()> {
-    futures_util::future::try_join_all(readers.iter_mut().map(|reader| reader.conn.execute(BEGIN))).await.map(drop)
-}
-
-async fn told(control: &mut MysqlReader, readers: &mut [MysqlReader]) -> Result<Option<Mark>> {
+pub async fn in_a_lull(control: &mut MysqlReader, readers: &mut [MysqlReader]) -> Result<Option<Mark>> {
     let MysqlReader { conn, server, .. } = control;
-    begin(readers).await?;
-    let mut places = Vec::new();
-    for reader in readers {
-        places.push(server.snapshot_place(&mut reader.conn).await?);
-    }
-    places.dedup();
-    let [place] = &places[..] else { return Ok(None) };
-    Ok(Some(Mark { gtids: Some(server.gtids_before(conn, &place.file, place.offset).await?), ..place.clone() }))
-}
-
-async fn in_a_lull(control: &mut MysqlReader, readers: &mut [MysqlReader]) -> Result<Option<Mark>> {
-    let MysqlReader { conn, server, .. } = control;
-    let before = server.end_of_log(conn).await?;
-    if server.commits_under_way(conn).await? > 0 {
+    // MariaDB's is the place up to which all has committed.
+    let before = if server.mariadb { server.snapshot_place(conn).await? } else { server.end_of_log(conn).await? };
+    if !server.mariadb && server.commits_under_way(conn).await? > 0 {
         return Ok(None);
     }
     begin(readers).await?;
     Ok(Some(server.end_of_log(conn).await?).filter(|after| after.place() == before.place()))
+}
+
+async fn as_told(control: &mut MysqlReader, reader: &mut MysqlReader) -> Result<Option<Mark>> {
+    let MysqlReader { conn, server, .. } = control;
+    reader.conn.execute(BEGIN).await?;
+    let place = server.snapshot_place(&mut reader.conn).await?;
+    let gtids = server.gtids_before(conn, &place.file, place.offset).await?;
+    Ok(gtids.is_some().then_some(Mark { gtids, ..place }))
+}
+
+pub async fn begin(readers: &mut [MysqlReader]) -> Result<()> {
+    try_join_all(readers.iter_mut().map(|reader| reader.conn.execute(BEGIN))).await.map(drop)
 }
