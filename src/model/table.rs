@@ -77,6 +77,9 @@ pub struct SourceType {
     /// The declared length or precision. A hashed value is cut to it.
     pub length: Option<u32>,
     pub scale: Option<i32>,
+    /// The OID of a PostgreSQL column's collation, where that is not its type's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<u32>,
 }
 
 /// What a column holds, and with which [`Value`](super::Value) variant. No handling mode is applied yet.

@@ -9,6 +9,9 @@ use crate::model::{Error, Key, Kind, Result, Row, Table};
 pub struct Paging {
     order: Vec<(String, Kind)>,
     identity: Vec<(String, Kind)>,
+    /// Those that the order's columns have of their own, by their place in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    collations: Vec<(usize, u32)>,
     /// Whether the server guarantees that the columns are unique.
     pub is_unique: bool,
 }
@@ -49,7 +52,9 @@ impl Paging {
                 .map(|&index| (table.columns[index].name.clone(), table.columns[index].kind.clone()))
                 .collect()
         };
-        Ok(Self { order: named(&order), identity: named(identity), is_unique: !table.key.is_empty() })
+        let collation = |(place, &column): (usize, &usize)| Some((place, table.columns[column].source_type.collation?));
+        let collations = order.iter().enumerate().filter_map(collation).collect();
+        Ok(Self { order: named(&order), identity: named(identity), collations, is_unique: !table.key.is_empty() })
     }
 
     /// For a repair, which knows rows as their records do. `wanted` names the columns that its keys are made of.
@@ -63,7 +68,7 @@ impl Paging {
         let columns = record_key.iter().map(|&index| &table.columns[index]);
         let order: Vec<_> = columns.map(|column| (column.name.clone(), column.kind.clone())).collect();
         // No row is skipped between two chunks of keys, so the order need not be checked.
-        Ok(Self { identity: order.clone(), order, is_unique: true })
+        Ok(Self { identity: order.clone(), order, collations: Vec::new(), is_unique: true })
     }
 
     pub fn order(&self) -> Vec<String> {

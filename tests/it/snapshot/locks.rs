@@ -13,6 +13,7 @@ on_both! {
     a_slow_sink_holds_no_ddl_back_in_a_blocking_snapshot,
     a_read_that_cannot_be_spooled_gives_way_to_ddl,
     a_stalled_incremental_snapshot_holds_no_ddl_back,
+    a_point_that_waits_for_a_stalled_stream_holds_no_ddl_back,
 }
 
 /// More than a range, and far more than the sockets and queues hold.
@@ -159,4 +160,26 @@ fn a_stalled_incremental_snapshot_holds_no_ddl_back(db: &Database) {
     rt.pause_output(false);
     wait_until_done(&mut rt, db, "wide");
     expect_each_row_once(&rt);
+}
+
+fn a_point_that_waits_for_a_stalled_stream_holds_no_ddl_back(db: &Database) {
+    create(db, "wide", "id int PRIMARY KEY, pad text");
+    db.sql(pick(
+        db,
+        "CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY HASH (id);
+         CREATE TABLE part PARTITION OF parted FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+        "CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY HASH (id)",
+    ));
+    let mut rt = Rowtide::new(with_signal_table(db));
+    rt.catch_up();
+    snapshot_with(db, "wide", json!({"type": "blocking"}));
+    db.sql(&format!("INSERT INTO wide SELECT n, repeat('x', 900) FROM {}", numbers(db, 8000)));
+    rt.pause_output_after(1000);
+    rt.start_again();
+    rt.wait_until("the stream to stall", || rt.line_count() >= 1000);
+    alter(db, "parted");
+    alter(db, "wide");
+    rt.pause_output(false);
+    wait_until_done(&mut rt, db, "wide");
+    assert_eq!(ids(&rt).len(), 2 * 8000);
 }

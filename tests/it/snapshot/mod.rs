@@ -1,5 +1,6 @@
 //! Snapshots on both databases.
 
+mod collation;
 mod incremental;
 mod initial;
 mod keys;

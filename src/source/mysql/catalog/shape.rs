@@ -109,6 +109,7 @@ fn model_column(column: &ColumnSpec, comments: bool) -> Column {
             name: column.type_name.clone(),
             length: reported_length(column),
             scale: column.scale.and_then(|scale| scale.try_into().ok()),
+            collation: None,
         },
         comment: column.comment.clone().filter(|_| comments),
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio_postgres::Row;
 
 use super::Definition;
-use crate::model::{Column, Result, Table, TableName};
+use crate::model::{Column, Result, SourceType, Table, TableName};
 use crate::source::postgres::connection::{Session, Text, column, text};
 use crate::source::postgres::types::{Type, default_of};
 
@@ -33,6 +33,7 @@ SELECT c.oid, n.nspname, c.relname, c.relreplident = 'f' AS identity_full,
     key.numbers AS key, key.changed AS key_changed, key.indimmediate IS FALSE AS key_deferrable,
     identity.numbers AS identity,
     a.attname, a.attnum, a.atttypid, a.atttypmod, a.attgenerated <> '' AS generated, a.xmin::text::int8 AS changed,
+    nullif(a.attcollation, t.typcollation) AS collation,
     (a.attnotnull OR t.typnotnull) AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint u
         WHERE u.conrelid = c.oid AND u.contype = 'n' AND NOT u.convalidated AND a.attnum = ANY (u.conkey)) AS required,
     CASE WHEN a.atthasdef AND a.attgenerated = '' THEN (SELECT pg_catalog.pg_get_expr(adbin, 0)
@@ -172,7 +173,7 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
             nullable: !column::<bool>(row, "required")?,
             default: None,
             generated: column(row, "generated")?,
-            source_type,
+            source_type: SourceType { collation: column(row, "collation")?, ..source_type },
             comment: column::<Option<Text>>(row, "description")?.map(|comment| comment.0),
         };
         if let Some(Text(expression)) = column(row, "expression")? {

@@ -163,7 +163,7 @@ impl<'a> Evidence<'a> {
             (Some(of_type), None) => of_type.describe(modifier),
             (None, Some(alike)) => (alike.kind.clone(), alike.source_type.clone()),
             // The type was made and dropped unseen. Its text is all that is left, and is better than nothing.
-            (None, None) => (Kind::Text, SourceType { name: "TEXT".into(), length: None, scale: None }),
+            (None, None) => (Kind::Text, SourceType { name: "TEXT".into(), ..SourceType::default() }),
         };
         let known = witnesses().next().map(|witness| witness.column);
         let column = Column {

@@ -32,6 +32,7 @@ const SETUP: &str = "SET row_security = off; SET synchronize_seqscans = off; SET
 
 /// `version` changes with anything that a description shows. The catalog's tables are read in the transaction's
 /// snapshot, while its functions answer for today. A heap's row takes 28 bytes or more, which gives `most_rows`.
+/// A change of a key's collation changes the order of its ranges, and shows in that its index is gone.
 const STATE: &str = "
 SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view, c.relkind = 'p' AS partitioned,
     CASE WHEN c.relkind = 'r' AND c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'heap')
@@ -46,6 +47,8 @@ SELECT c.oid, pg_catalog.pg_current_snapshot()::text AS view, c.relkind = 'p' AS
     CASE WHEN c.oid IS DISTINCT FROM pg_catalog.to_regclass($3) THEN true
         WHEN (SELECT bool_or(attname <> (pg_catalog.pg_identify_object_as_address(c.tableoid, c.oid, attnum)).object_names[3])
             FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) THEN true
+        WHEN EXISTS (SELECT FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND i.indisunique
+            AND 0 <> ANY (i.indcollation::oid[]) AND pg_catalog.pg_get_indexdef(i.indexrelid) IS NULL) THEN true
         WHEN c.relkind = 'r' THEN c.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(c.oid)
         ELSE EXISTS (SELECT FROM pg_catalog.pg_partition_tree(c.oid) t JOIN pg_catalog.pg_class p ON p.oid = t.relid
             WHERE p.relkind = 'r' AND p.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(p.oid))

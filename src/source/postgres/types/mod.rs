@@ -48,7 +48,10 @@ impl Type {
         let (kind, length, scale) = self.describe_item(modifier);
         if let Some(plugin) = self.verbatim {
             let (kind, name) = self.verbatim(kind, plugin);
-            return (kind, SourceType { name: name.to_uppercase(), length: Some(length), scale: Some(scale) });
+            return (
+                kind,
+                SourceType { name: name.to_uppercase(), length: Some(length), scale: Some(scale), collation: None },
+            );
         }
         let kind = match self.dimensions {
             0 => kind,
@@ -56,7 +59,7 @@ impl Type {
             // An array of a domain over an array: each item is the text of an array.
             _ => Kind::Array(Box::new(Kind::Text)),
         };
-        (kind, SourceType { name: self.name.to_uppercase(), length: Some(length), scale: Some(scale) })
+        (kind, SourceType { name: self.name.to_uppercase(), length: Some(length), scale: Some(scale), collation: None })
     }
 
     /// The model drops an array's shape, a bit string's length and a time's zone, so these stay the server's text, as
