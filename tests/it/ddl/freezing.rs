@@ -116,6 +116,9 @@ fn a_stalled_snapshot_blocks_no_ddl_on_other_tables_and_notices_a_swapped_one() 
     let config = db.config().without_schemas().set("table.exclude.list", "inventory._.*");
     // The server would hang up on a client that reads nothing for a second.
     let mut rowtide = Rowtide::new(config.set("database.initial.statements", "SET net_write_timeout = 1"));
+    // With nowhere to spool them, the reader leaves the rows with the server.
+    let missing = rowtide.folder().join("missing");
+    rowtide.env("TMPDIR", missing.to_str().unwrap());
     rowtide.pause_output(true);
     rowtide.start_again();
     let stalled =

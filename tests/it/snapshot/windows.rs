@@ -126,7 +126,8 @@ fn a_row_that_moves_to_a_key_which_loses_something_in_decoding_is_read_again() {
         db.sql(&format!("CREATE TABLE odd (k {kind} PRIMARY KEY, n int)"));
         db.sql(&format!("INSERT INTO odd VALUES ({}, 1), ({}, 2), ({}, 3)", keys[0], keys[1], keys[2]));
         let options = [("incremental.snapshot.chunk.size", "1"), ("skipped.operations", "c")];
-        let (config, gate) = (with_signal_table(db).set_all(&options), Gate::shut(db));
+        let as_text = pick(db, &[("column.publish.as.text", "public.odd.k")][..], &[]);
+        let (config, gate) = (with_signal_table(db).set_all(&options).set_all(as_text), Gate::shut(db));
         let mut rt = Rowtide::streaming(db, config);
         snapshot(db, "odd");
         gate.wait_for_a_chunk(&rt);
