@@ -23,7 +23,7 @@ mod types;
 mod upgrade;
 mod views;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{OnceCell, watch};
@@ -31,7 +31,7 @@ use tokio::sync::{OnceCell, watch};
 use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start, TableWatch};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
-use crate::model::{AttachmentChange, Attachments, Error, ErrorKind, Offset, Result};
+use crate::model::{AttachmentChange, Attachments, Error, ErrorKind, Offset, Result, TableName};
 use catalog::{Inventory, Published};
 use charset::Charset;
 use connection::{Identity, Replication, Session};
@@ -57,6 +57,8 @@ pub struct Database {
     cleared: tokio::sync::Mutex<Option<(String, Lsn)>>,
     charset: OnceCell<Arc<Charset>>,
     warned: Mutex<HashSet<String>>,
+    /// The tables that only a person may add to the publication, as the checkpoint's roster has them.
+    restricted: Mutex<BTreeSet<TableName>>,
 }
 
 impl Database {
@@ -143,6 +145,7 @@ impl PostgresSource {
             cleared: tokio::sync::Mutex::default(),
             charset: OnceCell::new(),
             warned: Mutex::default(),
+            restricted: Mutex::default(),
         };
         Self { database: Arc::new(database), memory: tokio::sync::Mutex::default() }
     }

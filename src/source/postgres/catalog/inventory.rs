@@ -131,6 +131,11 @@ impl Listed {
         self.logs_whole_rows() || self.identity_index().is_some()
     }
 
+    /// Whether the publication has a column list or a row filter for it.
+    pub fn is_restricted_in(&self, publication: &Publication) -> bool {
+        self.entry(publication).is_some_and(|entry| entry.columns.is_some() || entry.filtered_by.is_some())
+    }
+
     pub fn entry(&self, publication: &Publication) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.publication == publication.oid)
     }
@@ -191,6 +196,10 @@ impl Inventory {
         };
         let streamed: Vec<_> = self.all().map(is_streamed).collect();
         self.tables.values_mut().zip(streamed).for_each(|(table, streamed)| table.streamed = streamed);
+    }
+
+    pub fn without_tables(self) -> Self {
+        Self { tables: BTreeMap::new(), ..self }
     }
 
     pub fn get(&self, oid: u32) -> Option<&Listed> {

@@ -4,6 +4,7 @@ mod flaws;
 mod notes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::PoisonError;
 
 use super::catalog::{Inventory, Listed, OPERATIONS, Publication};
 use super::connection::Session;
@@ -160,9 +161,23 @@ impl<'a> Survey<'a> {
                 );
             }
             (Some((harm, text)), Some(_)) => self.note(harm, Some(leaf), text),
+            (None, None) if self.was_restricted(target) => {
+                let text = format!(
+                    "{} had a column list or a row filter, and is no longer in the publication. Put it back with the \
+                     one that it should have: ALTER PUBLICATION {} ADD TABLE {} ...",
+                    target.name,
+                    sql::identifier(&self.database.settings.publication.name),
+                    table_list([target])
+                );
+                self.note(Harm::Missing, Some(target), text);
+            }
             (None, None) => drop(self.unlisted.insert(target.oid, target)),
             (None, Some(carrier)) => self.shortfalls(leaf, carrier),
         }
+    }
+
+    fn was_restricted(&self, table: &Listed) -> bool {
+        self.database.restricted.lock().unwrap_or_else(PoisonError::into_inner).contains(&table.name)
     }
 
     fn uncaptured(&mut self, leaf: &'a Listed, is_published: bool) {
@@ -273,6 +288,7 @@ impl<'a> Survey<'a> {
             let tables = unlisted.iter().map(|table| table.oid).collect();
             self.gaps.push(Gap { tables, harm: if is_asked { Harm::Awaited } else { Harm::Missing }, text });
         }
+        self.gaps.dedup();
         self.gaps
     }
 }

@@ -8,6 +8,9 @@ use crate::source::postgres::{Database, coverage, sql};
 /// the rule cannot be applied.
 pub fn autoset(database: &Database, inventory: &Inventory, table: &Listed) -> Result<Option<(Listed, String)>, String> {
     const OPTION: &str = "replica.identity.autoset.values";
+    if !inventory.lineage(table).any(|above| above.captured) {
+        return Ok(None);
+    }
     let name = table.name.to_string();
     let rules = database.settings.identities.iter();
     let mut matching = rules.filter(|(tables, _)| tables.matches(&name)).map(|(_, identity)| identity);
@@ -41,10 +44,12 @@ pub fn autoset(database: &Database, inventory: &Inventory, table: &Listed) -> Re
             return Err(format!("with {clause} from {OPTION}, {blockage}; or change that option"));
         }
     }
-    let statement = format!("ALTER TABLE {} REPLICA IDENTITY {clause}", sql::table(&table.name));
+    let change = format!("{} REPLICA IDENTITY {clause}", sql::table(&table.name));
     if !table.owned {
         let user = &database.settings.user;
-        return Err(format!("{user} does not own {name}, so it cannot apply {OPTION}. Have the owner run {statement}"));
+        return Err(format!(
+            "{user} does not own {name}, so it cannot apply {OPTION}. Have the owner run ALTER TABLE {change}"
+        ));
     }
-    Ok(Some((after, statement)))
+    Ok(Some((after, format!("ALTER TABLE IF EXISTS {change}"))))
 }

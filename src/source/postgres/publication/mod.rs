@@ -8,7 +8,7 @@ mod plan;
 mod roster;
 mod watch;
 
-use super::catalog::{self, Inventory, Publication};
+use super::catalog::{self, Inventory, MADE_BY_ROWTIDE, Publication};
 use super::connection::{Session, column};
 use super::{Database, EPHEMERAL_PREFIX, sql};
 use crate::model::{Error, Result};
@@ -21,9 +21,23 @@ const ORPHANS: &str = "SELECT pubname::text FROM pg_catalog.pg_publication
     WHERE pubname ~ ('^' || $1 || '[0-9a-f]{32}$') AND pg_catalog.pg_get_userbyid(pubowner) = current_user
         AND NOT EXISTS (SELECT FROM pg_catalog.pg_stat_activity WHERE application_name = 'rowtide ' || pubname)";
 
-/// A statement that waits for a lock holds up those who come after it, so it gives up soon and is tried again. Nor
-/// does it keep its locks while a standby is slow to confirm.
-const BRIEFLY: &str = "SET LOCAL lock_timeout = '100ms'; SET LOCAL synchronous_commit = local";
+/// A statement that waits for a lock holds up those who want a conflicting one, so it gives up and is tried again.
+#[derive(Clone, Copy)]
+enum Wait {
+    Briefly,
+    /// Long enough for an autovacuum to give way. It is only for a publication's locks, which no query or write wants.
+    ForAutovacuum,
+}
+
+impl Wait {
+    /// Nor does the statement keep its locks while a standby is slow to confirm.
+    fn settings(self) -> &'static str {
+        match self {
+            Self::Briefly => "SET LOCAL lock_timeout = '100ms'; SET LOCAL synchronous_commit = local",
+            Self::ForAutovacuum => "SET LOCAL lock_timeout = '1500ms'; SET LOCAL synchronous_commit = local",
+        }
+    }
+}
 
 pub async fn find(session: &Session, name: &str) -> Result<Option<Publication>> {
     Ok(catalog::publications(session).await?.into_iter().find(|found| catalog::is_named(found, name)))
@@ -31,27 +45,50 @@ pub async fn find(session: &Session, name: &str) -> Result<Option<Publication>> 
 
 /// Does what a start has to, before the slot is made or read. Says whether it made the publication.
 pub async fn prepare(database: &Database, session: &Session) -> Result<bool> {
-    let plan = Plan::make(database, session, Occasion::Start).await?;
+    let mut plan = Plan::make(database, session, Occasion::Start).await?;
     if let Some(name) = database.publication().filter(|_| plan.inventory.publication.is_none()) {
         return Err(missing(name));
     }
-    if plan.creates && database.ephemeral {
-        for orphan in session.query(ORPHANS, &[&EPHEMERAL_PREFIX]).await? {
-            drop(session, column(&orphan, "pubname")?).await?;
-        }
-    }
     for statement in &plan.statements {
-        alter(session, statement).await?;
+        alter(session, statement, Wait::Briefly).await?;
+    }
+    let creation = plan.creation.take();
+    if let Some(creation) = &creation
+        && !create(database, session, creation).await?
+    {
+        plan = Plan::make(database, session, Occasion::Start).await?;
     }
     for statement in plan.entry_changes() {
-        match alter(session, &statement).await {
-            // A first snapshot must not come before its table's entry. Later, the watch tries again.
-            Err(fault) if !plan.has_slot => return Err(fault),
+        match alter(session, &statement, if plan.has_slot { Wait::Briefly } else { Wait::ForAutovacuum }).await {
+            // A table that is added after the first snapshot would be read twice.
+            Err(fault) if fault.is_transient() && !plan.has_slot => return Err(fault),
+            // The watch tries again, and reports what lasts.
             Err(fault) => tracing::debug!("{fault}"),
             Ok(()) => {}
         }
     }
-    Ok(plan.creates)
+    Ok(creation.is_some())
+}
+
+/// Sees to it that the publication exists, and says whether it has its tables too. One of them may have been dropped
+/// since the plan was made, or another connector may have made the publication.
+async fn create(database: &Database, session: &Session, creation: &str) -> Result<bool> {
+    let name = &database.settings.publication.name;
+    if database.ephemeral {
+        for orphan in session.query(ORPHANS, &[&EPHEMERAL_PREFIX]).await? {
+            drop(session, column(&orphan, "pubname")?).await?;
+        }
+    }
+    let mark = format!("COMMENT ON PUBLICATION {} IS {}", sql::identifier(name), sql::literal(MADE_BY_ROWTIDE));
+    let fault = match alter(session, &format!("{creation}; {mark}"), Wait::ForAutovacuum).await {
+        Err(fault) if !fault.is_transient() => fault,
+        outcome => return outcome.map(|()| true),
+    };
+    if find(session, name).await?.is_none() {
+        let empty = plan::creation(database, &database.inventory(session).await?.without_tables());
+        alter(session, &format!("{empty}; {mark}"), Wait::Briefly).await.map_err(|_| fault)?;
+    }
+    Ok(false)
 }
 
 pub fn missing(name: &str) -> Error {
@@ -74,14 +111,12 @@ pub fn make_by_hand(database: &Database, mut inventory: Inventory) -> String {
     format!("{when} their owner run {}", plan::creation(database, &inventory))
 }
 
-async fn alter(session: &Session, statement: &str) -> Result<()> {
+async fn alter(session: &Session, statement: &str, wait: Wait) -> Result<()> {
     let shown: String = statement.chars().take(300).collect();
-    let outcome = session.execute(&format!("{BRIEFLY}; {statement}")).await;
+    let outcome = session.execute(&format!("{}; {statement}", wait.settings())).await;
     outcome.map(|()| tracing::info!("ran {shown}")).map_err(|error| error.during(format_args!("running {shown}")))
 }
 
 pub async fn drop(session: &Session, name: &str) -> Result<()> {
-    let statement = format!("DROP PUBLICATION IF EXISTS {}", sql::identifier(name));
-    // Nobody who writes to a table waits for this lock.
-    alter(session, &format!("SET LOCAL lock_timeout = '2s'; {statement}")).await
+    alter(session, &format!("DROP PUBLICATION IF EXISTS {}", sql::identifier(name)), Wait::ForAutovacuum).await
 }

@@ -4,11 +4,12 @@
 //! has another pgoutput slot, since the server does not record which publication a slot is read with.
 
 use std::collections::BTreeSet;
+use std::sync::PoisonError;
 
 use super::identity;
 use crate::config::postgres::Autocreate;
 use crate::model::Result;
-use crate::source::postgres::catalog::{Entry, Inventory, Listed, MADE_BY_ROWTIDE, OPERATIONS, Publication};
+use crate::source::postgres::catalog::{Entry, Inventory, Listed, OPERATIONS, Publication};
 use crate::source::postgres::connection::{Session, column};
 use crate::source::postgres::coverage::{self, Gap, Harm};
 use crate::source::postgres::{Database, sql};
@@ -30,10 +31,11 @@ pub enum Occasion<'a> {
 pub struct Plan {
     /// As it is once the plan has been carried out.
     pub inventory: Inventory,
-    pub creates: bool,
     pub has_slot: bool,
-    /// They set replica identities, and make the publication or set its options.
+    /// They set replica identities, and the publication's options.
     pub statements: Vec<String>,
+    /// It makes the publication, if that is missing.
+    pub creation: Option<String>,
     /// `ADD TABLE …` and `DROP TABLE …`, a table each, so that one table's lock holds no other back.
     entries: Vec<String>,
     pub gaps: Vec<Gap>,
@@ -53,7 +55,7 @@ impl Plan {
         let server = session.query_one(SERVER, &[&database.settings.slot.name]).await?;
         let (inventory, has_slot) = (database.inventory(session).await?, column(&server, "has_slot")?);
         let (statements, entries, gaps) = Default::default();
-        let mut plan = Self { inventory, creates: false, has_slot, statements, entries, gaps };
+        let mut plan = Self { inventory, creation: None, has_slot, statements, entries, gaps };
         let is_start = matches!(occasion, Occasion::Start);
         if !column::<bool>(&server, "standby")? {
             let licence = licence(database, plan.inventory.publication.as_ref(), column(&server, "has_neighbours")?);
@@ -85,10 +87,15 @@ impl Plan {
         }
         let is_due = |table: &&Listed| if let Occasion::Round(is_new) = occasion { is_new(table) } else { true };
         let mut changed = Vec::new();
-        for table in self.inventory.captured().filter(is_due) {
+        for table in self.inventory.all().filter(is_due) {
             match identity::autoset(database, &self.inventory, table) {
                 Ok(change) => changed.extend(change),
-                Err(text) => self.gaps.push(Gap { tables: vec![table.oid], harm: Harm::Wrong, text }),
+                Err(text) => {
+                    // One that has appeared since the last run does not keep the others back.
+                    let is_streamed = self.inventory.streamed_as(table).is_some();
+                    let harm = if is_streamed { Harm::Wrong } else { Harm::Missing };
+                    self.gaps.push(Gap { tables: vec![table.oid], harm, text });
+                }
             }
         }
         for (after, statement) in changed {
@@ -104,14 +111,12 @@ impl Plan {
             return;
         }
         let publication = new_publication(database, &self.inventory);
-        let (name, comment) = (sql::identifier(&publication.name), sql::literal(MADE_BY_ROWTIDE));
-        let creation = creation(database, &self.inventory);
-        self.statements.push(format!("{creation}; COMMENT ON PUBLICATION {name} IS {comment}"));
+        self.creation = Some(creation(database, &self.inventory));
         if database.settings.publication.autocreate == Autocreate::Filtered {
             let listed: Vec<_> = wanted(database, &self.inventory).iter().map(|table| table.oid).collect();
             self.note_entries(&listed, 0);
         }
-        (self.inventory.publication, self.creates) = (Some(publication), true);
+        self.inventory.publication = Some(publication);
     }
 
     /// The statement that gives a publication of our making the options that a new one would have.
@@ -132,7 +137,7 @@ impl Plan {
         }
         let inventory = &self.inventory;
         let newly_blocked = inventory.leaves().filter(|table| inventory.is_in(now, table)).filter_map(|table| {
-            let autoset = identity::autoset(database, inventory, table).ok().flatten().filter(|_| table.captured);
+            let autoset = identity::autoset(database, inventory, table).ok().flatten();
             let blockage = coverage::blockage(inventory, &after, autoset.as_ref().map_or(table, |(table, _)| table))?;
             let text = format!("with the operations that this config needs, {blockage}");
             let gap = Gap { tables: vec![table.oid], harm: Harm::Wrong, text };
@@ -157,12 +162,14 @@ impl Plan {
         };
         let needed: BTreeSet<_> =
             inventory.captured().flat_map(|table| inventory.lineage(table)).map(|table| table.oid).collect();
+        // A root that the log names rows after stays, or one new partition would stop the changes of all the others.
+        let blocked = inventory.leaves().filter(|leaf| coverage::blockage(inventory, publication, leaf).is_some());
+        let reach = if publication.via_root { 1 } else { usize::MAX };
+        let blocking: BTreeSet<_> =
+            blocked.flat_map(|leaf| inventory.lineage(leaf).take(reach)).map(|table| table.oid).collect();
+        // A column list or a row filter is somebody's own work, and would not come back with the table.
         let blocks = |table: &Listed| {
-            publication.made_by_rowtide
-                && !table.partitioned
-                && coverage::blockage(inventory, publication, table).is_some()
-                // A column list or a row filter is somebody's own work, and would not come back with the table.
-                && table.entry(publication).is_some_and(|entry| entry.columns.is_none() && entry.filtered_by.is_none())
+            publication.made_by_rowtide && blocking.contains(&table.oid) && !table.is_restricted_in(publication)
         };
         let listed = inventory.all().filter(|table| table.entry(publication).is_some());
         let extra: Vec<_> =
@@ -267,6 +274,10 @@ fn lacking<'a>(database: &Database, inventory: &'a Inventory, publication: &Publ
                 unfit.insert(above.oid);
             }
         }
+    }
+    let restricted = database.restricted.lock().unwrap_or_else(PoisonError::into_inner);
+    for table in inventory.all().filter(|table| restricted.contains(&table.name)) {
+        unfit.extend(inventory.lineage(table).map(|above| above.oid));
     }
     let is_fit = |table: &Listed| {
         let has_key = table.indexes.iter().any(|index| index.primary && index.immediate);

@@ -4,6 +4,7 @@
 //! the roster still has to be read, whoever added it and whenever the run was killed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::PoisonError;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -64,11 +65,29 @@ pub struct Head {
     /// `pg_upgrade` gives a publication and its entries new OIDs, and no change is missed for that. One that was
     /// made anew cannot have missed any either, since the server cannot decode a change from when there was none.
     pub publication: Option<u32>,
+    /// The names that the publication last had with a column list or a row filter. To add such a table again, or one
+    /// that has taken its place, would publish what those hid.
+    #[serde(default)]
+    pub restricted: BTreeSet<TableName>,
 }
 
 impl Head {
-    pub fn now(database: &Database, inventory: &Inventory) -> Self {
-        Self { lists: database.selection.lists(), publication: inventory.publication.as_ref().map(|it| it.oid) }
+    pub fn now(database: &Database, inventory: &Inventory, mut restricted: BTreeSet<TableName>) -> Self {
+        if let Some(publication) = &inventory.publication {
+            for table in inventory.all().filter(|table| table.entry(publication).is_some()) {
+                match table.is_restricted_in(publication) {
+                    true => restricted.insert(table.name.clone()),
+                    false => restricted.remove(&table.name),
+                };
+            }
+        }
+        let publication = inventory.publication.as_ref().map(|publication| publication.oid);
+        Self { lists: database.selection.lists(), publication, restricted }
+    }
+
+    /// Tells the plans that are made from now on.
+    pub fn share(&self, database: &Database) {
+        database.restricted.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&self.restricted);
     }
 }
 
@@ -161,6 +180,7 @@ pub async fn streamed_from_birth(
 /// It also refuses a table that the lists have been changed to capture, and whose changes cannot arrive.
 pub async fn enrol(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
     let Some(roster) = Roster::restore(attachments)? else { return first_roster(database, attachments).await };
+    roster.head.share(database);
     if let Some(earlier) = roster.earlier_selection(database) {
         let session = Session::connect(&database.settings).await?;
         let Plan { inventory, gaps, .. } = Plan::make(database, &session, Occasion::Start).await?;
@@ -180,7 +200,8 @@ pub async fn enrol(database: &Database, attachments: &Attachments) -> Result<Vec
 async fn first_roster(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
     let defined: BTreeSet<_> = catalog::stored_definitions(attachments)?.values().map(|stored| stored.oid).collect();
     let inventory = database.inventory(&Session::connect(&database.settings).await?).await?;
-    let head = Head::now(database, &inventory);
+    let head = Head::now(database, &inventory, BTreeSet::new());
+    head.share(database);
     let mut roster = Roster { changes: vec![attachment(HEAD.into(), &head)], head, members: BTreeMap::new() };
     for leaf in inventory.leaves() {
         // Any other is left for the watch to judge, unless it would be wrong to read one that is merely old.

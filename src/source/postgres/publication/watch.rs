@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{debug, error, info, warn};
 
 use super::roster::{self, Head, Member, Roster};
-use super::{BRIEFLY, Occasion, Plan, alter, missing};
+use super::{Occasion, Plan, Wait, alter, missing};
 use crate::config::postgres::Autocreate;
 use crate::model::{Attachments, Error, Result};
 use crate::source::postgres::catalog::{self, Inventory, Listed};
@@ -25,6 +25,8 @@ use crate::source::{Census, TableWatch, Unread};
 const INTERVAL: Duration = Duration::from_secs(1);
 /// How long a table may wait for a lock or for open transactions before the health says so.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// A lock that is held for longer than this may be an autovacuum's.
+const AUTOVACUUM: Duration = Duration::from_secs(30);
 /// The most gaps that the health names.
 const MOST_NAMED: usize = 10;
 
@@ -100,8 +102,8 @@ impl Rounds {
                         return;
                     }
                 }
-                // A server that is really away cuts the stream too.
-                Err(fault) if fault.is_transient() && failures < 3 => {
+                // A table may go while it is looked at, and a server that is really away cuts the stream too.
+                Err(fault) if failures < 3 => {
                     debug!("looking for new tables: {fault}");
                     failures += 1;
                 }
@@ -142,7 +144,8 @@ impl Rounds {
             true => None,
             false => Some(Mark { lsn: database.end.find(&session).await?, view: None }),
         };
-        let mut head = Head::now(&database, &inventory);
+        let mut head = Head::now(&database, &inventory, roster.head.restricted.clone());
+        head.share(&database);
         if findings.is_waiting {
             head.lists = roster.head.lists.clone();
         }
@@ -163,16 +166,18 @@ impl Rounds {
     async fn carry_out(&mut self, session: &Session, plan: &Plan, findings: &mut Findings) {
         let mut is_prepared = true;
         for statement in &plan.statements {
-            is_prepared = is_prepared && self.attempt(session, statement, findings).await;
+            is_prepared = is_prepared && self.attempt(session, statement, Wait::Briefly, findings).await;
         }
         // Without its replica identity, a table must not be added.
         for statement in plan.entry_changes().filter(|_| is_prepared) {
-            self.attempt(session, &statement, findings).await;
+            let has_waited = self.failing.get(&statement).is_some_and(|since| since.elapsed() > AUTOVACUUM);
+            let wait = if has_waited { Wait::ForAutovacuum } else { Wait::Briefly };
+            self.attempt(session, &statement, wait, findings).await;
         }
     }
 
-    async fn attempt(&mut self, session: &Session, statement: &str, findings: &mut Findings) -> bool {
-        let Err(fault) = alter(session, statement).await else { return true };
+    async fn attempt(&mut self, session: &Session, statement: &str, wait: Wait, findings: &mut Findings) -> bool {
+        let Err(fault) = alter(session, statement, wait).await else { return true };
         let since = self.failing.entry(statement.into()).or_insert_with(|| {
             info!("{}. It will be tried again", fault.cause);
             Instant::now()
@@ -200,13 +205,15 @@ impl Rounds {
             newcomers.iter().map(|(leaf, _)| *leaf).filter(|it| roster.get(it.oid).is_none()).collect();
         let from_birth = roster::streamed_from_birth(session, inventory, &unknown).await?;
         let is_newly_listed = |name: &_| earlier.as_ref().is_some_and(|earlier| !catalog::is_captured(earlier, name));
+        let is_as_debezium = settings.autocreate == Autocreate::AllTables
+            && inventory.publication.as_ref().is_none_or(|publication| publication.all_tables);
         let mut owed = BTreeMap::<u32, Vec<_>>::new();
         for (leaf, member) in newcomers {
             let name = &member.name;
             let is_newly_listed = is_newly_listed(name);
             if database.selection.is_signal_table(name) || (from_birth.contains(&leaf.oid) && !is_newly_listed) {
                 roster.put(leaf.oid, member);
-            } else if settings.autocreate == Autocreate::AllTables || (is_newly_listed && !settings.fills_listed) {
+            } else if is_as_debezium || (is_newly_listed && !settings.fills_listed) {
                 database.warn_once(format!(
                     "{name} has joined the stream, which lacks its earlier rows. Run `rowtide snapshot CONFIG {name}`"
                 ));
@@ -277,7 +284,8 @@ impl Rounds {
             // Servers from before May 2025 remember from such a transaction that the table is not published. A
             // statement that changes nothing makes them look again.
             let (name, operations) = (sql::identifier(&publication.name), publication.operations.join(", "));
-            let touch = format!("{BRIEFLY}; ALTER PUBLICATION {name} SET (publish = '{operations}')");
+            let touch =
+                format!("{}; ALTER PUBLICATION {name} SET (publish = '{operations}')", Wait::Briefly.settings());
             session.execute(&touch).await.unwrap_or_else(|fault| debug!("{fault}"));
         }
         Ok(!is_open)
@@ -376,8 +384,9 @@ async fn condition(
     }
     let oids = members.iter().map(|(oid, _)| oid.to_string()).collect::<Vec<_>>().join(",");
     let query = format!(
-        "{BRIEFLY}; SELECT string_agg('(' || coalesce(pg_catalog.pg_get_partition_constraintdef(oid), 'true') || ')', ' OR ')
-        FROM unnest('{{{oids}}}'::oid[]) AS oid"
+        "{}; SELECT string_agg('(' || coalesce(pg_catalog.pg_get_partition_constraintdef(oid), 'true') || ')', ' OR ')
+        FROM unnest('{{{oids}}}'::oid[]) AS oid",
+        Wait::Briefly.settings()
     );
     match session.value(&query).await {
         Err(fault) if fault.is_transient() => Ok(None),

@@ -187,3 +187,59 @@ fn an_old_table_that_joins_the_include_list_is_read_unless_no_data_is_wanted() {
         assert_eq!(ids(&rowtide.records()), expected, "{mode}");
     }
 }
+
+#[test]
+fn a_table_that_replaces_one_with_a_row_filter_is_not_published_without_it() {
+    let db = Database::postgres();
+    let add = "ALTER PUBLICATION dbz_publication ADD TABLE late WHERE (id > 1)";
+    db.sql(&format!("{LATE}; CREATE PUBLICATION dbz_publication; {add}"));
+    let mut rowtide = begun(config(&db));
+    db.sql(&format!("DROP TABLE late; {LATE}"));
+    expect(
+        command(&rowtide, "run", &["--until", "caught-up"], ""),
+        1,
+        &["public.late had a column list or a row filter"],
+    );
+    assert_eq!(db.value(IS_LATE_PUBLISHED), "f");
+    db.sql(add);
+    assert_eq!(ids(&rowtide.catch_up()), [2]);
+}
+
+#[test]
+fn partitions_are_taken_out_when_their_parent_loses_its_key() {
+    let db = Database::postgres();
+    db.sql(&format!("{EVENTS}; ALTER TABLE events_mid REPLICA IDENTITY FULL"));
+    let rowtide = Rowtide::streaming(&db, config(&db));
+    db.sql("ALTER TABLE events DROP CONSTRAINT events_pkey");
+    rowtide.wait_for_log("public.events_low cannot be published");
+    db.sql("UPDATE events SET note = 'x'");
+    assert_eq!(db.rows(PUBLISHED), ["events_mid"]);
+}
+
+#[test]
+fn a_table_that_is_dropped_while_the_publication_is_made_stops_nothing() {
+    let db = Database::postgres();
+    db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (7); {LATE}"));
+    let mut dropper = db.session();
+    dropper.sql("BEGIN; DROP TABLE late");
+    let rowtide = Rowtide::start(config(&db));
+    wait_for_true(&db, "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
+    dropper.sql("COMMIT");
+    rowtide.wait_until_streaming(&db);
+    db.sql("INSERT INTO items VALUES (8)");
+    assert_eq!(ids(&rowtide.wait_for_records(2)), [7, 8]);
+}
+
+#[test]
+fn a_state_without_a_roster_goes_on_with_its_publication() {
+    let db = Database::postgres();
+    db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (7); CREATE TABLE keyless (id int)"));
+    let mut rowtide = begun(mode(&db, "all_tables"));
+    let oid = db.value("SELECT oid FROM pg_publication");
+    db.sql("COMMENT ON PUBLICATION dbz_publication IS NULL; INSERT INTO keyless VALUES (8)");
+    // This puts today's tables in place of all that is stored beside the position.
+    rowtide.config = rowtide.config.clone().without("publication.autocreate.mode").set("snapshot.mode", "recovery");
+    assert_eq!(ids(&rowtide.catch_up()), [8]);
+    assert_says(&rowtide.stderr(), &[r#""public"."keyless" REPLICA IDENTITY FULL"#]);
+    assert_eq!(db.value("SELECT oid FROM pg_publication WHERE puballtables"), oid);
+}
