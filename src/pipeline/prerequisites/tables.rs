@@ -20,7 +20,7 @@ pub async fn review<P: Position>(
     let (signals, tables): (Vec<_>, Vec<_>) =
         reader.describe_all().await?.into_iter().partition(|table| selection.is_signal_table(&table.name));
     if let Some(wanted) = &selection.signal_table {
-        let table = match signals.into_iter().next() {
+        let table = match signals.first().cloned() {
             Some(table) => Some(table),
             None => reader.describe(wanted).await?,
         };
@@ -54,6 +54,8 @@ pub async fn review<P: Position>(
     if editor.is_none() {
         review.defaults.extend(encoder.changed_defaults(&passed));
         review.defaults.extend(reselect::changed_defaults(config, &passed));
+        // Its rows are published like any other's.
+        passed.extend(signals);
     }
     Ok(passed)
 }

@@ -140,8 +140,12 @@ fn a_topic_that_cannot_be_created_is_refused() {
     assert_refused(&db, &config, &format!("cannot create the topic {}", kafka.state_topic()));
     allow(&kafka, TOPIC, &kafka.state_topic(), &[CREATE]);
     assert_refused(&db, &config, &format!("cannot create the topic {topic}"));
-    allow(&kafka, TOPIC, "fresh", &[CREATE]);
+    allow(&kafka, TOPIC, &topic, &[CREATE]);
     assert_refused(&db, &config.clone().set("heartbeat.interval.ms", 1000), heartbeats);
+    db.sql("CREATE TABLE signals (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data text)");
+    let signalled = config.clone().set("signal.data.collection", "public.signals");
+    assert_refused(&db, &signalled, &format!("cannot create the topic {}", kafka.topic(&db, "signals")));
+    db.sql("DROP TABLE signals");
     let administrator = kafka.config(&db).set("topic.creation.enable", false);
     assert_refused(&db, &administrator, &format!("the topic {topic} does not exist"));
     assert_eq!(kafka.partitions(&topic), 0);

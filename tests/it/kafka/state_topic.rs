@@ -85,7 +85,7 @@ fn a_state_topic_that_stops_being_compacted_stops_the_run_and_keeps_its_state() 
 #[test]
 fn a_large_first_checkpoint_is_stored_whatever_the_producer_and_the_topic_take() {
     let db = Database::mysql();
-    let columns: Vec<_> = (0..150).map(|index| format!("a_column_with_a_name_of_some_length_{index} int")).collect();
+    let columns: Vec<_> = (0..450).map(|index| format!("a_column_with_a_name_of_some_length_{index} int")).collect();
     for index in 0..100 {
         db.sql(&format!("CREATE TABLE t{index} (id int PRIMARY KEY, {})", columns.join(",")));
     }
@@ -103,7 +103,7 @@ fn a_large_first_checkpoint_is_stored_whatever_the_producer_and_the_topic_take()
         ]));
         rowtide.catch_up();
         let stored: usize = kafka.read(&kafka.state_topic()).iter().flat_map(|it| &it.raw_value).map(String::len).sum();
-        assert!(stored > 1 << 20, "the state has only {stored} bytes");
+        assert!(stored > 3 << 20, "the state has only {stored} bytes");
         db.sql(&format!("INSERT INTO t99 (id) VALUES ({id})"));
         rowtide.catch_up();
         assert_eq!(ids(&kafka.read(&kafka.topic(&db, "t99"))), [id as i64]);

@@ -79,16 +79,23 @@ fn a_record_too_large_stops_the_run_or_goes_by_choice_to_a_dead_letter_topic() {
 #[test]
 fn a_record_that_the_broker_rejects_is_never_stepped_over() {
     let (kafka, db) = (Kafka::shared(), Database::postgres());
-    kafka.create_topic(&kafka.topic(&db, "keyless"), 1, &[("cleanup.policy", "compact")]);
-    let mut rowtide =
-        one_row_published(&kafka, &db, kafka.config(&db).set("publication.autocreate.mode", "all_tables"));
-    rowtide.stop();
-    db.sql("CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1); INSERT INTO t VALUES (1)");
-    for support in ["disabled", "enabled", "disabled"] {
-        rowtide.set("exactly.once.source.support", support);
-        rowtide.start_again();
+    db.sql("CREATE TABLE keyless (n int); ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO keyless VALUES (0)");
+    let mut rowtide = one_row_published(&kafka, &db, kafka.config(&db));
+    let topic = kafka.topic(&db, "keyless");
+    let wait_for = |rowtide: &Rowtide, n| {
+        rowtide.wait_until("the row", || kafka.read(&topic).iter().any(|record| record.after()["n"] == n));
+    };
+    wait_for(&rowtide, 0);
+    for (n, next) in [(1, "enabled"), (2, "disabled")] {
+        // The sink has read the topic's policy already, so only the broker knows.
+        kafka.set_policy(&topic, "compact");
+        db.sql(&format!("INSERT INTO keyless VALUES ({n}); INSERT INTO t VALUES ({n})"));
         let message = rowtide.wait_for_failure();
-        assert!(message.contains("takes no record without a key"), "{support}: {message}");
+        assert!(message.contains("InvalidRecord") && message.contains("takes no record without a key"), "{message}");
+        kafka.set_policy(&topic, "delete");
+        rowtide.set("exactly.once.source.support", next);
+        rowtide.start_again();
+        wait_for(&rowtide, n);
     }
 }
 
