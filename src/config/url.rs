@@ -334,6 +334,21 @@ mod tests {
     }
 
     #[test]
+    fn the_strongest_implied_mode_counts_unless_one_is_given() {
+        for (url, option, mode) in [
+            ("postgres://db?ssl=true", "database.sslmode", "require"),
+            ("jdbc:postgresql://db?ssl=true", "database.sslmode", "verify-full"),
+            ("postgres://db?sslaccept=strict&sslnegotiation=direct", "database.sslmode", "verify-full"),
+            ("postgres://db?sslmode=verify-ca&ssl=true", "database.sslmode", "verify-ca"),
+            ("mysql://db?sslaccept=strict&ssl_ca=ca.pem&reconnect=true", "database.ssl.mode", "verify_identity"),
+            ("mysql://db?verifyServerCertificate=true&requireSSL=true", "database.ssl.mode", "verify_ca"),
+        ] {
+            assert_gives(url, &[], &[(option, mode)]);
+        }
+        assert_gives("postgres://db?ssl=true", &[("PGSSLMODE", "verify-ca")], &[("database.sslmode", "verify-ca")]);
+    }
+
+    #[test]
     fn a_malformed_url_is_refused_without_a_piece_of_its_password() {
         for (url, cause) in [
             ("postgres://app:hunter/2@db/shop", "invalid port"),
