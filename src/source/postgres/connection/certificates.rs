@@ -109,9 +109,6 @@ pub fn names(certificate: &X509, host: &str) -> bool {
 fn identify(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
     let Some(path) = tls.key.as_ref().or(tls.certificate.as_ref()) else { return Ok(()) };
     let password = tls.key_password.as_ref().map_or("", |password| password.expose_secret());
-    if password.contains('\0') {
-        return Err(Error::fatal("database.sslpassword has a NUL character", "Correct it"));
-    }
     let (key, mut chain) = load("database.sslkey", path, |bytes| {
         if let Ok(bundle) = Pkcs12::from_der(bytes) {
             let bundle = bundle.parse2(password).ok()?;
