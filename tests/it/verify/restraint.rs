@@ -108,7 +108,7 @@ fn what_the_publication_holds_back_is_neither_reported_nor_repaired() {
     db.sql("INSERT INTO few VALUES (1), (2); INSERT INTO narrow VALUES (2, 0, 'b'); UPDATE narrow SET secret = 'c'");
     let refusal =
         |table, cause| format!("@{table}: not compared, since {cause}, so its topic is not meant to hold the table");
-    verify(&rt, db, &["--repair"], 0, &["@few: 1 row", "@narrow: 2 rows, no difference"]);
+    verify(&rt, db, &["--repair"], 0, &["@few: 1 row, no difference", "@narrow: 2 rows, no difference"]);
     assert_eq!(kafka.read(&kafka.topic(db, "few")).len(), 1);
 
     let local = refusal("narrow", "`origin` in slot.stream.params leaves some changes out");
