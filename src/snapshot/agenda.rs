@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracing::{error, info, warn};
 
-use super::progress::{Cause, KeyList, Progress, Task};
+use super::progress::{Cause, KeyList, Progress, Started, Task};
 use super::signal::{Execute, Repair, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, TableName};
@@ -222,6 +222,18 @@ impl Agenda {
         self.report(&task, Step::Scanned { table: task.table.clone(), rows, status });
         if !self.progress.frozen.tasks().chain(self.progress.windowed.tasks()).any(|other| other.cause == task.cause) {
             self.report(&task, Step::Completed);
+        }
+    }
+
+    /// The stream has shown a table's creation, and so will show all its rows. If it waits to be read whole, it waits no
+    /// more: its rows would come twice, and one that is made anew again and again might never get its turn.
+    pub fn note_creation(&mut self, table: &TableName) {
+        let lane = &mut self.progress.frozen;
+        let is_it = |task: &Task| task.table == *table && task.whole && task.cause == Cause::Initial;
+        if let Some(index) = lane.waiting().iter().position(is_it) {
+            let task = lane.edit_waiting(|tasks| tasks.remove(index));
+            lane.started.insert(0, Arc::new(Started::new(task)));
+            self.finish(Way::Frozen, 0, Status::Succeeded);
         }
     }
 

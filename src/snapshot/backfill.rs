@@ -18,7 +18,9 @@ use super::sizing::{CHUNK_BYTES, Sizing};
 use super::window::{Window, same_shape};
 use crate::config::Selection;
 use crate::config::snapshot::WindowSettings;
-use crate::model::{Batch, Change, Event, Key, Operation, Position, Result, RowId, Rows, Table, TableName, Value};
+use crate::model::{
+    Batch, Change, Event, Key, Operation, Position, Result, RowId, Rows, Table, TableChangeKind, TableName, Value,
+};
 use crate::source::{Chunk, ChunkRequest, KeyRange, Part};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -261,6 +263,13 @@ impl<P: Position> Backfill<P> {
 
     /// Notes a batch of the log, before it is published.
     pub fn observe(&mut self, agenda: &mut Agenda, batch: &Batch) {
+        if !agenda.progress.frozen.is_empty() && !self.settings.changes_are_withheld {
+            for event in &batch.events {
+                let Event::Schema(statement) = event else { continue };
+                let created = statement.changes.iter().filter(|change| change.kind == TableChangeKind::Create);
+                created.for_each(|change| agenda.note_creation(&change.table));
+            }
+        }
         if agenda.progress.windowed.started.is_empty() {
             return;
         }

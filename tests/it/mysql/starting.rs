@@ -82,6 +82,23 @@ fn reading_writes_nothing_to_mariadbs_binlog() {
 }
 
 #[test]
+fn a_table_without_a_key_that_is_made_anew_before_its_turn_comes_from_the_stream() {
+    let db = Database::mysql();
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, note text); CREATE TABLE unkeyed (n int)");
+    db.sql(&bulk_insert(0, 4, "REPEAT('x', 4000)"));
+    let mut rowtide = Rowtide::new(config(&db));
+    rowtide.pause_output_after(1);
+    rowtide.start_again();
+    rowtide.wait_for_records(1);
+    db.sql("DROP TABLE unkeyed; CREATE TABLE unkeyed (id int); INSERT INTO unkeyed VALUES (1)");
+    rowtide.pause_output(false);
+    rowtide.wait_for_log("inventory.unkeyed is done");
+    db.sql("INSERT INTO unkeyed VALUES (2)");
+    rowtide.wait_until("the last row", || rowtide.lines().last().is_some_and(|line| line.contains(r#"{"id":2}"#)));
+    assert_eq!(rowtide.records_on(&db.topic("unkeyed")).iter().map(Record::op).collect::<Vec<_>>(), ["c", "c"]);
+}
+
+#[test]
 fn a_first_start_gets_on_while_captured_tables_are_replaced_all_the_time() {
     const STEADY: usize = 150;
     // Each statement leaves a table in another shape, so a catalog that is one statement off stops the stream.

@@ -53,7 +53,7 @@ impl Catalog {
             Some(Entry::Table(spec)) if self.publishing.schema_changes => Some(self.definition(spec)),
             _ => None,
         };
-        let is_known = definition.is_some() || kind == TableChangeKind::Drop;
+        let is_known = definition.is_some() || kind == TableChangeKind::Drop || !self.publishing.schema_changes;
         let change = TableChange { kind, table: table.clone(), previous: previous.cloned(), definition };
         SchemaChange {
             database: table.namespace.clone(),

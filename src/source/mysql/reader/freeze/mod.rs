@@ -49,6 +49,12 @@ pub async fn freeze<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
     let steady: Vec<_> = names.filter(|name| !settled.touched.contains(name)).collect();
     let has_tables = !steady.is_empty() || settled.touched.iter().any(|name| selection.captures_table(name));
     let wants_rows = readers > 0 && has_tables;
+    // The less lies between the point and the reading, the fewer tables DDL takes away.
+    let estimates = if wants_rows {
+        estimates(&mut control, &captured(&settled.loaded, selection)).await?
+    } else {
+        BTreeMap::new()
+    };
     let (mark, lock) = match wants_rows {
         true => line_up(&mut control, &mut connected, settings, &steady).await?,
         false => {
@@ -61,7 +67,6 @@ pub async fn freeze<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
 
     let mut listed = captured(&loaded, selection);
     selection.sort(&mut listed, |table| &table.name);
-    let estimates = if readers == 0 { BTreeMap::new() } else { estimates(&mut control, &listed).await? };
     let mut tables = Vec::new();
     for Listed { name, .. } in &listed {
         let estimated_rows = estimates.get(name).copied().unwrap_or(0);
