@@ -52,6 +52,7 @@ fn defaults_and_types_are_what_the_server_made_of_them() {
         "varchar(30) DEFAULT 1e20",
         "varchar(30) DEFAULT TIMESTAMP '2020-1-2 3:4:5'",
         "varchar(9) COMPRESSED = zlib DEFAULT 'a'",
+        "varchar(9) COMPRESSED NOT NULL",
         "text DEFAULT 'it''s 😀?'",
         "blob DEFAULT x'FF'",
         "json DEFAULT '{}'",
@@ -91,6 +92,16 @@ fn periods_and_hashed_indexes_decide_the_key() {
     let key = |record: &Record| record.key.as_object().map(|key| key.keys().cloned().collect::<Vec<_>>().join(" "));
     let keys: Vec<_> = assert_agrees(&db, script).iter().filter_map(key).collect();
     assert_eq!(keys, ["id e s", "id e s", "id"]);
+}
+
+#[test]
+fn clauses_have_the_side_effects_that_the_server_gives_them() {
+    let script = "CREATE TABLE t (at timestamp ON UPDATE NOW(), g int AS (1)); ALTER TABLE t ADD PRIMARY KEY (at);
+        ALTER TABLE t ADD IF NOT EXISTS second int KEY; ALTER TABLE t ALTER g SET DEFAULT 1;
+        INSERT INTO t (at, second) VALUES (20200102, 2);
+        CREATE TABLE u (a int, KEY (a), at timestamp NOT NULL ON UPDATE NOW()); ALTER TABLE u ALTER at DROP DEFAULT;
+        ALTER TABLE u MODIFY IF EXISTS a int NOT NULL UNIQUE; INSERT INTO u VALUES (1, 20200102)";
+    assert_agrees(&Database::on(MARIADB), script);
 }
 
 #[test]

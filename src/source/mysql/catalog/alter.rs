@@ -24,6 +24,17 @@ pub struct Session<'a> {
     pub mariadb: bool,
 }
 
+impl Session<'_> {
+    /// Whether the column gets the zero date for a default if it is NOT NULL and has none.
+    fn defaults_to_zero(&self, column: &ColumnSpec) -> bool {
+        self.mariadb && column.automatic && matches!(column.base, BaseType::Timestamp | BaseType::DateTime)
+    }
+}
+
+fn zero_date() -> Literal {
+    Literal::Text(b"0000-00-00 00:00:00".into(), Charset::LATIN1)
+}
+
 /// A column of the new table.
 struct Slot {
     spec: ColumnSpec,
@@ -82,7 +93,13 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
         let bounds = |column: &&mut ColumnSpec| same_name(&column.name, start) || same_name(&column.name, end);
         table.columns.iter_mut().filter(bounds).for_each(|column| column.not_null = true);
     }
+    let nullable: Vec<_> = table.columns.iter().map(|column| !column.not_null).collect();
     indexes::settle(&mut table, &old.indexes, kept, added, session.mariadb)?;
+    for (column, was_nullable) in table.columns.iter_mut().zip(nullable) {
+        if was_nullable && column.not_null && column.default.is_none() && session.defaults_to_zero(column) {
+            column.default = constant::default(&zero_date(), column, session.rules);
+        }
+    }
     Ok(table)
 }
 
@@ -115,7 +132,7 @@ fn period(old: &TableSpec, actions: &[Action]) -> Option<Period> {
     })
 }
 
-/// The indexes that a clause adds, each with its `IF NOT EXISTS`.
+/// The indexes that a clause adds, each with its `IF NOT EXISTS`. A column's `IF EXISTS` counts as that.
 fn indexes_of(action: &Action) -> Vec<(Index, bool)> {
     match action {
         Action::AddIndex { index, lenient } => vec![(index.clone(), *lenient)],
@@ -125,12 +142,7 @@ fn indexes_of(action: &Action) -> Vec<(Index, bool)> {
             [IndexKind::Primary, IndexKind::Unique, IndexKind::Implicit]
                 .into_iter()
                 .filter(|&kind| has(kind))
-                .map(|kind| {
-                    (
-                        Index { name: String::new(), kind, parts: vec![part.clone()], hashed: false },
-                        *lenient && matches!(action, Action::AddColumn { .. }),
-                    )
-                })
+                .map(|kind| (Index { name: String::new(), kind, parts: vec![part.clone()], hashed: false }, *lenient))
                 .collect()
         }
         _ => Vec::new(),
@@ -182,7 +194,7 @@ impl Edit<'_> {
         match (action, declared) {
             (_, Some(declared)) => *slot = Slot { was: slot.was.take(), ..declared },
             (Action::RenameColumn { to, .. }, _) => (slot.spec.name, slot.claimed) = (to.clone(), true),
-            (Action::SetDefault { default, .. }, _) => {
+            (Action::SetDefault { default, .. }, _) if !slot.spec.generated => {
                 slot.spec.default = constant::default(default, &slot.spec, self.session.rules);
             }
             _ => {}
@@ -241,15 +253,17 @@ impl Edit<'_> {
         let padding: &[char] = if charset == Charset::BINARY { &[] } else { &[' '] };
         spec.labels = labels.map(|label| label.trim_end_matches(padding).to_owned()).collect();
         spec.sure_labels = (0..spec.labels.len()).filter(|&at| spec.labels[at].contains('?')).collect();
-        spec.not_null = column.null == Some(false);
+        // MariaDB keeps to this even if IF NOT EXISTS spares the table a second primary key.
+        spec.not_null = column.null == Some(false) || column.keys.contains(&IndexKind::Primary);
 
         let mut default = column.default.clone();
         let old_rules = spec.base == BaseType::Timestamp && !self.session.explicit_defaults_for_timestamp;
         let bare = old_rules && column.null != Some(true) && !spec.generated;
         spec.not_null |= bare;
-        let is_moment = matches!(spec.base, BaseType::Timestamp | BaseType::DateTime);
-        if bare || (self.session.mariadb && is_moment && spec.automatic && spec.not_null) {
-            default.get_or_insert(Literal::Text(b"0000-00-00 00:00:00".into(), Charset::LATIN1));
+        if bare || (spec.not_null && self.session.defaults_to_zero(&spec)) {
+            default.get_or_insert_with(zero_date);
+        } else if spec.not_null && column.compressed {
+            default.get_or_insert(Literal::Text(Vec::new(), Charset::LATIN1));
         }
         spec.default = default.and_then(|default| constant::default(&default, &spec, self.session.rules));
         Slot {

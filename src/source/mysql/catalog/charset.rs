@@ -159,6 +159,7 @@ impl Charset {
         let is_plain = |set: Self| !matches!(SETS[set.0].1, Utf16(_) | Utf32);
         match SETS[self.0].1 {
             _ if self == other || (text.is_ascii() && is_plain(self) && is_plain(other)) => Some(text.into()),
+            Utf8 if other.is_utf8mb3() && text.contains(|character| character > '\u{FFFF}') => None,
             Utf8 => Some(other.lossy(text.as_bytes())),
             _ => self.encode(text).map(|bytes| other.lossy(&bytes)),
         }

@@ -10,7 +10,7 @@ use super::alter::{Session, alter};
 use super::constant::Rules;
 use super::labels;
 use super::parser::secrets;
-use super::parser::syntax::{Action, Body, Syntax};
+use super::parser::syntax::{Action, Body, Literal, Syntax};
 use super::parser::{self, Dialect, Parsed};
 use super::publish::{quote, quote_table};
 use super::reach::{Program, TRIGGER, VIEW};
@@ -198,12 +198,13 @@ impl Loader {
         let Body::Defined(mut actions) = body? else { return Ok(Entry::Sequence) };
         mark_implicit_indexes(&mut actions);
         for action in &mut actions {
+            let Action::AddColumn { column, .. } = action else { continue };
             // The server leaves NULL unsaid even for an AUTO_INCREMENT column, where DDL would have to say it.
-            if let Action::AddColumn { column, .. } = action
-                && column.spec.automatic
-            {
+            if column.spec.automatic {
                 column.null = Some(!column.says_not_null);
             }
+            // It prints a default that DDL would imply, if the column still has it.
+            column.default.get_or_insert(Literal::Null);
         }
         let session = Session {
             database_charset: self.facts.charset,

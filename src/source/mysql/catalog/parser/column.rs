@@ -179,6 +179,8 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
         spec.stored = true;
     } else if cursor.eat("WITH SYSTEM VERSIONING") {
         column.versioned = true;
+    } else if cursor.eat("COMPRESSED") {
+        column.compressed = true;
     } else if cursor.eat("REFERENCES") {
         references(cursor)?;
         // Before 9.0 MySQL reads this clause and does nothing with it.

@@ -102,6 +102,8 @@ pub struct Declared {
     pub default: Option<Literal>,
     pub keys: Vec<IndexKind>,
     pub versioned: bool,
+    /// MariaDB gives such a column the empty string for a default.
+    pub compressed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
