@@ -91,6 +91,10 @@ impl<S: Source> Run<S> {
                     }
                     outcome
                 }
+                Err(Break::Stopped) => {
+                    self.restore_state().await?;
+                    Err(Break::Stopped)
+                }
                 Err(reason) => Err(reason),
             };
             match outcome {
@@ -98,7 +102,10 @@ impl<S: Source> Run<S> {
                     if fault.kind != ErrorKind::Fenced {
                         self.restore_state().await?;
                     }
-                    backoff.pause(fault, &mut self.stop).await?;
+                    // A stop is met again at the next opening.
+                    if let Err(Break::Fault(fault)) = backoff.pause(fault, &mut self.stop).await {
+                        return Err(fault.into());
+                    }
                 }
                 ended => return ended,
             }
