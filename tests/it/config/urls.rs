@@ -30,7 +30,7 @@ fn a_url_prints_rows_then_changes_and_leaves_nothing_behind() {
     for database in [Database::postgres, Database::mysql].into_iter().map(|open| shop(open())) {
         database.sql("CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1)");
         let mut rowtide = Rowtide::new(Config::default());
-        rowtide.spawn(&["run", database.url()]);
+        rowtide.spawn(&["run", database.url(), "--set", "table.exclude.list=public.keyless"]);
         rowtide.wait_until_streaming(&database);
         // PostgreSQL would refuse this update if the table were published.
         database.sql("UPDATE keyless SET n = 2; INSERT INTO items VALUES (2)");

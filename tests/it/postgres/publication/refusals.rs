@@ -80,6 +80,10 @@ fn a_table_whose_changes_cannot_arrive_is_refused() {
     let only = |table| [("table.include.list", table)];
     let via_root = [("table.include.list", "public.events"), ("publish.via.partition.root", "true")];
     let heir = format!("{ITEMS}; CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (items)");
+    let foreign = format!(
+        "{EVENTS}; ALTER TABLE events DROP CONSTRAINT events_pkey; CREATE FOREIGN DATA WRAPPER far;
+         CREATE SERVER far FOREIGN DATA WRAPPER far; CREATE FOREIGN TABLE away PARTITION OF events DEFAULT SERVER far"
+    );
     let citus = format!("{ITEMS}; CREATE VIEW pg_dist_partition AS SELECT 'items'::regclass AS logicalrelid");
     for (setup, options, cause) in [
         (FOLDED.into(), &[][..], "the generated column folded"),
@@ -89,6 +93,7 @@ fn a_table_whose_changes_cannot_arrive_is_refused() {
         (EVENTS.into(), &only("public.events(_low)?"), "not captured: public.events_mid"),
         (format!("{EVENTS}; ALTER TABLE events_low SET UNLOGGED"), &via_root, "SET LOGGED"),
         (heir, &only("public.items"), "not captured: public.heir"),
+        (foreign, &via_root, "is a foreign table"),
         (citus, &[], "distributed by Citus"),
         ("CREATE UNLOGGED TABLE t (id int PRIMARY KEY)".into(), &[], "SET LOGGED"),
         ("CREATE TABLE t (n int)".into(), &[("plugin.name", "decoderbufs")], "sends nothing of its updates"),
