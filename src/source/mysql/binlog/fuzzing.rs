@@ -83,7 +83,7 @@ impl Run {
             settings: MysqlSettings { include_query: true, ..MysqlSettings::read(&mut options, &connector) },
             selection,
             position: Mark { server: "a".into(), file: FILE.into(), offset: 4, gtids: Some(GtidSet::default()) }.into(),
-            attachments: [("catalog".into(), facts.into())].into(),
+            attachments: [("catalog".into(), facts.into()), ("database/shop".into(), r#""utf8mb4""#.into())].into(),
             changes: Vec::new(),
             rows: Vec::new(),
         }
