@@ -12,7 +12,8 @@ fn metrics_count_records_by_table_and_operation_and_follow_a_snapshot(db: &Datab
         r#"CREATE TABLE "<b>""\" (id int PRIMARY KEY, at timestamp); INSERT INTO "<b>""\" VALUES (1, '9999-01-01')"#,
         r#"CREATE TABLE `<b>"\` (id int PRIMARY KEY, at datetime); INSERT INTO `<b>"\` VALUES (1, '9999-01-01')"#,
     ));
-    let rt = Rowtide::start(watched(db.config()).set("time.precision.mode", "nanoseconds"));
+    let config = watched(db.config()).set("event.converting.failure.handling.mode", "warn");
+    let rt = Rowtide::start(config.set("time.precision.mode", "nanoseconds"));
     let web = Web::of(&rt);
     web.wait_for_metric("phase", r#"phase="streaming""#, |value| value == 1.0);
     let ranges = ["total", "done", "failed"].map(|state| web.metric("snapshot_ranges", &format!("state=\"{state}\"")));
