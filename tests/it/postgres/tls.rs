@@ -65,6 +65,8 @@ fn an_authority_that_is_given_is_verified_against() {
     assert_says(&with(&format!("sslmode=require&sslrootcert={wrong}"), &[]).unwrap(), &["TLS handshake failed"]);
     let wrong = std::fs::read(wrong).unwrap();
     assert_says(&with("sslmode=require", &[("root.crt", &wrong)]).unwrap(), &["TLS handshake failed"]);
+    // A login is bound only under TLS, so the default mode has not fallen back on a plain connection.
+    assert_eq!(with("channel_binding=require", &[("root.crt", &wrong)]), None);
     assert_says(&with("sslmode=verify-ca", &[]).unwrap(), &["no authority"]);
 
     assert_eq!(with("sslrootcert=system", &[]), None);

@@ -24,7 +24,8 @@ pub fn session(settings: &PostgresSettings) -> Result<Ssl> {
     if tls.needs_1_3 {
         context.set_min_proto_version(Some(SslVersion::TLS1_3)).map_err(unusable)?;
     }
-    if trust(&mut context, tls)? {
+    // Under `prefer`, libpq answers a certificate that it does not trust by going on in the clear, which is worse.
+    if tls.mode != SslMode::Prefer && trust(&mut context, tls)? {
         context.set_verify(SslVerifyMode::PEER);
         revoke(&mut context, tls)?;
     }

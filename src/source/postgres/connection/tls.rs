@@ -56,12 +56,6 @@ impl Transport {
                 if let Err(error) = Pin::new(&mut stream).connect().await {
                     let verdict = Some(stream.ssl().verify_result()).filter(|result| *result != X509VerifyResult::OK);
                     let verdict = verdict.filter(|_| stream.ssl().verify_mode() != SslVerifyMode::NONE);
-                    if let Some(why) = verdict.filter(|_| encryption == Encryption::IfOffered) {
-                        tracing::warn!(
-                            "the server's certificate is not trusted ({why}), so database.sslmode=prefer tries without \
-                             TLS. Correct database.sslrootcert"
-                        );
-                    }
                     return Err(fault::handshake(&error, verdict.map(|why| format!(" ({why})")).unwrap_or_default()));
                 }
                 let certificate = stream.ssl().peer_certificate();
