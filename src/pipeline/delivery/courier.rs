@@ -32,12 +32,14 @@ struct Cut<C> {
     flush: Option<oneshot::Sender<()>>,
 }
 
+pub type OnStored<C> = Box<dyn Fn(&Update<C>) + Send + Sync>;
+
 pub struct Courier<C> {
     pub inbox: mpsc::Receiver<Order<C>>,
     pub used: mpsc::SyncSender<Records>,
     pub report: watch::Sender<Option<Error>>,
     pub halt: Halt,
-    pub on_stored: Box<dyn Fn(&Update<C>) + Send + Sync>,
+    pub on_stored: OnStored<C>,
 }
 
 impl<C: State> Courier<C> {

@@ -83,11 +83,13 @@ mod tests {
     use crate::model::Value::{Absent, Int, Unchanged};
     use crate::model::{Table, TableName};
 
-    /// Each change is an operation, the old key if the log has it, and the new row. Gives each new row's second value,
-    /// and for each row that lacks more, its last key and its events.
-    fn follow_all(
-        changes: &[(Operation, Option<i64>, Option<[Value; 2]>)],
-    ) -> (String, Vec<(Option<i64>, Vec<usize>)>) {
+    /// An operation, the old key if the log has it, and the new row.
+    type Logged<'a> = (Operation, Option<i64>, Option<[Value<'a>; 2]>);
+    /// A row's last key and its events.
+    type Lacking = (Option<i64>, Vec<usize>);
+
+    /// Gives each new row's second value, and the rows that lack more.
+    fn follow_all(changes: &[Logged]) -> (String, Vec<Lacking>) {
         let column = |name| serde_json::json!({"name": name, "kind": "int64", "nullable": true, "generated": false, "source_type": {"name": "INT8"}});
         let table = serde_json::json!({"name": TableName::new("s", "t"), "columns": [column("id"), column("big")], "key": [0], "identity": [0]});
         let table: Arc<Table> = serde_json::from_value(table).unwrap();
