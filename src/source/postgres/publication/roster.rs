@@ -22,13 +22,18 @@ const HEAD: &str = "roster";
 const MEMBER: &str = "roster ";
 
 /// A system column's catalog row is written once, with the table. Renaming or moving the table writes its row type's
-/// anew, and attaching it writes those of its own columns.
+/// anew, and attaching it writes those of its own columns. With `$2`, the index that is its replica identity must be
+/// as old, since a plugin that sends every table skips the updates of one that has none.
 const UNTOUCHED: &str = "SELECT c.oid FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_attribute made ON made.attrelid = c.oid AND made.attnum = -1
 JOIN pg_catalog.pg_type t ON t.oid = c.reltype
 WHERE c.oid = ANY ($1) AND c.relfilenode = c.oid AND t.xmin = made.xmin AND t.cmin = made.cmin
     AND NOT (c.relispartition AND NOT EXISTS (SELECT FROM pg_catalog.pg_attribute a
-        WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = made.xmin AND a.cmin = made.cmin))";
+        WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = made.xmin AND a.cmin = made.cmin))
+    AND NOT ($2 AND EXISTS (SELECT FROM pg_catalog.pg_index i
+        JOIN pg_catalog.pg_attribute a ON a.attrelid = i.indexrelid AND a.attnum = 1
+        WHERE i.indrelid = c.oid AND NOT a.xmin = made.xmin
+            AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END))";
 
 /// A table with rows of its own, so a partition rather than its root.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -173,7 +178,7 @@ pub async fn streamed_from_birth(
     if oids.is_empty() {
         return Ok(BTreeSet::new());
     }
-    session.query(UNTOUCHED, &[&oids]).await?.iter().map(|row| column(row, "oid")).collect()
+    session.query(UNTOUCHED, &[&oids, &inventory.sends_all]).await?.iter().map(|row| column(row, "oid")).collect()
 }
 
 /// What a checkpoint must hold before the publication is touched: a first roster, if there is none.

@@ -243,3 +243,15 @@ fn a_state_without_a_roster_goes_on_with_its_publication() {
     assert_says(&rowtide.stderr(), &[r#""public"."keyless" REPLICA IDENTITY FULL"#]);
     assert_eq!(db.value("SELECT oid FROM pg_publication WHERE puballtables"), oid);
 }
+
+#[test]
+fn updates_that_a_plugin_skipped_before_a_new_table_had_its_key_are_made_up_for() {
+    let db = Database::on("postgres-15");
+    let mut rowtide = begun(config(&db).set("plugin.name", "decoderbufs"));
+    db.sql("CREATE TABLE loaded (id int, note text); INSERT INTO loaded VALUES (1, 'a'); UPDATE loaded SET note = 'b'");
+    db.sql(&format!("ALTER TABLE loaded ADD PRIMARY KEY (id); {LATE}"));
+    rowtide.catch_up();
+    assert_eq!(rowtide.records_on("shop.public.loaded").last().unwrap().after()["note"], "b");
+    // One that had its key from the start is not read.
+    assert_eq!(rowtide.records_on("shop.public.late").iter().map(Record::op).collect::<Vec<_>>(), ["c", "c"]);
+}
