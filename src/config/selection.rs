@@ -129,9 +129,15 @@ impl Selection {
         });
     }
 
-    /// Whether the column is in `before` and `after`.
-    pub fn captures_column(&self, table: &TableName, column: &str) -> bool {
+    /// Whether the column lists let the column pass under this table's own name.
+    pub fn lists_column(&self, table: &TableName, column: &str) -> bool {
         self.is_signal_table(table) || self.columns.passes(&format!("{table}.{column}"))
+    }
+
+    /// Whether the column is in `before` and `after`.
+    pub fn captures_column(&self, table: &Table, column: &str) -> bool {
+        self.lists_column(&table.name, column)
+            && !table.labels(column).skip(1).any(|label| self.columns.exclude.matches(&label))
     }
 
     /// The columns of a record's key: those that `message.key.columns` names, else the table's key.
@@ -161,8 +167,7 @@ impl Selection {
 
     /// For each column, whether a snapshot has to read it.
     pub fn columns_to_read(&self, table: &Table) -> Vec<bool> {
-        let mut wanted: Vec<_> =
-            table.columns.iter().map(|column| self.captures_column(&table.name, &column.name)).collect();
+        let mut wanted: Vec<_> = table.columns.iter().map(|column| self.captures_column(table, &column.name)).collect();
         for &column in self.key_columns(table).iter().chain(&table.key).chain(&table.identity) {
             wanted[column] = true;
         }

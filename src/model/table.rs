@@ -44,9 +44,17 @@ pub struct Table {
     pub key: Vec<usize>,
     /// The unique columns by which the log names an old row: the key, but for `REPLICA IDENTITY USING INDEX`.
     pub identity: Vec<usize>,
+    /// The tables whose SELECT shows this one's rows, by partitioning or inheritance. What hides a column there does here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<TableName>,
 }
 
 impl Table {
+    /// Each `schema.table.column` by which a config can mean the column.
+    pub fn labels(&self, column: &str) -> impl Iterator<Item = String> {
+        std::iter::once(&self.name).chain(&self.ancestors).map(move |table| format!("{table}.{column}"))
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }

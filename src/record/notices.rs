@@ -202,7 +202,7 @@ pub fn push_schema_change(change: &SchemaChange, settings: &RecordSettings, cell
 
 /// Most rows hold a column's default, so a mask hides that too.
 fn hides_default(table: &TableName, column: &ColumnDefinition, settings: &RecordSettings) -> bool {
-    let hides = |default: &String| match settings.columns.mask_of(&format!("{table}.{}", column.name)) {
+    let hides = |default: &String| match settings.columns.mask_of([format!("{table}.{}", column.name)]) {
         Some(&Mask::Truncate(limit)) => default.len() > limit,
         mask => mask.is_some(),
     };

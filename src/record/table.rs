@@ -127,7 +127,7 @@ impl TablePlan {
         let merged = reroute.and_then(|reroute| reroute.topic.apply(&topic)).filter(|topic| !topic.is_empty());
         let mut published = |is_announced: bool| -> Vec<_> {
             (0..table.columns.len())
-                .filter(|&index| selection.captures_column(&table.name, &table.columns[index].name))
+                .filter(|&index| selection.captures_column(table, &table.columns[index].name))
                 .filter_map(|index| ColumnPlan::in_value(table, index, is_announced, layout))
                 .map(|plan| shared.share(plan))
                 .collect()

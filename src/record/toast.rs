@@ -29,7 +29,7 @@ impl ToastFields {
     /// For each of the table's columns.
     pub fn of(&self, table: &Table) -> Vec<Unavailable> {
         let shown = |index: usize| {
-            let is_captured = self.0.connector.selection.captures_column(&table.name, &table.columns[index].name);
+            let is_captured = self.0.connector.selection.captures_column(table, &table.columns[index].name);
             match is_captured.then(|| ColumnPlan::in_value(table, index, false, &self.0)).flatten() {
                 None => Unavailable::Unseen,
                 Some(plan) if plan.placeholder().is_some() => Unavailable::Placeholder,

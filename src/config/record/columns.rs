@@ -44,9 +44,11 @@ pub struct ColumnRules {
 impl ColumnRules {
     pub const AS_TEXT: &str = "column.publish.as.text";
 
-    /// `column` is `schema.table.column`.
-    pub fn mask_of(&self, column: &str) -> Option<&Mask> {
-        self.masks.iter().find(|(columns, _)| columns.matches(column)).map(|(_, mask)| mask)
+    /// `labels` are one column's, each as `schema.table.column`.
+    pub fn mask_of(&self, labels: impl IntoIterator<Item = String>) -> Option<&Mask> {
+        let labels = Vec::from_iter(labels);
+        let applies = |columns: &Patterns| labels.iter().any(|label| columns.matches(label));
+        self.masks.iter().find(|(columns, _)| applies(columns)).map(|(_, mask)| mask)
     }
 
     pub(super) fn read(options: &mut Options) -> Self {

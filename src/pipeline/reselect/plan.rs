@@ -62,7 +62,7 @@ impl Rules {
             let (column, shown) = (&table.columns[index].name, shown.get(index).copied());
             if key.is_empty()
                 || self.selection.is_signal_table(&table.name)
-                || !self.selection.captures_column(&table.name, column)
+                || !self.selection.captures_column(table, column)
             {
                 return ColumnRule::default();
             }

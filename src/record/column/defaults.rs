@@ -18,7 +18,7 @@ pub fn describe(tables: &[Arc<Table>], layout: &Layout) -> Vec<String> {
     let mut touched = BTreeMap::<Change, (String, usize)>::new();
     for table in tables {
         for (index, column) in table.columns.iter().enumerate() {
-            let is_captured = layout.connector.selection.captures_column(&table.name, &column.name);
+            let is_captured = layout.connector.selection.captures_column(table, &column.name);
             let plan = is_captured.then(|| ColumnPlan::in_value(table, index, false, layout)).flatten();
             for change in plan.iter().flat_map(|plan| changes(plan, &column.kind, layout)) {
                 touched.entry(change).or_insert_with(|| (label(table, index), 0)).1 += 1;

@@ -104,7 +104,7 @@ impl ColumnPlan {
         if form.respells_text() {
             plan.conversion = Conversion::Text(form);
         }
-        if let Some(mask) = layout.settings.columns.mask_of(&label) {
+        if let Some(mask) = layout.settings.columns.mask_of(table.labels(&column.name)) {
             plan.mask(mask, column, true, layout);
         }
         plan.for_key().map_err(|error| error.during(format_args!("column {label}")))
@@ -143,7 +143,7 @@ impl ColumnPlan {
             plan.conversion = declared::conversion(&column.kind);
         }
         let source = source_type::shown(column, is_announced);
-        if let Some(mask) = rules.mask_of(&label) {
+        if let Some(mask) = rules.mask_of(table.labels(&column.name)) {
             plan.mask(mask, column, in_key().is_some(), layout);
             if is_flat && plan.is_masked() && column.kind != Kind::Bytes {
                 plan.conversion = Conversion::Text(TextForm::of(column, layout.connector.engine));

@@ -80,7 +80,10 @@ mod tests {
             let id =
                 Column { name, kind, nullable: false, default: None, generated: false, source_type, comment: None };
             let name = TableName::new("public", "t");
-            seen.note(&Table { name, columns: vec![id], key: vec![0], identity: vec![0] }, false);
+            seen.note(
+                &Table { name, columns: vec![id], key: vec![0], identity: vec![0], ancestors: Vec::new() },
+                false,
+            );
             assert_eq!(seen.stale.len(), stale);
         }
     }

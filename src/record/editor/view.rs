@@ -55,10 +55,10 @@ impl View {
                 mention(&label, "is generated, so PostgreSQL's log lacks it, and it is left out");
                 continue;
             }
-            let is_published = rules.selection.captures_column(&table.name, &column.name);
+            let is_published = rules.selection.captures_column(table, &column.name);
             let text = rules.columns.text_columns.matches(&label).then(|| TextForm::of(column, rules.engine));
             let column = &if text.is_some() { retyped(column, Kind::Text, "TEXT") } else { column.clone() };
-            let mask = rules.columns.mask_of(&label).filter(|_| is_published);
+            let mask = rules.columns.mask_of(table.labels(&column.name)).filter(|_| is_published);
             let masked = mask.map(|mask| masked(column, mask, &label)).transpose()?.flatten();
             if !is_published || masked.is_some() {
                 check_hidden(&label, key.contains(&index), rules.sink.needs_whole_rows && !column.generated)?;
@@ -71,7 +71,13 @@ impl View {
         }
         let place = |wanted: &usize| sources.iter().position(|source| source.index == *wanted);
         let key: Vec<_> = key.iter().filter_map(place).collect();
-        let table = Arc::new(Table { name: table.name.clone(), columns, identity: key.clone(), key });
+        let table = Arc::new(Table {
+            name: table.name.clone(),
+            columns,
+            identity: key.clone(),
+            key,
+            ancestors: table.ancestors.clone(),
+        });
         Ok(Self { table, sources, engine: rules.engine, text_list: rules.columns.text_list.clone() })
     }
 

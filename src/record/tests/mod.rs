@@ -42,7 +42,13 @@ fn column(name: &str, kind: Kind) -> Column {
 /// Keyed by a first column `id`.
 fn table(name: &str, columns: impl IntoIterator<Item = Column>) -> Arc<Table> {
     let columns = [Column { nullable: false, ..column("id", Kind::Int32) }].into_iter().chain(columns).collect();
-    Arc::new(Table { name: TableName::new("public", name), columns, key: vec![0], identity: vec![0] })
+    Arc::new(Table {
+        name: TableName::new("public", name),
+        columns,
+        key: vec![0],
+        identity: vec![0],
+        ancestors: Vec::new(),
+    })
 }
 
 fn postgres_origin(xid: u64) -> Origin {

@@ -67,7 +67,7 @@ pub fn table(name: &str, columns: &[(&str, Kind)]) -> Arc<Table> {
         comment: None,
     };
     let columns = columns.iter().map(column).collect();
-    Arc::new(Table { name: TableName::new("s", name), columns, key: vec![0], identity: vec![0] })
+    Arc::new(Table { name: TableName::new("s", name), columns, key: vec![0], identity: vec![0], ancestors: Vec::new() })
 }
 
 pub struct Database {

@@ -181,3 +181,33 @@ fn a_sink_of_rows_masks_other_types_as_text_or_refuses() {
     rowtide.set("column.publish.as.text", "public.t.card");
     assert_says(&expect(command(&rowtide, "run", &["--until", "caught-up"], ""), 0, &[]), &["(1, '411')"]);
 }
+
+#[test]
+fn what_is_hidden_in_a_parent_is_hidden_in_its_partitions_and_children() {
+    for (server, plugin) in [("postgres-17", "pgoutput"), ("postgres-15", "decoderbufs")] {
+        let db = Database::on(server);
+        let insert = |table: &str, id: u32| db.sql(&format!("INSERT INTO {table} VALUES ({id}, {SECRET}, {SECRET})"));
+        db.sql(
+            "CREATE TABLE t (id int PRIMARY KEY, card text, pin bigint) PARTITION BY RANGE (id);
+             CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
+             CREATE TABLE lowest PARTITION OF low DEFAULT;
+             CREATE TABLE parent (LIKE t INCLUDING ALL); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent)",
+        );
+        insert("t", 1);
+        insert("child", 1);
+        let config = db.config().set("plugin.name", plugin).set("column.mask.with.3.chars", "public.(t|parent).card");
+        let mut rowtide = Rowtide::new(config.set("column.exclude.list", "public.(t|parent).pin"));
+        rowtide.catch_up();
+        db.sql("CREATE TABLE high PARTITION OF t DEFAULT");
+        insert("t", 2);
+        insert("t", 11);
+        insert("child", 2);
+        db.sql("ALTER TABLE t DETACH PARTITION low; DROP TABLE low");
+        rowtide.catch_up();
+        assert_hidden(&rowtide);
+        for (table, id) in [("lowest", 2), ("high", 11), ("child", 2)] {
+            let records = rowtide.records_on(&db.topic(table));
+            assert_eq!(*records.last().unwrap().after(), json!({"id": id, "card": "***"}));
+        }
+    }
+}

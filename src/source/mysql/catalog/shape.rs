@@ -50,7 +50,7 @@ impl Shape {
             _ => index.parts.iter().filter(|part| part.column.is_none()).count(),
         });
         Self {
-            table: Arc::new(Table { name: name.clone(), columns, identity: key.clone(), key }),
+            table: Arc::new(Table { name: name.clone(), columns, identity: key.clone(), key, ancestors: Vec::new() }),
             fields: specs.iter().map(field).collect(),
             hidden: hidden.sum(),
             versioned: spec.versioned,

@@ -20,7 +20,15 @@ const FIND: &str = "SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_n
 /// Here and below, a subquery hides the array from the planner. The server then keeps one plan, where it would make
 /// one for each call, at ten times the cost of running it.
 const COLUMNS: &str = "
-WITH keys AS MATERIALIZED (
+WITH RECURSIVE above AS (
+    SELECT inhrelid AS heir, inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = ANY ((SELECT $1::oid[])::oid[])
+    UNION SELECT heir, i.inhparent FROM above JOIN pg_catalog.pg_inherits i ON i.inhrelid = above.inhparent
+), ancestors AS MATERIALIZED (
+    SELECT heir, array_agg(nspname::text ORDER BY inhparent) AS schemas, array_agg(relname::text ORDER BY inhparent) AS names
+    FROM above, LATERAL (SELECT nspname, relname FROM pg_catalog.pg_class p
+        JOIN pg_catalog.pg_namespace n ON n.oid = p.relnamespace WHERE p.oid = inhparent OFFSET 0) AS parent
+    GROUP BY heir
+), keys AS MATERIALIZED (
     SELECT i.indrelid, i.indisprimary, i.indisreplident, i.indimmediate, x.relname, i.xmin::text::int8 AS changed, k.numbers
     FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid,
         LATERAL (SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] AS numbers) k
@@ -31,7 +39,7 @@ WITH keys AS MATERIALIZED (
 )
 SELECT c.oid, n.nspname, c.relname, c.relreplident = 'f' AS identity_full,
     key.numbers AS key, key.changed AS key_changed, key.indimmediate IS FALSE AS key_deferrable,
-    identity.numbers AS identity,
+    identity.numbers AS identity, ancestors.schemas AS ancestor_schemas, ancestors.names AS ancestor_names,
     a.attname, a.attnum, a.atttypid, a.atttypmod, a.attgenerated <> '' AS generated, a.xmin::text::int8 AS changed,
     nullif(a.attcollation, t.typcollation) AS collation,
     (a.attnotnull OR t.typnotnull) AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint u
@@ -44,6 +52,7 @@ FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN (SELECT DISTINCT ON (indrelid) * FROM keys ORDER BY indrelid, indisprimary DESC, relname) key
     ON key.indrelid = c.oid
+LEFT JOIN ancestors ON ancestors.heir = c.oid
 LEFT JOIN keys identity ON identity.indrelid = c.oid AND identity.indisreplident
 LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
@@ -200,7 +209,10 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
     let identity = indexes("identity")?;
     let key = indexes("key")?.unwrap_or_default();
     let name = TableName::new(text(head, "nspname")?, text(head, "relname")?);
-    let table = Arc::new(Table { name, columns, identity: identity.unwrap_or_else(|| key.clone()), key });
+    let texts = |name| column::<Option<Vec<Text>>>(head, name).map(|texts| texts.into_iter().flatten());
+    let ancestors = texts("ancestor_schemas")?.zip(texts("ancestor_names")?);
+    let ancestors = ancestors.map(|(schema, name)| TableName::new(schema.0, name.0)).collect();
+    let table = Arc::new(Table { name, columns, identity: identity.unwrap_or_else(|| key.clone()), key, ancestors });
     Ok(Described {
         definition: Definition { oid, table, types, identity_full: column(head, "identity_full")? },
         changed,

@@ -142,9 +142,13 @@ impl<'a> Evidence<'a> {
             flagged.iter().for_each(|&index| columns[index].nullable = false);
         }
         let known = self.ranked(false).next();
+        let oid = layout.oid.or(known.map(|known| known.oid)).unwrap_or(0);
+        // The log may still have rows from before a partition was detached.
+        let mut ancestors = self.ranked(false).filter(|known| known.oid == oid).map(|known| &known.table.ancestors);
+        let ancestors = ancestors.find(|found| !found.is_empty()).cloned().unwrap_or_default();
         Definition {
-            oid: layout.oid.or(known.map(|known| known.oid)).unwrap_or(0),
-            table: Arc::new(Table { name: layout.name.clone(), columns, key, identity }),
+            oid,
+            table: Arc::new(Table { name: layout.name.clone(), columns, key, identity, ancestors }),
             types: column_types,
             identity_full: layout.identity.map_or(known.is_some_and(|known| known.identity_full), |code| code == b'f'),
         }

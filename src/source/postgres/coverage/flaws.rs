@@ -78,7 +78,7 @@ fn unlogged_column(
     if let Some(column) = unsent(inventory, publication, leaf).find(|column| key.contains(column)) {
         return Some(generated_key(&name.to_string(), column));
     }
-    let is_published = |column: &&String| publication.is_none() && database.selection.captures_column(name, column);
+    let is_published = |column: &&String| publication.is_none() && database.selection.lists_column(name, column);
     let column = leaf.virtual_columns.iter().find(is_published)?;
     Some(format!(
         "the plugin would send NULL for the virtual column {name}.{column}. Leave it out with column.exclude.list, or \

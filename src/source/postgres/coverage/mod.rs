@@ -221,7 +221,7 @@ impl<'a> Survey<'a> {
                  with column.exclude.list, or on PostgreSQL 18 store it and set publish_generated_columns on the \
                  publication"
             );
-            if selection.captures_column(name, column) && self.gaps.last().is_none_or(|last| last.text != text) {
+            if selection.lists_column(name, column) && self.gaps.last().is_none_or(|last| last.text != text) {
                 self.note(Harm::Slight, Some(carrier), text);
             }
         }

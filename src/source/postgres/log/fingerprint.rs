@@ -1,4 +1,4 @@
-//! Noticing a new key, default or replica identity under decoderbufs and wal2json, whose rows show none of these.
+//! Noticing a new key, default, parent or replica identity under decoderbufs and wal2json, whose rows show none of these.
 //!
 //! One query sums them up for all tables, and its answer holds for every transaction that it saw. In a backlog one
 //! answer lasts long. At the log's end the queries are spaced out, and a row waits for the next.
@@ -18,6 +18,7 @@ SELECT pg_catalog.pg_current_snapshot()::text AS view, concat(
     (SELECT sum(oid::int8) FROM lasting WHERE relreplident = 'f'),
     ' ', (SELECT sum(i.xmin::text::int8 + indexrelid::int8) FROM pg_catalog.pg_index i
         WHERE indisunique AND indrelid IN (SELECT oid FROM lasting)),
+    ' ', (SELECT sum(xmin::text::int8 + inhrelid::int8) FROM pg_catalog.pg_inherits WHERE inhrelid IN (SELECT oid FROM lasting)),
     ' ', (SELECT sum(d.oid::int8) FROM pg_catalog.pg_attrdef d WHERE adrelid IN (SELECT oid FROM lasting))) AS sums";
 
 const LEAST_GAP: Duration = Duration::from_millis(20);

@@ -43,7 +43,8 @@ pub struct Relation {
 
 impl Relation {
     fn new(layout: Layout, captured: bool, charset: Arc<Charset>) -> Self {
-        let table = Table { name: layout.name.clone(), columns: Vec::new(), key: Vec::new(), identity: Vec::new() };
+        let (columns, key, identity, ancestors) = Default::default();
+        let table = Table { name: layout.name.clone(), columns, key, identity, ancestors };
         let definition = Definition { oid: 0, table: Arc::new(table), types: Vec::new(), identity_full: false };
         let (enum_columns, omissions, unread) = Default::default();
         Self {

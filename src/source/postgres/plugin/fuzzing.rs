@@ -37,7 +37,8 @@ pub(super) fn rows_of(plugin: Plugin, payload: &[u8]) -> Result<String> {
         comment: None,
     };
     let columns = vec![column("id", Kind::Int32, false), column("note", Kind::Text, true)];
-    let table = Table { name: TableName::new("public", "t"), columns, key: vec![0], identity: vec![0] };
+    let table =
+        Table { name: TableName::new("public", "t"), columns, key: vec![0], identity: vec![0], ancestors: Vec::new() };
     let mut rows = Rows::default();
     let charset = &Charset::default();
     let mut writer = RowWriter { rows: &mut rows, table: &table, charset, unread: &[], contradicted: false };
