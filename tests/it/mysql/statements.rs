@@ -75,3 +75,20 @@ fn a_write_passes_where_the_binlog_or_a_grant_shows_that_it_is_harmless() {
         assert_stops(&mut rowtide, &["a write to inventory.t was logged as a statement"]);
     }
 }
+
+#[test]
+fn a_write_that_mariadb_analyzes_stops_the_run() {
+    let db = Database::on(MARIADB);
+    db.sql(SHOP);
+    for write in [
+        "ANALYZE INSERT INTO t VALUES (1, 'x')",
+        "SET STATEMENT max_statement_time = 60 FOR ANALYZE UPDATE t SET id = 2",
+        "ANALYZE FORMAT=JSON DELETE FROM t WHERE id = 2",
+    ] {
+        let mut rowtide = begun(only_t(reader(&db)));
+        as_statement(&db, "ANALYZE TABLE t");
+        assert_eq!(story(&rowtide.catch_up()), "");
+        as_statement(&db, write);
+        assert_stops(&mut rowtide, &["a write to inventory.t was logged as a statement"]);
+    }
+}

@@ -138,6 +138,10 @@ fn mentions_account(mut cursor: Cursor) -> bool {
 
 fn statement(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
     const WRITES: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH", "SELECT", "DO", "CALL", "("];
+    // MariaDB's `ANALYZE [FORMAT = JSON] statement` runs the statement, and is logged in its place.
+    if cursor.eat("ANALYZE") && cursor.eat("FORMAT =") {
+        cursor.advance();
+    }
     if cursor.token.is_any(WRITES) {
         Ok(Syntax::Write(writes::writes(cursor)))
     } else if cursor.eat("CREATE") {
