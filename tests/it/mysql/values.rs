@@ -276,7 +276,7 @@ fn on_mariadb_with_its_own_types() {
 
 #[test]
 fn in_the_temporal_formats_from_before_mysql_5_6() {
-    assert_as_selected(&Database::on("mariadb-10.11 mysql56-temporal-format=OFF"), 5, &times(0..=0));
+    assert_as_selected(&Database::on("mariadb-10.11 mysql56-temporal-format=OFF"), 5, &times(0..=6));
 }
 
 #[test]

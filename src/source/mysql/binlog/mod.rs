@@ -15,6 +15,7 @@ mod events;
 mod frames;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod hires;
 mod json_diff;
 mod jsonb;
 mod rows;

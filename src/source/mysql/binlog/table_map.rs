@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::doubts::Probe;
 use super::values::{Codec, Width};
-use super::{decimal, temporal};
+use super::{decimal, hires, temporal};
 use crate::model::{Column, Error, Kind, Result};
 use crate::source::mysql::catalog::{BaseType, Catalog, Field, Shape};
 use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
@@ -218,6 +218,9 @@ impl Stored {
             (Self::OldTime, BaseType::Time) if digits == 0 => Codec::OldTime,
             (Self::OldDateTime, BaseType::DateTime) if digits == 0 => Codec::OldDateTime,
             (Self::OldTimestamp, BaseType::Timestamp) if digits == 0 => Codec::OldTimestamp,
+            (Self::OldTime, BaseType::Time) => Codec::HiresTime { precision: digits },
+            (Self::OldDateTime, BaseType::DateTime) => Codec::HiresDateTime { precision: digits },
+            (Self::OldTimestamp, BaseType::Timestamp) => Codec::HiresTimestamp { precision: digits },
             // The server turns a long VARCHAR into TEXT by itself, and MariaDB's JSON is TEXT.
             (Self::Char { .. }, BaseType::Char)
             | (Self::VarChar { .. } | Self::Blob { .. }, BaseType::VarChar | BaseType::Text)
@@ -280,7 +283,13 @@ impl Layout {
                 let expected = &column.source_type.name;
                 out_of_step(&shape, format!("its column {} is logged as {stored:?}, not as {expected}", column.name))
             })?;
-            Ok(Slot { width: stored.width(), codec })
+            let width = match codec {
+                Codec::HiresTime { precision } => Width::Fixed(hires::time_size(precision)),
+                Codec::HiresDateTime { precision } => Width::Fixed(hires::datetime_size(precision)),
+                Codec::HiresTimestamp { precision } => Width::Fixed(hires::timestamp_size(precision)),
+                _ => stored.width(),
+            };
+            Ok(Slot { width, codec })
         };
         let slots = stored.iter().zip(&shape.fields).zip(columns).map(slot).collect::<Result<Vec<_>>>()?;
         check_optional_metadata(input, &stored, &shape)?;

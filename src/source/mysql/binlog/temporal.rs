@@ -5,7 +5,7 @@ use crate::source::mysql::catalog::calendar::Civil;
 use crate::source::mysql::cursor::{big_endian, little_endian};
 use crate::source::mysql::dates;
 
-const SECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1_000_000;
 
 pub fn fraction_size(precision: u8) -> u8 {
     precision.div_ceil(2)

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::compression::inflate_column;
 use super::table_map::Slot;
-use super::{decimal, jsonb, temporal};
+use super::{decimal, hires, jsonb, temporal};
 use crate::model::{Result, Rows, Value};
 use crate::source::mysql::catalog::address::spell_inet6;
 use crate::source::mysql::catalog::{Charset, Field};
@@ -54,6 +54,15 @@ pub enum Codec {
     OldTime,
     OldDateTime,
     OldTimestamp,
+    HiresTime {
+        precision: u8,
+    },
+    HiresDateTime {
+        precision: u8,
+    },
+    HiresTimestamp {
+        precision: u8,
+    },
     Text(Charset),
     Bytes,
     /// `BINARY` of this length, whose trailing zeros the log leaves out.
@@ -96,6 +105,9 @@ pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut 
         Codec::OldTime => rows.push(Value::Time(temporal::old_time(stored))),
         Codec::OldDateTime => temporal::push_old_datetime(stored, rows),
         Codec::OldTimestamp => temporal::push_instant(little_endian(stored), 0, 0, rows),
+        Codec::HiresTime { precision } => rows.push(Value::Time(hires::time(stored, precision))),
+        Codec::HiresDateTime { precision } => hires::push_datetime(stored, precision, rows),
+        Codec::HiresTimestamp { precision } => hires::push_timestamp(stored, precision, rows),
         Codec::Text(charset) => rows.push_text_with(|text| charset.decode(stored, text))?,
         Codec::Bytes => rows.push(Value::Bytes(stored)),
         Codec::Padded(length) => rows.push_bytes_with(|bytes| {
