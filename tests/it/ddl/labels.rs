@@ -96,6 +96,19 @@ fn a_label_that_nothing_tells_stops_the_run_until_a_row_has_it() {
 }
 
 #[test]
+fn a_true_question_mark_that_no_row_has_is_told_by_restating_the_column() {
+    let db = Database::mysql();
+    let mut rowtide = begun(&db, "DO 0").0;
+    db.sql("INSERT INTO t (id, e, s) VALUES (1, 'why?', 2); DELETE FROM t");
+    rowtide.start_again();
+    let said = rowtide.wait_for_failure();
+    assert!(said.contains("ALTER TABLE ... MODIFY"), "{said}");
+    db.session().sql("SET sql_mode = ''; ALTER TABLE t MODIFY e enum('👍', '👎', 'why?')");
+    rowtide.catch_up();
+    assert_eq!(labels(&rowtide.records()), ["why?|b"]);
+}
+
+#[test]
 fn labels_that_later_ddl_has_swapped_are_not_taken_from_today() {
     let db = Database::mysql();
     let mut rowtide = begun(&db, "DO 0").0;

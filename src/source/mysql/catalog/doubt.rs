@@ -150,8 +150,9 @@ impl Doubt {
                     at + 1,
                     then.and_then(|then| then.columns.get(column)).map_or("", |column| &column.name),
                 ),
-                "Nothing was skipped. Store that label in a row of the table, and start again; if the column has been \
-                 altered since, remove the connector's state to snapshot again. With binlog_row_metadata=FULL the \
+                "Nothing was skipped. If it is a true `?`, restate the column with ALTER TABLE ... MODIFY; else store \
+                 that label in a row of the table. Then start again. If the column has been renamed or its labels \
+                 changed since, remove the connector's state to snapshot again. With binlog_row_metadata=FULL the \
                  binlog has the labels",
             ),
         }
