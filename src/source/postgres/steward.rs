@@ -45,8 +45,8 @@ impl SlotSteward {
         for Gap { harm, text, .. } in plan.gaps {
             let list = match (harm, first_run) {
                 (Harm::Wrong, _) | (Harm::Missing | Harm::Blocked | Harm::AtFirst, true) => &mut review.faults,
-                (Harm::Missing, false) => &mut review.outages,
-                (Harm::Blocked | Harm::AtFirst, false) | (Harm::Awaited | Harm::Slight, _) => &mut review.warnings,
+                (Harm::Missing | Harm::Blocked, false) => &mut review.outages,
+                (Harm::AtFirst, false) | (Harm::Awaited | Harm::Slight, _) => &mut review.warnings,
             };
             self.database.note_warned(&text);
             list.push(text);

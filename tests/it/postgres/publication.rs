@@ -192,3 +192,19 @@ fn a_snapshot_keeps_to_the_publications_column_list() {
     let rows: Vec<_> = rowtide.records().iter().map(|record| record.after().to_string()).collect();
     assert_eq!(rows, [r#"{"id":1}"#; 2]);
 }
+
+#[test]
+fn check_fails_while_a_running_connectors_publication_blocks_writes() {
+    let db = Database::postgres();
+    db.sql(
+        "CREATE TABLE log (id int) PARTITION BY LIST (id);
+         CREATE TABLE log_1 PARTITION OF log FOR VALUES IN (1); ALTER TABLE log_1 REPLICA IDENTITY FULL",
+    );
+    let mut rowtide = begun(config(&db).set("publish.via.partition.root", true));
+    db.sql("CREATE TABLE log_2 PARTITION OF log FOR VALUES IN (2); INSERT INTO log VALUES (2)");
+    let remedy = r#"ALTER TABLE "public"."log_2" REPLICA IDENTITY FULL"#;
+    expect(command(&rowtide, "check", &[], ""), 1, &[remedy]);
+    assert_eq!(ids(&rowtide.catch_up()), [2]);
+    db.sql(remedy);
+    expect(command(&rowtide, "check", &[], ""), 0, &[]);
+}
