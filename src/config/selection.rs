@@ -134,6 +134,10 @@ impl Selection {
         self.is_signal_table(table) || self.columns.passes(&format!("{table}.{column}"))
     }
 
+    pub fn excludes_columns(&self) -> bool {
+        !self.columns.exclude.is_empty()
+    }
+
     /// Whether the column is in `before` and `after`.
     pub fn captures_column(&self, table: &Table, column: &str) -> bool {
         self.lists_column(&table.name, column)

@@ -24,6 +24,11 @@ pub trait Steward: Send + 'static {
         std::future::ready(Ok(Vec::new()))
     }
 
+    /// Each table whose records stand for its partitions' rows, with their names.
+    fn partitions(&mut self) -> impl Future<Output = Result<Vec<(TableName, Vec<TableName>)>>> + Send {
+        std::future::ready(Ok(Vec::new()))
+    }
+
     /// Whether we may write watermarks. The table's absence and its columns are checked for both databases at once.
     fn review_watermarks(&mut self, watermarks: &Watermarks) -> impl Future<Output = Result<Review>> + Send;
 

@@ -3,6 +3,7 @@
 //! Nothing here changes anything, and no fault hides one that could still be found.
 
 mod keys;
+mod partitions;
 mod sink;
 mod source;
 pub mod specimen;
@@ -69,6 +70,9 @@ pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::
         Vec::new()
     });
     if let Err(fault) = keys::review(config, &mut reader, past, &mut review).await {
+        review.add(fault);
+    }
+    if let Err(fault) = partitions::review(config, &mut steward, &mut reader, &mut review).await {
         review.add(fault);
     }
     if has_sink {

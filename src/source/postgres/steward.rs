@@ -1,5 +1,6 @@
 //! The slot's lag, what a first run would do to the database, and removing what runs have left.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::connection::{Session, column};
@@ -109,6 +110,21 @@ impl Steward for SlotSteward {
             _ => {}
         }
         Ok(review)
+    }
+
+    async fn partitions(&mut self) -> Result<Vec<(TableName, Vec<TableName>)>> {
+        let inventory = match self.database.settings.snapshot_only {
+            true => self.database.inventory(&self.session).await?,
+            false => Plan::make(&self.database, &self.session, Occasion::Start).await?.inventory,
+        };
+        let roots = inventory.to_read(&self.database.selection).into_iter().filter(|table| table.partitioned);
+        let mut roots: BTreeMap<_, _> = roots.map(|root| (root.oid, (root.name.clone(), Vec::new()))).collect();
+        for table in inventory.all() {
+            for above in inventory.lineage(table).skip(1) {
+                roots.entry(above.oid).and_modify(|(_, partitions)| partitions.push(table.name.clone()));
+            }
+        }
+        Ok(roots.into_values().collect())
     }
 
     async fn review_watermarks(&mut self, watermarks: &Watermarks) -> Result<Review> {

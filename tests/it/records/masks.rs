@@ -211,3 +211,21 @@ fn what_is_hidden_in_a_parent_is_hidden_in_its_partitions_and_children() {
         }
     }
 }
+
+#[test]
+fn hiding_a_column_only_in_partitions_that_are_published_as_their_root_is_refused() {
+    let db = Database::postgres();
+    db.sql(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, card text) PARTITION BY RANGE (id);
+         CREATE TABLE t_all PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, '{SECRET}')"
+    ));
+    for (slot, option) in [("a", "column.mask.with.3.chars"), ("b", "column.exclude.list")] {
+        let config = db.config().set("publish.via.partition.root", true).set("slot.name", slot);
+        let mut rowtide = Rowtide::new(config.set(option, "public.t_.*.card"));
+        expect(command(&rowtide, "check", &[], ""), 1, &["Add public.t.card"]);
+        expect(command(&rowtide, "run", &["--until", "caught-up"], ""), 1, &["Add public.t.card"]);
+        rowtide.set(option, "public.t_.*.card,public.t.card");
+        assert_eq!(rowtide.catch_up().len(), 1);
+        assert_hidden(&rowtide);
+    }
+}
