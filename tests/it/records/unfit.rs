@@ -203,3 +203,19 @@ fn a_row_that_comes_without_its_key_stops_the_run() {
     assert_says(&failure(&mut rowtide), &["inventory.t came without the columns of its key (id)", "Select them"]);
     assert_eq!(rowtide.line_count(), 0);
 }
+
+#[test]
+fn a_timestamp_that_decoderbufs_wraps_around_is_kept() {
+    let db = Database::on("postgres-15");
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, plain timestamp, zoned timestamptz, first timestamp)");
+    let mut rowtide = Rowtide::new(db.config().set("plugin.name", "decoderbufs"));
+    rowtide.catch_up();
+    db.sql("INSERT INTO t VALUES (1, '294276-12-31 10:20:30', '294250-01-01 00:00:00.25+00', '4714-11-24 BC')");
+    for column in ["plain", "zoned"] {
+        let said = failure(&mut rowtide);
+        assert_says(&said, &[&format!("public.t.{column} has a timestamp past the year 294246")]);
+        apply_remedy(&mut rowtide, &said);
+    }
+    let (plain, zoned, first) = ("294276-12-31 10:20:30", "294250-01-01 00:00:00.25+00", -210_866_803_200_000_000_i64);
+    assert_eq!(rowtide.catch_up()[0].after(), &json!({"id": 1, "plain": plain, "zoned": zoned, "first": first}));
+}

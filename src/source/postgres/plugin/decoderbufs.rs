@@ -198,7 +198,10 @@ fn push_binary(writer: &mut RowWriter<'_>, column: &Column, datum: &Datum) -> Op
         }),
         (&Datum::Int64(micros), Kind::Time { .. }) => Value::Time(micros),
         (&Datum::Double(micros), Kind::ZonedTime) => Value::Time((micros as i64).rem_euclid(types::DAY)),
-        (&Datum::Int64(micros), Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. }) => Value::Timestamp(micros),
+        (&Datum::Int64(micros), Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. }) => {
+            types::push_micros(writer.rows, &column.kind, micros);
+            return Some(());
+        }
         (&Datum::Int64(units), Kind::Money) => {
             types::push_money(writer.rows, units < 0, units.unsigned_abs(), &column.source_type);
             return Some(());

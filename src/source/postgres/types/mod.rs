@@ -174,9 +174,7 @@ fn parse(rows: &mut Rows, kind: &Kind, source: &SourceType, text: &str) -> Optio
         Kind::ZonedTime => Value::Time(temporal::parse_zoned_time(text)?),
         Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. } => match parse_zoned_timestamp(text)? {
             i64::MAX if text != "infinity" => {
-                rows.push_inexact_with("a timestamp past the year 294246", text, |rows| {
-                    rows.push(Value::Timestamp(i64::MAX))
-                });
+                push_late_timestamp(rows, text);
                 return Some(());
             }
             micros => Value::Timestamp(micros),
@@ -223,6 +221,20 @@ fn append_hex(out: &mut Vec<u8>, digits: &str) -> Option<()> {
     let start = out.len();
     out.resize(start + digits.len() / 2, 0);
     hex::decode_to_slice(digits, &mut out[start..]).ok()
+}
+
+/// Pushes a timestamp that a plugin has counted from 1970, where the server's last thirty years wrap around.
+#[inline]
+pub fn push_micros(rows: &mut Rows, kind: &Kind, micros: i64) {
+    match temporal::print_wrapped(micros, matches!(kind, Kind::ZonedTimestamp { .. })) {
+        Some(text) => push_late_timestamp(rows, &text),
+        None => rows.push(Value::Timestamp(micros)),
+    }
+}
+
+#[cold]
+fn push_late_timestamp(rows: &mut Rows, text: &str) {
+    rows.push_inexact_with("a timestamp past the year 294246", text, |rows| rows.push(Value::Timestamp(i64::MAX)));
 }
 
 /// The model's bit strings are numbers, as long as their column or else without leading zeros.

@@ -153,3 +153,15 @@ pub fn print_time(micros: i64) -> String {
     let seconds = micros / SECOND;
     format!("{:02}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60, micros % SECOND)
 }
+
+/// The server's text for microseconds that lie before its first day, and so have overflowed.
+#[inline]
+pub fn print_wrapped(micros: i64, is_zoned: bool) -> Option<String> {
+    const FIRST_DAY: i64 = -2_440_588;
+    (i64::MIN + 1..FIRST_DAY * DAY).contains(&micros).then(|| {
+        let (micros, day) = (micros.cast_unsigned(), DAY.cast_unsigned());
+        let time = print_time((micros % day).cast_signed());
+        let (time, zone) = (time.trim_end_matches('0').trim_end_matches('.'), if is_zoned { "+00" } else { "" });
+        print_date((micros / day).cast_signed(), &format!(" {time}{zone}"))
+    })
+}
