@@ -44,7 +44,7 @@ fn a_row_that_is_gone_can_stop_the_run_instead() {
     assert_eq!(rt.records(), []);
 }
 
-/// A key's type, and values of which a record shows less than the server compares.
+/// A key's type, and values of which its plain field would show less than the server compares.
 const LOSSY_KEYS: &[(&str, &str)] = &[
     ("timetz", "01:00+05:30|24:00+00"),
     ("varbit", "0010|"),
@@ -59,20 +59,26 @@ const LOSSY_KEYS: &[(&str, &str)] = &[
 ];
 
 #[test]
-fn a_row_is_found_by_a_key_of_which_its_record_shows_only_part_and_never_taken_for_another() {
-    let (db, mut rt) = documents(&[("again.type", CLASS), ("again.reselect.error.handling.mode", "fail")]);
+fn a_row_is_found_by_a_key_that_only_text_can_hold_and_never_taken_for_another() {
+    let (db, mut rt) = documents(&[
+        ("again.type", CLASS),
+        ("again.reselect.error.handling.mode", "fail"),
+        ("column.publish.as.text", r"public\.k[1-9]\.k"),
+    ]);
     db.sql("CREATE DOMAIN flags AS varbit(70000); CREATE DOMAIN path_of AS numeric[]");
+    for (number, (kind, _)) in LOSSY_KEYS.iter().enumerate() {
+        db.sql(&format!(
+            "CREATE TABLE k{number} (k {kind}, part int, n int, body text, PRIMARY KEY (k, part));
+             ALTER TABLE k{number} ALTER body SET STORAGE EXTERNAL"
+        ));
+    }
+    rt.catch_up();
     let mut expected = Vec::new();
-    for (number, (kind, values)) in LOSSY_KEYS.iter().enumerate() {
+    for (number, (_, values)) in LOSSY_KEYS.iter().enumerate() {
         let bodies: Vec<_> = ('a'..).zip(values.split('|')).collect();
         let rows: Vec<_> =
             bodies.iter().map(|(body, key)| format!("('{key}', 1, 0, repeat('{body}', 9000))")).collect();
-        db.sql(&format!(
-            "CREATE TABLE k{number} (k {kind}, part int, n int, body text, PRIMARY KEY (k, part));
-             ALTER TABLE k{number} ALTER body SET STORAGE EXTERNAL;
-             INSERT INTO k{number} VALUES {}; UPDATE k{number} SET n = 1",
-            rows.join(", ")
-        ));
+        db.sql(&format!("INSERT INTO k{number} VALUES {}; UPDATE k{number} SET n = 1", rows.join(", ")));
         expected.extend(bodies.iter().map(|(body, _)| format!("k{number} {body}")));
     }
     let records = rt.catch_up();
