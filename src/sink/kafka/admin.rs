@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tokio::runtime::Builder;
 
 use super::Producer;
@@ -236,7 +236,7 @@ impl Admin {
             let new_topics: Vec<_> = wanted.iter().map(|(name, shape)| new_topic(name, shape)).collect();
             let results = match self.block_on(self.client.create_topics(&new_topics, &options), &mut wait)? {
                 Ok(results) => results,
-                Err(error) => match error.rdkafka_error_code().unwrap_or(Code::InvalidArgument) {
+                Err(error) => match code_of(&error) {
                     code if is_final(code) => wanted.keys().map(|topic| Err((topic.to_string(), code))).collect(),
                     code => {
                         self.link().note_if_silent(code);
@@ -295,6 +295,11 @@ impl Admin {
             Patience::Endless | Patience::Limited(_) => wait.tick().map(drop),
         }
     }
+}
+
+/// The library's own `rdkafka_error_code` has none for an admin request, even one that only timed out.
+fn code_of(error: &KafkaError) -> Code {
+    if let KafkaError::AdminOp(code) = error { *code } else { Code::InvalidArgument }
 }
 
 fn is_final(code: Code) -> bool {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Answer};
 
+use super::admin::{Admin, Patience};
 use super::{Producer, Survey};
-use crate::config::sink::{ClientSettings, ProducerSettings, Transactions};
+use crate::config::sink::{ClientSettings, ProducerSettings, TopicShape, Transactions};
 use crate::model::ErrorKind;
 use crate::sink::Halt;
 
@@ -53,4 +54,16 @@ fn a_short_request_timeout_does_not_fail_the_survey_of_a_slow_broker() {
     let survey = Survey::connect(&settings, "shop").unwrap();
     cluster.broker_round_trip_time(1, Duration::from_millis(1200)).unwrap();
     assert_eq!(survey.topics().unwrap(), ["t"]);
+}
+
+#[test]
+fn a_request_to_create_a_topic_that_times_out_is_not_taken_for_a_refusal() {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.broker_down(1).unwrap();
+    let (servers, properties) = (cluster.bootstrap_servers(), Default::default());
+    let settings = ClientSettings { servers, properties, login: None, trust: None, identity: None };
+    // It outlasts the first request.
+    let admin = Admin::new(&settings, Patience::Limited(Duration::from_secs(23)), &Halt::default()).unwrap();
+    let outcome = admin.create([("t", TopicShape::of_broker())].into());
+    assert_eq!(outcome.unwrap_err().kind, ErrorKind::Transient);
 }
