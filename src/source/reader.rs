@@ -24,15 +24,7 @@ pub trait Reader: Send + 'static {
     fn describe(&mut self, table: &TableName) -> impl Future<Output = Result<Option<Arc<Table>>>> + Send;
 
     /// Those of [`Self::tables`] that still exist, as they are today.
-    fn describe_all(&mut self) -> impl Future<Output = Result<Vec<Arc<Table>>>> + Send {
-        async move {
-            let mut tables = Vec::new();
-            for name in self.tables().await? {
-                tables.extend(self.describe(&name).await?);
-            }
-            Ok(tables)
-        }
-    }
+    fn describe_all(&mut self) -> impl Future<Output = Result<Vec<Arc<Table>>>> + Send;
 
     /// The key of the `rows`-th row after `after` in key order; `None` if there are fewer. The table stays
     /// locked for the next call, which must be a scan of it.

@@ -21,7 +21,7 @@ use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape, system_zone};
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
-use crate::source::mysql::connection::{Conn, Row};
+use crate::source::mysql::connection::{Answer, Conn, Row};
 use crate::source::mysql::grants::Grants;
 
 /// The databases that hold nothing of a user's.
@@ -142,17 +142,41 @@ impl Loader {
     /// The table as it is now; `None` if there is none.
     pub async fn describe(&self, conn: &mut Conn, name: &TableName) -> Result<Option<Shape>> {
         let name = self.facts.name(&name.namespace, &name.name);
-        match self.definition(conn, &name).await? {
+        self.shape(&name, self.definition(conn, &name).await?)
+    }
+
+    /// Those of the tables that exist, asked for together. The names are as [`Self::list`] gives them.
+    pub async fn describe_many(&self, conn: &mut Conn, names: &[TableName]) -> Result<Vec<Shape>> {
+        let answers = conn.ask_each(&Vec::from_iter(names.iter().map(show_create))).await?;
+        let mut shapes = Vec::new();
+        for (name, answer) in names.iter().zip(answers) {
+            shapes.extend(self.shape(name, self.read_definition(conn, name, answer).await?)?);
+        }
+        Ok(shapes)
+    }
+
+    fn shape(&self, name: &TableName, definition: Option<(Entry, String)>) -> Result<Option<Shape>> {
+        match definition {
             Some((Entry::Table(spec), _)) => {
-                Ok(Some(Shape::new(&name, &spec, self.facts.mariadb, self.publishing.comments)))
+                Ok(Some(Shape::new(name, &spec, self.facts.mariadb, self.publishing.comments)))
             }
-            Some((Entry::Unreadable(reason), _)) => Err(unreadable_now(&name, &reason)),
+            Some((Entry::Unreadable(reason), _)) => Err(unreadable_now(name, &reason)),
             Some((Entry::Sequence, _)) | None => Ok(None),
         }
     }
 
     pub(super) async fn definition(&self, conn: &mut Conn, name: &TableName) -> Result<Option<(Entry, String)>> {
-        let rows = match conn.ask(&format!("SHOW CREATE TABLE {}", quote_table(name))).await? {
+        let answer = conn.ask(&show_create(name)).await?;
+        self.read_definition(conn, name, answer).await
+    }
+
+    async fn read_definition(
+        &self,
+        conn: &mut Conn,
+        name: &TableName,
+        answer: Answer<Vec<Row>>,
+    ) -> Result<Option<(Entry, String)>> {
+        let rows = match answer {
             Ok(rows) => rows,
             Err(refusal) if is_missing(refusal.code) => return Ok(None),
             Err(refusal) => {
@@ -285,6 +309,10 @@ pub fn is_missing(code: u16) -> bool {
 
 fn charset(name: &str) -> Result<Charset> {
     Charset::named(name).ok_or_else(|| Error::undecodable(format_args!("the character set `{name}`")))
+}
+
+fn show_create(name: &TableName) -> String {
+    format!("SHOW CREATE TABLE {}", quote_table(name))
 }
 
 fn unreadable_now(name: &TableName, reason: &str) -> Error {

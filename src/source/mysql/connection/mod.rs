@@ -20,7 +20,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 pub use fault::{Refusal, unreachable};
-pub use queries::Conn;
+pub use queries::{Answer, Conn};
 pub use rows::{BinaryRow, Column, Datum, Row};
 pub use wire::MAX_PACKET;
 

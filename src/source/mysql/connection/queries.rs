@@ -69,6 +69,26 @@ impl Conn {
 
     async fn first_result(&mut self, sql: &str) -> Result<Answer<(Vec<Column>, Vec<Row>)>> {
         self.send(&[&[COM_QUERY], sql.as_bytes()]).await?;
+        match self.whole_result().await? {
+            Ok(result) => Ok(self.pass_rest().await?.map(|()| result)),
+            refused => Ok(refused),
+        }
+    }
+
+    /// The rows of each statement, in as few requests as their refusals allow.
+    pub async fn ask_each(&mut self, statements: &[String]) -> Result<Vec<Answer<Vec<Row>>>> {
+        let mut answers = Vec::new();
+        while answers.len() < statements.len() {
+            // A refusal ends its request, so the statements after it are sent again.
+            if answers.last().is_none_or(Answer::is_err) {
+                self.send(&[&[COM_QUERY], statements[answers.len()..].join(";").as_bytes()]).await?;
+            }
+            answers.push(self.whole_result().await?.map(|(_, rows)| rows));
+        }
+        Ok(answers)
+    }
+
+    async fn whole_result(&mut self) -> Result<Answer<(Vec<Column>, Vec<Row>)>> {
         let columns = match self.next_result().await? {
             Ok(columns) => columns,
             Err(refusal) => return Ok(Err(refusal)),
@@ -77,7 +97,7 @@ impl Conn {
         loop {
             match self.next_row().await? {
                 Ok(Some(message)) => rows.push(Row::read(&message)?),
-                Ok(None) => return Ok(self.pass_rest().await?.map(|()| (columns, rows))),
+                Ok(None) => return Ok(Ok((columns, rows))),
                 Err(refusal) => return Ok(Err(refusal)),
             }
         }

@@ -38,6 +38,8 @@ const LOCK_WAIT: u32 = 60;
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
 /// MariaDB would log the savepoint, under a GTID of its own, if the transaction ended in any way but a rollback.
+const TABLES_PER_REQUEST: usize = 100;
+
 const BEGIN: &str = "ROLLBACK; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
 
 /// No limit of the server's may end a read that waits for a slow sink, and a sort must look at all of a long key.
@@ -247,6 +249,15 @@ impl Reader for MysqlReader {
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
         Ok(unless_silent(self.patience, self.look_up(table)).await?.map(|described| described.shape.table.clone()))
+    }
+
+    async fn describe_all(&mut self) -> Result<Vec<Arc<Table>>> {
+        let mut tables = Vec::new();
+        for names in self.tables().await?.chunks(TABLES_PER_REQUEST) {
+            let shapes = unless_silent(self.patience, self.loader.describe_many(&mut self.conn, names)).await?;
+            tables.extend(shapes.into_iter().map(|shape| shape.table));
+        }
+        Ok(tables)
     }
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
