@@ -112,6 +112,7 @@ impl Temporal {
                 | Self::Timestamp { form: Form::Millis, .. }
                 | Self::Timestamp { adjust: true, .. }
                 | Self::Date { adjust: true, .. }
+                | Self::Duration { .. }
         )
     }
 
@@ -128,6 +129,9 @@ impl Temporal {
             (Self::Date { adjust, .. }, Value::Date(days)) => (day(days, adjust) != i64::from(days)).then_some(MOVED),
             (Self::Timestamp { adjust, .. }, Value::Timestamp(micros)) => {
                 (moment(micros, adjust) != micros).then_some(MOVED)
+            }
+            (Self::Duration { .. }, Value::Interval(Interval { months, .. })) if months != 0 => {
+                Some("months, which interval.handling.mode=numeric counts as days")
             }
             _ => None,
         }

@@ -151,6 +151,7 @@ fn no_mode_gives_two_rows_one_key() {
         ("timestamp", "('2024-01-01 0:0:0.0001'), ('2024-01-01 0:0:0.0002')", ("time.precision.mode", "connect")),
         ("int[]", "('{1,2}'), ('{{1},{2}}')", (FAILURES, "skip")),
         ("varbit", "(B'1'), (B'01')", (FAILURES, "skip")),
+        ("interval", "('1 mon'), ('30 days 10:30')", ("interval.handling.mode", "numeric")),
     ];
     for (index, (kind, rows, (option, mode))) in cases.into_iter().enumerate() {
         db.sql(&format!("CREATE TABLE t{index} (k {kind} PRIMARY KEY); INSERT INTO t{index} VALUES {rows}"));
