@@ -85,8 +85,8 @@ fn a_state_topic_that_stops_being_compacted_stops_the_run_and_keeps_its_state() 
 #[test]
 fn a_large_first_checkpoint_is_stored_whatever_the_producer_and_the_topic_take() {
     let db = Database::mysql();
-    let columns: Vec<_> = (0..450).map(|index| format!("a_column_with_a_name_of_some_length_{index} int")).collect();
-    for index in 0..100 {
+    let columns: Vec<_> = (0..225).map(|index| format!("c{index}_is_a_column_with_a_name_of_length int")).collect();
+    for index in 0..200 {
         db.sql(&format!("CREATE TABLE t{index} (id int PRIMARY KEY, {})", columns.join(",")));
     }
     for (id, (support, topic_limit)) in [("disabled", None), ("enabled", Some("50000"))].into_iter().enumerate() {

@@ -33,8 +33,9 @@ struct Glance {
 fn glances(rt: &Rowtide) -> Vec<Glance> {
     let glance = |line: &String| {
         let field = |name| line.split_once(name)?.1.split([',', '}', '"']).next();
-        let qty =
-            field(r#""after":{"id":"#).and(line.rsplit_once(r#""qty":"#)).and_then(|(_, rest)| rest.split('}').next());
+        let qty = field(r#""after":{"id":"#)
+            .and(line.rsplit_once(r#""qty":"#))
+            .and_then(|(_, rest)| rest.split([',', '}']).next());
         Glance {
             id: field(r#""key":{"id":"#).unwrap().parse().unwrap(),
             qty: qty.map(|qty| qty.parse().unwrap()),
@@ -104,6 +105,8 @@ fn a_stopped_snapshot_repeats_nothing(db: &Database) {
 
 fn a_lone_reader_stops_at_the_end_of_a_later_range(db: &Database) {
     stock(db, 110_000);
+    // Narrower rows would let the rest of the range fit in the queues, and the reader get past it before the stop.
+    db.sql(&format!("ALTER TABLE stock ADD note varchar(80) NOT NULL DEFAULT '{}'", "n".repeat(80)));
     let mut rt = held_after(plain(db), 36_000);
     rt.stop();
     assert_eq!(rt.line_count(), 70_000);
