@@ -5,12 +5,15 @@
 // The fuzzers reach only the sources' decoders, so their build leaves out the rest and is quick to optimise.
 #![cfg_attr(fuzzing, allow(unused))]
 
+mod client;
 mod config;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod model;
 mod source;
 
+#[cfg(not(fuzzing))]
+mod admin;
 #[cfg(not(fuzzing))]
 mod checkpoint;
 #[cfg(not(fuzzing))]
@@ -22,6 +25,8 @@ mod format;
 #[cfg(not(fuzzing))]
 mod http;
 #[cfg(not(fuzzing))]
+mod migrate;
+#[cfg(not(fuzzing))]
 mod monitor;
 #[cfg(not(fuzzing))]
 mod pipeline;
@@ -31,6 +36,8 @@ mod record;
 mod sink;
 #[cfg(not(fuzzing))]
 mod snapshot;
+#[cfg(not(fuzzing))]
+mod verify;
 #[cfg(not(fuzzing))]
 mod worker;
 

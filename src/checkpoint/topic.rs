@@ -21,10 +21,10 @@ use std::time::{Duration, Instant};
 use rdkafka::Message;
 
 use super::Store;
+use crate::client::Halt;
+use crate::client::kafka::{CompactedTopic, Isolation, Offset, Producer, Reader, Survey};
 use crate::config::sink::{ClientSettings, StateTopicSettings};
 use crate::model::{Error, Result};
-use crate::sink::Halt;
-use crate::sink::kafka::{CompactedTopic, Isolation, Offset, Producer, Reader, Survey};
 
 const CLAIM: &str = "claim";
 const GROUP: &str = "group";

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::config::ConfigArguments;
 use super::{Failure, answer, ask};
 use crate::config::predecessor::{Kept, Predecessor};
+use crate::migrate::{self, Terms};
 use crate::model::Error;
-use crate::pipeline::{self, Terms};
+use crate::source::with_source;
 
 /// Take over where a stopped Debezium connector left off, after asking
 ///
@@ -64,7 +65,7 @@ impl Arguments {
             plan.iter().for_each(|line| answer(&format!("  {line}")));
             self.yes || ask("Debezium must stay stopped from now on.")
         };
-        if !pipeline::adopt(&config, &terms, confirm).await? {
+        if !with_source!(config, source => migrate::adopt(&config, &source, &terms, confirm).await)? {
             return Err(Error::fatal("nothing was adopted", "Answer yes, or pass --yes").into());
         }
         answer("adopted; `rowtide run` goes on from there");

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
-use crate::pipeline;
+use crate::admin;
+use crate::source::with_source;
 
 /// Report what is wrong with a config, its database or its broker, and how to mend it
 ///
@@ -26,7 +27,7 @@ impl Arguments {
             answer(&format!("{name}: the config is valid"));
             return Ok(());
         }
-        let review = pipeline::check(&config).await;
+        let review = with_source!(config, source => admin::check(&config, &source).await);
         for warning in &review.warnings {
             tracing::warn!("{warning}");
         }

@@ -2,8 +2,9 @@
 
 use super::config::ConfigArguments;
 use super::{Failure, answer, ask};
+use crate::admin::{self, Plan};
 use crate::model::Error;
-use crate::pipeline::{self, Plan};
+use crate::source::with_source;
 
 /// Remove a stopped connector's slot, publication and state, after asking
 ///
@@ -31,7 +32,7 @@ impl Arguments {
             show(name, plan);
             !is_empty && (self.yes || ask("Changes that were not delivered cannot be read afterwards."))
         };
-        if pipeline::remove(&config, confirm).await? {
+        if with_source!(config, source => admin::remove(&config, &source, confirm).await)? {
             answer("removed");
         } else if !is_empty {
             return Err(Error::fatal("nothing was removed", "Answer yes, or pass --yes").into());

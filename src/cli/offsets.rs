@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
+use crate::migrate::{self, Handover};
 use crate::model::Error;
-use crate::pipeline::{self, Handover};
+use crate::source::with_source;
 
 /// Print the connector's position as Debezium's offsets, to hand it back
 ///
@@ -18,7 +19,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self) -> Result<(), Failure> {
-        let fault = match pipeline::offsets(&self.config.load()?)? {
+        let config = self.config.load()?;
+        let fault = match with_source!(config, source => migrate::offsets(&config, &source))? {
             Some(Handover { entry, obstacle: None }) => {
                 answer(&json!({"offsets": [entry]}).to_string());
                 return Ok(());

@@ -4,8 +4,9 @@ use clap::ArgGroup;
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
-use crate::pipeline;
+use crate::pipeline::signals;
 use crate::snapshot::Request;
+use crate::source::with_source;
 
 /// Have the running connector read tables again, while its stream goes on
 ///
@@ -45,7 +46,8 @@ impl Arguments {
             Self { stop: true, .. } => Request::Stop,
             Self { tables, filter, .. } => Request::Snapshot { tables, filter },
         };
-        answer(&pipeline::send_signal(&config, request).await?);
+        let id = uuid::Uuid::new_v4().to_string();
+        answer(&with_source!(config, source => signals::send(&config, &source, &id, &request).await)?);
         Ok(())
     }
 }

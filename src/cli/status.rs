@@ -6,9 +6,10 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
+use crate::admin::{self, Standing};
 use crate::http;
 use crate::monitor::{Snapshot, Status};
-use crate::pipeline::{self, Standing};
+use crate::source::with_source;
 
 /// Show a connector's phase, position, lag and snapshots
 ///
@@ -39,7 +40,7 @@ impl Arguments {
             return Err(Failure::Config(vec![fault.into()]));
         }
         let mut standing = Standing::default();
-        let outcome = pipeline::survey(&config, &mut standing).await;
+        let outcome = with_source!(config, source => admin::survey(&config, &source, &mut standing).await);
         if outcome.is_ok() || standing.has_state {
             line("connector", name);
             show_stored(&standing, outcome.is_ok());

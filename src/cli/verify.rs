@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
-use crate::pipeline::{self, Audit, Coverage, Finding, Verdict};
+use crate::source::with_source;
+use crate::verify::{self, Audit, Coverage, Finding, Verdict};
 
 const LONGEST_KEY: usize = 200;
 
@@ -38,7 +39,7 @@ impl Arguments {
         let config = self.config.load()?;
         let [wait, settle] = [self.wait, self.settle].map(|seconds| Duration::from_secs(seconds.into()));
         let audit = Audit { tables: self.tables, repair: self.repair, listed: self.list, wait, settle };
-        Ok(pipeline::verify(&config, &audit, show).await?)
+        Ok(with_source!(config, source => verify::run(&config, &source, &audit, show).await)?)
     }
 }
 

@@ -10,10 +10,10 @@ use tokio::sync::watch;
 use tracing::info;
 
 use super::flow::{Backoff, Break, Stop};
+use crate::client::registry::Registry;
 use crate::config::Config;
 use crate::model::{Records, Result, Subject};
 use crate::monitor::Monitor;
-use crate::sink::registry::Registry;
 
 /// How many ids a side remembers before it starts afresh, since rows can decide the number of schemas.
 const MOST_IDS: usize = 10_000;

@@ -13,7 +13,10 @@ use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind};
 use secrecy::ExposeSecret;
 
-use super::{Halt, Receipt, Sink, https, pem};
+use super::{Receipt, Sink};
+use crate::client::Halt;
+use crate::client::http;
+use crate::client::tls::pem;
 use crate::config::sink::{Endpoint, RabbitMqSettings};
 use crate::model::{Error, Record, Records, Result};
 
@@ -176,7 +179,7 @@ fn tls(endpoint: &Endpoint) -> Result<OwnedTLSConfig> {
 }
 
 fn unavailable(settings: &RabbitMqSettings, why: &str) -> Error {
-    https::unavailable(&format!("RabbitMQ at {}", settings.endpoint.url), why, "sink.")
+    http::unavailable(&format!("RabbitMQ at {}", settings.endpoint.url), why, "sink.")
 }
 
 fn explain(settings: &RabbitMqSettings, error: &lapin::Error) -> Error {
@@ -187,5 +190,5 @@ fn explain(settings: &RabbitMqSettings, error: &lapin::Error) -> Error {
         311 | 406 => "Nothing was skipped. Raise the broker's max_message_size, or leave the large column out",
         _ => return unavailable(settings, &error.to_string()),
     };
-    Error::fatal(format!("RabbitMQ refuses{}", https::quote(refusal.get_message().as_str())), remedy)
+    Error::fatal(format!("RabbitMQ refuses{}", http::quote(refusal.get_message().as_str())), remedy)
 }

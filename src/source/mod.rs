@@ -6,7 +6,6 @@ pub mod postgres;
 mod reader;
 mod steward;
 mod succession;
-mod tls;
 
 use std::sync::Arc;
 
@@ -176,3 +175,20 @@ pub trait Log: Send + 'static {
     /// Confirms the last checkpointed position and hangs up, within a few seconds.
     fn close(self) -> impl Future<Output = ()> + Send;
 }
+
+/// Evaluates `$body` with the config's source, whichever type that has.
+macro_rules! with_source {
+    ($config:expr, $source:ident => $body:expr) => {
+        match &$config.source {
+            $crate::config::SourceSettings::Postgres(settings) => {
+                let $source = $crate::source::postgres::PostgresSource::new(&$config.connector, settings);
+                $body
+            }
+            $crate::config::SourceSettings::Mysql(settings) => {
+                let $source = $crate::source::mysql::MysqlSource::new(&$config.connector, settings);
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_source;

@@ -8,11 +8,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::record::{Fact, Status, Target, partition_of};
+use crate::client::Halt;
+use crate::client::kafka::{Board, Feed, Notice};
 use crate::config::Values;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
-use crate::sink::Halt;
-use crate::sink::kafka::{Board, Feed, Notice};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -17,11 +17,11 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
+use crate::client::Halt;
+use crate::client::kafka::Member;
 use crate::config::worker::{ControlSettings, Policy, RestSettings, WorkerSettings};
 use crate::http::Overview;
 use crate::model::{Error, Result};
-use crate::sink::Halt;
-use crate::sink::kafka::Member;
 use control::Control;
 use supervisor::Supervisor;
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use super::record::Fact;
 use crate::checkpoint::Claimants;
+use crate::client::kafka::Survey;
 use crate::config::sink::{ClientSettings, StateLocation, StateTopicSettings, Target};
 use crate::config::worker::{CONTROL_PREFIX, ControlSettings};
 use crate::config::{Config, Values};
 use crate::model::{Error, Result};
-use crate::sink::kafka::Survey;
 
 const RETRY: Duration = Duration::from_secs(1);
 

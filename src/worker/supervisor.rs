@@ -14,9 +14,9 @@ use super::Worker;
 use super::control::Entry;
 use super::record::{Fact, State, Status, Target};
 use super::task::Task;
+use crate::client::kafka::{Member, Rebalance};
 use crate::http::Overview;
 use crate::model::Result;
-use crate::sink::kafka::{Member, Rebalance};
 
 const TICK: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);

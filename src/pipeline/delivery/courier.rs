@@ -9,8 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::output::Output;
 use crate::checkpoint::{Cadence, Checkpoint, Journal, Ledger, State, Stored, Update};
+use crate::client::Halt;
 use crate::model::{Error, Records, Result};
-use crate::sink::{Halt, Receipt, Sink};
+use crate::sink::{Receipt, Sink};
 
 /// How soon a cut is tried again while the one before it is being settled.
 const RETRY: Duration = Duration::from_millis(50);

@@ -6,10 +6,11 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::checkpoint::{Claimants, Journal, Owner, State, StateTopic, Stored, Update};
+use crate::client::Halt;
+use crate::client::kafka::TopicIdentity;
 use crate::config::sink::{KafkaSettings, SinkSettings, StateLocation, StateTopicSettings, Target};
 use crate::model::{Attachments, Error, Result};
-use crate::sink::Halt;
-use crate::sink::kafka::{Kafka, TopicIdentity};
+use crate::sink::kafka::Kafka;
 
 pub struct Memory<C>(Arc<Mutex<Known<C>>>);
 

@@ -16,10 +16,10 @@ use tokio::sync::{Semaphore, oneshot, watch};
 
 use crate::checkpoint::Update;
 pub use crate::checkpoint::{Checkpoint, State, Stored};
+use crate::client::{Halt, HaltGuard};
 use crate::config::Connector;
 use crate::config::sink::SinkSettings;
 use crate::model::{Error, Records, Result};
-use crate::sink::{Halt, HaltGuard};
 use courier::{Courier, Order};
 pub use memory::Memory;
 use output::Output;

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::Memory;
 use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTable, Store, Stored};
+use crate::client::Halt;
 use crate::config::Connector;
 use crate::config::sink::{SinkSettings, SqlSettings, StateLocation, Target, Transactions};
 use crate::model::Result;
+use crate::sink::Sink;
 use crate::sink::database::{Database, MAX_IDLE_SECONDS};
 use crate::sink::kafka::Kafka;
 use crate::sink::opensearch::OpenSearch;
@@ -15,7 +17,6 @@ use crate::sink::rabbitmq::RabbitMq;
 use crate::sink::rocketmq::RocketMq;
 use crate::sink::sql::{Redo, Undo};
 use crate::sink::stdout::Stdout;
-use crate::sink::{Halt, Sink};
 
 /// A sink's transaction ends at this size, even inside a source transaction.
 const MAX_TRANSACTION_BYTES: usize = 256 << 20;

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::Past;
+use crate::client::Halt;
+use crate::client::registry::Registry;
 use crate::config::Config;
 use crate::config::sink::{KafkaSettings, StateLocation, Target};
 use crate::model::{Error, Result, Table};
 use crate::record::Encoder;
-use crate::sink::Halt;
 use crate::sink::database::Database;
 use crate::sink::kafka::{self, Destinations};
 use crate::sink::opensearch::OpenSearch;
-use crate::sink::registry::Registry;
 use crate::sink::rocketmq::RocketMq;
 use crate::source::Review;
 

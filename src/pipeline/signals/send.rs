@@ -6,10 +6,10 @@ use std::io::Write;
 use serde_json::json;
 
 use super::file::unusable;
+use crate::client::kafka::SignalTopic;
+use crate::client::rocketmq::SignalQueues;
 use crate::config::Config;
 use crate::model::{Error, Result, TableName};
-use crate::sink::kafka::SignalTopic;
-use crate::sink::rocketmq::SignalQueues;
 use crate::snapshot::Request;
 use crate::source::{Reader, Source};
 

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::client::Halt;
+use crate::client::mysql::{Conn, PATIENCE, Row, connect};
+use crate::client::postgres::Session;
 use crate::config::SourceSettings;
 use crate::config::sink::DatabaseSettings;
 use crate::model::{Error, ErrorKind, Result};
-use crate::sink::Halt;
 use crate::sink::statement::Dialect;
-use crate::source::mysql::connection::{Conn, PATIENCE, Row, connect};
-use crate::source::postgres::connection::Session;
 
 /// The server ends a transaction that has been idle for so many seconds, so that an instance which hangs or is cut off
 /// cannot hold its successor up for ever.

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::statement::Dialect;
-use super::{Halt, Receipt, Sink};
+use super::{Receipt, Sink};
+use crate::client::Halt;
 use crate::config::sink::DatabaseSettings;
 use crate::model::{Action, Edit, Records, Result, Table, TableName};
 pub use catalog::is_table;

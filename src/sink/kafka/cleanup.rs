@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::admin::{Admin, Patience};
-use super::describe::{Settings, is_missing};
-use super::lock;
+use crate::client::kafka::admin::{Admin, Patience};
+use crate::client::kafka::describe::{Settings, is_missing};
+use crate::client::kafka::lock;
+use crate::client::{Halt, HaltGuard};
 use crate::config::sink::{KafkaSettings, SinkSettings, Target};
 use crate::model::{Error, Result};
-use crate::sink::{Halt, HaltGuard};
 
 /// How long an answer holds for a topic that exists, and for one that does not yet.
 const LIFETIME: Duration = Duration::from_secs(60);

@@ -1,51 +1,25 @@
 //! Records into Kafka, each on the partition that Java's client would give it.
 
-mod acks;
-mod admin;
-mod board;
 mod cleanup;
-mod compacted;
-mod describe;
-mod link;
-mod member;
-mod native;
-mod oversize;
-mod pacer;
 mod prerequisites;
-mod producer;
-mod reader;
-mod replay;
-mod signals;
-mod survey;
-#[cfg(test)]
-mod tests;
-mod tls;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::{Halt, Receipt, Sink};
+use super::{Receipt, Sink};
+use crate::client::Halt;
+use crate::client::kafka::admin::{Admin, Creation, Patience};
+use crate::client::kafka::compacted::CompactedSpec;
+use crate::client::kafka::describe::Settings;
+use crate::client::kafka::{CompactedTopic, Handle, Producer, oversize};
 use crate::config::sink::{KafkaSettings, StateTopicSettings};
 use crate::model::{Record, Records, Result};
-pub use acks::Offset;
-use admin::{Admin, Creation, Patience};
-pub use board::{Board, Feed, Notice};
 use cleanup::Cleanup;
 pub use cleanup::Compaction;
-use compacted::CompactedSpec;
-pub use compacted::{CompactedTopic, TopicIdentity};
-use describe::Settings;
-pub use member::{Member, Rebalance};
-use native::Handle;
 pub use prerequisites::{Destinations, review};
-pub use producer::Producer;
-pub use reader::{Isolation, Reader};
-pub use replay::{Bookmark, Replay};
-pub use signals::SignalTopic;
-pub use survey::{Survey, delete_topic};
 
 /// What the client keeps for a queued record, beyond its bytes.
 const RECORD_OVERHEAD: usize = 256;
@@ -252,9 +226,4 @@ fn admin<'a>(
     let connect = || Admin::new(&settings.admin, Patience::Of(producer.clone()), halt);
     let admin = slot.take().map_or_else(connect, |(admin, _)| Ok(admin))?;
     Ok(&mut slot.insert((admin, Instant::now())).0)
-}
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

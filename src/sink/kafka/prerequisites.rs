@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::admin::{Admin, Creation, Patience, absent, cannot_create, cannot_use, check_name};
 use super::cleanup::{Cleanup, keyless};
-use super::describe::{Settings, is_denied, is_missing};
-use super::survey::PATIENCE;
 use super::{creation, state_spec};
+use crate::client::Halt;
+use crate::client::kafka::admin::{Admin, Creation, Patience, absent, cannot_create, cannot_use, check_name};
+use crate::client::kafka::describe::{Settings, is_denied, is_missing};
+use crate::client::kafka::survey::PATIENCE;
 use crate::config::sink::{KafkaSettings, StateTopicSettings, TopicShape};
 use crate::model::{Error, Result};
-use crate::sink::Halt;
 
 /// The topics that records will go to, each with a description of those among them that have no key.
 pub type Destinations = BTreeMap<String, Option<String>>;

@@ -4,9 +4,10 @@ use reqwest::{Client, Method, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
+use crate::client::Halt;
+use crate::client::http;
 use crate::config::sink::Endpoint;
 use crate::model::{Error, Result};
-use crate::sink::{Halt, https};
 
 pub struct Cluster {
     endpoint: Endpoint,
@@ -17,7 +18,7 @@ pub struct Cluster {
 impl Cluster {
     /// Does not connect yet.
     pub fn new(endpoint: &Endpoint, halt: &Halt) -> Result<Self> {
-        Ok(Self { endpoint: endpoint.clone(), client: https::client(&endpoint.tls, "sink.")?, halt: halt.clone() })
+        Ok(Self { endpoint: endpoint.clone(), client: http::client(&endpoint.tls, "sink.")?, halt: halt.clone() })
     }
 
     /// Fails unless the answer is a success.
@@ -44,14 +45,14 @@ impl Cluster {
             Ok((response.status(), serde_json::from_slice(&response.bytes().await?).unwrap_or_default()))
         })?;
         let place = format!("OpenSearch at {}", self.endpoint.url);
-        answer.map_err(|error| https::unavailable(&place, &https::causes(&error), "sink."))
+        answer.map_err(|error| http::unavailable(&place, &http::causes(&error), "sink."))
     }
 }
 
 /// For a whole request, or for one item of it.
 pub fn refusal(status: StatusCode, error: &Value) -> Error {
     let kind = error["type"].as_str().unwrap_or_default();
-    let words = error["reason"].as_str().map(|reason| https::quote(&format!("{kind}: {reason}")));
+    let words = error["reason"].as_str().map(|reason| http::quote(&format!("{kind}: {reason}")));
     let cause = format!("OpenSearch answered {status}{}", words.unwrap_or_default());
     let remedy = match status.as_u16() {
         // Indexes are blocked or closed for a while to be resized, migrated or restored.

@@ -12,7 +12,8 @@ use foldhash::HashMap;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Halt, Receipt, Sink};
+use super::{Receipt, Sink};
+use crate::client::Halt;
 use crate::config::sink::OpenSearchSettings;
 use crate::model::{Action, Error, Records, Result, Row, Table, TableName};
 use cluster::{Cluster, refusal};

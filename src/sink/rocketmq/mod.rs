@@ -3,12 +3,6 @@
 //! A key always goes to the same queue of its topic, and a batch is sent only once the one before it is stored. While a
 //! queue's broker is down the sink waits, since another queue would break the order.
 
-mod client;
-mod durability;
-mod route;
-mod signals;
-mod wire;
-
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,12 +10,12 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
-use super::{Halt, Receipt, Sink};
+use super::{Receipt, Sink};
+use crate::client::Halt;
+use crate::client::rocketmq::route::Queue;
+use crate::client::rocketmq::{Client, message_id, wire};
 use crate::config::sink::RocketMqSettings;
 use crate::model::{Error, Record, Records, Result};
-use client::Client;
-use route::Queue;
-pub use signals::SignalQueues;
 
 /// The most that a message grows by in the broker's log, which is where the broker's limit applies.
 const STORED_OVERHEAD: usize = 512;
@@ -176,10 +170,6 @@ fn message(record: Record<'_>) -> Result<Vec<u8>> {
 /// A property holds only text. Avro, which starts with a zero byte, is never taken for that.
 fn key_text(key: &[u8]) -> Cow<'_, [u8]> {
     if wire::is_text(key) && !key.contains(&0) { key.into() } else { BASE64_STANDARD.encode(key).into_bytes().into() }
-}
-
-fn message_id() -> String {
-    hex::encode_upper(uuid::Uuid::new_v4().as_bytes())
 }
 
 #[cfg(test)]

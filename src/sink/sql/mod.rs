@@ -13,7 +13,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::console::Console;
-use super::{Halt, Receipt, Sink};
+use super::{Receipt, Sink};
+use crate::client::Halt;
 use crate::config::sink::SqlSettings;
 use crate::config::{Connector, SourceSettings};
 use crate::model::{Edits, Engine, Error, Records, Result};

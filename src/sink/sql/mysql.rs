@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::grants::TriggerGrants;
 use super::side_effects::{Cascade, ForeignKey, SideEffects, WAIVER};
+use crate::client::mysql::{Conn, Row, connect};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Operation, Result, TableName};
-use crate::source::mysql::connection::{Conn, Row, connect};
 
 const TRIGGERS: &str = "SELECT event_object_schema, event_object_table, trigger_name, event_manipulation
     FROM information_schema.triggers";

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 
 use super::side_effects::{Cascade, ForeignKey, SideEffect, SideEffects};
+use crate::client::postgres::Session;
 use crate::config::Selection;
 use crate::config::postgres::PostgresSettings;
 use crate::model::{Error, Operation, Result, TableName};
-use crate::source::postgres::connection::Session;
 
 const INHERITANCE: &str = "SELECT pn.nspname, p.relname, cn.nspname, c.relname, p.relkind
     FROM pg_inherits JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace

@@ -8,12 +8,12 @@ use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
-use super::connection::{self, Conn, PATIENCE, Refusal, in_time, unreachable};
-use super::cursor::Malformed;
 use super::gtid::GtidSet;
 use super::position::place;
 use super::resume::{files, lost};
 use super::server::Server;
+use crate::client::mysql::cursor::Malformed;
+use crate::client::mysql::{self, Conn, PATIENCE, Refusal, in_time, unreachable};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
@@ -72,7 +72,7 @@ impl Dump {
         request: &Request,
     ) -> Result<Self> {
         let connecting = async {
-            let mut conn = connection::open(settings).await?;
+            let mut conn = mysql::open(settings).await?;
             let identity = if server.mariadb { "SELECT @@server_id" } else { "SELECT @@server_uuid" };
             if conn.value(identity).await? != *server.identity {
                 return Err(Error::transient(
@@ -112,7 +112,7 @@ impl Dump {
     /// Goes on after `file`, which is cut short. `read` is for a position whose GTIDs may also lie in later files: the
     /// server then chooses the file, and comes back to this one if it has lost a transaction there.
     pub async fn pass_over(&mut self, file: &str, read: Option<GtidSet>) -> Result<()> {
-        let mut conn = connection::connect(&self.settings).await?;
+        let mut conn = mysql::connect(&self.settings).await?;
         let files = in_time(&self.settings, files(&mut conn)).await?;
         drop(conn);
         let next = files.into_iter().map(|(name, _)| name).find(|name| place(name, 0) > place(file, 0));

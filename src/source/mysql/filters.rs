@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::connection::{Conn, connect, unless_silent};
 use super::hosting::Hosting;
 use super::prerequisites::{Fault, verdict};
 use super::server::Server;
 use super::wildcard::is_like;
+use crate::client::mysql::{Conn, connect, unless_silent};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result, TableName};

@@ -1,8 +1,8 @@
 //! What the account may do, by `SHOW GRANTS`, which includes what its active roles give it.
 
 use super::catalog::quote;
-use super::connection::Conn;
 use super::wildcard::is_like;
+use crate::client::mysql::Conn;
 use crate::model::{Result, TableName};
 
 #[derive(Debug, Default)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::cursor::{Cursor, Decoded, Malformed, utf8};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::{Error, Result};
 
 /// What MySQL numbers transactions within. The untagged sorts first, as the text form needs.

@@ -1,7 +1,7 @@
 //! Managed services, where nobody may run `SET GLOBAL` or edit a config file, and which purge the binlog by their own rules.
 
-use super::connection::Conn;
 use super::server::Server;
+use crate::client::mysql::Conn;
 use crate::model::Result;
 
 /// Long enough to mend on Monday what broke on Friday.

@@ -1,10 +1,10 @@
 //! Asks the server about a table, and reads ahead in the binlog for the DDL that its answer already reflects.
 
 use super::catalog::{Inquiry, Loader};
-use super::connection::{connect, unless_silent};
 use super::lookback::Lookback;
 use super::position::Mark;
 use super::scan::ddl_between;
+use crate::client::mysql::{connect, unless_silent};
 use crate::model::Result;
 
 /// The transaction with the doubt ends at `offset` in `file`.

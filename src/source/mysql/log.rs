@@ -6,11 +6,11 @@ use tokio::task::JoinSet;
 
 use super::binlog::{Decoder, Pause};
 use super::catalog::Visibility;
-use super::connection::{connect, unless_silent};
 use super::dump::Dump;
 use super::inquiry;
 use super::lookback::Lookback;
 use super::position::{BinlogPosition, Mark};
+use crate::client::mysql::{connect, unless_silent};
 use crate::model::{Batch, Error, Origin, Result, Table, TableName};
 use crate::source::Log;
 

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::binlog::Outcome;
-use super::connection::{connect, unless_silent};
 use super::dump::{FILE_START, Request};
 use super::position::place;
 use super::resume::{files, lost};
 use super::scan::Scan;
 use super::server::Server;
+use crate::client::mysql::{connect, unless_silent};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;

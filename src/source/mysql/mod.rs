@@ -2,8 +2,6 @@
 
 mod binlog;
 mod catalog;
-pub mod connection;
-mod cursor;
 mod dates;
 mod dump;
 mod filters;
@@ -30,6 +28,8 @@ use std::sync::{Arc, Once};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::client::mysql;
+use crate::client::mysql::{Conn, in_time, unless_silent};
 use crate::config::mysql::MysqlSettings;
 use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
@@ -37,7 +37,6 @@ use crate::model::{Attachments, Offset, Result};
 use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
-use connection::{Conn, in_time, unless_silent};
 use dump::Dump;
 use log::Binlog;
 use lookback::Lookback;
@@ -49,8 +48,8 @@ use steward::BinlogSteward;
 pub use {
     binlog::fuzzing::{BINLOG_EVENTS, BINLOG_ROWS, JSONB},
     catalog::fuzzing::DDL,
-    connection::fuzzing::MYSQL_RESULTS,
     gtid::GTID_SETS,
+    mysql::fuzzing::MYSQL_RESULTS,
 };
 
 pub struct MysqlSource {
@@ -73,7 +72,7 @@ impl MysqlSource {
 
     /// Connects to a server that meets the prerequisites. The one behind the address may have changed since last time.
     async fn connect(&self) -> Result<(Conn, Server)> {
-        let mut conn = connection::connect(&self.settings).await?;
+        let mut conn = mysql::connect(&self.settings).await?;
         let server = in_time(&self.settings, Server::identify(&mut conn)).await?;
         in_time(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
         Ok((conn, server))

@@ -1,9 +1,9 @@
 //! The server's settings and our privileges, with every fault in one message.
 
-use super::connection::Conn;
 use super::grants::{self, Grants};
 use super::hosting::Hosting;
 use super::server::Server;
+use crate::client::mysql::Conn;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 

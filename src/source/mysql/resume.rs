@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use super::connection::Conn;
 use super::dump::{FILE_START, Request};
 use super::gtid::GtidSet;
 use super::position::BinlogPosition;
 use super::server::Server;
+use crate::client::mysql::Conn;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 

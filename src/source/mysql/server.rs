@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalog::ServerVersion;
-use super::connection::{Conn, Row};
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
+use crate::client::mysql::{Conn, Row};
 use crate::model::{Error, Result};
 
 /// A logged commit has at most this many groups to wait for, its own included: one in each of the sync and commit

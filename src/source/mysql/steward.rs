@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::catalog::quote_table;
-use super::connection::{self, Conn, in_time};
 use super::filters::{Filters, Findings};
 use super::grants;
 use super::hosting::Hosting;
@@ -11,6 +10,7 @@ use super::position::{BinlogPosition, place};
 use super::resume::files;
 use super::server::Server;
 use super::time_zone;
+use crate::client::mysql::{self, Conn, in_time};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
@@ -34,7 +34,7 @@ pub struct BinlogSteward {
 
 impl BinlogSteward {
     pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
-        let mut conn = connection::connect(settings).await?;
+        let mut conn = mysql::connect(settings).await?;
         let server = in_time(settings, Server::identify(&mut conn)).await?;
         Ok(Self { settings: settings.clone(), selection: selection.clone(), conn, server })
     }

@@ -9,7 +9,6 @@ use tokio::sync::watch;
 
 use super::binlog::{Bearings, PREPARED};
 use super::catalog::{Catalog, ServerVersion};
-use super::connection::{Conn, in_time, unless_silent};
 use super::dump::{FILE_START, Request};
 use super::gtid::{Gtid, GtidSet};
 use super::position::{BinlogPosition, Mark, Unfinished, place};
@@ -17,6 +16,7 @@ use super::scan::Scan;
 use super::server::Server;
 use super::steward::DUMPS;
 use super::{MysqlSource, filters, resume};
+use crate::client::mysql::{Conn, in_time, unless_silent};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
 use crate::source::{Adoption, Legacy, Log, Source};
 

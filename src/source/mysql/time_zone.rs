@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::catalog::calendar::parse_offset;
-use super::connection::Conn;
+use crate::client::mysql::Conn;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
 

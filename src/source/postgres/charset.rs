@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use super::connection::Session;
+use crate::client::postgres::Session;
 use crate::model::{Error, Result, Rows, Value};
 
 /// Tries every byte sequence that can be a character. Those of several bytes are all EUC, with its two shift bytes.

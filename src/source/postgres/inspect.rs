@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::catalog::{self, Types};
-use super::connection::{Session, Text, column, text};
 use super::service::{self, Service};
 use super::slot::Slot;
 use super::{Database, publication, sql, synchronous};
+use crate::client::postgres::{Session, Text, column, text};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::model::{Error, Result};
 

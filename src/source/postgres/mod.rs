@@ -2,7 +2,6 @@
 
 mod catalog;
 mod charset;
-pub mod connection;
 mod coverage;
 mod inspect;
 mod log;
@@ -29,15 +28,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{OnceCell, watch};
 
 use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start, TableWatch};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Identity, Replication, Session};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
 use crate::model::{AttachmentChange, Attachments, Error, ErrorKind, Offset, Result, TableName};
 use catalog::{Inventory, Published};
 use charset::Charset;
-use connection::{Identity, Replication, Session};
 use log::WalLog;
 use point::Point;
-use position::{Lsn, Mark, WalPosition};
+use position::{Mark, WalPosition};
 use reader::{End, TableReader};
 use slot::{Lifetime, Slot};
 use steward::SlotSteward;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 
 use super::catalog::{self, Described, Inventory, Types};
-use super::connection::{Identity, Replication, Session};
-use super::position::{Lsn, Mark, WalPosition};
+use super::position::{Mark, WalPosition};
 use super::reader::TableReader;
 use super::slot::{self, Lifetime};
 use super::views::Views;
 use super::{Database, PostgresSource, log};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Identity, Replication, Session};
 use crate::model::{Attachments, Result};
 use crate::source::{Frozen, FrozenTable, Start};
 

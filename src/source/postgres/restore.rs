@@ -10,10 +10,11 @@ use tokio::time::timeout;
 
 use super::Database;
 use super::charset::Charset;
-use super::connection::{Incoming, Replication, Session};
 use super::plugin::{self, Frame, Message};
-use super::position::{Lsn, Reading, WalPosition};
+use super::position::{Reading, WalPosition};
 use super::slot::{self, CHOICES, Slot};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Incoming, Replication, Session};
 use crate::model::{Error, Result};
 
 /// How this run reads the log from `from` on.

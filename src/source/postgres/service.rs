@@ -3,7 +3,7 @@
 //! A service is known by its administrators' role. That chooses the wording of a remedy, and never stands in for a
 //! privilege: the services patch the server's checks in different ways, so the server itself is asked.
 
-use super::connection::{Session, column};
+use crate::client::postgres::{Session, column};
 use crate::model::Result;
 
 const ROLES: &str = "SELECT rolname::text, pg_catalog.pg_has_role(oid, 'MEMBER') AS is_member

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::connection::{Identity, Replication, Session, column};
-use super::position::{Lsn, WalPosition};
+use super::position::WalPosition;
 use super::{plugin, sql};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Identity, Replication, Session, column};
 use crate::config::postgres::{Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 

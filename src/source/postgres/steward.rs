@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::connection::{Session, column};
 use super::coverage::{Gap, Harm};
-use super::position::{Lsn, Mark, WalPosition};
+use super::position::{Mark, WalPosition};
 use super::publication::{self, Occasion, Plan};
 use super::{Database, coverage, ownership, slot, sql};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Session, column};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Result, TableName};

@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use super::charset::Charset;
-use super::connection::{Replication, Session};
 use super::plugin::{self, Frame, Message};
-use super::position::{Lsn, Unfinished, WalPosition};
+use super::position::{Unfinished, WalPosition};
 use super::{PostgresSource, inspect, slot};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Replication, Session};
 use crate::config::postgres::Plugin;
 use crate::model::{Error, Offset, Result};
 use crate::source::{Adoption, Legacy, Source};

@@ -5,7 +5,7 @@
 //! by that same report, so there is no way to read one under such a setting and stay out.
 
 use super::Database;
-use super::connection::{Session, column};
+use crate::client::postgres::{Session, column};
 use crate::model::{Error, Result};
 
 /// A standby has no synchronous standbys of its own.

@@ -4,9 +4,9 @@
 //! new server tells that copy from a slot that was made later, or says who drained the old one. So the operator
 //! vouches for the step, by the identifier of the old cluster, which makes the option good for that step alone.
 
-use super::connection::Identity;
 use super::position::WalPosition;
 use super::slot::{CHOICES, Slot};
+use crate::client::postgres::Identity;
 use crate::config::postgres::SlotSettings;
 use crate::model::{Error, Result};
 

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use super::connection::{Session, column, text};
 use super::position::View;
 use super::{Database, catalog, sql};
+use crate::client::postgres::{Session, column, text};
 use crate::model::{AttachmentChange, Attachments, Batch, Error, Result, TableName};
 
 const ATTACHMENT: &str = "materialized views";

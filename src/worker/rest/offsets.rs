@@ -12,15 +12,18 @@ use super::Call;
 use super::connectors::Connector;
 use super::reply::{Answer, Refusal, ok};
 use crate::config::{self, Config};
+use crate::migrate;
 use crate::model::Error;
-use crate::pipeline;
+use crate::source::with_source;
 use crate::worker::ownership::Ownership;
 use crate::worker::record::{State, Target};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn get(connector: &Connector) -> Answer {
-    let read = async |config: &Config| Ok(pipeline::offsets(config)?.map(|handover| handover.entry));
+    let read = async |config: &Config| {
+        Ok(with_source!(config, source => migrate::offsets(config, &source))?.map(|handover| handover.entry))
+    };
     ok(json!({ "offsets": Vec::from_iter(with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, read)?) }))
 }
 
@@ -33,9 +36,9 @@ pub fn alter(connector: &Connector, call: &Call) -> Answer {
     with_config(connector, StatusCode::BAD_REQUEST, async |config| {
         let partition = json!({ "server": config.connector.topic_prefix });
         match entry["offset"] {
-            Value::Null if entry["partition"] == partition => pipeline::forget(config).await,
+            Value::Null if entry["partition"] == partition => forget(config).await,
             Value::Null => Err(Error::fatal("the partition is not this connector's", format!("Use {partition}"))),
-            _ => pipeline::set_offset(config, entry).await,
+            _ => with_source!(config, source => migrate::set_offset(config, &source, entry).await),
         }
     })?;
     ok(json!({ "message": "The offsets for this connector have been altered successfully" }))
@@ -48,7 +51,7 @@ fn has_offset(entry: &Value) -> bool {
 
 pub fn reset(connector: &Connector) -> Answer {
     wait_until_stopped(connector)?;
-    with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, pipeline::forget)?;
+    with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, forget)?;
     ok(json!({ "message": "The offsets for this connector have been reset successfully" }))
 }
 
@@ -83,4 +86,8 @@ fn with_config<T>(
         let status = if fault.is_transient() { StatusCode::INTERNAL_SERVER_ERROR } else { status };
         Refusal::new(status, admission.secrets.scrub(&fault.to_string()))
     })
+}
+
+async fn forget(config: &Config) -> crate::model::Result<()> {
+    with_source!(config, source => migrate::forget(config, &source).await)
 }

@@ -9,9 +9,9 @@ use tokio::runtime::Handle;
 
 use super::Call;
 use super::reply::{Answer, Refusal, ok};
+use crate::admin;
 use crate::config::worker::Admission;
 use crate::config::{self, CLASSES, Declaration, Support, Values, class_named, secrets};
-use crate::pipeline;
 use crate::worker::Worker;
 
 const CONNECT_TIME: Duration = Duration::from_secs(20);
@@ -34,7 +34,7 @@ pub fn options(worker: &Worker, class: &str) -> Answer {
 pub fn examine(worker: &Worker, name: &str, config: &Values) -> Admission {
     let mut admission = worker.policy.admit(name, config, &config::environment);
     if let Some(config) = &admission.config {
-        let fault = match Handle::current().block_on(tokio::time::timeout(CONNECT_TIME, pipeline::reach(config))) {
+        let fault = match Handle::current().block_on(tokio::time::timeout(CONNECT_TIME, admin::log_in(config))) {
             Ok(outcome) => outcome.err().map(|fault| admission.secrets.scrub(&fault.to_string())),
             Err(_) => Some(format!("no answer in {} s. Check the address", CONNECT_TIME.as_secs())),
         };

@@ -15,11 +15,11 @@ use super::rows::is_rows;
 use super::spool::Spool;
 use super::table_map::MapHead;
 use super::tear::Tear;
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::config::Selection;
 use crate::config::mysql::{GtidSources, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::ServerVersion;
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::resume::lost;
 

@@ -8,9 +8,9 @@ use super::assembler::Assembler;
 use super::events::Statement;
 use super::frames::kind;
 use super::table_map::MapHead;
+use crate::client::mysql::cursor::{Cursor, utf8};
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
 use crate::source::mysql::catalog::{self, Catalog};
-use crate::source::mysql::cursor::{Cursor, utf8};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {

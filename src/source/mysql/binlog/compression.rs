@@ -9,8 +9,8 @@ use bytes::Bytes;
 use flate2::bufread::{DeflateDecoder, ZlibDecoder};
 
 use super::frames::{Frame, HEADER, Header};
-use crate::source::mysql::connection::MAX_PACKET;
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, big_endian};
+use crate::client::mysql::MAX_PACKET;
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, big_endian};
 
 const DAMAGED: Malformed = Malformed("compressed data");
 

@@ -1,7 +1,7 @@
 //! MySQL's binary DECIMAL: groups of nine digits in four bytes, most significant first, with a shorter group at each
 //! end. The first bit is set for a positive number, and a negative one has all bits inverted.
 
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, big_endian};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, big_endian};
 
 /// A column has at most 65 digits, a value inside JSON more.
 pub const MAX_PRECISION: u8 = 81;

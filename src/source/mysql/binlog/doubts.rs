@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::rows::RowsEvent;
 use super::table_map::{Layout, MapHead, Stored};
+use crate::client::mysql::cursor::{Cursor, Decoded, utf8};
 use crate::model::{AttachmentChange, Result, Rows, Value};
 use crate::source::mysql::catalog::{Catalog, Charset, Doubt, Field, Logged, ServerVersion, Shape, Subject};
-use crate::source::mysql::cursor::{Cursor, Decoded, utf8};
 
 /// The kinds of a map's optional metadata. MySQL 8 always logs character sets, and labels under `FULL`.
 const DEFAULT_CHARSET: u8 = 2;

@@ -11,9 +11,9 @@ use super::frames::{Frames, kind};
 use super::rows::RowsEvent;
 use super::spool::Entry;
 use super::table_map::Layout;
+use crate::client::mysql::cursor::{Cursor, Malformed};
 use crate::model::{Batch, Change, Event, Origin, Place, Result, Rows, SchemaChange};
 use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
-use crate::source::mysql::cursor::{Cursor, Malformed};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::Unfinished;
 

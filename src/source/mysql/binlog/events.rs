@@ -7,9 +7,9 @@ use uuid::Uuid;
 use super::compression::inflate_event;
 use super::frames::{Frame, kind};
 use super::spool::Entry;
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::Result;
 use crate::source::mysql::catalog::{Query, ServerVersion};
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::source::mysql::gtid::{Gtid, MAX_NUMBER, Series, parse_tag};
 
 /// What the first event of a transaction says.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::{Error, Result};
 use crate::source::mysql::catalog::ServerVersion;
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
 pub mod kind {
     pub const QUERY: u8 = 2;

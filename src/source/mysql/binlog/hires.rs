@@ -3,9 +3,9 @@
 //! The binlog gives them the types of those without a fraction, so only the column's precision, 1 to 6, tells their size.
 
 use super::temporal::{self, SECOND};
+use crate::client::mysql::cursor::big_endian;
 use crate::model::Rows;
 use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
-use crate::source::mysql::cursor::big_endian;
 use crate::source::mysql::dates;
 
 /// What a TIME is raised by, so that the least is positive.

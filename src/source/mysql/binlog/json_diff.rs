@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::jsonb::{Binary, MAX_DEPTH, Writer};
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
 const REPLACE: u8 = 0;
 const INSERT: u8 = 1;

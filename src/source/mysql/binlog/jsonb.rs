@@ -5,8 +5,8 @@ use std::fmt::Write;
 use base64::Engine;
 
 use super::{decimal, temporal};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::source::mysql::catalog::calendar::spell_time;
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
 /// The server refuses documents nested deeper than 100.
 pub const MAX_DEPTH: usize = 128;

@@ -7,9 +7,9 @@ use super::frames::kind;
 use super::json_diff;
 use super::table_map::Layout;
 use super::values::{Codec, push_value};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, bit};
 use crate::model::{Error, Operation, Result, RowId, Rows, Value};
 use crate::source::mysql::catalog::ServerVersion;
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, bit};
 
 /// The kind of the insert in this kind's family, which update and delete follow.
 #[inline]

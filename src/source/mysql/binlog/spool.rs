@@ -10,8 +10,8 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::frames::Frame;
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed};
 use crate::model::{Error, Result};
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed};
 
 const IN_MEMORY: usize = 8 << 20;
 

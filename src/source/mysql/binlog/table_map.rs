@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::doubts::Probe;
 use super::values::{Codec, Width};
 use super::{decimal, hires, temporal};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::{Column, Error, Kind, Result};
 use crate::source::mysql::catalog::{BaseType, Catalog, Field, Shape};
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 
 /// Two kinds of a table map's optional metadata.
 const SIGNS: u8 = 1;

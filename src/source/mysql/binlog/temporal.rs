@@ -1,8 +1,8 @@
 //! Dates and times as rows and JSON documents store them. Each function is given exactly its type's bytes.
 
+use crate::client::mysql::cursor::{big_endian, little_endian};
 use crate::model::{Rows, Value};
 use crate::source::mysql::catalog::calendar::Civil;
-use crate::source::mysql::cursor::{big_endian, little_endian};
 use crate::source::mysql::dates;
 
 pub const SECOND: u64 = 1_000_000;

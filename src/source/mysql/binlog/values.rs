@@ -6,10 +6,10 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use super::compression::inflate_column;
 use super::table_map::Slot;
 use super::{decimal, hires, jsonb, temporal};
+use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, little_endian, signed};
 use crate::model::{Result, Rows, Value};
 use crate::source::mysql::catalog::address::spell_inet6;
 use crate::source::mysql::catalog::{Charset, Field};
-use crate::source::mysql::cursor::{Cursor, Decoded, Malformed, little_endian, signed};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Width {

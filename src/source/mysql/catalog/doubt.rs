@@ -6,8 +6,8 @@
 use super::alter::set_charset;
 use super::spec::{ColumnSpec, Entry, Presumed, TableSpec};
 use super::{Catalog, Charset, Loader, Query, Statement, labels};
+use crate::client::mysql::Conn;
 use crate::model::{AttachmentChange, Error, Result, TableName};
-use crate::source::mysql::connection::Conn;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Doubt {

@@ -12,10 +12,10 @@ use super::reach::{Program, Reach, VIEW, follow};
 use super::spec::Entry;
 use super::store::{Store, program_key, table_prefix};
 use super::{Catalog, Loader, Query, Statement, parser, quote, quote_table};
+use crate::client::mysql::Conn;
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{AttachmentChange, Error, Result, TableName};
-use crate::source::mysql::connection::Conn;
 use crate::source::mysql::grants::Grants;
 
 /// The kind of the document which says that the catalog has all of a table's triggers.

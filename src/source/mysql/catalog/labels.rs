@@ -10,8 +10,8 @@ use super::parser::syntax::Literal;
 use super::publish::{quote, quote_table};
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, TableSpec};
 use super::{Charset, ServerVersion};
+use crate::client::mysql::{Conn, Row};
 use crate::model::{Error, Result, Scalar, TableName};
-use crate::source::mysql::connection::{Conn, Row};
 
 /// How many rows are searched for labels that nothing needs yet.
 const SAMPLE: usize = 10_000;

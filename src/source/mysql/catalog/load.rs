@@ -18,10 +18,10 @@ use super::sight::Sight;
 use super::spec::{Entry, IndexKind, TableSpec};
 use super::store::{SERVER_KEY, SIGHT_KEY, SYSTEM_ZONE_KEY, Store, database_key, program_key, table_key};
 use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape, system_zone};
+use crate::client::mysql::{Answer, Conn, Row};
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
-use crate::source::mysql::connection::{Answer, Conn, Row};
 use crate::source::mysql::grants::Grants;
 
 /// The databases that hold nothing of a user's.

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 
 use super::spec::Entry;
 use super::{Catalog, Listed, Loaded, Loader, Query, Statement};
+use crate::client::mysql::Conn;
 use crate::model::{Result, TableName};
-use crate::source::mysql::connection::Conn;
 
 /// What the server said of a table: its definition and its text, or that there is none.
 #[derive(Default)]

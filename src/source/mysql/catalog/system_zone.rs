@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use crate::client::mysql::Conn;
 use crate::model::Result;
-use crate::source::mysql::connection::Conn;
 
 /// A little under two months, so that every season of every year is met.
 const STEP: i64 = 5_000_000;

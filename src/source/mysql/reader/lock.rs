@@ -8,10 +8,10 @@
 
 use std::time::Duration;
 
+use crate::client::mysql::{Conn, PATIENCE};
 use crate::config::mysql::{Locking, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
-use crate::source::mysql::connection::{Conn, PATIENCE};
 use crate::source::mysql::grants::Grants;
 
 const LOOKS: usize = 20;

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 
 use super::select::{Paging, text_literal};
 use super::values::Decoder;
+use crate::client::mysql::Conn;
 use crate::model::{Key, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
 use crate::source::mysql::catalog::{BaseType, Field};
-use crate::source::mysql::connection::Conn;
 
 /// By column and decoded text, the cursors that the table has for it.
 type Survey = HashMap<(usize, String), Vec<Scalar>>;

@@ -19,9 +19,9 @@ use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 
 use super::catalog::{Loader, Shape, is_missing, quote, quote_table};
-use super::connection::{Conn, connect, unless_silent};
 use super::position::{BinlogPosition, Mark, View};
 use super::server::Server;
+use crate::client::mysql::{Conn, connect, unless_silent};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Key, Result, Rows, Table, TableName};

@@ -5,11 +5,11 @@
 //! parameter as two doubles.
 
 use super::values::cursor;
+use crate::client::mysql::BinaryRow;
 use crate::model::{Error, Key, Result, Scalar};
 use crate::source::KeyRange;
 use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY, spell_time};
 use crate::source::mysql::catalog::{BaseType, Field, Shape, quote, quote_table};
-use crate::source::mysql::connection::BinaryRow;
 
 pub fn text_literal(text: &str) -> String {
     format!("_utf8mb4 x'{}'", hex::encode(text))

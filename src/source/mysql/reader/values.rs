@@ -3,10 +3,10 @@
 //! The binary protocol is the only one that gives a FLOAT all its digits. Text arrives in its column's own character
 //! set and goes through the decoder that the binlog's text does, so the two cannot differ.
 
+use crate::client::mysql::{BinaryRow, Column, Datum};
 use crate::model::{Error, Kind, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::{Civil, spell_time};
 use crate::source::mysql::catalog::{BaseType, Charset, Field, Shape};
-use crate::source::mysql::connection::{BinaryRow, Column, Datum};
 use crate::source::mysql::dates;
 
 #[derive(Clone, Copy)]

@@ -12,10 +12,10 @@ use tokio::task::JoinSet;
 use tracing::debug;
 
 use super::LOCK_WAIT_TIMEOUT;
+use crate::client::mysql::{Conn, connect, unless_silent};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
-use crate::source::mysql::connection::{Conn, connect, unless_silent};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// For a read that is under way, whose rows would otherwise be published twice.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tokio_postgres::Row;
 
 use super::Definition;
+use crate::client::postgres::{Session, Text, column, text};
 use crate::model::{Column, Result, SourceType, Table, TableName};
-use crate::source::postgres::connection::{Session, Text, column, text};
 use crate::source::postgres::types::{Type, default_of};
 
 const FIRST_USER_OID: u32 = 16384;

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 
 use super::publications::{self, Entry, Publication};
+use crate::client::postgres::{Session, Text, column, text};
 use crate::config::Selection;
 use crate::model::{Error, Result, TableName};
-use crate::source::postgres::connection::{Session, Text, column, text};
 
 /// One statement, so that a table and its entries are of one moment. The detour through JSON in `entries` is for
 /// servers that have no column lists or row filters.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::client::postgres::{Session, column, text};
 use crate::model::Result;
-use crate::source::postgres::connection::{Session, column, text};
 
 /// The comment by which a publication is known to be of rowtide's making.
 pub const MADE_BY_ROWTIDE: &str = "Made and kept up by rowtide";

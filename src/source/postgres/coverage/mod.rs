@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::PoisonError;
 
 use super::catalog::{Inventory, Listed, OPERATIONS, Publication};
-use super::connection::Session;
 use super::{Database, sql};
+use crate::client::postgres::Session;
 use crate::config::postgres::Autocreate;
 use crate::model::{Error, Result};
 pub use flaws::{blockage, flaw};

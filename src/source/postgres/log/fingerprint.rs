@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use crate::client::postgres::{Session, column};
 use crate::model::Result;
-use crate::source::postgres::connection::{Session, column};
 use crate::source::postgres::position::View;
 
 /// Temporary tables come and go too often, and are never in the log.

@@ -14,10 +14,11 @@ use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::connection::{Backlog, Identity, Incoming, Pace, Replication, Session, column};
 use super::plugin::{self, Begin, Frame, Message, Subject};
-use super::position::{Lsn, Mark, WalPosition};
+use super::position::{Mark, WalPosition};
 use super::{Database, catalog};
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Backlog, Identity, Incoming, Pace, Replication, Session, column};
 use crate::config::postgres::Plugin;
 use crate::model::{
     self, Attachments, Batch, Change, Event, Operation, Origin, Place, Position, Result, RowId, Table, TableName,

@@ -3,9 +3,10 @@
 //! Its LSN moves only between transactions, so confirming it never gives up a part of one. Inside a transaction,
 //! rows are counted; after a restart the server sends the transaction again from its start, and as many are passed over.
 
+use crate::client::postgres::Lsn;
 use crate::model::{Error, Result};
 use crate::source::postgres::plugin::Begin;
-use crate::source::postgres::position::{Lsn, Mark, Unfinished, View, WalPosition};
+use crate::source::postgres::position::{Mark, Unfinished, View, WalPosition};
 
 pub struct Progress {
     pub position: WalPosition,

@@ -8,13 +8,13 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use super::fingerprint::Fingerprint;
+use crate::client::postgres::Session;
 use crate::config::postgres::Plugin;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Kind, Operation, Result, Row, RowId, Rows, Table, TableName, Value,
 };
 use crate::source::postgres::catalog::{self, Definition, Evidence, Layout, Types};
 use crate::source::postgres::charset::Charset;
-use crate::source::postgres::connection::Session;
 use crate::source::postgres::plugin::{RowWriter, Subject, decoderbufs};
 use crate::source::postgres::position::View;
 use crate::source::postgres::views::{Holder, Views};

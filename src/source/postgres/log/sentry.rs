@@ -8,9 +8,9 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use crate::client::postgres::{Replication, Session, column};
 use crate::model::Result;
 use crate::source::postgres::Database;
-use crate::source::postgres::connection::{Replication, Session, column};
 use crate::source::postgres::position::View;
 
 const OBSERVE: &str =

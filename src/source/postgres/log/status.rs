@@ -12,10 +12,11 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Outgoing, Session};
 use crate::model::Result;
-use crate::source::postgres::connection::{Outgoing, Session};
 use crate::source::postgres::plugin::status_update;
-use crate::source::postgres::position::{Lsn, WalPosition};
+use crate::source::postgres::position::WalPosition;
 use crate::source::postgres::{Database, synchronous};
 
 /// The least time between two updates. A server that is shutting down answers each with a request for another.

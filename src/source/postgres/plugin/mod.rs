@@ -12,8 +12,8 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::catalog::Layout;
 use super::charset::Charset;
-use super::position::Lsn;
 use super::types;
+use crate::client::postgres::Lsn;
 use crate::config::postgres::Plugin;
 use crate::model::{Column, Error, Result, RowId, Rows, Table, Value};
 

@@ -4,10 +4,10 @@
 use bytes::{Buf, Bytes};
 
 use super::{Begin, Image, Message, RowWriter, SERVER_EPOCH, Subject};
+use crate::client::postgres::Lsn;
 use crate::model::{Error, Operation, Result, RowId, TableName};
 use crate::source::postgres::catalog::{Layout, LayoutColumn};
 use crate::source::postgres::charset::Charset;
-use crate::source::postgres::position::Lsn;
 
 #[derive(Debug)]
 pub struct Change {

@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 
 use super::decoderbufs::{Code, Datum, Declaration, Field, Row};
 use super::{Begin, Message, Subject};
+use crate::client::postgres::Lsn;
 use crate::model::{Error, Result, TableName};
 use crate::source::postgres::charset::Charset;
-use crate::source::postgres::position::Lsn;
 use crate::source::postgres::{sql, types};
 
 pub const OPTIONS: [(&str, &str); 6] = [

@@ -9,8 +9,8 @@ mod roster;
 mod watch;
 
 use super::catalog::{self, Inventory, MADE_BY_ROWTIDE, Publication};
-use super::connection::{Session, column};
 use super::{Database, EPHEMERAL_PREFIX, sql};
+use crate::client::postgres::{Session, column};
 use crate::model::{Error, Result};
 pub use plan::{Occasion, Plan, wanted};
 pub use roster::enrol;

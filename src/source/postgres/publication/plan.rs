@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::sync::PoisonError;
 
 use super::identity;
+use crate::client::postgres::{Session, column};
 use crate::config::postgres::Autocreate;
 use crate::model::Result;
 use crate::source::postgres::catalog::{Entry, Inventory, Listed, OPERATIONS, Publication};
-use crate::source::postgres::connection::{Session, column};
 use crate::source::postgres::coverage::{self, Gap, Harm};
 use crate::source::postgres::{Database, sql};
 

@@ -11,11 +11,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Occasion, Plan};
+use crate::client::postgres::{Session, column};
 use crate::config::Selection;
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
 use crate::source::postgres::Database;
 use crate::source::postgres::catalog::{self, Inventory, Listed};
-use crate::source::postgres::connection::{Session, column};
 use crate::source::postgres::coverage::Harm;
 
 const HEAD: &str = "roster";

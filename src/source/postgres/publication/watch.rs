@@ -13,10 +13,10 @@ use tracing::{debug, error, info, warn};
 
 use super::roster::{self, Head, Member, Roster};
 use super::{Occasion, Plan, Wait, alter, missing};
+use crate::client::postgres::{Session, column};
 use crate::config::postgres::Autocreate;
 use crate::model::{Attachments, Error, Result};
 use crate::source::postgres::catalog::{self, Inventory, Listed};
-use crate::source::postgres::connection::{Session, column};
 use crate::source::postgres::coverage::{self, Gap, Harm};
 use crate::source::postgres::position::Mark;
 use crate::source::postgres::{Database, sql};

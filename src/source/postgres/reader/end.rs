@@ -7,9 +7,10 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::client::postgres::Lsn;
+use crate::client::postgres::{Session, column};
 use crate::model::Result;
-use crate::source::postgres::connection::{Session, column};
-use crate::source::postgres::position::{Lsn, View};
+use crate::source::postgres::position::View;
 
 /// The snapshot is the statement's, so it is older than the LSNs.
 const END: &str = "SELECT pg_catalog.pg_current_snapshot()::text AS view,

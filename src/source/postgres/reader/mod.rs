@@ -14,9 +14,9 @@ use futures_util::future::join;
 use tokio::sync::mpsc;
 
 use super::catalog::{self, Described, Types};
-use super::connection::{Backlog, Session, column};
 use super::position::{Mark, View, WalPosition};
 use super::{Database, log, sql};
+use crate::client::postgres::{Backlog, Session, column};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
 use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 use copy::Lines;

@@ -1,0 +1,93 @@
+//! Removes what a connector has left, and only while it does not run.
+//!
+//! The slot goes first and the state last. A removal that is cut short so leaves no slot to fill a disk, and a run
+//! that finds the state without its slot stops and says so.
+
+use std::time::Duration;
+
+use super::{read, state_table};
+use crate::checkpoint::{Directory, StateTable, Stored};
+use crate::client::kafka::delete_topic;
+use crate::config::Config;
+use crate::config::sink::{STATE_TABLE, StateLocation, Target};
+use crate::model::{Error, Result};
+use crate::source::{Belongings, Source, Steward};
+
+/// A topic has no lock, and an instance that takes its first snapshot does not read the log yet. But it checkpoints
+/// more often than this.
+const QUIET: Duration = Duration::from_secs(3);
+
+pub struct Plan {
+    pub remove: Vec<String>,
+    pub keep: Vec<String>,
+    /// Whether a state shows that what the server has under these names is this connector's.
+    pub has_state: bool,
+}
+
+/// Removes what the plan says if `confirm` agrees to it, and tells whether it did. It blocks.
+pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce(&Plan) -> bool) -> Result<bool> {
+    let directory = match &config.sink.state {
+        StateLocation::Directory(path) if path.exists() => Some(Directory::lock(path)?),
+        _ => None,
+    };
+    let state: Option<Stored<serde_json::Value>> = read(config)?;
+    let is_locked = directory.is_some();
+    let (_, found) = look(source, is_locked).await?;
+    if let Some(slot) = found.read_slot.as_ref().filter(|_| state.is_none()) {
+        return Err(Error::fatal(
+            format!(
+                "the slot `{slot}` may be another reader's: it has been read or moved, and this config finds no state"
+            ),
+            "Check state.dir and bootstrap.servers. If nobody else needs the slot, pass --set slot.takeover=true",
+        ));
+    }
+    let mut remove: Vec<_> = found.removable.iter().map(|belonging| belonging.description.clone()).collect();
+    remove.extend(state.as_ref().and_then(|_| match &config.sink.state {
+        StateLocation::Directory(path) => Some(format!("the state in {}", path.display())),
+        StateLocation::Topic(topic) => Some(format!("the state topic {}", topic.name)),
+        StateLocation::Table => Some(format!("the state in the target's table {STATE_TABLE}")),
+        StateLocation::Nowhere => None,
+    }));
+    if !confirm(&Plan { remove, keep: found.kept, has_state: state.is_some() }) {
+        return Ok(false);
+    }
+
+    if state.is_some() && !is_locked {
+        tokio::time::sleep(QUIET).await;
+    }
+    if read(config)? != state {
+        return Err(is_running("its state has just changed"));
+    }
+    // The answer may have taken a long time.
+    let (mut steward, now) = look(source, is_locked).await?;
+    if now.removable != found.removable {
+        return Err(Error::fatal("the server has changed meanwhile, so nothing was removed", "Run the command again"));
+    }
+    for belonging in &found.removable {
+        steward.remove(belonging).await.map_err(|fault| fault.during(format!("removing {}", belonging.description)))?;
+    }
+    match (state.and(Some(&config.sink.state)), &config.sink.target, directory) {
+        (Some(_), _, Some(directory)) => directory.erase()?,
+        (Some(StateLocation::Topic(topic)), Target::Kafka(kafka), _) => delete_topic(kafka, &topic.name).await?,
+        (Some(_), Target::Database(database), _) => state_table(config, database)?.map_or(Ok(()), StateTable::erase)?,
+        _ => {}
+    }
+    Ok(true)
+}
+
+/// Whoever holds the state's lock need not mind a reader, unless that uses something which is to go.
+async fn look<S: Source>(source: &S, is_locked: bool) -> Result<(S::Steward, Belongings)> {
+    let mut steward = source.steward().await?;
+    let found = steward.belongings().await?;
+    match &found.reader {
+        Some(reader) if !(is_locked && found.removable.is_empty()) => Err(is_running(reader)),
+        _ => Ok((steward, found)),
+    }
+}
+
+fn is_running(sign: &str) -> Error {
+    Error::fatal(
+        format!("the connector is running: {sign}"),
+        "Stop it first; the server may take some seconds to notice. Nothing was removed",
+    )
+}

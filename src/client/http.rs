@@ -1,0 +1,64 @@
+//! What the clients of HTTP servers share. A `prefix` is that of the server's options `url` and `ssl.*`.
+
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, Identity};
+
+use crate::client::tls::pem;
+use crate::config::sink::ClientSettings;
+use crate::model::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// How much of a server's complaint is quoted. It may repeat the request.
+const QUOTED_CHARACTERS: usize = 600;
+
+pub fn client(tls: &ClientSettings, prefix: &str) -> Result<Client> {
+    let unusable = |error: reqwest::Error| {
+        Error::fatal(format!("cannot set up TLS: {}", causes(&error)), format!("Correct {prefix}ssl.*"))
+    };
+    let checks_host = tls.properties.get("ssl.endpoint.identification.algorithm");
+    let mut builder = Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(TIMEOUT)
+        .tls_danger_accept_invalid_hostnames(checks_host.is_some_and(|check| check == "none"));
+    if let Some(trust) = &tls.trust {
+        let (authorities, _) = pem::read(trust, false)?;
+        builder = builder.tls_certs_only(Certificate::from_pem_bundle(authorities.as_bytes()).map_err(unusable)?);
+    }
+    if let Some(identity) = &tls.identity {
+        let (chain, key) = pem::read(identity, true)?;
+        builder = builder.identity(Identity::from_pkcs8_pem(chain.as_bytes(), key.as_bytes()).map_err(unusable)?);
+    }
+    builder.build().map_err(unusable)
+}
+
+/// Transient, unless the server's certificate is at fault.
+pub fn unavailable(server: &str, why: &str, prefix: &str) -> Error {
+    let cause = format!("{server} is unavailable: {why}");
+    if why.contains("certificate verify failed") {
+        let remedy = "to the authority that signed its certificate, and use a host name that it has";
+        return Error::fatal(cause, format!("Set {prefix}ssl.truststore.location {remedy}"));
+    }
+    Error::transient(cause, format!("Start it, or correct {prefix}url"))
+}
+
+/// A server's own words, in brackets after a space.
+pub fn quote(message: &str) -> String {
+    let start: String = message.chars().take(QUOTED_CHARACTERS).collect();
+    format!(" ({})", start.replace(char::is_control, " "))
+}
+
+/// The outermost error only repeats the URL, and each of the others may quote the next.
+pub fn causes(error: &reqwest::Error) -> String {
+    let first = std::error::Error::source(error);
+    let mut text = String::new();
+    for cause in std::iter::successors(first, |cause| (*cause).source()).map(|cause| cause.to_string()) {
+        if !text.contains(&cause) {
+            text = if text.is_empty() { cause } else { format!("{text}: {cause}") };
+        }
+    }
+    if text.is_empty() { error.to_string() } else { text }
+}

@@ -1,0 +1,345 @@
+//! Making sure that topics exist, and learning their settings.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use tokio::runtime::Builder;
+
+use super::Producer;
+use super::describe::{self, Answers, Description, Request, Settings, is_denied, is_missing};
+use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
+use crate::client::Halt;
+use crate::config::sink::{ClientSettings, TOPIC_NAME_RULE, TopicShape, is_topic_name};
+use crate::model::{Error, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// How often the brokers may say that a topic does not exist, before it is believed: for about 15 s. Time would also
+/// count a broker's absence.
+const MOST_DENIALS: u32 = 60;
+/// The same between two tries to create it: for about a second at first.
+const DENIALS_BETWEEN_TRIES: u32 = 12;
+const TOPICS_PER_REQUEST: usize = 200;
+
+/// How a missing topic comes to be.
+#[derive(Clone)]
+pub enum Creation {
+    Shaped(TopicShape),
+    /// The broker gets the first try, since a controller that is asked outright may have other defaults.
+    BrokerDefaults,
+    LeftToBroker,
+}
+
+/// Its calls block.
+pub struct Admin {
+    client: AdminClient<Link>,
+    patience: Patience,
+    /// The broker has turned out not to create topics by itself.
+    must_create: bool,
+}
+
+pub enum Patience {
+    /// That of the producer, whose open transaction must not time out meanwhile.
+    Of(Arc<Producer>),
+    Endless,
+    Limited(Duration),
+}
+
+impl Admin {
+    pub fn new(settings: &ClientSettings, patience: Patience, halt: &Halt) -> Result<Self> {
+        let mut config = link::configure(settings)?;
+        config.set("allow.auto.create.topics", "true").remove("socket.timeout.ms");
+        Ok(Self { client: link::create(&config, Link::new(settings, halt))?, patience, must_create: false })
+    }
+
+    /// Closing a client takes a tenth of a second.
+    pub fn close(self) {
+        let client = self.client;
+        std::thread::spawn(move || drop(client));
+    }
+
+    /// Returns once the producer can write to the topics, with their settings. Those are empty where this user may not
+    /// read them.
+    pub fn ensure(
+        &mut self,
+        producer: &Producer,
+        topics: &[&str],
+        creation: impl Fn(&Self, &str) -> Result<Creation>,
+    ) -> Result<Vec<Settings>> {
+        topics.iter().try_for_each(|topic| check_name(topic))?;
+        let mut all = Vec::new();
+        for topics in topics.chunks(TOPICS_PER_REQUEST) {
+            self.await_topics(producer, topics, &creation)?;
+            all.extend(self.await_settings(topics)?);
+        }
+        Ok(all)
+    }
+
+    fn await_topics(
+        &mut self,
+        producer: &Producer,
+        topics: &[&str],
+        creation: impl Fn(&Self, &str) -> Result<Creation>,
+    ) -> Result<()> {
+        let found = topics.iter().zip(self.describe(topics)?);
+        let mut missing = Vec::from_iter(found.filter(|(_, found)| found.is_err()).map(|(topic, _)| *topic));
+        let (mut pending, mut refusals) = (topics.to_vec(), BTreeMap::new());
+        let mut wait = producer.link().wait("make a topic available");
+        for denials in 0.. {
+            // A topic that is still being deleted cannot be created yet.
+            if denials % DENIALS_BETWEEN_TRIES == 0 {
+                refusals = self.try_to_create(&missing, &creation, denials > 0)?;
+            }
+            missing.clear();
+            for topic in std::mem::take(&mut pending) {
+                match producer.probe(topic)? {
+                    None => continue,
+                    Some(code) if is_missing(code) && denials > MOST_DENIALS => {
+                        let refusal = refusals.get(topic);
+                        return Err(refusal.map_or_else(|| absent(topic), |&code| cannot_create(topic, code)));
+                    }
+                    Some(code) if is_missing(code) => missing.push(topic),
+                    Some(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
+                        return Err(cannot_use(topic, code));
+                    }
+                    Some(_) => {}
+                }
+                pending.push(topic);
+            }
+            if pending.is_empty() {
+                break;
+            }
+            wait.pause()?;
+        }
+        wait.done();
+        Ok(())
+    }
+
+    /// Gives the refusals after which a topic may turn up all the same.
+    fn try_to_create<'a>(
+        &mut self,
+        topics: &[&'a str],
+        creation: impl Fn(&Self, &str) -> Result<Creation>,
+        broker_has_tried: bool,
+    ) -> Result<BTreeMap<&'a str, Code>> {
+        let (mut shaped, mut plain) = (BTreeMap::new(), BTreeMap::new());
+        for &topic in topics {
+            match creation(self, topic)? {
+                Creation::Shaped(shape) => _ = shaped.insert(topic, shape),
+                Creation::BrokerDefaults if broker_has_tried || self.must_create => {
+                    plain.insert(topic, TopicShape::of_broker());
+                }
+                // Asking has the broker create it, where it does that.
+                _ => drop(self.client.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)),
+            }
+        }
+        let count = plain.len();
+        let mut refusals = self.submit(plain, false)?;
+        self.must_create |= refusals.len() < count;
+        for (topic, code) in self.create(shaped)? {
+            if !is_denied(code) {
+                return Err(cannot_create(topic, code));
+            }
+            refusals.insert(topic, code);
+        }
+        Ok(refusals)
+    }
+
+    /// Another broker than the producer's may not know of a new topic yet.
+    fn await_settings(&self, topics: &[&str]) -> Result<Vec<Settings>> {
+        let mut wait = self.link().wait("describe a new topic");
+        let mut answers = self.settings(topics)?;
+        for _ in 0..MOST_DENIALS {
+            if !answers.iter().any(|answer| answer.as_ref().is_err_and(|&code| is_missing(code))) {
+                break;
+            }
+            wait.pause()?;
+            answers = self.settings(topics)?;
+        }
+        wait.done();
+        Ok(answers.into_iter().map(|answer| answer.unwrap_or_default()).collect())
+    }
+
+    pub fn describe(&self, topics: &[&str]) -> Result<Answers<Description>> {
+        self.ask_in_chunks(topics, |topics| describe::topics(self.client.inner(), topics))
+    }
+
+    pub fn settings(&self, topics: &[&str]) -> Result<Answers<Settings>> {
+        self.ask_in_chunks(topics, |topics| describe::topic_settings(self.client.inner(), topics))
+    }
+
+    /// Empty where this user may not read them.
+    pub fn broker_settings(&self) -> Result<Settings> {
+        let answers = self.ask("describe a broker", 1, || describe::broker_settings(self.client.inner(), TICK))?;
+        Ok(answers.into_iter().flatten().next().unwrap_or_default())
+    }
+
+    fn ask_in_chunks<'a, T>(&self, topics: &[&str], send: impl Fn(&[&str]) -> Request<'a, T>) -> Result<Answers<T>> {
+        let mut all = Vec::new();
+        for topics in topics.chunks(TOPICS_PER_REQUEST) {
+            all.extend(self.ask("describe topics", topics.len(), || Some(send(topics)))?);
+        }
+        Ok(all)
+    }
+
+    /// Repeats a request about `count` names until a broker answers it.
+    fn ask<'a, T>(
+        &self,
+        purpose: &'static str,
+        count: usize,
+        send: impl Fn() -> Option<Request<'a, T>>,
+    ) -> Result<Answers<T>> {
+        let (mut wait, mut request) = (self.link().wait(purpose), None);
+        let answers = loop {
+            request = request.or_else(&send);
+            match request.as_ref().and_then(|request| request.poll(TICK)) {
+                Some(Ok(answers)) => break answers,
+                Some(Err(code)) if is_final(code) => break (0..count).map(|_| Err(code)).collect(),
+                Some(Err(code)) => {
+                    self.link().note_if_silent(code);
+                    request = None;
+                    wait.pause()?;
+                }
+                None => {}
+            }
+            self.tick(&mut wait)?;
+        };
+        wait.done();
+        Ok(answers)
+    }
+
+    /// Gives those that were refused.
+    pub fn create<'a>(&self, wanted: BTreeMap<&'a str, TopicShape>) -> Result<BTreeMap<&'a str, Code>> {
+        let mut refusals = self.submit(wanted, false)?;
+        refusals.retain(|_, code| *code != Code::TopicAlreadyExists);
+        Ok(refusals)
+    }
+
+    /// Gives those that would be refused, and creates none.
+    pub fn validate<'a>(&self, wanted: &[(&'a str, TopicShape)]) -> Result<BTreeMap<&'a str, Code>> {
+        let mut refusals = BTreeMap::new();
+        for wanted in wanted.chunks(TOPICS_PER_REQUEST) {
+            refusals.append(&mut self.submit(wanted.iter().cloned().collect(), true)?);
+        }
+        refusals.retain(|_, code| !matches!(code, Code::TopicAlreadyExists | Code::ThrottlingQuotaExceeded));
+        Ok(refusals)
+    }
+
+    fn submit<'a>(&self, mut wanted: BTreeMap<&'a str, TopicShape>, is_trial: bool) -> Result<BTreeMap<&'a str, Code>> {
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
+        let options = options.validate_only(is_trial);
+        let (mut wait, mut refusals) = (self.link().wait("create topics"), BTreeMap::new());
+        while !wanted.is_empty() {
+            let new_topics: Vec<_> = wanted.iter().map(|(name, shape)| new_topic(name, shape)).collect();
+            let results = match self.block_on(self.client.create_topics(&new_topics, &options), &mut wait)? {
+                Ok(results) => results,
+                Err(error) => match code_of(&error) {
+                    code if is_final(code) => wanted.keys().map(|topic| Err((topic.to_string(), code))).collect(),
+                    code => {
+                        self.link().note_if_silent(code);
+                        Vec::new()
+                    }
+                },
+            };
+            for result in results {
+                match result {
+                    Ok(topic) if is_trial => _ = wanted.remove(&*topic),
+                    Ok(topic) => {
+                        tracing::info!("created the topic {topic}");
+                        wanted.remove(&*topic);
+                    }
+                    Err((_, Code::RequestTimedOut | Code::NotController)) => {}
+                    Err((_, Code::ThrottlingQuotaExceeded)) if !is_trial => {}
+                    Err((topic, code)) => refusals.extend(wanted.remove_entry(&*topic).map(|(topic, _)| (topic, code))),
+                }
+            }
+            if !wanted.is_empty() {
+                wait.pause()?;
+                self.tick(&mut wait)?;
+            }
+        }
+        wait.done();
+        Ok(refusals)
+    }
+
+    fn block_on<T>(&self, answer: impl Future<Output = T>, wait: &mut Wait<'_>) -> Result<T> {
+        let runtime = Builder::new_current_thread().enable_time().build();
+        let runtime =
+            runtime.map_err(|error| Error::fatal(format!("cannot start a timer: {error}"), "Report this message"))?;
+        let mut answer = pin!(answer);
+        loop {
+            match runtime.block_on(async { tokio::time::timeout(TICK, &mut answer).await }) {
+                Ok(answer) => return Ok(answer),
+                Err(_) => self.tick(wait)?,
+            }
+        }
+    }
+
+    fn link(&self) -> &Link {
+        match &self.patience {
+            Patience::Of(producer) => producer.link(),
+            Patience::Endless | Patience::Limited(_) => self.client.inner().context(),
+        }
+    }
+
+    fn tick(&self, wait: &mut Wait<'_>) -> Result<()> {
+        match &self.patience {
+            Patience::Of(producer) => producer.tick(wait),
+            Patience::Limited(limit) if wait.tick()? > *limit => Err(Error::transient(
+                format!("Kafka at {} does not answer{}", self.link().servers, self.link().trouble()),
+                "Check bootstrap.servers, security.protocol and admin.*",
+            )),
+            Patience::Endless | Patience::Limited(_) => wait.tick().map(drop),
+        }
+    }
+}
+
+/// The library's own `rdkafka_error_code` has none for an admin request, even one that only timed out.
+fn code_of(error: &KafkaError) -> Code {
+    if let KafkaError::AdminOp(code) = error { *code } else { Code::InvalidArgument }
+}
+
+fn is_final(code: Code) -> bool {
+    matches!(code, Code::UnsupportedFeature | Code::InvalidArgument)
+}
+
+fn new_topic<'a>(name: &'a str, shape: &'a TopicShape) -> NewTopic<'a> {
+    let topic = NewTopic::new(name, shape.partitions, TopicReplication::Fixed(shape.replication_factor));
+    shape.configs.iter().fold(topic, |topic, (name, value)| topic.set(name, value))
+}
+
+pub fn check_name(topic: &str) -> Result<()> {
+    if is_topic_name(topic) {
+        return Ok(());
+    }
+    Err(Error::fatal(
+        format!("Kafka does not allow the topic {topic:?}"),
+        format!("Route its records to another name; {TOPIC_NAME_RULE}"),
+    ))
+}
+
+pub fn cannot_create(topic: &str, code: Code) -> Error {
+    let remedy = match code {
+        _ if is_denied(code) => "Create it, or grant this user Create on it",
+        Code::InvalidReplicationFactor => "Start more brokers, or lower its replication factor in topic.creation.*",
+        _ => "Create it yourself, or check its partitions, replication factor and settings against the cluster",
+    };
+    Error::fatal(format!("cannot create the topic {topic}: {code}"), remedy)
+}
+
+pub fn cannot_use(topic: &str, code: Code) -> Error {
+    Error::fatal(
+        format!("cannot use the topic {topic}: {code}"),
+        "Grant this user Write and Describe on it, and check that no topic differs from it only in dots and underscores",
+    )
+}
+
+pub fn absent(topic: &str) -> Error {
+    Error::fatal(
+        format!("the topic {topic} does not exist, and is not created"),
+        "Create it, or leave topic.creation.enable on and grant this user Create on it",
+    )
+}

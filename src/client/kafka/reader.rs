@@ -1,0 +1,106 @@
+//! Reading partitions from given offsets, outside any consumer group.
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::link::{self, Link, REQUEST_TIMEOUT, TICK};
+use crate::client::Halt;
+use crate::config::sink::ClientSettings;
+use crate::model::{Error, Result};
+
+pub struct Reader {
+    consumer: BaseConsumer<Link>,
+    topic: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Isolation {
+    Committed,
+    /// With the records of open and aborted transactions.
+    Uncommitted,
+}
+
+impl Reader {
+    /// The client insists on a `group`, though it neither joins it nor commits to it, and needs no ACL on it.
+    pub fn new(settings: &ClientSettings, topic: &str, group: &str, isolation: Isolation, halt: &Halt) -> Result<Self> {
+        let isolation = match isolation {
+            Isolation::Committed => "read_committed",
+            Isolation::Uncommitted => "read_uncommitted",
+        };
+        let mut config = link::configure(settings)?;
+        config
+            .set("group.id", group)
+            .set("enable.auto.commit", "false")
+            .set("auto.offset.reset", "earliest")
+            .set("isolation.level", isolation)
+            .set("check.crcs", "true")
+            .set("queued.max.messages.kbytes", "4096")
+            .set("fetch.queue.backoff.ms", "10");
+        Ok(Self { consumer: link::create(&config, Link::new(settings, halt))?, topic: topic.into() })
+    }
+
+    pub(super) fn link(&self) -> &Link {
+        self.consumer.context()
+    }
+
+    /// `None` while no broker answers or the topic does not exist.
+    pub fn partition_count(&self) -> Result<Option<i32>> {
+        let Ok(metadata) = self.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT) else { return Ok(None) };
+        let Some(topic) = metadata.topics().first() else { return Ok(None) };
+        match topic.error().map(Code::from) {
+            None => Ok(Some(topic.partitions().len() as i32)),
+            Some(code) => self.tolerate(KafkaError::MetadataFetch(code)).map(|()| None),
+        }
+    }
+
+    /// Adds a partition, from the record after `last` or from its beginning.
+    pub fn follow(&self, partition: i32, last: Option<i64>) -> Result<()> {
+        let offset = last.map_or(Offset::Beginning, |last| Offset::Offset(last.saturating_add(1)));
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.topic, partition, offset)
+            .and_then(|()| self.consumer.incremental_assign(&list))
+            .map_err(|error| self.unreadable(&error))
+    }
+
+    /// Waits a tick at most.
+    pub(super) fn poll(&self) -> Result<Option<BorrowedMessage<'_>>> {
+        self.consumer.poll(TICK).transpose().or_else(|error| self.tolerate(error).map(|()| None))
+    }
+
+    /// Waits for the next record, which is known to exist for as long as `still_there` succeeds.
+    pub fn next(&self, still_there: impl Fn() -> Result<()>) -> Result<BorrowedMessage<'_>> {
+        let mut wait = self.link().wait("deliver the state topic");
+        loop {
+            if let Some(message) = self.poll()? {
+                wait.done();
+                return Ok(message);
+            }
+            self.link().check_refusal()?;
+            still_there()?;
+            wait.tick()?;
+        }
+    }
+
+    fn tolerate(&self, error: KafkaError) -> Result<()> {
+        if is_final(&error) {
+            return Err(self.unreadable(&error));
+        }
+        self.link().note_if_silent(error);
+        Ok(())
+    }
+
+    fn unreadable(&self, error: &KafkaError) -> Error {
+        Error::fatal(format!("cannot read the topic {}: {error}", self.topic), "Check that this user has Read on it")
+    }
+}
+
+/// The client retries by itself, but it would step over records that it cannot decode.
+pub(super) fn is_final(error: &KafkaError) -> bool {
+    matches!(error, KafkaError::MessageConsumptionFatal(_))
+        || matches!(
+            error.rdkafka_error_code(),
+            Some(Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented)
+        )
+}

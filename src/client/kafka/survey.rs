@@ -1,0 +1,176 @@
+//! Looking at a cluster for a command that must end: it creates no topic, fences nobody, and never waits for long.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::Producer;
+use super::describe::is_denied;
+use super::link::{self, Link, TICK};
+use super::reader::is_final;
+use crate::client::Halt;
+use crate::config::sink::{ClientSettings, KafkaSettings, ProducerSettings};
+use crate::model::{Error, ErrorKind, Result};
+
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Its calls block.
+pub struct Survey {
+    pub(super) consumer: BaseConsumer<Link>,
+}
+
+impl Survey {
+    /// The client insists on a `group`, though it neither joins it nor commits to it, and needs no ACL on it.
+    pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
+        Self::connect_with(settings, group, &[])
+    }
+
+    pub(super) fn connect_with(settings: &ClientSettings, group: &str, overrides: &[(&str, &str)]) -> Result<Self> {
+        let mut config = configure(settings)?;
+        config
+            .set("group.id", group)
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "earliest")
+            .set("fetch.wait.max.ms", "20")
+            .set("isolation.level", "read_committed");
+        for &(name, value) in overrides {
+            config.set(name, value);
+        }
+        let consumer: BaseConsumer<Link> = link::create(&config, Link::new(settings, &Halt::default()))?;
+        let (link, began) = (consumer.context(), Instant::now());
+        while consumer.client().fetch_cluster_id(TICK).is_none() {
+            // Polling is what tells the link of refusals.
+            while consumer.poll(Duration::from_millis(10)).is_some() && began.elapsed() < PATIENCE {}
+            link.check_refusal()?;
+            if began.elapsed() > PATIENCE {
+                let cause = format!("Kafka at {} does not answer{}", link.servers, link.trouble());
+                return Err(Error::transient(cause, "Check bootstrap.servers and security.protocol"));
+            }
+        }
+        Ok(Self { consumer })
+    }
+
+    /// Those that this user may see.
+    pub fn topics(&self) -> Result<Vec<String>> {
+        let metadata =
+            self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the topics", error))?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().into()).collect())
+    }
+
+    /// The last value of each key; `None` if there is no such topic.
+    pub fn fold(&self, topic: &str) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+        let mut keys = BTreeMap::new();
+        let exists = self.scan(topic, |key, value| {
+            let key = String::from_utf8_lossy(key).into_owned();
+            match value {
+                Some(value) => keys.insert(key, value.into()),
+                None => keys.remove(&key),
+            };
+            Ok(())
+        })?;
+        Ok(exists.then_some(keys))
+    }
+
+    /// Visits the key and value of each record that is committed by now, and says whether there is such a topic.
+    pub fn scan(&self, topic: &str, mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>) -> Result<bool> {
+        let unreadable = |error| unreadable(topic, error);
+        let Some(partitions) = self.partitions(topic)? else { return Ok(false) };
+        // The client reports the end of a partition only when it is quiet, which a busy connector's state never is.
+        let (mut list, mut unfinished) = (TopicPartitionList::new(), BTreeMap::new());
+        for partition in partitions {
+            let (_, end) = self.consumer.fetch_watermarks(topic, partition, PATIENCE).map_err(unreadable)?;
+            unfinished.insert(partition, end);
+            list.add_partition_offset(topic, partition, Offset::Beginning).map_err(unreadable)?;
+        }
+        self.consumer.assign(&list).map_err(unreadable)?;
+        let (mut heard_at, mut trouble) = (Instant::now(), KafkaError::MessageConsumption(Code::OperationTimedOut));
+        while !unfinished.is_empty() {
+            match self.consumer.poll(TICK) {
+                Some(Ok(message))
+                    if unfinished.get(&message.partition()).is_some_and(|&end| message.offset() < end) =>
+                {
+                    visit(message.key().unwrap_or_default(), message.payload())?;
+                    heard_at = Instant::now();
+                }
+                Some(Ok(message)) => _ = unfinished.remove(&message.partition()),
+                Some(Err(KafkaError::PartitionEOF(ended))) => _ = unfinished.remove(&ended),
+                Some(Err(error)) if is_final(&error) => return Err(unreadable(error)),
+                // The client looks for its group's coordinator, though it needs none.
+                Some(Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed))) | None => {}
+                Some(Err(error)) => trouble = error,
+            }
+            if heard_at.elapsed() > PATIENCE {
+                return Err(unreadable(trouble));
+            }
+        }
+        Ok(true)
+    }
+
+    /// The offset of the last record, in each partition that has had one.
+    pub fn last_offsets(&self, topic: &str) -> Result<BTreeMap<i32, i64>> {
+        let mut offsets = BTreeMap::new();
+        for partition in self.partitions(topic)?.unwrap_or_default() {
+            let marks = self.consumer.fetch_watermarks(topic, partition, PATIENCE);
+            let (_, end) = marks.map_err(|error| unreadable(topic, error))?;
+            offsets.extend((end > 0).then_some((partition, end - 1)));
+        }
+        Ok(offsets)
+    }
+
+    pub(super) fn partitions(&self, topic: &str) -> Result<Option<Vec<i32>>> {
+        let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(|error| unreadable(topic, error))?;
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(Code::from) {
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
+            Some(code) => Err(unreadable(topic, KafkaError::MetadataFetch(code))),
+            None => Ok(Some(found.partitions().iter().map(|partition| partition.id()).collect())),
+        }
+    }
+}
+
+pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
+    failure(&format!("read the topic {topic}"), error)
+}
+
+/// Deletes a state topic, or all its keys where that is not allowed.
+pub async fn delete_topic(kafka: &KafkaSettings, topic: &str) -> Result<()> {
+    let settings = &kafka.admin;
+    let admin: AdminClient<Link> = link::create(&configure(settings)?, Link::new(settings, &Halt::default()))?;
+    let options = AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE));
+    let answer = admin.delete_topics(&[topic], &options).await.and_then(|results| {
+        results.into_iter().try_for_each(|result| result.map(drop).map_err(|(_, code)| KafkaError::AdminOp(code)))
+    });
+    match answer {
+        Err(KafkaError::AdminOp(code)) if is_denied(code) || code == Code::TopicDeletionDisabled => {
+            delete_keys(kafka, topic)?;
+            tracing::info!("the topic {topic} may not be deleted, so it was emptied instead");
+            Ok(())
+        }
+        answer => answer.map_err(|error| failure(&format!("delete the topic {topic}"), error)),
+    }
+}
+
+/// In the keys' order, so that a checkpoint goes before the segments that it names.
+fn delete_keys(kafka: &KafkaSettings, topic: &str) -> Result<()> {
+    let keys = Survey::connect(&kafka.consumer, topic)?.fold(topic)?.unwrap_or_default();
+    let producer = Producer::new(&ProducerSettings::plain(kafka.producer.client.clone()), None, &Halt::default())?;
+    keys.keys().try_for_each(|key| producer.send_one(topic, Some(0), key.as_bytes(), None).map(drop))?;
+    producer.commit()
+}
+
+/// These calls fail when their own patience ends, and a short `request.timeout.ms` would end it early.
+fn configure(settings: &ClientSettings) -> Result<rdkafka::ClientConfig> {
+    let mut config = link::configure(settings)?;
+    config.remove("socket.timeout.ms");
+    Ok(config)
+}
+
+fn failure(task: &str, error: KafkaError) -> Error {
+    let kind = if is_final(&error) { ErrorKind::Fatal } else { ErrorKind::Transient };
+    Error::new(kind, format!("cannot {task}: {error}"), "Check that the brokers are up, and this user's ACLs")
+}

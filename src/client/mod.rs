@@ -1,0 +1,15 @@
+//! Connections to servers, shared by sources, sinks and checkpoint stores.
+
+mod halt;
+pub mod http;
+pub mod kafka;
+pub mod mysql;
+pub mod postgres;
+pub mod registry;
+pub mod rocketmq;
+pub mod tls;
+
+pub use halt::{Halt, HaltGuard};
+
+/// From a signal topic: partition, offset, key and value.
+pub type SignalRecord = (i32, i64, Option<Vec<u8>>, Option<Vec<u8>>);

@@ -1,0 +1,189 @@
+//! TLS: trust roots, revocation lists, the server's name and the client certificate, by libpq's rules.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use openssl::error::ErrorStack;
+use openssl::nid::Nid;
+use openssl::pkcs12::Pkcs12;
+use openssl::pkey::PKey;
+use openssl::ssl::{Ssl, SslContextBuilder, SslFiletype, SslVerifyMode, SslVersion};
+use openssl::x509::X509;
+use openssl::x509::store::X509Lookup;
+use openssl::x509::verify::X509VerifyFlags;
+use secrecy::ExposeSecret;
+
+use crate::client;
+use crate::config::postgres::{PostgresSettings, SslMode, TlsSettings};
+use crate::model::{Error, Result};
+
+/// The session verifies the chain whenever there is an authority to do so with. The name is left to [`names`].
+pub fn session(settings: &PostgresSettings) -> Result<Ssl> {
+    let tls = &settings.tls;
+    let mut context = client::tls::context().map_err(unusable)?;
+    if tls.needs_1_3 {
+        context.set_min_proto_version(Some(SslVersion::TLS1_3)).map_err(unusable)?;
+    }
+    // Under `prefer`, libpq answers a certificate that it does not trust by going on in the clear, which is worse.
+    if tls.mode != SslMode::Prefer && trust(&mut context, tls)? {
+        context.set_verify(SslVerifyMode::PEER);
+        revoke(&mut context, tls)?;
+    }
+    identify(&mut context, tls)?;
+    client::tls::session(context, &settings.host, false).map_err(unusable)
+}
+
+fn in_home(file: &str) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".postgresql").join(file)).filter(|path| path.exists())
+}
+
+/// Says whether there is an authority.
+fn trust(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<bool> {
+    match (tls.root_certificate.clone().or_else(|| in_home("root.crt")), tls.mode) {
+        (Some(path), _) if path == Path::new("system") => client::tls::trust_system(context).map_err(unusable)?,
+        (Some(path), mode) if path.exists() || matches!(mode, SslMode::VerifyCa | SslMode::VerifyFull) => {
+            let authorities = load("database.sslrootcert", &path, certificates)?;
+            let store = context.cert_store_mut();
+            authorities.into_iter().try_for_each(|authority| store.add_cert(authority)).map_err(unusable)?;
+        }
+        (None, SslMode::VerifyFull) => client::tls::trust_system(context).map_err(unusable)?,
+        // Anybody can get a certificate from a public authority, so without the name those prove nothing.
+        (None, SslMode::VerifyCa) => {
+            let remedy = "Set database.sslrootcert, or database.sslmode=verify-full to use the system's authorities";
+            return Err(Error::fatal("there is no authority to verify the server with", remedy));
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn revoke(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
+    let folder = tls.revocation_folder.as_ref();
+    let file = tls.revocation_list.clone().or_else(|| in_home("root.crl").filter(|_| folder.is_none()));
+    if file.is_none() && folder.is_none() {
+        return Ok(());
+    }
+    let store = context.cert_store_mut();
+    let unreadable = |option, path: &Path| {
+        Error::fatal(format!("cannot read revocation lists from {}", path.display()), format!("Correct {option}"))
+    };
+    if let Some(file) = &file {
+        let lookup = store.add_lookup(X509Lookup::file()).map_err(unusable)?;
+        // The library panics on a path that is not a C string.
+        let name = file.to_str().filter(|_| file.is_file());
+        name.and_then(|name| lookup.load_crl_file(name, SslFiletype::PEM).ok())
+            .ok_or_else(|| unreadable("database.sslcrl", file))?;
+    }
+    if let Some(folder) = folder {
+        let lookup = store.add_lookup(X509Lookup::hash_dir()).map_err(unusable)?;
+        let name = folder.to_str().filter(|_| folder.is_dir());
+        name.and_then(|name| lookup.add_dir(name, SslFiletype::PEM).ok())
+            .ok_or_else(|| unreadable("database.sslcrldir", folder))?;
+    }
+    store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL).map_err(unusable)
+}
+
+/// Whether the certificate is for `host`. Its common name counts only if it has no other name of the host's kind.
+pub fn names(certificate: &X509, host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
+    let address = host.parse().ok().map(|address| match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    });
+    let covers = |name: &str| {
+        let parent = host.split_once('.').map(|(_, parent)| parent);
+        // A wildcard is the whole first label.
+        let wildcard = name.strip_prefix("*.").filter(|rest| !rest.is_empty()).zip(parent);
+        name.eq_ignore_ascii_case(host) || wildcard.is_some_and(|(rest, parent)| rest.eq_ignore_ascii_case(parent))
+    };
+    let mut has_own_kind = false;
+    for name in certificate.subject_alt_names().iter().flatten() {
+        if name.dnsname().is_some_and(covers) || name.ipaddress().is_some_and(|own| Some(own) == address.as_deref()) {
+            return true;
+        }
+        has_own_kind |= if address.is_some() { name.ipaddress().is_some() } else { name.dnsname().is_some() };
+    }
+    let common = certificate.subject_name().entries_by_nid(Nid::COMMONNAME).next();
+    !has_own_kind && common.is_some_and(|name| str::from_utf8(name.data().as_slice()).is_ok_and(covers))
+}
+
+fn identify(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
+    let Some(path) = tls.key.as_ref().or(tls.certificate.as_ref()) else { return Ok(()) };
+    let password = tls.key_password.as_ref().map_or("", |password| password.expose_secret());
+    let (key, mut chain) = load("database.sslkey", path, |bytes| {
+        if let Ok(bundle) = Pkcs12::from_der(bytes) {
+            let bundle = bundle.parse2(password).ok()?;
+            return Some((bundle.pkey?, bundle.cert.into_iter().chain(bundle.ca.into_iter().flatten()).collect()));
+        }
+        let key = PKey::private_key_from_pem_passphrase(bytes, password.as_bytes())
+            .or_else(|_| PKey::private_key_from_der(bytes))
+            .or_else(|_| PKey::private_key_from_pkcs8_passphrase(bytes, password.as_bytes()));
+        Some((key.ok()?, Vec::new()))
+    })?;
+    if let Some(path) = &tls.certificate {
+        chain = load("database.sslcert", path, certificates)?;
+    }
+    let mut chain = chain.into_iter();
+    let own =
+        chain.next().ok_or_else(|| Error::fatal("the client's key has no certificate", "Set database.sslcert"))?;
+    context.set_certificate(&own).map_err(unusable)?;
+    chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer)).map_err(unusable)?;
+    context.set_private_key(&key).map_err(unusable)
+}
+
+fn certificates(bytes: &[u8]) -> Option<Vec<X509>> {
+    let pem = X509::stack_from_pem(bytes).ok().filter(|found| !found.is_empty());
+    pem.or_else(|| Some(vec![X509::from_der(bytes).ok()?]))
+}
+
+fn load<T>(option: &str, path: &Path, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
+    let refuse = |why: &dyn std::fmt::Display| {
+        Error::fatal(format!("cannot read {}: {why}", path.display()), format!("Correct {option}"))
+    };
+    let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
+    parse(&bytes).ok_or_else(|| refuse(&"it is in no known format, or database.sslpassword does not open it"))
+}
+
+pub fn unusable(error: ErrorStack) -> Error {
+    Error::fatal(
+        format!("cannot set TLS up: {error}"),
+        "Check that database.sslcert and database.sslkey belong together",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use openssl::x509::extension::SubjectAlternativeName;
+    use openssl::x509::{X509Builder, X509NameBuilder};
+
+    use super::*;
+
+    fn certificate(common: &str, alternative: Option<&str>) -> X509 {
+        let mut subject = X509NameBuilder::new().unwrap();
+        subject.append_entry_by_nid(Nid::COMMONNAME, common).unwrap();
+        let mut builder = X509Builder::new().unwrap();
+        builder.set_subject_name(&subject.build()).unwrap();
+        if let Some(name) = alternative {
+            let names = SubjectAlternativeName::new().dns(name).build(&builder.x509v3_context(None, None));
+            builder.append_extension(names.unwrap()).unwrap();
+        }
+        builder.build()
+    }
+
+    #[test]
+    fn a_wildcard_stands_for_exactly_one_whole_label() {
+        let covers = |name, host| names(&certificate("other", Some(name)), host);
+        assert!(covers("*.shop.example", "DB1.Shop.example"));
+        for name in ["db*.shop.example", "*1.shop.example", "*.example", "db1.*.example", "*"] {
+            assert!(!covers(name, "db1.shop.example"), "{name}");
+        }
+        assert!(!covers("*.shop.example", "shop.example"));
+    }
+
+    #[test]
+    fn the_common_name_counts_only_without_another_of_the_hosts_kind() {
+        assert!(names(&certificate("db", None), "db"));
+        assert!(!names(&certificate("db", Some("other")), "db"));
+        assert!(names(&certificate("127.0.0.1", Some("other")), "127.0.0.1"));
+    }
+}

@@ -1,0 +1,100 @@
+//! Whether Debezium's last keys were written by the converter that this config has, which is often the worker's.
+
+use serde_json::Value;
+
+use crate::client::kafka::Replay;
+use crate::config::Config;
+use crate::config::sink::Target;
+use crate::model::{Error, Result};
+use crate::pipeline::prerequisites::specimen::{self, SpecimenKey};
+use crate::record::Encoder;
+use crate::source::{Reader, Source};
+
+/// A connector has one converter, so any topic with a key shows it.
+const MOST_TOPICS: usize = 50;
+/// Reaches past the markers of transactions.
+const LAST_OFFSETS: i64 = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Avro,
+    JsonWithSchema,
+    Json,
+    Text,
+    /// A number, which JSON and text spell alike.
+    Number,
+}
+
+impl Form {
+    fn of(key: &[u8]) -> Self {
+        match serde_json::from_slice(key) {
+            _ if key.first() == Some(&0) => Self::Avro,
+            Ok(Value::Object(members)) if members.keys().eq(["schema", "payload"]) => Self::JsonWithSchema,
+            Ok(Value::Object(_) | Value::String(_)) => Self::Json,
+            Ok(Value::Number(_)) => Self::Number,
+            _ => Self::Text,
+        }
+    }
+
+    /// Its name, and the options that give it.
+    fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Avro => ("Avro", "key.converter=io.confluent.connect.avro.AvroConverter and its schema.registry.url"),
+            Self::JsonWithSchema => {
+                ("JSON with schemas", "key.converter=JsonConverter and key.converter.schemas.enable=true")
+            }
+            Self::Json | Self::Number => {
+                ("JSON without schemas", "key.converter=JsonConverter and key.converter.schemas.enable=false")
+            }
+            Self::Text => ("text", "key.converter=StringConverter"),
+        }
+    }
+}
+
+/// Fails where rowtide would write them in another form. Gives a line of the plan, if there is something to say.
+pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<String>> {
+    let Target::Kafka(kafka) = &config.sink.target else { return Ok(None) };
+    let tables = source.reader().await?.describe_all().await?;
+    let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+    let replay = Replay::connect(&kafka.consumer, &config.connector.name)?;
+    let ours = tables.iter().filter_map(|table| {
+        let SpecimenKey { topic, bytes, .. } = specimen::keys(table, &mut encoder).into_iter().next()??;
+        Some((topic, Form::of(&bytes?)))
+    });
+    for (topic, ours) in ours.take(MOST_TOPICS) {
+        let theirs = match last_form(&replay, &topic) {
+            Ok(None) => continue,
+            Ok(Some(theirs)) => theirs,
+            Err(fault) => {
+                return Ok(Some(format!("Debezium's keys were not compared with rowtide's: {}", fault.cause)));
+            }
+        };
+        // A key that is one bare text may be all digits.
+        let is_same = theirs == ours || ours == Form::Text && theirs == Form::Number;
+        let ((theirs, remedy), (ours, _)) = (theirs.describe(), ours.describe());
+        let cause = format!("last key in the topic {topic} is {theirs}, and this config writes {ours}");
+        return match (is_same, config.sink.keys.may_change) {
+            (true, _) => Ok(Some(format!("The last key in the topic {topic} is {theirs}, as rowtide's will be"))),
+            (false, true) => Ok(Some(format!("The {cause}, which key.format.change=true accepts"))),
+            (false, false) => Err(Error::fatal(
+                format!("the {cause}, so each row would get a second key"),
+                format!(
+                    "Copy the worker's converters into the config: {remedy}. To change the keys all the same, set \
+                     key.format.change=true"
+                ),
+            )),
+        };
+    }
+    Ok(None)
+}
+
+fn last_form(replay: &Replay, topic: &str) -> Result<Option<Form>> {
+    let mut last = None;
+    replay.read(topic, &mut replay.end_of(topic)?.rewound(LAST_OFFSETS), |record| {
+        if let Some(key) = record.key.filter(|_| last.is_none_or(|(time, _)| record.timestamp >= time)) {
+            last = Some((record.timestamp, Form::of(key)));
+        }
+        Ok(())
+    })?;
+    Ok(last.map(|(_, form)| form))
+}

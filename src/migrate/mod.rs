@@ -1,0 +1,220 @@
+//! Taking over from a Debezium connector, and handing back to one. The calls block while they ask Kafka.
+
+mod keys;
+mod stores;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::admin;
+use crate::checkpoint::Stored;
+use crate::client::kafka::Survey;
+use crate::config::Config;
+use crate::config::predecessor::Predecessor;
+use crate::config::sink::StateLocation;
+use crate::config::snapshot::When;
+use crate::model::{Error, Offset, Position, Result};
+use crate::monitor::Monitor;
+use crate::pipeline::lookout::Lookout;
+use crate::pipeline::outlet::{Outlet, State};
+use crate::pipeline::prerequisites::{self, Past};
+use crate::snapshot::Agenda;
+use crate::source::{Adoption, Legacy, Source, Steward};
+use stores::Entry;
+
+/// What the user says of an adoption.
+pub struct Terms {
+    pub predecessor: Predecessor,
+    /// The connector's name in Connect, where it is not the config's.
+    pub from: Option<String>,
+    pub trusts_slot: bool,
+    pub shares_account: bool,
+    pub replaces: bool,
+}
+
+/// A connector's position in Debezium's terms.
+pub struct Handover {
+    /// `partition` and `offset`, as in Connect's REST API.
+    pub entry: Value,
+    /// Why Debezium would miss rows if it went on from there.
+    pub obstacle: Option<String>,
+}
+
+/// Stores Debezium's position as the connector's if `confirm` agrees to the plan, and tells whether it did.
+pub async fn adopt<S: Source>(
+    config: &Arc<Config>,
+    source: &S,
+    terms: &Terms,
+    confirm: impl FnOnce(&[String]) -> bool,
+) -> Result<bool> {
+    check_config(config)?;
+    let kept = terms.predecessor.offsets.as_ref().ok_or_else(|| {
+        Error::fatal(
+            "the config does not say where Debezium keeps its offsets",
+            "Pass --offsets-topic with the worker's offset.storage.topic, or --offsets-file",
+        )
+    })?;
+    let earlier = admin::read::<State<S::Position>>(config)?.and_then(|stored| stored.state.position);
+    if let Some(position) = earlier.as_ref().filter(|_| !terms.replaces) {
+        return Err(Error::fatal(
+            format!("rowtide has a state for this connector already, at {position}"),
+            "`rowtide run` goes on from there. If Debezium has run since, pass --replace",
+        ));
+    }
+    if let Some(reader) = source.steward().await?.belongings().await?.reader {
+        return Err(Error::fatal(
+            format!("the connector is still running: {reader}"),
+            "Stop it with PUT /connectors/NAME/stop; pausing is not enough. If it is rowtide, end that run",
+        ));
+    }
+
+    let read_offset = || stores::offset(config, kept, terms.from.as_deref());
+    let mut legacy = Legacy {
+        trusts_slot: terms.trusts_slot,
+        shares_account: terms.shares_account,
+        ..legacy(config, read_offset()?)?
+    };
+    let mut plan = vec![format!("Debezium's offset in {kept} is {}", legacy.offset)];
+    if let Some(kept) = &terms.predecessor.history {
+        let history = stores::history(config, kept)?;
+        plan.push(match &history {
+            Some(records) => format!("Its schema history in {kept} has {} statements", records.len()),
+            None => format!("It has no schema history, since {kept} does not exist"),
+        });
+        legacy.history = history.unwrap_or_default();
+    }
+    let mut adoption = source.adopt(&legacy).await?;
+    plan.push(format!("rowtide goes on after {}", adoption.position));
+    plan.append(&mut adoption.notes);
+    plan.push(format!("Records go to {}", config.sink.describe()));
+    plan.extend(keys::compare(config, source).await?);
+    for (converter, has_schemas) in &terms.predecessor.unnamed_converters {
+        plan.push(format!(
+            "The config has no {converter}, so Debezium used its worker's. rowtide writes JSON {} schemas; if the \
+             worker's differs, set it in the config first",
+            if *has_schemas { "with" } else { "without" }
+        ));
+    }
+    plan.extend(earlier.as_ref().map(|position| format!("This replaces the state at {position}")));
+    if config.snapshot.mode.rows == When::EveryStart {
+        plan.push("This snapshot.mode takes a new snapshot at each start, the next one too".into());
+    }
+    let mut signals = BTreeMap::new();
+    if let Some(channel) = &config.sink.signal_topic {
+        signals = Survey::connect(&channel.client, &channel.group)?.last_offsets(&channel.topic)?;
+        plan.push(format!("The signals that are in the topic {} now count as handled", channel.topic));
+    }
+    let review = prerequisites::review(config, source, &Past::at(adoption.position.clone()), true).await;
+    plan.extend(review.defaults);
+    plan.extend(
+        review.faults.iter().map(|fault| format!("`rowtide run` will refuse to start until this is mended: {fault}")),
+    );
+    if !confirm(&plan) {
+        return Ok(false);
+    }
+
+    // The answer may have taken a long time.
+    if read_offset()? != legacy.offset {
+        return Err(Error::fatal("Debezium's offset has moved meanwhile", "Stop the connector, and adopt it again"));
+    }
+    amend(config, |outlet| {
+        if outlet.position() != earlier.as_ref() {
+            return Err(Error::fatal("rowtide has run meanwhile, so nothing was adopted", "Run the command again"));
+        }
+        outlet.restart_at(Some(adoption.position), adoption.attachments);
+        (outlet.agenda, outlet.signal_offsets) = (Agenda::default(), signals);
+        outlet.keys = Some(config.sink.keys.format.clone());
+        Ok(())
+    })
+    .await?;
+    Ok(true)
+}
+
+/// `None` while the connector has no position.
+pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
+    let Some(Stored { mut state, mut attachments }) = admin::read::<State<S::Position>>(config)? else {
+        return Ok(None);
+    };
+    state.restore(&mut attachments)?;
+    Ok(state.position.map(|position| {
+        let (offset, obstacle) = S::bequeath(&position, &attachments);
+        Handover {
+            entry: json!({"partition": partition(config), "offset": offset}),
+            obstacle: obstacle.or_else(|| state.snapshots.has_work().then(|| "a snapshot is unfinished".into())),
+        }
+    }))
+}
+
+/// Moves a stopped connector to an offset. Snapshots that it owes stay owed.
+pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -> Result<()> {
+    if offsets(config, source)?.is_some_and(|now| now.entry == *entry) {
+        return Ok(());
+    }
+    let offset = match serde_json::from_value(entry.clone()) {
+        Ok(Entry { partition: given, offset: Some(offset) }) if given == partition(config) => offset,
+        _ => {
+            let remedy = format!(r#"Write {{"partition":{},"offset":{{...}}}}"#, partition(config));
+            return Err(Error::fatal("this is not an offset of the connector's partition", remedy));
+        }
+    };
+    let Adoption { position, attachments, .. } = source.adopt(&legacy(config, offset)?).await?;
+    amend(config, |outlet| {
+        outlet.restart_at(Some(position), attachments);
+        Ok(())
+    })
+    .await
+}
+
+/// What is left says only that the connector has been started, and so owns its slot.
+pub async fn forget<S: Source>(config: &Config, _: &S) -> Result<()> {
+    amend::<S::Position>(config, |outlet| {
+        outlet.restart_at(None, Default::default());
+        outlet.agenda.progress = Default::default();
+        Ok(())
+    })
+    .await
+}
+
+fn partition(config: &Config) -> Value {
+    json!({"server": config.connector.topic_prefix})
+}
+
+fn legacy(config: &Config, offset: Offset) -> Result<Legacy> {
+    offset.check_snapshots_done()?;
+    Ok(Legacy {
+        offset,
+        history: Vec::new(),
+        whole_transactions: config.record.transactions,
+        trusts_slot: false,
+        shares_account: true,
+    })
+}
+
+fn check_config(config: &Config) -> Result<()> {
+    let (cause, remedy) = if config.sink.is_implicit_stdout() {
+        ("this config names no sink", "Pass --set bootstrap.servers=HOST:PORT, as you will to `rowtide run`")
+    } else if config.connector.ephemeral || matches!(config.sink.state, StateLocation::Nowhere) {
+        ("a run from this URL keeps no state", "Give the Debezium connector's config")
+    } else if !config.snapshot.mode.streams {
+        ("this snapshot.mode never streams, so there is nothing to take over", "Use `rowtide run`")
+    } else {
+        return Ok(());
+    };
+    Err(Error::fatal(cause, remedy))
+}
+
+/// Locks or fences as a run does, and stores the state as `edit` leaves it.
+async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Outlet<P>) -> Result<()>) -> Result<()> {
+    let lookout = Lookout::new(Monitor::new(&config.connector.name, config.http.limits));
+    let mut outlet = Outlet::open(config, &lookout, &Default::default()).await?;
+    let outcome = async {
+        edit(&mut outlet)?;
+        outlet.send().await?;
+        outlet.flush().await
+    };
+    let outcome = outcome.await;
+    outlet.close().await;
+    outcome
+}

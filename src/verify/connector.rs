@@ -1,0 +1,91 @@
+//! Waiting for the connector, as its stored checkpoint shows it.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use tracing::info;
+
+use super::Audit;
+use crate::admin::peek;
+use crate::config::Config;
+use crate::model::{Position, Result, TableName};
+use crate::pipeline::outlet::State;
+use crate::source::{Reader, Source, Steward};
+
+pub const POLL: Duration = Duration::from_millis(200);
+
+/// Why the topics are not known to be up to date, as a sentence.
+pub struct Doubt(pub String);
+
+pub type Waited<T> = Result<std::result::Result<T, Doubt>>;
+
+pub struct Connector<'a, S> {
+    pub config: &'a Config,
+    pub source: &'a S,
+    pub audit: &'a Audit,
+}
+
+impl<S: Source> Connector<'_, S> {
+    pub fn has_checkpoint(&self) -> Result<bool> {
+        Ok(peek::<S::Position>(self.config)?.is_some())
+    }
+
+    /// Whether somebody reads the log under this config, be it Debezium.
+    pub async fn is_running(&self) -> Result<bool> {
+        Ok(self.source.steward().await?.belongings().await?.reader.is_some())
+    }
+
+    /// Waits until all that is committed by now is in the topics, and no snapshot owes rows of `tables`.
+    pub async fn catch_up(&self, tables: &BTreeSet<&TableName>) -> Waited<S::Position> {
+        let end = self.source.reader().await?.end_of_log().await?;
+        self.wait(|state| match (&state.position, state.snapshots.tables().find(|table| tables.contains(table))) {
+            (_, Some(table)) => Err(format!("its snapshot of {table} is {}", unfinished(state))),
+            (Some(position), _) if position.has_reached(&end) => Ok(position.clone()),
+            (Some(position), _) => Err(format!("it is at {position}, and has yet to reach {end}")),
+            (None, _) => Err("it has no position yet".into()),
+        })
+        .await
+    }
+
+    /// Waits until the repair signal `id`, and those before it, have been carried out.
+    pub async fn repair(&self, id: &str) -> Waited<()> {
+        self.wait(|state| match state.snapshots.windowed.tasks().any(|task| task.repair.is_some()) {
+            _ if state.snapshots.last_repair.as_deref() != Some(id) => Err("it has not taken the repair signal".into()),
+            true => Err(format!("its snapshots, the repair among them, are {}", unfinished(state))),
+            false => Ok(()),
+        })
+        .await
+    }
+
+    /// `goal` says what is still in the way.
+    async fn wait<T>(&self, goal: impl Fn(&State<S::Position>) -> std::result::Result<T, String>) -> Waited<T> {
+        let (began, mut is_announced) = (Instant::now(), false);
+        let (mut last, mut moved_at) = (None, began);
+        loop {
+            let state = peek(self.config)?.unwrap_or_default();
+            let obstacle = match goal(&state) {
+                Ok(outcome) => return Ok(Ok(outcome)),
+                Err(obstacle) => obstacle,
+            };
+            if last.replace(state.clone()).is_some_and(|last| last != state) {
+                moved_at = Instant::now();
+            }
+            let is_late = began.elapsed() >= self.audit.wait;
+            if (is_late || moved_at.elapsed() >= self.audit.settle) && !self.is_running().await? {
+                return Ok(Err(Doubt(format!("the connector is stopped: {obstacle}"))));
+            }
+            if is_late {
+                let seconds = self.audit.wait.as_secs();
+                return Ok(Err(Doubt(format!("the connector is still behind after {seconds} s: {obstacle}"))));
+            }
+            if !std::mem::replace(&mut is_announced, true) {
+                info!("waiting for the connector: {obstacle}");
+            }
+            tokio::time::sleep(POLL.max(began.elapsed() / 20)).await;
+        }
+    }
+}
+
+fn unfinished<P>(state: &State<P>) -> &'static str {
+    if state.snapshots.paused { "paused" } else { "unfinished" }
+}

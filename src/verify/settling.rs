@@ -1,0 +1,44 @@
+//! Waiting for a connector that keeps no checkpoint of ours, by what its topics show.
+//!
+//! All of its topics are watched, since it may be busy with another table's backlog.
+
+use std::time::{Duration, Instant};
+
+use tracing::info;
+
+use super::connector::{Connector, Doubt, POLL, Waited};
+use super::reading::commit_time;
+use crate::client::kafka::Replay;
+use crate::model::Result;
+use crate::pipeline::outlet::now;
+use crate::source::Source;
+
+/// The connector counts as caught up once the topics are quiet, or show a commit that is later than this call.
+pub async fn wait<S: Source>(connector: &Connector<'_, S>, replay: &Replay, topics: &[String]) -> Waited<()> {
+    let (settle, wait) = (connector.audit.settle, connector.audit.wait);
+    info!("there is no rowtide checkpoint, so the topics get {} s to settle", settle.as_secs());
+    // The margin is for the server's clock, and for records that overtake those of other partitions.
+    let later = (Duration::from_nanos(now().cast_unsigned()) + settle).as_millis() as i64;
+    let mut bookmarks = topics.iter().map(|topic| replay.end_of(topic)).collect::<Result<Vec<_>>>()?;
+    let (began, mut heard_at, mut last_commit) = (Instant::now(), Instant::now(), None);
+    loop {
+        let asked_at = Instant::now();
+        for (topic, bookmark) in topics.iter().zip(&mut bookmarks) {
+            replay.read(topic, bookmark, |record| {
+                (heard_at, last_commit) = (Instant::now(), last_commit.max(record.value.and_then(commit_time)));
+                Ok(())
+            })?;
+        }
+        if last_commit > Some(later) {
+            return Ok(Ok(()));
+        }
+        if asked_at >= heard_at + settle {
+            let is_running = connector.is_running().await?;
+            return Ok(if is_running { Ok(()) } else { Err(Doubt("no connector reads the log".into())) });
+        }
+        if began.elapsed() >= wait + settle {
+            return Ok(Err(Doubt("the topics have neither fallen quiet nor shown a later commit".into())));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,200 @@
+//! A table whose topic folds to its rows, and the two sides of their comparison.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use super::case::{Case, Place, Version};
+use super::reading::{Lens, Reading};
+use crate::client::kafka::{Bookmark, Replay};
+use crate::config::Config;
+use crate::config::record::Converter;
+use crate::model::{Error, Key, Records, Result, Rows, Scalar, Table, Value};
+use crate::record::Encoder;
+use crate::source::{ChunkRequest, Part};
+
+const CHUNK_ROWS: usize = 8192;
+const CHUNK_BYTES: usize = 4 << 20;
+
+#[derive(Debug, PartialEq)]
+pub enum Difference {
+    Missing,
+    /// With the indexes of the fields that differ.
+    Stale(Vec<usize>),
+    LeftOver,
+    /// Several rows have the key, so the topic can hold only one of them.
+    Shared,
+    /// The topic has the row under several spellings of its key.
+    Split,
+}
+
+pub struct Subject {
+    /// Its place among those that are compared.
+    pub index: usize,
+    pub table: Arc<Table>,
+    pub topic: String,
+    /// The columns of the record's key.
+    pub key: Vec<usize>,
+    lens: Lens,
+    bookmark: Bookmark,
+}
+
+/// Its records leave out the schemas, which are not compared.
+pub fn encoder(config: &Config) -> Encoder {
+    let mut settings = config.record.clone();
+    for converter in [&mut settings.key_converter, &mut settings.value_converter] {
+        if let Converter::Json { schemas, .. } = converter {
+            *schemas = false;
+        }
+    }
+    Encoder::new(&config.connector, &settings, &config.pipeline.database)
+}
+
+impl Subject {
+    /// The error says why the table cannot be compared.
+    pub fn new(table: Arc<Table>, config: &Config, encoder: &mut Encoder) -> std::result::Result<Self, String> {
+        let key = config.connector.selection.key_columns(&table);
+        if key.is_empty() {
+            return Err("it has no key. Add a primary key, or name its key in message.key.columns".into());
+        }
+        if table.key.is_empty() && key.iter().any(|&column| table.columns[column].nullable) {
+            return Err("it has no primary key, and the columns in message.key.columns may hold NULL".into());
+        }
+        if config.snapshot.select_for(&table.name).is_some() {
+            return Err("its snapshot has a SELECT of its own, so its topic is not meant to hold the table".into());
+        }
+        let legend = encoder.legend(&table)?;
+        if legend.key.iter().map(|member| member.column).collect::<BTreeSet<_>>() != key.iter().copied().collect() {
+            return Err("a transform keys its records by other columns".into());
+        }
+        let (topic, keys_are_json) =
+            (legend.topic.clone(), matches!(config.record.key_converter, Converter::Json { .. }));
+        let lens = Lens::new(legend, &table, config.connector.engine, keys_are_json);
+        Ok(Self { index: 0, table, topic, key, lens, bookmark: Bookmark::default() })
+    }
+
+    /// What tells its records from those of other tables in its topic.
+    pub fn marks(&self) -> &[(String, String)] {
+        &self.lens.marks
+    }
+
+    /// Whether its records show a hash in place of some of the key.
+    pub fn hides_key(&self) -> bool {
+        self.lens.hides_key()
+    }
+
+    /// Has the topic read from its beginning again.
+    pub fn rewind(&mut self) {
+        self.bookmark = Bookmark::default();
+    }
+
+    /// Visits the records that have come since the last call. A truncate has no key.
+    pub fn read_on(
+        &mut self,
+        replay: &Replay,
+        mut visit: impl FnMut(Option<String>, Version) -> Result<()>,
+    ) -> Result<()> {
+        replay.read(&self.topic, &mut self.bookmark, |record| {
+            let Reading { cells, is_truncate, made } = self.lens.value(record.value);
+            let made = made.unwrap_or((record.timestamp.saturating_mul(1000), 0));
+            let place = Place { partition: record.partition, offset: record.offset, made };
+            let spelling = BuildHasherDefault::<DefaultHasher>::new().hash_one(record.key) | 1;
+            let version = Version { spelling, place, cells, inherits: false };
+            match record.key.and_then(|key| self.lens.key(key)) {
+                _ if is_truncate => visit(None, version),
+                Some(key) => visit(Some(key), version),
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// A range goes by the table's own key where it has one, and a list of keys by the record's.
+    pub fn request(&self, part: Part) -> ChunkRequest {
+        let by_index = matches!(part, Part::Range(_)) && !self.table.key.is_empty();
+        ChunkRequest {
+            table: self.table.name.clone(),
+            order: self.table.column_names(if by_index { &self.table.key } else { &self.key }),
+            part,
+            filter: None,
+            max_rows: CHUNK_ROWS,
+            max_bytes: CHUNK_BYTES,
+            find_greatest: false,
+            after_watermark: false,
+        }
+    }
+
+    /// The cases of some rows that were read of `table`.
+    pub fn cases(&self, table: &Table, rows: &Rows, encoder: &mut Encoder) -> Result<Vec<Case>> {
+        if *table != *self.table {
+            return Err(self.altered());
+        }
+        let (mut records, mut cases) = (Records::default(), Vec::with_capacity(rows.len()));
+        for row in rows.iter() {
+            records.clear();
+            encoder.specimens(&self.table, [row].into_iter(), &mut records)?;
+            cases.extend(records.iter().map(|record| Case {
+                table: self.index,
+                key: record.key.and_then(|key| self.lens.key(key)).unwrap_or_default(),
+                rows: 1,
+                cells: self.lens.value(record.value).cells,
+                values: serde_json::to_vec(&Key::of(row, &self.key)).unwrap_or_default(),
+                ..Case::default()
+            }));
+        }
+        Ok(cases)
+    }
+
+    pub fn altered(&self) -> Error {
+        Error::fatal(format!("{} was altered or dropped while it was compared", self.table.name), "Verify it again")
+    }
+
+    pub fn difference(&self, case: &Case) -> Option<Difference> {
+        match (case.rows, case.record.cells.is_empty()) {
+            (1, false) if case.is_split() => Some(Difference::Split),
+            (1, false) => {
+                let cells = case.record.cells.iter().zip(&case.cells).zip(&self.lens.row).enumerate();
+                let stale = cells.filter(|(_, ((record, row), field))| !record.agrees_with(**row, field.default));
+                let stale: Vec<_> = stale.map(|(index, _)| index).collect();
+                (!stale.is_empty()).then_some(Difference::Stale(stale))
+            }
+            (0, true) => None,
+            _ if case.has_changed => None,
+            (0, false) => Some(Difference::LeftOver),
+            (1, true) => Some(Difference::Missing),
+            _ => Some(Difference::Shared),
+        }
+    }
+
+    /// The fields of which the topic shows nothing to compare.
+    pub fn blanks(case: &Case) -> impl Iterator<Item = usize> {
+        let cells = case.record.cells.iter().zip(&case.cells).enumerate();
+        cells.filter(|(_, (record, row))| record.is_blank() || row.is_blank()).map(|(field, _)| field)
+    }
+
+    pub fn column_name(&self, field: usize) -> &str {
+        &self.table.columns[self.lens.row[field].member.column].name
+    }
+
+    /// The values by which the table can be asked for a key, where there are any.
+    pub fn values(&self, case: &Case, encoder: &mut Encoder) -> Option<Key> {
+        let key = match case.rows {
+            0 => self.lens.invert(&case.key, &self.table, &self.key).filter(|key| self.spells(key, &case.key, encoder)),
+            1 => serde_json::from_slice(&case.values).ok()?,
+            _ => None,
+        };
+        key.filter(|key| !key.0.contains(&Scalar::Null))
+    }
+
+    /// Whether a row with these values gets this key.
+    fn spells(&self, values: &Key, key: &str, encoder: &mut Encoder) -> bool {
+        let mut rows = Rows::default();
+        for column in 0..self.table.columns.len() {
+            match self.key.iter().zip(&values.0).find(|(index, _)| **index == column) {
+                Some((_, value)) => value.push_to(&mut rows),
+                None => rows.push(Value::Absent),
+            }
+        }
+        rows.finish_row();
+        self.cases(&self.table, &rows, encoder).is_ok_and(|cases| cases.first().is_some_and(|case| case.key == key))
+    }
+}
