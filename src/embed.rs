@@ -10,7 +10,7 @@ use crate::config::sink::{Handler, Target};
 use crate::config::{self, Config, Values};
 use crate::model::{self, Records};
 use crate::monitor::Monitor;
-use crate::pipeline::Apart;
+use crate::pipeline::ConnectorRuntime;
 use crate::{http, pipeline};
 
 /// How often a run that has no records looks whether it has ended.
@@ -81,7 +81,7 @@ impl Connector {
         })));
         let (name, readers, stopped) = (config.connector.name.clone(), config.snapshot.readers, stop.subscribe());
         let monitor = Monitor::new(&name, config.http.limits);
-        let run = Apart::start(&name, readers, async move {
+        let run = ConnectorRuntime::start(&name, readers, async move {
             if let Some(address) = &config.http.listen {
                 http::serve(address, monitor.clone()).await?;
             }
@@ -94,7 +94,7 @@ impl Connector {
             }
         }
         drop(inbox);
-        match (run.and_then(Apart::outcome), source) {
+        match (run.and_then(ConnectorRuntime::outcome), source) {
             (_, source @ Some(_)) => Err(Error { message: "the handler has failed".into(), source }),
             (outcome, None) => outcome.map_err(|fault| Error { message: fault.to_string(), source: None }),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::peek;
 use crate::client::Halt;
-use crate::client::kafka::Survey;
+use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
 use crate::config::sink::{StateLocation, Target};
 use crate::model::Result;
@@ -14,7 +14,7 @@ use crate::sink::opensearch::OpenSearch;
 #[cfg(feature = "rabbitmq")]
 use crate::sink::rabbitmq::RabbitMq;
 use crate::sink::rocketmq::RocketMq;
-use crate::source::{Review, Source, Steward};
+use crate::source::{Review, Source, SourceAdmin};
 
 /// What a run would wait for is among the faults.
 pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
@@ -36,7 +36,7 @@ pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
     review.faults.append(&mut review.outages);
     // A server that does not answer is among the faults already.
     if config.snapshot.mode.streams && review.transient.is_none() {
-        review.warnings.extend(async { source.steward().await?.advise().await }.await.unwrap_or_default());
+        review.warnings.extend(async { source.admin().await?.advise().await }.await.unwrap_or_default());
     }
     review
 }
@@ -45,7 +45,7 @@ pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
 fn open_sink(config: &Config) -> Result<()> {
     let halt = Halt::default();
     match &config.sink.target {
-        Target::Kafka(kafka) => Survey::connect(&kafka.producer.client, &config.connector.name).map(drop),
+        Target::Kafka(kafka) => ClusterInspector::connect(&kafka.producer.client, &config.connector.name).map(drop),
         Target::Database(database) => Database::open(database, &halt).map(drop),
         Target::OpenSearch(cluster) => OpenSearch::open(cluster, &halt).map(drop),
         #[cfg(feature = "rabbitmq")]

@@ -3,19 +3,19 @@
 mod check;
 mod removal;
 
-use crate::checkpoint::{Directory, Journal, Owner, State, StateCopy, StateTable, Store, Stored};
+use crate::checkpoint::{CheckpointStore, Directory, Owner, State, StateCopy, StateTable, Store, Stored};
 use crate::client::Halt;
-use crate::client::kafka::Survey;
+use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
 use crate::config::sink::{DatabaseSettings, StateLocation, Target};
 use crate::model::{Position, Result};
 use crate::monitor::Snapshot;
 use crate::sink::database::Link;
-use crate::source::{Source, Steward, with_source};
+use crate::source::{Source, SourceAdmin, with_source};
 pub use check::check;
 pub use removal::{Plan, remove};
 
-use crate::pipeline::outlet;
+use crate::pipeline::dispatcher;
 
 /// What the store and the server say of a connector.
 #[derive(Default)]
@@ -37,9 +37,9 @@ pub async fn survey<S: Source>(config: &Config, source: &S, standing: &mut Stand
     let owed = state.as_ref().map(|state| Snapshot::owing(state.snapshots.debt(), 0));
     standing.snapshot = owed.filter(|snapshot| snapshot.running);
     if config.snapshot.mode.streams {
-        let mut steward = source.steward().await?;
-        standing.reader = steward.belongings().await?.reader;
-        let extent = steward.measure(position).await?;
+        let mut admin = source.admin().await?;
+        standing.reader = admin.belongings().await?.reader;
+        let extent = admin.measure(position).await?;
         (standing.lag_bytes, standing.retained_bytes) = (extent.lag_bytes, extent.retained_bytes);
     }
     Ok(())
@@ -47,12 +47,12 @@ pub async fn survey<S: Source>(config: &Config, source: &S, standing: &mut Stand
 
 /// Connects to the database and logs in.
 pub async fn log_in(config: &Config) -> Result<()> {
-    with_source!(config, source => source.steward().await.map(drop))
+    with_source!(config, source => source.admin().await.map(drop))
 }
 
 /// The stored state, read without locking or fencing. It blocks.
-pub fn peek<P: Position>(config: &Config) -> Result<Option<outlet::State<P>>> {
-    let Some(Stored { mut state, mut attachments }) = read::<outlet::State<P>>(config)? else { return Ok(None) };
+pub fn peek<P: Position>(config: &Config) -> Result<Option<dispatcher::State<P>>> {
+    let Some(Stored { mut state, mut attachments }) = read::<dispatcher::State<P>>(config)? else { return Ok(None) };
     state.restore(&mut attachments)?;
     Ok(Some(state))
 }
@@ -60,7 +60,7 @@ pub fn peek<P: Position>(config: &Config) -> Result<Option<outlet::State<P>>> {
 pub fn read<C: State>(config: &Config) -> Result<Option<Stored<C>>> {
     let owner = Owner { connector: config.connector.name.clone(), sink: config.sink.name(), sink_is_implied: false };
     let open = |store: Option<Box<dyn Store>>| match store {
-        Some(store) => Ok(Journal::open(store, owner.clone())?.1),
+        Some(store) => Ok(CheckpointStore::open(store, owner.clone())?.1),
         None => Ok(None),
     };
     match (&config.sink.state, &config.sink.target) {
@@ -70,7 +70,7 @@ pub fn read<C: State>(config: &Config) -> Result<Option<Stored<C>>> {
             read().or_else(|_| read())
         }
         (StateLocation::Topic(topic), Target::Kafka(kafka)) => {
-            let keys = Survey::connect(&kafka.consumer, &topic.name)?.fold(&topic.name)?;
+            let keys = ClusterInspector::connect(&kafka.consumer, &topic.name)?.fold(&topic.name)?;
             open(keys.map(|keys| Box::new(StateCopy::new(&topic.name, keys)) as _))
         }
         (_, Target::Database(database)) => open(state_table(config, database)?.map(|table| Box::new(table) as _)),

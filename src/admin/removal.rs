@@ -11,7 +11,7 @@ use crate::client::kafka::delete_topic;
 use crate::config::Config;
 use crate::config::sink::{STATE_TABLE, StateLocation, Target};
 use crate::model::{Error, Result};
-use crate::source::{Belongings, Source, Steward};
+use crate::source::{Belongings, Source, SourceAdmin};
 
 /// A topic has no lock, and an instance that takes its first snapshot does not read the log yet. But it checkpoints
 /// more often than this.
@@ -59,12 +59,12 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
         return Err(is_running("its state has just changed"));
     }
     // The answer may have taken a long time.
-    let (mut steward, now) = look(source, is_locked).await?;
+    let (mut admin, now) = look(source, is_locked).await?;
     if now.removable != found.removable {
         return Err(Error::fatal("the server has changed meanwhile, so nothing was removed", "Run the command again"));
     }
     for belonging in &found.removable {
-        steward.remove(belonging).await.map_err(|fault| fault.during(format!("removing {}", belonging.description)))?;
+        admin.remove(belonging).await.map_err(|fault| fault.during(format!("removing {}", belonging.description)))?;
     }
     match (state.and(Some(&config.sink.state)), &config.sink.target, directory) {
         (Some(_), _, Some(directory)) => directory.erase()?,
@@ -76,12 +76,12 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
 }
 
 /// Whoever holds the state's lock need not mind a reader, unless that uses something which is to go.
-async fn look<S: Source>(source: &S, is_locked: bool) -> Result<(S::Steward, Belongings)> {
-    let mut steward = source.steward().await?;
-    let found = steward.belongings().await?;
+async fn look<S: Source>(source: &S, is_locked: bool) -> Result<(S::SourceAdmin, Belongings)> {
+    let mut admin = source.admin().await?;
+    let found = admin.belongings().await?;
     match &found.reader {
         Some(reader) if !(is_locked && found.removable.is_empty()) => Err(is_running(reader)),
-        _ => Ok((steward, found)),
+        _ => Ok((admin, found)),
     }
 }
 

@@ -66,17 +66,17 @@ impl Directory {
 
     /// The file appears whole or not at all.
     fn write(&self, name: &str, content: &[u8]) -> Result<()> {
-        let (draft, path) = (self.path.join(DRAFT), self.path.join(name));
+        let (template, path) = (self.path.join(DRAFT), self.path.join(name));
         let replace = || {
-            let mut file = File::create(&draft)?;
+            let mut file = File::create(&template)?;
             file.write_all(content)?;
             file.sync_data()?;
-            fs::rename(&draft, &path)?;
+            fs::rename(&template, &path)?;
             self.handle.sync_all()
         };
         replace().map_err(|error| {
             // The draft would keep a full disk full. The first error is the one to report.
-            let _ = fs::remove_file(&draft);
+            let _ = fs::remove_file(&template);
             failure("write", &path, error)
         })
     }

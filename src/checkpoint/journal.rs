@@ -39,7 +39,7 @@ struct Segment {
     crc32: u32,
 }
 
-pub struct Journal {
+pub struct CheckpointStore {
     store: Box<dyn Store>,
     owner: Owner,
     segments: Vec<Segment>,
@@ -48,7 +48,7 @@ pub struct Journal {
     has_strays: bool,
 }
 
-impl Journal {
+impl CheckpointStore {
     /// Replaces whatever the store holds.
     pub fn restore<C: State>(store: Box<dyn Store>, owner: Owner, stored: &Stored<C>) -> Result<Self> {
         let mut journal = Self::blank(store, owner);

@@ -1,11 +1,11 @@
 //! From receipts to a position that is safe to confirm.
 //!
-//! The [`Ledger`] decides when a checkpoint is due, the [`Journal`] gives it its stored form, and a [`Store`] keeps
+//! The [`CommitScheduler`] decides when a checkpoint is due, the [`CheckpointStore`] gives it its stored form, and a [`Store`] keeps
 //! that.
 
 mod directory;
 mod journal;
-mod ledger;
+mod scheduler;
 mod segment;
 mod table;
 #[cfg(test)]
@@ -19,8 +19,8 @@ use serde::de::DeserializeOwned;
 
 use crate::model::{AttachmentChange, Attachments, Result};
 pub use directory::Directory;
-pub use journal::{Journal, Owner};
-pub use ledger::{Cadence, Ledger, Update};
+pub use journal::{CheckpointStore, Owner};
+pub use scheduler::{Cadence, CommitScheduler, Update};
 pub use table::StateTable;
 pub use topic::{Claimants, StateCopy, StateTopic};
 

@@ -15,8 +15,8 @@ fn owner() -> Owner {
     Owner { connector: "shop".into(), sink: "kafka", sink_is_implied: false }
 }
 
-fn open(path: &Path, owner: Owner) -> Result<(Journal, Option<Stored<u32>>)> {
-    Journal::open(Box::new(Directory::lock(path)?), owner)
+fn open(path: &Path, owner: Owner) -> Result<(CheckpointStore, Option<Stored<u32>>)> {
+    CheckpointStore::open(Box::new(Directory::lock(path)?), owner)
 }
 
 fn files(path: &Path) -> BTreeMap<String, Vec<u8>> {
@@ -143,7 +143,7 @@ fn a_crash_at_any_step_leaves_a_state_with_its_own_attachments() {
     let mut last_saved = 0;
     for _ in 0..60 {
         let store = Crashing(Directory::lock(state.path()).unwrap(), Arc::new(random.isize(0..12).into()));
-        let (mut journal, stored) = Journal::open::<u32>(Box::new(store), owner()).unwrap();
+        let (mut journal, stored) = CheckpointStore::open::<u32>(Box::new(store), owner()).unwrap();
         let Stored { state: found, mut attachments } =
             stored.unwrap_or(Stored { state: 0, attachments: Attachments::new() });
         assert!(found >= last_saved && attachments == history[found as usize]);

@@ -22,7 +22,7 @@ use rdkafka::Message;
 
 use super::Store;
 use crate::client::Halt;
-use crate::client::kafka::{CompactedTopic, Isolation, Offset, Producer, Reader, Survey};
+use crate::client::kafka::{ClusterInspector, CompactedTopic, Isolation, Offset, Producer, Reader};
 use crate::config::sink::{ClientSettings, StateTopicSettings};
 use crate::model::{Error, Result};
 
@@ -65,7 +65,7 @@ impl Claimants {
     /// Claims nothing and fences nobody. It blocks.
     pub fn of(topic: &str, consumer: &ClientSettings) -> Result<Self> {
         let mut found = Self::default();
-        Survey::connect(consumer, topic)?.scan(topic, |key, value| {
+        ClusterInspector::connect(consumer, topic)?.scan(topic, |key, value| {
             if key == CLAIM.as_bytes() {
                 found.is_claimed = value.is_some();
             } else if key == GROUP.as_bytes() {

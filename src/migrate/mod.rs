@@ -10,18 +10,18 @@ use serde_json::{Value, json};
 
 use crate::admin;
 use crate::checkpoint::Stored;
-use crate::client::kafka::Survey;
+use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
 use crate::config::predecessor::Predecessor;
 use crate::config::sink::StateLocation;
 use crate::config::snapshot::When;
 use crate::model::{Error, Offset, Position, Result};
 use crate::monitor::Monitor;
-use crate::pipeline::lookout::Lookout;
-use crate::pipeline::outlet::{Outlet, State};
+use crate::pipeline::dispatcher::{Dispatcher, State};
+use crate::pipeline::lag_monitor::LagMonitor;
 use crate::pipeline::prerequisites::{self, Past};
-use crate::snapshot::Agenda;
-use crate::source::{Adoption, Legacy, Source, Steward};
+use crate::snapshot::SnapshotQueue;
+use crate::source::{Adoption, Legacy, Source, SourceAdmin};
 use stores::Entry;
 
 /// What the user says of an adoption.
@@ -63,7 +63,7 @@ pub async fn adopt<S: Source>(
             "`rowtide run` goes on from there. If Debezium has run since, pass --replace",
         ));
     }
-    if let Some(reader) = source.steward().await?.belongings().await?.reader {
+    if let Some(reader) = source.admin().await?.belongings().await?.reader {
         return Err(Error::fatal(
             format!("the connector is still running: {reader}"),
             "Stop it with PUT /connectors/NAME/stop; pausing is not enough. If it is rowtide, end that run",
@@ -103,7 +103,7 @@ pub async fn adopt<S: Source>(
     }
     let mut signals = BTreeMap::new();
     if let Some(channel) = &config.sink.signal_topic {
-        signals = Survey::connect(&channel.client, &channel.group)?.last_offsets(&channel.topic)?;
+        signals = ClusterInspector::connect(&channel.client, &channel.group)?.last_offsets(&channel.topic)?;
         plan.push(format!("The signals that are in the topic {} now count as handled", channel.topic));
     }
     let review = prerequisites::review(config, source, &Past::at(adoption.position.clone()), true).await;
@@ -119,13 +119,13 @@ pub async fn adopt<S: Source>(
     if read_offset()? != legacy.offset {
         return Err(Error::fatal("Debezium's offset has moved meanwhile", "Stop the connector, and adopt it again"));
     }
-    amend(config, |outlet| {
-        if outlet.position() != earlier.as_ref() {
+    amend(config, |dispatcher| {
+        if dispatcher.position() != earlier.as_ref() {
             return Err(Error::fatal("rowtide has run meanwhile, so nothing was adopted", "Run the command again"));
         }
-        outlet.restart_at(Some(adoption.position), adoption.attachments);
-        (outlet.agenda, outlet.signal_offsets) = (Agenda::default(), signals);
-        outlet.keys = Some(config.sink.keys.format.clone());
+        dispatcher.restart_at(Some(adoption.position), adoption.attachments);
+        (dispatcher.snapshot_queue, dispatcher.signal_offsets) = (SnapshotQueue::default(), signals);
+        dispatcher.keys = Some(config.sink.keys.format.clone());
         Ok(())
     })
     .await?;
@@ -139,7 +139,7 @@ pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
     };
     state.restore(&mut attachments)?;
     Ok(state.position.map(|position| {
-        let (offset, obstacle) = S::bequeath(&position, &attachments);
+        let (offset, obstacle) = S::export_offset(&position, &attachments);
         Handover {
             entry: json!({"partition": partition(config), "offset": offset}),
             obstacle: obstacle.or_else(|| state.snapshots.has_work().then(|| "a snapshot is unfinished".into())),
@@ -160,8 +160,8 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
         }
     };
     let Adoption { position, attachments, .. } = source.adopt(&legacy(config, offset)?).await?;
-    amend(config, |outlet| {
-        outlet.restart_at(Some(position), attachments);
+    amend(config, |dispatcher| {
+        dispatcher.restart_at(Some(position), attachments);
         Ok(())
     })
     .await
@@ -169,9 +169,9 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
 
 /// What is left says only that the connector has been started, and so owns its slot.
 pub async fn forget<S: Source>(config: &Config, _: &S) -> Result<()> {
-    amend::<S::Position>(config, |outlet| {
-        outlet.restart_at(None, Default::default());
-        outlet.agenda.progress = Default::default();
+    amend::<S::Position>(config, |dispatcher| {
+        dispatcher.restart_at(None, Default::default());
+        dispatcher.snapshot_queue.progress = Default::default();
         Ok(())
     })
     .await
@@ -206,15 +206,15 @@ fn check_config(config: &Config) -> Result<()> {
 }
 
 /// Locks or fences as a run does, and stores the state as `edit` leaves it.
-async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Outlet<P>) -> Result<()>) -> Result<()> {
-    let lookout = Lookout::new(Monitor::new(&config.connector.name, config.http.limits));
-    let mut outlet = Outlet::open(config, &lookout, &Default::default()).await?;
+async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Dispatcher<P>) -> Result<()>) -> Result<()> {
+    let lag_monitor = LagMonitor::new(Monitor::new(&config.connector.name, config.http.limits));
+    let mut dispatcher = Dispatcher::open(config, &lag_monitor, &Default::default()).await?;
     let outcome = async {
-        edit(&mut outlet)?;
-        outlet.send().await?;
-        outlet.flush().await
+        edit(&mut dispatcher)?;
+        dispatcher.send().await?;
+        dispatcher.flush().await
     };
     let outcome = outcome.await;
-    outlet.close().await;
+    dispatcher.close().await;
     outcome
 }

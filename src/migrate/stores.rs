@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::client::kafka::Survey;
+use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
 use crate::config::predecessor::Kept;
 use crate::config::sink::Target;
@@ -76,9 +76,9 @@ pub fn history(config: &Config, kept: &Kept) -> Result<Option<Vec<HistoryRecord>
     Ok(exists.then_some(records))
 }
 
-fn survey(config: &Config, topic: &str) -> Result<Survey> {
+fn survey(config: &Config, topic: &str) -> Result<ClusterInspector> {
     match &config.sink.target {
-        Target::Kafka(kafka) => Survey::connect(&kafka.consumer, topic),
+        Target::Kafka(kafka) => ClusterInspector::connect(&kafka.consumer, topic),
         _ => Err(Error::fatal(
             format!("the topic {topic} cannot be read, since the sink is not Kafka"),
             "Set bootstrap.servers, or give its content with --offsets-file or --history-file",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Origin, RowId, Rows, Table};
+use super::{RowId, Rows, SourceInfo, Table};
 
 /// Edits in the source's order, with the rows that they name.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +19,7 @@ pub struct Edit {
     /// row. It is the same `Arc` until one of those changes.
     pub table: Arc<Table>,
     pub action: Action,
-    pub origin: Arc<Origin>,
+    pub origin: Arc<SourceInfo>,
     /// `source.lsn` or `source.pos`.
     pub offset: u64,
 }

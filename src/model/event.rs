@@ -37,8 +37,8 @@ impl Batch {
 #[derive(Clone, Debug)]
 pub enum Event {
     /// Where the events that follow come from. One comes before any other event of a connection.
-    Origin(Origin),
-    /// Follows the transaction's `Origin`; `offset` is that of its first log record.
+    SourceInfo(SourceInfo),
+    /// Follows the transaction's `SourceInfo`; `offset` is that of its first log record.
     /// `resumed` says that an earlier connection delivered its start.
     Begin {
         offset: u64,
@@ -90,7 +90,7 @@ pub struct Message {
 
 /// The part of a record's `source` that many rows share.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
+pub struct SourceInfo {
     /// When the change was committed, or the snapshot began, in microseconds since 1970.
     pub time: i64,
     /// `source.lsn` or `source.pos` for records that have no offset of their own, as a snapshot's.

@@ -16,7 +16,7 @@ mod value;
 
 pub use edits::{Action, Edit, Edits};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Batch, Change, Event, Message, Operation, Origin, Place};
+pub use event::{Batch, Change, Event, Message, Operation, Place, SourceInfo};
 pub use key::{Key, Scalar};
 pub use notice::{Notification, SnapshotMarker};
 pub use offset::{HistoryRecord, Offset};

@@ -6,7 +6,7 @@
 use std::thread;
 
 use crate::config::Config;
-use crate::model::{Origin, Records, Result};
+use crate::model::{Records, Result, SourceInfo};
 use crate::monitor::Monitor;
 use crate::record::Encoder;
 use crate::snapshot::Slice;
@@ -42,7 +42,7 @@ impl Encoders {
         &mut self,
         (own, out): (&mut Encoder, &mut Records),
         slices: &mut &[Slice<'_>],
-        origin: &Origin,
+        origin: &SourceInfo,
         now: i64,
     ) -> Result<()> {
         let share = match self.count() {
@@ -85,7 +85,7 @@ impl Encoders {
     }
 }
 
-fn encode(encoder: &mut Encoder, share: &[Slice<'_>], origin: &Origin, now: i64, out: &mut Records) -> Result<()> {
+fn encode(encoder: &mut Encoder, share: &[Slice<'_>], origin: &SourceInfo, now: i64, out: &mut Records) -> Result<()> {
     share.iter().try_for_each(|slice| {
         let (emission, rows) = (slice.emission, slice.rows());
         match emission.are_gone {

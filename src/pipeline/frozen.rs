@@ -5,40 +5,44 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tracing::{info, warn};
 
+use super::dispatcher::Dispatcher;
 use super::flow::{Break, Flow};
-use super::outlet::Outlet;
 use super::runner::Run;
 use crate::model::{Position, Result};
 use crate::monitor::Phase;
-use crate::snapshot::{AWAITS_VISIBILITY, Pass};
-use crate::source::{Frozen, Reader, Source};
+use crate::snapshot::{AWAITS_VISIBILITY, ConsistentSnapshot};
+use crate::source::{Reader, SnapshotPoint, Source};
 
 /// How long a stop waits for the ranges that are being read, so that the next start repeats none of their rows.
 const LAST_RANGES: Duration = Duration::from_secs(10);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
-pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>, point: Frozen<S>) -> Flow {
-    let Frozen { origin, tables, mut readers, .. } = point;
-    run.lookout.monitor.enter(Phase::Snapshot);
+pub async fn read<S: Source>(
+    run: &mut Run<S>,
+    dispatcher: &mut Dispatcher<S::Position>,
+    point: SnapshotPoint<S>,
+) -> Flow {
+    let SnapshotPoint { origin, tables, mut readers, .. } = point;
+    run.lag_monitor.monitor.enter(Phase::Snapshot);
     let streams = run.config.snapshot.mode.streams;
     if readers.is_empty() {
         // No point could be held. Rows read later than the stream's position are set right as the stream replays.
         if streams {
             info!("the server grants no lock, so tables with a key are read through watermark windows");
-            outlet.agenda.progress.thaw();
-            for task in outlet.agenda.progress.frozen.tasks() {
+            dispatcher.snapshot_queue.progress.thaw();
+            for task in dispatcher.snapshot_queue.progress.frozen.tasks() {
                 warn!(
                     "{} is read at no fixed point; its consumers may see rows twice that are written now",
                     task.table
                 );
             }
         }
-        if !outlet.agenda.progress.frozen.is_empty() {
-            let streamed = outlet.position().filter(|_| streams);
+        if !dispatcher.snapshot_queue.progress.frozen.is_empty() {
+            let streamed = dispatcher.position().filter(|_| streams);
             readers.push(run.stop.unless(reader_that_sees(&*run.source, streamed)).await?);
         }
     }
-    let mut pass = Pass::new(run.source.clone(), &mut outlet.agenda, tables, readers);
+    let mut pass = ConsistentSnapshot::new(run.source.clone(), &mut dispatcher.snapshot_queue, tables, readers);
     let mut stop = run.stop.clone();
     let mut too_late = std::pin::pin!(async {
         stop.asked().await;
@@ -48,29 +52,29 @@ pub async fn read<S: Source>(run: &mut Run<S>, outlet: &mut Outlet<S::Position>,
         if run.stop.is_asked() {
             pass.wind_down();
         }
-        if !pass.deal(&mut outlet.agenda) {
+        if !pass.deal(&mut dispatcher.snapshot_queue) {
             break;
         }
         let message = tokio::select! {
             message = pass.listen() => message,
-            fault = outlet.failure() => return Err(fault.into()),
+            fault = dispatcher.failure() => return Err(fault.into()),
             () = &mut too_late => break,
         };
-        let mut emissions = pass.receive(&mut outlet.agenda, message)?;
+        let mut emissions = pass.receive(&mut dispatcher.snapshot_queue, message)?;
         // What else has been read meanwhile keeps the other encoders busy.
-        for _ in 1..outlet.encoders() {
+        for _ in 1..dispatcher.encoders() {
             let Some(message) = pass.listen().now_or_never() else { break };
-            emissions.extend(pass.receive(&mut outlet.agenda, message)?);
+            emissions.extend(pass.receive(&mut dispatcher.snapshot_queue, message)?);
         }
-        outlet.emit(&emissions, &origin).await?;
-        outlet.send().await?;
+        dispatcher.emit(&emissions, &origin).await?;
+        dispatcher.send().await?;
     }
-    let emissions = pass.end(&mut outlet.agenda);
-    outlet.emit(&emissions, &origin).await?;
+    let emissions = pass.end(&mut dispatcher.snapshot_queue);
+    dispatcher.emit(&emissions, &origin).await?;
     if streams && !run.stop.is_asked() {
-        thaw(outlet);
+        thaw(dispatcher);
     }
-    outlet.send().await?;
+    dispatcher.send().await?;
     if run.stop.is_asked() { Err(Break::Stopped) } else { Ok(()) }
 }
 
@@ -90,8 +94,8 @@ async fn reader_that_sees<S: Source>(source: &S, streamed: Option<&S::Position>)
 }
 
 /// Says what becomes of a snapshot whose point in time is gone, and arranges it.
-pub fn thaw<P: Position>(outlet: &mut Outlet<P>) {
-    let progress = &mut outlet.agenda.progress;
+pub fn thaw<P: Position>(dispatcher: &mut Dispatcher<P>) {
+    let progress = &mut dispatcher.snapshot_queue.progress;
     if progress.frozen.is_empty() {
         return;
     }

@@ -1,18 +1,18 @@
 //! The only place that knows all the parts: queues, retries, shutdown.
 
-mod apart;
 mod delivery;
+pub mod dispatcher;
 mod encoders;
 mod flow;
 mod frozen;
 mod heartbeat;
-pub mod lookout;
+pub mod lag_monitor;
 mod newcomers;
-pub mod outlet;
 pub mod prerequisites;
-mod registrar;
 mod reselect;
 mod runner;
+mod runtime;
+mod schema_ids;
 pub mod signals;
 mod stream;
 
@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::model::Result;
 use crate::monitor::Monitor;
 use crate::source::with_source;
-pub use apart::Apart;
+pub use runtime::ConnectorRuntime;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Until {

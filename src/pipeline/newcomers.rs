@@ -1,6 +1,6 @@
 //! Takes the source's news of tables that have joined the stream, and puts their rows on the agenda.
 
-use super::outlet::Outlet;
+use super::dispatcher::Dispatcher;
 use super::runner::Run;
 use crate::config::snapshot::SnapshotSettings;
 use crate::model::{Attachments, Batch, Error, Position, Result};
@@ -21,7 +21,7 @@ impl<S: Source> Newcomers<S> {
     pub async fn watch(run: &Run<S>, attachments: &Attachments) -> Result<Self> {
         // An undo is of a range of the log, and has no place for a snapshot.
         let watch = if run.config.sink.is_undo() { None } else { run.source.watch_tables(attachments)? };
-        let monitor = run.lookout.monitor.clone();
+        let monitor = run.lag_monitor.monitor.clone();
         let mut newcomers = Self { watch, held: None, is_settled: true, shortfall: None, monitor };
         if newcomers.watch.is_some() {
             newcomers.listen().await?;
@@ -48,14 +48,14 @@ impl<S: Source> Newcomers<S> {
     /// Changes the state if the stream has come far enough; true if it did.
     pub fn take(
         &mut self,
-        outlet: &mut Outlet<S::Position>,
+        dispatcher: &mut Dispatcher<S::Position>,
         position: &S::Position,
         settings: &SnapshotSettings,
     ) -> Result<bool> {
         let is_due = |census: &mut Census<_>| census.mark.as_ref().is_none_or(|mark| position.has_reached(mark));
         let Some(census) = self.held.take_if(is_due) else { return Ok(false) };
-        outlet.advance(&mut Batch { attachments: census.attachments, ..Batch::default() }, position.clone())?;
-        outlet.agenda.fill(census.unread, settings);
+        dispatcher.advance(&mut Batch { attachments: census.attachments, ..Batch::default() }, position.clone())?;
+        dispatcher.snapshot_queue.fill(census.unread, settings);
         Ok(true)
     }
 

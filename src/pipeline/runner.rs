@@ -7,17 +7,17 @@ use tracing::{info, warn};
 
 use super::Until;
 use super::delivery::Memory;
+use super::dispatcher::{Dispatcher, State};
 use super::flow::{Backoff, Break, Flow, Stop};
 use super::frozen;
-use super::lookout::Lookout;
-use super::outlet::{Outlet, State};
+use super::lag_monitor::LagMonitor;
 use super::prerequisites::{self, Past};
 use super::stream::{End, Goal, Stream};
 use crate::config::Config;
 use crate::config::snapshot::When;
 use crate::model::{Error, ErrorKind, Position, Result};
 use crate::monitor::Monitor;
-use crate::source::{Frozen, Reader, Source};
+use crate::source::{Reader, SnapshotPoint, Source};
 
 /// How long an ending run waits for its sink. Kubernetes kills a process 30 s after asking it to stop.
 const GRACE: Duration = Duration::from_secs(20);
@@ -28,7 +28,7 @@ pub struct Run<S: Source> {
     pub source: Arc<S>,
     pub stop: Stop,
     pub end: End<S>,
-    pub lookout: Lookout<S::Position>,
+    pub lag_monitor: LagMonitor<S::Position>,
     memory: Memory<State<S::Position>>,
     until: Option<Until>,
     /// Whether what the snapshot mode asks for at a start has been done and stored.
@@ -43,14 +43,14 @@ pub async fn run<S: Source>(
     monitor: Monitor,
 ) -> Result<()> {
     let (source, mut deadline) = (Arc::new(source), stop.clone());
-    let lookout = Lookout::new(monitor.clone());
-    let _watching = lookout.start(&config, &source);
+    let lag_monitor = LagMonitor::new(monitor.clone());
+    let _watching = lag_monitor.start(&config, &source);
     let mut run = Run {
         config,
         source: source.clone(),
         stop,
         end: End::of(until),
-        lookout,
+        lag_monitor,
         memory: Memory::default(),
         until,
         has_begun: false,
@@ -79,13 +79,14 @@ pub async fn run<S: Source>(
 impl<S: Source> Run<S> {
     /// Goes on from the stored state, and again from there if the sink loses what it was sent.
     async fn deliver(&mut self) -> Flow {
-        let mut backoff = Backoff::new(&self.config.pipeline, &self.lookout.monitor);
+        let mut backoff = Backoff::new(&self.config.pipeline, &self.lag_monitor.monitor);
         loop {
-            let outcome = match self.stop.unless(Outlet::open(&self.config, &self.lookout, &self.memory)).await {
-                Ok(outlet) => {
-                    let checkpointed = outlet.checkpointed();
+            let outcome = match self.stop.unless(Dispatcher::open(&self.config, &self.lag_monitor, &self.memory)).await
+            {
+                Ok(dispatcher) => {
+                    let checkpointed = dispatcher.checkpointed();
                     let found = checkpointed.borrow().clone();
-                    let outcome = self.feed(outlet).await;
+                    let outcome = self.feed(dispatcher).await;
                     if *checkpointed.borrow() != found {
                         backoff.reset();
                     }
@@ -117,8 +118,8 @@ impl<S: Source> Run<S> {
         if !self.memory.is_only_copy(&self.config.sink).await {
             return Ok(());
         }
-        match Outlet::open(&self.config, &self.lookout, &self.memory).await {
-            Ok(outlet) => outlet.close().await,
+        match Dispatcher::open(&self.config, &self.lag_monitor, &self.memory).await {
+            Ok(dispatcher) => dispatcher.close().await,
             Err(fault) if fault.kind == ErrorKind::Fatal => {
                 let position = self.memory.state().and_then(|state| state.position);
                 let position = position.map_or("its start".into(), |position| position.to_string());
@@ -140,44 +141,46 @@ impl<S: Source> Run<S> {
         Ok(())
     }
 
-    async fn feed(&mut self, mut outlet: Outlet<S::Position>) -> Flow {
+    async fn feed(&mut self, mut dispatcher: Dispatcher<S::Position>) -> Flow {
         let mut stream = None;
-        let mut outcome = self.persist(&mut outlet, &mut stream).await;
-        if !outlet.has_failed() {
+        let mut outcome = self.persist(&mut dispatcher, &mut stream).await;
+        if !dispatcher.has_failed() {
             match outcome {
-                Err(Break::Fault(_)) => drop(tokio::time::timeout(GRACE, outlet.break_off()).await),
-                Ok(()) | Err(Break::Stopped) => outcome = outlet.end(outcome.is_ok()).await.map_err(Break::from),
+                Err(Break::Fault(_)) => drop(tokio::time::timeout(GRACE, dispatcher.break_off()).await),
+                Ok(()) | Err(Break::Stopped) => outcome = dispatcher.end(outcome.is_ok()).await.map_err(Break::from),
             }
         }
         if let Some(stream) = stream {
             stream.close().await;
         }
-        outlet.close().await;
+        dispatcher.close().await;
         outcome
     }
 
     /// Connects to the database, and again from the position in memory if the connection fails.
-    async fn persist(&mut self, outlet: &mut Outlet<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
-        let mut backoff = Backoff::new(&self.config.pipeline, &self.lookout.monitor);
+    async fn persist(&mut self, dispatcher: &mut Dispatcher<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
+        let mut backoff = Backoff::new(&self.config.pipeline, &self.lag_monitor.monitor);
         loop {
-            let before = outlet.position().cloned();
-            let fault = match self.connect(outlet, stream).await {
-                Err(Break::Fault(fault)) if !outlet.has_failed() => fault,
+            let before = dispatcher.position().cloned();
+            let fault = match self.connect(dispatcher, stream).await {
+                Err(Break::Fault(fault)) if !dispatcher.has_failed() => fault,
                 ended => return ended,
             };
-            if outlet.position() != before.as_ref() {
+            if dispatcher.position() != before.as_ref() {
                 backoff.reset();
             } else if stream.as_ref().is_some_and(Stream::is_idle) {
                 backoff.note_recovery();
             }
             match fault.kind {
-                ErrorKind::PositionLost if self.config.snapshot.mode.starts_over && outlet.position().is_some() => {
+                ErrorKind::PositionLost if self.config.snapshot.mode.starts_over && dispatcher.position().is_some() => {
                     warn!("{}. Taking a new snapshot, which cannot show the rows deleted meanwhile", fault.cause);
                     *stream = None;
-                    outlet.restart_at(None, Default::default());
+                    dispatcher.restart_at(None, Default::default());
                 }
                 // A config that has never worked is more likely wrong than its server is down.
-                ErrorKind::Transient if outlet.is_new() => return Err(Error::fatal(fault.cause, fault.remedy).into()),
+                ErrorKind::Transient if dispatcher.is_new() => {
+                    return Err(Error::fatal(fault.cause, fault.remedy).into());
+                }
                 ErrorKind::Transient => {
                     *stream = None;
                     backoff.pause(fault, &mut self.stop).await?;
@@ -187,30 +190,34 @@ impl<S: Source> Run<S> {
         }
     }
 
-    async fn connect(&mut self, outlet: &mut Outlet<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
+    async fn connect(&mut self, dispatcher: &mut Dispatcher<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
         let config = self.config.clone();
-        let mut frozen = self.start(outlet).await?;
-        let mut backoff = Backoff::new(&config.pipeline, &self.lookout.monitor);
+        let mut frozen = self.start(dispatcher).await?;
+        let mut backoff = Backoff::new(&config.pipeline, &self.lag_monitor.monitor);
         loop {
-            if frozen.is_none() && !outlet.agenda.progress.frozen.is_empty() {
-                match self.stop.unless(self.source.freeze(config.snapshot.readers)).await {
-                    Err(Break::Fault(fault)) if fault.kind == ErrorKind::Fatal => outlet.agenda.fail_frozen(&fault)?,
+            if frozen.is_none() && !dispatcher.snapshot_queue.progress.frozen.is_empty() {
+                match self.stop.unless(self.source.open_point(config.snapshot.readers)).await {
+                    Err(Break::Fault(fault)) if fault.kind == ErrorKind::Fatal => {
+                        dispatcher.snapshot_queue.fail_frozen(&fault)?
+                    }
                     point => frozen = Some(point?),
                 }
             }
             let Some(point) = frozen.take() else {
-                if !config.snapshot.mode.streams || self.follow(outlet, stream, Goal::End).await? {
+                if !config.snapshot.mode.streams || self.follow(dispatcher, stream, Goal::End).await? {
                     return Ok(());
                 }
                 continue;
             };
-            let is_behind = outlet.position().is_some_and(|position| !position.has_reached(&point.mark));
-            if is_behind && config.snapshot.mode.streams && self.follow(outlet, stream, Goal::Mark(&point.mark)).await?
+            let is_behind = dispatcher.position().is_some_and(|position| !position.has_reached(&point.mark));
+            if is_behind
+                && config.snapshot.mode.streams
+                && self.follow(dispatcher, stream, Goal::Mark(&point.mark)).await?
             {
                 return Ok(());
             }
-            frozen::read(self, outlet, point).await?;
-            if !outlet.agenda.progress.frozen.is_empty() {
+            frozen::read(self, dispatcher, point).await?;
+            if !dispatcher.snapshot_queue.progress.frozen.is_empty() {
                 let fault = Error::transient("a snapshot is unfinished", "The rest is read at a new point in time");
                 backoff.pause(fault, &mut self.stop).await?;
                 continue;
@@ -225,29 +232,29 @@ impl<S: Source> Run<S> {
     /// Streams until the goal is met or a blocking snapshot is asked for; true at the run's end.
     async fn follow(
         &mut self,
-        outlet: &mut Outlet<S::Position>,
+        dispatcher: &mut Dispatcher<S::Position>,
         stream: &mut Option<Stream<S>>,
         goal: Goal<'_, S>,
     ) -> Flow<bool> {
         let stream = match stream {
             Some(stream) => stream,
-            None => stream.insert(Stream::open(self, outlet).await?),
+            None => stream.insert(Stream::open(self, dispatcher).await?),
         };
-        stream.follow(self, outlet, goal).await
+        stream.follow(self, dispatcher, goal).await
     }
 
     /// Goes back to `--from`, and sees to it that an undo has both its ends.
-    async fn begin_range(&mut self, outlet: &mut Outlet<S::Position>) -> Flow {
-        if let Some(since) = self.config.pipeline.since.as_ref().filter(|_| outlet.position().is_none()) {
+    async fn begin_range(&mut self, dispatcher: &mut Dispatcher<S::Position>) -> Flow {
+        if let Some(since) = self.config.pipeline.since.as_ref().filter(|_| dispatcher.position().is_none()) {
             let until = if let Some(Until::Time(time)) = self.until { Some(time) } else { None };
             let (position, attachments) = self.stop.unless(self.source.rewind(since, until)).await?;
-            outlet.restart_at(Some(position), attachments);
+            dispatcher.restart_at(Some(position), attachments);
         }
-        let (cause, remedy) = match (outlet.position(), self.until) {
+        let (cause, remedy) = match (dispatcher.position(), self.until) {
             _ if !self.config.sink.is_undo() => return Ok(()),
             (_, None) => ("the range to undo has no end", "Add --until caught-up, or --until TIME"),
             (None, _) => ("the range to undo has no start", "Add --from, or set state.dir to a connector's state"),
-            _ if outlet.agenda.progress.has_work() => {
+            _ if dispatcher.snapshot_queue.progress.has_work() => {
                 ("the state has a snapshot to finish", "Run without sql.undo first")
             }
             _ => return Ok(()),
@@ -256,11 +263,11 @@ impl<S: Source> Run<S> {
     }
 
     /// Refuses what `check` would. The sink's outages are left to the delivery, which waits for them.
-    async fn require_prerequisites(&mut self, outlet: &mut Outlet<S::Position>) -> Flow {
+    async fn require_prerequisites(&mut self, dispatcher: &mut Dispatcher<S::Position>) -> Flow {
         // The position in memory is not the stored one after `--from`, or once that has turned out lost.
-        let mut state = outlet.state().cloned();
-        if state.is_some() || outlet.position().is_some() {
-            state.get_or_insert_default().position = outlet.position().cloned();
+        let mut state = dispatcher.state().cloned();
+        if state.is_some() || dispatcher.position().is_some() {
+            state.get_or_insert_default().position = dispatcher.position().cloned();
         }
         let (past, config, source) = (Past::of(state), &self.config, &*self.source);
         let review = self.stop.unless(async { Ok(prerequisites::review(config, source, &past, true).await) }).await?;
@@ -272,15 +279,15 @@ impl<S: Source> Run<S> {
     }
 
     /// Checks the server and does what the snapshot mode says. Gives the point of a snapshot that it has planned.
-    async fn start(&mut self, outlet: &mut Outlet<S::Position>) -> Flow<Option<Frozen<S>>> {
+    async fn start(&mut self, dispatcher: &mut Dispatcher<S::Position>) -> Flow<Option<SnapshotPoint<S>>> {
         let (config, source) = (self.config.clone(), self.source.clone());
         let mode = config.snapshot.mode;
-        self.begin_range(outlet).await?;
-        let position = outlet.position().cloned();
+        self.begin_range(dispatcher).await?;
+        let position = dispatcher.position().cloned();
         if self.has_begun {
             self.stop.unless(source.inspect(position.as_ref().filter(|_| mode.streams))).await?;
         } else {
-            self.require_prerequisites(outlet).await?;
+            self.require_prerequisites(dispatcher).await?;
         }
         if self.until == Some(Until::CaughtUp) && self.end.mark.is_none() && mode.streams {
             self.end.mark = Some(self.stop.unless(async { source.reader().await?.end_of_log().await }).await?);
@@ -301,39 +308,41 @@ impl<S: Source> Run<S> {
             }
             None => {
                 // This claims the slot before it is made, in case the run dies in between.
-                outlet.send().await?;
-                outlet.flush().await?;
+                dispatcher.send().await?;
+                dispatcher.flush().await?;
                 let start = self.stop.unless(source.begin(readers)).await?;
-                outlet.restart_at(Some(start.position), start.attachments);
+                dispatcher.restart_at(Some(start.position), start.attachments);
                 Some(start.frozen)
             }
-            Some(_) if wants_rows => Some(self.stop.unless(source.freeze(readers)).await?),
+            Some(_) if wants_rows => Some(self.stop.unless(source.open_point(readers)).await?),
             Some(position) if mode.recovers_catalog && !self.has_begun => {
                 let attachments = self.stop.unless(source.recover(&position)).await?;
-                outlet.restart_at(Some(position), attachments);
+                dispatcher.restart_at(Some(position), attachments);
                 None
             }
             Some(_) => None,
         };
         if mode.streams {
-            frozen::thaw(outlet);
+            frozen::thaw(dispatcher);
         }
         match &frozen {
             Some(frozen) if wants_rows => {
                 info!("taking a snapshot of {} tables", frozen.tables.len());
-                outlet.agenda.plan_initial(&frozen.tables, &config.snapshot);
+                dispatcher.snapshot_queue.plan_initial(&frozen.tables, &config.snapshot);
             }
-            _ if !self.has_begun && !outlet.agenda.progress.has_work() => outlet.agenda.skip_initial(),
+            _ if !self.has_begun && !dispatcher.snapshot_queue.progress.has_work() => {
+                dispatcher.snapshot_queue.skip_initial()
+            }
             _ => {}
         }
         if let Some(frozen) = &frozen {
-            outlet.declare(&frozen.tables, &frozen.origin)?;
-            outlet.emit_schema(&frozen.schema_changes, &frozen.origin)?;
+            dispatcher.declare(&frozen.tables, &frozen.origin)?;
+            dispatcher.emit_schema(&frozen.schema_changes, &frozen.origin)?;
         }
-        outlet.keys = Some(config.sink.keys.format.clone());
-        outlet.send().await?;
+        dispatcher.keys = Some(config.sink.keys.format.clone());
+        dispatcher.send().await?;
         if frozen.is_some() {
-            outlet.flush().await?;
+            dispatcher.flush().await?;
         }
         self.has_begun = true;
         Ok(frozen.filter(|_| wants_rows))

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::Until;
+use super::dispatcher::{Dispatcher, now};
 use super::flow::{Break, Flow};
 use super::heartbeat::Heartbeat;
 use super::newcomers::Newcomers;
-use super::outlet::{Outlet, now};
 use super::reselect::Reselector;
 use super::runner::Run;
 use super::signals::{self, Channels};
@@ -64,27 +64,27 @@ pub struct Stream<S: Source> {
 }
 
 impl<S: Source> Stream<S> {
-    pub async fn open(run: &mut Run<S>, outlet: &mut Outlet<S::Position>) -> Flow<Self> {
+    pub async fn open(run: &mut Run<S>, dispatcher: &mut Dispatcher<S::Position>) -> Flow<Self> {
         let (config, source) = (&run.config, &run.source);
         let position =
-            outlet.position().cloned().ok_or_else(|| Error::fatal("no position to stream from", "Report this"))?;
-        let attachments = run.stop.unless(source.enrol(outlet.attachments())).await?;
+            dispatcher.position().cloned().ok_or_else(|| Error::fatal("no position to stream from", "Report this"))?;
+        let attachments = run.stop.unless(source.enrol(dispatcher.attachments())).await?;
         if !attachments.is_empty() {
-            outlet.advance(&mut Batch { attachments, ..Batch::default() }, position.clone())?;
-            outlet.send().await?;
-            outlet.flush().await?;
+            dispatcher.advance(&mut Batch { attachments, ..Batch::default() }, position.clone())?;
+            dispatcher.send().await?;
+            dispatcher.flush().await?;
         }
-        let following = source.follow(&position, outlet.attachments(), outlet.checkpointed());
+        let following = source.follow(&position, dispatcher.attachments(), dispatcher.checkpointed());
         let mut log = run.stop.unless(following).await?;
         if let Some(time) = run.end.time {
             log.end_at(time);
         }
         info!("streaming from {position}");
-        let newcomers = run.stop.clone().unless(Newcomers::watch(run, outlet.attachments())).await?;
+        let newcomers = run.stop.clone().unless(Newcomers::watch(run, dispatcher.attachments())).await?;
         let window = &config.snapshot.window;
         // With a window's serial number this makes a UUID, which is what signal tables have room for.
         let ids = uuid::Uuid::new_v4().to_string()[..24].to_owned();
-        let offsets = outlet.signal_offsets.clone();
+        let offsets = dispatcher.signal_offsets.clone();
         let reselector = Reselector::new(config, source.clone());
         Ok(Self {
             log,
@@ -102,23 +102,23 @@ impl<S: Source> Stream<S> {
     pub async fn follow(
         &mut self,
         run: &mut Run<S>,
-        outlet: &mut Outlet<S::Position>,
+        dispatcher: &mut Dispatcher<S::Position>,
         goal: Goal<'_, S>,
     ) -> Flow<bool> {
         let point = if let Goal::Mark(mark) = goal { Some(mark) } else { None };
-        run.lookout.monitor.enter(Phase::Streaming);
+        run.lag_monitor.monitor.enter(Phase::Streaming);
         self.backfill.rewind();
         let mut may_await_another = true;
         loop {
             let position = self.log.position();
             // A point in time that is held open may be older than a newcomer.
             if point.is_none() {
-                may_await_another |= self.newcomers.take(outlet, &position, &run.config.snapshot)?;
-                may_await_another |= self.weave(outlet, &position).await?;
+                may_await_another |= self.newcomers.take(dispatcher, &position, &run.config.snapshot)?;
+                may_await_another |= self.weave(dispatcher, &position).await?;
             }
-            outlet.send().await?;
+            dispatcher.send().await?;
 
-            let progress = &outlet.agenda.progress;
+            let progress = &dispatcher.snapshot_queue.progress;
             let owes_rows = progress.has_work() || (point.is_none() && !self.newcomers.is_settled());
             let end = run.end.mark.as_ref().filter(|_| !owes_rows);
             let is_at = |mark| position.has_reached(mark) && position.is_between_transactions();
@@ -140,10 +140,10 @@ impl<S: Source> Stream<S> {
             tokio::select! {
                 ready = self.log.wait() => {
                     ready?;
-                    may_await_another |= self.read(run, outlet, limit.as_ref()).await?;
+                    may_await_another |= self.read(run, dispatcher, limit.as_ref()).await?;
                 }
                 reply = self.chunks.reply() => {
-                    self.backfill.receive(&mut outlet.agenda, reply)?;
+                    self.backfill.receive(&mut dispatcher.snapshot_queue, reply)?;
                     may_await_another = true;
                 }
                 heard = self.newcomers.listen() => {
@@ -153,18 +153,18 @@ impl<S: Source> Stream<S> {
                 mail = self.channels.next() => {
                     let mail = mail?;
                     let captured = signals::captured_tables(run, &mail.signals).await?;
-                    signals::apply(&mail.signals, &captured, &run.config, &mut outlet.agenda, &mut self.backfill);
-                    mail.acknowledge(outlet).await?;
+                    signals::apply(&mail.signals, &captured, &run.config, &mut dispatcher.snapshot_queue, &mut self.backfill);
+                    mail.acknowledge(dispatcher).await?;
                     may_await_another = true;
                 }
-                () = self.heartbeat.due() => outlet.heartbeat()?,
+                () = self.heartbeat.due() => dispatcher.heartbeat()?,
                 () = run.end.wants_mark() => {
                     let reading = async { run.source.reader().await?.end_of_log().await };
                     run.end.mark = Some(run.stop.unless(reading).await?);
-                    self.newcomers = run.stop.clone().unless(Newcomers::watch(run, outlet.attachments())).await?;
+                    self.newcomers = run.stop.clone().unless(Newcomers::watch(run, dispatcher.attachments())).await?;
                     may_await_another = true;
                 }
-                fault = outlet.failure() => return Err(fault.into()),
+                fault = dispatcher.failure() => return Err(fault.into()),
                 () = run.stop.asked() => return Err(Break::Stopped),
             }
         }
@@ -174,7 +174,7 @@ impl<S: Source> Stream<S> {
     async fn read(
         &mut self,
         run: &mut Run<S>,
-        outlet: &mut Outlet<S::Position>,
+        dispatcher: &mut Dispatcher<S::Position>,
         limit: Option<&MarkOf<S>>,
     ) -> Flow<bool> {
         self.batch.clear();
@@ -186,34 +186,35 @@ impl<S: Source> Stream<S> {
         if let Some(reselector) = &mut self.reselector {
             run.stop.unless(reselector.complete(&mut self.batch, &position)).await?;
         }
-        self.backfill.observe(&mut outlet.agenda, &self.batch);
-        signals::apply(&signals, &captured, &run.config, &mut outlet.agenda, &mut self.backfill);
-        outlet.advance(&mut self.batch, position)?;
+        self.backfill.observe(&mut dispatcher.snapshot_queue, &self.batch);
+        signals::apply(&signals, &captured, &run.config, &mut dispatcher.snapshot_queue, &mut self.backfill);
+        dispatcher.advance(&mut self.batch, position)?;
         // A chunk's pieces go out with no checkpoint, and under exactly-once no change may be committed among them.
-        outlet.send().await?;
+        dispatcher.send().await?;
         Ok(!signals.is_empty())
     }
 
     /// Publishes the chunks whose windows have closed, and keeps the reader busy; true if one has closed.
-    async fn weave(&mut self, outlet: &mut Outlet<S::Position>, position: &S::Position) -> Flow<bool> {
+    async fn weave(&mut self, dispatcher: &mut Dispatcher<S::Position>, position: &S::Position) -> Flow<bool> {
         let mut has_closed = false;
         loop {
-            let emissions = self.backfill.close(&mut outlet.agenda, position, |table| self.log.table(table));
-            if let Some(order) = self.backfill.order(&mut outlet.agenda, position) {
+            let emissions =
+                self.backfill.close(&mut dispatcher.snapshot_queue, position, |table| self.log.table(table));
+            if let Some(order) = self.backfill.order(&mut dispatcher.snapshot_queue, position) {
                 self.chunks.start(order);
-            } else if !outlet.agenda.progress.has_work() {
+            } else if !dispatcher.snapshot_queue.progress.has_work() {
                 self.chunks.hang_up();
             }
             let Some(emissions) = emissions else { return Ok(has_closed) };
             let origin = self.log.origin();
-            outlet.emit(&emissions, &origin).await?;
+            dispatcher.emit(&emissions, &origin).await?;
             has_closed = true;
         }
     }
 
     /// Whether it has had no event since it was opened, or only the log's origin.
     pub fn is_idle(&self) -> bool {
-        self.batch.events.iter().all(|event| matches!(event, Event::Origin(_)))
+        self.batch.events.iter().all(|event| matches!(event, Event::SourceInfo(_)))
     }
 
     pub async fn close(self) {

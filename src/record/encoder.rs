@@ -5,27 +5,27 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::column::defaults;
-use super::draft::Draft;
+use super::compiled::{Commons, CompiledRecords, Publisher};
+use super::context::RowContext;
 use super::envelope::Layout;
-use super::facts::Facts;
-use super::legend::{self, Legend};
+use super::field_map::{self, FieldMap};
 use super::notices::{self, Notice};
 use super::probe::Probe;
-use super::recipe::{Commons, Publisher, Recipes};
 use super::table::{Op, Plans};
 use super::tally::Tally;
+use super::template::RecordTemplate;
 use super::transform::Chain;
 use crate::config::Connector;
 use crate::config::pipeline::PipelineSettings;
 use crate::config::record::RecordSettings;
 use crate::model::{
-    Batch, Change, Event, Message, Notification, Operation, Origin, Place, Records, Result, Row, Rows, SchemaChange,
-    SnapshotMarker, Table, TableName,
+    Batch, Change, Event, Message, Notification, Operation, Place, Records, Result, Row, Rows, SchemaChange,
+    SnapshotMarker, SourceInfo, Table, TableName,
 };
 use crate::monitor::Monitor;
 
 /// For the records that show no origin.
-pub const NOWHERE: Origin = Origin {
+pub const NOWHERE: SourceInfo = SourceInfo {
     time: 0,
     offset: 0,
     place: Place::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },
@@ -36,9 +36,9 @@ pub struct Encoder {
     layout: Layout,
     publisher: Publisher,
     tables: Plans,
-    notices: HashMap<Notice, (Recipes, Commons)>,
+    notices: HashMap<Notice, (CompiledRecords, Commons)>,
     /// The last origin of the log.
-    origin: Origin,
+    origin: SourceInfo,
     /// Where the open transaction began, if its records are counted.
     begin: Option<u64>,
     tally: Tally,
@@ -65,14 +65,14 @@ impl Encoder {
 
     pub fn encode(&mut self, batch: &Batch, now: i64, out: &mut Records) -> Result<()> {
         let earlier = std::mem::replace(&mut self.origin, NOWHERE);
-        let mut facts = self.new_epoch(&earlier, now);
+        let mut context = self.new_epoch(&earlier, now);
         let outcome = batch.events.iter().try_for_each(|event| {
-            if let Event::Origin(origin) = event {
-                facts = self.new_epoch(origin, now);
+            if let Event::SourceInfo(origin) = event {
+                context = self.new_epoch(origin, now);
             }
-            self.event(event, &batch.rows, Facts { begin: self.begin.unwrap_or(0), ..facts }, out)
+            self.event(event, &batch.rows, RowContext { begin: self.begin.unwrap_or(0), ..context }, out)
         });
-        self.origin = facts.origin.clone();
+        self.origin = context.origin.clone();
         outcome
     }
 
@@ -80,16 +80,22 @@ impl Encoder {
         &mut self,
         table: &Arc<Table>,
         rows: impl Iterator<Item = Row<'a>>,
-        origin: &Origin,
+        origin: &SourceInfo,
         marker: SnapshotMarker,
         now: i64,
         out: &mut Records,
     ) -> Result<()> {
-        let facts = Facts { marker: Some(marker), ..self.new_epoch(origin, now) };
+        let context = RowContext { marker: Some(marker), ..self.new_epoch(origin, now) };
         let op = if marker == SnapshotMarker::Incremental { Op::Incremental } else { Op::Read };
         let plan = self.tables.get(table, &self.layout);
         for row in rows {
-            plan.publish(op, false, &Facts { after: Some(row), ..facts }, (&self.layout, &mut self.publisher), out)?;
+            plan.publish(
+                op,
+                false,
+                &RowContext { after: Some(row), ..context },
+                (&self.layout, &mut self.publisher),
+                out,
+            )?;
         }
         Ok(())
     }
@@ -99,17 +105,17 @@ impl Encoder {
         &mut self,
         table: &Arc<Table>,
         rows: impl Iterator<Item = Row<'a>>,
-        origin: &Origin,
+        origin: &SourceInfo,
         now: i64,
         out: &mut Records,
     ) -> Result<()> {
-        let facts = self.new_epoch(origin, now);
+        let context = self.new_epoch(origin, now);
         let plan = self.tables.get(table, &self.layout);
         let tombstone = self.layout.settings.tombstones.then_some(Op::Tombstone);
         for row in rows {
-            let facts = Facts { before: Some(row), ..facts };
+            let context = RowContext { before: Some(row), ..context };
             for op in [Op::Delete].into_iter().chain(tombstone) {
-                plan.publish(op, false, &facts, (&self.layout, &mut self.publisher), out)?;
+                plan.publish(op, false, &context, (&self.layout, &mut self.publisher), out)?;
             }
         }
         Ok(())
@@ -127,8 +133,8 @@ impl Encoder {
 
     /// Fails where the table's records could not be made, whatever its rows hold.
     pub fn check(&mut self, table: &Arc<Table>) -> Result<()> {
-        let draft = self.tables.get(table, &self.layout).draft(Op::Create, &self.layout)?;
-        self.publisher.check(draft, &Facts::new(1, &NOWHERE, 0))
+        let template = self.tables.get(table, &self.layout).template(Op::Create, &self.layout)?;
+        self.publisher.check(template, &RowContext::new(1, &NOWHERE, 0))
     }
 
     /// The defaults that differ from Debezium's in these tables, each with the setting that keeps Debezium's.
@@ -137,13 +143,13 @@ impl Encoder {
     }
 
     /// How the table's records are read back. The error says why they do not fold to its rows.
-    pub fn legend(&mut self, table: &Arc<Table>) -> std::result::Result<Legend, String> {
-        Legend::of(self.tables.get(table, &self.layout), &self.layout, &Facts::new(1, &NOWHERE, 0))
+    pub fn field_map(&mut self, table: &Arc<Table>) -> std::result::Result<FieldMap, String> {
+        FieldMap::of(self.tables.get(table, &self.layout), &self.layout, &RowContext::new(1, &NOWHERE, 0))
     }
 
     /// Where the routers send a table's records.
     pub fn topic_of(&self, table: &TableName) -> Option<String> {
-        legend::topic(table, &self.layout, &Facts::new(1, &NOWHERE, 0))
+        field_map::topic(table, &self.layout, &RowContext::new(1, &NOWHERE, 0))
     }
 
     /// The topic of each kind of record that the table's rows make, and whether it has a key. Those that depend on a
@@ -157,8 +163,9 @@ impl Encoder {
             (Op::Tombstone, !skipped.delete && tombstones),
         ];
         let plan = self.tables.get(table, &self.layout);
-        let drafts = ops.into_iter().filter(|(_, is_made)| *is_made).flat_map(|(op, _)| plan.draft(op, &self.layout));
-        drafts.filter_map(|draft| destination(draft, &self.layout)).collect()
+        let templates =
+            ops.into_iter().filter(|(_, is_made)| *is_made).flat_map(|(op, _)| plan.template(op, &self.layout));
+        templates.filter_map(|template| destination(template, &self.layout)).collect()
     }
 
     /// The same for the records that are about no row.
@@ -174,33 +181,33 @@ impl Encoder {
         notices
             .into_iter()
             .flatten()
-            .filter_map(|notice| destination(notice.draft(&self.layout), &self.layout))
+            .filter_map(|notice| destination(notice.template(&self.layout), &self.layout))
             .collect()
     }
 
     pub fn snapshot_schema(
         &mut self,
         change: &SchemaChange,
-        origin: &Origin,
+        origin: &SourceInfo,
         marker: SnapshotMarker,
         now: i64,
         out: &mut Records,
     ) -> Result<()> {
-        let facts = Facts { marker: Some(marker), ..self.new_epoch(origin, now) };
-        self.schema_change(change, facts, out)
+        let context = RowContext { marker: Some(marker), ..self.new_epoch(origin, now) };
+        self.schema_change(change, context, out)
     }
 
     pub fn heartbeat(&mut self, now: i64, out: &mut Records) -> Result<()> {
         let nowhere = NOWHERE;
-        let facts = self.new_epoch(&nowhere, now);
-        self.notice(Notice::Heartbeat, |_, _| {}, facts, out)
+        let context = self.new_epoch(&nowhere, now);
+        self.notice(Notice::Heartbeat, |_, _| {}, context, out)
     }
 
     pub fn notification(&mut self, topic: &str, report: &Notification, now: i64, out: &mut Records) -> Result<()> {
         let nowhere = NOWHERE;
-        let facts = self.new_epoch(&nowhere, now);
+        let context = self.new_epoch(&nowhere, now);
         let notice = Notice::Notification { topic: topic.into() };
-        self.notice(notice, |_, cells| notices::push_notification(report, cells), facts, out)
+        self.notice(notice, |_, cells| notices::push_notification(report, cells), context, out)
     }
 
     /// Notes the records that were made since the last call.
@@ -219,46 +226,54 @@ impl Encoder {
     }
 
     /// Every call starts an epoch, since the clock has moved and the output may be another.
-    fn new_epoch<'a>(&mut self, origin: &'a Origin, now: i64) -> Facts<'a> {
+    fn new_epoch<'a>(&mut self, origin: &'a SourceInfo, now: i64) -> RowContext<'a> {
         self.epoch += 1;
-        Facts::new(self.epoch, origin, now)
+        RowContext::new(self.epoch, origin, now)
     }
 
-    fn event<'a>(&mut self, event: &Event, rows: &'a Rows, facts: Facts<'a>, out: &mut Records) -> Result<()> {
+    fn event<'a>(&mut self, event: &Event, rows: &'a Rows, context: RowContext<'a>, out: &mut Records) -> Result<()> {
         let settings = &self.layout.settings;
         match *event {
-            Event::Change(ref change) => self.change(change, rows, facts, out),
+            Event::Change(ref change) => self.change(change, rows, context, out),
             Event::Begin { offset, resumed } if settings.transactions => {
                 self.begin = Some(offset);
                 if resumed {
                     return Ok(());
                 }
                 self.tally = Tally::default();
-                let facts = Facts { offset, begin: offset, ..facts };
-                self.notice(Notice::Transaction, |_, cells| notices::push_begin(cells), facts, out)
+                let context = RowContext { offset, begin: offset, ..context };
+                self.notice(Notice::Transaction, |_, cells| notices::push_begin(cells), context, out)
             }
             Event::Commit { offset } if self.begin.is_some() => {
                 self.begin = None;
-                let (tally, facts) = (std::mem::take(&mut self.tally), Facts { offset, ..facts });
-                self.notice(Notice::Transaction, |_, cells| notices::push_end(&tally, cells), facts, out)
+                let (tally, context) = (std::mem::take(&mut self.tally), RowContext { offset, ..context });
+                self.notice(Notice::Transaction, |_, cells| notices::push_end(&tally, cells), context, out)
             }
             Event::Truncate { ref table, offset } if !settings.skipped.truncate => {
                 let plan = self.tables.get(table, &self.layout);
                 let order = self.begin.map_or((0, 0), |_| self.tally.count(&plan.label));
-                let (facts, first) = (Facts { offset, order, ..facts }, out.len());
-                plan.publish(Op::Truncate, false, &facts, (&self.layout, &mut self.publisher), out)?;
+                let (context, first) = (RowContext { offset, order, ..context }, out.len());
+                plan.publish(Op::Truncate, false, &context, (&self.layout, &mut self.publisher), out)?;
                 out.note_truncate(first, &plan.label);
                 Ok(())
             }
-            Event::Message(ref message) => self.message(message, facts, out),
-            Event::Schema(ref change) => self.schema_change(change, Facts { offset: change.offset, ..facts }, out),
-            Event::Origin(_) | Event::Begin { .. } | Event::Commit { .. } | Event::Truncate { .. } => Ok(()),
+            Event::Message(ref message) => self.message(message, context, out),
+            Event::Schema(ref change) => {
+                self.schema_change(change, RowContext { offset: change.offset, ..context }, out)
+            }
+            Event::SourceInfo(_) | Event::Begin { .. } | Event::Commit { .. } | Event::Truncate { .. } => Ok(()),
         }
     }
 
-    fn change<'a>(&mut self, change: &Change, rows: &'a Rows, facts: Facts<'a>, out: &mut Records) -> Result<()> {
+    fn change<'a>(
+        &mut self,
+        change: &Change,
+        rows: &'a Rows,
+        context: RowContext<'a>,
+        out: &mut Records,
+    ) -> Result<()> {
         let (before, after) = (change.before.map(|id| rows.row(id)), change.after.map(|id| rows.row(id)));
-        let mut facts = Facts { offset: change.offset, row: change.row, before, after, ..facts };
+        let mut context = RowContext { offset: change.offset, row: change.row, before, after, ..context };
         let (settings, plan) = (&self.layout.settings, self.tables.get(&change.table, &self.layout));
         let both = before.zip(after);
         let is_key_change = both.is_some_and(|(before, after)| plan.is_key_change(before, after, &mut self.scratch));
@@ -278,50 +293,50 @@ impl Encoder {
         };
         for &(op, _) in steps.iter().filter(|(_, is_skipped)| !is_skipped) {
             if self.begin.is_some() {
-                facts.order = self.tally.count(&plan.label);
+                context.order = self.tally.count(&plan.label);
             }
-            plan.publish(op, is_key_change, &facts, (&self.layout, &mut self.publisher), out)?;
+            plan.publish(op, is_key_change, &context, (&self.layout, &mut self.publisher), out)?;
             if op == Op::Delete && settings.tombstones {
-                plan.publish(Op::Tombstone, is_key_change, &facts, (&self.layout, &mut self.publisher), out)?;
+                plan.publish(Op::Tombstone, is_key_change, &context, (&self.layout, &mut self.publisher), out)?;
             }
         }
         Ok(())
     }
 
-    fn message(&mut self, message: &Message, facts: Facts<'_>, out: &mut Records) -> Result<()> {
+    fn message(&mut self, message: &Message, context: RowContext<'_>, out: &mut Records) -> Result<()> {
         let is_counted = message.transactional && self.begin.is_some();
         let order = if is_counted { self.tally.count(&"LOGICAL_DECODING_MESSAGE".into()) } else { (0, 0) };
-        let facts = Facts { offset: message.offset, order, ..facts };
+        let context = RowContext { offset: message.offset, order, ..context };
         self.notice(
             Notice::Message { is_counted },
             |layout, cells| notices::push_message(message, layout, cells),
-            facts,
+            context,
             out,
         )
     }
 
-    fn schema_change(&mut self, change: &SchemaChange, facts: Facts<'_>, out: &mut Records) -> Result<()> {
+    fn schema_change(&mut self, change: &SchemaChange, context: RowContext<'_>, out: &mut Records) -> Result<()> {
         if !(change.published && self.layout.settings.schema_changes) {
             return Ok(());
         }
         let push = |layout: &Layout, cells: &mut _| notices::push_schema_change(change, &layout.settings, cells);
-        self.notice(Notice::SchemaChange { in_snapshot: facts.marker.is_some() }, push, facts, out)
+        self.notice(Notice::SchemaChange { in_snapshot: context.marker.is_some() }, push, context, out)
     }
 
     fn notice(
         &mut self,
         notice: Notice,
         push_cells: impl FnOnce(&Layout, &mut Rows),
-        facts: Facts<'_>,
+        context: RowContext<'_>,
         out: &mut Records,
     ) -> Result<()> {
         let [cells, _] = &mut self.scratch;
         cells.clear();
         push_cells(&self.layout, cells);
         let row = cells.finish_row();
-        let (recipes, commons) = self.notices.entry(notice.clone()).or_default();
-        let facts = Facts { after: Some(cells.row(row)), ..facts };
-        self.publisher.publish(recipes, commons, || Ok(notice.draft(&self.layout)), &facts, out)
+        let (compiled_records, commons) = self.notices.entry(notice.clone()).or_default();
+        let context = RowContext { after: Some(cells.row(row)), ..context };
+        self.publisher.publish(compiled_records, commons, || Ok(notice.template(&self.layout)), &context, out)
     }
 
     #[cfg(test)]
@@ -330,10 +345,10 @@ impl Encoder {
     }
 }
 
-fn destination(draft: Draft, layout: &Layout) -> Option<(String, bool)> {
+fn destination(template: RecordTemplate, layout: &Layout) -> Option<(String, bool)> {
     let (nowhere, mut scratch) = (NOWHERE, Rows::default());
-    let facts = Facts::new(1, &nowhere, 0);
-    let mut probe = Probe::new(&facts, &mut scratch);
-    let draft = Chain::new(&layout.settings).apply(&layout.settings.transforms, draft, &mut probe).ok()??;
-    probe.trail.is_empty().then(|| (draft.topic, draft.key.is_some_and(|key| !key.is_null())))
+    let context = RowContext::new(1, &nowhere, 0);
+    let mut probe = Probe::new(&context, &mut scratch);
+    let template = Chain::new(&layout.settings).apply(&layout.settings.transforms, template, &mut probe).ok()??;
+    probe.trail.is_empty().then(|| (template.topic, template.key.is_some_and(|key| !key.is_null())))
 }

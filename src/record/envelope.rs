@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use super::column::Losses;
-use super::draft::{Data, Node};
-use super::facts::{Leaf, Shared, Unit};
+use super::context::{Leaf, Shared, Unit};
 use super::naming;
+use super::template::{Data, Node};
 use crate::config::Connector;
 use crate::config::record::RecordSettings;
 use crate::format::{Constant, Schema, Type};

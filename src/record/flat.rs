@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 
 use super::column::Declared;
-use super::draft::{Data, Node};
-use super::facts::{Derivation, Leaf};
+use super::context::{Derivation, Leaf};
+use super::template::{Data, Node};
 use crate::config::record::Dialect;
 use crate::format::flat::{Cell, Flat};
 use crate::model::Value;

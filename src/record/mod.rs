@@ -5,26 +5,26 @@
 //! recipe, and each row then only fills in the leaves.
 
 mod column;
-mod draft;
-mod editor;
+mod compiled;
+mod context;
 mod encoder;
 mod envelope;
-mod facts;
+mod field_map;
 mod flat;
-mod legend;
 mod naming;
 mod notices;
 mod probe;
-mod recipe;
+mod projector;
 mod table;
 mod tally;
+mod template;
 #[cfg(test)]
 mod tests;
 mod toast;
 mod transform;
 
-pub use editor::Editor;
 pub use encoder::Encoder;
-pub use legend::{Legend, Member};
+pub use field_map::{FieldMap, Member};
+pub use projector::RowProjector;
 pub use tally::Tally;
 pub use toast::{ToastFields, Unavailable};

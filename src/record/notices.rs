@@ -1,10 +1,10 @@
 //! The records that are about no table's row. Each has a draft, and a row of cells that its leaves name.
 
 use super::column::{binary_schema, push_binary};
-use super::draft::{Data, Draft, Node};
+use super::context::{Leaf, Shared, Unit};
 use super::envelope::{Layout, Path, zero};
-use super::facts::{Leaf, Shared, Unit};
 use super::tally::Tally;
+use super::template::{Data, Node, RecordTemplate};
 use crate::config::record::{Mask, RecordSettings};
 use crate::format::{Schema, Type};
 use crate::model::{
@@ -34,7 +34,7 @@ fn text(text: Option<&str>) -> Value<'_> {
 }
 
 impl Notice {
-    pub fn draft(&self, layout: &Layout) -> Draft {
+    pub fn template(&self, layout: &Layout) -> RecordTemplate {
         match self {
             Self::Transaction => transaction(layout),
             Self::Message { is_counted } => message(layout, *is_counted),
@@ -46,12 +46,12 @@ impl Notice {
 }
 
 /// A draft of one of the schemas that all connectors have.
-fn common(topic: &str, (key_name, key): (&str, Data), (value_name, value): (&str, Data)) -> Draft {
+fn common(topic: &str, (key_name, key): (&str, Data), (value_name, value): (&str, Data)) -> RecordTemplate {
     let named = |data: Data, name| Some(data.named(format!("io.debezium.connector.common.{name}"), Some(1)));
-    Draft::new(topic, named(key, key_name), named(value, value_name))
+    RecordTemplate::new(topic, named(key, key_name), named(value, value_name))
 }
 
-fn transaction(layout: &Layout) -> Draft {
+fn transaction(layout: &Layout) -> RecordTemplate {
     let id = Data::leaf(Type::String.required(), Leaf::TransactionId);
     let table =
         Type::structure([("data_collection", Type::String.required()), ("event_count", Type::Int64.required())]);
@@ -83,7 +83,7 @@ pub fn push_end(tally: &Tally, cells: &mut Rows) {
     });
 }
 
-fn message(layout: &Layout, is_counted: bool) -> Draft {
+fn message(layout: &Layout, is_counted: bool) -> RecordTemplate {
     let named = |data: Data, name| data.named(layout.own_schema_name(name), Some(1));
     let prefix = ("prefix", cell(Type::String.optional(), 0));
     let content = ("content", cell(binary_schema(layout.settings.values.binary).optional(), 1));
@@ -95,7 +95,11 @@ fn message(layout: &Layout, is_counted: bool) -> Draft {
         ("message", named(Data::structure([prefix.clone(), content]), "Message")),
     ]);
     let key = named(Data::structure([prefix]), "MessageKey");
-    Draft::new(&format!("{}.message", layout.connector.topic_prefix), Some(key), Some(named(value, "MessageValue")))
+    RecordTemplate::new(
+        &format!("{}.message", layout.connector.topic_prefix),
+        Some(key),
+        Some(named(value, "MessageValue")),
+    )
 }
 
 pub fn push_message(message: &Message, layout: &Layout, cells: &mut Rows) {
@@ -103,16 +107,16 @@ pub fn push_message(message: &Message, layout: &Layout, cells: &mut Rows) {
     push_binary(&message.content, layout.settings.values.binary, cells);
 }
 
-fn heartbeat(layout: &Layout) -> Draft {
+fn heartbeat(layout: &Layout) -> RecordTemplate {
     let key = Data::structure([("serverName", Data::text(&layout.connector.topic_prefix))]);
     let value = Data::structure([("ts_ms", now(Type::Int64.required()))]);
-    Draft {
+    RecordTemplate {
         partition: zero(),
         ..common(&layout.settings.topics.heartbeat, ("ServerNameKey", key), ("Heartbeat", value))
     }
 }
 
-fn notification(topic: &str) -> Draft {
+fn notification(topic: &str) -> RecordTemplate {
     let id = ("id", cell(Type::String.required(), 0));
     let value = Data::structure([
         id.clone(),
@@ -133,7 +137,7 @@ fn push_texts<'a>(texts: impl Iterator<Item = &'a str>, cells: &mut Rows) {
     cells.push_array_with(|cells| texts.for_each(|text| cells.push(Value::Text(text))));
 }
 
-fn schema_change(layout: &Layout, in_snapshot: bool) -> Draft {
+fn schema_change(layout: &Layout, in_snapshot: bool) -> RecordTemplate {
     let path = if in_snapshot { Path::Snapshot } else { Path::Statement };
     let value = Data::structure([
         ("source", layout.source(path, Node::Leaf(Leaf::Cell(0)), Node::Leaf(Leaf::Cell(1)))),
@@ -145,9 +149,12 @@ fn schema_change(layout: &Layout, in_snapshot: bool) -> Draft {
     ]);
     let key = Data::structure([("databaseName", cell(Type::String.required(), 0))]);
     let named = |data: Data, name| Some(data.named(layout.own_schema_name(name), Some(1)));
-    let draft =
-        Draft::new(&layout.connector.topic_prefix, named(key, "SchemaChangeKey"), named(value, "SchemaChangeValue"));
-    Draft { partition: zero(), headers: layout.context_headers.clone(), ..draft }
+    let template = RecordTemplate::new(
+        &layout.connector.topic_prefix,
+        named(key, "SchemaChangeKey"),
+        named(value, "SchemaChangeValue"),
+    );
+    RecordTemplate { partition: zero(), headers: layout.context_headers.clone(), ..template }
 }
 
 fn table_change_schema() -> Schema {

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::draft::{Data, Node};
-use super::facts::{Facts, Leaf};
+use super::context::{Leaf, RowContext};
+use super::template::{Data, Node};
 use super::transform::expand;
 use crate::format::json::Json;
 use crate::format::{Input, Schema};
@@ -24,8 +24,8 @@ pub struct Question(Leaf, Aspect);
 
 impl Question {
     /// Appends bytes that are equal for equal answers.
-    pub fn answer(&self, facts: &Facts<'_>, scratch: &mut Rows, out: &mut Vec<u8>) {
-        match (self.1, facts.read(&self.0, scratch)) {
+    pub fn answer(&self, context: &RowContext<'_>, scratch: &mut Rows, out: &mut Vec<u8>) {
+        match (self.1, context.read(&self.0, scratch)) {
             (Aspect::Value, Value::Text(text)) => out.extend([b"t", text.as_bytes()].into_iter().flatten()),
             (Aspect::Value, Value::Int(number)) => out.extend(number.to_le_bytes()),
             (Aspect::Value, _) => {}
@@ -48,14 +48,14 @@ fn is_blank(value: Value<'_>) -> bool {
 }
 
 pub struct Probe<'a> {
-    facts: &'a Facts<'a>,
+    context: &'a RowContext<'a>,
     scratch: &'a mut Rows,
     pub trail: Vec<(Question, Vec<u8>)>,
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(facts: &'a Facts<'a>, scratch: &'a mut Rows) -> Self {
-        Self { facts, scratch, trail: Vec::new() }
+    pub fn new(context: &'a RowContext<'a>, scratch: &'a mut Rows) -> Self {
+        Self { context, scratch, trail: Vec::new() }
     }
 
     /// A struct of nodes is never null nor blank, and is shown as `Absent`.
@@ -66,9 +66,9 @@ impl<'a> Probe<'a> {
             Node::Struct(_) => Value::Absent,
             Node::Leaf(leaf) => {
                 let (question, mut answer) = (Question(leaf.clone(), aspect), Vec::new());
-                question.answer(self.facts, self.scratch, &mut answer);
+                question.answer(self.context, self.scratch, &mut answer);
                 self.trail.push((question, answer));
-                self.facts.read(leaf, self.scratch)
+                self.context.read(leaf, self.scratch)
             }
         }
     }

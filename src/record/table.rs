@@ -5,11 +5,11 @@ use std::sync::{Arc, Weak};
 use foldhash::HashMap;
 
 use super::column::{ColumnPlan, Columns, unfit};
-use super::draft::{Data, Draft, Node};
+use super::compiled::{Commons, CompiledRecords, Publisher};
+use super::context::{Image, Leaf, RowContext};
 use super::envelope::{Layout, Path};
-use super::facts::{Facts, Image, Leaf};
 use super::naming;
-use super::recipe::{Commons, Publisher, Recipes};
+use super::template::{Data, Node, RecordTemplate};
 use crate::model::{Error, Records, Result, Row, Rows, Table, TableName};
 use crate::monitor::Counts;
 
@@ -98,7 +98,7 @@ pub struct TablePlan {
     /// `schema.table`.
     pub label: Arc<str>,
     outline: Outline,
-    recipes: Vec<(Shape, Recipes)>,
+    compiled_records: Vec<(Shape, CompiledRecords)>,
     commons: Commons,
     has_warned_of_key: bool,
     counts: Counts,
@@ -150,7 +150,7 @@ impl TablePlan {
         Self {
             label,
             outline,
-            recipes: Vec::new(),
+            compiled_records: Vec::new(),
             commons: Commons::default(),
             has_warned_of_key: false,
             counts: Counts::default(),
@@ -175,34 +175,34 @@ impl TablePlan {
         self.outline.columns.iter().all(|column| column.is_same(before, after, scratch))
     }
 
-    /// Appends one record. A key change has both rows in `facts`, for its headers.
+    /// Appends one record. A key change has both rows in `context`, for its headers.
     #[inline]
     pub fn publish(
         &mut self,
         op: Op,
         is_key_change: bool,
-        facts: &Facts<'_>,
+        context: &RowContext<'_>,
         (layout, publisher): (&Layout, &mut Publisher),
         out: &mut Records,
     ) -> Result<()> {
-        let keyed_row = if matches!(op, Op::Delete | Op::Tombstone) { facts.before } else { facts.after };
+        let keyed_row = if matches!(op, Op::Delete | Op::Tombstone) { context.before } else { context.after };
         let has_key = keyed_row.is_some_and(|row| self.knows_key(row));
         if !has_key && op != Op::Truncate && !self.outline.key.is_empty() {
-            self.miss_key(facts.marker.is_some(), layout)?;
+            self.miss_key(context.marker.is_some(), layout)?;
         }
         let shape =
-            Shape { op, has_before: facts.before.is_some(), has_key, is_key_change, is_counted: facts.order.0 > 0 };
-        let index = self.recipes.iter().position(|(known, _)| *known == shape).unwrap_or_else(|| {
-            self.recipes.push((shape, Recipes::default()));
-            self.recipes.len() - 1
+            Shape { op, has_before: context.before.is_some(), has_key, is_key_change, is_counted: context.order.0 > 0 };
+        let index = self.compiled_records.iter().position(|(known, _)| *known == shape).unwrap_or_else(|| {
+            self.compiled_records.push((shape, CompiledRecords::default()));
+            self.compiled_records.len() - 1
         });
         let before = out.len();
-        let facts = &Facts { table: &self.label, ..*facts };
+        let context = &RowContext { table: &self.label, ..*context };
         let outcome = publisher.publish(
-            &mut self.recipes[index].1,
+            &mut self.compiled_records[index].1,
             &mut self.commons,
-            || self.outline.draft(shape, layout),
-            facts,
+            || self.outline.template(shape, layout),
+            context,
             out,
         );
         if let Some(loss) = layout.losses.take()
@@ -216,9 +216,9 @@ impl TablePlan {
     }
 
     /// The record of a row that has its key, before any transform.
-    pub fn draft(&self, op: Op, layout: &Layout) -> Result<Draft> {
+    pub fn template(&self, op: Op, layout: &Layout) -> Result<RecordTemplate> {
         let has_before = matches!(op, Op::Delete | Op::Tombstone);
-        self.outline.draft(Shape { op, has_before, has_key: true, is_key_change: false, is_counted: false }, layout)
+        self.outline.template(Shape { op, has_before, has_key: true, is_key_change: false, is_counted: false }, layout)
     }
 
     /// A record with a null key cannot replace or delete an earlier one.
@@ -241,7 +241,7 @@ impl TablePlan {
 }
 
 impl Outline {
-    fn draft(&self, shape: Shape, layout: &Layout) -> Result<Draft> {
+    fn template(&self, shape: Shape, layout: &Layout) -> Result<RecordTemplate> {
         self.refusal.clone().map_or(Ok(()), Err)?;
         let (code, path) = match shape.op {
             Op::Read => ("r", Path::Snapshot),
@@ -271,15 +271,16 @@ impl Outline {
             "d" => (Image::Before, Image::After, "__debezium.newkey"),
             _ => (Image::After, Image::Before, "__debezium.oldkey"),
         };
-        let mut draft = Draft::new(&self.topic, self.key(own, layout)?.filter(|_| shape.has_key), Some(envelope));
+        let mut template =
+            RecordTemplate::new(&self.topic, self.key(own, layout)?.filter(|_| shape.has_key), Some(envelope));
         if shape.is_key_change {
-            draft.headers.extend(self.key(other, layout)?.map(|key| (header.into(), key)));
+            template.headers.extend(self.key(other, layout)?.map(|key| (header.into(), key)));
         }
-        draft.headers.extend_from_slice(&layout.context_headers);
+        template.headers.extend_from_slice(&layout.context_headers);
         if shape.op == Op::Tombstone {
-            draft.deleted = draft.value.take();
+            template.deleted = template.value.take();
         }
-        Ok(draft)
+        Ok(template)
     }
 
     fn key(&self, image: Image, layout: &Layout) -> Result<Option<Data>> {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::column::ColumnPlan;
+use super::context::RowContext;
 use super::encoder::NOWHERE;
 use super::envelope::Layout;
-use super::facts::Facts;
-use super::legend;
+use super::field_map;
 use crate::config::Config;
 use crate::model::{Table, TableName};
 
@@ -41,6 +41,6 @@ impl ToastFields {
 
     /// Where the routers send the table's records.
     pub fn topic(&self, table: &TableName) -> Option<String> {
-        legend::topic(table, &self.0, &Facts::new(1, &NOWHERE, 0))
+        field_map::topic(table, &self.0, &RowContext::new(1, &NOWHERE, 0))
     }
 }

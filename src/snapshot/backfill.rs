@@ -11,9 +11,9 @@ use std::time::Duration;
 use tracing::{debug, warn};
 
 use super::Emission;
-use super::agenda::{Agenda, Status, Step, Way};
 use super::paging::Paging;
 use super::progress::{Cause, Started, Task};
+use super::queue::{SnapshotQueue, Status, Step, Way};
 use super::sizing::{CHUNK_BYTES, Sizing};
 use super::window::{Window, same_shape};
 use crate::config::Selection;
@@ -55,7 +55,7 @@ pub enum Reply<P: Position> {
 }
 
 /// A window, and its chunk once that has been read.
-struct Flight<P: Position> {
+struct InFlightChunk<P: Position> {
     id: String,
     opened_at: P,
     window: Window,
@@ -75,7 +75,7 @@ pub struct Backfill<P: Position> {
     serial: u64,
     /// The task that the flights belong to, once its table has been described.
     task: Option<Task>,
-    flights: VecDeque<Flight<P>>,
+    flights: VecDeque<InFlightChunk<P>>,
     /// An order is out; the flag says whether its reply is still wanted.
     ordered: Option<bool>,
     setbacks: u32,
@@ -114,9 +114,9 @@ impl<P: Position> Backfill<P> {
     }
 
     /// The next thing to do, if any. All events up to `position` must have been observed.
-    pub fn order(&mut self, agenda: &mut Agenda, position: &P) -> Option<Order> {
-        let lane = &mut agenda.progress.windowed;
-        if self.ordered.is_some() || self.flights.len() >= CHUNKS_IN_FLIGHT || agenda.progress.paused {
+    pub fn order(&mut self, queue: &mut SnapshotQueue, position: &P) -> Option<Order> {
+        let lane = &mut queue.progress.windowed;
+        if self.ordered.is_some() || self.flights.len() >= CHUNKS_IN_FLIGHT || queue.progress.paused {
             return None;
         }
         if lane.started.is_empty() {
@@ -160,7 +160,7 @@ impl<P: Position> Backfill<P> {
             max_bytes: CHUNK_BYTES,
             after_watermark: self.settings.watermarks.is_some(),
         };
-        self.flights.push_back(Flight {
+        self.flights.push_back(InFlightChunk {
             id: id.clone(),
             opened_at: position.clone(),
             window: Window::open(paging.clone(), self.settings.changes_are_withheld),
@@ -173,19 +173,19 @@ impl<P: Position> Backfill<P> {
     }
 
     /// Takes the outcome of the last order. It fails only where the run must end.
-    pub fn receive(&mut self, agenda: &mut Agenda, reply: Result<Reply<P>>) -> Result<()> {
-        let Some(started) = agenda.progress.windowed.started.first().filter(|_| self.ordered == Some(true)) else {
+    pub fn receive(&mut self, queue: &mut SnapshotQueue, reply: Result<Reply<P>>) -> Result<()> {
+        let Some(started) = queue.progress.windowed.started.first().filter(|_| self.ordered == Some(true)) else {
             self.ordered = None;
             return Ok(());
         };
         self.ordered = None;
         let name = started.task.table.clone();
-        agenda.work.ranges_failed += u64::from(reply.is_err());
+        queue.work.ranges_failed += u64::from(reply.is_err());
         match reply {
-            Ok(Reply::Described(_)) if !self.selection.captures_table(&name) => self.finish(agenda, Status::Gone),
-            Ok(Reply::Described(table)) => return self.plan(agenda, &table),
+            Ok(Reply::Described(_)) if !self.selection.captures_table(&name) => self.finish(queue, Status::Gone),
+            Ok(Reply::Described(table)) => return self.plan(queue, &table),
             Ok(Reply::Read(chunk, mark)) => self.land(started, chunk, mark),
-            Ok(Reply::Gone) => self.finish(agenda, Status::Gone),
+            Ok(Reply::Gone) => self.finish(queue, Status::Gone),
             Err(fault) if fault.is_transient() => {
                 warn!("snapshot of {name} will try again: {fault}");
                 self.setbacks += 1;
@@ -196,7 +196,7 @@ impl<P: Position> Backfill<P> {
             Err(_) if !std::mem::replace(&mut self.has_failed_once, true) => self.rewind(),
             Err(fault) => {
                 self.leave_table();
-                return agenda.fail(Way::Windowed, 0, Status::Failed, fault);
+                return queue.fail(Way::Windowed, 0, Status::Failed, fault);
             }
         }
         Ok(())
@@ -210,8 +210,8 @@ impl<P: Position> Backfill<P> {
         Paging::of(table, task.surrogate_key.as_deref(), &record_key)
     }
 
-    fn plan(&mut self, agenda: &mut Agenda, table: &Table) -> Result<()> {
-        let started = Arc::make_mut(&mut agenda.progress.windowed.started[0]);
+    fn plan(&mut self, queue: &mut SnapshotQueue, table: &Table) -> Result<()> {
+        let started = Arc::make_mut(&mut queue.progress.windowed.started[0]);
         match self.paging_of(&started.task, table) {
             Ok(paging) if started.paging.as_ref() == Some(&paging) => {}
             Ok(paging) => {
@@ -221,11 +221,11 @@ impl<P: Position> Backfill<P> {
             Err(_) if started.task.cause != Cause::Incremental => {
                 warn!("{} has lost its key, so it is read whole; its consumers may see rows twice", table.name);
                 let task = Task { whole: true, ..started.task.clone() };
-                agenda.progress.windowed.started.remove(0);
-                agenda.progress.frozen.edit_waiting(|tasks| tasks.push(task));
+                queue.progress.windowed.started.remove(0);
+                queue.progress.frozen.edit_waiting(|tasks| tasks.push(task));
                 return Ok(());
             }
-            Err(fault) => return agenda.fail(Way::Windowed, 0, Status::NoKey, fault),
+            Err(fault) => return queue.fail(Way::Windowed, 0, Status::NoKey, fault),
         }
         self.task = Some(started.task.clone());
         Ok(())
@@ -262,23 +262,23 @@ impl<P: Position> Backfill<P> {
     }
 
     /// Notes a batch of the log, before it is published.
-    pub fn observe(&mut self, agenda: &mut Agenda, batch: &Batch) {
-        if !agenda.progress.frozen.is_empty() && !self.settings.changes_are_withheld {
+    pub fn observe(&mut self, queue: &mut SnapshotQueue, batch: &Batch) {
+        if !queue.progress.frozen.is_empty() && !self.settings.changes_are_withheld {
             for event in &batch.events {
                 let Event::Schema(statement) = event else { continue };
                 let created = statement.changes.iter().filter(|change| change.kind == TableChangeKind::Create);
-                created.for_each(|change| agenda.note_creation(&change.table));
+                created.for_each(|change| queue.note_creation(&change.table));
             }
         }
-        if agenda.progress.windowed.started.is_empty() {
+        if queue.progress.windowed.started.is_empty() {
             return;
         }
         for event in &batch.events {
             match event {
-                Event::Change(change) => self.observe_change(agenda, change, &batch.rows),
+                Event::Change(change) => self.observe_change(queue, change, &batch.rows),
                 Event::Truncate { table, .. } if self.is_reading(&table.name) => self.rewind(),
                 Event::Schema(change) => {
-                    for started in &mut agenda.progress.windowed.started {
+                    for started in &mut queue.progress.windowed.started {
                         let is_collated = started.paging.as_ref().is_some_and(Paging::is_collated);
                         if is_collated && change.touched.contains(&started.task.table) {
                             restart(Arc::make_mut(started), "DDL may have changed the order of its key");
@@ -319,10 +319,10 @@ impl<P: Position> Backfill<P> {
         self.task.as_ref().is_some_and(|task| task.table == *table)
     }
 
-    fn observe_change(&mut self, agenda: &mut Agenda, change: &Change, rows: &Rows) {
+    fn observe_change(&mut self, queue: &mut SnapshotQueue, change: &Change, rows: &Rows) {
         if self.is_reading(&change.table.name) {
-            let keys = agenda.progress.windowed.started.first().map_or(&[][..], |started| &started.keys);
-            for Flight { window, read, keys: asked, .. } in &mut self.flights {
+            let keys = queue.progress.windowed.started.first().map_or(&[][..], |started| &started.keys);
+            for InFlightChunk { window, read, keys: asked, .. } in &mut self.flights {
                 if let Some((chunk, _)) = read.as_ref().filter(|_| window.wants_narrowing()) {
                     window.narrow(&chunk.table, keys.get(..*asked).unwrap_or(keys), &chunk.rows);
                 }
@@ -334,7 +334,7 @@ impl<P: Position> Backfill<P> {
         }
         let is_incomplete = |after| self.settings.changes_are_withheld || rows.row(after).has_unchanged();
         if change.operation == Operation::Update && change.after.is_some_and(is_incomplete) {
-            let started = agenda.progress.windowed.started.iter_mut().enumerate();
+            let started = queue.progress.windowed.started.iter_mut().enumerate();
             for (index, started) in started.filter(|(_, started)| started.task.table == change.table.name) {
                 if !follow_move(started, change, rows) {
                     let started = Arc::make_mut(started);
@@ -373,7 +373,7 @@ impl<P: Position> Backfill<P> {
     /// any later event, and before the next checkpoint. `logged` gives a table as the log has it at `position`.
     pub fn close(
         &mut self,
-        agenda: &mut Agenda,
+        queue: &mut SnapshotQueue,
         position: &P,
         logged: impl FnOnce(&TableName) -> Option<Arc<Table>>,
     ) -> Option<Vec<Emission>> {
@@ -397,8 +397,8 @@ impl<P: Position> Backfill<P> {
         }
 
         (self.has_failed_once, self.spoiled) = (false, 0);
-        agenda.work.ranges_done += 1;
-        let started = Arc::make_mut(&mut agenda.progress.windowed.started[0]);
+        queue.work.ranges_done += 1;
+        let started = Arc::make_mut(&mut queue.progress.windowed.started[0]);
         let keys: Vec<_> = started.keys.drain(..flight.keys).collect();
         let gone = started.task.repair.as_ref().and_then(|_| flight.window.absent(&table, &keys, &chunk.rows));
         started.ranges = flight.ranges;
@@ -411,17 +411,17 @@ impl<P: Position> Backfill<P> {
         });
         if let Some(KeyRange { after, through }) = reached {
             let task = started.task.clone();
-            agenda.report(&task, Step::Reading { table: task.table.clone(), last: after, greatest: through });
+            queue.report(&task, Step::Reading { table: task.table.clone(), last: after, greatest: through });
         }
         if is_done {
-            self.finish(agenda, Status::Succeeded);
+            self.finish(queue, Status::Succeeded);
         }
         Some(gone.into_iter().chain(flight.window.close(table, chunk.rows)).collect())
     }
 
-    fn finish(&mut self, agenda: &mut Agenda, status: Status) {
+    fn finish(&mut self, queue: &mut SnapshotQueue, status: Status) {
         self.leave_table();
-        agenda.finish(Way::Windowed, 0, status);
+        queue.finish(Way::Windowed, 0, status);
     }
 
     fn leave_table(&mut self) {

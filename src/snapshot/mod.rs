@@ -1,18 +1,18 @@
 //! Snapshots, once for both databases. `docs/snapshots.md` explains the algorithm and why it is right.
 //!
-//! The [`Agenda`] says which rows are still owed. A [`Pass`] reads them at one frozen point in time while the stream
+//! The [`SnapshotQueue`] says which rows are still owed. A [`ConsistentSnapshot`] reads them at one frozen point in time while the stream
 //! waits; a [`Backfill`] reads them through watermark windows while it runs.
 
-mod agenda;
 mod backfill;
 mod chunks;
-mod errand;
+mod consistent;
 mod markers;
 mod meter;
 mod notifier;
 mod paging;
-mod pass;
 mod progress;
+mod queue;
+mod range_scan;
 mod relay;
 mod signal;
 #[cfg(test)]
@@ -24,13 +24,13 @@ mod window;
 use std::sync::Arc;
 
 use crate::model::{Row, RowId, Rows, SnapshotMarker, Table};
-pub use agenda::Agenda;
 pub use backfill::{AWAITS_VISIBILITY, Backfill};
 pub use chunks::ChunkReader;
+pub use consistent::ConsistentSnapshot;
 pub use meter::Meter;
 pub use notifier::Notifier;
-pub use pass::Pass;
 pub use progress::{KeyList, Progress};
+pub use queue::SnapshotQueue;
 pub use signal::{Action, Repair, Request, Signal, TableList};
 
 /// Rows to publish as reads, or as deletes.

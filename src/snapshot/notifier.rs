@@ -1,7 +1,7 @@
 //! Words a snapshot's steps as Debezium's notifications.
 
-use super::agenda::{Report, Status, Step};
 use super::progress::{Cause, Progress};
+use super::queue::{Report, Status, Step};
 use crate::config::Config;
 use crate::model::{Key, Notification, TableName};
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::info;
 
-use super::errand::{Claim, Message, News};
+use super::range_scan::{Claim, Message, News};
 use super::spool::Spool;
 use crate::model::{Error, Result, Rows, TableName};
 use crate::source::{Reader, Source};

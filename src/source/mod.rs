@@ -1,11 +1,11 @@
 //! What the rest of the program needs from a database: a log to follow, and key ranges to read.
 
+mod admin;
 mod census;
+mod migrate;
 pub mod mysql;
 pub mod postgres;
 mod reader;
-mod steward;
-mod succession;
 
 use std::sync::Arc;
 
@@ -13,12 +13,12 @@ use tokio::sync::watch;
 
 use crate::config::pipeline::Since;
 use crate::model::{
-    AttachmentChange, Attachments, Batch, Error, Offset, Origin, Position, Result, SchemaChange, Table, TableName,
+    AttachmentChange, Attachments, Batch, Error, Offset, Position, Result, SchemaChange, SourceInfo, Table, TableName,
 };
+pub use admin::{Belonging, Belongings, Extent, Review, SourceAdmin};
 pub use census::{Census, TableWatch, Unread};
+pub use migrate::{Adoption, Legacy};
 pub use reader::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
-pub use steward::{Belonging, Belongings, Extent, Review, Steward};
-pub use succession::{Adoption, Legacy};
 
 pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
 
@@ -27,7 +27,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     type Position: Position;
     type Log: Log<Position = Self::Position>;
     type Reader: Reader<Position = Self::Position>;
-    type Steward: Steward<Position = Self::Position>;
+    type SourceAdmin: SourceAdmin<Position = Self::Position>;
 
     /// Checks the server's settings and our privileges, reporting all faults in one error, and changes nothing.
     /// Fails with `PositionLost` where the log can no longer be read from `stored` on.
@@ -39,7 +39,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     fn begin(&self, readers: usize) -> impl Future<Output = Result<Start<Self>>> + Send;
 
     /// Opens `readers` connections that all see the database as it is now. A log may be open meanwhile.
-    fn freeze(&self, readers: usize) -> impl Future<Output = Result<Frozen<Self>>> + Send;
+    fn open_point(&self, readers: usize) -> impl Future<Output = Result<SnapshotPoint<Self>>> + Send;
 
     /// Today's catalog in place of a stored one, for `snapshot.mode=recovery`.
     fn recover(&self, at: &Self::Position) -> impl Future<Output = Result<Attachments>> + Send;
@@ -86,14 +86,14 @@ pub trait Source: Send + Sync + Sized + 'static {
         }
     }
 
-    fn steward(&self) -> impl Future<Output = Result<Self::Steward>> + Send;
+    fn admin(&self) -> impl Future<Output = Result<Self::SourceAdmin>> + Send;
 
     /// Finds the position that Debezium's offset stands for, and checks that the log goes on from there. It changes
     /// nothing.
     fn adopt(&self, legacy: &Legacy) -> impl Future<Output = Result<Adoption<Self::Position>>> + Send;
 
     /// Debezium's offset after the position's last whole transaction, and why it would miss rows from there, if so.
-    fn bequeath(position: &Self::Position, attachments: &Attachments) -> (Offset, Option<String>);
+    fn export_offset(position: &Self::Position, attachments: &Attachments) -> (Offset, Option<String>);
 
     /// Removes what should not outlive the run (`slot.drop.on.stop`, a URL's publication). The log is closed by then.
     fn close(&self) -> impl Future<Output = Result<()>> + Send;
@@ -115,16 +115,16 @@ pub struct ExistingSlot {
 pub struct Start<S: Source> {
     pub position: S::Position,
     pub attachments: Attachments,
-    pub frozen: Frozen<S>,
+    pub frozen: SnapshotPoint<S>,
 }
 
 /// One point in time, held open.
-pub struct Frozen<S: Source> {
+pub struct SnapshotPoint<S: Source> {
     /// The readers see exactly the transactions that the log has before this mark.
     pub mark: MarkOf<S>,
-    pub origin: Origin,
+    pub origin: SourceInfo,
     /// The captured tables, in the order in which Debezium reads them.
-    pub tables: Vec<FrozenTable>,
+    pub tables: Vec<SnapshotTable>,
     /// What Debezium publishes ahead of a snapshot's rows.
     pub schema_changes: Vec<SchemaChange>,
     /// Empty where the server grants no lock to line them up under; rows then go through the watermark window.
@@ -132,7 +132,7 @@ pub struct Frozen<S: Source> {
 }
 
 #[derive(Clone, Debug)]
-pub struct FrozenTable {
+pub struct SnapshotTable {
     pub table: Arc<Table>,
     /// The server's guess, which may be 0 for a large table.
     pub estimated_rows: u64,
@@ -158,7 +158,7 @@ pub trait Log: Send + 'static {
     fn position(&self) -> Self::Position;
 
     /// The position as an origin, for records that no log event carries (incremental snapshots, heartbeats).
-    fn origin(&self) -> Origin;
+    fn origin(&self) -> SourceInfo;
 
     /// Says that somebody waits for `mark`, so that the log asks an idle server how far it is.
     fn expect(&mut self, mark: &<Self::Position as Position>::Mark);

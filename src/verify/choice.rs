@@ -9,7 +9,7 @@ use crate::config::sink::{KafkaSettings, Target};
 use crate::model::{Error, Result, TableName};
 use crate::record::Encoder;
 use crate::snapshot::TableList;
-use crate::source::{Reader, Source, Steward};
+use crate::source::{Reader, Source, SourceAdmin};
 
 #[derive(Default)]
 pub struct Choice {
@@ -57,7 +57,7 @@ pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], en
         [] => !config.connector.selection.is_signal_table(name),
         _ => list.matches(name),
     };
-    let sifted: BTreeMap<_, _> = source.steward().await?.sifted(&captured).await?.into_iter().collect();
+    let sifted: BTreeMap<_, _> = source.admin().await?.sifted(&captured).await?.into_iter().collect();
     let mut by_topic = BTreeMap::<_, Vec<_>>::new();
     captured.iter().for_each(|name| by_topic.entry(encoder.topic_of(name)).or_default().push(name));
 

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use tracing::{info, warn};
 
 use super::case::Case;
-use super::connector::{Connector, Doubt, POLL};
+use super::connector::{Connector, POLL, Suspect};
 use super::settling;
 use super::spill::Spill;
 use super::subject::Subject;
@@ -99,7 +99,7 @@ impl<S: Source> Comparison<'_, S> {
     }
 
     /// Keeps the suspects that neither a write nor the connector's lag explains, unless there is a doubt.
-    pub async fn confirm(&mut self, suspects: Suspects) -> Result<(Suspects, Option<Doubt>)> {
+    pub async fn confirm(&mut self, suspects: Suspects) -> Result<(Suspects, Option<Suspect>)> {
         let (suspects, waited) = self.clear(suspects).await?;
         let position = match waited {
             Ok(position) if !suspects.tables.is_empty() => position,
@@ -114,7 +114,7 @@ impl<S: Source> Comparison<'_, S> {
     async fn clear(
         &mut self,
         mut suspects: Suspects,
-    ) -> Result<(Suspects, std::result::Result<Option<S::Position>, Doubt>)> {
+    ) -> Result<(Suspects, std::result::Result<Option<S::Position>, Suspect>)> {
         if suspects.tables.is_empty() {
             return Ok((suspects, Ok(None)));
         }

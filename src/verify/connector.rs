@@ -9,15 +9,15 @@ use super::Audit;
 use crate::admin::peek;
 use crate::config::Config;
 use crate::model::{Position, Result, TableName};
-use crate::pipeline::outlet::State;
-use crate::source::{Reader, Source, Steward};
+use crate::pipeline::dispatcher::State;
+use crate::source::{Reader, Source, SourceAdmin};
 
 pub const POLL: Duration = Duration::from_millis(200);
 
 /// Why the topics are not known to be up to date, as a sentence.
-pub struct Doubt(pub String);
+pub struct Suspect(pub String);
 
-pub type Waited<T> = Result<std::result::Result<T, Doubt>>;
+pub type Waited<T> = Result<std::result::Result<T, Suspect>>;
 
 pub struct Connector<'a, S> {
     pub config: &'a Config,
@@ -32,7 +32,7 @@ impl<S: Source> Connector<'_, S> {
 
     /// Whether somebody reads the log under this config, be it Debezium.
     pub async fn is_running(&self) -> Result<bool> {
-        Ok(self.source.steward().await?.belongings().await?.reader.is_some())
+        Ok(self.source.admin().await?.belongings().await?.reader.is_some())
     }
 
     /// Waits until all that is committed by now is in the topics, and no snapshot owes rows of `tables`.
@@ -72,11 +72,11 @@ impl<S: Source> Connector<'_, S> {
             }
             let is_late = began.elapsed() >= self.audit.wait;
             if (is_late || moved_at.elapsed() >= self.audit.settle) && !self.is_running().await? {
-                return Ok(Err(Doubt(format!("the connector is stopped: {obstacle}"))));
+                return Ok(Err(Suspect(format!("the connector is stopped: {obstacle}"))));
             }
             if is_late {
                 let seconds = self.audit.wait.as_secs();
-                return Ok(Err(Doubt(format!("the connector is still behind after {seconds} s: {obstacle}"))));
+                return Ok(Err(Suspect(format!("the connector is still behind after {seconds} s: {obstacle}"))));
             }
             if !std::mem::replace(&mut is_announced, true) {
                 info!("waiting for the connector: {obstacle}");

@@ -22,7 +22,7 @@ use crate::source::Source;
 use choice::Choice;
 pub use comparison::Coverage;
 use comparison::{Comparison, Suspects};
-use connector::{Connector, Doubt};
+use connector::{Connector, Suspect};
 use spill::Spill;
 use subject::{Difference, Subject};
 
@@ -101,7 +101,7 @@ pub async fn run<S: Source>(config: &Config, source: &S, audit: &Audit, mut tell
     // A backlog's records would clear keys that are wrong for another reason.
     if has_checkpoint && connector.is_running().await? {
         let tables = subjects.iter().map(|subject| &subject.table.name).collect();
-        connector.catch_up(&tables).await?.map_err(|Doubt(doubt)| {
+        connector.catch_up(&tables).await?.map_err(|Suspect(doubt)| {
             Error::fatal(format!("nothing was compared, since {doubt}"), "Verify again later, or raise --wait")
         })?;
     }
@@ -122,7 +122,7 @@ pub async fn run<S: Source>(config: &Config, source: &S, audit: &Audit, mut tell
     conclude(&verdict, refused, doubt, "The warnings above or the connector's log say why they were not repaired")
 }
 
-fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Doubt>, remedy: &str) -> Result<()> {
+fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Suspect>, remedy: &str) -> Result<()> {
     let count: u64 = verdict.findings.iter().flat_map(|finding| finding.counts).sum();
     let differ = if count == 1 { "1 key differs".into() } else { format!("{count} keys differ") };
     match doubt {
@@ -136,7 +136,7 @@ fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Doubt>, remedy: &st
             "To verify only the others, name them",
         )),
         None => Err(Error::fatal(differ, remedy)),
-        Some(Doubt(doubt)) => Err(Error::fatal(
+        Some(Suspect(doubt)) => Err(Error::fatal(
             format!("{differ}, which may be lag, since {doubt}"),
             "Verify again while the connector runs and has caught up, or raise --wait",
         )),
@@ -146,7 +146,7 @@ fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Doubt>, remedy: &st
 async fn compare<S: Source>(
     comparison: &mut Comparison<'_, S>,
     tables: &BTreeSet<usize>,
-) -> Result<(Verdict, Suspects, Option<Doubt>)> {
+) -> Result<(Verdict, Suspects, Option<Suspect>)> {
     let (mut findings, mut suspects) = (BTreeMap::new(), Suspects::new()?);
     for &index in tables {
         let coverage = comparison.screen(index, &mut suspects).await?;

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::cell::{Cell, Members, Spelling, members, unquoted};
 use crate::model::{Engine, Key, Scalar, Table, TableName};
-use crate::record::{Legend, Member};
+use crate::record::{FieldMap, Member};
 
 /// The JSON without an embedded schema, and its members if it is an object.
 fn payload(json: &str) -> (&str, Option<Members<'_>>) {
@@ -59,7 +59,7 @@ pub struct Field {
 }
 
 /// Reads the records of one table.
-pub struct Lens {
+pub struct RecordParser {
     table: TableName,
     key: Vec<Field>,
     pub marks: Vec<(String, String)>,
@@ -68,15 +68,15 @@ pub struct Lens {
     keys_are_json: bool,
 }
 
-impl Lens {
-    pub fn new(legend: Legend, table: &Table, engine: Engine, keys_are_json: bool) -> Self {
+impl RecordParser {
+    pub fn new(field_map: FieldMap, table: &Table, engine: Engine, keys_are_json: bool) -> Self {
         let field = |member: Member| {
             let spelling = Spelling::of(&table.columns[member.column].kind, member.schema(), engine);
             Field { default: member.default.as_ref().map(|json| Cell::of(json, spelling)), spelling, member }
         };
-        let [key, row] = [legend.key, legend.row].map(|members| members.into_iter().map(field).collect());
-        let marks = if keys_are_json { legend.marks } else { Vec::new() };
-        Self { table: table.name.clone(), key, marks, row, is_enveloped: legend.is_enveloped, keys_are_json }
+        let [key, row] = [field_map.key, field_map.row].map(|members| members.into_iter().map(field).collect());
+        let marks = if keys_are_json { field_map.marks } else { Vec::new() };
+        Self { table: table.name.clone(), key, marks, row, is_enveloped: field_map.is_enveloped, keys_are_json }
     }
 
     pub fn hides_key(&self) -> bool {

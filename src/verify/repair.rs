@@ -3,7 +3,7 @@
 use tracing::{info, warn};
 
 use super::comparison::Comparison;
-use super::connector::Doubt;
+use super::connector::Suspect;
 use super::spill::Spill;
 use super::subject::Subject;
 use crate::model::{Error, Key, Result};
@@ -84,7 +84,7 @@ impl<S: Source> Comparison<'_, S> {
 
     async fn await_repair(&self, id: Option<String>) -> Result<()> {
         let Some(id) = id else { return Ok(()) };
-        self.connector.repair(&id).await?.map_err(|Doubt(doubt)| {
+        self.connector.repair(&id).await?.map_err(|Suspect(doubt)| {
             let remedy = "The signals that were sent stay in force. Check the connector's log, and verify again later";
             Error::fatal(format!("the repair is unfinished, since {doubt}"), remedy)
         })

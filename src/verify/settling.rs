@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use tracing::info;
 
-use super::connector::{Connector, Doubt, POLL, Waited};
+use super::connector::{Connector, POLL, Suspect, Waited};
 use super::reading::commit_time;
 use crate::client::kafka::Replay;
 use crate::model::Result;
-use crate::pipeline::outlet::now;
+use crate::pipeline::dispatcher::now;
 use crate::source::Source;
 
 /// The connector counts as caught up once the topics are quiet, or show a commit that is later than this call.
@@ -34,10 +34,10 @@ pub async fn wait<S: Source>(connector: &Connector<'_, S>, replay: &Replay, topi
         }
         if asked_at >= heard_at + settle {
             let is_running = connector.is_running().await?;
-            return Ok(if is_running { Ok(()) } else { Err(Doubt("no connector reads the log".into())) });
+            return Ok(if is_running { Ok(()) } else { Err(Suspect("no connector reads the log".into())) });
         }
         if began.elapsed() >= wait + settle {
-            return Ok(Err(Doubt("the topics have neither fallen quiet nor shown a later commit".into())));
+            return Ok(Err(Suspect("the topics have neither fallen quiet nor shown a later commit".into())));
         }
         tokio::time::sleep(POLL).await;
     }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::case::{Case, Place, Version};
-use super::reading::{Lens, Reading};
+use super::reading::{Reading, RecordParser};
 use crate::client::kafka::{Bookmark, Replay};
 use crate::config::Config;
 use crate::config::record::Converter;
@@ -35,7 +35,7 @@ pub struct Subject {
     pub topic: String,
     /// The columns of the record's key.
     pub key: Vec<usize>,
-    lens: Lens,
+    parser: RecordParser,
     bookmark: Bookmark,
 }
 
@@ -63,24 +63,24 @@ impl Subject {
         if config.snapshot.select_for(&table.name).is_some() {
             return Err("its snapshot has a SELECT of its own, so its topic is not meant to hold the table".into());
         }
-        let legend = encoder.legend(&table)?;
-        if legend.key.iter().map(|member| member.column).collect::<BTreeSet<_>>() != key.iter().copied().collect() {
+        let field_map = encoder.field_map(&table)?;
+        if field_map.key.iter().map(|member| member.column).collect::<BTreeSet<_>>() != key.iter().copied().collect() {
             return Err("a transform keys its records by other columns".into());
         }
         let (topic, keys_are_json) =
-            (legend.topic.clone(), matches!(config.record.key_converter, Converter::Json { .. }));
-        let lens = Lens::new(legend, &table, config.connector.engine, keys_are_json);
-        Ok(Self { index: 0, table, topic, key, lens, bookmark: Bookmark::default() })
+            (field_map.topic.clone(), matches!(config.record.key_converter, Converter::Json { .. }));
+        let parser = RecordParser::new(field_map, &table, config.connector.engine, keys_are_json);
+        Ok(Self { index: 0, table, topic, key, parser, bookmark: Bookmark::default() })
     }
 
     /// What tells its records from those of other tables in its topic.
     pub fn marks(&self) -> &[(String, String)] {
-        &self.lens.marks
+        &self.parser.marks
     }
 
     /// Whether its records show a hash in place of some of the key.
     pub fn hides_key(&self) -> bool {
-        self.lens.hides_key()
+        self.parser.hides_key()
     }
 
     /// Has the topic read from its beginning again.
@@ -95,12 +95,12 @@ impl Subject {
         mut visit: impl FnMut(Option<String>, Version) -> Result<()>,
     ) -> Result<()> {
         replay.read(&self.topic, &mut self.bookmark, |record| {
-            let Reading { cells, is_truncate, made } = self.lens.value(record.value);
+            let Reading { cells, is_truncate, made } = self.parser.value(record.value);
             let made = made.unwrap_or((record.timestamp.saturating_mul(1000), 0));
             let place = Place { partition: record.partition, offset: record.offset, made };
             let spelling = BuildHasherDefault::<DefaultHasher>::new().hash_one(record.key) | 1;
             let version = Version { spelling, place, cells, inherits: false };
-            match record.key.and_then(|key| self.lens.key(key)) {
+            match record.key.and_then(|key| self.parser.key(key)) {
                 _ if is_truncate => visit(None, version),
                 Some(key) => visit(Some(key), version),
                 None => Ok(()),
@@ -134,9 +134,9 @@ impl Subject {
             encoder.specimens(&self.table, [row].into_iter(), &mut records)?;
             cases.extend(records.iter().map(|record| Case {
                 table: self.index,
-                key: record.key.and_then(|key| self.lens.key(key)).unwrap_or_default(),
+                key: record.key.and_then(|key| self.parser.key(key)).unwrap_or_default(),
                 rows: 1,
-                cells: self.lens.value(record.value).cells,
+                cells: self.parser.value(record.value).cells,
                 values: serde_json::to_vec(&Key::of(row, &self.key)).unwrap_or_default(),
                 ..Case::default()
             }));
@@ -152,7 +152,7 @@ impl Subject {
         match (case.rows, case.record.cells.is_empty()) {
             (1, false) if case.is_split() => Some(Difference::Split),
             (1, false) => {
-                let cells = case.record.cells.iter().zip(&case.cells).zip(&self.lens.row).enumerate();
+                let cells = case.record.cells.iter().zip(&case.cells).zip(&self.parser.row).enumerate();
                 let stale = cells.filter(|(_, ((record, row), field))| !record.agrees_with(**row, field.default));
                 let stale: Vec<_> = stale.map(|(index, _)| index).collect();
                 (!stale.is_empty()).then_some(Difference::Stale(stale))
@@ -172,13 +172,15 @@ impl Subject {
     }
 
     pub fn column_name(&self, field: usize) -> &str {
-        &self.table.columns[self.lens.row[field].member.column].name
+        &self.table.columns[self.parser.row[field].member.column].name
     }
 
     /// The values by which the table can be asked for a key, where there are any.
     pub fn values(&self, case: &Case, encoder: &mut Encoder) -> Option<Key> {
         let key = match case.rows {
-            0 => self.lens.invert(&case.key, &self.table, &self.key).filter(|key| self.spells(key, &case.key, encoder)),
+            0 => {
+                self.parser.invert(&case.key, &self.table, &self.key).filter(|key| self.spells(key, &case.key, encoder))
+            }
             1 => serde_json::from_slice(&case.values).ok()?,
             _ => None,
         };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::record::{Fact, Status, Target, partition_of};
 use crate::client::Halt;
-use crate::client::kafka::{Board, Feed, Notice};
+use crate::client::kafka::{ControlTopic, Feed, Notice};
 use crate::config::Values;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
@@ -63,7 +63,7 @@ struct Roster {
 
 /// Its calls block.
 pub struct Control {
-    board: Board,
+    control_topic: ControlTopic,
     roster: Mutex<Roster>,
     changed: Condvar,
 }
@@ -71,8 +71,8 @@ pub struct Control {
 impl Control {
     /// Returns once it has read the topic, and follows it from then on.
     pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<Arc<Self>> {
-        let (board, feed) = Board::open(settings, halt)?;
-        let control = Arc::new(Self { board, roster: Mutex::default(), changed: Condvar::new() });
+        let (control_topic, feed) = ControlTopic::open(settings, halt)?;
+        let control = Arc::new(Self { control_topic, roster: Mutex::default(), changed: Condvar::new() });
         let follower = control.clone();
         std::thread::spawn(move || {
             let Err(fault) = follower.follow(&feed);
@@ -134,15 +134,15 @@ impl Control {
 
     /// Fails once the topic was deleted, or is no longer compacted. It asks a broker.
     pub fn verify(&self) -> Result<()> {
-        self.board.verify()
+        self.control_topic.verify()
     }
 
     pub fn cluster_id(&self) -> Option<String> {
-        self.board.cluster_id()
+        self.control_topic.cluster_id()
     }
 
     pub fn partition_of(&self, name: &str) -> i32 {
-        partition_of(name, self.board.partitions)
+        partition_of(name, self.control_topic.partitions)
     }
 
     pub fn read_up_to(&self, partition: i32) -> i64 {
@@ -160,13 +160,15 @@ impl Control {
     /// Reads all that has been written so far about one connector, or about all.
     pub fn catch_up(&self, name: Option<&str>) -> Result<()> {
         let one = name.map(|name| self.partition_of(name));
-        self.wait_for_offsets(&self.board.ends(one.map_or(0..self.board.partitions, |one| one..one + 1))?)
+        self.wait_for_offsets(
+            &self.control_topic.ends(one.map_or(0..self.control_topic.partitions, |one| one..one + 1))?,
+        )
     }
 
     /// Returns once the facts are durable, and have been read back.
     pub fn write(&self, name: &str, facts: impl IntoIterator<Item = Fact>) -> Result<()> {
         let partition = self.partition_of(name);
-        let end = self.board.post(partition, facts.into_iter().map(|fact| fact.encode(name)))?;
+        let end = self.control_topic.post(partition, facts.into_iter().map(|fact| fact.encode(name)))?;
         self.wait_for_offsets(&[(partition, end)])
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::record::Fact;
 use crate::checkpoint::Claimants;
-use crate::client::kafka::Survey;
+use crate::client::kafka::ClusterInspector;
 use crate::config::sink::{ClientSettings, StateLocation, StateTopicSettings, Target};
 use crate::config::worker::{CONTROL_PREFIX, ControlSettings};
 use crate::config::{Config, Values};
@@ -55,7 +55,7 @@ impl Ownership {
         let Some(owner) = Claimants::of(topic, consumer)?.group.filter(|owner| *owner != home.name) else {
             return Ok(());
         };
-        let places = places(&Survey::connect(&home.client, &home.name)?, &owner).map_err(|fault| {
+        let places = places(&ClusterInspector::connect(&home.client, &home.name)?, &owner).map_err(|fault| {
             fault.during(format_args!("asking whether another group of workers still uses the topic {topic}"))
         })?;
         let rival = places.into_iter().find(|(_, other)| other == place || other.topic == *topic);
@@ -82,7 +82,7 @@ pub fn find_rival(home: &ControlSettings, name: &str, posted: &Values, earlier: 
     if earlier.is_some_and(|earlier| Place::of(name, earlier) == place) {
         return None;
     }
-    let survey = Survey::connect(&home.client, &home.name).ok()?;
+    let survey = ClusterInspector::connect(&home.client, &home.name).ok()?;
     let mut groups = survey.topics().ok()?;
     groups.retain(|topic| topic.starts_with(CONTROL_PREFIX) && *topic != home.name);
     groups.iter().find_map(|group| {
@@ -92,7 +92,7 @@ pub fn find_rival(home: &ControlSettings, name: &str, posted: &Values, earlier: 
 }
 
 /// Those of a group's connectors, by their names.
-fn places(survey: &Survey, control_topic: &str) -> Result<BTreeMap<String, Place>> {
+fn places(survey: &ClusterInspector, control_topic: &str) -> Result<BTreeMap<String, Place>> {
     let mut places = BTreeMap::new();
     survey.scan(control_topic, |key, value| {
         match Fact::decode(key, value)? {

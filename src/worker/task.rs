@@ -13,7 +13,7 @@ use crate::config::secrets::Secrets;
 use crate::config::{self, Values};
 use crate::model::{Error, ErrorKind};
 use crate::monitor::Monitor;
-use crate::pipeline::{self, Apart};
+use crate::pipeline::{self, ConnectorRuntime};
 
 /// A predecessor that wakes can fence the rightful run once, before it learns that it was replaced. Whoever does so
 /// this many times in a row is a rival, such as the same connector under `rowtide run`.
@@ -33,7 +33,7 @@ pub struct Task {
     pub fencings: Option<u32>,
     /// Those that it has written to, and that the control topic may lack.
     pub topics: BTreeSet<Arc<str>>,
-    run: Option<Apart>,
+    run: Option<ConnectorRuntime>,
     stop: watch::Sender<bool>,
     secrets: Secrets,
     started_at: Instant,
@@ -53,7 +53,7 @@ impl Task {
             Some(config) => {
                 info!("starting {name}");
                 let (ownership, monitor) = (Ownership::of(&worker.group, posted, &config), monitor.clone());
-                Apart::start(name, config.snapshot.readers, async move {
+                ConnectorRuntime::start(name, config.snapshot.readers, async move {
                     if let Some(ownership) = ownership {
                         tokio::select! {
                             owned = ownership.require() => owned?,
@@ -100,7 +100,7 @@ impl Task {
         if self.stopped_at.is_some_and(|at| at.elapsed() > STOP_TIME) && self.run.take().is_some() {
             warn!("{} has not stopped in time, and is cancelled", self.monitor.connector());
         }
-        if let Some(Err(fault)) = self.run.take_if(|run| run.has_ended()).map(Apart::outcome) {
+        if let Some(Err(fault)) = self.run.take_if(|run| run.has_ended()).map(ConnectorRuntime::outcome) {
             let fencings = if self.started_at.elapsed() < STEADY { self.earlier_fencings + 1 } else { 1 };
             if fault.kind == ErrorKind::Fenced && fencings < MOST_FENCINGS {
                 warn!("{}: {}", self.monitor.connector(), self.secrets.scrub(&fault.cause));

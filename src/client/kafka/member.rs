@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::board::{consumer_config, list};
+use super::control_topic::{consumer_config, list};
 use super::link::{self, Link};
 use super::lock;
 use super::reader::is_final;

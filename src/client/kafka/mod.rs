@@ -2,9 +2,10 @@
 
 mod acks;
 pub mod admin;
-mod board;
 pub mod compacted;
+mod control_topic;
 pub mod describe;
+pub mod inspector;
 mod link;
 mod member;
 mod native;
@@ -14,7 +15,6 @@ mod producer;
 mod reader;
 mod replay;
 mod signals;
-pub mod survey;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -22,15 +22,15 @@ mod tls;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use acks::Offset;
-pub use board::{Board, Feed, Notice};
 pub use compacted::{CompactedTopic, TopicIdentity};
+pub use control_topic::{ControlTopic, Feed, Notice};
+pub use inspector::{ClusterInspector, delete_topic};
 pub use member::{Member, Rebalance};
 pub use native::Handle;
 pub use producer::Producer;
 pub use reader::{Isolation, Reader};
 pub use replay::{Bookmark, Replay};
 pub use signals::SignalTopic;
-pub use survey::{Survey, delete_topic};
 
 /// No lock here guards anything that a panic could leave half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

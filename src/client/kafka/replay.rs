@@ -7,9 +7,9 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::inspector::{ClusterInspector, PATIENCE, unreadable};
 use super::link::TICK;
 use super::reader::is_final;
-use super::survey::{PATIENCE, Survey, unreadable};
 use crate::config::sink::ClientSettings;
 use crate::model::{Error, Result};
 
@@ -18,9 +18,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 /// Its calls block.
 pub struct Replay {
-    committed: Survey,
+    committed: ClusterInspector,
     /// It only asks where partitions end, open transactions included.
-    uncommitted: Survey,
+    uncommitted: ClusterInspector,
 }
 
 /// The next offset of each partition of a topic.
@@ -54,8 +54,8 @@ impl Replay {
             ("fetch.wait.max.ms", "20"),
         ];
         Ok(Self {
-            committed: Survey::connect_with(settings, group, &reading)?,
-            uncommitted: Survey::connect_with(settings, group, &[("isolation.level", "read_uncommitted")])?,
+            committed: ClusterInspector::connect_with(settings, group, &reading)?,
+            uncommitted: ClusterInspector::connect_with(settings, group, &[("isolation.level", "read_uncommitted")])?,
         })
     }
 
@@ -115,7 +115,7 @@ impl Replay {
     /// Where the partition ends now. It waits for the transactions before that, since a checkpoint that commits with
     /// them may show in its own topic first.
     fn end(&self, topic: &str, partition: i32) -> Result<i64> {
-        let end = |survey: &Survey| match survey.consumer.fetch_watermarks(topic, partition, PATIENCE) {
+        let end = |inspector: &ClusterInspector| match inspector.consumer.fetch_watermarks(topic, partition, PATIENCE) {
             Ok((_, end)) => Ok(end),
             Err(error) => Err(unreadable(topic, error)),
         };

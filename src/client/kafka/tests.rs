@@ -6,7 +6,7 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Answer};
 
 use super::admin::{Admin, Patience};
-use super::{Producer, Survey};
+use super::{ClusterInspector, Producer};
 use crate::client::Halt;
 use crate::config::sink::{ClientSettings, ProducerSettings, TopicShape, Transactions};
 use crate::model::ErrorKind;
@@ -51,9 +51,9 @@ fn a_short_request_timeout_does_not_fail_the_survey_of_a_slow_broker() {
     let (servers, properties) = (cluster.bootstrap_servers(), [("socket.timeout.ms", "100".into())].into());
     let settings = ClientSettings { servers, properties, ..ClientSettings::default() };
     cluster.create_topic("t", 1, 1).unwrap();
-    let survey = Survey::connect(&settings, "shop").unwrap();
+    let inspector = ClusterInspector::connect(&settings, "shop").unwrap();
     cluster.broker_round_trip_time(1, Duration::from_millis(1200)).unwrap();
-    assert_eq!(survey.topics().unwrap(), ["t"]);
+    assert_eq!(inspector.topics().unwrap(), ["t"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::checkpoint::{Claimants, Journal, Owner, State, StateTopic, Stored, Update};
+use crate::checkpoint::{CheckpointStore, Claimants, Owner, State, StateTopic, Stored, Update};
 use crate::client::Halt;
 use crate::client::kafka::TopicIdentity;
 use crate::config::sink::{KafkaSettings, SinkSettings, StateLocation, StateTopicSettings, Target};
@@ -88,7 +88,7 @@ impl<C: State> Memory<C> {
         (kafka, settings): (&KafkaSettings, &StateTopicSettings),
         owner: Owner,
         halt: &Halt,
-    ) -> Result<(Journal, Option<Stored<C>>)> {
+    ) -> Result<(CheckpointStore, Option<Stored<C>>)> {
         let (topic, producer) = sink.share_with_state(settings)?;
         self.meet(&topic.identity, kafka, &settings.name)?;
         let shared = (topic, producer.clone());
@@ -98,9 +98,9 @@ impl<C: State> Memory<C> {
             // Older brokers give a topic no id.
             known.stored.clone().filter(|_| known.is_restoring || !store.has_checkpoint())
         };
-        let Some(stored) = remembered else { return Journal::open(Box::new(store), owner) };
+        let Some(stored) = remembered else { return CheckpointStore::open(Box::new(store), owner) };
         self.known().is_restoring = true;
-        let journal = Journal::restore(Box::new(store), owner, &stored)?;
+        let journal = CheckpointStore::restore(Box::new(store), owner, &stored)?;
         producer.commit()?;
         self.known().is_restoring = false;
         tracing::warn!("the state topic {} was deleted, and a new one now has the last checkpoint", settings.name);

@@ -3,9 +3,9 @@
 //! A state is reported as stored only after every record sent before it is durable, and then the state itself. Both
 //! happen on threads of their own, so the stream waits only when the queue to them is full.
 
-mod courier;
 mod memory;
 mod output;
+mod sink_worker;
 #[cfg(test)]
 mod tests;
 
@@ -20,9 +20,9 @@ use crate::client::{Halt, HaltGuard};
 use crate::config::Connector;
 use crate::config::sink::SinkSettings;
 use crate::model::{Error, Records, Result};
-use courier::{Courier, Order};
 pub use memory::Memory;
 use output::Output;
+use sink_worker::{Order, SinkWorker};
 
 /// The bytes that may wait for the sink. A larger batch goes alone.
 const QUEUE_BYTES: usize = 2 << 20;
@@ -72,12 +72,12 @@ impl<C: State> Delivery<C> {
         let halt = Halt::default();
         let delivery =
             Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
-        let courier = Courier { inbox, used, report, halt, on_stored: Box::new(on_stored) };
+        let sink_worker = SinkWorker { inbox, used, report, halt, on_stored: Box::new(on_stored) };
         // A sink may have connections on the runtime.
         let (runtime, span) = (tokio::runtime::Handle::current(), tracing::Span::current());
         std::thread::spawn(move || {
             let _entered = (runtime.enter(), span.enter());
-            courier.run(open, opened);
+            sink_worker.run(open, opened);
         });
         match opening.await {
             Ok(stored) => Ok((delivery, stored)),

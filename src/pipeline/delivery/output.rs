@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Memory;
-use crate::checkpoint::{Cadence, Directory, Journal, Owner, State, StateTable, Store, Stored};
+use crate::checkpoint::{Cadence, CheckpointStore, Directory, Owner, State, StateTable, Store, Stored};
 use crate::client::Halt;
 use crate::config::Connector;
 use crate::config::sink::{SinkSettings, SqlSettings, StateLocation, Target, Transactions};
@@ -30,7 +30,7 @@ const DATABASE_CADENCE: Cadence = Cadence::Transactional {
 pub struct Output {
     pub sink: Box<dyn Sink>,
     /// `None` where nothing is to be stored.
-    pub journal: Option<Journal>,
+    pub journal: Option<CheckpointStore>,
     pub cadence: Cadence,
 }
 
@@ -44,7 +44,7 @@ impl Output {
         tracing::info!("records go to {}", settings.describe());
         let sink_is_implied = settings.is_implicit_stdout();
         let owner = Owner { connector: connector.name.clone(), sink: settings.name(), sink_is_implied };
-        let open_journal = |store: Box<dyn Store>| Journal::open(store, owner.clone());
+        let open_journal = |store: Box<dyn Store>| CheckpointStore::open(store, owner.clone());
         // A fault in a directory is reported without waiting for the sink.
         let mut opened = match &settings.state {
             StateLocation::Directory(path) if settings.is_undo() => {

@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::*;
-use crate::checkpoint::{Cadence, Directory, Journal, Owner};
+use crate::checkpoint::{Cadence, CheckpointStore, Directory, Owner};
 use crate::sink::{Receipt, Sink};
 
 #[derive(Debug, PartialEq)]
@@ -40,7 +40,7 @@ async fn start(path: &Path, cadence: Cadence) -> (Delivery<u32>, UnboundedReceiv
     let ((steps, seen), (judge, verdicts)) = (unbounded_channel(), mpsc::channel());
     let sink = Box::new(Gated { steps: steps.clone(), verdicts: Arc::new(verdicts.into()) });
     let owner = Owner { connector: "shop".into(), sink: "gated", sink_is_implied: false };
-    let (journal, stored) = Journal::open(Box::new(Directory::lock(path).unwrap()), owner).unwrap();
+    let (journal, stored) = CheckpointStore::open(Box::new(Directory::lock(path).unwrap()), owner).unwrap();
     let open = move |_: &Halt| Ok((Output { sink, journal: Some(journal), cadence }, stored));
     let (delivery, _) =
         Delivery::start(open, move |update: &Update<u32>| _ = steps.send(Step::Stored(update.state))).await.unwrap();

@@ -11,7 +11,7 @@ mod tables;
 
 use std::sync::Arc;
 
-use super::outlet::State;
+use super::dispatcher::State;
 use crate::config::Config;
 use crate::source::{Review, Source};
 
@@ -57,14 +57,14 @@ impl<P> Past<P> {
 pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::Position>, has_sink: bool) -> Review {
     let mut review = Review::default();
     // A server that cannot be reached is one fault, not one for each question.
-    let (mut steward, mut reader) = match tokio::try_join!(source.steward(), source.reader()) {
+    let (mut admin, mut reader) = match tokio::try_join!(source.admin(), source.reader()) {
         Ok(connections) => connections,
         Err(fault) => {
             review.add(fault);
             return review;
         }
     };
-    source::review(config, source, &mut steward, past, &mut review).await;
+    source::review(config, source, &mut admin, past, &mut review).await;
     let tables = tables::review(config, &mut reader, past, &mut review).await.unwrap_or_else(|fault| {
         review.add(fault);
         Vec::new()
@@ -72,7 +72,7 @@ pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::
     if let Err(fault) = keys::review(config, &mut reader, past, &mut review).await {
         review.add(fault);
     }
-    if let Err(fault) = partitions::review(config, &mut steward, &mut reader, &mut review).await {
+    if let Err(fault) = partitions::review(config, &mut admin, &mut reader, &mut review).await {
         review.add(fault);
     }
     if has_sink {

@@ -2,11 +2,11 @@
 
 use crate::config::Config;
 use crate::model::{Result, TableName};
-use crate::source::{Reader, Review, Steward};
+use crate::source::{Reader, Review, SourceAdmin};
 
 pub async fn review(
     config: &Config,
-    steward: &mut impl Steward,
+    admin: &mut impl SourceAdmin,
     reader: &mut impl Reader,
     review: &mut Review,
 ) -> Result<()> {
@@ -14,7 +14,7 @@ pub async fn review(
     if rules.masks.is_empty() && !selection.excludes_columns() {
         return Ok(());
     }
-    for (root, partitions) in steward.partitions().await? {
+    for (root, partitions) in admin.partitions().await? {
         let Some(table) = reader.describe(&root).await? else { continue };
         for column in table.columns.iter().map(|column| &column.name) {
             if !selection.captures_column(&table, column) || rules.mask_of(table.labels(column)).is_some() {

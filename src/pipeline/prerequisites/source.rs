@@ -3,12 +3,12 @@
 use super::Past;
 use crate::config::Config;
 use crate::model::{Error, ErrorKind};
-use crate::source::{ExistingSlot, Review, Source, Steward};
+use crate::source::{ExistingSlot, Review, Source, SourceAdmin};
 
 pub async fn review<S: Source>(
     config: &Config,
     source: &S,
-    steward: &mut S::Steward,
+    admin: &mut S::SourceAdmin,
     past: &Past<S::Position>,
     review: &mut Review,
 ) {
@@ -28,12 +28,12 @@ pub async fn review<S: Source>(
         let text = "A TRUNCATE is published as a record. To keep Debezium's default, set skipped.operations=t";
         review.defaults.push(text.into());
     }
-    match steward.review(past.is_new()).await {
+    match admin.review(past.is_new()).await {
         Ok(found) => review.extend(found),
         Err(fault) => review.add(fault),
     }
     if let Some(watermarks) = &config.snapshot.window.watermarks {
-        match steward.review_watermarks(watermarks).await {
+        match admin.review_watermarks(watermarks).await {
             Ok(found) => {
                 found.faults.into_iter().for_each(|fault| past.refuse_at_first(fault, review));
                 review.warnings.extend(found.warnings);

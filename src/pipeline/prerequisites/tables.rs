@@ -6,7 +6,7 @@ use super::Past;
 use crate::config::Config;
 use crate::model::{Position, Result, Table, TableName};
 use crate::pipeline::reselect;
-use crate::record::{Editor, Encoder};
+use crate::record::{Encoder, RowProjector};
 use crate::source::{Reader, Review};
 
 /// Gives the tables that passed, for a sink of rows as it would get them.
@@ -28,12 +28,12 @@ pub async fn review<P: Position>(
             past.refuse_at_first(fault, review);
         }
     }
-    let mut editor = config.sink.row_rules().map(|rules| Editor::new(config, rules));
+    let mut projector = config.sink.row_rules().map(|rules| RowProjector::new(config, rules));
     let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
     let mut passed = Vec::new();
     for table in tables {
-        let published = match &mut editor {
-            Some(editor) => editor.view(&table),
+        let published = match &mut projector {
+            Some(projector) => projector.view(&table),
             None => encoder.check(&table).map(|()| Some(table.clone())),
         };
         match published {
@@ -51,7 +51,7 @@ pub async fn review<P: Position>(
             ));
         }
     }
-    if editor.is_none() {
+    if projector.is_none() {
         review.defaults.extend(encoder.changed_defaults(&passed));
         review.defaults.extend(reselect::changed_defaults(config, &passed));
         // Its rows are published like any other's.

@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
+use super::dispatcher::Dispatcher;
 use super::flow::Flow;
-use super::outlet::Outlet;
 use super::runner::Run;
 use crate::client::SignalRecord;
 use crate::client::kafka::SignalTopic;
 use crate::client::rocketmq::SignalQueues;
 use crate::config::Config;
 use crate::model::{Batch, Event, Operation, Position, Result, TableName};
-use crate::snapshot::{Action, Agenda, Backfill, Signal};
+use crate::snapshot::{Action, Backfill, Signal, SnapshotQueue};
 use crate::source::{Reader, Source};
 use file::{SignalFile, Taken};
 pub use send::{room, send};
@@ -84,12 +84,12 @@ impl Channels {
 
 impl Mail {
     /// Marks the signals as handled, once they have been applied.
-    pub async fn acknowledge<P: Position>(self, outlet: &mut Outlet<P>) -> Result<()> {
+    pub async fn acknowledge<P: Position>(self, dispatcher: &mut Dispatcher<P>) -> Result<()> {
         match self.receipt {
-            Receipt::Offset { partition, offset } => drop(outlet.signal_offsets.insert(partition, offset)),
+            Receipt::Offset { partition, offset } => drop(dispatcher.signal_offsets.insert(partition, offset)),
             Receipt::File(taken) => {
-                outlet.send().await?;
-                outlet.flush().await?;
+                dispatcher.send().await?;
+                dispatcher.flush().await?;
                 taken.remove()?;
             }
         }
@@ -128,27 +128,28 @@ pub fn apply<P: Position>(
     signals: &[Signal],
     captured: &[TableName],
     config: &Config,
-    agenda: &mut Agenda,
+    snapshot_queue: &mut SnapshotQueue,
     backfill: &mut Backfill<P>,
 ) {
     let mut matching = Duration::ZERO;
     for signal @ Signal { id, action } in signals {
-        if let Err(fault) = signal.time_patterns(captured.iter().chain(agenda.progress.tables()), &mut matching) {
+        if let Err(fault) = signal.time_patterns(captured.iter().chain(snapshot_queue.progress.tables()), &mut matching)
+        {
             warn!("{fault}");
             continue;
         }
         match action {
-            Action::Execute(request) => agenda.execute(id, request, captured, &config.snapshot),
+            Action::Execute(request) => snapshot_queue.execute(id, request, captured, &config.snapshot),
             Action::Stop(tables) => {
-                agenda.stop(id, tables.as_ref());
+                snapshot_queue.stop(id, tables.as_ref());
                 backfill.rewind();
             }
             Action::Pause => {
-                agenda.pause(id, true);
+                snapshot_queue.pause(id, true);
                 backfill.rewind();
             }
-            Action::Resume => agenda.pause(id, false),
-            Action::Repair(repair) => agenda.repair(id, repair),
+            Action::Resume => snapshot_queue.pause(id, false),
+            Action::Repair(repair) => snapshot_queue.repair(id, repair),
             Action::Log(message) => info!("signal {id:?}: {message:?}"),
             Action::Watermark => {}
         }

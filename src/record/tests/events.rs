@@ -61,7 +61,7 @@ fn each_record_has_the_source_and_headers_of_its_own_origin_and_call() {
     let (users, mut encoder) = (users(), encoder(&[("extended.headers.enabled", "true")]));
     let (mut first, mut second) = (batch(postgres_origin(1)), Batch::default());
     (0..3).for_each(|id| change(&mut first, &users, &[], &[Int(id), Text("a")]));
-    first.events.push(Event::Origin(postgres_origin(2)));
+    first.events.push(Event::SourceInfo(postgres_origin(2)));
     (3..6).for_each(|id| change(&mut first, &users, &[], &[Int(id), Text("a")]));
     (6..9).for_each(|id| change(&mut second, &users, &[], &[Int(id), Text("long enough to move the headers")]));
 

@@ -12,7 +12,8 @@ use super::Encoder;
 use crate::config::record::RecordSettings;
 use crate::config::{Connector, Options};
 use crate::model::{
-    Batch, Change, Column, Event, Kind, Operation, Origin, Place, Records, Result, SourceType, Table, TableName, Value,
+    Batch, Change, Column, Event, Kind, Operation, Place, Records, Result, SourceInfo, SourceType, Table, TableName,
+    Value,
 };
 
 const NOW: i64 = 1_700_000_000_123_456_789;
@@ -51,12 +52,12 @@ fn table(name: &str, columns: impl IntoIterator<Item = Column>) -> Arc<Table> {
     })
 }
 
-fn postgres_origin(xid: u64) -> Origin {
+fn postgres_origin(xid: u64) -> SourceInfo {
     let place = Place::Postgres { xid: Some(xid), previous_commit: Some(90), xmin: None, replication_origin: None };
-    Origin { time: 1_600_000_000_000_000 + xid as i64, offset: 100, place }
+    SourceInfo { time: 1_600_000_000_000_000 + xid as i64, offset: 100, place }
 }
 
-fn mysql_origin() -> Origin {
+fn mysql_origin() -> SourceInfo {
     let place = Place::Mysql {
         server_id: 1,
         gtid: None,
@@ -65,11 +66,11 @@ fn mysql_origin() -> Origin {
         query: None,
         checks_foreign_keys: true,
     };
-    Origin { time: 0, offset: 4, place }
+    SourceInfo { time: 0, offset: 4, place }
 }
 
-fn batch(origin: Origin) -> Batch {
-    Batch { events: vec![Event::Origin(origin)], ..Batch::default() }
+fn batch(origin: SourceInfo) -> Batch {
+    Batch { events: vec![Event::SourceInfo(origin)], ..Batch::default() }
 }
 
 /// An empty row is none.

@@ -4,9 +4,9 @@ use crate::config::record::{FieldChange, Inserted, ReplaceNull, Side};
 use crate::format::json::type_name;
 use crate::format::{Constant, Schema, Type, decimal, names};
 use crate::model::{Error, Result, Value};
-use crate::record::draft::{Data, Draft, Node};
-use crate::record::facts::Derivation;
+use crate::record::context::Derivation;
 use crate::record::probe::Probe;
+use crate::record::template::{Data, Node, RecordTemplate};
 
 const PREDICATE: &str = "Give the transform a predicate that leaves such records out";
 
@@ -17,8 +17,8 @@ pub fn require_struct(data: &Data) -> Result<()> {
     }
 }
 
-pub fn value_to_key(names: &[String], defaults: ReplaceNull, draft: &mut Draft) -> Result<()> {
-    let Some(value) = draft.value.as_ref().filter(|value| !value.is_null()) else {
+pub fn value_to_key(names: &[String], defaults: ReplaceNull, template: &mut RecordTemplate) -> Result<()> {
+    let Some(value) = template.value.as_ref().filter(|value| !value.is_null()) else {
         let remedy = "Negate a RecordIsTombstone predicate on it, or drop tombstones before it";
         return Err(Error::fatal("a tombstone has no value to make a key from", remedy));
     };
@@ -27,7 +27,7 @@ pub fn value_to_key(names: &[String], defaults: ReplaceNull, draft: &mut Draft) 
             value.required_field(name)?.for_key().map_err(|error| error.during(format_args!("field `{name}`")))?;
         Ok((name.clone(), field.or_default(defaults)))
     });
-    draft.key = Some(Data::distinct(fields.collect::<Result<_>>()?)?);
+    template.key = Some(Data::distinct(fields.collect::<Result<_>>()?)?);
     Ok(())
 }
 
@@ -35,11 +35,11 @@ pub fn apply(
     side: Side,
     change: &FieldChange,
     defaults: ReplaceNull,
-    draft: &mut Draft,
+    template: &mut RecordTemplate,
     probe: &mut Probe<'_>,
 ) -> Result<()> {
-    draft.deleted = None;
-    let Some(data) = (if side == Side::Key { &draft.key } else { &draft.value }) else { return Ok(()) };
+    template.deleted = None;
+    let Some(data) = (if side == Side::Key { &template.key } else { &template.value }) else { return Ok(()) };
     let fields = || -> Result<_> {
         require_struct(data)?;
         Ok(data.fields().into_iter().map(|(name, field)| (name, field.or_default(defaults))))
@@ -59,7 +59,7 @@ pub fn apply(
         }
         FieldChange::Insert(additions) => {
             let added = additions.iter().map(|(name, optional, inserted)| {
-                (name.clone(), insertion(inserted, draft).with_schema(|schema| schema.optional = *optional))
+                (name.clone(), insertion(inserted, template).with_schema(|schema| schema.optional = *optional))
             });
             data.with_fields(fields()?.chain(added).collect())?
         }
@@ -73,15 +73,15 @@ pub fn apply(
             Data::new(data.schema.clone(), Node::Struct(nodes.collect::<Result<_>>()?))
         }
     };
-    *(if side == Side::Key { &mut draft.key } else { &mut draft.value }) = Some(changed);
+    *(if side == Side::Key { &mut template.key } else { &mut template.value }) = Some(changed);
     Ok(())
 }
 
-fn insertion(inserted: &Inserted, draft: &Draft) -> Data {
+fn insertion(inserted: &Inserted, template: &RecordTemplate) -> Data {
     match inserted {
-        Inserted::Topic => Data::text(&draft.topic),
-        Inserted::Partition => Data::new(Type::Int32.required(), draft.partition.clone()),
-        Inserted::Timestamp => Data::new(Type::Int64.named(names::TIMESTAMP), draft.timestamp.clone()),
+        Inserted::Topic => Data::text(&template.topic),
+        Inserted::Partition => Data::new(Type::Int32.required(), template.partition.clone()),
+        Inserted::Timestamp => Data::new(Type::Int64.named(names::TIMESTAMP), template.timestamp.clone()),
         Inserted::Text(text) => Data::text(text),
     }
 }

@@ -6,8 +6,8 @@ mod outbox;
 mod route;
 mod unwrap;
 
-use super::draft::Draft;
 use super::probe::Probe;
+use super::template::RecordTemplate;
 use crate::config::record::{Predicate, RecordSettings, ReplaceNull, Step, Transform};
 use crate::model::Result;
 
@@ -22,40 +22,52 @@ impl Chain {
     }
 
     /// `None` where a step drops the record.
-    pub fn apply(&mut self, steps: &[Step], mut draft: Draft, probe: &mut Probe<'_>) -> Result<Option<Draft>> {
+    pub fn apply(
+        &mut self,
+        steps: &[Step],
+        mut template: RecordTemplate,
+        probe: &mut Probe<'_>,
+    ) -> Result<Option<RecordTemplate>> {
         for step in steps {
-            if step.condition.as_ref().is_some_and(|(predicate, wanted)| test(predicate, &draft, probe) != *wanted) {
+            if step.condition.as_ref().is_some_and(|(predicate, wanted)| test(predicate, &template, probe) != *wanted) {
                 continue;
             }
-            let outcome = self.apply_one(&step.transform, draft, probe);
+            let outcome = self.apply_one(&step.transform, template, probe);
             match outcome.map_err(|error| error.during(format_args!("transform `{}`", step.alias)))? {
-                Some(next) => draft = next,
+                Some(next) => template = next,
                 None => return Ok(None),
             }
         }
-        Ok(Some(draft))
+        Ok(Some(template))
     }
 
-    fn apply_one(&mut self, transform: &Transform, mut draft: Draft, probe: &mut Probe<'_>) -> Result<Option<Draft>> {
+    fn apply_one(
+        &mut self,
+        transform: &Transform,
+        mut template: RecordTemplate,
+        probe: &mut Probe<'_>,
+    ) -> Result<Option<RecordTemplate>> {
         match transform {
             Transform::Filter => return Ok(None),
-            Transform::Unwrap(settings) => return unwrap::apply(settings, draft, probe),
+            Transform::Unwrap(settings) => return unwrap::apply(settings, template, probe),
             Transform::Outbox(settings) => {
-                return outbox::apply(settings, self.outbox_defaults, draft, &mut self.outbox_names, probe);
+                return outbox::apply(settings, self.outbox_defaults, template, &mut self.outbox_names, probe);
             }
-            Transform::RegexRouter(rewrite) => route::rename(rewrite, &mut draft),
-            Transform::LogicalTable(reroute, names) => route::merge(reroute, *names, &mut draft)?,
-            Transform::ValueToKey { fields, defaults } => fields::value_to_key(fields, *defaults, &mut draft)?,
-            Transform::Fields { side, change, defaults } => fields::apply(*side, change, *defaults, &mut draft, probe)?,
+            Transform::RegexRouter(rewrite) => route::rename(rewrite, &mut template),
+            Transform::LogicalTable(reroute, names) => route::merge(reroute, *names, &mut template)?,
+            Transform::ValueToKey { fields, defaults } => fields::value_to_key(fields, *defaults, &mut template)?,
+            Transform::Fields { side, change, defaults } => {
+                fields::apply(*side, change, *defaults, &mut template, probe)?
+            }
         }
-        Ok(Some(draft))
+        Ok(Some(template))
     }
 }
 
-fn test(predicate: &Predicate, draft: &Draft, probe: &mut Probe<'_>) -> bool {
+fn test(predicate: &Predicate, template: &RecordTemplate, probe: &mut Probe<'_>) -> bool {
     match predicate {
-        Predicate::TopicNameMatches(pattern) => pattern.matches(&draft.topic),
-        Predicate::HasHeaderKey(wanted) => draft.headers.iter().any(|(name, _)| name == wanted),
-        Predicate::RecordIsTombstone => draft.value.as_ref().is_none_or(|value| probe.is_null(value)),
+        Predicate::TopicNameMatches(pattern) => pattern.matches(&template.topic),
+        Predicate::HasHeaderKey(wanted) => template.headers.iter().any(|(name, _)| name == wanted),
+        Predicate::RecordIsTombstone => template.value.as_ref().is_none_or(|value| probe.is_null(value)),
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::config::record::{Outbox, Placement, ReplaceNull};
 use crate::format::{Schema, Type};
 use crate::model::{Error, Result};
-use crate::record::draft::{Data, Draft, Node};
-use crate::record::facts::Derivation;
+use crate::record::context::Derivation;
 use crate::record::probe::Probe;
+use crate::record::template::{Data, Node, RecordTemplate};
 
 /// Debezium names an envelope's schema after the first route that it saw with the same payload schema and version.
 #[derive(Default)]
@@ -30,11 +30,13 @@ impl Names {
 pub fn apply(
     settings: &Outbox,
     defaults: ReplaceNull,
-    mut draft: Draft,
+    mut template: RecordTemplate,
     names: &mut Names,
     probe: &mut Probe<'_>,
-) -> Result<Option<Draft>> {
-    let Some(envelope) = draft.envelope().cloned() else { return Ok((!draft.is_tombstone()).then_some(draft)) };
+) -> Result<Option<RecordTemplate>> {
+    let Some(envelope) = template.envelope().cloned() else {
+        return Ok((!template.is_tombstone()).then_some(template));
+    };
     match probe.text(&envelope.required_field("op")?).as_deref() {
         Some("c" | "r") => {}
         Some("u") if settings.stop_on_update => {
@@ -42,7 +44,7 @@ pub fn apply(
             return Err(Error::fatal("a row of the outbox was updated", remedy));
         }
         Some("u") => {
-            tracing::warn!("a row of the outbox {} was updated; updates make no event", draft.topic);
+            tracing::warn!("a row of the outbox {} was updated; updates make no event", template.topic);
             return Ok(None);
         }
         _ => return Ok(None),
@@ -53,10 +55,10 @@ pub fn apply(
         let cause = format!("the outbox row has no text in `{}` to be routed by", settings.route_by);
         Error::fatal(cause, "Name a NOT NULL text column in route.by.field")
     })?;
-    draft.key = Some(column(&settings.key)?);
-    draft.headers.push(("id".into(), column(&settings.id)?));
-    draft.partition = Node::Null;
-    draft.timestamp = match settings.timestamp.as_deref().map(column).transpose()? {
+    template.key = Some(column(&settings.key)?);
+    template.headers.push(("id".into(), column(&settings.id)?));
+    template.partition = Node::Null;
+    template.timestamp = match settings.timestamp.as_deref().map(column).transpose()? {
         Some(time) if !probe.is_null(&time) => milliseconds(time)?,
         _ => envelope.required_field("ts_ms")?.node,
     };
@@ -68,16 +70,16 @@ pub fn apply(
         }
         let data = column(&addition.column)?;
         match addition.placement {
-            Placement::Header => draft.headers.push((addition.name.clone(), data)),
+            Placement::Header => template.headers.push((addition.name.clone(), data)),
             Placement::Envelope => enveloped.push((addition.name.clone(), data)),
-            Placement::Partition => draft.partition = data.node,
+            Placement::Partition => template.partition = data.node,
         }
     }
 
     let payload = column(&settings.payload)?;
     let is_tombstone = settings.tombstone_on_empty && probe.is_blank(&payload);
     let payload = if settings.expand_json { expanded(payload, settings, probe) } else { payload };
-    draft.value = if is_tombstone {
+    template.value = if is_tombstone {
         None
     } else if settings.additions.iter().any(|addition| addition.placement == Placement::Envelope) {
         let version = settings.version.as_deref().map(column).transpose()?.and_then(|version| probe.int(&version));
@@ -88,8 +90,8 @@ pub fn apply(
     } else {
         Some(payload)
     };
-    draft.topic = settings.route.apply(&route).unwrap_or(route);
-    Ok(Some(draft))
+    template.topic = settings.route.apply(&route).unwrap_or(route);
+    Ok(Some(template))
 }
 
 /// What is not a JSON document with a schema stays as it is.

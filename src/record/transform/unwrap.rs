@@ -3,20 +3,20 @@
 use crate::config::record::{Deletes, Metadata, ReplaceNull, Unwrap};
 use crate::format::Schema;
 use crate::model::Result;
-use crate::record::draft::{Data, Draft};
 use crate::record::probe::Probe;
+use crate::record::template::{Data, RecordTemplate};
 
-pub fn apply(settings: &Unwrap, mut draft: Draft, probe: &mut Probe<'_>) -> Result<Option<Draft>> {
-    if draft.is_tombstone() {
+pub fn apply(settings: &Unwrap, mut template: RecordTemplate, probe: &mut Probe<'_>) -> Result<Option<RecordTemplate>> {
+    if template.is_tombstone() {
         let operations = settings.headers.iter().filter(|header| header.field == "op");
-        draft.headers.extend(match draft.deleted.take() {
+        template.headers.extend(match template.deleted.take() {
             Some(envelope) => pick(&settings.headers, &envelope),
             None => operations.map(|header| (header.name.clone(), Data::text("d"))).collect(),
         });
-        return Ok(settings.keep_tombstones.then_some(draft));
+        return Ok(settings.keep_tombstones.then_some(template));
     }
-    let Some(envelope) = draft.envelope().cloned() else { return Ok(Some(draft)) };
-    draft.headers.extend(pick(&settings.headers, &envelope));
+    let Some(envelope) = template.envelope().cloned() else { return Ok(Some(template)) };
+    template.headers.extend(pick(&settings.headers, &envelope));
 
     let (before, after) = (envelope.required_field("before")?, envelope.required_field("after")?);
     let is_delete = after.is_null();
@@ -27,9 +27,9 @@ pub fn apply(settings: &Unwrap, mut draft: Draft, probe: &mut Probe<'_>) -> Resu
     }
     if let Some(column) = &settings.route_by {
         let topic = probe.text(&row.required_field(column)?.or_default(ReplaceNull::Always));
-        draft.topic = topic.filter(|topic| !topic.trim().is_empty()).unwrap_or(draft.topic);
+        template.topic = topic.filter(|topic| !topic.trim().is_empty()).unwrap_or(template.topic);
     }
-    draft.value = match settings.deletes {
+    template.value = match settings.deletes {
         Deletes::Empty if is_delete => Some(after),
         Deletes::Tombstone if is_delete => None,
         deletes => {
@@ -42,7 +42,7 @@ pub fn apply(settings: &Unwrap, mut draft: Draft, probe: &mut Probe<'_>) -> Resu
             Some(row.with_fields(fields)?)
         }
     };
-    Ok(Some(draft))
+    Ok(Some(template))
 }
 
 /// What the envelope lacks is left out.

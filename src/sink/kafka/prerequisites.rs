@@ -9,7 +9,7 @@ use super::{creation, state_spec};
 use crate::client::Halt;
 use crate::client::kafka::admin::{Admin, Creation, Patience, absent, cannot_create, cannot_use, check_name};
 use crate::client::kafka::describe::{Settings, is_denied, is_missing};
-use crate::client::kafka::survey::PATIENCE;
+use crate::client::kafka::inspector::PATIENCE;
 use crate::config::sink::{KafkaSettings, StateTopicSettings, TopicShape};
 use crate::model::{Error, Result};
 

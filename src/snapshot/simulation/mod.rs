@@ -11,7 +11,7 @@ use fastrand::Rng;
 use super::backfill::{Reply, Work};
 use super::paging::Paging;
 use super::progress::{Cause, Task};
-use super::{Agenda, Backfill, KeyList, Progress, Repair};
+use super::{Backfill, KeyList, Progress, Repair, SnapshotQueue};
 use crate::config::Selection;
 use crate::config::snapshot::{Watermarks, WindowSettings};
 use crate::model::{Attachments, Batch, Change, Error, Event, Key, Kind, Operation, Scalar, Table, Value};
@@ -62,7 +62,7 @@ struct World {
     checkpoints: Vec<Checkpoint>,
     checkpointed: Progress,
     runs: usize,
-    agenda: Agenda,
+    queue: SnapshotQueue,
     position: Place,
     backfill: Backfill<Place>,
     reading: Option<Reading>,
@@ -94,7 +94,7 @@ impl World {
             checkpoints: Vec::new(),
             checkpointed: Progress::default(),
             runs: 0,
-            agenda: Agenda::default(),
+            queue: SnapshotQueue::default(),
             position: Place::default(),
             reading: None,
         };
@@ -110,12 +110,12 @@ impl World {
     fn signal(&mut self) {
         let surrogate_key = (self.rng.u8(..3) == 0).then(|| "rank".into());
         let task = Task { surrogate_key, ..Task::new(self.database.table.name.clone(), Cause::Incremental) };
-        self.agenda.progress.windowed.edit_waiting(|tasks| tasks.push(task));
+        self.queue.progress.windowed.edit_waiting(|tasks| tasks.push(task));
     }
 
     /// It had published the range in the middle.
     fn crash_an_initial_snapshot(&mut self) {
-        let lane = &mut self.agenda.progress.frozen;
+        let lane = &mut self.queue.progress.frozen;
         lane.edit_waiting(|tasks| tasks.push(Task::new(self.database.table.name.clone(), Cause::Initial)));
         let started = lane.start_next().unwrap();
         started.paging = Paging::of(&self.database.table, None, &[]).ok();
@@ -123,7 +123,7 @@ impl World {
         started.ranges =
             vec![KeyRange { after: None, through: key(3000) }, KeyRange { after: key(6000), through: None }];
         self.output.extend(self.database.latest.range(3001..=6000).map(|(_, tuple)| Record::Read(*tuple)));
-        self.agenda.progress.thaw();
+        self.queue.progress.thaw();
     }
 
     /// The topic lacks some rows, has others wrong, and has rows whose keys the table lacks but may yet get.
@@ -143,13 +143,13 @@ impl World {
         let keys = ids.into_iter().map(|id| Key(vec![Scalar::Int(id)])).collect();
         let (table, columns) = (&self.database.table, vec!["id".to_owned()]);
         let paging = Paging::by_record_key(table, &[0], &columns).ok();
-        self.agenda.repair("repair", &Repair { table: table.name.clone(), rows: KeyList { columns, keys } });
+        self.queue.repair("repair", &Repair { table: table.name.clone(), rows: KeyList { columns, keys } });
         // A repair knows nothing of the rows that move before it starts.
-        self.agenda.progress.windowed.start_next().unwrap().paging = paging;
+        self.queue.progress.windowed.start_next().unwrap().paging = paging;
     }
 
     fn checkpoint(&mut self) {
-        let progress = &self.agenda.progress;
+        let progress = &self.queue.progress;
         let mut attachments = self.checkpoints.last().map(|last| last.attachments.clone()).unwrap_or_default();
         progress.attachments_since(&self.checkpointed).for_each(|change| change.apply_to(&mut attachments));
         self.checkpointed = progress.clone();
@@ -171,7 +171,7 @@ impl World {
         progress.restore(&mut stored.attachments).unwrap();
         self.checkpointed = progress.clone();
         self.runs += 1;
-        (self.agenda, self.position) = (Agenda { progress, ..Agenda::default() }, stored.position);
+        (self.queue, self.position) = (SnapshotQueue { progress, ..SnapshotQueue::default() }, stored.position);
         (self.backfill, self.reading) = (backfill(&self.settings, &self.signals, self.runs), None);
     }
 
@@ -189,7 +189,7 @@ impl World {
                 self.output.push(Record::Change(write));
             }
         }
-        self.backfill.observe(&mut self.agenda, &batch);
+        self.backfill.observe(&mut self.queue, &batch);
         self.weave();
     }
 
@@ -222,7 +222,7 @@ impl World {
     }
 
     fn weave(&mut self) {
-        while let Some(emissions) = self.backfill.close(&mut self.agenda, &self.position, |_| None) {
+        while let Some(emissions) = self.backfill.close(&mut self.queue, &self.position, |_| None) {
             let slices = emissions.iter().flat_map(|emission| emission.slices(1));
             let rows = slices.flat_map(|slice| slice.rows().map(move |row| (slice.emission.are_gone, row)));
             for (is_gone, row) in rows {
@@ -237,7 +237,7 @@ impl World {
                 self.output.push(Record::Read(Tuple { id, rank, big }));
             }
         }
-        if let Some(order) = self.backfill.order(&mut self.agenda, &self.position) {
+        if let Some(order) = self.backfill.order(&mut self.queue, &self.position) {
             self.reading = Some(Reading::Ordered(order.work));
         }
         self.checkpoint();
@@ -272,7 +272,7 @@ impl World {
             }
             Some(Reading::Done(reply)) => {
                 let reply = if self.rng.u8(..20) == 0 { Err(Error::transient("cut", "Wait")) } else { Ok(reply) };
-                self.backfill.receive(&mut self.agenda, reply).unwrap();
+                self.backfill.receive(&mut self.queue, reply).unwrap();
                 return self.weave();
             }
         });
@@ -297,7 +297,7 @@ impl World {
             self.database.reveal_one(&mut self.rng);
             self.read();
             self.stream();
-            if !self.agenda.progress.has_work() && self.position.0 == self.database.log.len() {
+            if !self.queue.progress.has_work() && self.position.0 == self.database.log.len() {
                 break;
             }
         }
@@ -344,11 +344,11 @@ fn it_does_not_without_any_one_of_the_safeguards() {
 /// A snapshot in the order of `rank`, whose first read has been ordered.
 fn at_the_first_chunk(chunk_rows: usize) -> World {
     let mut world = SEEDS.map(|seed| World::new(seed, None)).find(|world| world.database.latest.len() > 10).unwrap();
-    (world.settings.chunk_rows, world.agenda) = (chunk_rows, Agenda::default());
+    (world.settings.chunk_rows, world.queue) = (chunk_rows, SnapshotQueue::default());
     world.backfill = backfill(&world.settings, &world.signals, 0);
     let task = Task::new(world.database.table.name.clone(), Cause::Incremental);
     let task = Task { surrogate_key: Some("rank".into()), ..task };
-    world.agenda.progress.windowed.edit_waiting(|tasks| tasks.push(task));
+    world.queue.progress.windowed.edit_waiting(|tasks| tasks.push(task));
     world.weave();
     world.read();
     world.read();
@@ -366,16 +366,16 @@ fn a_large_chunk_that_is_lost_is_tried_again_as_a_small_one() {
         let mut world = at_the_first_chunk(8192);
         let mut chunk = world.database.chunk(&ChunkRequest { max_rows: 1, ..ordered(&world) });
         (1..1024).for_each(|id| _ = chunk.rows.push_row([id, 0, 0].map(Value::Int)));
-        world.backfill.receive(&mut world.agenda, Ok(Reply::Read(chunk, 0))).unwrap();
+        world.backfill.receive(&mut world.queue, Ok(Reply::Read(chunk, 0))).unwrap();
         world.weave();
         assert_eq!(ordered(&world).max_rows, 2048);
         if is_spoiled {
             let mut batch = Batch::default();
             (0..400_000).for_each(|id| world.decode(&Write::Delete(id), &mut batch));
-            world.backfill.observe(&mut world.agenda, &batch);
+            world.backfill.observe(&mut world.queue, &batch);
         }
         // The reply to a read whose window has spoiled is passed over.
-        world.backfill.receive(&mut world.agenda, Err(Error::transient("timed out", "Wait"))).unwrap();
+        world.backfill.receive(&mut world.queue, Err(Error::transient("timed out", "Wait"))).unwrap();
         world.weave();
         if is_spoiled {
             // The table is described again.
@@ -391,7 +391,7 @@ fn after_a_chunk_that_its_bytes_ended_few_more_rows_are_asked_for() {
     let mut world = at_the_first_chunk(1000);
     assert_eq!(ordered(&world).max_rows, 1000);
     let chunk = world.database.chunk(&ChunkRequest { max_rows: 8, ..ordered(&world) });
-    world.backfill.receive(&mut world.agenda, Ok(Reply::Read(chunk, 0))).unwrap();
+    world.backfill.receive(&mut world.queue, Ok(Reply::Read(chunk, 0))).unwrap();
     world.weave();
     assert_eq!(ordered(&world).max_rows, 10);
 }
@@ -402,6 +402,6 @@ fn one_busy_row_does_not_make_the_table_start_over() {
     let old = *world.database.latest.values().next().unwrap();
     let mut batch = Batch::default();
     (0..3000).for_each(|rank| world.decode(&Write::Update { old, new: Tuple { rank, ..old } }, &mut batch));
-    world.backfill.observe(&mut world.agenda, &batch);
-    assert_eq!(world.agenda.progress.windowed.started[0].keys, [Key(vec![Scalar::Int(old.id)])]);
+    world.backfill.observe(&mut world.queue, &batch);
+    assert_eq!(world.queue.progress.windowed.started[0].keys, [Key(vec![Scalar::Int(old.id)])]);
 }

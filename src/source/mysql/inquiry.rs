@@ -1,15 +1,15 @@
 //! Asks the server about a table, and reads ahead in the binlog for the DDL that its answer already reflects.
 
 use super::catalog::{Inquiry, Loader};
-use super::lookback::Lookback;
 use super::position::Mark;
 use super::scan::ddl_between;
+use super::xa_prepare_scan::XaPrepareScan;
 use crate::client::mysql::{connect, unless_silent};
 use crate::model::Result;
 
 /// The transaction with the doubt ends at `offset` in `file`.
-pub async fn pursue(source: &Lookback, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
-    let Lookback { settings, selection, server } = source;
+pub async fn pursue(source: &XaPrepareScan, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
+    let XaPrepareScan { settings, selection, server } = source;
     let mut conn = connect(settings).await?;
     let asking = async {
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;

@@ -8,16 +8,16 @@ use super::binlog::{Decoder, Pause};
 use super::catalog::Visibility;
 use super::dump::Dump;
 use super::inquiry;
-use super::lookback::Lookback;
 use super::position::{BinlogPosition, Mark};
+use super::xa_prepare_scan::XaPrepareScan;
 use crate::client::mysql::{connect, unless_silent};
-use crate::model::{Batch, Error, Origin, Result, Table, TableName};
+use crate::model::{Batch, Error, Result, SourceInfo, Table, TableName};
 use crate::source::Log;
 
 pub struct Binlog {
     pub(super) dump: Dump,
     pub(super) decoder: Decoder,
-    pub(super) lookback: Lookback,
+    pub(super) xa_prepare_scan: XaPrepareScan,
     /// Tasks that end only with a reason to stop.
     pub(super) watches: JoinSet<Error>,
 }
@@ -45,16 +45,16 @@ impl Log for Binlog {
                 Pause::Done => break,
                 Pause::NeedsPrepared(xid) => {
                     let (file, offset) = self.decoder.taken_in();
-                    let rows = self.lookback.prepared_rows(&xid, file, offset).await?;
+                    let rows = self.xa_prepare_scan.prepared_rows(&xid, file, offset).await?;
                     self.decoder.found_prepared(xid, rows);
                 }
                 Pause::NeedsAnswer(doubt) => {
                     let (mut inquiry, (file, offset)) = (self.decoder.inquire(doubt), self.decoder.taken_in());
-                    inquiry::pursue(&self.lookback, &mut inquiry, file, offset).await?;
+                    inquiry::pursue(&self.xa_prepare_scan, &mut inquiry, file, offset).await?;
                     self.decoder.conclude(&inquiry, batch)?;
                 }
                 Pause::NeedsVisibility => {
-                    let Lookback { settings, selection, .. } = &self.lookback;
+                    let XaPrepareScan { settings, selection, .. } = &self.xa_prepare_scan;
                     let asking = async { Visibility::of(&mut connect(settings).await?, selection).await };
                     self.decoder.found_visibility(unless_silent(settings.query_timeout, asking).await?);
                 }
@@ -73,7 +73,7 @@ impl Log for Binlog {
         self.decoder.position()
     }
 
-    fn origin(&self) -> Origin {
+    fn origin(&self) -> SourceInfo {
         self.decoder.origin(jiff::Timestamp::now().as_microsecond())
     }
 

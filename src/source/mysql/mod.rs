@@ -1,5 +1,6 @@
 //! MySQL and MariaDB: the binlog and snapshots.
 
+mod admin;
 mod binlog;
 mod catalog;
 mod dates;
@@ -10,7 +11,7 @@ mod gtid;
 mod hosting;
 mod inquiry;
 mod log;
-mod lookback;
+mod migrate;
 mod position;
 mod prerequisites;
 mod reader;
@@ -18,10 +19,9 @@ mod resume;
 mod rewind;
 mod scan;
 mod server;
-mod steward;
-mod succession;
 mod time_zone;
 mod wildcard;
+mod xa_prepare_scan;
 
 use std::sync::{Arc, Once};
 
@@ -34,16 +34,16 @@ use crate::config::mysql::MysqlSettings;
 use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Offset, Result};
-use crate::source::{Adoption, Frozen, Inspection, Legacy, Source, Start, Steward};
+use crate::source::{Adoption, Inspection, Legacy, SnapshotPoint, Source, SourceAdmin, Start};
+use admin::MysqlAdmin;
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
 use dump::Dump;
 use log::Binlog;
-use lookback::Lookback;
 use position::BinlogPosition;
 use reader::MysqlReader;
 use server::Server;
-use steward::BinlogSteward;
+use xa_prepare_scan::XaPrepareScan;
 #[cfg(any(test, fuzzing))]
 pub use {
     binlog::fuzzing::{BINLOG_EVENTS, BINLOG_ROWS, JSONB},
@@ -78,8 +78,8 @@ impl MysqlSource {
         Ok((conn, server))
     }
 
-    async fn hold_point(&self, readers: usize) -> Result<(Attachments, Frozen<Self>)> {
-        unless_silent(self.settings.query_timeout, reader::freeze(&self.settings, &self.selection, readers)).await
+    async fn hold_point(&self, readers: usize) -> Result<(Attachments, SnapshotPoint<Self>)> {
+        unless_silent(self.settings.query_timeout, reader::open_point(&self.settings, &self.selection, readers)).await
     }
 }
 
@@ -89,7 +89,7 @@ fn random_replica_id() -> u32 {
 
 /// With many tables this takes a while, so the stream does not wait for it.
 async fn log_advice(settings: Arc<MysqlSettings>, selection: Arc<Selection>) {
-    match async { BinlogSteward::connect(&settings, &selection).await?.advise().await }.await {
+    match async { MysqlAdmin::connect(&settings, &selection).await?.advise().await }.await {
         Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
         Err(error) => tracing::info!("could not look for cascading foreign keys: {}", error.cause),
     }
@@ -99,7 +99,7 @@ impl Source for MysqlSource {
     type Position = BinlogPosition;
     type Log = Binlog;
     type Reader = MysqlReader;
-    type Steward = BinlogSteward;
+    type SourceAdmin = MysqlAdmin;
 
     async fn inspect(&self, stored: Option<&BinlogPosition>) -> Result<Inspection> {
         let (mut conn, server) = self.connect().await?;
@@ -114,7 +114,7 @@ impl Source for MysqlSource {
         Ok(Start { position: frozen.mark.clone().into(), attachments, frozen })
     }
 
-    async fn freeze(&self, readers: usize) -> Result<Frozen<Self>> {
+    async fn open_point(&self, readers: usize) -> Result<SnapshotPoint<Self>> {
         Ok(self.hold_point(readers).await?.1)
     }
 
@@ -149,15 +149,15 @@ impl Source for MysqlSource {
         if server.is_alibabas() {
             decoder.expect_row_ids();
         }
-        Ok(Binlog { dump, decoder, lookback: Lookback { settings, selection, server }, watches })
+        Ok(Binlog { dump, decoder, xa_prepare_scan: XaPrepareScan { settings, selection, server }, watches })
     }
 
     async fn reader(&self) -> Result<MysqlReader> {
         unless_silent(self.settings.query_timeout, MysqlReader::connect(&self.settings, &self.selection)).await
     }
 
-    async fn steward(&self) -> Result<BinlogSteward> {
-        BinlogSteward::connect(&self.settings, &self.selection).await
+    async fn admin(&self) -> Result<MysqlAdmin> {
+        MysqlAdmin::connect(&self.settings, &self.selection).await
     }
 
     async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<BinlogPosition>> {
@@ -166,8 +166,8 @@ impl Source for MysqlSource {
         Self { settings, selection, replica_id: random_replica_id(), advised: Once::new() }.locate(legacy).await
     }
 
-    fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
-        succession::bequeath(position, attachments)
+    fn export_offset(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
+        migrate::export_offset(position, attachments)
     }
 
     async fn close(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Finds the place in the past at which `--from` starts, reading the binlog from there to its end once.
 
-use super::binlog::Certainty;
+use super::binlog::SchemaValidity;
 use super::catalog::Catalog;
 use super::dump::{FILE_START, Request};
 use super::position::{Mark, place};
@@ -22,7 +22,8 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
     drop(conn);
     let file = first_file(source, &server, &files, since).await?;
     let publishing = Publishing { schema_changes: true, ..Publishing::default() };
-    let mut certainty = Certainty::new(Catalog::from_attachments(&attachments, source.selection.clone(), publishing)?);
+    let mut schema_validity =
+        SchemaValidity::new(Catalog::from_attachments(&attachments, source.selection.clone(), publishing)?);
 
     let mut scan = open(source, &server, file).await?;
     let (mut start, mut has_started) = ((file.into(), FILE_START.into()), false);
@@ -38,7 +39,7 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
             };
             if assembler.has_release() {
                 if has_started {
-                    certainty.follow(assembler, until.is_none_or(|until| committed <= until))?;
+                    schema_validity.follow(assembler, until.is_none_or(|until| committed <= until))?;
                 }
                 assembler.released();
             }
@@ -47,7 +48,7 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
             start = (assembler.frames.file.clone(), assembler.frames.offset);
         }
     }
-    certainty.verdict()?;
+    schema_validity.verdict()?;
     let (file, offset) = start;
     Ok((Mark { server: today.after.server, file, offset, gtids: None }.into(), attachments))
 }

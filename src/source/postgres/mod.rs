@@ -1,10 +1,12 @@
 //! PostgreSQL as a source: a logical replication slot to follow, and tables to read through COPY.
 
+mod admin;
 mod catalog;
 mod charset;
 mod coverage;
 mod inspect;
 mod log;
+mod migrate;
 mod ownership;
 mod plugin;
 mod point;
@@ -15,8 +17,6 @@ mod restore;
 mod service;
 mod slot;
 mod sql;
-mod steward;
-mod succession;
 mod synchronous;
 mod types;
 mod upgrade;
@@ -27,12 +27,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{OnceCell, watch};
 
-use super::{Adoption, ExistingSlot, Frozen, Inspection, Legacy, Source, Start, TableWatch};
+use super::{Adoption, ExistingSlot, Inspection, Legacy, SnapshotPoint, Source, Start, TableWatch};
 use crate::client::postgres::Lsn;
 use crate::client::postgres::{Identity, Replication, Session};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
 use crate::config::{Connector, Selection};
 use crate::model::{AttachmentChange, Attachments, Error, ErrorKind, Offset, Result, TableName};
+use admin::PostgresAdmin;
 use catalog::{Inventory, Published};
 use charset::Charset;
 use log::WalLog;
@@ -40,7 +41,6 @@ use point::Point;
 use position::{Mark, WalPosition};
 use reader::{End, TableReader};
 use slot::{Lifetime, Slot};
-use steward::SlotSteward;
 #[cfg(any(test, fuzzing))]
 pub use {plugin::fuzzing::POSTGRES_PLUGINS, types::fuzzing::POSTGRES_TEXT};
 
@@ -254,7 +254,7 @@ impl Source for PostgresSource {
     type Position = WalPosition;
     type Log = WalLog;
     type Reader = TableReader;
-    type Steward = SlotSteward;
+    type SourceAdmin = PostgresAdmin;
 
     async fn inspect(&self, stored: Option<&WalPosition>) -> Result<Inspection> {
         let (database, settings) = (&self.database, &self.database.settings);
@@ -336,7 +336,7 @@ impl Source for PostgresSource {
         point.into_start(None)
     }
 
-    async fn freeze(&self, readers: usize) -> Result<Frozen<Self>> {
+    async fn open_point(&self, readers: usize) -> Result<SnapshotPoint<Self>> {
         Ok(self.passing_point(readers).await?.frozen)
     }
 
@@ -369,16 +369,16 @@ impl Source for PostgresSource {
         TableReader::connect(self.database.clone(), None).await
     }
 
-    async fn steward(&self) -> Result<SlotSteward> {
-        SlotSteward::connect(&self.database).await
+    async fn admin(&self) -> Result<PostgresAdmin> {
+        PostgresAdmin::connect(&self.database).await
     }
 
     async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<WalPosition>> {
         self.locate(legacy).await
     }
 
-    fn bequeath(position: &WalPosition, _: &Attachments) -> (Offset, Option<String>) {
-        succession::bequeath(position)
+    fn export_offset(position: &WalPosition, _: &Attachments) -> (Offset, Option<String>) {
+        migrate::export_offset(position)
     }
 
     async fn close(&self) -> Result<()> {

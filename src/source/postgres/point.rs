@@ -14,12 +14,12 @@ use super::{Database, PostgresSource, log};
 use crate::client::postgres::Lsn;
 use crate::client::postgres::{Identity, Replication, Session};
 use crate::model::{Attachments, Result};
-use crate::source::{Frozen, FrozenTable, Start};
+use crate::source::{SnapshotPoint, SnapshotTable, Start};
 
 pub struct Point {
     identity: Identity,
     attachments: Attachments,
-    pub frozen: Frozen<PostgresSource>,
+    pub frozen: SnapshotPoint<PostgresSource>,
 }
 
 impl Point {
@@ -60,7 +60,7 @@ impl Point {
         let tables = frozen_tables(database, &described, &inventory);
         let origin = log::origin(jiff::Timestamp::now().as_microsecond(), lsn, None, None, None);
         let mark = Mark { lsn, view: None };
-        let frozen = Frozen { mark, origin, tables, schema_changes: Vec::new(), readers: Vec::new() };
+        let frozen = SnapshotPoint { mark, origin, tables, schema_changes: Vec::new(), readers: Vec::new() };
         Ok(Self { identity, attachments: attachments(database, session, &described).await?, frozen })
     }
 
@@ -107,10 +107,10 @@ pub async fn captured_tables(database: &Database, session: &Session) -> Result<(
     Ok((catalog::describe(session, &mut Types::default(), &oids, database.published()).await?, inventory))
 }
 
-fn frozen_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<FrozenTable> {
+fn frozen_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<SnapshotTable> {
     let tables: HashMap<_, _> = described.iter().map(|table| (table.definition.oid, &table.definition.table)).collect();
     let frozen = |listed: &catalog::Listed| {
-        Some(FrozenTable { table: Arc::clone(tables.get(&listed.oid)?), estimated_rows: listed.estimated_rows })
+        Some(SnapshotTable { table: Arc::clone(tables.get(&listed.oid)?), estimated_rows: listed.estimated_rows })
     };
     inventory.to_read(&database.selection).into_iter().filter_map(frozen).collect()
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::assembler::{Assembler, Outcome, Transaction};
 use super::emitter::{Context, Emitter, place};
-use crate::model::{AttachmentChange, Attachments, Batch, Origin, Position, Result, Table, TableName};
+use crate::model::{AttachmentChange, Attachments, Batch, Position, Result, SourceInfo, Table, TableName};
 use crate::source::mysql::catalog::{Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::position::{self, BinlogPosition, Mark};
@@ -152,10 +152,10 @@ impl Decoder {
     }
 
     /// The transaction at hand or the last one, with the position's file and offset.
-    pub fn origin(&self, now: i64) -> Origin {
+    pub fn origin(&self, now: i64) -> SourceInfo {
         let after = &self.position.after;
         match self.assembler.transaction.as_ref().filter(|_| self.emitting).or(self.last.as_ref()) {
-            Some(transaction) => Origin {
+            Some(transaction) => SourceInfo {
                 time: transaction.time.unwrap_or(transaction.committed),
                 offset: after.offset,
                 place: place(transaction, after.file.clone(), None),

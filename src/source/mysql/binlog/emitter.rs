@@ -12,7 +12,7 @@ use super::rows::RowsEvent;
 use super::spool::Entry;
 use super::table_map::Layout;
 use crate::client::mysql::cursor::{Cursor, Malformed};
-use crate::model::{Batch, Change, Event, Origin, Place, Result, Rows, SchemaChange};
+use crate::model::{Batch, Change, Event, Place, Result, Rows, SchemaChange, SourceInfo};
 use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::Unfinished;
@@ -137,7 +137,7 @@ impl Emitter {
             if let Place::Mysql { checks_foreign_keys, .. } = &mut place {
                 *checks_foreign_keys = self.checks_foreign_keys;
             }
-            batch.events.push(Event::Origin(Origin { time, offset: stamp.offset, place }));
+            batch.events.push(Event::SourceInfo(SourceInfo { time, offset: stamp.offset, place }));
         }
     }
 

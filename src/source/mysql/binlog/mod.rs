@@ -4,8 +4,6 @@
 //! their fate is known, the `emitter` decodes those that are released, and the `decoder` keeps the position.
 
 mod assembler;
-mod bearings;
-mod certainty;
 mod compression;
 mod decimal;
 mod decoder;
@@ -18,7 +16,9 @@ pub mod fuzzing;
 mod hires;
 mod json_diff;
 mod jsonb;
+mod offset_locator;
 mod rows;
+mod schema_validity;
 mod spool;
 mod table_map;
 mod tear;
@@ -28,7 +28,7 @@ mod tests;
 mod values;
 
 pub use assembler::{Assembler, Outcome};
-pub use bearings::Bearings;
-pub use certainty::Certainty;
 pub use decoder::{Decoder, PREPARED, Pause};
 pub use events::LoggedStatement;
+pub use offset_locator::OffsetLocator;
+pub use schema_validity::SchemaValidity;

@@ -9,9 +9,9 @@ use super::parser::secrets::{self, Redaction};
 use super::parser::syntax::{Action, AlterForm, Body, Rename, Syntax};
 use super::parser::{self, Dialect, Parsed, Reading};
 use super::publish::quote_table;
-use super::reach::{Program, VIEW};
 use super::spec::{Entry, Presumed, TableSpec};
 use super::store::{SYSTEM_ZONE_KEY, database_key, program_key, programs_prefix, table_key, table_prefix};
+use super::write_targets::{Program, VIEW};
 use super::{Catalog, Charset, ServerVersion};
 use crate::model::{AttachmentChange, Result, SchemaChange, TableChangeKind, TableName};
 

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::parser::syntax::{Body, Syntax};
-use super::reach::{Program, Reach, VIEW, follow};
 use super::spec::Entry;
 use super::store::{Store, program_key, table_prefix};
+use super::write_targets::{Program, VIEW, WriteTargets, follow};
 use super::{Catalog, Loader, Query, Statement, parser, quote, quote_table};
 use crate::client::mysql::Conn;
 use crate::config::Selection;
@@ -88,7 +88,7 @@ impl Catalog {
         let named = || parser::parse_query(query.sql, &dialect);
         let mut reach = match parser::parse(query.sql, &dialect).syntax {
             Syntax::Write(reach) => reach,
-            Syntax::CreateTable { body: Ok(Body::Selected), .. } => Reach { tables: BTreeSet::new(), ..named() },
+            Syntax::CreateTable { body: Ok(Body::Selected), .. } => WriteTargets { tables: BTreeSet::new(), ..named() },
             _ => return Ok(()),
         };
         if databases.is_some_and(|databases| !databases.iter().any(|database| self.captures_in(database))) {
@@ -117,12 +117,17 @@ impl Catalog {
         ))
     }
 
-    fn unseen(&self, written: &Reach, read: &BTreeSet<TableName>, visibility: &Visibility) -> Result<Option<Unseen>> {
+    fn unseen(
+        &self,
+        written: &WriteTargets,
+        read: &BTreeSet<TableName>,
+        visibility: &Visibility,
+    ) -> Result<Option<Unseen>> {
         let (grants, stores) = (&visibility.grants, [&self.store, &visibility.programs]);
         for name in written.tables.union(read).filter(|name| !SYSTEM.contains(&name.namespace.as_str())) {
             let queries = queries_of(name, &stores)?;
             if !queries.is_empty() {
-                if queries.iter().all(|query| *query == Reach::default()) {
+                if queries.iter().all(|query| *query == WriteTargets::default()) {
                     return Ok(Some(Unseen(
                         format!("the view {name}"),
                         format!("SELECT, SHOW VIEW ON {}", quote_table(name)),
@@ -157,7 +162,7 @@ impl Catalog {
 }
 
 /// What each store has of a view's query; nothing if the name is no view's.
-fn queries_of(name: &TableName, stores: &[&Store]) -> Result<Vec<Reach>> {
+fn queries_of(name: &TableName, stores: &[&Store]) -> Result<Vec<WriteTargets>> {
     let views = stores.iter().filter_map(|store| store.get::<Program>(&program_key(VIEW, name)).transpose());
     views.map(|view| Ok(view?.reach)).collect()
 }

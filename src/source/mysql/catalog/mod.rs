@@ -21,7 +21,6 @@ mod labels;
 mod load;
 mod parser;
 mod publish;
-mod reach;
 mod replay;
 mod shape;
 mod sight;
@@ -30,6 +29,7 @@ mod store;
 mod system_zone;
 #[cfg(test)]
 mod tests;
+mod write_targets;
 
 use std::collections::HashMap;
 use std::sync::Arc;

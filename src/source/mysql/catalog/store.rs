@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::reach::{ROUTINE_KINDS, TRIGGER};
+use super::write_targets::{ROUTINE_KINDS, TRIGGER};
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
 
 pub const SERVER_KEY: &str = "catalog";

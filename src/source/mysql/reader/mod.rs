@@ -4,9 +4,9 @@
 //! those of the rows that it gets. It gives the lock back when it ends: DDL waits for one range, never for a snapshot.
 //! MariaDB does not take a frozen reader's locks back, so there a [`Watchdog`] sees to that.
 
-mod freeze;
 mod lock;
 mod lookup;
+mod point;
 mod select;
 mod values;
 mod watchdog;
@@ -26,8 +26,8 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
 use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
-use freeze::Witness;
-pub use freeze::{freeze, recover};
+use point::Witness;
+pub use point::{open_point, recover};
 use select::{Paging, text_literal};
 use values::Decoder;
 use watchdog::Watchdog;

@@ -2,9 +2,9 @@
 
 mod fingerprint;
 mod keys;
+mod poller;
 mod progress;
 mod relations;
-mod sentry;
 mod status;
 
 use std::sync::Arc;
@@ -21,14 +21,14 @@ use crate::client::postgres::Lsn;
 use crate::client::postgres::{Backlog, Identity, Incoming, Pace, Replication, Session, column};
 use crate::config::postgres::Plugin;
 use crate::model::{
-    self, Attachments, Batch, Change, Event, Operation, Origin, Place, Position, Result, RowId, Table, TableName,
+    self, Attachments, Batch, Change, Event, Operation, Place, Position, Result, RowId, SourceInfo, Table, TableName,
 };
 use crate::source::Log;
 use keys::Keys;
+use poller::{CatalogPoller, Observation};
 use progress::Progress;
 use relations::Relations;
 pub use relations::current_view;
-use sentry::{Observation, Sentry};
 use status::Status;
 
 /// With more runs of unseen transactions in the position, a fresh view is fetched to drop them.
@@ -45,13 +45,13 @@ pub struct WalLog {
     pace: Pace,
     pid: i32,
     status: Status,
-    sentry: Sentry,
+    poller: CatalogPoller,
     observed: Observation,
     progress: Progress,
     relations: Relations,
     keys: Keys,
     /// The open transaction's, or the last one's.
-    origin: Origin,
+    origin: SourceInfo,
     xid: u64,
     /// A frame that `read` stopped before.
     held: Option<Bytes>,
@@ -90,10 +90,10 @@ impl WalLog {
         let gone =
             stored.iter().filter(|(name, stored)| inventory.get(stored.oid).is_none_or(|now| now.name != **name));
         let gone = gone.map(|(name, stored)| (name.clone(), stored.oid)).collect();
-        let observed = Observation { standby, ..sentry::observe(&database, &session, identity.timeline).await? };
+        let observed = Observation { standby, ..poller::observe(&database, &session, identity.timeline).await? };
         let standby_started = if standby { Some(session.started().await?) } else { None };
         Ok(Self {
-            sentry: Sentry::start(database.clone(), session.clone(), observed.clone(), interval),
+            poller: CatalogPoller::start(database.clone(), session.clone(), observed.clone(), interval),
             relations: Relations::open(database.clone(), session.clone(), stored, attachments, observed.view.clone())
                 .await?,
             progress: Progress::new(WalPosition { timeline: identity.timeline, standby_started, ..from.clone() }),
@@ -117,7 +117,7 @@ impl WalLog {
     }
 
     fn take_observation(&mut self) -> Result<()> {
-        self.observed = self.sentry.observations.borrow_and_update().clone()?;
+        self.observed = self.poller.observations.borrow_and_update().clone()?;
         self.progress.position.unseen.forget_seen(&self.observed.view);
         self.progress.position.timeline = self.observed.timeline;
         Ok(())
@@ -165,18 +165,18 @@ impl WalLog {
                 self.progress.commit(lsn)?;
                 batch.events.push(Event::Commit { offset });
             }
-            Message::Origin { name, lsn } => {
+            Message::SourceInfo { name, lsn } => {
                 if let Place::Postgres { replication_origin, .. } = &mut self.origin.place {
                     *replication_origin = Some((name.into(), lsn.0));
                 }
-                batch.events.push(Event::Origin(self.origin.clone()));
+                batch.events.push(Event::SourceInfo(self.origin.clone()));
             }
             Message::Relation(layout) => {
                 self.relations.announce(Subject::Oid(layout.oid.unwrap_or(0)), *layout);
             }
             Message::Logical { transactional: false, prefix, content } => {
                 let last_commit = self.progress.position.last_commit;
-                batch.events.push(Event::Origin(origin(sent, lsn, None, last_commit, self.observed.xmin)));
+                batch.events.push(Event::SourceInfo(origin(sent, lsn, None, last_commit, self.observed.xmin)));
                 self.emit_message(model::Message { prefix, content, transactional: false, offset }, batch);
                 self.progress.pass(lsn);
             }
@@ -241,11 +241,11 @@ impl WalLog {
         if !self.observed.view.sees(self.xid) {
             position.unseen.push(self.xid);
             if position.unseen.runs() > UNSEEN_RUNS || self.xid > self.observed.view.horizon + 4096 {
-                self.sentry.want_view();
+                self.poller.want_view();
             }
         }
         self.origin = origin(begin.time, lsn, Some(begin.xid), position.last_commit, self.observed.xmin);
-        batch.events.extend([Event::Origin(self.origin.clone()), Event::Begin { offset: lsn.0, resumed }]);
+        batch.events.extend([Event::SourceInfo(self.origin.clone()), Event::Begin { offset: lsn.0, resumed }]);
         Ok(())
     }
 
@@ -295,9 +295,9 @@ impl WalLog {
     }
 }
 
-pub fn origin(time: i64, lsn: Lsn, xid: Option<u32>, last_commit: Option<Lsn>, xmin: Option<u64>) -> Origin {
+pub fn origin(time: i64, lsn: Lsn, xid: Option<u32>, last_commit: Option<Lsn>, xmin: Option<u64>) -> SourceInfo {
     let (xid, previous_commit) = (xid.map(u64::from), last_commit.map(|lsn| lsn.0));
-    Origin { time, offset: lsn.0, place: Place::Postgres { xid, previous_commit, xmin, replication_origin: None } }
+    SourceInfo { time, offset: lsn.0, place: Place::Postgres { xid, previous_commit, xmin, replication_origin: None } }
 }
 
 impl Log for WalLog {
@@ -315,7 +315,7 @@ impl Log for WalLog {
                     filled?;
                     self.silent_since = None;
                 }
-                Ok(()) = self.sentry.observations.changed() => self.take_observation()?,
+                Ok(()) = self.poller.observations.changed() => self.take_observation()?,
                 // The server is asked about it in `read`, which is not cancelled.
                 () = sleep_until(deadline) => break,
             }
@@ -325,7 +325,7 @@ impl Log for WalLog {
 
     async fn read(&mut self, batch: &mut Batch, limit: Option<&Mark>) -> Result<()> {
         self.check_silence().await?;
-        if self.sentry.observations.has_changed().unwrap_or(true) {
+        if self.poller.observations.has_changed().unwrap_or(true) {
             self.take_observation()?;
         }
         let (mut backlog, mut largest, now) = (None, 0, jiff::Timestamp::now().as_microsecond());
@@ -375,7 +375,7 @@ impl Log for WalLog {
         self.progress.position.clone()
     }
 
-    fn origin(&self) -> Origin {
+    fn origin(&self) -> SourceInfo {
         let position = &self.progress.position;
         origin(self.origin.time, position.lsn, None, position.last_commit, self.observed.xmin)
     }

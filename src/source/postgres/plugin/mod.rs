@@ -59,7 +59,7 @@ pub enum Message {
     Begin(Begin),
     /// Its frame has the LSN at which the commit record ends.
     Commit,
-    Origin {
+    SourceInfo {
         name: String,
         lsn: Lsn,
     },

@@ -38,7 +38,7 @@ fn parse(mut bytes: Bytes, charset: &Charset) -> Option<Message> {
             xid: bytes.try_get_u32().ok()?,
         }),
         b'C' => Message::Commit,
-        b'O' => Message::Origin { lsn: Lsn(bytes.try_get_u64().ok()?), name: string(&mut bytes, charset)? },
+        b'O' => Message::SourceInfo { lsn: Lsn(bytes.try_get_u64().ok()?), name: string(&mut bytes, charset)? },
         b'R' => Message::Relation(Box::new(relation(bytes, charset)?)),
         b'T' => {
             let (count, _options) = (bytes.try_get_u32().ok()?, bytes.try_get_u8().ok()?);

@@ -15,8 +15,8 @@ mod writes;
 
 use std::ops::Range;
 
-use super::reach::{Program, ROUTINE_KINDS, Reach, TRIGGER, VIEW};
 use super::spec::{Index, IndexKind, Presumed};
+use super::write_targets::{Program, ROUTINE_KINDS, TRIGGER, VIEW, WriteTargets};
 use super::{Charset, ServerVersion};
 use crate::model::TableName;
 use cursor::Cursor;
@@ -105,7 +105,7 @@ fn read(sql: &[u8], dialect: Dialect) -> Reading {
     }
     let mut beginning = cursor.clone();
     let mut syntax = statement(&mut cursor, sql.len()).unwrap_or_else(|reason| {
-        let Reach { tables, routines } = writes::names(&mut beginning);
+        let WriteTargets { tables, routines } = writes::names(&mut beginning);
         Syntax::Garbled { names: tables.into_iter().chain(routines).collect(), reason }
     });
     if !matches!(syntax, Syntax::Other) {
@@ -119,12 +119,12 @@ fn read(sql: &[u8], dialect: Dialect) -> Reading {
 }
 
 /// What the body of a trigger or a routine writes.
-pub fn parse_body(sql: &[u8], dialect: &Dialect) -> Reach {
+pub fn parse_body(sql: &[u8], dialect: &Dialect) -> WriteTargets {
     writes::writes(&mut Cursor::new(sql, dialect))
 }
 
 /// What a view's query names.
-pub fn parse_query(sql: &[u8], dialect: &Dialect) -> Reach {
+pub fn parse_query(sql: &[u8], dialect: &Dialect) -> WriteTargets {
     writes::names(&mut Cursor::new(sql, dialect))
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Parsed;
 use crate::model::TableName;
 use crate::source::mysql::catalog::Charset;
-use crate::source::mysql::catalog::reach::{Program, Reach};
 use crate::source::mysql::catalog::spec::{ColumnSpec, Index, IndexKind, Period};
+use crate::source::mysql::catalog::write_targets::{Program, WriteTargets};
 
 #[derive(Debug, PartialEq)]
 pub enum Syntax {
@@ -42,7 +42,7 @@ pub enum Syntax {
         program: Program,
     },
     DropPrograms(&'static str, Vec<TableName>),
-    Write(Reach),
+    Write(WriteTargets),
     /// DDL on tables that could not even be told: any name in it may be one of them.
     Garbled {
         names: Vec<TableName>,

@@ -4,13 +4,13 @@
 
 use super::cursor::Cursor;
 use crate::model::TableName;
-use crate::source::mysql::catalog::reach::Reach;
+use crate::source::mysql::catalog::write_targets::WriteTargets;
 
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "QUICK", "IGNORE", "INTO"];
 
 /// Reads to the end of one statement, or of a routine's body with many.
-pub fn writes(cursor: &mut Cursor) -> Reach {
-    let mut reach = Reach::default();
+pub fn writes(cursor: &mut Cursor) -> WriteTargets {
+    let mut reach = WriteTargets::default();
     // Whether the names at hand are among the tables of an UPDATE or a DELETE, and the word that ends those.
     let mut listing_until: &[&str] = &[];
     // How deep the parentheses are since it began. A subquery among its tables may have that word too.
@@ -46,8 +46,8 @@ pub fn writes(cursor: &mut Cursor) -> Reach {
 }
 
 /// Every name that is left, taken as a table's.
-pub fn names(cursor: &mut Cursor) -> Reach {
-    let mut reach = Reach::default();
+pub fn names(cursor: &mut Cursor) -> WriteTargets {
+    let mut reach = WriteTargets::default();
     while !cursor.is_done() {
         if let Some(name) = name(cursor) {
             if cursor.token.is("(") { &mut reach.routines } else { &mut reach.tables }.insert(name);

@@ -9,7 +9,7 @@ use super::signal::{Execute, Repair, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, TableName};
 use crate::monitor::SnapshotWork;
-use crate::source::{FrozenTable, Unread};
+use crate::source::{SnapshotTable, Unread};
 
 /// A started task's keys are in every checkpoint, so a long list is cut into several tasks.
 const KEYS_IN_A_REPAIR: usize = 500;
@@ -53,12 +53,12 @@ pub enum Status {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
-    Frozen,
+    SnapshotPoint,
     Windowed,
 }
 
 #[derive(Debug, Default)]
-pub struct Agenda {
+pub struct SnapshotQueue {
     pub progress: Progress,
     /// The steps since somebody last took them.
     pub reports: Vec<Report>,
@@ -66,13 +66,13 @@ pub struct Agenda {
     pub work: SnapshotWork,
 }
 
-impl Agenda {
+impl SnapshotQueue {
     pub fn report(&mut self, task: &Task, step: Step) {
         self.reports.push(Report { cause: task.cause, id: task.id.clone(), step });
     }
 
     /// Puts an initial snapshot in place of what is left of an earlier one.
-    pub fn plan_initial(&mut self, tables: &[FrozenTable], settings: &SnapshotSettings) {
+    pub fn plan_initial(&mut self, tables: &[SnapshotTable], settings: &SnapshotSettings) {
         self.progress.frozen.retain(|task| task.cause != Cause::Initial);
         self.progress.windowed.retain(|task| task.cause != Cause::Initial);
         let listed = |name: &TableName| settings.tables.is_empty() || settings.tables.matches(&name.to_string());
@@ -211,7 +211,7 @@ impl Agenda {
 
     /// Takes a started table off the agenda.
     pub fn finish(&mut self, way: Way, index: usize, status: Status) {
-        let lane = if way == Way::Frozen { &mut self.progress.frozen } else { &mut self.progress.windowed };
+        let lane = if way == Way::SnapshotPoint { &mut self.progress.frozen } else { &mut self.progress.windowed };
         let started = Arc::unwrap_or_clone(lane.started.remove(index));
         let (task, rows) = (started.task, started.rows);
         match status {
@@ -233,21 +233,21 @@ impl Agenda {
         if let Some(index) = lane.waiting().iter().position(is_it) {
             let task = lane.edit_waiting(|tasks| tasks.remove(index));
             lane.started.insert(0, Arc::new(Started::new(task)));
-            self.finish(Way::Frozen, 0, Status::Succeeded);
+            self.finish(Way::SnapshotPoint, 0, Status::Succeeded);
         }
     }
 
     /// Gives up the tables that wait for a point in time, since none can be had.
     pub fn fail_frozen(&mut self, fault: &Error) -> Result<()> {
         while !self.progress.frozen.started.is_empty() || self.progress.frozen.start_next().is_some() {
-            self.fail(Way::Frozen, 0, Status::Failed, fault.clone())?;
+            self.fail(Way::SnapshotPoint, 0, Status::Failed, fault.clone())?;
         }
         Ok(())
     }
 
     /// Gives up a started table. A signal's failure must not stop the stream, while an initial snapshot's must.
     pub fn fail(&mut self, way: Way, index: usize, status: Status, fault: Error) -> Result<()> {
-        let lane = if way == Way::Frozen { &self.progress.frozen } else { &self.progress.windowed };
+        let lane = if way == Way::SnapshotPoint { &self.progress.frozen } else { &self.progress.windowed };
         let task = &lane.started[index].task;
         let fault = fault.during(format_args!("snapshot of {} failed", task.table));
         if task.cause == Cause::Initial {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::draft::{Data, Draft, Node};
-use super::facts::{Facts, Leaf};
+use super::context::{Leaf, RowContext};
 use super::flat;
 use super::probe::{Probe, Question};
+use super::template::{Data, Node, RecordTemplate};
 use super::transform::Chain;
 use crate::config::record::{Converter, RecordSettings};
 use crate::format::{Input, Writer};
@@ -19,7 +19,7 @@ const MOST_RECIPES: usize = 512;
 
 /// All that has been made of one draft. There are several recipes where a transform looked at the row.
 #[derive(Default)]
-pub struct Recipes {
+pub struct CompiledRecords {
     root: Choice,
     count: usize,
 }
@@ -29,7 +29,7 @@ enum Choice {
     #[default]
     Unknown,
     Dropped,
-    Made(Box<Recipe>),
+    Made(Box<CompiledRecord>),
     Depends(Box<(Question, HashMap<Vec<u8>, Choice>)>),
 }
 
@@ -45,7 +45,7 @@ impl Choice {
     }
 }
 
-struct Recipe {
+struct CompiledRecord {
     topic: Arc<str>,
     key: Option<Writer<Leaf>>,
     value: Option<Writer<Leaf>>,
@@ -63,25 +63,25 @@ enum HeaderValue {
     Varying(Box<Writer<Leaf>>),
 }
 
-impl Recipe {
-    fn write(&mut self, facts: &Facts<'_>, scratch: &mut Rows, out: &mut Records) -> Result<()> {
-        let key = write_part(&mut self.key, facts, scratch, out)?;
-        let value = write_part(&mut self.value, facts, scratch, out)?;
-        if self.placed.0 != facts.epoch {
-            self.placed = (facts.epoch, out.append(&self.header_bytes).start);
+impl CompiledRecord {
+    fn write(&mut self, context: &RowContext<'_>, scratch: &mut Rows, out: &mut Records) -> Result<()> {
+        let key = write_part(&mut self.key, context, scratch, out)?;
+        let value = write_part(&mut self.value, context, scratch, out)?;
+        if self.placed.0 != context.epoch {
+            self.placed = (context.epoch, out.append(&self.header_bytes).start);
         }
         let placed = |range: &Range<usize>| self.placed.1 + range.start..self.placed.1 + range.end;
         for (name, value) in &mut self.headers {
             let value = match value {
                 HeaderValue::Constant(range) => range.as_ref().map(placed),
-                HeaderValue::Varying(writer) => writer.write(facts, scratch, out.buffer())?,
+                HeaderValue::Varying(writer) => writer.write(context, scratch, out.buffer())?,
             };
             out.push_header(placed(name), value);
         }
         out.push(&self.topic, key, value);
         if !matches!((&self.partition, &self.timestamp), (Node::Null, Node::Null)) {
-            let partition = number(&self.partition, facts, scratch).and_then(|number| number.try_into().ok());
-            out.place_last(partition, number(&self.timestamp, facts, scratch));
+            let partition = number(&self.partition, context, scratch).and_then(|number| number.try_into().ok());
+            out.place_last(partition, number(&self.timestamp, context, scratch));
         }
         Ok(())
     }
@@ -90,22 +90,22 @@ impl Recipe {
 #[inline]
 fn write_part(
     writer: &mut Option<Writer<Leaf>>,
-    facts: &Facts<'_>,
+    context: &RowContext<'_>,
     scratch: &mut Rows,
     out: &mut Records,
 ) -> Result<Option<Range<usize>>> {
     let Some(writer) = writer else { return Ok(None) };
-    let part = writer.write(facts, scratch, out.buffer())?;
+    let part = writer.write(context, scratch, out.buffer())?;
     if let (Some(subject), Some(part)) = (writer.unregistered(), &part) {
         out.note_blank(part.start, subject);
     }
     Ok(part)
 }
 
-fn number(node: &Node, facts: &Facts<'_>, scratch: &mut Rows) -> Option<i64> {
+fn number(node: &Node, context: &RowContext<'_>, scratch: &mut Rows) -> Option<i64> {
     let value = match node {
         Node::Constant(constant) => constant.get(),
-        Node::Leaf(leaf) => facts.read(leaf, scratch),
+        Node::Leaf(leaf) => context.read(leaf, scratch),
         Node::Null | Node::Struct(_) => Value::Null,
     };
     if let Value::Int(number) = value { Some(number) } else { None }
@@ -130,44 +130,47 @@ impl Publisher {
         Self { chain: Chain::new(&settings), settings, scratch: Rows::default(), answer: Vec::new() }
     }
 
-    /// Appends the record, unless a transform drops it. `draft` must give the same for the same `recipes`.
+    /// Appends the record, unless a transform drops it. `template` must give the same for the same `compiled_records`.
     #[inline]
     pub fn publish(
         &mut self,
-        recipes: &mut Recipes,
+        compiled_records: &mut CompiledRecords,
         commons: &mut Commons,
-        draft: impl FnOnce() -> Result<Draft>,
-        facts: &Facts<'_>,
+        template: impl FnOnce() -> Result<RecordTemplate>,
+        context: &RowContext<'_>,
         out: &mut Records,
     ) -> Result<()> {
-        if self.follow(&mut recipes.root, facts, out)? {
+        if self.follow(&mut compiled_records.root, context, out)? {
             return Ok(());
         }
-        self.learn(recipes, commons, draft()?, facts, out)
+        self.learn(compiled_records, commons, template()?, context, out)
     }
 
-    /// Fails where no row could make a record of this draft. `facts` has none.
-    pub fn check(&mut self, draft: Draft, facts: &Facts<'_>) -> Result<()> {
-        let doing = format!("making a record for topic {}", draft.topic);
-        let mut probe = Probe::new(facts, &mut self.scratch);
-        let transformed = Chain::new(&self.settings).apply(&self.settings.transforms, draft, &mut probe);
+    /// Fails where no row could make a record of this draft. `context` has none.
+    pub fn check(&mut self, template: RecordTemplate, context: &RowContext<'_>) -> Result<()> {
+        let doing = format!("making a record for topic {}", template.topic);
+        let mut probe = Probe::new(context, &mut self.scratch);
+        let transformed = Chain::new(&self.settings).apply(&self.settings.transforms, template, &mut probe);
         if !probe.trail.is_empty() {
             return Ok(());
         }
-        let compile = |draft| self.compile(draft, &mut Commons::default(), facts);
-        transformed.and_then(|draft| draft.map(compile).transpose()).map(drop).map_err(|error| error.during(doing))
+        let compile = |template| self.compile(template, &mut Commons::default(), context);
+        transformed
+            .and_then(|template| template.map(compile).transpose())
+            .map(drop)
+            .map_err(|error| error.during(doing))
     }
 
     /// Whether the choice was known.
-    fn follow(&mut self, choice: &mut Choice, facts: &Facts<'_>, out: &mut Records) -> Result<bool> {
+    fn follow(&mut self, choice: &mut Choice, context: &RowContext<'_>, out: &mut Records) -> Result<bool> {
         match choice {
-            Choice::Made(recipe) => recipe.write(facts, &mut self.scratch, out)?,
+            Choice::Made(compiled) => compiled.write(context, &mut self.scratch, out)?,
             Choice::Dropped => {}
             Choice::Unknown => return Ok(false),
             Choice::Depends(branch) => {
                 self.answer.clear();
-                branch.0.answer(facts, &mut self.scratch, &mut self.answer);
-                return branch.1.get_mut(&self.answer).map_or(Ok(false), |choice| self.follow(choice, facts, out));
+                branch.0.answer(context, &mut self.scratch, &mut self.answer);
+                return branch.1.get_mut(&self.answer).map_or(Ok(false), |choice| self.follow(choice, context, out));
             }
         }
         Ok(true)
@@ -176,48 +179,54 @@ impl Publisher {
     #[cold]
     fn learn(
         &mut self,
-        recipes: &mut Recipes,
+        compiled_records: &mut CompiledRecords,
         commons: &mut Commons,
-        draft: Draft,
-        facts: &Facts<'_>,
+        template: RecordTemplate,
+        context: &RowContext<'_>,
         out: &mut Records,
     ) -> Result<()> {
-        let doing = format!("making a record for topic {}", draft.topic);
-        let mut probe = Probe::new(facts, &mut self.scratch);
-        let transformed = self.chain.apply(&self.settings.transforms, draft, &mut probe);
+        let doing = format!("making a record for topic {}", template.topic);
+        let mut probe = Probe::new(context, &mut self.scratch);
+        let transformed = self.chain.apply(&self.settings.transforms, template, &mut probe);
         let trail = probe.trail;
-        let recipe = transformed.and_then(|draft| draft.map(|draft| self.compile(draft, commons, facts)).transpose());
-        let mut outcome = recipe.map_err(|error| error.during(doing))?.map_or(Choice::Dropped, Choice::Made);
-        self.follow(&mut outcome, facts, out)?;
-        if recipes.count == MOST_RECIPES {
-            *recipes = Recipes::default();
+        let compiled = transformed
+            .and_then(|template| template.map(|template| self.compile(template, commons, context)).transpose());
+        let mut outcome = compiled.map_err(|error| error.during(doing))?.map_or(Choice::Dropped, Choice::Made);
+        self.follow(&mut outcome, context, out)?;
+        if compiled_records.count == MOST_RECIPES {
+            *compiled_records = CompiledRecords::default();
         }
-        recipes.count += 1;
-        recipes.root.learn(trail.into_iter(), outcome);
+        compiled_records.count += 1;
+        compiled_records.root.learn(trail.into_iter(), outcome);
         Ok(())
     }
 
-    fn compile(&mut self, draft: Draft, commons: &mut Commons, facts: &Facts<'_>) -> Result<Box<Recipe>> {
+    fn compile(
+        &mut self,
+        template: RecordTemplate,
+        commons: &mut Commons,
+        context: &RowContext<'_>,
+    ) -> Result<Box<CompiledRecord>> {
         let mut compile = |converter: &Converter, data: Data| -> Result<_> {
             if let Converter::Flat(dialect) = converter
                 && let Some(message) = flat::lay_out(*dialect, &data)
             {
                 return Ok(Writer::flat(message));
             }
-            let mut writer = Writer::compile(converter, &data, &draft.topic)?;
+            let mut writer = Writer::compile(converter, &data, &template.topic)?;
             writer.share_schema(&mut commons.schemas);
             Ok(writer)
         };
-        let key = draft.key.map(|key| compile(&self.settings.key_converter, key)).transpose()?;
-        let value = draft.value.map(|value| compile(&self.settings.value_converter, value)).transpose()?;
+        let key = template.key.map(|key| compile(&self.settings.key_converter, key)).transpose()?;
+        let value = template.value.map(|value| compile(&self.settings.value_converter, value)).transpose()?;
 
         let (mut header_bytes, mut headers) = (Vec::new(), Vec::new());
-        for (name, data) in draft.headers {
+        for (name, data) in template.headers {
             let start = header_bytes.len();
             header_bytes.extend_from_slice(name.as_bytes());
-            let mut writer = Writer::compile(&self.settings.header_converter, &data, &draft.topic)?;
+            let mut writer = Writer::compile(&self.settings.header_converter, &data, &template.topic)?;
             let value = if data.node.is_constant() {
-                HeaderValue::Constant(writer.write(facts, &mut self.scratch, &mut header_bytes)?)
+                HeaderValue::Constant(writer.write(context, &mut self.scratch, &mut header_bytes)?)
             } else {
                 HeaderValue::Varying(writer.into())
             };
@@ -225,9 +234,9 @@ impl Publisher {
         }
 
         // Sinks tell a run of one topic by its address.
-        let known = commons.topic.take().filter(|known| **known == draft.topic);
-        let topic = commons.topic.insert(known.unwrap_or_else(|| draft.topic.into())).clone();
-        let (partition, timestamp) = (draft.partition, draft.timestamp);
-        Ok(Box::new(Recipe { topic, key, value, header_bytes, placed: (0, 0), headers, partition, timestamp }))
+        let known = commons.topic.take().filter(|known| **known == template.topic);
+        let topic = commons.topic.insert(known.unwrap_or_else(|| template.topic.into())).clone();
+        let (partition, timestamp) = (template.partition, template.timestamp);
+        Ok(Box::new(CompiledRecord { topic, key, value, header_bytes, placed: (0, 0), headers, partition, timestamp }))
     }
 }

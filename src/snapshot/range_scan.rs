@@ -39,7 +39,7 @@ pub enum News<R> {
 
 pub struct Message<R>(pub Claim, pub News<R>);
 
-pub struct Errand<S: Source> {
+pub struct RangeScan<S: Source> {
     pub source: Arc<S>,
     pub claim: Claim,
     pub task: Task,
@@ -50,7 +50,7 @@ pub struct Errand<S: Source> {
     pub out: mpsc::Sender<Message<S::Reader>>,
 }
 
-impl<S: Source> Errand<S> {
+impl<S: Source> RangeScan<S> {
     pub async fn run(mut self, mut reader: S::Reader, range: KeyRange) {
         // A table's first range is never a page, since a small table comes in the server's own order.
         let is_rest = range.after.is_some() && range.through.is_none();

@@ -15,19 +15,19 @@ use tokio::time::{MissedTickBehavior, timeout};
 use crate::config::Config;
 use crate::model::{Error, Position, Result};
 use crate::monitor::{Distance, Monitor};
-use crate::source::{Source, Steward};
+use crate::source::{Source, SourceAdmin};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Beyond this many, every other end is forgotten.
 const MOST_ENDS: usize = 1024;
 
 #[derive(Clone)]
-pub struct Lookout<P> {
+pub struct LagMonitor<P> {
     pub monitor: Monitor,
     checkpoint: watch::Sender<Option<P>>,
 }
 
-impl<P: Position> Lookout<P> {
+impl<P: Position> LagMonitor<P> {
     pub fn new(monitor: Monitor) -> Self {
         Self { monitor, checkpoint: watch::Sender::new(None) }
     }
@@ -77,16 +77,16 @@ impl<P: Position> Lookout<P> {
     async fn measure<S: Source<Position = P>>(
         &self,
         source: &S,
-        idle: Option<S::Steward>,
+        idle: Option<S::SourceAdmin>,
         ends: &mut Ends<P>,
-    ) -> Result<S::Steward> {
+    ) -> Result<S::SourceAdmin> {
         let asked_at = Instant::now();
-        let mut steward = match idle {
-            Some(steward) => steward,
-            None => source.steward().await?,
+        let mut admin = match idle {
+            Some(admin) => admin,
+            None => source.admin().await?,
         };
         let position = self.checkpoint.borrow().clone();
-        let extent = steward.measure(position.as_ref()).await?;
+        let extent = admin.measure(position.as_ref()).await?;
         ends.push(extent.end, asked_at);
         let behind_since = ends.behind_since(position.as_ref());
         self.monitor.measured(Distance {
@@ -94,7 +94,7 @@ impl<P: Position> Lookout<P> {
             bytes: extent.lag_bytes,
             retained_bytes: extent.retained_bytes,
         });
-        Ok(steward)
+        Ok(admin)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Position, Result, TableName};
 
 /// One connection, which is dropped after an error or a cancelled call. Only `remove` changes anything.
-pub trait Steward: Send + 'static {
+pub trait SourceAdmin: Send + 'static {
     type Position: Position;
 
     /// Where the log ends, by a query that is cheap enough to repeat every few seconds. `position` must be older than

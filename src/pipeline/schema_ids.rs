@@ -18,7 +18,7 @@ use crate::monitor::Monitor;
 /// How many ids a side remembers before it starts afresh, since rows can decide the number of schemas.
 const MOST_IDS: usize = 10_000;
 
-pub struct Registrar {
+pub struct SchemaIdResolver {
     /// For keys and for values, where they are Avro.
     sides: [Option<Side>; 2],
     backoff: Backoff,
@@ -30,7 +30,7 @@ struct Side {
     ids: HashMap<(String, Arc<[u8]>), u32>,
 }
 
-impl Registrar {
+impl SchemaIdResolver {
     pub fn new(config: &Config, monitor: &Monitor) -> Result<Self> {
         let [keys, values] = config.record.registries().map(|settings| settings.map(Registry::new).transpose());
         let sides = [keys?, values?].map(|side| side.map(|registry| Side { registry, ids: HashMap::default() }));

@@ -14,12 +14,12 @@ thread_local! {
 }
 
 /// Dropping it cancels the work at once, as a crash would.
-pub struct Apart {
+pub struct ConnectorRuntime {
     thread: JoinHandle<Result<()>>,
     _cancel: oneshot::Sender<()>,
 }
 
-impl Apart {
+impl ConnectorRuntime {
     /// `tasks` says how many of its tasks can be busy at once.
     pub fn start(name: &str, tasks: usize, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<Self> {
         let refused =
@@ -72,8 +72,8 @@ mod tests {
     #[test]
     fn a_panic_fails_one_connector_and_a_drop_ends_all_its_tasks() {
         let (go, wait) = oneshot::channel();
-        let sound = Apart::start("sound", 1, async { wait.await.map_err(|_| panicked()) }).unwrap();
-        let broken = Apart::start("broken", 1, async { panic!("hunter2") }).unwrap();
+        let sound = ConnectorRuntime::start("sound", 1, async { wait.await.map_err(|_| panicked()) }).unwrap();
+        let broken = ConnectorRuntime::start("broken", 1, async { panic!("hunter2") }).unwrap();
         assert_eq!(broken.outcome().unwrap_err().cause, "the connector panicked");
         go.send(()).unwrap();
         sound.outcome().unwrap();
@@ -88,7 +88,7 @@ mod tests {
             tokio::spawn(stray);
             std::future::pending().await
         };
-        let cancelled = Apart::start("cancelled", 1, work).unwrap();
+        let cancelled = ConnectorRuntime::start("cancelled", 1, work).unwrap();
         signs.recv().unwrap();
         drop(cancelled);
         assert_eq!(signs.recv_timeout(std::time::Duration::from_secs(120)), Err(mpsc::RecvTimeoutError::Disconnected));

@@ -19,11 +19,11 @@ use crate::model::{Error, ErrorKind, Result};
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Its calls block.
-pub struct Survey {
+pub struct ClusterInspector {
     pub(super) consumer: BaseConsumer<Link>,
 }
 
-impl Survey {
+impl ClusterInspector {
     /// The client insists on a `group`, though it neither joins it nor commits to it, and needs no ACL on it.
     pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
         Self::connect_with(settings, group, &[])
@@ -157,7 +157,7 @@ pub async fn delete_topic(kafka: &KafkaSettings, topic: &str) -> Result<()> {
 
 /// In the keys' order, so that a checkpoint goes before the segments that it names.
 fn delete_keys(kafka: &KafkaSettings, topic: &str) -> Result<()> {
-    let keys = Survey::connect(&kafka.consumer, topic)?.fold(topic)?.unwrap_or_default();
+    let keys = ClusterInspector::connect(&kafka.consumer, topic)?.fold(topic)?.unwrap_or_default();
     let producer = Producer::new(&ProducerSettings::plain(kafka.producer.client.clone()), None, &Halt::default())?;
     keys.keys().try_for_each(|key| producer.send_one(topic, Some(0), key.as_bytes(), None).map(drop))?;
     producer.commit()

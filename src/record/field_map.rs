@@ -5,19 +5,19 @@
 use std::sync::Arc;
 
 use super::column::ColumnPlan;
-use super::draft::{Data, Draft, Node};
+use super::context::{Derivation, Leaf, RowContext};
 use super::envelope::Layout;
-use super::facts::{Derivation, Facts, Leaf};
 use super::naming;
 use super::probe::Probe;
 use super::table::{Op, TablePlan};
+use super::template::{Data, Node, RecordTemplate};
 use super::transform::Chain;
 use crate::config::record::{Converter, Step, Transform};
 use crate::format::json::Json;
 use crate::format::{Constant, Schema};
 use crate::model::{Kind, Rows, Scalar, TableName};
 
-pub struct Legend {
+pub struct FieldMap {
     pub topic: String,
     /// A member without a name is the whole key.
     pub key: Vec<Member>,
@@ -81,8 +81,8 @@ fn column_of(leaf: &Leaf) -> Option<&Arc<ColumnPlan>> {
     }
 }
 
-impl Legend {
-    pub(super) fn of(plan: &TablePlan, layout: &Layout, facts: &Facts<'_>) -> Result<Self, String> {
+impl FieldMap {
+    pub(super) fn of(plan: &TablePlan, layout: &Layout, context: &RowContext<'_>) -> Result<Self, String> {
         let settings = &layout.settings;
         let Converter::Json { replace_null, numeric_decimals, .. } = settings.value_converter else {
             return Err("its values are not JSON".into());
@@ -90,16 +90,20 @@ impl Legend {
         let json = Json { replace_null, numeric_decimals };
         let made = |op| {
             let mut scratch = Rows::default();
-            let mut probe = Probe::new(facts, &mut scratch);
-            let draft = plan.draft(op, layout).map_err(|error| error.cause)?;
-            let draft =
-                Chain::new(settings).apply(&settings.transforms, draft, &mut probe).map_err(|error| error.cause)?;
-            if probe.trail.is_empty() { Ok(draft) } else { Err("a transform depends on its rows' values".to_owned()) }
+            let mut probe = Probe::new(context, &mut scratch);
+            let template = plan.template(op, layout).map_err(|error| error.cause)?;
+            let template =
+                Chain::new(settings).apply(&settings.transforms, template, &mut probe).map_err(|error| error.cause)?;
+            if probe.trail.is_empty() {
+                Ok(template)
+            } else {
+                Err("a transform depends on its rows' values".to_owned())
+            }
         };
         let dropped = "a transform drops its records";
-        let drafts = [made(Op::Update)?, made(Op::Create)?, made(Op::Read)?, made(Op::Incremental)?];
-        let [Some(draft), Some(_), Some(_), Some(_)] = &drafts else { return Err(dropped.into()) };
-        let value = draft.value.as_ref().ok_or(dropped)?;
+        let templates = [made(Op::Update)?, made(Op::Create)?, made(Op::Read)?, made(Op::Incremental)?];
+        let [Some(template), Some(_), Some(_), Some(_)] = &templates else { return Err(dropped.into()) };
+        let value = template.value.as_ref().ok_or(dropped)?;
         let after = value.field("after").filter(|after| matches!(after.node, Node::Struct(_)));
         let row = Member::all_in(after.as_ref().unwrap_or(value), json);
         if row.is_empty() {
@@ -107,20 +111,20 @@ impl Legend {
         }
 
         let tombstone = if settings.tombstones { made(Op::Tombstone)? } else { None };
-        let deletes = |delete: &Draft| {
+        let deletes = |delete: &RecordTemplate| {
             let is_marked = |value: &Data| match after {
                 Some(_) => value.field("after").is_some_and(|after| after.is_null()),
                 None => value.field("__deleted").is_some(),
             };
-            delete.topic == draft.topic && (delete.is_tombstone() || delete.value.as_ref().is_some_and(is_marked))
+            delete.topic == template.topic && (delete.is_tombstone() || delete.value.as_ref().is_some_and(is_marked))
         };
         if !tombstone.or(made(Op::Delete)?).as_ref().is_some_and(deletes) {
             return Err("a transform drops its deletes".into());
         }
-        if drafts.iter().flatten().any(|other| other.topic != draft.topic) {
+        if templates.iter().flatten().any(|other| other.topic != template.topic) {
             return Err("a transform spreads its records over several topics".into());
         }
-        let key = draft.key.as_ref().map(|key| match Member::of(None, key, json) {
+        let key = template.key.as_ref().map(|key| match Member::of(None, key, json) {
             Some(whole) => vec![whole],
             None => Member::all_in(key, json),
         });
@@ -128,18 +132,25 @@ impl Legend {
             Node::Constant(constant) => Some((name, spell(&field.schema, constant, json))),
             _ => None,
         };
-        let marks = draft.key.iter().flat_map(Data::fields).filter_map(mark).collect();
-        Ok(Self { topic: draft.topic.clone(), key: key.unwrap_or_default(), marks, row, is_enveloped: after.is_some() })
+        let marks = template.key.iter().flat_map(Data::fields).filter_map(mark).collect();
+        Ok(Self {
+            topic: template.topic.clone(),
+            key: key.unwrap_or_default(),
+            marks,
+            row,
+            is_enveloped: after.is_some(),
+        })
     }
 }
 
-pub(super) fn topic(table: &TableName, layout: &Layout, facts: &Facts<'_>) -> Option<String> {
+pub(super) fn topic(table: &TableName, layout: &Layout, context: &RowContext<'_>) -> Option<String> {
     let settings = &layout.settings;
     let (_, topic) = naming::topic(&layout.connector.topic_prefix, &settings.topics, table);
     let merged = settings.topics.reroute.as_ref().and_then(|reroute| reroute.topic.apply(&topic));
-    let draft = Draft::new(&merged.filter(|topic| !topic.is_empty()).unwrap_or(topic), None, Some(Data::text("")));
+    let template =
+        RecordTemplate::new(&merged.filter(|topic| !topic.is_empty()).unwrap_or(topic), None, Some(Data::text("")));
     let routes = |step: &&Step| matches!(step.transform, Transform::RegexRouter(_) | Transform::LogicalTable(..));
     let routers: Vec<_> = settings.transforms.iter().filter(routes).cloned().collect();
-    let routed = Chain::new(settings).apply(&routers, draft, &mut Probe::new(facts, &mut Rows::default()));
+    let routed = Chain::new(settings).apply(&routers, template, &mut Probe::new(context, &mut Rows::default()));
     Some(routed.ok()??.topic)
 }

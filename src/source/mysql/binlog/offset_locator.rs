@@ -11,7 +11,7 @@ use crate::model::Result;
 use crate::source::mysql::catalog::Query;
 use crate::source::mysql::gtid::Gtid;
 
-pub struct Bearings {
+pub struct OffsetLocator {
     file: Arc<str>,
     pos: u64,
     events_done: u64,
@@ -37,7 +37,7 @@ pub struct Next {
     pub reached: Option<u64>,
 }
 
-impl Bearings {
+impl OffsetLocator {
     pub fn new(file: &str, pos: u64, events_done: u64, by_gtid: bool) -> Self {
         let (passed, next, open, reached, statements) = Default::default();
         Self {

@@ -23,7 +23,7 @@ use crate::model::{Error, Result};
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Its calls block.
-pub struct Board {
+pub struct ControlTopic {
     topic: CompactedTopic,
     pub partitions: i32,
     producer: ThreadedProducer<Receipts>,
@@ -77,7 +77,7 @@ pub(super) fn consumer_config(settings: &ControlSettings) -> Result<ClientConfig
     Ok(config)
 }
 
-impl Board {
+impl ControlTopic {
     /// Waits for a broker, and creates the topic if it is missing.
     pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<(Self, Feed)> {
         let (topic, link) = (&settings.name, || Link::new(&settings.client, halt));
@@ -98,24 +98,24 @@ impl Board {
         let mut config = consumer_config(settings)?;
         config.set("enable.partition.eof", "true").set("check.crcs", "true").set("isolation.level", "read_uncommitted");
         let (asker, consumer) = (link::create(&config, link())?, link::create(&config, link())?);
-        let mut board = Self { topic: compacted, partitions: 0, producer, asker };
+        let mut control_topic = Self { topic: compacted, partitions: 0, producer, asker };
 
         // A new topic's partitions get their leaders one by one.
         let mut wait = founder.link().wait("make the control topic available");
         let first_ends = loop {
-            let metadata = board.asker.fetch_metadata(Some(topic), PATIENCE).ok();
-            board.partitions =
+            let metadata = control_topic.asker.fetch_metadata(Some(topic), PATIENCE).ok();
+            control_topic.partitions =
                 metadata.and_then(|it| Some(it.topics().first()?.partitions().len() as i32)).unwrap_or(0);
-            match board.ends(0..board.partitions) {
+            match control_topic.ends(0..control_topic.partitions) {
                 Ok(ends) if !ends.is_empty() => break ends,
                 _ => wait.pause()?,
             };
         };
         wait.done();
         let feed = Feed { consumer, topic: topic.clone(), first_ends };
-        let all = list(topic, 0..board.partitions, Offset::Beginning);
+        let all = list(topic, 0..control_topic.partitions, Offset::Beginning);
         all.and_then(|all| feed.consumer.assign(&all)).map_err(|error| feed.unreadable(&error))?;
-        Ok((board, feed))
+        Ok((control_topic, feed))
     }
 
     /// Writes the records in order, and gives the offset after them. After an error some may be written all the same.

@@ -65,7 +65,7 @@ impl PostgresSource {
 }
 
 /// Given an `lsn_proc`, Debezium would look for a row with that LSN and pass over all before it.
-pub fn bequeath(position: &WalPosition) -> (Offset, Option<String>) {
+pub fn export_offset(position: &WalPosition) -> (Offset, Option<String>) {
     let offset = Offset::default().with("lsn", position.lsn.0).with("lsn_commit", position.lsn.0);
     (offset, position.system.is_empty().then(|| "the connector took only a snapshot, and has no slot".into()))
 }
@@ -92,7 +92,7 @@ async fn rows_before(
             (Message::Begin(begin), None) if begin.xid == xid => {
                 open = Some(Unfinished { xid, time: begin.time, commit: begin.commit, rows: 0 });
             }
-            (Message::Origin { .. } | Message::Relation(_) | Message::Nothing, _) => {}
+            (Message::SourceInfo { .. } | Message::Relation(_) | Message::Nothing, _) => {}
             (Message::Begin(_) | Message::Logical { transactional: false, .. }, _) | (_, None) => return Ok(None),
             (Message::Commit, _) => return Ok(open),
             (_, Some(open)) if lsn < last => open.rows += 1,

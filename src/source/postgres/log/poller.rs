@@ -36,13 +36,13 @@ pub async fn observe(database: &Database, session: &Session, timeline: u32) -> R
     })
 }
 
-pub struct Sentry {
+pub struct CatalogPoller {
     pub observations: watch::Receiver<Result<Observation>>,
     wanted: Arc<Notify>,
     _task: JoinSet<()>,
 }
 
-impl Sentry {
+impl CatalogPoller {
     pub fn start(database: Arc<Database>, session: Arc<Session>, first: Observation, interval: Duration) -> Self {
         let (sender, observations) = watch::channel(Ok(first.clone()));
         let (mut task, wanted) = (JoinSet::new(), Arc::new(Notify::new()));

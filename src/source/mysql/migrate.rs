@@ -7,20 +7,20 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::binlog::{Bearings, PREPARED};
+use super::admin::DUMPS;
+use super::binlog::{OffsetLocator, PREPARED};
 use super::catalog::{Catalog, ServerVersion};
 use super::dump::{FILE_START, Request};
 use super::gtid::{Gtid, GtidSet};
 use super::position::{BinlogPosition, Mark, Unfinished, place};
 use super::scan::Scan;
 use super::server::Server;
-use super::steward::DUMPS;
 use super::{MysqlSource, filters, resume};
 use crate::client::mysql::{Conn, in_time, unless_silent};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
 use crate::source::{Adoption, Legacy, Log, Source};
 
-pub fn bequeath(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
+pub fn export_offset(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
     let Mark { file, offset, gtids, .. } = &position.after;
     let mut offset = Offset::default().with("file", &**file).with("pos", *offset);
     if let Some(gtids) = gtids.as_ref().filter(|gtids| !gtids.is_empty()) {
@@ -62,12 +62,12 @@ impl MysqlSource {
             if by_gtid { resumption.request } else { Request::From { file: file.into(), offset: FILE_START } };
         let mut scan = Scan::open(settings, &self.selection, &server, self.replica_id, &request).await?;
         let version = ServerVersion::parse(&server.version);
-        let mut bearings = Bearings::new(file, pos, events_done, by_gtid);
+        let mut offset_locator = OffsetLocator::new(file, pos, events_done, by_gtid);
         while scan.is_before(end.place()) || scan.assembler.transaction.is_some() {
             let size = scan.step().await?;
-            bearings.note(&mut scan.assembler, size)?;
+            offset_locator.note(&mut scan.assembler, size)?;
         }
-        if !by_gtid && !bearings.is_on_an_event {
+        if !by_gtid && !offset_locator.is_on_an_event {
             return Err(Error::fatal(
                 format!("no event of this server's {file} starts at {pos}"),
                 "Point database.hostname at the server that Debezium has read",
@@ -75,17 +75,17 @@ impl MysqlSource {
         }
 
         let mut after = resumption.position.after;
-        (after.file, after.offset) = match &bearings.next {
+        (after.file, after.offset) = match &offset_locator.next {
             Some(next) => (next.file.clone(), next.start),
             None => (scan.assembler.frames.file.clone(), scan.assembler.frames.offset),
         };
-        after.gtids.iter_mut().for_each(|gtids| bearings.passed.iter().for_each(|gtid| gtids.insert(gtid)));
+        after.gtids.iter_mut().for_each(|gtids| offset_locator.passed.iter().for_each(|gtid| gtids.insert(gtid)));
         let mut today = Catalog::from_attachments(&today, self.selection.clone(), settings.publishing)?;
         let (catalog, changed) =
-            today.rewind(&up_to(history, &after)?, version, &|visit| bearings.statements(visit))?;
+            today.rewind(&up_to(history, &after)?, version, &|visit| offset_locator.statements(visit))?;
         let (mut position, attachments) = (BinlogPosition::from(after), catalog.into_attachments());
 
-        if let Some((next, Some(event))) = bearings.next.as_ref().map(|next| (next, next.reached))
+        if let Some((next, Some(event))) = offset_locator.next.as_ref().map(|next| (next, next.reached))
             && !whole_transactions
         {
             let rows = self.rows_before(&position, &attachments, (event, rows_done)).await?;

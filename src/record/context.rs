@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::column::ColumnPlan;
 use super::transform::expand;
 use crate::format::{Constant, Input, Schema, stage};
-use crate::model::{Origin, Place, Result, Row, Rows, SnapshotMarker, Value};
+use crate::model::{Place, Result, Row, Rows, SnapshotMarker, SourceInfo, Value};
 
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct RowContext<'a> {
     /// Changes whenever `origin`, `now` or `marker` may have.
     pub epoch: u64,
-    pub origin: &'a Origin,
+    pub origin: &'a SourceInfo,
     pub now: i64,
     pub marker: Option<SnapshotMarker>,
     pub offset: u64,
@@ -100,8 +100,8 @@ impl Leaf {
     }
 }
 
-impl<'a> Facts<'a> {
-    pub fn new(epoch: u64, origin: &'a Origin, now: i64) -> Self {
+impl<'a> RowContext<'a> {
+    pub fn new(epoch: u64, origin: &'a SourceInfo, now: i64) -> Self {
         let offset = origin.offset;
         Self {
             epoch,
@@ -203,7 +203,7 @@ impl<'a> Facts<'a> {
     }
 }
 
-impl Input<Leaf> for Facts<'_> {
+impl Input<Leaf> for RowContext<'_> {
     #[inline(always)]
     fn read<'a>(&'a self, leaf: &'a Leaf, scratch: &'a mut Rows) -> Value<'a> {
         match leaf {

@@ -18,13 +18,13 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
 
-pub struct Lookback {
+pub struct XaPrepareScan {
     pub settings: Arc<MysqlSettings>,
     pub selection: Arc<Selection>,
     pub server: Server,
 }
 
-impl Lookback {
+impl XaPrepareScan {
     /// Searches backwards, a file at a time, from the commit that ends at `offset` in `file`.
     pub async fn prepared_rows(&self, xid: &str, file: &str, offset: u64) -> Result<Bytes> {
         tracing::info!("looking back in the binlog for the XA transaction {xid}, prepared before the connector began");

@@ -22,7 +22,7 @@ use crate::config::mysql::{Locking, MysqlSettings};
 use crate::model::{Attachments, Result, TableName};
 use crate::source::mysql::catalog::{Listed, Loaded, Loader};
 use crate::source::mysql::position::{BinlogPosition, Mark};
-use crate::source::{Frozen, FrozenTable, Source};
+use crate::source::{SnapshotPoint, SnapshotTable, Source};
 use settle::Settled;
 
 /// Between two requests for a lock, so that the writers who waited behind one get on.
@@ -33,11 +33,11 @@ pub async fn recover(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) 
     Ok(reader.loader.load(&mut reader.conn).await?.catalog.into_attachments())
 }
 
-pub async fn freeze<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
+pub async fn open_point<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
     settings: &Arc<MysqlSettings>,
     selection: &Arc<Selection>,
     readers: usize,
-) -> Result<(Attachments, Frozen<S>)> {
+) -> Result<(Attachments, SnapshotPoint<S>)> {
     let mut control = MysqlReader::connect(settings, selection).await?;
     let mut connected = Vec::new();
     for _ in 0..readers {
@@ -70,7 +70,7 @@ pub async fn freeze<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
     let mut tables = Vec::new();
     for Listed { name, .. } in &listed {
         let estimated_rows = estimates.get(name).copied().unwrap_or(0);
-        tables.push(FrozenTable { table: loaded.shape(name)?.table.clone(), estimated_rows });
+        tables.push(SnapshotTable { table: loaded.shape(name)?.table.clone(), estimated_rows });
     }
     for reader in &mut connected {
         reader.loader = control.loader.clone();
@@ -80,7 +80,7 @@ pub async fn freeze<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
     for reader in &mut connected {
         reader.witness = Some(witness.clone());
     }
-    let frozen = Frozen { mark, origin, tables, schema_changes: loaded.schema_changes()?, readers: connected };
+    let frozen = SnapshotPoint { mark, origin, tables, schema_changes: loaded.schema_changes()?, readers: connected };
     Ok((loaded.catalog.into_attachments(), frozen))
 }
 

@@ -12,13 +12,13 @@ use tokio::task::JoinSet;
 use tracing::info;
 
 use super::Emission;
-use super::agenda::{Agenda, Status, Step, Way};
-use super::errand::{Claim, Errand, Message, News};
 use super::markers::Markers;
 use super::paging::Paging;
 use super::progress::{Started, Task};
+use super::queue::{SnapshotQueue, Status, Step, Way};
+use super::range_scan::{Claim, Message, News, RangeScan};
 use crate::model::{Key, Result, Table, TableName};
-use crate::source::{FrozenTable, KeyRange, Source};
+use crate::source::{KeyRange, SnapshotTable, Source};
 
 /// They keep the encoder busy while a reader begins its next range.
 const QUEUED_PIECES: usize = 8;
@@ -33,7 +33,7 @@ enum Stage {
     Failed,
 }
 
-pub struct Pass<S: Source> {
+pub struct ConsistentSnapshot<S: Source> {
     source: Arc<S>,
     tables: HashMap<TableName, Arc<Table>>,
     idle: Vec<S::Reader>,
@@ -47,12 +47,12 @@ pub struct Pass<S: Source> {
     readers: usize,
 }
 
-impl<S: Source> Pass<S> {
-    pub fn new(source: Arc<S>, agenda: &mut Agenda, tables: Vec<FrozenTable>, readers: Vec<S::Reader>) -> Self {
+impl<S: Source> ConsistentSnapshot<S> {
+    pub fn new(source: Arc<S>, queue: &mut SnapshotQueue, tables: Vec<SnapshotTable>, readers: Vec<S::Reader>) -> Self {
         let tables: HashMap<_, _> =
             tables.into_iter().map(|frozen| (frozen.table.name.clone(), frozen.table)).collect();
         // A snapshot with no stream has no windows to resume through, so it keeps the ranges whose keys still fit.
-        let lane = &mut agenda.progress.frozen;
+        let lane = &mut queue.progress.frozen;
         let paging = |started: &Started| Paging::of(tables.get(&started.task.table)?, None, &[]).ok();
         let unfit = lane.started.extract_if(.., |started| started.task.whole || paging(started) != started.paging);
         let again: Vec<_> = unfit.map(|started| started.task.clone()).collect();
@@ -64,7 +64,7 @@ impl<S: Source> Pass<S> {
             readers: readers.len(),
             idle: readers,
             claims: Vec::new(),
-            markers: Markers::new(agenda.progress.frozen.tasks().next().map(|task| task.table.clone())),
+            markers: Markers::new(queue.progress.frozen.tasks().next().map(|task| task.table.clone())),
             workers: JoinSet::new(),
             sender,
             receiver,
@@ -78,17 +78,17 @@ impl<S: Source> Pass<S> {
     }
 
     /// Gives each idle reader a range; false once nobody is reading.
-    pub fn deal(&mut self, agenda: &mut Agenda) -> bool {
+    pub fn deal(&mut self, queue: &mut SnapshotQueue) -> bool {
         while !self.is_winding_down.load(Ordering::Relaxed) && !self.idle.is_empty() {
-            let Some((claim, range, task)) = self.free_range(agenda) else {
-                match self.start_table(agenda) {
+            let Some((claim, range, task)) = self.free_range(queue) else {
+                match self.start_table(queue) {
                     true => continue,
                     false => break,
                 }
             };
             if let Some(reader) = self.idle.pop() {
                 self.claims.push((claim.clone(), Stage::Reading));
-                let errand = Errand {
+                let range_scan = RangeScan {
                     source: self.source.clone(),
                     claim,
                     task,
@@ -97,7 +97,7 @@ impl<S: Source> Pass<S> {
                     is_winding_down: self.is_winding_down.clone(),
                     out: self.sender.clone(),
                 };
-                self.workers.spawn(errand.run(reader, range));
+                self.workers.spawn(range_scan.run(reader, range));
             }
         }
         self.claims.iter().any(|(_, stage)| *stage == Stage::Reading)
@@ -108,8 +108,8 @@ impl<S: Source> Pass<S> {
         self.claims.iter().find(|(claim, _)| is_it(claim)).map(|(_, stage)| *stage)
     }
 
-    fn free_range(&self, agenda: &Agenda) -> Option<(Claim, KeyRange, Task)> {
-        agenda.progress.frozen.started.iter().find_map(|started| {
+    fn free_range(&self, queue: &SnapshotQueue) -> Option<(Claim, KeyRange, Task)> {
+        queue.progress.frozen.started.iter().find_map(|started| {
             let table = self.tables.get(&started.task.table)?;
             let range = started.ranges.iter().find(|range| self.stage(&table.name, &range.after).is_none())?;
             Some((Claim { table: table.clone(), after: range.after.clone() }, range.clone(), started.task.clone()))
@@ -117,8 +117,8 @@ impl<S: Source> Pass<S> {
     }
 
     /// Starts the next waiting table; false if none can be.
-    fn start_table(&mut self, agenda: &mut Agenda) -> bool {
-        let lane = &mut agenda.progress.frozen;
+    fn start_table(&mut self, queue: &mut SnapshotQueue) -> bool {
+        let lane = &mut queue.progress.frozen;
         let next = lane.waiting().first().map(|task| &task.table);
         if lane.started.iter().any(|started| Some(&started.task.table) == next) {
             return false;
@@ -126,13 +126,13 @@ impl<S: Source> Pass<S> {
         let Some(started) = lane.start_next() else { return false };
         let Some(table) = self.tables.get(&started.task.table) else {
             let index = lane.started.len() - 1;
-            agenda.finish(Way::Frozen, index, Status::Gone);
+            queue.finish(Way::SnapshotPoint, index, Status::Gone);
             return true;
         };
         started.paging = Paging::of(table, None, &[]).ok().filter(|_| started.task.select.is_none());
         started.task.whole = started.paging.is_none();
         let task = started.task.clone();
-        agenda.report(&task, Step::Reading { table: task.table.clone(), last: None, greatest: None });
+        queue.report(&task, Step::Reading { table: task.table.clone(), last: None, greatest: None });
         true
     }
 
@@ -149,12 +149,16 @@ impl<S: Source> Pass<S> {
     }
 
     /// The rows that must be published before the next checkpoint.
-    pub fn receive(&mut self, agenda: &mut Agenda, Message(claim, news): Message<S::Reader>) -> Result<Vec<Emission>> {
+    pub fn receive(
+        &mut self,
+        queue: &mut SnapshotQueue,
+        Message(claim, news): Message<S::Reader>,
+    ) -> Result<Vec<Emission>> {
         let (name, mut out) = (&claim.table.name, Vec::new());
-        let lane = &mut agenda.progress.frozen;
+        let lane = &mut queue.progress.frozen;
         let Some(index) = lane.started.iter().position(|started| started.task.table == *name) else { return Ok(out) };
         let started = Arc::make_mut(&mut lane.started[index]);
-        agenda.work.ranges_failed += u64::from(matches!(news, News::Failed(..)));
+        queue.work.ranges_failed += u64::from(matches!(news, News::Failed(..)));
         match news {
             News::Cut(key) => cut(started, claim.after, key),
             News::Passed(key) => {
@@ -181,13 +185,13 @@ impl<S: Source> Pass<S> {
             News::Failed(fault, _) => {
                 self.set_stage(&claim, Stage::Failed);
                 self.markers.end_table(name);
-                agenda.fail(Way::Frozen, index, Status::Failed, fault)?;
+                queue.fail(Way::SnapshotPoint, index, Status::Failed, fault)?;
                 // Other readers may still be at this table, so the rest of the lane waits for another pass.
                 self.claims.retain(|(other, _)| other.table.name != *name);
                 self.wind_down();
             }
         }
-        self.retire(agenda);
+        self.retire(queue);
         Ok(out)
     }
 
@@ -200,32 +204,32 @@ impl<S: Source> Pass<S> {
     }
 
     /// Takes the ranges whose rows have all been handed out off the progress.
-    fn retire(&mut self, agenda: &mut Agenda) {
+    fn retire(&mut self, queue: &mut SnapshotQueue) {
         let is_done = |(claim, stage): &mut (Claim, Stage)| {
             *stage == Stage::Read && !self.markers.holds(&claim.table.name, &claim.after)
         };
         for (claim, _) in self.claims.extract_if(.., is_done) {
-            agenda.work.ranges_done += 1;
-            let all = &mut agenda.progress.frozen.started;
+            queue.work.ranges_done += 1;
+            let all = &mut queue.progress.frozen.started;
             let Some(index) = all.iter().position(|started| started.task.table == claim.table.name) else { continue };
             let ranges = &mut Arc::make_mut(&mut all[index]).ranges;
             ranges.retain(|range| range.after != claim.after);
             if ranges.is_empty() {
-                agenda.finish(Way::Frozen, index, Status::Succeeded);
+                queue.finish(Way::SnapshotPoint, index, Status::Succeeded);
             }
         }
     }
 
     /// The rows that were held back. What is unfinished stays in the frozen lane.
-    pub fn end(mut self, agenda: &mut Agenda) -> Vec<Emission> {
-        let lane = &agenda.progress.frozen;
+    pub fn end(mut self, queue: &mut SnapshotQueue) -> Vec<Emission> {
+        let lane = &queue.progress.frozen;
         let is_read = |started: &Arc<Started>| {
             started.ranges.iter().all(|range| self.stage(&started.task.table, &range.after) == Some(Stage::Read))
         };
         let complete = lane.waiting().is_empty() && lane.started.iter().all(is_read);
         let mut out = Vec::new();
         self.markers.end(complete, &mut out);
-        self.retire(agenda);
+        self.retire(queue);
         out
     }
 }

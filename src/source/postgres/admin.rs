@@ -12,7 +12,7 @@ use crate::client::postgres::{Session, column};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Result, TableName};
-use crate::source::{Belonging, Belongings, Extent, Review, Steward};
+use crate::source::{Belonging, Belongings, Extent, Review, SourceAdmin};
 
 /// A stream gets only what is flushed, or on a standby replayed.
 const EXTENT: &str = "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
@@ -32,12 +32,12 @@ const PUBLICATION_USERS: &str = "SELECT pg_catalog.pg_has_role(pubowner, 'USAGE'
         WHERE database = current_database() AND plugin = 'pgoutput' AND slot_name <> $2::text::name) AS other_slots
 FROM pg_catalog.pg_publication WHERE pubname = $1::text::name";
 
-pub struct SlotSteward {
+pub struct PostgresAdmin {
     database: Arc<Database>,
     session: Session,
 }
 
-impl SlotSteward {
+impl PostgresAdmin {
     pub async fn connect(database: &Arc<Database>) -> Result<Self> {
         Ok(Self { session: Session::connect(&database.settings).await?, database: database.clone() })
     }
@@ -77,7 +77,7 @@ impl SlotSteward {
     }
 }
 
-impl Steward for SlotSteward {
+impl SourceAdmin for PostgresAdmin {
     type Position = WalPosition;
 
     async fn measure(&mut self, position: Option<&WalPosition>) -> Result<Extent<WalPosition>> {

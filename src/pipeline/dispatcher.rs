@@ -13,18 +13,18 @@ use tracing::info;
 
 use super::delivery::{Checkpoint, Delivery, Memory};
 use super::encoders::{Encoders, PIECE_BYTES};
-use super::lookout::Lookout;
-use super::registrar::Registrar;
+use super::lag_monitor::LagMonitor;
+use super::schema_ids::SchemaIdResolver;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
 use crate::config::sink::KeyFormat;
 use crate::model::{
-    AttachmentChange, Attachments, Batch, Error, Origin, Position, Records, Result, SchemaChange, SnapshotMarker,
+    AttachmentChange, Attachments, Batch, Error, Position, Records, Result, SchemaChange, SnapshotMarker, SourceInfo,
 };
 use crate::monitor::Monitor;
-use crate::record::{Editor, Encoder, Tally};
-use crate::snapshot::{Agenda, Emission, Meter, Notifier, Progress};
-use crate::source::FrozenTable;
+use crate::record::{Encoder, RowProjector, Tally};
+use crate::snapshot::{Emission, Meter, Notifier, Progress, SnapshotQueue};
+use crate::source::SnapshotTable;
 
 /// How many rows are encoded between two looks at the size of the records.
 const SLICE_ROWS: usize = 64;
@@ -58,8 +58,8 @@ impl<P> Default for State<P> {
     }
 }
 
-pub struct Outlet<P: Position> {
-    pub agenda: Agenda,
+pub struct Dispatcher<P: Position> {
+    pub snapshot_queue: SnapshotQueue,
     pub signal_offsets: BTreeMap<i32, i64>,
     pub keys: Option<Arc<KeyFormat>>,
     position: Option<P>,
@@ -72,9 +72,9 @@ pub struct Outlet<P: Position> {
     encoder: Encoder,
     encoders: Encoders,
     /// Takes the encoder's place for the rows, where the sink wants them typed.
-    editor: Option<Editor>,
+    projector: Option<RowProjector>,
     records: Records,
-    registrar: Registrar,
+    schema_ids: SchemaIdResolver,
     delivery: Delivery<State<P>>,
     is_transactional: bool,
     has_failed: bool,
@@ -84,11 +84,11 @@ pub struct Outlet<P: Position> {
     monitor: Monitor,
 }
 
-impl<P: Position> Outlet<P> {
-    pub async fn open(config: &Config, lookout: &Lookout<P>, memory: &Memory<State<P>>) -> Result<Self> {
-        let registrar = Registrar::new(config, &lookout.monitor)?;
+impl<P: Position> Dispatcher<P> {
+    pub async fn open(config: &Config, lag_monitor: &LagMonitor<P>, memory: &Memory<State<P>>) -> Result<Self> {
+        let schema_ids = SchemaIdResolver::new(config, &lag_monitor.monitor)?;
         let (tell, checkpointed) = watch::channel(None);
-        let (told, watching) = (tell.clone(), lookout.clone());
+        let (told, watching) = (tell.clone(), lag_monitor.clone());
         let on_stored = move |state: &State<P>| {
             told.send_replace(state.position.clone());
             watching.checkpointed(&state.position);
@@ -98,14 +98,14 @@ impl<P: Position> Outlet<P> {
         if let Some(state) = &mut sent {
             state.restore(&mut attachments)?;
         }
-        let editor = config.sink.row_rules().map(|rules| Editor::new(config, rules).restore(&mut attachments));
+        let projector = config.sink.row_rules().map(|rules| RowProjector::new(config, rules).restore(&mut attachments));
         let state = sent.clone().unwrap_or_default();
         tell.send_replace(state.position.clone());
-        lookout.found(&state.position);
+        lag_monitor.found(&state.position);
         let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
         encoder.resume(state.tally);
         Ok(Self {
-            agenda: Agenda { progress: state.snapshots, ..Agenda::default() },
+            snapshot_queue: SnapshotQueue { progress: state.snapshots, ..SnapshotQueue::default() },
             signal_offsets: state.signal_offsets,
             keys: state.keys,
             position: state.position,
@@ -115,16 +115,16 @@ impl<P: Position> Outlet<P> {
             checkpointed,
             encoder,
             encoders: Encoders::new(config),
-            editor: editor.transpose()?,
+            projector: projector.transpose()?,
             records: Records::default(),
-            registrar,
+            schema_ids,
             delivery,
             is_transactional: config.sink.is_exactly_once(),
             has_failed: false,
             notifier: Notifier::new(config),
             channels: config.pipeline.notifications.clone(),
             meter: Meter::default(),
-            monitor: lookout.monitor.clone(),
+            monitor: lag_monitor.monitor.clone(),
         })
     }
 
@@ -164,8 +164,8 @@ impl<P: Position> Outlet<P> {
 
     /// Takes a batch of the log, which ends at `position`.
     pub fn advance(&mut self, batch: &mut Batch, position: P) -> Result<()> {
-        match &mut self.editor {
-            Some(editor) => editor.edit(batch, &mut self.records.edits)?,
+        match &mut self.projector {
+            Some(projector) => projector.edit(batch, &mut self.records.edits)?,
             None => self.encoder.encode(batch, now(), &mut self.records)?,
         }
         batch.attachments.iter().for_each(|change| change.apply_to(&mut self.attachments));
@@ -174,14 +174,14 @@ impl<P: Position> Outlet<P> {
         Ok(())
     }
 
-    pub async fn emit(&mut self, emissions: &[Emission], origin: &Origin) -> Result<()> {
+    pub async fn emit(&mut self, emissions: &[Emission], origin: &SourceInfo) -> Result<()> {
         let slices: Vec<_> = emissions.iter().flat_map(|emission| emission.slices(SLICE_ROWS)).collect();
         let (mut slices, now) = (&slices[..], now());
         while let [slice, rest @ ..] = slices {
             let (Emission { table, are_gone, .. }, out) = (slice.emission, &mut self.records);
-            match &mut self.editor {
-                Some(editor) => {
-                    editor.snapshot_rows(table, slice.rows(), *are_gone, origin, &mut out.edits)?;
+            match &mut self.projector {
+                Some(projector) => {
+                    projector.snapshot_rows(table, slice.rows(), *are_gone, origin, &mut out.edits)?;
                     slices = rest;
                 }
                 None => self.encoders.round((&mut self.encoder, out), &mut slices, origin, now)?,
@@ -196,8 +196,8 @@ impl<P: Position> Outlet<P> {
         }
         let rows = emissions.iter().map(Emission::len).sum::<usize>() as u64;
         if rows > 0 {
-            self.agenda.work.rows += rows;
-            self.meter.advance(rows, &self.agenda.progress);
+            self.snapshot_queue.work.rows += rows;
+            self.meter.advance(rows, &self.snapshot_queue.progress);
         }
         Ok(())
     }
@@ -208,14 +208,14 @@ impl<P: Position> Outlet<P> {
     }
 
     /// Tells a sink of rows which tables there are.
-    pub fn declare(&mut self, tables: &[FrozenTable], origin: &Origin) -> Result<()> {
-        let Some(editor) = &mut self.editor else { return Ok(()) };
-        tables.iter().try_for_each(|frozen| editor.declare(&frozen.table, origin, &mut self.records.edits))
+    pub fn declare(&mut self, tables: &[SnapshotTable], origin: &SourceInfo) -> Result<()> {
+        let Some(projector) = &mut self.projector else { return Ok(()) };
+        tables.iter().try_for_each(|frozen| projector.declare(&frozen.table, origin, &mut self.records.edits))
     }
 
     /// The last change ends the snapshot where no table is to be read.
-    pub fn emit_schema(&mut self, changes: &[SchemaChange], origin: &Origin) -> Result<()> {
-        let (has_rows, now) = (self.agenda.progress.has_work(), now());
+    pub fn emit_schema(&mut self, changes: &[SchemaChange], origin: &SourceInfo) -> Result<()> {
+        let (has_rows, now) = (self.snapshot_queue.progress.has_work(), now());
         let last = changes.iter().rposition(|change| change.published).filter(|_| !has_rows);
         changes.iter().enumerate().try_for_each(|(index, change)| {
             let marker = if Some(index) == last { SnapshotMarker::Last } else { SnapshotMarker::Middle };
@@ -229,8 +229,8 @@ impl<P: Position> Outlet<P> {
 
     fn notify(&mut self) -> Result<()> {
         let NotificationChannels { topic, log } = &self.channels;
-        for report in self.agenda.reports.drain(..).filter(|_| topic.is_some() || *log) {
-            let notification = self.notifier.word(&report, &self.agenda.progress);
+        for report in self.snapshot_queue.reports.drain(..).filter(|_| topic.is_some() || *log) {
+            let notification = self.notifier.word(&report, &self.snapshot_queue.progress);
             if *log {
                 let data = notification.additional_data.iter().map(|(name, value)| format!("{name}={value}"));
                 let (what, kind, id) = (notification.aggregate_type, notification.kind, &notification.id);
@@ -245,20 +245,20 @@ impl<P: Position> Outlet<P> {
 
     /// Queues what has been encoded, with the state as it is now. Waits while the sink is behind.
     pub async fn send(&mut self) -> Result<()> {
-        if let Some((changes, stale)) = self.editor.as_mut().map(Editor::take_news) {
+        if let Some((changes, stale)) = self.projector.as_mut().map(RowProjector::take_news) {
             self.changed.extend(changes);
-            stale.into_iter().for_each(|table| self.agenda.read_again(table));
+            stale.into_iter().for_each(|table| self.snapshot_queue.read_again(table));
         }
-        if !self.agenda.reports.is_empty() {
-            self.meter.advance(0, &self.agenda.progress);
+        if !self.snapshot_queue.reports.is_empty() {
+            self.meter.advance(0, &self.snapshot_queue.progress);
             self.notify()?;
         }
-        let Agenda { progress, work, .. } = &mut self.agenda;
+        let SnapshotQueue { progress, work, .. } = &mut self.snapshot_queue;
         self.monitor.snapshot(std::mem::take(work), progress.debt(), || progress.estimated_rows_left());
         let state = State {
             position: self.position.clone(),
             tally: self.encoder.tally(),
-            snapshots: self.agenda.progress.clone(),
+            snapshots: self.snapshot_queue.progress.clone(),
             signal_offsets: self.signal_offsets.clone(),
             keys: self.keys.clone(),
         };
@@ -274,15 +274,15 @@ impl<P: Position> Outlet<P> {
     }
 
     async fn deliver(&mut self, checkpoint: Option<Checkpoint<State<P>>>) -> Result<()> {
-        match &mut self.editor {
-            Some(editor) => editor.report_to(&self.monitor),
+        match &mut self.projector {
+            Some(projector) => projector.report_to(&self.monitor),
             None => self.encoder.report_to(&self.monitor),
         }
         self.encoders.report_to(&self.monitor);
-        self.records.edits.overlap_snapshot = !self.agenda.progress.windowed.is_empty();
+        self.records.edits.overlap_snapshot = !self.snapshot_queue.progress.windowed.is_empty();
         self.monitor.note_topics(&self.records);
         let mut records = std::mem::replace(&mut self.records, self.delivery.buffer());
-        self.registrar.complete(&mut records).await.inspect_err(|_| self.has_failed = true)?;
+        self.schema_ids.complete(&mut records).await.inspect_err(|_| self.has_failed = true)?;
         self.delivery.send(records, checkpoint).await.inspect_err(|_| self.has_failed = true)
     }
 

@@ -14,7 +14,7 @@ pub const ROUTINE_KINDS: [&str; 2] = ["function", "procedure"];
 
 /// The names that some SQL may write and call. Not all of them exist.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reach {
+pub struct WriteTargets {
     pub tables: BTreeSet<TableName>,
     pub routines: BTreeSet<TableName>,
 }
@@ -25,12 +25,12 @@ pub struct Program {
     pub kind: String,
     /// The table that a trigger is on.
     pub table: Option<TableName>,
-    pub reach: Reach,
+    pub reach: WriteTargets,
 }
 
 /// `reach` with all that it leads to by the programs in `stores`.
-pub(super) fn follow(mut reach: Reach, stores: &[&Store]) -> Result<Reach> {
-    let mut seen = Reach::default();
+pub(super) fn follow(mut reach: WriteTargets, stores: &[&Store]) -> Result<WriteTargets> {
+    let mut seen = WriteTargets::default();
     loop {
         let mut programs: Vec<Program> = Vec::new();
         if let Some(table) = reach.tables.pop_first() {
@@ -67,7 +67,7 @@ fn triggers_on(store: &Store, table: &TableName) -> Result<Vec<(String, Program)
 
 impl Catalog {
     /// The captured tables among those that `reach` leads to.
-    pub(super) fn reached(&self, reach: Reach) -> Result<Vec<TableName>> {
+    pub(super) fn reached(&self, reach: WriteTargets) -> Result<Vec<TableName>> {
         Ok(self.captured_among(follow(reach, &[&self.store])?.tables))
     }
 

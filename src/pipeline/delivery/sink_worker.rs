@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::output::Output;
-use crate::checkpoint::{Cadence, Checkpoint, Journal, Ledger, State, Stored, Update};
+use crate::checkpoint::{Cadence, Checkpoint, CheckpointStore, CommitScheduler, State, Stored, Update};
 use crate::client::Halt;
 use crate::model::{Error, Records, Result};
 use crate::sink::{Receipt, Sink};
@@ -27,7 +27,7 @@ pub enum Order<C> {
     End { is_complete: bool, done: oneshot::Sender<()> },
 }
 
-struct Cut<C> {
+struct PendingCommit<C> {
     receipt: Option<Receipt>,
     update: Option<Update<C>>,
     flush: Option<oneshot::Sender<()>>,
@@ -35,7 +35,7 @@ struct Cut<C> {
 
 pub type OnStored<C> = Box<dyn Fn(&Update<C>) + Send + Sync>;
 
-pub struct Courier<C> {
+pub struct SinkWorker<C> {
     pub inbox: mpsc::Receiver<Order<C>>,
     pub used: mpsc::SyncSender<Records>,
     pub report: watch::Sender<Option<Error>>,
@@ -43,7 +43,7 @@ pub struct Courier<C> {
     pub on_stored: OnStored<C>,
 }
 
-impl<C: State> Courier<C> {
+impl<C: State> SinkWorker<C> {
     pub fn run(
         self,
         open: impl FnOnce(&Halt) -> Result<(Output, Option<Stored<C>>)>,
@@ -53,20 +53,20 @@ impl<C: State> Courier<C> {
             Ok(opened) => opened,
             Err(error) => return fail(&self.report, &self.halt, error),
         };
-        let ledger = Ledger::new(cadence, stored.as_ref().map(|stored| stored.state.clone()));
+        let scheduler = CommitScheduler::new(cadence, stored.as_ref().map(|stored| stored.state.clone()));
         let _ = opened.send(stored);
         match cadence {
-            Cadence::Trailing => self.trail(&mut *sink, ledger, &mut journal),
+            Cadence::Trailing => self.trail(&mut *sink, scheduler, &mut journal),
             Cadence::Transactional { .. } => {
-                self.write(&mut *sink, ledger, || false, |cut| cut.commit(&mut journal, &self.on_stored));
+                self.write(&mut *sink, scheduler, || false, |cut| cut.commit(&mut journal, &self.on_stored));
             }
         }
     }
 
-    fn trail(&self, sink: &mut dyn Sink, ledger: Ledger<C>, journal: &mut Option<Journal>) {
+    fn trail(&self, sink: &mut dyn Sink, scheduler: CommitScheduler<C>, journal: &mut Option<CheckpointStore>) {
         let (report, halt, on_stored) = (&self.report, &self.halt, &self.on_stored);
         let is_busy = &AtomicBool::new(false);
-        let (cuts, to_settle) = mpsc::sync_channel::<Cut<C>>(0);
+        let (cuts, to_settle) = mpsc::sync_channel::<PendingCommit<C>>(0);
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 for cut in to_settle {
@@ -81,7 +81,7 @@ impl<C: State> Courier<C> {
             let hand_over = move |cut| {
                 cuts.send(cut).map_err(|_| Error::fatal("the checkpoint thread has ended", "Report the messages above"))
             };
-            self.write(sink, ledger, || is_busy.load(Ordering::Relaxed), hand_over);
+            self.write(sink, scheduler, || is_busy.load(Ordering::Relaxed), hand_over);
         });
     }
 
@@ -89,9 +89,9 @@ impl<C: State> Courier<C> {
     fn write(
         &self,
         sink: &mut dyn Sink,
-        mut ledger: Ledger<C>,
+        mut scheduler: CommitScheduler<C>,
         is_busy: impl Fn() -> bool,
-        mut settle: impl FnMut(Cut<C>) -> Result<()>,
+        mut settle: impl FnMut(PendingCommit<C>) -> Result<()>,
     ) {
         let mut foreseen = VecDeque::new();
         let mut verify_at = Instant::now() + VERIFY_INTERVAL;
@@ -102,7 +102,7 @@ impl<C: State> Courier<C> {
                 }
                 foreseen.push_back(order);
             }
-            let wait = ledger.due().unwrap_or(verify_at).saturating_duration_since(Instant::now());
+            let wait = scheduler.due().unwrap_or(verify_at).saturating_duration_since(Instant::now());
             let order = match (foreseen.pop_front(), wait) {
                 (Some(order), _) => Ok(order),
                 (None, Duration::ZERO) if is_busy() => self.inbox.recv_timeout(RETRY),
@@ -114,10 +114,10 @@ impl<C: State> Courier<C> {
             match order {
                 Ok(Order::Write { mut records, checkpoint, room }) => {
                     if sink.must_commit_before(&records)? {
-                        settle(Cut::of(&mut ledger, sink, None))?;
+                        settle(PendingCommit::of(&mut scheduler, sink, None))?;
                     }
                     sink.write(&records)?;
-                    ledger.enter(Instant::now(), records.len(), records.size(), checkpoint);
+                    scheduler.enter(Instant::now(), records.len(), records.size(), checkpoint);
                     if records.size() <= MAX_SPARE_BYTES {
                         records.clear();
                         let _ = self.used.try_send(records);
@@ -128,9 +128,9 @@ impl<C: State> Courier<C> {
                 Ok(Order::End { is_complete, done }) => sink.end(is_complete).map(|()| _ = done.send(()))?,
                 Err(_) => {}
             }
-            let is_due = ledger.due().unwrap_or(verify_at) <= Instant::now() && !is_busy();
-            if is_due || ledger.is_full() || flush.is_some() {
-                settle(Cut::of(&mut ledger, sink, flush))?;
+            let is_due = scheduler.due().unwrap_or(verify_at) <= Instant::now() && !is_busy();
+            if is_due || scheduler.is_full() || flush.is_some() {
+                settle(PendingCommit::of(&mut scheduler, sink, flush))?;
                 verify_at = Instant::now() + VERIFY_INTERVAL;
             }
             Ok(())
@@ -143,14 +143,14 @@ impl<C: State> Courier<C> {
     }
 }
 
-impl<C: State> Cut<C> {
-    fn of(ledger: &mut Ledger<C>, sink: &mut dyn Sink, flush: Option<oneshot::Sender<()>>) -> Self {
-        let (has_records, update) = ledger.cut();
+impl<C: State> PendingCommit<C> {
+    fn of(scheduler: &mut CommitScheduler<C>, sink: &mut dyn Sink, flush: Option<oneshot::Sender<()>>) -> Self {
+        let (has_records, update) = scheduler.cut();
         Self { receipt: (has_records || update.is_some()).then(|| sink.receipt()), update, flush }
     }
 
     /// The records first, then the state that says so.
-    fn settle(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&Update<C>)) -> Result<()> {
+    fn settle(mut self, journal: &mut Option<CheckpointStore>, on_stored: impl Fn(&Update<C>)) -> Result<()> {
         self.redeem()?;
         self.save(journal)?;
         self.announce(on_stored);
@@ -158,7 +158,7 @@ impl<C: State> Cut<C> {
     }
 
     /// The state joins the records' transaction, which the receipt commits.
-    fn commit(mut self, journal: &mut Option<Journal>, on_stored: impl Fn(&Update<C>)) -> Result<()> {
+    fn commit(mut self, journal: &mut Option<CheckpointStore>, on_stored: impl Fn(&Update<C>)) -> Result<()> {
         self.save(journal)?;
         self.redeem()?;
         self.announce(on_stored);
@@ -169,7 +169,7 @@ impl<C: State> Cut<C> {
         self.receipt.take().map_or(Ok(()), |receipt| receipt())
     }
 
-    fn save(&self, journal: &mut Option<Journal>) -> Result<()> {
+    fn save(&self, journal: &mut Option<CheckpointStore>) -> Result<()> {
         match (journal, &self.update) {
             (Some(journal), Some(update)) => journal.save(update),
             (Some(journal), None) => journal.verify(),

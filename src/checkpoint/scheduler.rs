@@ -42,7 +42,7 @@ pub struct Update<C> {
     pub attachments: BTreeMap<String, Option<Bytes>>,
 }
 
-pub struct Ledger<C> {
+pub struct CommitScheduler<C> {
     cadence: Cadence,
     /// The state of the last cut.
     settled: Option<C>,
@@ -55,7 +55,7 @@ pub struct Ledger<C> {
     written: Option<(Instant, Instant)>,
 }
 
-impl<C: State> Ledger<C> {
+impl<C: State> CommitScheduler<C> {
     pub fn new(cadence: Cadence, settled: Option<C>) -> Self {
         let (update, changed_at, written) = (None, None, None);
         Self { cadence, settled, update, between_transactions: true, records: 0, bytes: 0, changed_at, written }
@@ -120,54 +120,59 @@ mod tests {
 
     #[test]
     fn an_unchanged_state_is_never_due() {
-        let mut ledger = Ledger::new(Cadence::Trailing, Some(1));
-        ledger.enter(Instant::now(), 0, 0, at(1, true));
-        assert_eq!((ledger.due(), ledger.cut()), (None, (false, None)));
+        let mut scheduler = CommitScheduler::new(Cadence::Trailing, Some(1));
+        scheduler.enter(Instant::now(), 0, 0, at(1, true));
+        assert_eq!((scheduler.due(), scheduler.cut()), (None, (false, None)));
     }
 
     #[test]
     fn checkpoints_fold_into_one_that_is_due_a_second_after_the_first() {
-        let (mut ledger, start) = (Ledger::new(Cadence::Trailing, None), Instant::now());
+        let (mut scheduler, start) = (CommitScheduler::new(Cadence::Trailing, None), Instant::now());
         for (state, name, content) in [(1, "a", Some("x")), (2, "b", Some("y")), (3, "a", None)] {
             let attachments = vec![AttachmentChange { name: name.into(), content: content.map(Bytes::from) }];
-            ledger.enter(start + state * MS, 1, 1, Some(Checkpoint { state, attachments, between_transactions: true }));
+            scheduler.enter(
+                start + state * MS,
+                1,
+                1,
+                Some(Checkpoint { state, attachments, between_transactions: true }),
+            );
         }
-        assert_eq!(ledger.due(), Some(start + MS + INTERVAL));
+        assert_eq!(scheduler.due(), Some(start + MS + INTERVAL));
         let attachments = [("a".into(), None), ("b".into(), Some("y".into()))].into();
-        assert_eq!(ledger.cut(), (true, Some(Update { state: 3, attachments })));
-        assert_eq!(ledger.due(), None);
+        assert_eq!(scheduler.cut(), (true, Some(Update { state: 3, attachments })));
+        assert_eq!(scheduler.due(), None);
     }
 
     #[test]
     fn many_records_make_the_next_state_due_at_once() {
-        let (mut ledger, now) = (Ledger::new(Cadence::Trailing, None), Instant::now());
-        ledger.enter(now, RECORDS, 1, None);
-        assert_eq!(ledger.due(), Some(now + INTERVAL));
-        ledger.enter(now, 0, 0, at(1, true));
-        assert_eq!((ledger.due(), ledger.is_full()), (Some(now), false));
-        ledger.enter(now, MAX_RECORDS - RECORDS, 1, None);
-        assert!(ledger.is_full());
+        let (mut scheduler, now) = (CommitScheduler::new(Cadence::Trailing, None), Instant::now());
+        scheduler.enter(now, RECORDS, 1, None);
+        assert_eq!(scheduler.due(), Some(now + INTERVAL));
+        scheduler.enter(now, 0, 0, at(1, true));
+        assert_eq!((scheduler.due(), scheduler.is_full()), (Some(now), false));
+        scheduler.enter(now, MAX_RECORDS - RECORDS, 1, None);
+        assert!(scheduler.is_full());
     }
 
     #[test]
     fn a_backlog_outlasts_a_rest_of_its_reader() {
         let cadence = Cadence::Transactional { interval: 100 * MS, max_age: 900 * MS, max_bytes: 1000 };
-        let (mut ledger, start) = (Ledger::new(cadence, None), Instant::now());
-        ledger.enter(start, BACKLOG_RECORDS, 10, at(1, true));
-        assert_eq!(ledger.due(), Some(start + 30 * MS));
+        let (mut scheduler, start) = (CommitScheduler::new(cadence, None), Instant::now());
+        scheduler.enter(start, BACKLOG_RECORDS, 10, at(1, true));
+        assert_eq!(scheduler.due(), Some(start + 30 * MS));
     }
 
     #[test]
     fn a_transaction_ends_inside_a_source_transaction_only_at_its_bounds() {
         let cadence = Cadence::Transactional { interval: 100 * MS, max_age: 900 * MS, max_bytes: 1000 };
-        let (mut ledger, start) = (Ledger::new(cadence, None), Instant::now());
-        ledger.enter(start, 1, 10, at(1, true));
-        assert_eq!(ledger.due(), Some(start + PAUSE));
-        ledger.enter(start + 5 * MS, 1, 10, at(2, false));
-        assert_eq!(ledger.due(), Some(start + 900 * MS));
-        ledger.enter(start + 95 * MS, 1, 10, at(3, true));
-        assert_eq!(ledger.due(), Some(start + 100 * MS));
-        ledger.enter(start + 96 * MS, 1, 970, at(4, false));
-        assert_eq!(ledger.due(), Some(start + 96 * MS));
+        let (mut scheduler, start) = (CommitScheduler::new(cadence, None), Instant::now());
+        scheduler.enter(start, 1, 10, at(1, true));
+        assert_eq!(scheduler.due(), Some(start + PAUSE));
+        scheduler.enter(start + 5 * MS, 1, 10, at(2, false));
+        assert_eq!(scheduler.due(), Some(start + 900 * MS));
+        scheduler.enter(start + 95 * MS, 1, 10, at(3, true));
+        assert_eq!(scheduler.due(), Some(start + 100 * MS));
+        scheduler.enter(start + 96 * MS, 1, 970, at(4, false));
+        assert_eq!(scheduler.due(), Some(start + 96 * MS));
     }
 }

@@ -1,6 +1,6 @@
 //! A record described without its values.
 
-use super::facts::{Derivation, Leaf};
+use super::context::{Derivation, Leaf};
 use crate::config::record::ReplaceNull;
 use crate::format::{self, Schema};
 use crate::model::{Error, Result};
@@ -8,7 +8,7 @@ use crate::model::{Error, Result};
 pub type Data = format::Data<Leaf>;
 pub type Node = format::Node<Leaf>;
 
-pub struct Draft {
+pub struct RecordTemplate {
     pub topic: String,
     /// `None`, here and for the value, is a null without a schema, which every converter leaves null.
     pub key: Option<Data>,
@@ -21,7 +21,7 @@ pub struct Draft {
     pub deleted: Option<Data>,
 }
 
-impl Draft {
+impl RecordTemplate {
     pub fn new(topic: &str, key: Option<Data>, value: Option<Data>) -> Self {
         let (partition, timestamp) = (Node::Null, Node::Null);
         Self { topic: topic.into(), key, value, headers: Vec::new(), partition, timestamp, deleted: None }

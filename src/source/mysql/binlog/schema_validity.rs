@@ -21,7 +21,7 @@ enum Standing {
     Uncertain,
 }
 
-pub struct Certainty {
+pub struct SchemaValidity {
     /// Today's, and used only to tell which tables a statement touches.
     catalog: Catalog,
     tables: HashMap<TableName, Standing>,
@@ -31,7 +31,7 @@ pub struct Certainty {
     last_ddl: HashMap<TableName, String>,
 }
 
-impl Certainty {
+impl SchemaValidity {
     pub fn new(catalog: Catalog) -> Self {
         Self { catalog, tables: HashMap::default(), spoilt: Vec::new(), last_ddl: HashMap::default() }
     }

@@ -13,20 +13,20 @@ use crate::config::Config;
 use crate::config::record::Skipped;
 use crate::config::sink::{RowRules, STATE_TABLE};
 use crate::model::{
-    Action, AttachmentChange, Attachments, Batch, Change, Edit, Edits, Error, Event, Operation, Origin, Result, Row,
-    Rows, SchemaChange, Table, TableName,
+    Action, AttachmentChange, Attachments, Batch, Change, Edit, Edits, Error, Event, Operation, Result, Row, Rows,
+    SchemaChange, SourceInfo, Table, TableName,
 };
 use crate::monitor::{Counts, Monitor};
 use seen::Seen;
 use view::{Rules, View};
 
-pub struct Editor {
+pub struct RowProjector {
     rules: Rules,
     skipped: Skipped,
     tables: HashMap<TableName, Known>,
     seen: Seen,
     /// The last origin of the log.
-    origin: Arc<Origin>,
+    origin: Arc<SourceInfo>,
     /// The tables that have counts.
     counted: Vec<TableName>,
 }
@@ -41,7 +41,7 @@ struct Known {
     noted: Option<bool>,
 }
 
-impl Editor {
+impl RowProjector {
     pub fn new(config: &Config, sink: RowRules) -> Self {
         let (connector, record) = (&config.connector, &config.record);
         let (selection, columns) = (connector.selection.clone(), record.columns.clone());
@@ -69,7 +69,7 @@ impl Editor {
     pub fn edit(&mut self, batch: &Batch, out: &mut Edits) -> Result<()> {
         for event in &batch.events {
             match event {
-                Event::Origin(origin) => self.origin = Arc::new(origin.clone()),
+                Event::SourceInfo(origin) => self.origin = Arc::new(origin.clone()),
                 Event::Change(change) => self.change(change, &batch.rows, out)?,
                 Event::Truncate { table, offset } if !self.skipped.truncate => {
                     self.push(table, Op::Truncate, (self.origin.clone(), *offset), out, |_, _| Ok(Action::Truncate))?;
@@ -81,7 +81,7 @@ impl Editor {
         Ok(())
     }
 
-    pub fn declare(&mut self, table: &Arc<Table>, origin: &Origin, out: &mut Edits) -> Result<()> {
+    pub fn declare(&mut self, table: &Arc<Table>, origin: &SourceInfo, out: &mut Edits) -> Result<()> {
         self.note(table, false)?;
         let (action, offset, origin) = (Action::Declare, origin.offset, Arc::new(origin.clone()));
         out.list.extend(self.view(table)?.map(|table| Edit { table, action, origin, offset }));
@@ -94,7 +94,7 @@ impl Editor {
         table: &Arc<Table>,
         mut rows: impl Iterator<Item = Row<'a>>,
         are_gone: bool,
-        origin: &Origin,
+        origin: &SourceInfo,
         out: &mut Edits,
     ) -> Result<()> {
         let origin = Arc::new(origin.clone());
@@ -162,7 +162,7 @@ impl Editor {
         &mut self,
         table: &Arc<Table>,
         op: Op,
-        (origin, offset): (Arc<Origin>, u64),
+        (origin, offset): (Arc<SourceInfo>, u64),
         out: &mut Edits,
         action: impl FnOnce(&View, &mut Rows) -> Result<Action>,
     ) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
 use crate::model::{Result, TableName};
-use crate::source::{Belonging, Belongings, Extent, Review, Steward};
+use crate::source::{Belonging, Belongings, Extent, Review, SourceAdmin};
 
 /// `information_schema.referential_constraints` would be simpler, but is empty for an account that may only SELECT.
 const TABLES_WITH_FOREIGN_KEYS: &str = "SELECT DISTINCT table_schema, table_name
@@ -25,14 +25,14 @@ const TABLES_WITH_FOREIGN_KEYS: &str = "SELECT DISTINCT table_schema, table_name
 pub const DUMPS: &str = "SELECT id FROM information_schema.processlist
     WHERE command LIKE 'Binlog Dump%' AND user = SUBSTRING_INDEX(USER(), '@', 1)";
 
-pub struct BinlogSteward {
+pub struct MysqlAdmin {
     settings: Arc<MysqlSettings>,
     selection: Arc<Selection>,
     conn: Conn,
     server: Server,
 }
 
-impl BinlogSteward {
+impl MysqlAdmin {
     pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
         let mut conn = mysql::connect(settings).await?;
         let server = in_time(settings, Server::identify(&mut conn)).await?;
@@ -52,7 +52,7 @@ impl BinlogSteward {
     }
 }
 
-impl Steward for BinlogSteward {
+impl SourceAdmin for MysqlAdmin {
     type Position = BinlogPosition;
 
     async fn measure(&mut self, position: Option<&BinlogPosition>) -> Result<Extent<BinlogPosition>> {
