@@ -1,5 +1,6 @@
 //! Connections to servers, shared by sources, sinks and checkpoint stores.
 
+mod backoff;
 mod halt;
 pub mod http;
 pub mod kafka;
@@ -9,6 +10,7 @@ pub mod registry;
 pub mod rocketmq;
 pub mod tls;
 
+pub use backoff::Backoff;
 pub use halt::{Halt, HaltGuard};
 
 /// From a signal topic: partition, offset, key and value.

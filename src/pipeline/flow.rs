@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::warn;
 
+use crate::client::Backoff;
 use crate::config::pipeline::PipelineSettings;
 use crate::model::{Error, Result};
 use crate::monitor::Monitor;
@@ -61,22 +62,25 @@ impl Stop {
 /// A connection that is made and lost again and again is tried no more often than this.
 const BETWEEN_RECOVERIES: Duration = Duration::from_secs(1);
 
-pub struct Backoff {
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+/// Decides whether a fault gets another try, and waits before it.
+pub struct Retries {
     most: Option<u32>,
     longest: Duration,
-    failures: u32,
+    backoff: Backoff,
     /// When the count was last reset by a connection that got nowhere, and the least pause that follows from it.
     recovered_at: Option<Instant>,
     least: Duration,
     monitor: Monitor,
 }
 
-impl Backoff {
+impl Retries {
     pub fn new(settings: &PipelineSettings, monitor: &Monitor) -> Self {
         Self {
             most: settings.max_retries,
             longest: settings.longest_pause,
-            failures: 0,
+            backoff: Backoff::new(FIRST_PAUSE, settings.longest_pause),
             recovered_at: None,
             least: Duration::ZERO,
             monitor: monitor.clone(),
@@ -84,12 +88,12 @@ impl Backoff {
     }
 
     pub fn reset(&mut self) {
-        self.failures = 0;
+        self.backoff.reset();
     }
 
     /// Says that the last try had its connection, although the source was idle. So its fault is the first of a new row.
     pub fn note_recovery(&mut self) {
-        self.failures = 0;
+        self.backoff.reset();
         let last = self.recovered_at.replace(Instant::now());
         self.least = last.map_or(Duration::ZERO, |last| BETWEEN_RECOVERIES.saturating_sub(last.elapsed()));
     }
@@ -99,13 +103,11 @@ impl Backoff {
         if !fault.is_transient() {
             return Err(fault.into());
         }
-        if self.most.is_some_and(|most| self.failures >= most) {
+        if self.most.is_some_and(|most| self.backoff.failures() >= most) {
             let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
             return Err(Error::fatal(cause, fault.remedy).into());
         }
-        let pause =
-            Duration::from_millis(100 << self.failures.min(20)).max(std::mem::take(&mut self.least)).min(self.longest);
-        self.failures = self.failures.saturating_add(1);
+        let pause = self.backoff.next_pause().max(std::mem::take(&mut self.least)).min(self.longest);
         self.monitor.retry(&fault);
         warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
         stop.sleep(pause).await

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::Until;
 use super::delivery::Memory;
 use super::dispatcher::{Dispatcher, State};
-use super::flow::{Backoff, Break, Flow, Stop};
+use super::flow::{Break, Flow, Retries, Stop};
 use super::frozen;
 use super::lag_monitor::LagMonitor;
 use super::prerequisites::{self, Past};
@@ -79,7 +79,7 @@ pub async fn run<S: Source>(
 impl<S: Source> Run<S> {
     /// Goes on from the stored state, and again from there if the sink loses what it was sent.
     async fn deliver(&mut self) -> Flow {
-        let mut backoff = Backoff::new(&self.config.pipeline, &self.lag_monitor.monitor);
+        let mut retries = Retries::new(&self.config.pipeline, &self.lag_monitor.monitor);
         loop {
             let outcome = match self.stop.unless(Dispatcher::open(&self.config, &self.lag_monitor, &self.memory)).await
             {
@@ -88,7 +88,7 @@ impl<S: Source> Run<S> {
                     let found = checkpointed.borrow().clone();
                     let outcome = self.feed(dispatcher).await;
                     if *checkpointed.borrow() != found {
-                        backoff.reset();
+                        retries.reset();
                     }
                     outcome
                 }
@@ -104,7 +104,7 @@ impl<S: Source> Run<S> {
                         self.restore_state().await?;
                     }
                     // A stop is met again at the next opening.
-                    if let Err(Break::Fault(fault)) = backoff.pause(fault, &mut self.stop).await {
+                    if let Err(Break::Fault(fault)) = retries.pause(fault, &mut self.stop).await {
                         return Err(fault.into());
                     }
                 }
@@ -159,7 +159,7 @@ impl<S: Source> Run<S> {
 
     /// Connects to the database, and again from the position in memory if the connection fails.
     async fn persist(&mut self, dispatcher: &mut Dispatcher<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
-        let mut backoff = Backoff::new(&self.config.pipeline, &self.lag_monitor.monitor);
+        let mut retries = Retries::new(&self.config.pipeline, &self.lag_monitor.monitor);
         loop {
             let before = dispatcher.position().cloned();
             let fault = match self.connect(dispatcher, stream).await {
@@ -167,9 +167,9 @@ impl<S: Source> Run<S> {
                 ended => return ended,
             };
             if dispatcher.position() != before.as_ref() {
-                backoff.reset();
+                retries.reset();
             } else if stream.as_ref().is_some_and(Stream::is_idle) {
-                backoff.note_recovery();
+                retries.note_recovery();
             }
             match fault.kind {
                 ErrorKind::PositionLost if self.config.snapshot.mode.starts_over && dispatcher.position().is_some() => {
@@ -183,7 +183,7 @@ impl<S: Source> Run<S> {
                 }
                 ErrorKind::Transient => {
                     *stream = None;
-                    backoff.pause(fault, &mut self.stop).await?;
+                    retries.pause(fault, &mut self.stop).await?;
                 }
                 ErrorKind::Fatal | ErrorKind::PositionLost | ErrorKind::Fenced => return Err(fault.into()),
             }
@@ -193,7 +193,7 @@ impl<S: Source> Run<S> {
     async fn connect(&mut self, dispatcher: &mut Dispatcher<S::Position>, stream: &mut Option<Stream<S>>) -> Flow {
         let config = self.config.clone();
         let mut frozen = self.start(dispatcher).await?;
-        let mut backoff = Backoff::new(&config.pipeline, &self.lag_monitor.monitor);
+        let mut retries = Retries::new(&config.pipeline, &self.lag_monitor.monitor);
         loop {
             if frozen.is_none() && !dispatcher.snapshot_queue.progress.frozen.is_empty() {
                 match self.stop.unless(self.source.open_point(config.snapshot.readers)).await {
@@ -219,10 +219,10 @@ impl<S: Source> Run<S> {
             frozen::read(self, dispatcher, point).await?;
             if !dispatcher.snapshot_queue.progress.frozen.is_empty() {
                 let fault = Error::transient("a snapshot is unfinished", "The rest is read at a new point in time");
-                backoff.pause(fault, &mut self.stop).await?;
+                retries.pause(fault, &mut self.stop).await?;
                 continue;
             }
-            backoff.reset();
+            retries.reset();
             if stream.is_none() && config.snapshot.mode.streams {
                 self.stop.sleep(config.pipeline.streaming_delay).await?;
             }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use tokio::sync::watch;
 use tracing::info;
 
-use super::flow::{Backoff, Break, Stop};
+use super::flow::{Break, Retries, Stop};
 use crate::client::registry::Registry;
 use crate::config::Config;
 use crate::model::{Records, Result, Subject};
@@ -21,7 +21,7 @@ const MOST_IDS: usize = 10_000;
 pub struct SchemaIdResolver {
     /// For keys and for values, where they are Avro.
     sides: [Option<Side>; 2],
-    backoff: Backoff,
+    retries: Retries,
 }
 
 struct Side {
@@ -34,7 +34,7 @@ impl SchemaIdResolver {
     pub fn new(config: &Config, monitor: &Monitor) -> Result<Self> {
         let [keys, values] = config.record.registries().map(|settings| settings.map(Registry::new).transpose());
         let sides = [keys?, values?].map(|side| side.map(|registry| Side { registry, ids: HashMap::default() }));
-        Ok(Self { sides, backoff: Backoff::new(&config.pipeline, monitor) })
+        Ok(Self { sides, retries: Retries::new(&config.pipeline, monitor) })
     }
 
     pub async fn complete(&mut self, records: &mut Records) -> Result<()> {
@@ -62,11 +62,11 @@ impl SchemaIdResolver {
                 Ok(id) => break id,
                 Err(fault) => fault,
             };
-            if let Err(Break::Fault(fault)) = self.backoff.pause(fault, &mut never).await {
+            if let Err(Break::Fault(fault)) = self.retries.pause(fault, &mut never).await {
                 return Err(fault);
             }
         };
-        self.backoff.reset();
+        self.retries.reset();
         info!("records of the subject {} have the schema {id}", subject.name);
         if ids.len() == MOST_IDS {
             ids.clear();
