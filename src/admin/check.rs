@@ -33,7 +33,7 @@ pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
         }
         lost => review.faults.extend(lost.map(|lost| lost.to_string())),
     }
-    review.faults.append(&mut review.outages);
+    review.faults.append(&mut review.blockers);
     // A server that does not answer is among the faults already.
     if config.snapshot.mode.streams && review.transient.is_none() {
         review.warnings.extend(async { source.admin().await?.advise().await }.await.unwrap_or_default());

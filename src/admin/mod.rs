@@ -38,9 +38,9 @@ pub async fn survey<S: Source>(config: &Config, source: &S, standing: &mut Stand
     standing.snapshot = owed.filter(|snapshot| snapshot.running);
     if config.snapshot.mode.streams {
         let mut admin = source.admin().await?;
-        standing.reader = admin.belongings().await?.reader;
-        let extent = admin.measure(position).await?;
-        (standing.lag_bytes, standing.retained_bytes) = (extent.lag_bytes, extent.retained_bytes);
+        standing.reader = admin.server_objects().await?.reader;
+        let measured = admin.measure(position).await?;
+        (standing.lag_bytes, standing.retained_bytes) = (measured.lag_bytes, measured.retained_bytes);
     }
     Ok(())
 }

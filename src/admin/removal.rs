@@ -11,7 +11,7 @@ use crate::client::kafka::delete_topic;
 use crate::config::Config;
 use crate::config::sink::{STATE_TABLE, StateLocation, Target};
 use crate::model::{Error, Result};
-use crate::source::{Belongings, Source, SourceAdmin};
+use crate::source::{ServerObjects, Source, SourceAdmin};
 
 /// A topic has no lock, and an instance that takes its first snapshot does not read the log yet. But it checkpoints
 /// more often than this.
@@ -41,7 +41,7 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
             "Check state.dir and bootstrap.servers. If nobody else needs the slot, pass --set slot.takeover=true",
         ));
     }
-    let mut remove: Vec<_> = found.removable.iter().map(|belonging| belonging.description.clone()).collect();
+    let mut remove: Vec<_> = found.removable.iter().map(|object| object.description.clone()).collect();
     remove.extend(state.as_ref().and_then(|_| match &config.sink.state {
         StateLocation::Directory(path) => Some(format!("the state in {}", path.display())),
         StateLocation::Topic(topic) => Some(format!("the state topic {}", topic.name)),
@@ -63,8 +63,8 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
     if now.removable != found.removable {
         return Err(Error::fatal("the server has changed meanwhile, so nothing was removed", "Run the command again"));
     }
-    for belonging in &found.removable {
-        admin.remove(belonging).await.map_err(|fault| fault.during(format!("removing {}", belonging.description)))?;
+    for object in &found.removable {
+        admin.remove(object).await.map_err(|fault| fault.during(format!("removing {}", object.description)))?;
     }
     match (state.and(Some(&config.sink.state)), &config.sink.target, directory) {
         (Some(_), _, Some(directory)) => directory.erase()?,
@@ -76,9 +76,9 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
 }
 
 /// Whoever holds the state's lock need not mind a reader, unless that uses something which is to go.
-async fn look<S: Source>(source: &S, is_locked: bool) -> Result<(S::SourceAdmin, Belongings)> {
+async fn look<S: Source>(source: &S, is_locked: bool) -> Result<(S::Admin, ServerObjects)> {
     let mut admin = source.admin().await?;
-    let found = admin.belongings().await?;
+    let found = admin.server_objects().await?;
     match &found.reader {
         Some(reader) if !(is_locked && found.removable.is_empty()) => Err(is_running(reader)),
         _ => Ok((admin, found)),

@@ -32,7 +32,7 @@ impl Arguments {
             tracing::warn!("{warning}");
         }
         review.defaults.iter().for_each(|default| answer(default));
-        review.verdict(name)?;
+        review.ensure_ready(name)?;
         answer(&format!("{name}: the config is valid, and the database is ready"));
         answer(&format!("records go to {}", config.sink.describe()));
         Ok(())

@@ -21,7 +21,7 @@ use crate::pipeline::dispatcher::{Dispatcher, State};
 use crate::pipeline::lag_monitor::LagMonitor;
 use crate::pipeline::prerequisites::{self, Past};
 use crate::snapshot::SnapshotQueue;
-use crate::source::{Adoption, Legacy, Source, SourceAdmin};
+use crate::source::{Adoption, DebeziumState, Source, SourceAdmin};
 use stores::Entry;
 
 /// What the user says of an adoption.
@@ -63,7 +63,7 @@ pub async fn adopt<S: Source>(
             "`rowtide run` goes on from there. If Debezium has run since, pass --replace",
         ));
     }
-    if let Some(reader) = source.admin().await?.belongings().await?.reader {
+    if let Some(reader) = source.admin().await?.server_objects().await?.reader {
         return Err(Error::fatal(
             format!("the connector is still running: {reader}"),
             "Stop it with PUT /connectors/NAME/stop; pausing is not enough. If it is rowtide, end that run",
@@ -71,21 +71,21 @@ pub async fn adopt<S: Source>(
     }
 
     let read_offset = || stores::offset(config, kept, terms.from.as_deref());
-    let mut legacy = Legacy {
+    let mut debezium = DebeziumState {
         trusts_slot: terms.trusts_slot,
         shares_account: terms.shares_account,
-        ..legacy(config, read_offset()?)?
+        ..debezium_state(config, read_offset()?)?
     };
-    let mut plan = vec![format!("Debezium's offset in {kept} is {}", legacy.offset)];
+    let mut plan = vec![format!("Debezium's offset in {kept} is {}", debezium.offset)];
     if let Some(kept) = &terms.predecessor.history {
         let history = stores::history(config, kept)?;
         plan.push(match &history {
             Some(records) => format!("Its schema history in {kept} has {} statements", records.len()),
             None => format!("It has no schema history, since {kept} does not exist"),
         });
-        legacy.history = history.unwrap_or_default();
+        debezium.history = history.unwrap_or_default();
     }
-    let mut adoption = source.adopt(&legacy).await?;
+    let mut adoption = source.adopt(&debezium).await?;
     plan.push(format!("rowtide goes on after {}", adoption.position));
     plan.append(&mut adoption.notes);
     plan.push(format!("Records go to {}", config.sink.describe()));
@@ -116,7 +116,7 @@ pub async fn adopt<S: Source>(
     }
 
     // The answer may have taken a long time.
-    if read_offset()? != legacy.offset {
+    if read_offset()? != debezium.offset {
         return Err(Error::fatal("Debezium's offset has moved meanwhile", "Stop the connector, and adopt it again"));
     }
     amend(config, |dispatcher| {
@@ -159,7 +159,7 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
             return Err(Error::fatal("this is not an offset of the connector's partition", remedy));
         }
     };
-    let Adoption { position, attachments, .. } = source.adopt(&legacy(config, offset)?).await?;
+    let Adoption { position, attachments, .. } = source.adopt(&debezium_state(config, offset)?).await?;
     amend(config, |dispatcher| {
         dispatcher.restart_at(Some(position), attachments);
         Ok(())
@@ -181,9 +181,9 @@ fn partition(config: &Config) -> Value {
     json!({"server": config.connector.topic_prefix})
 }
 
-fn legacy(config: &Config, offset: Offset) -> Result<Legacy> {
+fn debezium_state(config: &Config, offset: Offset) -> Result<DebeziumState> {
     offset.check_snapshots_done()?;
-    Ok(Legacy {
+    Ok(DebeziumState {
         offset,
         history: Vec::new(),
         whole_transactions: config.record.transactions,

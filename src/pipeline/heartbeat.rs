@@ -33,7 +33,7 @@ impl<S: Source> Heartbeat<S> {
         let source = self.source.clone();
         self.running.spawn(async move {
             let outcome = async {
-                let mut reader = source.reader_unless(idle).await?;
+                let mut reader = source.reuse_or_open_reader(idle).await?;
                 reader.execute(&query).await.map(|()| reader)
             };
             outcome.await.inspect_err(|fault| warn!("heartbeat.action.query failed: {fault}")).ok()

@@ -77,22 +77,22 @@ impl<P: Position> LagMonitor<P> {
     async fn measure<S: Source<Position = P>>(
         &self,
         source: &S,
-        idle: Option<S::SourceAdmin>,
+        idle: Option<S::Admin>,
         ends: &mut Ends<P>,
-    ) -> Result<S::SourceAdmin> {
+    ) -> Result<S::Admin> {
         let asked_at = Instant::now();
         let mut admin = match idle {
             Some(admin) => admin,
             None => source.admin().await?,
         };
         let position = self.checkpoint.borrow().clone();
-        let extent = admin.measure(position.as_ref()).await?;
-        ends.push(extent.end, asked_at);
+        let measured = admin.measure(position.as_ref()).await?;
+        ends.push(measured.end, asked_at);
         let behind_since = ends.behind_since(position.as_ref());
         self.monitor.measured(Distance {
             behind_since,
-            bytes: extent.lag_bytes,
-            retained_bytes: extent.retained_bytes,
+            bytes: measured.lag_bytes,
+            retained_bytes: measured.retained_bytes,
         });
         Ok(admin)
     }

@@ -5,14 +5,14 @@ use super::runner::Run;
 use crate::config::snapshot::SnapshotSettings;
 use crate::model::{Attachments, Batch, Error, Position, Result};
 use crate::monitor::Monitor;
-use crate::source::{Census, MarkOf, Source, TableWatch};
+use crate::source::{MarkOf, Source, TableReport, TableWatch};
 
 pub struct Newcomers<S: Source> {
     watch: Option<TableWatch<MarkOf<S>>>,
     /// A census whose mark the stream has yet to reach.
-    held: Option<Census<MarkOf<S>>>,
+    held: Option<TableReport<MarkOf<S>>>,
     is_settled: bool,
-    shortfall: Option<Error>,
+    missing_changes: Option<Error>,
     monitor: Monitor,
 }
 
@@ -22,7 +22,7 @@ impl<S: Source> Newcomers<S> {
         // An undo is of a range of the log, and has no place for a snapshot.
         let watch = if run.config.sink.is_undo() { None } else { run.source.watch_tables(attachments)? };
         let monitor = run.lag_monitor.monitor.clone();
-        let mut newcomers = Self { watch, held: None, is_settled: true, shortfall: None, monitor };
+        let mut newcomers = Self { watch, held: None, is_settled: true, missing_changes: None, monitor };
         if newcomers.watch.is_some() {
             newcomers.listen().await?;
         }
@@ -34,10 +34,10 @@ impl<S: Source> Newcomers<S> {
         let Some(watch) = self.watch.as_mut().filter(|_| self.held.is_none()) else {
             return std::future::pending().await;
         };
-        let mut census = watch.next().await?;
-        self.monitor.alarm(census.alarm.take());
-        (self.is_settled, self.shortfall) = (census.is_settled, census.shortfall.take());
-        self.held = Some(census);
+        let mut report = watch.next().await?;
+        self.monitor.alarm(report.alarm.take());
+        (self.is_settled, self.missing_changes) = (report.is_settled, report.missing_changes.take());
+        self.held = Some(report);
         Ok(())
     }
 
@@ -52,10 +52,10 @@ impl<S: Source> Newcomers<S> {
         position: &S::Position,
         settings: &SnapshotSettings,
     ) -> Result<bool> {
-        let is_due = |census: &mut Census<_>| census.mark.as_ref().is_none_or(|mark| position.has_reached(mark));
-        let Some(census) = self.held.take_if(is_due) else { return Ok(false) };
-        dispatcher.advance(&mut Batch { attachments: census.attachments, ..Batch::default() }, position.clone())?;
-        dispatcher.snapshot_queue.fill(census.unread, settings);
+        let is_due = |report: &mut TableReport<_>| report.mark.as_ref().is_none_or(|mark| position.has_reached(mark));
+        let Some(report) = self.held.take_if(is_due) else { return Ok(false) };
+        dispatcher.advance(&mut Batch { attachments: report.attachments, ..Batch::default() }, position.clone())?;
+        dispatcher.snapshot_queue.fill(report.unread, settings);
         Ok(true)
     }
 
@@ -66,6 +66,6 @@ impl<S: Source> Newcomers<S> {
 
     /// Fails if some table's changes do not arrive.
     pub fn verdict(&self) -> Result<()> {
-        self.shortfall.clone().map_or(Ok(()), Err)
+        self.missing_changes.clone().map_or(Ok(()), Err)
     }
 }

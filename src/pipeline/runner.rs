@@ -275,7 +275,7 @@ impl<S: Source> Run<S> {
             return Err(fault.clone().into());
         }
         review.warnings.iter().for_each(|warning| warn!("{warning}"));
-        Ok(review.verdict(&config.connector.name)?)
+        Ok(review.ensure_ready(&config.connector.name)?)
     }
 
     /// Checks the server and does what the snapshot mode says. Gives the point of a snapshot that it has planned.
@@ -312,7 +312,7 @@ impl<S: Source> Run<S> {
                 dispatcher.flush().await?;
                 let start = self.stop.unless(source.begin(readers)).await?;
                 dispatcher.restart_at(Some(start.position), start.attachments);
-                Some(start.frozen)
+                Some(start.point)
             }
             Some(_) if wants_rows => Some(self.stop.unless(source.open_point(readers)).await?),
             Some(position) if mode.recovers_catalog && !self.has_begun => {

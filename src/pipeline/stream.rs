@@ -68,7 +68,7 @@ impl<S: Source> Stream<S> {
         let (config, source) = (&run.config, &run.source);
         let position =
             dispatcher.position().cloned().ok_or_else(|| Error::fatal("no position to stream from", "Report this"))?;
-        let attachments = run.stop.unless(source.enrol(dispatcher.attachments())).await?;
+        let attachments = run.stop.unless(source.record_streamed_tables(dispatcher.attachments())).await?;
         if !attachments.is_empty() {
             dispatcher.advance(&mut Batch { attachments, ..Batch::default() }, position.clone())?;
             dispatcher.send().await?;

@@ -29,7 +29,7 @@ impl<S: Source> ChunkReader<S> {
             if !order.pause.is_zero() {
                 tokio::time::sleep(order.pause).await;
             }
-            let mut reader = source.reader_unless(idle).await?;
+            let mut reader = source.reuse_or_open_reader(idle).await?;
             let reply = match order.work {
                 Work::Describe(table) => reader.describe(&table).await?.map_or(Reply::Gone, Reply::Described),
                 Work::Read { request, id, check_unique } => {

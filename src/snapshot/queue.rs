@@ -9,7 +9,7 @@ use super::signal::{Execute, Repair, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, TableName};
 use crate::monitor::SnapshotWork;
-use crate::source::{SnapshotTable, Unread};
+use crate::source::{SnapshotTable, UnreadTable};
 
 /// A started task's keys are in every checkpoint, so a long list is cut into several tasks.
 const KEYS_IN_A_REPAIR: usize = 500;
@@ -151,8 +151,8 @@ impl SnapshotQueue {
     }
 
     /// Adds the tables that have joined the stream. Their rows are owed as an initial snapshot's are.
-    pub fn fill(&mut self, tables: Vec<Unread>, settings: &SnapshotSettings) {
-        let task = |Unread { table, has_key, condition, .. }| {
+    pub fn fill(&mut self, tables: Vec<UnreadTable>, settings: &SnapshotSettings) {
+        let task = |UnreadTable { table, has_key, condition, .. }| {
             info!("{table} has joined the stream, so the rows that it had are read");
             let (filter, select) = match settings.select_for(&table) {
                 Some(select) => (None, Some(select.into())),
@@ -161,7 +161,7 @@ impl SnapshotQueue {
             };
             Task { whole: select.is_some() || !has_key, filter, select, ..Task::new(table, Cause::Initial) }
         };
-        let is_wanted = |unread: &Unread| {
+        let is_wanted = |unread: &UnreadTable| {
             !unread.is_newly_listed || settings.tables.is_empty() || settings.tables.matches(&unread.table.to_string())
         };
         let tasks: Vec<_> = tables.into_iter().filter(is_wanted).map(task).collect();

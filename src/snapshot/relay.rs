@@ -99,8 +99,8 @@ impl<'a, S: Source> Relay<'a, S> {
 async fn until_awaited<S: Source>(source: &S, table: &TableName) {
     let mut idle = None;
     loop {
-        if let Ok(mut reader) = source.reader_unless(idle.take()).await {
-            match reader.is_awaited(table).await {
+        if let Ok(mut reader) = source.reuse_or_open_reader(idle.take()).await {
+            match reader.has_lock_waiter(table).await {
                 Ok(true) => return,
                 Ok(false) => idle = Some(reader),
                 Err(_) => {}

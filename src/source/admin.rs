@@ -14,7 +14,7 @@ pub trait SourceAdmin: Send + 'static {
     fn measure(
         &mut self,
         position: Option<&Self::Position>,
-    ) -> impl Future<Output = Result<Extent<Self::Position>>> + Send;
+    ) -> impl Future<Output = Result<LogLag<Self::Position>>> + Send;
 
     /// What would do harm or surprise. A run asks once, at its start, where `Source::inspect` is asked at each connection.
     fn review(&mut self, first_run: bool) -> impl Future<Output = Result<Review>> + Send;
@@ -33,15 +33,18 @@ pub trait SourceAdmin: Send + 'static {
     fn review_watermarks(&mut self, watermarks: &Watermarks) -> impl Future<Output = Result<Review>> + Send;
 
     /// Those of the tables of which the stream is set up to leave some changes out, each with the setting that does.
-    fn sifted(&mut self, tables: &[TableName]) -> impl Future<Output = Result<Vec<(TableName, String)>>> + Send;
+    fn partly_streamed(
+        &mut self,
+        tables: &[TableName],
+    ) -> impl Future<Output = Result<Vec<(TableName, String)>>> + Send;
 
     /// What the connector has on the server.
-    fn belongings(&mut self) -> impl Future<Output = Result<Belongings>> + Send;
+    fn server_objects(&mut self) -> impl Future<Output = Result<ServerObjects>> + Send;
 
-    fn remove(&mut self, belonging: &Belonging) -> impl Future<Output = Result<()>> + Send;
+    fn remove(&mut self, object: &ServerObject) -> impl Future<Output = Result<()>> + Send;
 }
 
-pub struct Extent<P: Position> {
+pub struct LogLag<P: Position> {
     pub end: P::Mark,
     /// From the position to the end; `None` where the two cannot be compared.
     pub lag_bytes: Option<u64>,
@@ -49,8 +52,8 @@ pub struct Extent<P: Position> {
     pub retained_bytes: Option<u64>,
 }
 
-impl<P: Position> Extent<P> {
-    pub fn overrun(position: impl Display, end: impl Display) -> Error {
+impl<P: Position> LogLag<P> {
+    pub fn beyond_end(position: impl Display, end: impl Display) -> Error {
         Error::position_lost(
             format!("the position {position} is ahead of the server, whose log ends at {end}"),
             "Check that database.hostname still leads to the same server, and that it was not restored or reset",
@@ -65,8 +68,9 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// The defaults that differ from Debezium's and touch this database, each with the line that keeps Debezium's.
     pub defaults: Vec<String>,
-    /// What a run waits for: a sink that does not answer, or a table that has appeared and cannot be streamed yet.
-    pub outages: Vec<String>,
+    /// What `check` reports as a fault but a run does not stop for: a sink that does not answer, or a newly captured
+    /// table that cannot be streamed yet.
+    pub blockers: Vec<String>,
     /// The log no longer goes on from the stored position.
     pub lost: Option<Error>,
     /// The first of the faults that another try may not meet.
@@ -85,26 +89,26 @@ impl Review {
         self.faults.extend(other.faults);
         self.warnings.extend(other.warnings);
         self.defaults.extend(other.defaults);
-        self.outages.extend(other.outages);
+        self.blockers.extend(other.blockers);
         self.lost = self.lost.take().or(other.lost);
         self.transient = self.transient.take().or(other.transient);
     }
 
     /// Fails with all the faults at once.
-    pub fn verdict(&self, connector: &str) -> Result<()> {
+    pub fn ensure_ready(&self, connector: &str) -> Result<()> {
         let list: String = self.faults.iter().map(|fault| format!("\n- {fault}")).collect();
         if list.is_empty() {
             return Ok(());
         }
-        Err(Error::fatal(format!("{connector} is not ready"), format!("Mend this:{list}")))
+        Err(Error::fatal(format!("{connector} is not ready"), format!("Fix this:{list}")))
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Belongings {
+pub struct ServerObjects {
     /// Says who reads the log as this connector now.
     pub reader: Option<String>,
-    pub removable: Vec<Belonging>,
+    pub removable: Vec<ServerObject>,
     /// The slot among them, if only a state could show that it is not another reader's.
     pub read_slot: Option<String>,
     /// What others may depend on: why it stays, and how to remove it by hand.
@@ -112,7 +116,7 @@ pub struct Belongings {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Belonging {
+pub struct ServerObject {
     pub description: String,
     /// The SQL that removes it.
     pub removal: String,

@@ -5,7 +5,7 @@
 use crate::model::{Attachments, HistoryRecord, Offset};
 
 /// What a Debezium connector has left.
-pub struct Legacy {
+pub struct DebeziumState {
     pub offset: Offset,
     pub history: Vec<HistoryRecord>,
     /// Whether a transaction that was published in part comes again from its start, as its metadata needs.

@@ -1,11 +1,11 @@
 //! What the rest of the program needs from a database: a log to follow, and key ranges to read.
 
 mod admin;
-mod census;
 mod migrate;
 pub mod mysql;
 pub mod postgres;
 mod reader;
+mod table_watch;
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ use crate::config::pipeline::Since;
 use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Offset, Position, Result, SchemaChange, SourceInfo, Table, TableName,
 };
-pub use admin::{Belonging, Belongings, Extent, Review, SourceAdmin};
-pub use census::{Census, TableWatch, Unread};
-pub use migrate::{Adoption, Legacy};
+pub use admin::{LogLag, Review, ServerObject, ServerObjects, SourceAdmin};
+pub use migrate::{Adoption, DebeziumState};
 pub use reader::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
+pub use table_watch::{TableReport, TableWatch, UnreadTable};
 
 pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
 
@@ -27,7 +27,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     type Position: Position;
     type Log: Log<Position = Self::Position>;
     type Reader: Reader<Position = Self::Position>;
-    type SourceAdmin: SourceAdmin<Position = Self::Position>;
+    type Admin: SourceAdmin<Position = Self::Position>;
 
     /// Checks the server's settings and our privileges, reporting all faults in one error, and changes nothing.
     /// Fails with `PositionLost` where the log can no longer be read from `stored` on.
@@ -55,7 +55,10 @@ pub trait Source: Send + Sync + Sized + 'static {
     }
 
     /// What a checkpoint must hold before `follow` may change which tables the log has.
-    fn enrol(&self, _attachments: &Attachments) -> impl Future<Output = Result<Vec<AttachmentChange>>> + Send {
+    fn record_streamed_tables(
+        &self,
+        _attachments: &Attachments,
+    ) -> impl Future<Output = Result<Vec<AttachmentChange>>> + Send {
         std::future::ready(Ok(Vec::new()))
     }
 
@@ -77,7 +80,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     fn reader(&self) -> impl Future<Output = Result<Self::Reader>> + Send;
 
     /// The `idle` connection, else a new one.
-    fn reader_unless(&self, idle: Option<Self::Reader>) -> impl Future<Output = Result<Self::Reader>> + Send {
+    fn reuse_or_open_reader(&self, idle: Option<Self::Reader>) -> impl Future<Output = Result<Self::Reader>> + Send {
         async move {
             match idle {
                 Some(reader) => Ok(reader),
@@ -86,11 +89,11 @@ pub trait Source: Send + Sync + Sized + 'static {
         }
     }
 
-    fn admin(&self) -> impl Future<Output = Result<Self::SourceAdmin>> + Send;
+    fn admin(&self) -> impl Future<Output = Result<Self::Admin>> + Send;
 
     /// Finds the position that Debezium's offset stands for, and checks that the log goes on from there. It changes
     /// nothing.
-    fn adopt(&self, legacy: &Legacy) -> impl Future<Output = Result<Adoption<Self::Position>>> + Send;
+    fn adopt(&self, debezium: &DebeziumState) -> impl Future<Output = Result<Adoption<Self::Position>>> + Send;
 
     /// Debezium's offset after the position's last whole transaction, and why it would miss rows from there, if so.
     fn export_offset(position: &Self::Position, attachments: &Attachments) -> (Offset, Option<String>);
@@ -109,13 +112,13 @@ pub struct Inspection {
 pub struct ExistingSlot {
     pub name: String,
     /// No position was given, the slot may have been read, and the config does not say to take it over.
-    pub is_anothers: bool,
+    pub may_be_foreign: bool,
 }
 
 pub struct Start<S: Source> {
     pub position: S::Position,
     pub attachments: Attachments,
-    pub frozen: SnapshotPoint<S>,
+    pub point: SnapshotPoint<S>,
 }
 
 /// One point in time, held open.

@@ -70,7 +70,7 @@ pub trait Reader: Send + 'static {
     fn release(&mut self) -> impl Future<Output = Result<()>> + Send;
 
     /// Whether some session waits for, or has, a lock on the table that keeps its readers out. Not for a frozen reader.
-    fn is_awaited(&mut self, table: &TableName) -> impl Future<Output = Result<bool>> + Send;
+    fn has_lock_waiter(&mut self, table: &TableName) -> impl Future<Output = Result<bool>> + Send;
 }
 
 /// The keys above `after` and up to `through`, as the server orders them. `None` is no bound.

@@ -57,7 +57,7 @@ pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], en
         [] => !config.connector.selection.is_signal_table(name),
         _ => list.matches(name),
     };
-    let sifted: BTreeMap<_, _> = source.admin().await?.sifted(&captured).await?.into_iter().collect();
+    let partly_streamed: BTreeMap<_, _> = source.admin().await?.partly_streamed(&captured).await?.into_iter().collect();
     let mut by_topic = BTreeMap::<_, Vec<_>>::new();
     captured.iter().for_each(|name| by_topic.entry(encoder.topic_of(name)).or_default().push(name));
 
@@ -75,7 +75,7 @@ pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], en
             let own = marks_of(&outcome);
             let is_alike = |other: &[_]| own.is_empty() || own == other;
             match (outcome, marks.iter().find(|(other, marks)| *other != name && is_alike(marks))) {
-                _ if let Some(cause) = sifted.get(name) => {
+                _ if let Some(cause) = partly_streamed.get(name) => {
                     let reason = format!("{cause}, so its topic is not meant to hold the table");
                     choice.refusals.push((name.clone(), reason));
                 }

@@ -222,7 +222,7 @@ async fn read<S: Source>(
     let (request, mut tries) = (subject.request(part), 0);
     loop {
         let attempt = async {
-            let mut reader = source.reader_unless(idle.take()).await?;
+            let mut reader = source.reuse_or_open_reader(idle.take()).await?;
             let chunk = reader.chunk(&request).await?.ok_or_else(|| subject.altered())?;
             *idle = Some(reader);
             Ok::<_, Error>(chunk)

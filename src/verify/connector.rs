@@ -32,7 +32,7 @@ impl<S: Source> Connector<'_, S> {
 
     /// Whether somebody reads the log under this config, be it Debezium.
     pub async fn is_running(&self) -> Result<bool> {
-        Ok(self.source.admin().await?.belongings().await?.reader.is_some())
+        Ok(self.source.admin().await?.server_objects().await?.reader.is_some())
     }
 
     /// Waits until all that is committed by now is in the topics, and no snapshot owes rows of `tables`.

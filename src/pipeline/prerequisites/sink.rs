@@ -34,7 +34,7 @@ pub async fn review<P>(config: &Arc<Config>, tables: Vec<Arc<Table>>, past: &Pas
 }
 
 fn note(fault: Error, review: &mut Review) {
-    if fault.is_transient() { review.outages.push(fault.to_string()) } else { review.add(fault) }
+    if fault.is_transient() { review.blockers.push(fault.to_string()) } else { review.add(fault) }
 }
 
 /// It blocks. `is_first` says that the connector has no position yet.

@@ -8,7 +8,7 @@ use crate::source::{ExistingSlot, Review, Source, SourceAdmin};
 pub async fn review<S: Source>(
     config: &Config,
     source: &S,
-    admin: &mut S::SourceAdmin,
+    admin: &mut S::Admin,
     past: &Past<S::Position>,
     review: &mut Review,
 ) {
@@ -53,7 +53,7 @@ fn slot_fault(config: &Config, slot: &ExistingSlot) -> Option<Error> {
              set sink.type=stdout",
         ));
     }
-    slot.is_anothers.then(|| {
+    slot.may_be_foreign.then(|| {
         Error::fatal(
             format!(
                 "the slot `{name}` may be another reader's: it has been read or moved, and this connector has no \

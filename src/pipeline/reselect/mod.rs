@@ -191,7 +191,7 @@ impl<S: Source> Reselector<S> {
             find_greatest: false,
             after_watermark: false,
         };
-        let mut reader = self.source.reader_unless(self.reader.take()).await?;
+        let mut reader = self.source.reuse_or_open_reader(self.reader.take()).await?;
         let mut pause = Duration::from_millis(1);
         loop {
             let chunk = match reader.chunk(&request).await {

@@ -15,7 +15,7 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
 use crate::model::{Result, TableName};
-use crate::source::{Belonging, Belongings, Extent, Review, SourceAdmin};
+use crate::source::{LogLag, Review, ServerObject, ServerObjects, SourceAdmin};
 
 /// `information_schema.referential_constraints` would be simpler, but is empty for an account that may only SELECT.
 const TABLES_WITH_FOREIGN_KEYS: &str = "SELECT DISTINCT table_schema, table_name
@@ -55,12 +55,12 @@ impl MysqlAdmin {
 impl SourceAdmin for MysqlAdmin {
     type Position = BinlogPosition;
 
-    async fn measure(&mut self, position: Option<&BinlogPosition>) -> Result<Extent<BinlogPosition>> {
+    async fn measure(&mut self, position: Option<&BinlogPosition>) -> Result<LogLag<BinlogPosition>> {
         let end = self.server.end_of_log(&mut self.conn).await?;
         let here = position.map(|it| &it.after).filter(|from| from.server == end.server && !from.file.is_empty());
         let lag_bytes = match here {
             None => None,
-            Some(from) if from.place() > end.place() => return Err(Extent::<BinlogPosition>::overrun(from, &end)),
+            Some(from) if from.place() > end.place() => return Err(LogLag::<BinlogPosition>::beyond_end(from, &end)),
             Some(from) if from.file == end.file => Some(end.offset - from.offset),
             Some(from) => {
                 let (between, files) = (from.place().0..end.place().0, files(&mut self.conn).await?);
@@ -70,7 +70,7 @@ impl SourceAdmin for MysqlAdmin {
                     .then(|| sizes.fold(end.offset, |sum, size| sum.saturating_add(*size)).saturating_sub(from.offset))
             }
         };
-        Ok(Extent { end, lag_bytes, retained_bytes: None })
+        Ok(LogLag { end, lag_bytes, retained_bytes: None })
     }
 
     async fn review(&mut self, _first_run: bool) -> Result<Review> {
@@ -147,14 +147,14 @@ impl SourceAdmin for MysqlAdmin {
         Ok(review)
     }
 
-    async fn sifted(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
+    async fn partly_streamed(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
         let sources = &self.settings.gtid_sources;
         let tables = tables.iter().filter(|_| sources.filter_rows && !sources.is_empty());
         let cause = "gtid.source.filter.dml.events leaves the changes of some servers out";
         Ok(tables.map(|table| (table.clone(), cause.into())).collect())
     }
 
-    async fn belongings(&mut self) -> Result<Belongings> {
+    async fn server_objects(&mut self) -> Result<ServerObjects> {
         // Without an id, or the right to list them, any reader with this account may be ours.
         let reader = match (self.settings.replica_id, self.server.replicas(&mut self.conn).await) {
             (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| replica.text(0) == id.to_string()))
@@ -162,10 +162,10 @@ impl SourceAdmin for MysqlAdmin {
             _ => (self.conn.rows(DUMPS).await?.first())
                 .map(|dump| format!("this account reads the binlog on connection {}", dump.text(0))),
         };
-        Ok(Belongings { reader, ..Belongings::default() })
+        Ok(ServerObjects { reader, ..ServerObjects::default() })
     }
 
-    async fn remove(&mut self, belonging: &Belonging) -> Result<()> {
-        self.conn.execute(&belonging.removal).await
+    async fn remove(&mut self, object: &ServerObject) -> Result<()> {
+        self.conn.execute(&object.removal).await
     }
 }

@@ -18,7 +18,7 @@ use super::server::Server;
 use super::{MysqlSource, filters, resume};
 use crate::client::mysql::{Conn, in_time, unless_silent};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
-use crate::source::{Adoption, Legacy, Log, Source};
+use crate::source::{Adoption, DebeziumState, Log, Source};
 
 pub fn export_offset(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {
     let Mark { file, offset, gtids, .. } = &position.after;
@@ -33,7 +33,7 @@ pub fn export_offset(position: &BinlogPosition, attachments: &Attachments) -> (O
 impl MysqlSource {
     pub(super) async fn locate(
         &self,
-        Legacy { offset, history, whole_transactions, shares_account, .. }: &Legacy,
+        DebeziumState { offset, history, whole_transactions, shares_account, .. }: &DebeziumState,
     ) -> Result<Adoption<BinlogPosition>> {
         let settings = &self.settings;
         let file = offset.text("file")?.ok_or_else(|| Offset::lacks("file", "a string"))?;

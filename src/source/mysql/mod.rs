@@ -34,7 +34,7 @@ use crate::config::mysql::MysqlSettings;
 use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
 use crate::model::{Attachments, Offset, Result};
-use crate::source::{Adoption, Inspection, Legacy, SnapshotPoint, Source, SourceAdmin, Start};
+use crate::source::{Adoption, DebeziumState, Inspection, SnapshotPoint, Source, SourceAdmin, Start};
 use admin::MysqlAdmin;
 use binlog::{Assembler, Decoder};
 use catalog::{Catalog, ServerVersion};
@@ -99,7 +99,7 @@ impl Source for MysqlSource {
     type Position = BinlogPosition;
     type Log = Binlog;
     type Reader = MysqlReader;
-    type SourceAdmin = MysqlAdmin;
+    type Admin = MysqlAdmin;
 
     async fn inspect(&self, stored: Option<&BinlogPosition>) -> Result<Inspection> {
         let (mut conn, server) = self.connect().await?;
@@ -110,8 +110,8 @@ impl Source for MysqlSource {
     }
 
     async fn begin(&self, readers: usize) -> Result<Start<Self>> {
-        let (attachments, frozen) = self.hold_point(readers).await?;
-        Ok(Start { position: frozen.mark.clone().into(), attachments, frozen })
+        let (attachments, point) = self.hold_point(readers).await?;
+        Ok(Start { position: point.mark.clone().into(), attachments, point })
     }
 
     async fn open_point(&self, readers: usize) -> Result<SnapshotPoint<Self>> {
@@ -160,10 +160,10 @@ impl Source for MysqlSource {
         MysqlAdmin::connect(&self.settings, &self.selection).await
     }
 
-    async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<BinlogPosition>> {
+    async fn adopt(&self, debezium: &DebeziumState) -> Result<Adoption<BinlogPosition>> {
         // Under the connector's own id, a dump that the server has not yet given up would look like Debezium's.
         let (settings, selection) = (self.settings.clone(), self.selection.clone());
-        Self { settings, selection, replica_id: random_replica_id(), advised: Once::new() }.locate(legacy).await
+        Self { settings, selection, replica_id: random_replica_id(), advised: Once::new() }.locate(debezium).await
     }
 
     fn export_offset(position: &BinlogPosition, attachments: &Attachments) -> (Offset, Option<String>) {

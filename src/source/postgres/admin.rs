@@ -12,10 +12,10 @@ use crate::client::postgres::{Session, column};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Result, TableName};
-use crate::source::{Belonging, Belongings, Extent, Review, SourceAdmin};
+use crate::source::{LogLag, Review, ServerObject, ServerObjects, SourceAdmin};
 
 /// A stream gets only what is flushed, or on a standby replayed.
-const EXTENT: &str = "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
+const LOG_LAG: &str = "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
         ELSE pg_catalog.pg_current_wal_flush_lsn() END::text AS last,
     (SELECT restart_lsn::text FROM pg_catalog.pg_replication_slots WHERE slot_name = $1::text::name) AS first";
 
@@ -47,7 +47,7 @@ impl PostgresAdmin {
         for Gap { harm, text, .. } in plan.gaps {
             let list = match (harm, first_run) {
                 (Harm::Wrong, _) | (Harm::Missing | Harm::Blocked | Harm::AtFirst, true) => &mut review.faults,
-                (Harm::Missing | Harm::Blocked, false) => &mut review.outages,
+                (Harm::Missing | Harm::Blocked, false) => &mut review.blockers,
                 (Harm::AtFirst, false) | (Harm::Awaited | Harm::Slight, _) => &mut review.warnings,
             };
             self.database.note_warned(&text);
@@ -80,14 +80,14 @@ impl PostgresAdmin {
 impl SourceAdmin for PostgresAdmin {
     type Position = WalPosition;
 
-    async fn measure(&mut self, position: Option<&WalPosition>) -> Result<Extent<WalPosition>> {
-        let row = self.session.query_one(EXTENT, &[&self.database.settings.slot.name]).await?;
+    async fn measure(&mut self, position: Option<&WalPosition>) -> Result<LogLag<WalPosition>> {
+        let row = self.session.query_one(LOG_LAG, &[&self.database.settings.slot.name]).await?;
         let end: Lsn = column::<&str>(&row, "last")?.parse()?;
         let first: Option<Lsn> = column::<Option<&str>>(&row, "first")?.map(str::parse).transpose()?;
         let lag = |position: &WalPosition| {
-            end.0.checked_sub(position.lsn.0).ok_or_else(|| Extent::<WalPosition>::overrun(position, end))
+            end.0.checked_sub(position.lsn.0).ok_or_else(|| LogLag::<WalPosition>::beyond_end(position, end))
         };
-        Ok(Extent {
+        Ok(LogLag {
             end: Mark { lsn: end, view: None },
             lag_bytes: position.map(lag).transpose()?,
             retained_bytes: first.map(|first| end.0.saturating_sub(first.0)),
@@ -146,7 +146,7 @@ impl SourceAdmin for PostgresAdmin {
         Ok(review)
     }
 
-    async fn sifted(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
+    async fn partly_streamed(&mut self, tables: &[TableName]) -> Result<Vec<(TableName, String)>> {
         let publication = match self.database.publication() {
             Some(name) => publication::find(&self.session, name).await?,
             None => None,
@@ -155,8 +155,8 @@ impl SourceAdmin for PostgresAdmin {
         Ok(tables.iter().map(|table| (table.clone(), sieve.clone())).collect())
     }
 
-    async fn belongings(&mut self) -> Result<Belongings> {
-        let (settings, mut found) = (&self.database.settings, Belongings::default());
+    async fn server_objects(&mut self) -> Result<ServerObjects> {
+        let (settings, mut found) = (&self.database.settings, ServerObjects::default());
         let name = &settings.slot.name;
         match slot::find(&self.session, name).await? {
             None => {}
@@ -167,7 +167,9 @@ impl SourceAdmin for PostgresAdmin {
             Some(slot) => {
                 found.reader =
                     slot.active_pid.map(|pid| format!("the slot {name} is in use by the server process {pid}"));
-                found.removable.push(Belonging { description: format!("the slot {name}"), removal: drop_slot(name) });
+                found
+                    .removable
+                    .push(ServerObject { description: format!("the slot {name}"), removal: drop_slot(name) });
                 let is_read = !settings.slot.takeover && ownership::may_have_been_read(&self.session, name).await?;
                 found.read_slot = is_read.then(|| name.clone());
             }
@@ -184,7 +186,7 @@ impl SourceAdmin for PostgresAdmin {
             None if column(&row, "standby")? => "which only the primary can drop".into(),
             None if !column::<bool>(&row, "owned")? => "which another role owns".into(),
             None => {
-                found.removable.push(Belonging { description, removal });
+                found.removable.push(ServerObject { description, removal });
                 return Ok(found);
             }
         };
@@ -192,8 +194,8 @@ impl SourceAdmin for PostgresAdmin {
         Ok(found)
     }
 
-    async fn remove(&mut self, belonging: &Belonging) -> Result<()> {
-        self.session.execute(&belonging.removal).await
+    async fn remove(&mut self, object: &ServerObject) -> Result<()> {
+        self.session.execute(&object.removal).await
     }
 }
 

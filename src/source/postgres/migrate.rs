@@ -13,14 +13,14 @@ use crate::client::postgres::Lsn;
 use crate::client::postgres::{Replication, Session};
 use crate::config::postgres::Plugin;
 use crate::model::{Error, Offset, Result};
-use crate::source::{Adoption, Legacy, Source};
+use crate::source::{Adoption, DebeziumState, Source};
 
 /// If the half-published transaction does not come in this time, it is published again whole.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl PostgresSource {
-    pub(super) async fn locate(&self, legacy: &Legacy) -> Result<Adoption<WalPosition>> {
-        let (settings, offset) = (&self.database.settings, &legacy.offset);
+    pub(super) async fn locate(&self, debezium: &DebeziumState) -> Result<Adoption<WalPosition>> {
+        let (settings, offset) = (&self.database.settings, &debezium.offset);
         let lsn = |key| offset.number(key).map(|number| number.map(Lsn));
         let last = lsn("lsn")?.or(lsn("lsn_proc")?).ok_or_else(|| Offset::lacks("lsn", "a whole number"))?;
         let (commit, xid) = (lsn("lsn_commit")?, offset.number("txId")?);
@@ -38,7 +38,7 @@ impl PostgresSource {
             None if xid.is_some() || offset.is_of_snapshot() => confirmed.min(last),
             _ => commit.unwrap_or(last),
         };
-        if start < confirmed && !legacy.trusts_slot {
+        if start < confirmed && !debezium.trusts_slot {
             return Err(Error::fatal(
                 format!("the slot {name} is at {confirmed}, past the offset's {start}"),
                 "Check that these are the connector's latest offsets. Debezium can move an idle slot without storing an \
@@ -53,7 +53,7 @@ impl PostgresSource {
         position.last_commit = commit;
         self.verify(&session, &mut connection, &position).await?;
         if let Some(xid) =
-            xid.filter(|_| commit != Some(last) && !offset.is_of_snapshot() && !legacy.whole_transactions)
+            xid.filter(|_| commit != Some(last) && !offset.is_of_snapshot() && !debezium.whole_transactions)
         {
             slot::start(&mut connection, settings, &session, position.lsn).await?;
             let counting = rows_before(&mut connection, settings.plugin, (xid as u32, last), identity.flushed);

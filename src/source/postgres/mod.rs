@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{OnceCell, watch};
 
-use super::{Adoption, ExistingSlot, Inspection, Legacy, SnapshotPoint, Source, Start, TableWatch};
+use super::{Adoption, DebeziumState, ExistingSlot, Inspection, SnapshotPoint, Source, Start, TableWatch};
 use crate::client::postgres::Lsn;
 use crate::client::postgres::{Identity, Replication, Session};
 use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
@@ -254,7 +254,7 @@ impl Source for PostgresSource {
     type Position = WalPosition;
     type Log = WalLog;
     type Reader = TableReader;
-    type SourceAdmin = PostgresAdmin;
+    type Admin = PostgresAdmin;
 
     async fn inspect(&self, stored: Option<&WalPosition>) -> Result<Inspection> {
         let (database, settings) = (&self.database, &self.database.settings);
@@ -280,8 +280,8 @@ impl Source for PostgresSource {
         }
         let name = &settings.slot.name;
         let is_in_doubt = slot.is_some() && stored.is_none() && !settings.slot.takeover;
-        let is_anothers = is_in_doubt && ownership::may_have_been_read(&session, name).await?;
-        Ok(Inspection { existing_slot: slot.map(|_| ExistingSlot { name: name.clone(), is_anothers }) })
+        let may_be_foreign = is_in_doubt && ownership::may_have_been_read(&session, name).await?;
+        Ok(Inspection { existing_slot: slot.map(|_| ExistingSlot { name: name.clone(), may_be_foreign }) })
     }
 
     async fn begin(&self, readers: usize) -> Result<Start<Self>> {
@@ -337,7 +337,7 @@ impl Source for PostgresSource {
     }
 
     async fn open_point(&self, readers: usize) -> Result<SnapshotPoint<Self>> {
-        Ok(self.passing_point(readers).await?.frozen)
+        Ok(self.passing_point(readers).await?.snapshot)
     }
 
     async fn recover(&self, _at: &WalPosition) -> Result<Attachments> {
@@ -346,8 +346,8 @@ impl Source for PostgresSource {
         point::attachments(&self.database, &session, &described).await
     }
 
-    async fn enrol(&self, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
-        publication::enrol(&self.database, attachments).await
+    async fn record_streamed_tables(&self, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
+        publication::record_streamed_tables(&self.database, attachments).await
     }
 
     fn watch_tables(&self, attachments: &Attachments) -> Result<Option<TableWatch<Mark>>> {
@@ -373,8 +373,8 @@ impl Source for PostgresSource {
         PostgresAdmin::connect(&self.database).await
     }
 
-    async fn adopt(&self, legacy: &Legacy) -> Result<Adoption<WalPosition>> {
-        self.locate(legacy).await
+    async fn adopt(&self, debezium: &DebeziumState) -> Result<Adoption<WalPosition>> {
+        self.locate(debezium).await
     }
 
     fn export_offset(position: &WalPosition, _: &Attachments) -> (Offset, Option<String>) {

@@ -19,7 +19,7 @@ use crate::source::{SnapshotPoint, SnapshotTable, Start};
 pub struct Point {
     identity: Identity,
     attachments: Attachments,
-    pub frozen: SnapshotPoint<PostgresSource>,
+    pub snapshot: SnapshotPoint<PostgresSource>,
 }
 
 impl Point {
@@ -57,11 +57,11 @@ impl Point {
         lsn: Lsn,
     ) -> Result<Self> {
         let (described, inventory) = captured_tables(database, session).await?;
-        let tables = frozen_tables(database, &described, &inventory);
+        let tables = snapshot_tables(database, &described, &inventory);
         let origin = log::origin(jiff::Timestamp::now().as_microsecond(), lsn, None, None, None);
         let mark = Mark { lsn, view: None };
-        let frozen = SnapshotPoint { mark, origin, tables, schema_changes: Vec::new(), readers: Vec::new() };
-        Ok(Self { identity, attachments: attachments(database, session, &described).await?, frozen })
+        let snapshot = SnapshotPoint { mark, origin, tables, schema_changes: Vec::new(), readers: Vec::new() };
+        Ok(Self { identity, attachments: attachments(database, session, &described).await?, snapshot })
     }
 
     /// The point of an exported snapshot. It names no server yet.
@@ -73,20 +73,20 @@ impl Point {
         let mut point = Self::without_snapshot(database, session, identity, lsn).await?;
         let view = log::current_view(session).await?;
         // Debezium shows the id that its own transaction takes, which is the next one.
-        point.frozen.origin = log::origin(point.frozen.origin.time, lsn, Some(view.horizon as u32), None, None);
-        point.frozen.mark.view = Some(Arc::new(view));
+        point.snapshot.origin = log::origin(point.snapshot.origin.time, lsn, Some(view.horizon as u32), None, None);
+        point.snapshot.mark.view = Some(Arc::new(view));
         readers.truncate(count);
-        point.frozen.readers = readers;
+        point.snapshot.readers = readers;
         Ok(point)
     }
 
     /// A start at this point, or at an `earlier` one.
     pub fn into_start(self, earlier: Option<Lsn>) -> Result<Start<PostgresSource>> {
-        let lsn = earlier.unwrap_or(self.frozen.mark.lsn);
+        let lsn = earlier.unwrap_or(self.snapshot.mark.lsn);
         Ok(Start {
             position: WalPosition::new(self.identity.system, self.identity.timeline, lsn),
             attachments: self.attachments,
-            frozen: self.frozen,
+            point: self.snapshot,
         })
     }
 }
@@ -107,10 +107,10 @@ pub async fn captured_tables(database: &Database, session: &Session) -> Result<(
     Ok((catalog::describe(session, &mut Types::default(), &oids, database.published()).await?, inventory))
 }
 
-fn frozen_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<SnapshotTable> {
+fn snapshot_tables(database: &Database, described: &[Described], inventory: &Inventory) -> Vec<SnapshotTable> {
     let tables: HashMap<_, _> = described.iter().map(|table| (table.definition.oid, &table.definition.table)).collect();
-    let frozen = |listed: &catalog::Listed| {
+    let snapshot = |listed: &catalog::Listed| {
         Some(SnapshotTable { table: Arc::clone(tables.get(&listed.oid)?), estimated_rows: listed.estimated_rows })
     };
-    inventory.to_read(&database.selection).into_iter().filter_map(frozen).collect()
+    inventory.to_read(&database.selection).into_iter().filter_map(snapshot).collect()
 }

@@ -139,10 +139,11 @@ impl MysqlReader {
         let confirming = OptionFuture::from(witness.as_ref().map(|witness| witness.confirm(&table.name)));
         // Neither is cancelled, since the witness serves other readers too.
         let (now, confirmed) = tokio::join!(self.look_up(&table.name), confirming);
-        let is_frozen = confirmed.transpose()?.is_some();
+        let holds_snapshot = confirmed.transpose()?.is_some();
         let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
-        let is_same =
-            |now: &Table| if is_frozen { now == table } else { names(now) == names(table) && now.key == table.key };
+        let is_same = |now: &Table| {
+            if holds_snapshot { now == table } else { names(now) == names(table) && now.key == table.key }
+        };
         let now = now?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed(&table.name))?;
         // The rows of a table's history were not counted.
         let may_have_rows = has_rows || now.shape.versioned;
@@ -357,7 +358,7 @@ impl Reader for MysqlReader {
     }
 
     /// A read queues behind DDL that waits. No other way to see it is open to every account.
-    async fn is_awaited(&mut self, table: &TableName) -> Result<bool> {
+    async fn has_lock_waiter(&mut self, table: &TableName) -> Result<bool> {
         self.run("SET lock_wait_timeout = 1").await?;
         let read = format!("SELECT 1 FROM {} LIMIT 0", quote_table(table));
         let answer = unless_silent(self.patience, self.conn.ask(&read)).await?;

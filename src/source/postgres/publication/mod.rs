@@ -13,7 +13,7 @@ use super::{Database, EPHEMERAL_PREFIX, sql};
 use crate::client::postgres::{Session, column};
 use crate::model::{Error, Result};
 pub use plan::{Occasion, Plan, wanted};
-pub use roster::enrol;
+pub use roster::record_streamed_tables;
 pub use watch::watch;
 
 /// The publications of runs that were killed. A live run has a connection with the name of its publication.

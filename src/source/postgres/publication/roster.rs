@@ -183,7 +183,7 @@ pub async fn streamed_from_birth(
 
 /// What a checkpoint must hold before the publication is touched: a first roster, if there is none.
 /// It also refuses a table that the lists have been changed to capture, and whose changes cannot arrive.
-pub async fn enrol(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
+pub async fn record_streamed_tables(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
     let Some(roster) = Roster::restore(attachments)? else { return first_roster(database, attachments).await };
     roster.head.share(database);
     if let Some(earlier) = roster.earlier_selection(database) {

@@ -20,7 +20,7 @@ use crate::source::postgres::catalog::{self, Inventory, Listed};
 use crate::source::postgres::coverage::{self, Gap, Harm};
 use crate::source::postgres::position::Mark;
 use crate::source::postgres::{Database, sql};
-use crate::source::{Census, TableWatch, Unread};
+use crate::source::{TableReport, TableWatch, UnreadTable};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// How long a table may wait for a lock or for open transactions before the health says so.
@@ -76,7 +76,7 @@ struct Rounds {
 #[derive(Default)]
 struct Findings {
     gaps: Vec<Gap>,
-    unread: Vec<Unread>,
+    unread: Vec<UnreadTable>,
     is_waiting: bool,
 }
 
@@ -87,18 +87,18 @@ impl Findings {
 }
 
 impl Rounds {
-    async fn run(mut self, sender: mpsc::Sender<Result<Census<Mark>>>) {
+    async fn run(mut self, sender: mpsc::Sender<Result<TableReport<Mark>>>) {
         let interval = INTERVAL.min(self.database.settings.slot.status_interval);
         let (mut idle, mut told, mut failures) = (None, None, 0);
         loop {
             let mut pause = interval;
             match self.round(idle.take(), &mut pause).await {
-                Ok((session, census)) => {
+                Ok((session, report)) => {
                     (idle, failures) = (Some(session), 0);
-                    let standing = Some((census.alarm.clone(), census.is_settled));
-                    let is_news = !census.attachments.is_empty() || told != standing;
+                    let standing = Some((report.alarm.clone(), report.is_settled));
+                    let is_news = !report.attachments.is_empty() || told != standing;
                     told = standing;
-                    if is_news && sender.send(Ok(census)).await.is_err() {
+                    if is_news && sender.send(Ok(report)).await.is_err() {
                         return;
                     }
                 }
@@ -113,7 +113,7 @@ impl Rounds {
         }
     }
 
-    async fn round(&mut self, idle: Option<Session>, pause: &mut Duration) -> Result<(Session, Census<Mark>)> {
+    async fn round(&mut self, idle: Option<Session>, pause: &mut Duration) -> Result<(Session, TableReport<Mark>)> {
         let database = self.database.clone();
         let session = match idle {
             Some(session) => session,
@@ -155,12 +155,12 @@ impl Rounds {
             coverage::partition_changes(last, &inventory).iter().for_each(|change| warn!("{change}"));
         }
         self.last = Some(inventory);
-        let census = self.census(findings, mark);
-        if census.is_settled {
+        let report = self.report(findings, mark);
+        if report.is_settled {
             // With very many tables, this keeps to a fiftieth of the time.
             *pause = (*pause).max((cost * 50).min(Duration::from_secs(30)));
         }
-        Ok((session, census))
+        Ok((session, report))
     }
 
     async fn carry_out(&mut self, session: &Session, plan: &Plan, findings: &mut Findings) {
@@ -236,7 +236,7 @@ impl Rounds {
                 let condition = Some(condition).filter(|condition| !condition.is_empty());
                 let select = |condition| format!("SELECT * FROM {} WHERE {condition}", sql::table(&carrier.name));
                 let condition = if has_key { condition } else { condition.map(select) };
-                findings.unread.push(Unread { table: carrier.name.clone(), has_key, is_newly_listed, condition });
+                findings.unread.push(UnreadTable { table: carrier.name.clone(), has_key, is_newly_listed, condition });
                 members.into_iter().for_each(|(oid, member)| roster.put(oid, member));
             }
         }
@@ -291,7 +291,7 @@ impl Rounds {
         Ok(!is_open)
     }
 
-    fn census(&mut self, Findings { gaps, unread, is_waiting }: Findings, mark: Option<Mark>) -> Census<Mark> {
+    fn report(&mut self, Findings { gaps, unread, is_waiting }: Findings, mark: Option<Mark>) -> TableReport<Mark> {
         let (slight, grave): (Vec<_>, Vec<_>) =
             gaps.into_iter().partition(|gap| matches!(gap.harm, Harm::Slight | Harm::AtFirst));
         slight.into_iter().for_each(|gap| self.database.warn_once(gap.text));
@@ -304,13 +304,13 @@ impl Rounds {
             (!texts.is_empty()).then(|| texts.join("\n"))
         };
         let missing = texts(&mut certain.iter().filter(|gap| matches!(gap.harm, Harm::Wrong | Harm::Missing)));
-        Census {
+        TableReport {
             mark,
             attachments: self.roster.take_changes(),
             unread,
             // While one text gives way to another, the health stays red.
             alarm: texts(&mut certain.iter().chain(doubtful.iter().filter(|_| !reported.is_empty()))),
-            shortfall: missing
+            missing_changes: missing
                 .map(|texts| Error::fatal("some tables' changes cannot arrive", format!("Mend this:\n{texts}"))),
             is_settled: !is_waiting && doubtful.is_empty(),
         }

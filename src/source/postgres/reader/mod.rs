@@ -67,7 +67,7 @@ pub struct TableReader {
     database: Arc<Database>,
     pub session: Session,
     /// The connection stays in one transaction, which imported a snapshot.
-    frozen: bool,
+    holds_snapshot: bool,
     /// The tables read lately, each with its version.
     described: HashMap<TableName, (String, Described)>,
     types: Types,
@@ -101,13 +101,13 @@ impl TableReader {
             session.execute(&import).await?;
         }
         let (described, types) = Default::default();
-        Ok(Self { database, session, frozen: snapshot.is_some(), described, types, held: None })
+        Ok(Self { database, session, holds_snapshot: snapshot.is_some(), described, types, held: None })
     }
 
     /// `None` if there is no such table, in which case nothing is left open.
     async fn open(&self, name: &TableName) -> Result<Option<Opened>> {
         let table = sql::table(name);
-        let begin = if self.frozen { "" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" };
+        let begin = if self.holds_snapshot { "" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" };
         let publication = self.database.publication();
         // Only LOCK comes before the snapshot, but it is denied to a role that may read just some columns.
         let lock_and_look = async |lock: String| {
@@ -154,7 +154,7 @@ impl TableReader {
 
     /// Gives the table's lock up, so that a snapshot holds no DDL back but on the table that it is reading.
     async fn finish(&self) -> Result<()> {
-        self.session.execute(if self.frozen { "ROLLBACK TO unlocked" } else { "ROLLBACK" }).await
+        self.session.execute(if self.holds_snapshot { "ROLLBACK TO unlocked" } else { "ROLLBACK" }).await
     }
 
     /// The description that goes with an open table.
@@ -180,7 +180,7 @@ impl TableReader {
             return Ok(held);
         }
         let opened = self.open(&table.name).await?.ok_or_else(|| changed(&table.name))?;
-        if self.frozen {
+        if self.holds_snapshot {
             // `table` was described in this very snapshot.
             return Ok(opened);
         }
@@ -363,7 +363,7 @@ impl Reader for TableReader {
         self.finish().await
     }
 
-    async fn is_awaited(&mut self, table: &TableName) -> Result<bool> {
+    async fn has_lock_waiter(&mut self, table: &TableName) -> Result<bool> {
         // Unlike a list of the table's partitions, that of a partition's ancestors takes no lock.
         let awaited = "SELECT EXISTS (SELECT FROM pg_catalog.pg_locks l, pg_catalog.to_regclass($1) AS wanted
             WHERE l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'

@@ -80,8 +80,8 @@ pub async fn open_point<S: Source<Position = BinlogPosition, Reader = MysqlReade
     for reader in &mut connected {
         reader.witness = Some(witness.clone());
     }
-    let frozen = SnapshotPoint { mark, origin, tables, schema_changes: loaded.schema_changes()?, readers: connected };
-    Ok((loaded.catalog.into_attachments(), frozen))
+    let point = SnapshotPoint { mark, origin, tables, schema_changes: loaded.schema_changes()?, readers: connected };
+    Ok((loaded.catalog.into_attachments(), point))
 }
 
 fn captured(loaded: &Loaded, selection: &Selection) -> Vec<Listed> {
