@@ -9,7 +9,7 @@ use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
 use crate::config::sink::{DatabaseSettings, StateLocation, Target};
 use crate::model::{Position, Result};
-use crate::monitor::Snapshot;
+use crate::monitor::SnapshotStatus;
 use crate::sink::database::Link;
 use crate::source::{Source, SourceAdmin, with_source};
 pub use check::check;
@@ -23,7 +23,7 @@ pub struct Standing {
     pub has_state: bool,
     pub position: Option<String>,
     /// Only what is still owed is filled in.
-    pub snapshot: Option<Snapshot>,
+    pub snapshot: Option<SnapshotStatus>,
     pub reader: Option<String>,
     pub lag_bytes: Option<u64>,
     pub retained_bytes: Option<u64>,
@@ -34,7 +34,7 @@ pub async fn survey<S: Source>(config: &Config, source: &S, standing: &mut Stand
     let state = peek::<S::Position>(config)?;
     let position = state.as_ref().and_then(|state| state.position.as_ref());
     (standing.has_state, standing.position) = (state.is_some(), position.map(ToString::to_string));
-    let owed = state.as_ref().map(|state| Snapshot::owing(state.snapshots.debt(), 0));
+    let owed = state.as_ref().map(|state| SnapshotStatus::new(state.snapshots.debt(), 0));
     standing.snapshot = owed.filter(|snapshot| snapshot.running);
     if config.snapshot.mode.streams {
         let mut admin = source.admin().await?;

@@ -8,7 +8,7 @@ use super::config::ConfigArguments;
 use super::{Failure, answer};
 use crate::admin::{self, Standing};
 use crate::http;
-use crate::monitor::{Snapshot, Status};
+use crate::monitor::{ConnectorStatus, SnapshotStatus};
 use crate::source::with_source;
 
 /// Show a connector's phase, position, lag and snapshots
@@ -53,15 +53,15 @@ fn line(label: &str, value: impl Display) {
     answer(&format!("{label:<13} {value}"));
 }
 
-fn show_running(status: &Status) {
+fn show_running(status: &ConnectorStatus) {
     line("connector", &status.connector);
     line("phase", status.phase.name());
     line("health", format_args!("{}: {}", status.health.status.name(), status.health.reason));
     show_place(status.position.as_deref(), status.lag_seconds, status.lag_bytes, status.retained_bytes);
     line("records", HumanCount(status.tables.iter().flat_map(|table| table.records).sum()));
     line("retries", status.retries);
-    let describe = |snapshot: &Snapshot| {
-        let Snapshot { ranges_done, ranges_total, ranges_failed, seconds, .. } = snapshot;
+    let describe = |snapshot: &SnapshotStatus| {
+        let SnapshotStatus { ranges_done, ranges_total, ranges_failed, seconds, .. } = snapshot;
         let (state, rows) = (state_of(snapshot), HumanCount(snapshot.rows));
         format!(
             "{state}; {rows} rows in {seconds:.1} s; {ranges_done} of {ranges_total} ranges done, {ranges_failed} failed"
@@ -92,7 +92,7 @@ fn show_place(position: Option<&str>, seconds: Option<f64>, bytes: Option<u64>, 
     }
 }
 
-fn state_of(snapshot: &Snapshot) -> String {
+fn state_of(snapshot: &SnapshotStatus) -> String {
     if !snapshot.running {
         return "ended".into();
     }

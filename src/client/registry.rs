@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::client::http::{self, causes};
 use crate::config::record::RegistrySettings;
-use crate::model::{Error, Result, Subject};
+use crate::model::{Error, Result, SchemaSubject};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
@@ -34,7 +34,7 @@ impl Registry {
     }
 
     /// The schema's id. Asking again is harmless, since a subject does not take the same schema twice.
-    pub async fn identify(&mut self, subject: &Subject) -> Result<u32> {
+    pub async fn identify(&mut self, subject: &SchemaSubject) -> Result<u32> {
         let (path, name) = (["subjects", subject.name.as_str(), "versions"], &subject.name);
         let path = if self.settings.registers { &path[..] } else { &path[..2] };
         let body = json!({"schema": String::from_utf8_lossy(&subject.schema)}).to_string();

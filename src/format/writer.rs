@@ -10,7 +10,7 @@ use super::template::Template;
 use super::text::Style;
 use super::{Data, Input, Node, Type, stage};
 use crate::config::record::Converter;
-use crate::model::{Error, Result, Rows, Subject, Value};
+use crate::model::{Error, Result, Rows, SchemaSubject, Value};
 
 pub struct Writer<L>(Form<L>);
 
@@ -85,7 +85,7 @@ impl<L: Clone> Writer<L> {
 
     /// The subject whose id is not known yet, so that `write` leaves a blank for it.
     #[inline]
-    pub fn unregistered(&self) -> Option<&Arc<Subject>> {
+    pub fn unregistered(&self) -> Option<&Arc<SchemaSubject>> {
         match &self.0 {
             Form::Avro(avro) if avro.subject.id.get().is_none() => Some(&avro.subject),
             _ => None,

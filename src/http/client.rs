@@ -7,13 +7,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::Report;
-use crate::monitor::Status;
+use crate::monitor::ConnectorStatus;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_ANSWER: u64 = 64 << 20;
 
 /// The status of `connector` from the instance that listens at `address`, or why there is none.
-pub async fn ask(address: &str, connector: &str) -> io::Result<Status> {
+pub async fn ask(address: &str, connector: &str) -> io::Result<ConnectorStatus> {
     let mut answer = String::new();
     let exchange = async {
         let mut socket = TcpStream::connect(address).await?;

@@ -9,7 +9,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use crate::monitor::{Colour, OPERATIONS, Phase, Snapshot, Status};
+use crate::monitor::{Colour, ConnectorStatus, OPERATIONS, Phase, SnapshotStatus};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -20,7 +20,7 @@ struct Metric {
     name: &'static str,
     kind: MetricType,
     help: &'static str,
-    samples: fn(&Status) -> Vec<Sample<'_>>,
+    samples: fn(&ConnectorStatus) -> Vec<Sample<'_>>,
 }
 
 const METRICS: &[Metric] = &[
@@ -58,11 +58,11 @@ const METRICS: &[Metric] = &[
     }),
 ];
 
-const fn gauge(name: &'static str, help: &'static str, samples: fn(&Status) -> Vec<Sample<'_>>) -> Metric {
+const fn gauge(name: &'static str, help: &'static str, samples: fn(&ConnectorStatus) -> Vec<Sample<'_>>) -> Metric {
     Metric { name, kind: MetricType::Gauge, help, samples }
 }
 
-const fn counter(name: &'static str, help: &'static str, samples: fn(&Status) -> Vec<Sample<'_>>) -> Metric {
+const fn counter(name: &'static str, help: &'static str, samples: fn(&ConnectorStatus) -> Vec<Sample<'_>>) -> Metric {
     Metric { name, kind: MetricType::Counter, help, samples }
 }
 
@@ -74,12 +74,12 @@ fn whole(value: Option<u64>) -> Vec<Sample<'static>> {
     plain(value.map(|value| value as f64))
 }
 
-fn of(status: &Status, value: fn(&Snapshot) -> u64) -> Vec<Sample<'static>> {
+fn of(status: &ConnectorStatus, value: fn(&SnapshotStatus) -> u64) -> Vec<Sample<'static>> {
     whole(Some(status.snapshot.as_ref().map_or(0, value)))
 }
 
 #[derive(Debug)]
-struct Scrape(Vec<Status>);
+struct Scrape(Vec<ConnectorStatus>);
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
@@ -101,7 +101,7 @@ impl Collector for Scrape {
     }
 }
 
-pub fn encode(statuses: Vec<Status>) -> String {
+pub fn encode(statuses: Vec<ConnectorStatus>) -> String {
     let (mut registry, mut page) = (Registry::with_prefix("rowtide"), String::new());
     registry.register_collector(Box::new(Scrape(statuses)));
     text::encode(&mut page, &registry).expect("a string takes any text");

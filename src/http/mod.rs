@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
 use crate::model::{Error, Result};
-use crate::monitor::{Colour, Health, Monitor, OPERATIONS, Status};
+use crate::monitor::{Colour, ConnectorStatus, Health, Monitor, OPERATIONS};
 pub use client::ask;
 
 /// The page may run its own script and ask its own server, and nothing else.
@@ -36,7 +36,7 @@ pub type Monitors = Arc<dyn Fn() -> Overview + Send + Sync>;
 struct Report {
     /// What each table's counts are of.
     operations: Vec<String>,
-    connectors: Vec<Status>,
+    connectors: Vec<ConnectorStatus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     trouble: Option<String>,
 }

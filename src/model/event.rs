@@ -95,11 +95,11 @@ pub struct SourceInfo {
     pub time: i64,
     /// `source.lsn` or `source.pos` for records that have no offset of their own, as a snapshot's.
     pub offset: u64,
-    pub place: Place,
+    pub location: LogLocation,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Place {
+pub enum LogLocation {
     Postgres {
         xid: Option<u64>,
         /// The first half of `source.sequence`.

@@ -21,14 +21,14 @@ impl Offset {
     }
 
     pub fn number(&self, key: &str) -> Result<Option<u64>> {
-        self.get(key).map(|value| value.as_u64().ok_or_else(|| Self::lacks(key, "a whole number"))).transpose()
+        self.get(key).map(|value| value.as_u64().ok_or_else(|| Self::needs(key, "a whole number"))).transpose()
     }
 
     pub fn text(&self, key: &str) -> Result<Option<&str>> {
-        self.get(key).map(|value| value.as_str().ok_or_else(|| Self::lacks(key, "a string"))).transpose()
+        self.get(key).map(|value| value.as_str().ok_or_else(|| Self::needs(key, "a string"))).transpose()
     }
 
-    pub fn lacks(key: &str, kind: &str) -> Error {
+    pub fn needs(key: &str, kind: &str) -> Error {
         Error::fatal(
             format!("the offset needs {kind} as `{key}`"),
             "Give an offset as Debezium's connector for this kind of database stores it",
@@ -36,14 +36,14 @@ impl Offset {
     }
 
     /// Whether it was made by a snapshot that holds the stream back. Older releases say `true`, newer ones the kind.
-    pub fn is_of_snapshot(&self) -> bool {
+    pub fn is_from_snapshot(&self) -> bool {
         self.get("snapshot").is_some_and(|kind| *kind != false && *kind != "false" && *kind != "INCREMENTAL")
     }
 
     /// Fails while Debezium still owes rows.
     pub fn check_snapshots_done(&self) -> Result<()> {
         let says = |key| self.get(key).is_some_and(|flag| *flag == true || *flag == "true");
-        if self.is_of_snapshot() && !says("snapshot_completed") && !says("last_snapshot_record") {
+        if self.is_from_snapshot() && !says("snapshot_completed") && !says("last_snapshot_record") {
             return Err(Error::fatal(
                 "Debezium's snapshot is unfinished",
                 "Resume Debezium until it streams, or leave its offset and let `rowtide run` take a new snapshot",

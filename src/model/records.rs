@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Edits, Subject};
+use super::{Edits, SchemaSubject};
 
 /// Append a record's parts to [`Records::buffer`], then name their ranges with `push_header` and `push`.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Records {
     /// One for each run of records with the same topic.
     topics: Vec<Arc<str>>,
     /// Where each key or value starts that still lacks the id of its schema.
-    blanks: Vec<(usize, Arc<Subject>)>,
+    blanks: Vec<(usize, Arc<SchemaSubject>)>,
     /// The records that stand for a truncate, by their index, each with its table.
     truncates: Vec<(usize, Arc<str>)>,
     /// What a sink of rows takes in place of the rest. Each counts as a record.
@@ -96,12 +96,12 @@ impl Records {
         self.truncates.iter().map(|(index, _)| &*self.topics[self.entries[*index].topic])
     }
 
-    pub fn note_blank(&mut self, start: usize, subject: &Arc<Subject>) {
+    pub fn note_blank(&mut self, start: usize, subject: &Arc<SchemaSubject>) {
         self.blanks.push((start, subject.clone()));
     }
 
     /// In the order of their records.
-    pub fn take_blanks(&mut self) -> Vec<(usize, Arc<Subject>)> {
+    pub fn take_blanks(&mut self) -> Vec<(usize, Arc<SchemaSubject>)> {
         std::mem::take(&mut self.blanks)
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Phase};
+use super::{Observations, Phase};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,7 +32,7 @@ pub struct Health {
     pub reason: String,
 }
 
-impl Facts {
+impl Observations {
     pub(super) fn health(&self, now: Instant) -> Health {
         let (status, reason) = (self.red(now).map(|reason| (Colour::Red, reason)))
             .or_else(|| self.yellow(now).map(|reason| (Colour::Yellow, reason)))
@@ -95,7 +95,7 @@ fn span(time: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Distance, Monitor};
+    use super::super::{LagSample, Monitor};
     use super::*;
     use crate::config::http::HealthLimits;
     use crate::model::Error;
@@ -105,31 +105,31 @@ mod tests {
     fn streaming() -> Monitor {
         let monitor = Monitor::new("shop", HealthLimits { lag: 30 * SECOND, stall: 120 * SECOND });
         monitor.enter(Phase::Streaming);
-        monitor.measured(Distance::default());
+        monitor.lag_measured(LagSample::default());
         monitor
     }
 
     fn colours<const N: usize>(monitor: &Monitor, seconds_on: [u32; N]) -> [&'static str; N] {
-        seconds_on.map(|seconds| monitor.facts().health(Instant::now() + seconds * SECOND).status.name())
+        seconds_on.map(|seconds| monitor.observed().health(Instant::now() + seconds * SECOND).status.name())
     }
 
-    fn behind_in(seconds: u32) -> Distance {
-        Distance { behind_since: Some(Instant::now() + seconds * SECOND), ..Distance::default() }
+    fn behind_in(seconds: u32) -> LagSample {
+        LagSample { behind_since: Some(Instant::now() + seconds * SECOND), ..LagSample::default() }
     }
 
     #[test]
     fn idleness_is_green_and_does_not_count_towards_a_stall() {
         let monitor = streaming();
         assert_eq!(colours(&monitor, [0, 9000]), ["green", "green"]);
-        monitor.measured(behind_in(9000));
+        monitor.lag_measured(behind_in(9000));
         assert_eq!(colours(&monitor, [9010, 9040, 9130]), ["green", "yellow", "red"]);
     }
 
     #[test]
     fn a_connector_that_is_far_behind_but_moves_is_not_stuck() {
         let monitor = streaming();
-        monitor.measured(behind_in(1));
-        monitor.facts().moved_at += 9000 * SECOND;
+        monitor.lag_measured(behind_in(1));
+        monitor.observed().moved_at += 9000 * SECOND;
         assert_eq!(colours(&monitor, [9010, 9130]), ["yellow", "red"]);
     }
 
@@ -137,21 +137,21 @@ mod tests {
     fn only_a_backlog_is_timed_by_the_servers_clock() {
         let (monitor, an_hour_ago) = (streaming(), jiff::Timestamp::now().as_microsecond() - 3_600_000_000);
         monitor.count(std::iter::empty(), 0, an_hour_ago);
-        monitor.measured(behind_in(1));
+        monitor.lag_measured(behind_in(1));
         assert_eq!((monitor.status().phase, colours(&monitor, [2])), (Phase::Streaming, ["green"]));
-        monitor.facts().phase_began += 2 * SECOND;
+        monitor.observed().phase_began += 2 * SECOND;
         assert_eq!((monitor.status().phase, colours(&monitor, [2])), (Phase::CatchUp, ["yellow"]));
     }
 
     #[test]
     fn a_silent_server_turns_red_in_time_and_a_lost_position_or_a_failure_at_once() {
         let monitor = streaming();
-        monitor.cannot_measure(Error::transient("refused", "Start it"));
+        monitor.lag_unreadable(Error::transient("refused", "Start it"));
         assert_eq!(colours(&monitor, [0, 130]), ["yellow", "red"]);
         assert_eq!(monitor.status().lag_seconds, None);
-        monitor.cannot_measure(Error::position_lost("ahead of the server", "Start over"));
+        monitor.lag_unreadable(Error::position_lost("ahead of the server", "Start over"));
         assert_eq!(colours(&monitor, [0]), ["red"]);
-        monitor.measured(Distance::default());
+        monitor.lag_measured(LagSample::default());
         assert_eq!(colours(&monitor, [0]), ["green"]);
         monitor.fail(&Error::fatal("the disk is full", "Make room"));
         assert_eq!(monitor.health().reason, "failed: the disk is full. Make room");

@@ -1,5 +1,5 @@
 //! What one connector is doing. Its pipeline notes facts here, a batch at a time, and everybody else only reads a
-//! [`Status`]. A reader never waits for the database or the sink, so a stuck pipeline can still be seen to be stuck.
+//! [`ConnectorStatus`]. A reader never waits for the database or the sink, so a stuck pipeline can still be seen to be stuck.
 
 mod health;
 mod status;
@@ -14,7 +14,7 @@ use crate::config::http::HealthLimits;
 use crate::config::secrets::Secrets;
 use crate::model::{Error, Records};
 pub use health::{Colour, Health};
-pub use status::{Phase, Point, Snapshot, Status, TableRecords};
+pub use status::{ConnectorStatus, HistoryPoint, Phase, SnapshotStatus, TableRecords};
 
 /// An hour's worth at the default interval.
 const POINTS: usize = 720;
@@ -27,7 +27,7 @@ pub type Counts = [u64; OPERATIONS.len()];
 
 /// How far the checkpoint is from the log's end.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Distance {
+pub struct LagSample {
     /// When the server first showed an end of its log that no checkpoint has reached.
     pub behind_since: Option<Instant>,
     pub bytes: Option<u64>,
@@ -44,7 +44,7 @@ pub struct SnapshotWork {
 
 /// What snapshots still owe.
 #[derive(Clone, Debug, Default)]
-pub struct SnapshotDebt {
+pub struct SnapshotBacklog {
     pub tables: u64,
     pub ranges: u64,
     pub reading: Vec<String>,
@@ -52,10 +52,10 @@ pub struct SnapshotDebt {
 }
 
 #[derive(Clone, Debug)]
-pub struct Monitor(Arc<Mutex<Facts>>);
+pub struct Monitor(Arc<Mutex<Observations>>);
 
 #[derive(Debug)]
-struct Facts {
+struct Observations {
     connector: String,
     limits: HealthLimits,
     phase: Phase,
@@ -65,7 +65,7 @@ struct Facts {
     moved_at: Instant,
     /// When the last transaction that was read had committed, by the server's clock.
     last_commit: Option<Timestamp>,
-    distance: Option<Distance>,
+    distance: Option<LagSample>,
     /// Why the server's position cannot be read, and since when.
     unreadable: Option<(Error, Instant)>,
     retrying: Option<Error>,
@@ -77,8 +77,8 @@ struct Facts {
     records: u64,
     unfit_values: u64,
     /// The running snapshot with its start, or the last one.
-    snapshot: Option<(Snapshot, Instant)>,
-    history: VecDeque<Point>,
+    snapshot: Option<(SnapshotStatus, Instant)>,
+    history: VecDeque<HistoryPoint>,
     secrets: Secrets,
     /// Those written to since they were last taken, if anybody takes them.
     topics: Option<BTreeSet<Arc<str>>>,
@@ -87,7 +87,7 @@ struct Facts {
 impl Monitor {
     pub fn new(connector: &str, limits: HealthLimits) -> Self {
         let now = Instant::now();
-        Self(Arc::new(Mutex::new(Facts {
+        Self(Arc::new(Mutex::new(Observations {
             connector: connector.into(),
             limits,
             phase: Phase::Starting,
@@ -114,61 +114,61 @@ impl Monitor {
     /// A worker's monitor keeps these out of its messages, and notes the topics that are written to.
     pub fn for_worker(connector: &str, limits: HealthLimits, secrets: Secrets) -> Self {
         let monitor = Self::new(connector, limits);
-        let mut facts = monitor.facts();
-        (facts.secrets, facts.topics) = (secrets, Some(BTreeSet::new()));
-        drop(facts);
+        let mut observed = monitor.observed();
+        (observed.secrets, observed.topics) = (secrets, Some(BTreeSet::new()));
+        drop(observed);
         monitor
     }
 
     /// No panic can leave the facts half changed in a way that matters.
-    fn facts(&self) -> MutexGuard<'_, Facts> {
+    fn observed(&self) -> MutexGuard<'_, Observations> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The pipeline is at work in this phase, and so is not retrying.
     pub fn enter(&self, phase: Phase) {
-        let mut facts = self.facts();
-        (facts.phase, facts.phase_began, facts.retrying) = (phase, Instant::now(), None);
+        let mut observed = self.observed();
+        (observed.phase, observed.phase_began, observed.retrying) = (phase, Instant::now(), None);
     }
 
     pub fn retry(&self, fault: &Error) {
-        let mut facts = self.facts();
-        facts.retries += 1;
-        (facts.phase, facts.retrying) = (Phase::Starting, Some(fault.clone()));
+        let mut observed = self.observed();
+        observed.retries += 1;
+        (observed.phase, observed.retrying) = (Phase::Starting, Some(fault.clone()));
     }
 
     pub fn fail(&self, fault: &Error) {
-        self.facts().failure = Some(fault.clone());
+        self.observed().failure = Some(fault.clone());
     }
 
     pub fn alarm(&self, reason: Option<String>) {
-        self.facts().alarm = reason;
+        self.observed().alarm = reason;
     }
 
-    pub fn stand_at(&self, position: Option<String>) {
-        self.facts().position = position;
+    pub fn set_position(&self, position: Option<String>) {
+        self.observed().position = position;
     }
 
     /// A checkpoint has been stored.
-    pub fn moved(&self) {
-        self.facts().moved_at = Instant::now();
+    pub fn checkpoint_stored(&self) {
+        self.observed().moved_at = Instant::now();
     }
 
     /// Adds a batch's records by table. `last_commit` is in microseconds since 1970, and 0 if unknown.
     pub fn count(&self, tables: impl Iterator<Item = (Arc<str>, Counts)>, unfit_values: u64, last_commit: i64) {
-        let mut facts = self.facts();
+        let mut observed = self.observed();
         for (table, counts) in tables {
-            facts.records += counts.iter().sum::<u64>();
-            facts.tables.entry(table).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+            observed.records += counts.iter().sum::<u64>();
+            observed.tables.entry(table).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
         }
-        facts.unfit_values += unfit_values;
+        observed.unfit_values += unfit_values;
         if last_commit > 0 {
-            facts.last_commit = Timestamp::from_microsecond(last_commit).ok();
+            observed.last_commit = Timestamp::from_microsecond(last_commit).ok();
         }
     }
 
     pub fn note_topics(&self, records: &Records) {
-        if let Some(topics) = &mut self.facts().topics {
+        if let Some(topics) = &mut self.observed().topics {
             for topic in records.topics() {
                 if !topics.contains(topic) {
                     topics.insert(topic.clone());
@@ -178,88 +178,88 @@ impl Monitor {
     }
 
     pub fn take_topics(&self) -> BTreeSet<Arc<str>> {
-        self.facts().topics.as_mut().map(std::mem::take).unwrap_or_default()
+        self.observed().topics.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// `estimate` gives the rows that are owed, and is called only when a snapshot begins.
-    pub fn snapshot(&self, work: SnapshotWork, debt: SnapshotDebt, estimate: impl FnOnce() -> u64) {
-        let mut facts = self.facts();
-        if debt.tables > 0 && !facts.snapshot.as_ref().is_some_and(|(snapshot, _)| snapshot.running) {
-            facts.snapshot = Some((Snapshot::owing(debt.clone(), estimate()), Instant::now()));
+    pub fn snapshot(&self, work: SnapshotWork, backlog: SnapshotBacklog, estimate: impl FnOnce() -> u64) {
+        let mut observed = self.observed();
+        if backlog.tables > 0 && !observed.snapshot.as_ref().is_some_and(|(snapshot, _)| snapshot.running) {
+            observed.snapshot = Some((SnapshotStatus::new(backlog.clone(), estimate()), Instant::now()));
         }
-        if let Some((snapshot, began)) = facts.snapshot.as_mut().filter(|(snapshot, _)| snapshot.running) {
-            snapshot.advance(work, debt);
+        if let Some((snapshot, began)) = observed.snapshot.as_mut().filter(|(snapshot, _)| snapshot.running) {
+            snapshot.advance(work, backlog);
             snapshot.seconds = began.elapsed().as_secs_f64();
         }
     }
 
-    pub fn measured(&self, distance: Distance) {
-        let mut facts = self.facts();
-        (facts.distance, facts.unreadable) = (Some(distance), None);
+    pub fn lag_measured(&self, distance: LagSample) {
+        let mut observed = self.observed();
+        (observed.distance, observed.unreadable) = (Some(distance), None);
     }
 
     /// A checkpoint has reached some of the ends that were measured.
-    pub fn gained(&self, behind_since: Option<Instant>) {
-        if let Some(distance) = &mut self.facts().distance {
+    pub fn lag_reduced(&self, behind_since: Option<Instant>) {
+        if let Some(distance) = &mut self.observed().distance {
             distance.behind_since = behind_since;
             distance.bytes = distance.bytes.map(|bytes| if behind_since.is_some() { bytes } else { 0 });
         }
     }
 
-    pub fn cannot_measure(&self, fault: Error) {
-        let mut facts = self.facts();
-        let since = facts.unreadable.take().map_or_else(Instant::now, |(_, since)| since);
-        facts.unreadable = Some((fault, since));
+    pub fn lag_unreadable(&self, fault: Error) {
+        let mut observed = self.observed();
+        let since = observed.unreadable.take().map_or_else(Instant::now, |(_, since)| since);
+        observed.unreadable = Some((fault, since));
     }
 
     /// Adds the present to the history.
-    pub fn plot(&self) {
-        let mut facts = self.facts();
-        let lag_seconds = facts.lag(Instant::now()).map(|lag| lag.as_secs_f64());
-        let point = Point { time_ms: Timestamp::now().as_millisecond(), records: facts.records, lag_seconds };
-        if facts.history.len() == POINTS {
-            facts.history.pop_front();
+    pub fn sample_history(&self) {
+        let mut observed = self.observed();
+        let lag_seconds = observed.lag(Instant::now()).map(|lag| lag.as_secs_f64());
+        let point = HistoryPoint { time_ms: Timestamp::now().as_millisecond(), records: observed.records, lag_seconds };
+        if observed.history.len() == POINTS {
+            observed.history.pop_front();
         }
-        facts.history.push_back(point);
+        observed.history.push_back(point);
     }
 
     pub fn connector(&self) -> String {
-        self.facts().connector.clone()
+        self.observed().connector.clone()
     }
 
     pub fn health(&self) -> Health {
-        self.facts().health(Instant::now())
+        self.observed().health(Instant::now())
     }
 
-    pub fn status(&self) -> Status {
-        let (facts, now) = (self.facts(), Instant::now());
-        let distance = facts.distance.filter(|_| facts.unreadable.is_none()).unwrap_or_default();
+    pub fn status(&self) -> ConnectorStatus {
+        let (observed, now) = (self.observed(), Instant::now());
+        let distance = observed.distance.filter(|_| observed.unreadable.is_none()).unwrap_or_default();
         let tables =
-            facts.tables.iter().map(|(table, records)| TableRecords { table: table.clone(), records: *records });
-        Status {
-            connector: facts.connector.clone(),
-            health: facts.health(now),
-            phase: facts.phase(),
-            position: facts.position.clone(),
-            lag_seconds: facts.lag(now).map(|lag| lag.as_secs_f64()),
+            observed.tables.iter().map(|(table, records)| TableRecords { table: table.clone(), records: *records });
+        ConnectorStatus {
+            connector: observed.connector.clone(),
+            health: observed.health(now),
+            phase: observed.phase(),
+            position: observed.position.clone(),
+            lag_seconds: observed.lag(now).map(|lag| lag.as_secs_f64()),
             lag_bytes: distance.bytes,
             retained_bytes: distance.retained_bytes,
-            retries: facts.retries,
-            unfit_values: facts.unfit_values,
+            retries: observed.retries,
+            unfit_values: observed.unfit_values,
             tables: tables.collect(),
-            snapshot: facts.snapshot.clone().map(|(snapshot, began)| match snapshot.running {
-                true => Snapshot { seconds: (now - began).as_secs_f64(), ..snapshot },
+            snapshot: observed.snapshot.clone().map(|(snapshot, began)| match snapshot.running {
+                true => SnapshotStatus { seconds: (now - began).as_secs_f64(), ..snapshot },
                 false => snapshot,
             }),
-            history: facts.history.iter().copied().collect(),
+            history: observed.history.iter().copied().collect(),
         }
     }
 }
 
-impl Facts {
+impl Observations {
     /// A stream is catching up until it has delivered what the log held when it began.
     fn phase(&self) -> Phase {
-        let has_backlog = |distance: Distance| distance.behind_since.is_some_and(|since| since <= self.phase_began);
+        let has_backlog = |distance: LagSample| distance.behind_since.is_some_and(|since| since <= self.phase_began);
         match self.phase {
             Phase::Streaming if self.distance.is_none_or(has_backlog) => Phase::CatchUp,
             phase => phase,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Health, SnapshotDebt, SnapshotWork};
+use super::{Counts, Health, SnapshotBacklog, SnapshotWork};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,7 +32,7 @@ impl Phase {
 
 /// What has not been measured is `None`. Counts start at 0 with each run.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Status {
+pub struct ConnectorStatus {
     pub connector: String,
     pub health: Health,
     pub phase: Phase,
@@ -45,8 +45,8 @@ pub struct Status {
     /// Values that their schema could not hold.
     pub unfit_values: u64,
     pub tables: Vec<TableRecords>,
-    pub snapshot: Option<Snapshot>,
-    pub history: Vec<Point>,
+    pub snapshot: Option<SnapshotStatus>,
+    pub history: Vec<HistoryPoint>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub struct TableRecords {
 
 /// All that is read from when a table is first owed until none is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct SnapshotStatus {
     pub running: bool,
     pub paused: bool,
     pub reading: Vec<String>,
@@ -73,25 +73,25 @@ pub struct Snapshot {
     pub seconds: f64,
 }
 
-impl Snapshot {
-    pub fn owing(debt: SnapshotDebt, estimated_rows: u64) -> Self {
+impl SnapshotStatus {
+    pub fn new(backlog: SnapshotBacklog, estimated_rows: u64) -> Self {
         let mut snapshot = Self { estimated_rows, ..Self::default() };
-        snapshot.advance(SnapshotWork::default(), debt);
+        snapshot.advance(SnapshotWork::default(), backlog);
         snapshot
     }
 
-    pub(super) fn advance(&mut self, work: SnapshotWork, debt: SnapshotDebt) {
+    pub(super) fn advance(&mut self, work: SnapshotWork, backlog: SnapshotBacklog) {
         self.rows += work.rows;
         self.ranges_done += work.ranges_done;
         self.ranges_failed += work.ranges_failed;
-        self.ranges_total = self.ranges_done + debt.ranges;
-        (self.running, self.paused) = (debt.tables > 0, debt.paused);
-        (self.tables_left, self.reading) = (debt.tables, debt.reading);
+        self.ranges_total = self.ranges_done + backlog.ranges;
+        (self.running, self.paused) = (backlog.tables > 0, backlog.paused);
+        (self.tables_left, self.reading) = (backlog.tables, backlog.reading);
     }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Point {
+pub struct HistoryPoint {
     /// Since 1970.
     pub time_ms: i64,
     /// Of all tables, since the run began.

@@ -22,7 +22,7 @@ use crate::model::{
     AttachmentChange, Attachments, Batch, Error, Position, Records, Result, SchemaChange, SnapshotMarker, SourceInfo,
 };
 use crate::monitor::Monitor;
-use crate::record::{Encoder, RowProjector, Tally};
+use crate::record::{Encoder, RowProjector, TransactionCounts};
 use crate::snapshot::{Emission, Meter, Notifier, Progress, SnapshotQueue};
 use crate::source::SnapshotTable;
 
@@ -34,7 +34,7 @@ const SLICE_ROWS: usize = 64;
 pub struct State<P> {
     /// `None` says only that this connector has been started, and so owns a slot that it may find.
     pub position: Option<P>,
-    tally: Tally,
+    tally: TransactionCounts,
     pub snapshots: Progress,
     /// The last signal handled in each partition of the signal topic.
     signal_offsets: BTreeMap<i32, i64>,
@@ -154,7 +154,7 @@ impl<P: Position> Dispatcher<P> {
     /// Jumps to a position that does not follow from the last one.
     pub fn restart_at(&mut self, position: Option<P>, attachments: Attachments) {
         if position != self.position {
-            self.encoder.resume(Tally::default());
+            self.encoder.resume(TransactionCounts::default());
         }
         let gone = self.attachments.keys().filter(|name| !attachments.contains_key(*name)).map(|name| (name, None));
         let new = attachments.iter().map(|(name, content)| (name, Some(content.clone())));
@@ -245,7 +245,7 @@ impl<P: Position> Dispatcher<P> {
 
     /// Queues what has been encoded, with the state as it is now. Waits while the sink is behind.
     pub async fn send(&mut self) -> Result<()> {
-        if let Some((changes, stale)) = self.projector.as_mut().map(RowProjector::take_news) {
+        if let Some((changes, stale)) = self.projector.as_mut().map(RowProjector::take_column_changes) {
             self.changed.extend(changes);
             stale.into_iter().for_each(|table| self.snapshot_queue.read_again(table));
         }
@@ -257,7 +257,7 @@ impl<P: Position> Dispatcher<P> {
         self.monitor.snapshot(std::mem::take(work), progress.debt(), || progress.estimated_rows_left());
         let state = State {
             position: self.position.clone(),
-            tally: self.encoder.tally(),
+            tally: self.encoder.transaction_counts(),
             snapshots: self.snapshot_queue.progress.clone(),
             signal_offsets: self.signal_offsets.clone(),
             keys: self.keys.clone(),

@@ -14,7 +14,7 @@ use tokio::time::{MissedTickBehavior, timeout};
 
 use crate::config::Config;
 use crate::model::{Error, Position, Result};
-use crate::monitor::{Distance, Monitor};
+use crate::monitor::{LagSample, Monitor};
 use crate::source::{Source, SourceAdmin};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -34,13 +34,13 @@ impl<P: Position> LagMonitor<P> {
 
     /// The position that the store holds.
     pub fn found(&self, position: &Option<P>) {
-        self.monitor.stand_at(position.as_ref().map(P::to_string));
+        self.monitor.set_position(position.as_ref().map(P::to_string));
         self.checkpoint.send_replace(position.clone());
     }
 
     pub fn checkpointed(&self, position: &Option<P>) {
         self.found(position);
-        self.monitor.moved();
+        self.monitor.checkpoint_stored();
     }
 
     /// Watches until the set is dropped, if anybody can look.
@@ -64,11 +64,11 @@ impl<P: Position> LagMonitor<P> {
                     if let Some(source) = &source {
                         let measuring = timeout(PATIENCE, self.measure(&**source, idle, &mut ends));
                         let outcome = measuring.await.unwrap_or_else(|_| Err(silence()));
-                        idle = outcome.map_err(|fault| self.monitor.cannot_measure(fault)).ok();
+                        idle = outcome.map_err(|fault| self.monitor.lag_unreadable(fault)).ok();
                     }
-                    self.monitor.plot();
+                    self.monitor.sample_history();
                 }
-                Ok(()) = checkpoint.changed() => self.monitor.gained(ends.behind_since(checkpoint.borrow().as_ref())),
+                Ok(()) = checkpoint.changed() => self.monitor.lag_reduced(ends.behind_since(checkpoint.borrow().as_ref())),
             }
         }
     }
@@ -89,7 +89,7 @@ impl<P: Position> LagMonitor<P> {
         let measured = admin.measure(position.as_ref()).await?;
         ends.push(measured.end, asked_at);
         let behind_since = ends.behind_since(position.as_ref());
-        self.monitor.measured(Distance {
+        self.monitor.lag_measured(LagSample {
             behind_since,
             bytes: measured.lag_bytes,
             retained_bytes: measured.retained_bytes,

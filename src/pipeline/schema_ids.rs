@@ -12,7 +12,7 @@ use tracing::info;
 use super::flow::{Break, Retries, Stop};
 use crate::client::registry::Registry;
 use crate::config::Config;
-use crate::model::{Records, Result, Subject};
+use crate::model::{Records, Result, SchemaSubject};
 use crate::monitor::Monitor;
 
 /// How many ids a side remembers before it starts afresh, since rows can decide the number of schemas.
@@ -48,7 +48,7 @@ impl SchemaIdResolver {
         Ok(())
     }
 
-    async fn identify(&mut self, subject: &Subject) -> Result<u32> {
+    async fn identify(&mut self, subject: &SchemaSubject) -> Result<u32> {
         let Side { registry, ids } =
             self.sides[usize::from(!subject.is_key)].as_mut().expect("a converter with subjects has a registry");
         let known_as = (subject.name.clone(), subject.schema.clone());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::column::ColumnPlan;
 use super::transform::expand;
 use crate::format::{Constant, Input, Schema, stage};
-use crate::model::{Place, Result, Row, Rows, SnapshotMarker, SourceInfo, Value};
+use crate::model::{LogLocation, Result, Row, Rows, SnapshotMarker, SourceInfo, Value};
 
 #[derive(Clone, Copy)]
 pub struct RowContext<'a> {
@@ -121,7 +121,7 @@ impl<'a> RowContext<'a> {
     fn shared(&self, shared: Shared, scratch: &'a mut Rows) -> Value<'a> {
         let number = |number: Option<u64>| number.map_or(Value::Null, |number| Value::Int(number as i64));
         let text = |text: Option<&'a str>| text.map_or(Value::Null, Value::Text);
-        match (shared, &self.origin.place) {
+        match (shared, &self.origin.location) {
             (Shared::Now(Unit::Millis), _) => Value::Int(self.now / 1_000_000),
             (Shared::Now(Unit::Micros), _) => Value::Int(self.now / 1000),
             (Shared::Now(Unit::Nanos), _) => Value::Int(self.now),
@@ -131,23 +131,25 @@ impl<'a> RowContext<'a> {
             (Shared::Marker, _) => text(self.marker.map(marker_name)),
             (Shared::Offset, _) => number(Some(self.origin.offset)),
             (Shared::Sequence, _) => self.sequence(self.origin.offset, scratch),
-            (Shared::Xid, Place::Postgres { xid, .. }) => number(*xid),
-            (Shared::Xmin, Place::Postgres { xmin, .. }) => number(*xmin),
-            (Shared::ReplicationOrigin, Place::Postgres { replication_origin: Some((name, _)), .. }) => {
+            (Shared::Xid, LogLocation::Postgres { xid, .. }) => number(*xid),
+            (Shared::Xmin, LogLocation::Postgres { xmin, .. }) => number(*xmin),
+            (Shared::ReplicationOrigin, LogLocation::Postgres { replication_origin: Some((name, _)), .. }) => {
                 Value::Text(name)
             }
-            (Shared::ReplicationLsn, Place::Postgres { replication_origin: Some((_, lsn)), .. }) => number(Some(*lsn)),
-            (Shared::ServerId, Place::Mysql { server_id, .. }) => Value::Int((*server_id).into()),
-            (Shared::Gtid, Place::Mysql { gtid, .. }) => text(gtid.as_deref()),
-            (Shared::File, Place::Mysql { file, .. }) => Value::Text(file),
-            (Shared::Thread, Place::Mysql { thread, .. }) => number(thread.map(u64::from)),
-            (Shared::Query, Place::Mysql { query, .. }) => text(query.as_deref()),
+            (Shared::ReplicationLsn, LogLocation::Postgres { replication_origin: Some((_, lsn)), .. }) => {
+                number(Some(*lsn))
+            }
+            (Shared::ServerId, LogLocation::Mysql { server_id, .. }) => Value::Int((*server_id).into()),
+            (Shared::Gtid, LogLocation::Mysql { gtid, .. }) => text(gtid.as_deref()),
+            (Shared::File, LogLocation::Mysql { file, .. }) => Value::Text(file),
+            (Shared::Thread, LogLocation::Mysql { thread, .. }) => number(thread.map(u64::from)),
+            (Shared::Query, LogLocation::Mysql { query, .. }) => text(query.as_deref()),
             _ => Value::Null,
         }
     }
 
     fn sequence(&self, offset: u64, scratch: &'a mut Rows) -> Value<'a> {
-        let Place::Postgres { previous_commit, .. } = self.origin.place else { return Value::Null };
+        let LogLocation::Postgres { previous_commit, .. } = self.origin.location else { return Value::Null };
         let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
         match previous_commit {
             Some(commit) => joined(["[\"", first.format(commit), "\",\"", second.format(offset), "\"]"], scratch),
@@ -157,12 +159,12 @@ impl<'a> RowContext<'a> {
 
     fn transaction_id(&self, scratch: &'a mut Rows) -> Value<'a> {
         let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
-        match &self.origin.place {
-            Place::Postgres { xid, .. } => {
+        match &self.origin.location {
+            LogLocation::Postgres { xid, .. } => {
                 joined([first.format(xid.unwrap_or(0)), ":", second.format(self.offset)], scratch)
             }
-            Place::Mysql { gtid: Some(gtid), .. } => Value::Text(gtid),
-            Place::Mysql { file, .. } => joined(["file=", file, ",pos=", first.format(self.begin)], scratch),
+            LogLocation::Mysql { gtid: Some(gtid), .. } => Value::Text(gtid),
+            LogLocation::Mysql { file, .. } => joined(["file=", file, ",pos=", first.format(self.begin)], scratch),
         }
     }
 

@@ -12,14 +12,14 @@ use super::field_map::{self, FieldMap};
 use super::notices::{self, Notice};
 use super::probe::Probe;
 use super::table::{Op, Plans};
-use super::tally::Tally;
 use super::template::RecordTemplate;
+use super::transaction::TransactionCounts;
 use super::transform::Chain;
 use crate::config::Connector;
 use crate::config::pipeline::PipelineSettings;
 use crate::config::record::RecordSettings;
 use crate::model::{
-    Batch, Change, Event, Message, Notification, Operation, Place, Records, Result, Row, Rows, SchemaChange,
+    Batch, Change, Event, LogLocation, Message, Notification, Operation, Records, Result, Row, Rows, SchemaChange,
     SnapshotMarker, SourceInfo, Table, TableName,
 };
 use crate::monitor::Monitor;
@@ -28,7 +28,7 @@ use crate::monitor::Monitor;
 pub const NOWHERE: SourceInfo = SourceInfo {
     time: 0,
     offset: 0,
-    place: Place::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },
+    location: LogLocation::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },
 };
 
 /// Makes records. `now` is nanoseconds since 1970.
@@ -41,7 +41,7 @@ pub struct Encoder {
     origin: SourceInfo,
     /// Where the open transaction began, if its records are counted.
     begin: Option<u64>,
-    tally: Tally,
+    transaction_counts: TransactionCounts,
     epoch: u64,
     scratch: [Rows; 2],
 }
@@ -57,7 +57,7 @@ impl Encoder {
             notices: HashMap::default(),
             origin: NOWHERE,
             begin: None,
-            tally: Tally::default(),
+            transaction_counts: TransactionCounts::default(),
             epoch: 0,
             scratch: Default::default(),
         }
@@ -122,7 +122,7 @@ impl Encoder {
     }
 
     /// The records of rows as a snapshot has them, from no place in the log.
-    pub fn specimens<'a>(
+    pub fn sample_records<'a>(
         &mut self,
         table: &Arc<Table>,
         rows: impl Iterator<Item = Row<'a>>,
@@ -216,13 +216,13 @@ impl Encoder {
     }
 
     /// The counts as of the last batch, to be stored with its position.
-    pub fn tally(&self) -> Tally {
-        self.tally.clone()
+    pub fn transaction_counts(&self) -> TransactionCounts {
+        self.transaction_counts.clone()
     }
 
     /// Takes up the counts that were stored with the position from which the log is read again.
-    pub fn resume(&mut self, tally: Tally) {
-        (self.tally, self.begin) = (tally, None);
+    pub fn resume(&mut self, transaction_counts: TransactionCounts) {
+        (self.transaction_counts, self.begin) = (transaction_counts, None);
     }
 
     /// Every call starts an epoch, since the clock has moved and the output may be another.
@@ -240,18 +240,19 @@ impl Encoder {
                 if resumed {
                     return Ok(());
                 }
-                self.tally = Tally::default();
+                self.transaction_counts = TransactionCounts::default();
                 let context = RowContext { offset, begin: offset, ..context };
                 self.notice(Notice::Transaction, |_, cells| notices::push_begin(cells), context, out)
             }
             Event::Commit { offset } if self.begin.is_some() => {
                 self.begin = None;
-                let (tally, context) = (std::mem::take(&mut self.tally), RowContext { offset, ..context });
-                self.notice(Notice::Transaction, |_, cells| notices::push_end(&tally, cells), context, out)
+                let (transaction_counts, context) =
+                    (std::mem::take(&mut self.transaction_counts), RowContext { offset, ..context });
+                self.notice(Notice::Transaction, |_, cells| notices::push_end(&transaction_counts, cells), context, out)
             }
             Event::Truncate { ref table, offset } if !settings.skipped.truncate => {
                 let plan = self.tables.get(table, &self.layout);
-                let order = self.begin.map_or((0, 0), |_| self.tally.count(&plan.label));
+                let order = self.begin.map_or((0, 0), |_| self.transaction_counts.count(&plan.label));
                 let (context, first) = (RowContext { offset, order, ..context }, out.len());
                 plan.publish(Op::Truncate, false, &context, (&self.layout, &mut self.publisher), out)?;
                 out.note_truncate(first, &plan.label);
@@ -293,7 +294,7 @@ impl Encoder {
         };
         for &(op, _) in steps.iter().filter(|(_, is_skipped)| !is_skipped) {
             if self.begin.is_some() {
-                context.order = self.tally.count(&plan.label);
+                context.order = self.transaction_counts.count(&plan.label);
             }
             plan.publish(op, is_key_change, &context, (&self.layout, &mut self.publisher), out)?;
             if op == Op::Delete && settings.tombstones {
@@ -305,7 +306,7 @@ impl Encoder {
 
     fn message(&mut self, message: &Message, context: RowContext<'_>, out: &mut Records) -> Result<()> {
         let is_counted = message.transactional && self.begin.is_some();
-        let order = if is_counted { self.tally.count(&"LOGICAL_DECODING_MESSAGE".into()) } else { (0, 0) };
+        let order = if is_counted { self.transaction_counts.count(&"LOGICAL_DECODING_MESSAGE".into()) } else { (0, 0) };
         let context = RowContext { offset: message.offset, order, ..context };
         self.notice(
             Notice::Message { is_counted },

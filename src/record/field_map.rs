@@ -20,17 +20,17 @@ use crate::model::{Kind, Rows, Scalar, TableName};
 pub struct FieldMap {
     pub topic: String,
     /// A member without a name is the whole key.
-    pub key: Vec<Member>,
+    pub key: Vec<MappedField>,
     /// The names and JSON of the key's fields that are the same for all rows, by which merged tables are told apart.
     pub marks: Vec<(String, String)>,
     /// The row's fields, without those that a transform has added.
-    pub row: Vec<Member>,
+    pub row: Vec<MappedField>,
     /// Whether the row is the value's `after`, rather than the value itself.
     pub is_enveloped: bool,
 }
 
 /// A field that shows a column.
-pub struct Member {
+pub struct MappedField {
     pub name: Option<String>,
     pub column: usize,
     /// The JSON that stands for an unchanged TOAST value, and that which stands for a null.
@@ -39,7 +39,7 @@ pub struct Member {
     plan: Arc<ColumnPlan>,
 }
 
-impl Member {
+impl MappedField {
     fn of(name: Option<String>, data: &Data, json: Json) -> Option<Self> {
         let Node::Leaf(leaf) = &data.node else { return None };
         let plan = column_of(leaf)?;
@@ -105,7 +105,7 @@ impl FieldMap {
         let [Some(template), Some(_), Some(_), Some(_)] = &templates else { return Err(dropped.into()) };
         let value = template.value.as_ref().ok_or(dropped)?;
         let after = value.field("after").filter(|after| matches!(after.node, Node::Struct(_)));
-        let row = Member::all_in(after.as_ref().unwrap_or(value), json);
+        let row = MappedField::all_in(after.as_ref().unwrap_or(value), json);
         if row.is_empty() {
             return Err("its values have no field that shows a column".into());
         }
@@ -124,9 +124,9 @@ impl FieldMap {
         if templates.iter().flatten().any(|other| other.topic != template.topic) {
             return Err("a transform spreads its records over several topics".into());
         }
-        let key = template.key.as_ref().map(|key| match Member::of(None, key, json) {
+        let key = template.key.as_ref().map(|key| match MappedField::of(None, key, json) {
             Some(whole) => vec![whole],
-            None => Member::all_in(key, json),
+            None => MappedField::all_in(key, json),
         });
         let mark = |(name, field): (String, Data)| match &field.node {
             Node::Constant(constant) => Some((name, spell(&field.schema, constant, json))),

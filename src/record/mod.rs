@@ -16,15 +16,15 @@ mod notices;
 mod probe;
 mod projector;
 mod table;
-mod tally;
 mod template;
 #[cfg(test)]
 mod tests;
 mod toast;
+mod transaction;
 mod transform;
 
 pub use encoder::Encoder;
-pub use field_map::{FieldMap, Member};
+pub use field_map::{FieldMap, MappedField};
 pub use projector::RowProjector;
-pub use tally::Tally;
-pub use toast::{ToastFields, Unavailable};
+pub use toast::{ToastFields, UnchangedToast};
+pub use transaction::TransactionCounts;

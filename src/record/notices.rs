@@ -3,8 +3,8 @@
 use super::column::{binary_schema, push_binary};
 use super::context::{Leaf, Shared, Unit};
 use super::envelope::{Layout, Path, zero};
-use super::tally::Tally;
 use super::template::{Data, Node, RecordTemplate};
+use super::transaction::TransactionCounts;
 use crate::config::record::{Mask, RecordSettings};
 use crate::format::{Schema, Type};
 use crate::model::{
@@ -70,11 +70,11 @@ pub fn push_begin(cells: &mut Rows) {
     [Value::Text("BEGIN"), Value::Null, Value::Null].into_iter().for_each(|value| cells.push(value));
 }
 
-pub fn push_end(tally: &Tally, cells: &mut Rows) {
+pub fn push_end(transaction_counts: &TransactionCounts, cells: &mut Rows) {
     cells.push(Value::Text("END"));
-    cells.push(Value::Int(tally.total));
+    cells.push(Value::Int(transaction_counts.total));
     cells.push_array_with(|cells| {
-        for (table, &count) in &tally.tables {
+        for (table, &count) in &transaction_counts.tables {
             cells.push_array_with(|cells| {
                 cells.push(Value::Text(table));
                 cells.push(Value::Int(count));

@@ -11,9 +11,9 @@ use crate::config::Config;
 use crate::model::{Table, TableName};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unavailable {
+pub enum UnchangedToast {
     /// The column is not published.
-    Unseen,
+    NotPublished,
     Placeholder,
     /// Its type has no placeholder that consumers of Debezium's records know.
     NoPlaceholder,
@@ -27,13 +27,13 @@ impl ToastFields {
     }
 
     /// For each of the table's columns.
-    pub fn of(&self, table: &Table) -> Vec<Unavailable> {
+    pub fn of(&self, table: &Table) -> Vec<UnchangedToast> {
         let shown = |index: usize| {
             let is_captured = self.0.connector.selection.captures_column(table, &table.columns[index].name);
             match is_captured.then(|| ColumnPlan::in_value(table, index, false, &self.0)).flatten() {
-                None => Unavailable::Unseen,
-                Some(plan) if plan.placeholder().is_some() => Unavailable::Placeholder,
-                Some(_) => Unavailable::NoPlaceholder,
+                None => UnchangedToast::NotPublished,
+                Some(plan) if plan.placeholder().is_some() => UnchangedToast::Placeholder,
+                Some(_) => UnchangedToast::NoPlaceholder,
             }
         };
         (0..table.columns.len()).map(shown).collect()

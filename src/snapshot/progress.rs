@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::paging::Paging;
 use crate::model::{AttachmentChange, Attachments, Error, Key, Result, TableName};
-use crate::monitor::SnapshotDebt;
+use crate::monitor::SnapshotBacklog;
 use crate::source::KeyRange;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,10 +154,10 @@ impl Progress {
     }
 
     /// A waiting table counts as one range, since it is not cut yet.
-    pub fn debt(&self) -> SnapshotDebt {
+    pub fn debt(&self) -> SnapshotBacklog {
         let started = || self.frozen.started.iter().chain(&self.windowed.started);
         let waiting = self.frozen.waiting().len() + self.windowed.waiting().len();
-        SnapshotDebt {
+        SnapshotBacklog {
             tables: (waiting + started().count()) as u64,
             ranges: (waiting + started().map(|started| started.ranges.len()).sum::<usize>()) as u64,
             reading: started().map(|started| started.task.table.to_string()).collect(),

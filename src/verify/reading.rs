@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::cell::{Cell, Members, Spelling, members, unquoted};
 use crate::model::{Engine, Key, Scalar, Table, TableName};
-use crate::record::{FieldMap, Member};
+use crate::record::{FieldMap, MappedField};
 
 /// The JSON without an embedded schema, and its members if it is an object.
 fn payload(json: &str) -> (&str, Option<Members<'_>>) {
@@ -52,7 +52,7 @@ pub struct Reading {
 }
 
 pub struct Field {
-    pub member: Member,
+    pub member: MappedField,
     spelling: Spelling,
     /// What a null is published as.
     pub default: Option<Cell>,
@@ -70,7 +70,7 @@ pub struct RecordParser {
 
 impl RecordParser {
     pub fn new(field_map: FieldMap, table: &Table, engine: Engine, keys_are_json: bool) -> Self {
-        let field = |member: Member| {
+        let field = |member: MappedField| {
             let spelling = Spelling::of(&table.columns[member.column].kind, member.schema(), engine);
             Field { default: member.default.as_ref().map(|json| Cell::of(json, spelling)), spelling, member }
         };

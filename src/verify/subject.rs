@@ -131,7 +131,7 @@ impl Subject {
         let (mut records, mut cases) = (Records::default(), Vec::with_capacity(rows.len()));
         for row in rows.iter() {
             records.clear();
-            encoder.specimens(&self.table, [row].into_iter(), &mut records)?;
+            encoder.sample_records(&self.table, [row].into_iter(), &mut records)?;
             cases.extend(records.iter().map(|record| Case {
                 table: self.index,
                 key: record.key.and_then(|key| self.parser.key(key)).unwrap_or_default(),

@@ -11,11 +11,11 @@ use std::sync::{Arc, OnceLock};
 use super::template::{Notation, Template};
 use super::{Data, Input, Node, Schema, Type};
 use crate::config::record::{AvroSettings, SubjectNaming};
-use crate::model::{Error, Result, Rows, Subject, Value};
+use crate::model::{Error, Result, Rows, SchemaSubject, Value};
 use binary::Binary;
 
 pub struct Avro<L> {
-    pub subject: Arc<Subject>,
+    pub subject: Arc<SchemaSubject>,
     data: Data<L>,
     binary: Binary,
     template: Template<L, Binary>,
@@ -37,7 +37,8 @@ impl<L: Clone> Avro<L> {
             SubjectNaming::Record => record()?,
             SubjectNaming::TopicRecord => format!("{topic}-{}", record()?),
         };
-        let subject = Subject { name, is_key: settings.is_key, schema: text.into_bytes().into(), id: OnceLock::new() };
+        let subject =
+            SchemaSubject { name, is_key: settings.is_key, schema: text.into_bytes().into(), id: OnceLock::new() };
         let binary = Binary { replace_null: settings.replace_null };
         Ok(Self { subject: subject.into(), data: data.clone(), binary, template: Template::compile(binary, data, b"") })
     }

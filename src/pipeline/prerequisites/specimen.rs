@@ -26,7 +26,7 @@ pub fn keys(table: &Arc<Table>, encoder: &mut Encoder) -> [Option<SpecimenKey>; 
             if has_nulls && column.nullable { rows.push(Value::Null) } else { push(&column.kind, column, &mut rows) }
         }
         rows.finish_row();
-        encoder.specimens(table, rows.iter(), &mut records).ok()?;
+        encoder.sample_records(table, rows.iter(), &mut records).ok()?;
         let subject = records.take_blanks().into_iter().find(|(_, subject)| subject.is_key);
         let record = records.iter().next()?;
         Some(SpecimenKey {

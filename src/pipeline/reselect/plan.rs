@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::config::pipeline::ReselectSettings;
 use crate::config::{Config, Selection};
 use crate::model::{Engine, Kind, Row, Table, Value};
-use crate::record::{ToastFields, Unavailable};
+use crate::record::{ToastFields, UnchangedToast};
 
 /// What is decided once for a version of a table.
 pub struct Plan {
@@ -71,9 +71,9 @@ impl Rules {
             ColumnRule {
                 unchanged: covering.is_some_and(|processor| processor.unavailable),
                 null: covering.is_some_and(|processor| processor.nulls),
-                required: shown == Some(Unavailable::NoPlaceholder)
+                required: shown == Some(UnchangedToast::NoPlaceholder)
                     && !(self.keeps_placeholders && self.tolerates_null),
-                required_if_compacted: shown == Some(Unavailable::Placeholder)
+                required_if_compacted: shown == Some(UnchangedToast::Placeholder)
                     && !self.keeps_placeholders
                     && !is_declined,
             }

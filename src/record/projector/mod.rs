@@ -107,7 +107,7 @@ impl RowProjector {
     }
 
     /// What the next checkpoint must store, and the tables that must be read again with it.
-    pub fn take_news(&mut self) -> (Vec<AttachmentChange>, Vec<TableName>) {
+    pub fn take_column_changes(&mut self) -> (Vec<AttachmentChange>, Vec<TableName>) {
         (std::mem::take(&mut self.seen.changes), std::mem::take(&mut self.seen.stale))
     }
 

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::model::Value::{Absent, Int, Text};
 use crate::model::{Notification, Rows, SnapshotMarker};
-use crate::record::Tally;
+use crate::record::TransactionCounts;
 
 const METADATA: (&str, &str) = ("provide.transaction.metadata", "true");
 
@@ -92,7 +92,7 @@ fn a_transaction_is_counted_across_a_restart() {
     assert_eq!(encode(&mut earlier, &start).unwrap()[0].json()["id"], "5:100");
 
     let stored = r#"{"total":2,"tables":{"public.orders":1,"public.users":1}}"#;
-    assert_eq!(serde_json::to_string(&earlier.tally()).unwrap(), stored);
+    assert_eq!(serde_json::to_string(&earlier.transaction_counts()).unwrap(), stored);
     let mut later = encoder(&[METADATA]);
     later.resume(serde_json::from_str(stored).unwrap());
     let mut rest = batch(postgres_origin(5));
@@ -106,7 +106,7 @@ fn a_transaction_is_counted_across_a_restart() {
     let end = seen[1].json();
     assert_eq!((&end["id"], &end["event_count"]), (&json!("5:200"), &json!(3)));
     assert_eq!(end["data_collections"][1], json!({"data_collection": "public.users", "event_count": 2}));
-    assert_eq!(later.tally(), Tally::default());
+    assert_eq!(later.transaction_counts(), TransactionCounts::default());
 }
 
 #[test]

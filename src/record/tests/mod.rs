@@ -12,8 +12,8 @@ use super::Encoder;
 use crate::config::record::RecordSettings;
 use crate::config::{Connector, Options};
 use crate::model::{
-    Batch, Change, Column, Event, Kind, Operation, Place, Records, Result, SourceInfo, SourceType, Table, TableName,
-    Value,
+    Batch, Change, Column, Event, Kind, LogLocation, Operation, Records, Result, SourceInfo, SourceType, Table,
+    TableName, Value,
 };
 
 const NOW: i64 = 1_700_000_000_123_456_789;
@@ -53,12 +53,13 @@ fn table(name: &str, columns: impl IntoIterator<Item = Column>) -> Arc<Table> {
 }
 
 fn postgres_origin(xid: u64) -> SourceInfo {
-    let place = Place::Postgres { xid: Some(xid), previous_commit: Some(90), xmin: None, replication_origin: None };
-    SourceInfo { time: 1_600_000_000_000_000 + xid as i64, offset: 100, place }
+    let location =
+        LogLocation::Postgres { xid: Some(xid), previous_commit: Some(90), xmin: None, replication_origin: None };
+    SourceInfo { time: 1_600_000_000_000_000 + xid as i64, offset: 100, location }
 }
 
 fn mysql_origin() -> SourceInfo {
-    let place = Place::Mysql {
+    let location = LogLocation::Mysql {
         server_id: 1,
         gtid: None,
         file: "binlog.000007".into(),
@@ -66,7 +67,7 @@ fn mysql_origin() -> SourceInfo {
         query: None,
         checks_foreign_keys: true,
     };
-    SourceInfo { time: 0, offset: 4, place }
+    SourceInfo { time: 0, offset: 4, location }
 }
 
 fn batch(origin: SourceInfo) -> Batch {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::config::sink::SqlSettings;
 use crate::format::calendar;
-use crate::model::{Action, Edit, Engine, Error, Place, Result, Row, Rows, Table, TableName};
+use crate::model::{Action, Edit, Engine, Error, LogLocation, Result, Row, Rows, Table, TableName};
 use crate::sink::statement::{Dialect, Statements};
 
 const POSTGRES_SESSION: &str = "SET client_encoding = 'UTF8';";
@@ -77,7 +77,7 @@ impl Script {
     /// MySQL's binlog lacks the rows of cascades, so the copy must run them where the source did, and nowhere else.
     /// Its triggers cannot be turned off, so a copy that has one makes the script fail.
     fn prepare_mysql(&mut self, edit: &Edit, is_unsure: bool, out: &mut String) {
-        let Place::Mysql { checks_foreign_keys, .. } = edit.origin.place else { return };
+        let LogLocation::Mysql { checks_foreign_keys, .. } = edit.origin.location else { return };
         let name = &edit.table.name;
         if self.guarded.as_mut().is_some_and(|guarded| !guarded.contains(name) && guarded.insert(name.clone())) {
             let complaint = format!("the triggers of {name} would run a second time; drop them in this copy");
@@ -198,8 +198,8 @@ fn end_line(edit: &Edit, out: &mut String) {
 }
 
 fn place(Edit { origin, offset, .. }: &Edit) -> String {
-    match &origin.place {
-        Place::Postgres { .. } => format!("{:X}/{:X}", offset >> 32, offset & 0xffff_ffff),
-        Place::Mysql { file, .. } => format!("{}:{offset}", file.escape_debug()),
+    match &origin.location {
+        LogLocation::Postgres { .. } => format!("{:X}/{:X}", offset >> 32, offset & 0xffff_ffff),
+        LogLocation::Mysql { file, .. } => format!("{}:{offset}", file.escape_debug()),
     }
 }

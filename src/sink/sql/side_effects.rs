@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::grants::TriggerGrants;
-use crate::model::{Action, Edit, Error, Operation, Place, Result, Rows, TableName};
+use crate::model::{Action, Edit, Error, LogLocation, Operation, Result, Rows, TableName};
 
 pub const WAIVER: &str = "To print it all the same, set sql.allow.inexact=true";
 
@@ -100,7 +100,7 @@ impl SideEffects {
 
 impl Cascade {
     fn is_unlogged_at(&self, edit: &Edit, rows: &Rows) -> bool {
-        if let Place::Mysql { checks_foreign_keys, server_id, .. } = edit.origin.place
+        if let LogLocation::Mysql { checks_foreign_keys, server_id, .. } = edit.origin.location
             && (!checks_foreign_keys || self.logged_by == Some(server_id))
         {
             return false;

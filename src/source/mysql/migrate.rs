@@ -36,8 +36,8 @@ impl MysqlSource {
         DebeziumState { offset, history, whole_transactions, shares_account, .. }: &DebeziumState,
     ) -> Result<Adoption<BinlogPosition>> {
         let settings = &self.settings;
-        let file = offset.text("file")?.ok_or_else(|| Offset::lacks("file", "a string"))?;
-        let pos = offset.number("pos")?.ok_or_else(|| Offset::lacks("pos", "a whole number"))?;
+        let file = offset.text("file")?.ok_or_else(|| Offset::needs("file", "a string"))?;
+        let pos = offset.number("pos")?.ok_or_else(|| Offset::needs("pos", "a whole number"))?;
         let (events_done, rows_done) = (offset.number("event")?.unwrap_or(0), offset.number("row")?.unwrap_or(0));
         let (mut conn, server) = self.connect().await?;
         unless_silent(settings.query_timeout, filters::check(&mut conn, &server, &self.selection)).await?;
@@ -147,7 +147,7 @@ async fn check_stopped(conn: &mut Conn, server: &Server) -> Result<()> {
 
 fn gtids_of(offset: &Offset) -> Result<Option<GtidSet>> {
     let gtids = offset.text("gtids")?.filter(|gtids| !gtids.is_empty());
-    gtids.map(|gtids| gtids.parse().map_err(|_| Offset::lacks("gtids", "a set of GTIDs"))).transpose()
+    gtids.map(|gtids| gtids.parse().map_err(|_| Offset::needs("gtids", "a set of GTIDs"))).transpose()
 }
 
 /// The records that lie before `mark`, each once. Debezium records a statement again whenever it reads it again.
@@ -158,11 +158,11 @@ fn up_to<'a>(history: &'a [HistoryRecord], mark: &Mark) -> Result<Vec<&'a Histor
         let (file, pos) = (at.text("file")?.unwrap_or_default(), at.number("pos")?.unwrap_or(0));
         let is_later = match (gtids_of(at)?, &mark.gtids) {
             // A streamed statement's GTIDs leave out its own.
-            (Some(recorded), Some(read)) => recorded.covers(read) && !(at.is_of_snapshot() && read.covers(&recorded)),
+            (Some(recorded), Some(read)) => recorded.covers(read) && !(at.is_from_snapshot() && read.covers(&recorded)),
             (None, Some(_)) => false,
             (_, None) => place(file, pos) > mark.place(),
         };
-        if !is_later && (at.is_of_snapshot() || seen.insert((file, pos, &record.ddl))) {
+        if !is_later && (at.is_from_snapshot() || seen.insert((file, pos, &record.ddl))) {
             before.push(record);
         }
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::gtid::GtidSet;
-use crate::model::{Place, Position, SourceInfo};
+use crate::model::{LogLocation, Position, SourceInfo};
 
 /// A point between two transactions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ impl Mark {
 
     /// The `source` of a snapshot's records; `time` is in microseconds.
     pub fn origin(&self, time: i64) -> SourceInfo {
-        let place = Place::Mysql {
+        let location = LogLocation::Mysql {
             server_id: 0,
             gtid: None,
             file: self.file.clone(),
@@ -45,7 +45,7 @@ impl Mark {
             query: None,
             checks_foreign_keys: true,
         };
-        SourceInfo { time, offset: self.offset, place }
+        SourceInfo { time, offset: self.offset, location }
     }
 
     fn covers_gtids_of(&self, other: &Self) -> Option<bool> {

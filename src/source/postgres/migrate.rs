@@ -22,7 +22,7 @@ impl PostgresSource {
     pub(super) async fn locate(&self, debezium: &DebeziumState) -> Result<Adoption<WalPosition>> {
         let (settings, offset) = (&self.database.settings, &debezium.offset);
         let lsn = |key| offset.number(key).map(|number| number.map(Lsn));
-        let last = lsn("lsn")?.or(lsn("lsn_proc")?).ok_or_else(|| Offset::lacks("lsn", "a whole number"))?;
+        let last = lsn("lsn")?.or(lsn("lsn_proc")?).ok_or_else(|| Offset::needs("lsn", "a whole number"))?;
         let (commit, xid) = (lsn("lsn_commit")?, offset.number("txId")?);
 
         let (session, mut connection) = tokio::try_join!(Session::connect(settings), self.database.replication())?;
@@ -35,7 +35,7 @@ impl PostgresSource {
         let mut notes = vec![format!("It reads the slot {name}, as Debezium did")];
         let start = match commit {
             // No transaction has been streamed whole, so all that the slot has is still owed.
-            None if xid.is_some() || offset.is_of_snapshot() => confirmed.min(last),
+            None if xid.is_some() || offset.is_from_snapshot() => confirmed.min(last),
             _ => commit.unwrap_or(last),
         };
         if start < confirmed && !debezium.trusts_slot {
@@ -53,7 +53,7 @@ impl PostgresSource {
         position.last_commit = commit;
         self.verify(&session, &mut connection, &position).await?;
         if let Some(xid) =
-            xid.filter(|_| commit != Some(last) && !offset.is_of_snapshot() && !debezium.whole_transactions)
+            xid.filter(|_| commit != Some(last) && !offset.is_from_snapshot() && !debezium.whole_transactions)
         {
             slot::start(&mut connection, settings, &session, position.lsn).await?;
             let counting = rows_before(&mut connection, settings.plugin, (xid as u32, last), identity.flushed);

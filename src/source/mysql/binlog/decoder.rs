@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::assembler::{Assembler, Outcome, Transaction};
-use super::emitter::{Context, Emitter, place};
+use super::emitter::{Context, Emitter, location};
 use crate::model::{AttachmentChange, Attachments, Batch, Position, Result, SourceInfo, Table, TableName};
 use crate::source::mysql::catalog::{Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
@@ -158,7 +158,7 @@ impl Decoder {
             Some(transaction) => SourceInfo {
                 time: transaction.time.unwrap_or(transaction.committed),
                 offset: after.offset,
-                place: place(transaction, after.file.clone(), None),
+                location: location(transaction, after.file.clone(), None),
             },
             None => after.origin(now),
         }

@@ -12,7 +12,7 @@ use super::rows::RowsEvent;
 use super::spool::Entry;
 use super::table_map::Layout;
 use crate::client::mysql::cursor::{Cursor, Malformed};
-use crate::model::{Batch, Change, Event, Place, Result, Rows, SchemaChange, SourceInfo};
+use crate::model::{Batch, Change, Event, LogLocation, Result, Rows, SchemaChange, SourceInfo};
 use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::Unfinished;
@@ -133,11 +133,11 @@ impl Emitter {
     fn announce(&mut self, Context { transaction, frames }: Context<'_>, stamp: Stamp, batch: &mut Batch) {
         let time = transaction.time.unwrap_or(i64::from(stamp.time) * 1_000_000);
         if self.announced.replace(time) != Some(time) {
-            let mut place = place(transaction, frames.file.clone(), self.query.clone());
-            if let Place::Mysql { checks_foreign_keys, .. } = &mut place {
+            let mut location = location(transaction, frames.file.clone(), self.query.clone());
+            if let LogLocation::Mysql { checks_foreign_keys, .. } = &mut location {
                 *checks_foreign_keys = self.checks_foreign_keys;
             }
-            batch.events.push(Event::SourceInfo(SourceInfo { time, offset: stamp.offset, place }));
+            batch.events.push(Event::SourceInfo(SourceInfo { time, offset: stamp.offset, location }));
         }
     }
 
@@ -226,9 +226,9 @@ impl Emitter {
     }
 }
 
-pub fn place(transaction: &Transaction, file: Arc<str>, query: Option<Arc<str>>) -> Place {
+pub fn location(transaction: &Transaction, file: Arc<str>, query: Option<Arc<str>>) -> LogLocation {
     let gtid = transaction.gtid.as_ref().map(Gtid::text);
-    Place::Mysql {
+    LogLocation::Mysql {
         server_id: transaction.server_id,
         gtid,
         file,

@@ -21,7 +21,8 @@ use crate::client::postgres::Lsn;
 use crate::client::postgres::{Backlog, Identity, Incoming, Pace, Replication, Session, column};
 use crate::config::postgres::Plugin;
 use crate::model::{
-    self, Attachments, Batch, Change, Event, Operation, Place, Position, Result, RowId, SourceInfo, Table, TableName,
+    self, Attachments, Batch, Change, Event, LogLocation, Operation, Position, Result, RowId, SourceInfo, Table,
+    TableName,
 };
 use crate::source::Log;
 use keys::Keys;
@@ -166,7 +167,7 @@ impl WalLog {
                 batch.events.push(Event::Commit { offset });
             }
             Message::SourceInfo { name, lsn } => {
-                if let Place::Postgres { replication_origin, .. } = &mut self.origin.place {
+                if let LogLocation::Postgres { replication_origin, .. } = &mut self.origin.location {
                     *replication_origin = Some((name.into(), lsn.0));
                 }
                 batch.events.push(Event::SourceInfo(self.origin.clone()));
@@ -297,7 +298,11 @@ impl WalLog {
 
 pub fn origin(time: i64, lsn: Lsn, xid: Option<u32>, last_commit: Option<Lsn>, xmin: Option<u64>) -> SourceInfo {
     let (xid, previous_commit) = (xid.map(u64::from), last_commit.map(|lsn| lsn.0));
-    SourceInfo { time, offset: lsn.0, place: Place::Postgres { xid, previous_commit, xmin, replication_origin: None } }
+    SourceInfo {
+        time,
+        offset: lsn.0,
+        location: LogLocation::Postgres { xid, previous_commit, xmin, replication_origin: None },
+    }
 }
 
 impl Log for WalLog {

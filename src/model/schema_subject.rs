@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 #[derive(Debug)]
-pub struct Subject {
+pub struct SchemaSubject {
     /// What the registry keeps the schema under.
     pub name: String,
     /// Keys and values may have different registries.

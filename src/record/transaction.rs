@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 /// The counts of an unfinished transaction; empty without transaction metadata. It is stored with checkpoints.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tally {
+pub struct TransactionCounts {
     pub(super) total: i64,
     pub(super) tables: BTreeMap<Arc<str>, i64>,
 }
 
-impl Tally {
+impl TransactionCounts {
     /// Counts a record, and gives its place in the transaction and among its table's records.
     pub(super) fn count(&mut self, table: &Arc<str>) -> (i64, i64) {
         let in_table = self.tables.entry(table.clone()).or_default();
