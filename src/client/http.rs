@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Certificate, Client, Identity};
 
-use crate::client::tls::pem;
+use crate::client::tls::CertificateStore;
 use crate::config::sink::ClientSettings;
 use crate::model::{Error, Result};
 
@@ -25,12 +25,13 @@ pub fn client(tls: &ClientSettings, prefix: &str) -> Result<Client> {
         .timeout(TIMEOUT)
         .tls_danger_accept_invalid_hostnames(checks_host.is_some_and(|check| check == "none"));
     if let Some(trust) = &tls.trust {
-        let (authorities, _) = pem::read(trust, false)?;
+        let authorities = CertificateStore::from(trust).certificates_as_pem()?;
         builder = builder.tls_certs_only(Certificate::from_pem_bundle(authorities.as_bytes()).map_err(unusable)?);
     }
     if let Some(identity) = &tls.identity {
-        let (chain, key) = pem::read(identity, true)?;
-        builder = builder.identity(Identity::from_pkcs8_pem(chain.as_bytes(), key.as_bytes()).map_err(unusable)?);
+        let pem = CertificateStore::from(identity).identity_as_pem()?;
+        builder =
+            builder.identity(Identity::from_pkcs8_pem(pem.chain.as_bytes(), pem.key.as_bytes()).map_err(unusable)?);
     }
     builder.build().map_err(unusable)
 }

@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 
 use openssl::error::ErrorStack;
 use openssl::nid::Nid;
-use openssl::pkcs12::Pkcs12;
-use openssl::pkey::PKey;
 use openssl::ssl::{Ssl, SslContextBuilder, SslFiletype, SslVerifyMode, SslVersion};
 use openssl::x509::X509;
 use openssl::x509::store::X509Lookup;
 use openssl::x509::verify::X509VerifyFlags;
-use secrecy::ExposeSecret;
 
 use crate::client;
+use crate::client::tls::{CertificateStore, Identity};
 use crate::config::postgres::{PostgresSettings, SslMode, TlsSettings};
 use crate::model::{Error, Result};
 
@@ -25,11 +23,13 @@ pub fn session(settings: &PostgresSettings) -> Result<Ssl> {
         context.set_min_proto_version(Some(SslVersion::TLS1_3)).map_err(unusable)?;
     }
     // Under `prefer`, libpq answers a certificate that it does not trust by going on in the clear, which is worse.
-    if tls.mode != SslMode::Prefer && trust(&mut context, tls)? {
+    if tls.mode != SslMode::Prefer && load_roots(&mut context, tls)? {
         context.set_verify(SslVerifyMode::PEER);
-        revoke(&mut context, tls)?;
+        load_revocation_lists(&mut context, tls)?;
     }
-    identify(&mut context, tls)?;
+    if let Some(identity) = client_identity(tls)? {
+        identity.install(&mut context).map_err(unusable)?;
+    }
     client::tls::session(context, &settings.host, false).map_err(unusable)
 }
 
@@ -37,14 +37,13 @@ fn in_home(file: &str) -> Option<PathBuf> {
     Some(std::env::home_dir()?.join(".postgresql").join(file)).filter(|path| path.exists())
 }
 
-/// Says whether there is an authority.
-fn trust(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<bool> {
+/// Says whether there is a trust root to verify with.
+fn load_roots(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<bool> {
     match (tls.root_certificate.clone().or_else(|| in_home("root.crt")), tls.mode) {
         (Some(path), _) if path == Path::new("system") => client::tls::trust_system(context).map_err(unusable)?,
         (Some(path), mode) if path.exists() || matches!(mode, SslMode::VerifyCa | SslMode::VerifyFull) => {
-            let authorities = load("database.sslrootcert", &path, certificates)?;
-            let store = context.cert_store_mut();
-            authorities.into_iter().try_for_each(|authority| store.add_cert(authority)).map_err(unusable)?;
+            let roots = store("database.sslrootcert", &path, tls).certificates()?;
+            client::tls::trust(context, &roots).map_err(unusable)?;
         }
         (None, SslMode::VerifyFull) => client::tls::trust_system(context).map_err(unusable)?,
         // Anybody can get a certificate from a public authority, so without the name those prove nothing.
@@ -57,7 +56,7 @@ fn trust(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<bool> {
     Ok(true)
 }
 
-fn revoke(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
+fn load_revocation_lists(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
     let folder = tls.revocation_folder.as_ref();
     let file = tls.revocation_list.clone().or_else(|| in_home("root.crl").filter(|_| folder.is_none()));
     if file.is_none() && folder.is_none() {
@@ -107,41 +106,19 @@ pub fn names(certificate: &X509, host: &str) -> bool {
     !has_own_kind && common.is_some_and(|name| str::from_utf8(name.data().as_slice()).is_ok_and(covers))
 }
 
-fn identify(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<()> {
-    let Some(path) = tls.key.as_ref().or(tls.certificate.as_ref()) else { return Ok(()) };
-    let password = tls.key_password.as_ref().map_or("", |password| password.expose_secret());
-    let (key, mut chain) = load("database.sslkey", path, |bytes| {
-        if let Ok(bundle) = Pkcs12::from_der(bytes) {
-            let bundle = bundle.parse2(password).ok()?;
-            return Some((bundle.pkey?, bundle.cert.into_iter().chain(bundle.ca.into_iter().flatten()).collect()));
-        }
-        let key = PKey::private_key_from_pem_passphrase(bytes, password.as_bytes())
-            .or_else(|_| PKey::private_key_from_der(bytes))
-            .or_else(|_| PKey::private_key_from_pkcs8_passphrase(bytes, password.as_bytes()));
-        Some((key.ok()?, Vec::new()))
-    })?;
+fn store<'a>(option: &'a str, path: &'a Path, tls: &'a TlsSettings) -> CertificateStore<'a> {
+    CertificateStore::file(option, path, "database.sslpassword", tls.key_password.as_ref())
+}
+
+/// Either file may hold both the key and the certificate.
+fn client_identity(tls: &TlsSettings) -> Result<Option<Identity>> {
+    let Some(path) = tls.key.as_ref().or(tls.certificate.as_ref()) else { return Ok(None) };
+    let (key, mut chain) = store("database.sslkey", path, tls).key_and_chain()?;
     if let Some(path) = &tls.certificate {
-        chain = load("database.sslcert", path, certificates)?;
+        chain = store("database.sslcert", path, tls).certificates()?;
     }
-    let mut chain = chain.into_iter();
-    let own =
-        chain.next().ok_or_else(|| Error::fatal("the client's key has no certificate", "Set database.sslcert"))?;
-    context.set_certificate(&own).map_err(unusable)?;
-    chain.try_for_each(|issuer| context.add_extra_chain_cert(issuer)).map_err(unusable)?;
-    context.set_private_key(&key).map_err(unusable)
-}
-
-fn certificates(bytes: &[u8]) -> Option<Vec<X509>> {
-    let pem = X509::stack_from_pem(bytes).ok().filter(|found| !found.is_empty());
-    pem.or_else(|| Some(vec![X509::from_der(bytes).ok()?]))
-}
-
-fn load<T>(option: &str, path: &Path, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
-    let refuse = |why: &dyn std::fmt::Display| {
-        Error::fatal(format!("cannot read {}: {why}", path.display()), format!("Correct {option}"))
-    };
-    let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
-    parse(&bytes).ok_or_else(|| refuse(&"it is in no known format, or database.sslpassword does not open it"))
+    let missing = || Error::fatal("the client's key has no certificate", "Set database.sslcert");
+    Identity::new(key, chain).ok_or_else(missing).map(Some)
 }
 
 pub fn unusable(error: ErrorStack) -> Error {

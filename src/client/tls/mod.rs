@@ -1,10 +1,16 @@
-//! What the TLS sessions with both databases have in common.
+//! TLS: the one loader of certificates and keys, and the OpenSSL sessions of both databases.
+//!
+//! Which files count, and what is verified, is each protocol's own rule.
 
 pub mod pem;
+mod store;
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslVersion};
+use openssl::x509::X509;
 use openssl::x509::verify::X509CheckFlags;
+
+pub use store::{CertificateStore, Identity};
 
 /// It trusts no authority and verifies nothing yet. `SslConnector` would parse all the system's authorities for each
 /// connection, which takes longer than the rest of a start.
@@ -13,6 +19,10 @@ pub fn context() -> Result<SslContextBuilder, ErrorStack> {
     context.set_min_proto_version(Some(SslVersion::TLS1_2))?;
     context.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE);
     Ok(context)
+}
+
+pub fn trust(context: &mut SslContextBuilder, roots: &[X509]) -> Result<(), ErrorStack> {
+    roots.iter().try_for_each(|root| context.cert_store_mut().add_cert(root.clone()))
 }
 
 /// Trusts the system's authorities, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
