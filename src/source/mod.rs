@@ -6,6 +6,7 @@ pub mod mysql;
 pub mod postgres;
 mod reader;
 mod table_watch;
+mod visibility;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub use admin::{LogLag, Review, ServerObject, ServerObjects, SourceAdmin};
 pub use migrate::{Adoption, DebeziumState};
 pub use reader::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 pub use table_watch::{TableReport, TableWatch, UnreadTable};
+pub use visibility::VisibilityWait;
 
 pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
 

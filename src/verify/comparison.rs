@@ -21,7 +21,7 @@ use super::subject::Subject;
 use crate::client::kafka::Replay;
 use crate::model::{Error, Position, Result};
 use crate::record::Encoder;
-use crate::source::{Chunk, KeyRange, Part, Reader, Source};
+use crate::source::{Chunk, KeyRange, Part, Reader, Source, VisibilityWait};
 
 const KEYS_IN_A_QUERY: usize = 100;
 const TRIES: u32 = 5;
@@ -178,13 +178,14 @@ impl<S: Source> Comparison<'_, S> {
         if keys.is_empty() {
             return Ok(());
         }
+        let mut wait = VisibilityWait::new();
         let chunk = loop {
             match read(self.connector.source, reader, subject, Part::Keys(keys.clone())).await {
                 Ok(chunk) if position.is_none_or(|position| position.is_visible_in(&chunk.view)) => break chunk,
-                Ok(_) if began.elapsed() < self.connector.audit.wait => tokio::time::sleep(POLL).await,
+                Ok(_) if wait.pause_within(began, self.connector.audit.wait).await => {}
                 Ok(_) => {
                     let cause = "a transaction is in the topics but not yet visible in the database";
-                    return Err(Error::fatal(cause, "Check whether commits wait for a synchronous standby"));
+                    return Err(Error::fatal(cause, VisibilityWait::REMEDY));
                 }
                 // A topic can have keys that the server takes for no value of the column's type.
                 Err(fault) if !fault.is_transient() && asked.iter().any(|case| case.rows == 0) => {

@@ -11,7 +11,6 @@ mod plan;
 mod trail;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 use tracing::{debug, warn};
@@ -19,8 +18,7 @@ use tracing::{debug, warn};
 use crate::config::Config;
 use crate::model::{Batch, Error, Event, Key, Operation, Position, Result, Row, RowId, Rows, Table, TableName, Value};
 use crate::sink::kafka::Compaction;
-use crate::snapshot::AWAITS_VISIBILITY;
-use crate::source::{Chunk, ChunkRequest, Part, Reader, Source};
+use crate::source::{Chunk, ChunkRequest, Part, Reader, Source, VisibilityWait};
 pub use defaults::changed_defaults;
 use plan::{Needs, Plan, Rules};
 use trail::Trail;
@@ -32,7 +30,6 @@ const FETCHED_BYTES: usize = 4 << 20;
 /// The unchanged values in the first batch, and in any.
 const FIRST_VALUES: usize = 32;
 const MOST_VALUES: usize = 512;
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Reselector<S: Source> {
     rules: Rules,
@@ -192,7 +189,7 @@ impl<S: Source> Reselector<S> {
             after_watermark: false,
         };
         let mut reader = self.source.reuse_or_open_reader(self.reader.take()).await?;
-        let mut pause = Duration::from_millis(1);
+        let mut wait = VisibilityWait::new();
         loop {
             let chunk = match reader.chunk(&request).await {
                 Ok(chunk) => chunk,
@@ -210,11 +207,7 @@ impl<S: Source> Reselector<S> {
                 self.reader = Some(reader);
                 return Ok(chunk);
             }
-            tokio::time::sleep(pause).await;
-            if pause < LONGEST_PAUSE && pause * 2 >= LONGEST_PAUSE {
-                warn!("re-selecting from {} {AWAITS_VISIBILITY}", request.table);
-            }
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            wait.pause(format!("re-selecting from {}", request.table)).await;
         }
     }
 }
