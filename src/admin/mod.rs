@@ -2,6 +2,7 @@
 
 mod check;
 mod removal;
+pub mod signal;
 
 use crate::checkpoint::{CheckpointStore, Directory, Owner, State, StateCopy, StateTable, Store, Stored};
 use crate::client::Halt;
@@ -15,7 +16,7 @@ use crate::source::{Source, SourceAdmin, with_source};
 pub use check::check;
 pub use removal::{Plan, remove};
 
-use crate::pipeline::dispatcher;
+use crate::pipeline::ConnectorState;
 
 /// What the store and the server say of a connector.
 #[derive(Default)]
@@ -34,7 +35,7 @@ pub async fn survey<S: Source>(config: &Config, source: &S, standing: &mut Stand
     let state = peek::<S::Position>(config)?;
     let position = state.as_ref().and_then(|state| state.position.as_ref());
     (standing.has_state, standing.position) = (state.is_some(), position.map(ToString::to_string));
-    let owed = state.as_ref().map(|state| SnapshotStatus::new(state.snapshots.debt(), 0));
+    let owed = state.as_ref().map(|state| SnapshotStatus::new(state.snapshots.backlog(), 0));
     standing.snapshot = owed.filter(|snapshot| snapshot.running);
     if config.snapshot.mode.streams {
         let mut admin = source.admin().await?;
@@ -51,8 +52,8 @@ pub async fn log_in(config: &Config) -> Result<()> {
 }
 
 /// The stored state, read without locking or fencing. It blocks.
-pub fn peek<P: Position>(config: &Config) -> Result<Option<dispatcher::State<P>>> {
-    let Some(Stored { mut state, mut attachments }) = read::<dispatcher::State<P>>(config)? else { return Ok(None) };
+pub fn peek<P: Position>(config: &Config) -> Result<Option<ConnectorState<P>>> {
+    let Some(Stored { mut state, mut attachments }) = read::<ConnectorState<P>>(config)? else { return Ok(None) };
     state.restore(&mut attachments)?;
     Ok(Some(state))
 }

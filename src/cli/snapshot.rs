@@ -4,7 +4,7 @@ use clap::ArgGroup;
 
 use super::config::ConfigArguments;
 use super::{Failure, answer};
-use crate::pipeline::signals;
+use crate::admin::signal;
 use crate::snapshot::Request;
 use crate::source::with_source;
 
@@ -47,7 +47,7 @@ impl Arguments {
             Self { tables, filter, .. } => Request::Snapshot { tables, filter },
         };
         let id = uuid::Uuid::new_v4().to_string();
-        answer(&with_source!(config, source => signals::send(&config, &source, &id, &request).await)?);
+        answer(&with_source!(config, source => signal::send(&config, &source, &id, &request).await)?);
         Ok(())
     }
 }

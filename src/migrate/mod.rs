@@ -17,10 +17,8 @@ use crate::config::sink::StateLocation;
 use crate::config::snapshot::When;
 use crate::model::{Error, Offset, Position, Result};
 use crate::monitor::Monitor;
-use crate::pipeline::dispatcher::{Dispatcher, State};
-use crate::pipeline::lag_monitor::LagMonitor;
 use crate::pipeline::prerequisites::{self, Past};
-use crate::snapshot::SnapshotQueue;
+use crate::pipeline::{Advance, ConnectorState, Dispatcher, LagMonitor};
 use crate::source::{Adoption, DebeziumState, Source, SourceAdmin};
 use stores::Entry;
 
@@ -56,7 +54,7 @@ pub async fn adopt<S: Source>(
             "Pass --offsets-topic with the worker's offset.storage.topic, or --offsets-file",
         )
     })?;
-    let earlier = admin::read::<State<S::Position>>(config)?.and_then(|stored| stored.state.position);
+    let earlier = admin::read::<ConnectorState<S::Position>>(config)?.and_then(|stored| stored.state.position);
     if let Some(position) = earlier.as_ref().filter(|_| !terms.replaces) {
         return Err(Error::fatal(
             format!("rowtide has a state for this connector already, at {position}"),
@@ -119,13 +117,14 @@ pub async fn adopt<S: Source>(
     if read_offset()? != debezium.offset {
         return Err(Error::fatal("Debezium's offset has moved meanwhile", "Stop the connector, and adopt it again"));
     }
-    amend(config, |dispatcher| {
-        if dispatcher.position() != earlier.as_ref() {
+    amend(config, |advance| {
+        if advance.position() != earlier.as_ref() {
             return Err(Error::fatal("rowtide has run meanwhile, so nothing was adopted", "Run the command again"));
         }
-        dispatcher.restart_at(Some(adoption.position), adoption.attachments);
-        (dispatcher.snapshot_queue, dispatcher.signal_offsets) = (SnapshotQueue::default(), signals);
-        dispatcher.keys = Some(config.sink.keys.format.clone());
+        advance.restart_at(Some(adoption.position), adoption.attachments);
+        advance.snapshots.discard_all();
+        *advance.signal_offsets() = signals;
+        advance.set_key_format(config.sink.keys.format.clone());
         Ok(())
     })
     .await?;
@@ -134,7 +133,7 @@ pub async fn adopt<S: Source>(
 
 /// `None` while the connector has no position.
 pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
-    let Some(Stored { mut state, mut attachments }) = admin::read::<State<S::Position>>(config)? else {
+    let Some(Stored { mut state, mut attachments }) = admin::read::<ConnectorState<S::Position>>(config)? else {
         return Ok(None);
     };
     state.restore(&mut attachments)?;
@@ -160,8 +159,8 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
         }
     };
     let Adoption { position, attachments, .. } = source.adopt(&debezium_state(config, offset)?).await?;
-    amend(config, |dispatcher| {
-        dispatcher.restart_at(Some(position), attachments);
+    amend(config, |advance| {
+        advance.restart_at(Some(position), attachments);
         Ok(())
     })
     .await
@@ -169,9 +168,9 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
 
 /// What is left says only that the connector has been started, and so owns its slot.
 pub async fn forget<S: Source>(config: &Config, _: &S) -> Result<()> {
-    amend::<S::Position>(config, |dispatcher| {
-        dispatcher.restart_at(None, Default::default());
-        dispatcher.snapshot_queue.progress = Default::default();
+    amend::<S::Position>(config, |advance| {
+        advance.restart_at(None, Default::default());
+        advance.snapshots.discard_all();
         Ok(())
     })
     .await
@@ -206,12 +205,13 @@ fn check_config(config: &Config) -> Result<()> {
 }
 
 /// Locks or fences as a run does, and stores the state as `edit` leaves it.
-async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Dispatcher<P>) -> Result<()>) -> Result<()> {
+async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Advance<'_, P>) -> Result<()>) -> Result<()> {
     let lag_monitor = LagMonitor::new(Monitor::new(&config.connector.name, config.http.limits));
     let mut dispatcher = Dispatcher::open(config, &lag_monitor, &Default::default()).await?;
     let outcome = async {
-        edit(&mut dispatcher)?;
-        dispatcher.send().await?;
+        let mut advance = dispatcher.advance()?;
+        edit(&mut advance)?;
+        advance.commit().await?;
         dispatcher.flush().await
     };
     let outcome = outcome.await;

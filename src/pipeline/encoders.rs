@@ -6,7 +6,7 @@
 use std::thread;
 
 use crate::config::Config;
-use crate::model::{Records, Result, SourceInfo};
+use crate::model::{Records, Result};
 use crate::monitor::Monitor;
 use crate::record::Encoder;
 use crate::snapshot::Slice;
@@ -38,29 +38,24 @@ impl Encoders {
     }
 
     /// Takes some of the first `slices`. `own` appends the first share to `out`, and the others wait to be taken.
-    pub fn round(
-        &mut self,
-        (own, out): (&mut Encoder, &mut Records),
-        slices: &mut &[Slice<'_>],
-        origin: &SourceInfo,
-        now: i64,
-    ) -> Result<()> {
+    pub fn round(&mut self, own: &mut Encoder, out: &mut Records, slices: &mut &[Slice<'_>], now: i64) -> Result<()> {
         let share = match self.count() {
             1 => 1,
             count => slices.len().div_ceil(count).max(LEAST_SLICES).min(self.slices_a_piece),
         };
         let round;
         (round, *slices) = slices.split_at(slices.len().min(share * self.count()));
-        let (mut shares, before) = (round.chunks(share), out.size());
+        let mut shares = round.chunks(share);
+        let before = out.size();
         let first = shares.next().unwrap_or_default();
         let span = &tracing::Span::current();
         self.others.iter_mut().for_each(|(_, records)| records.clear());
         thread::scope(|scope| {
             let others = self.others.iter_mut().zip(shares).map(|((encoder, records), share)| {
-                scope.spawn(move || span.in_scope(|| encode(encoder, share, origin, now, records)))
+                scope.spawn(move || span.in_scope(|| encode(encoder, share, now, records)))
             });
             let others: Vec<_> = others.collect();
-            encode(own, first, origin, now, out)?;
+            encode(own, first, now, out)?;
             others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|why| std::panic::resume_unwind(why)))
         })?;
         let largest = self.others.iter().map(|(_, records)| records.size()).fold(out.size() - before, usize::max);
@@ -85,9 +80,10 @@ impl Encoders {
     }
 }
 
-fn encode(encoder: &mut Encoder, share: &[Slice<'_>], origin: &SourceInfo, now: i64, out: &mut Records) -> Result<()> {
+fn encode(encoder: &mut Encoder, share: &[Slice<'_>], now: i64, out: &mut Records) -> Result<()> {
     share.iter().try_for_each(|slice| {
-        let (emission, rows) = (slice.emission, slice.rows());
+        let Slice { emission, origin, .. } = *slice;
+        let rows = slice.rows();
         match emission.are_gone {
             false => encoder.snapshot_rows(&emission.table, rows, origin, emission.marker, now, out),
             true => encoder.absent_rows(&emission.table, rows, origin, now, out),

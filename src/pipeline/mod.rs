@@ -1,20 +1,31 @@
-//! The only place that knows all the parts: queues, retries, shutdown.
+//! The running connector, and the only place that knows all its parts.
+//!
+//! `runner` is the state machine. Its stages are `start`, `consistent_snapshot` and `stream`, which all commit their
+//! work to the `dispatcher`. That encodes it in the `outbox`, and `delivery` takes it to the sink and the store.
 
+mod clock;
+mod consistent_snapshot;
+mod context;
 mod delivery;
-pub mod dispatcher;
+mod dispatcher;
 mod encoders;
-mod flow;
-mod frozen;
 mod heartbeat;
-pub mod lag_monitor;
-mod newcomers;
+mod joining_tables;
+mod lag_monitor;
+mod outbox;
 pub mod prerequisites;
+mod reporter;
 mod reselect;
+mod retries;
 mod runner;
 mod runtime;
 mod schema_ids;
-pub mod signals;
+mod signals;
+mod start;
+mod state;
+mod stop;
 mod stream;
+mod until;
 
 use std::sync::Arc;
 
@@ -24,20 +35,23 @@ use crate::config::Config;
 use crate::model::Result;
 use crate::monitor::Monitor;
 use crate::source::with_source;
+pub use clock::now;
+use context::RunContext;
+pub use dispatcher::{Advance, Dispatcher};
+pub use lag_monitor::LagMonitor;
 pub use runtime::ConnectorRuntime;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Until {
-    CaughtUp,
-    /// Microseconds since 1970.
-    Time(i64),
-}
+pub use signals::unusable_signal_file;
+pub use state::ConnectorState;
+use stop::Stop;
+pub use until::Until;
 
 /// Runs a connector until it fails, comes to its end, or `stop` turns true.
 pub async fn run(config: Config, until: Option<Until>, stop: watch::Receiver<bool>, monitor: Monitor) -> Result<()> {
-    let (config, stop) = (Arc::new(config), flow::Stop::new(stop));
+    let config = Arc::new(config);
     // As a task it runs on the thread that sees its socket become ready, which saves a wake-up for each batch.
-    let task: tokio::task::JoinHandle<Result<()>> =
-        with_source!(config, source => tokio::spawn(runner::run(config.clone(), source, until, stop, monitor)));
+    let task: tokio::task::JoinHandle<Result<()>> = with_source!(config, source => {
+        let context = RunContext { config: config.clone(), source: Arc::new(source), stop: Stop::new(stop), monitor };
+        tokio::spawn(runner::run(context, until))
+    });
     task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }

@@ -9,7 +9,8 @@ use foldhash::HashMap;
 use tokio::sync::watch;
 use tracing::info;
 
-use super::flow::{Break, Retries, Stop};
+use super::retries::Retries;
+use super::stop::{Interrupt, Stop};
 use crate::client::registry::Registry;
 use crate::config::Config;
 use crate::model::{Records, Result, SchemaSubject};
@@ -56,13 +57,13 @@ impl SchemaIdResolver {
             return Ok(id);
         }
         // A stopping run waits for its registry as long as for its sink, and then drops this future.
-        let mut never = Stop::new(watch::channel(false).1);
+        let never = Stop::new(watch::channel(false).1);
         let id = loop {
             let fault = match registry.identify(subject).await {
                 Ok(id) => break id,
                 Err(fault) => fault,
             };
-            if let Err(Break::Fault(fault)) = self.retries.pause(fault, &mut never).await {
+            if let Err(Interrupt::Failed(fault)) = self.retries.pause(fault, &never).await {
                 return Err(fault);
             }
         };

@@ -1,8 +1,8 @@
-//! Reads the agenda's tables chunk by chunk through watermark windows, while the stream runs.
+//! The incremental snapshot: reads tables chunk by chunk through watermark windows, while the stream runs.
 //!
-//! The progress moves only when a chunk is handed out for publishing, and in the same step. So any checkpoint says
+//! Invariant: a chunk leaves the progress only in the [`SnapshotAdvance`] that carries its rows. So any checkpoint says
 //! truly which rows are still owed, and all else here may be thrown away at any moment: windows are simply read again.
-//! There is no socket or clock in this file. It gives out orders and takes replies, so a simulation can drive it.
+//! There is no socket or clock in this file. It gives out jobs and takes replies, so a simulation can drive it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,16 +10,17 @@ use std::time::Duration;
 
 use tracing::{debug, warn};
 
-use super::Emission;
+use super::advance::SnapshotAdvance;
 use super::paging::Paging;
-use super::progress::{Cause, Started, Task};
-use super::queue::{SnapshotQueue, Status, Step, Way};
+use super::progress::{Cause, ReadMethod, StartedTask, Task};
+use super::report::{Milestone, ScanOutcome};
 use super::sizing::{CHUNK_BYTES, Sizing};
 use super::window::{Window, same_shape};
 use crate::config::Selection;
 use crate::config::snapshot::WindowSettings;
 use crate::model::{
-    Batch, Change, Event, Key, Operation, Position, Result, RowId, Rows, Table, TableChangeKind, TableName, Value,
+    Batch, Change, Event, Key, Operation, Position, Result, RowId, Rows, SourceInfo, Table, TableChangeKind, TableName,
+    Value,
 };
 use crate::source::{Chunk, ChunkRequest, KeyRange, Part};
 
@@ -30,13 +31,13 @@ const MOST_KEYS: usize = 2000;
 pub const AWAITS_VISIBILITY: &str = "waits for a transaction that is in the log but not yet visible. \
     Check whether commits wait for a synchronous standby";
 
-pub struct Order {
+pub struct ChunkJob {
     /// How long to wait first.
     pub pause: Duration,
-    pub work: Work,
+    pub work: ChunkQuery,
 }
 
-pub enum Work {
+pub enum ChunkQuery {
     Describe(TableName),
     Read {
         request: ChunkRequest,
@@ -47,7 +48,7 @@ pub enum Work {
     },
 }
 
-pub enum Reply<P: Position> {
+pub enum ChunkReply<P: Position> {
     Gone,
     Described(Arc<Table>),
     /// The mark is the log's end after the read.
@@ -114,29 +115,29 @@ impl<P: Position> Backfill<P> {
     }
 
     /// The next thing to do, if any. All events up to `position` must have been observed.
-    pub fn order(&mut self, queue: &mut SnapshotQueue, position: &P) -> Option<Order> {
-        let lane = &mut queue.progress.windowed;
-        if self.ordered.is_some() || self.flights.len() >= CHUNKS_IN_FLIGHT || queue.progress.paused {
+    pub fn next_job(&mut self, advance: &mut SnapshotAdvance, position: &P) -> Option<ChunkJob> {
+        let queue = &mut advance.progress.windowed;
+        if self.ordered.is_some() || self.flights.len() >= CHUNKS_IN_FLIGHT || advance.progress.paused {
             return None;
         }
-        if lane.started.is_empty() {
-            lane.start_next()?;
+        if queue.started.is_empty() {
+            queue.start_next()?;
         }
-        let started = &lane.started[0];
+        let started = &queue.started[0];
         let work = match started.paging.as_ref().filter(|_| self.task.is_some()) {
             Some(paging) => self.open(started, paging, position)?,
-            None => Work::Describe(started.task.table.clone()),
+            None => ChunkQuery::Describe(started.task.table.clone()),
         };
         self.ordered = Some(true);
         let pause = Duration::from_millis(if self.setbacks == 0 { 0 } else { 10 << self.setbacks.min(9) });
-        Some(Order { pause, work })
+        Some(ChunkJob { pause, work })
     }
 
     fn chunk_rows(&self) -> usize {
         self.sizing.rows.min(self.settings.chunk_rows)
     }
 
-    fn open(&mut self, started: &Started, paging: &Paging, position: &P) -> Option<Work> {
+    fn open(&mut self, started: &StartedTask, paging: &Paging, position: &P) -> Option<ChunkQuery> {
         let ranges = self.flights.back().map_or(&started.ranges, |flight| &flight.ranges).clone();
         let keys = match self.flights.iter().any(|flight| flight.keys > 0) {
             true => 0,
@@ -169,23 +170,25 @@ impl<P: Position> Backfill<P> {
             read: None,
             watermark_passed: false,
         });
-        Some(Work::Read { request, id, check_unique: !paging.is_unique })
+        Some(ChunkQuery::Read { request, id, check_unique: !paging.is_unique })
     }
 
     /// Takes the outcome of the last order. It fails only where the run must end.
-    pub fn receive(&mut self, queue: &mut SnapshotQueue, reply: Result<Reply<P>>) -> Result<()> {
-        let Some(started) = queue.progress.windowed.started.first().filter(|_| self.ordered == Some(true)) else {
+    pub fn receive(&mut self, advance: &mut SnapshotAdvance, reply: Result<ChunkReply<P>>) -> Result<()> {
+        let Some(started) = advance.progress.windowed.started.first().filter(|_| self.ordered == Some(true)) else {
             self.ordered = None;
             return Ok(());
         };
         self.ordered = None;
         let name = started.task.table.clone();
-        queue.work.ranges_failed += u64::from(reply.is_err());
+        advance.activity.work.ranges_failed += u64::from(reply.is_err());
         match reply {
-            Ok(Reply::Described(_)) if !self.selection.captures_table(&name) => self.finish(queue, Status::Gone),
-            Ok(Reply::Described(table)) => return self.plan(queue, &table),
-            Ok(Reply::Read(chunk, mark)) => self.land(started, chunk, mark),
-            Ok(Reply::Gone) => self.finish(queue, Status::Gone),
+            Ok(ChunkReply::Described(_)) if !self.selection.captures_table(&name) => {
+                self.finish(advance, ScanOutcome::Gone)
+            }
+            Ok(ChunkReply::Described(table)) => return self.plan(advance, &table),
+            Ok(ChunkReply::Read(chunk, mark)) => self.land(started, chunk, mark),
+            Ok(ChunkReply::Gone) => self.finish(advance, ScanOutcome::Gone),
             Err(fault) if fault.is_transient() => {
                 warn!("snapshot of {name} will try again: {fault}");
                 self.setbacks += 1;
@@ -196,7 +199,7 @@ impl<P: Position> Backfill<P> {
             Err(_) if !std::mem::replace(&mut self.has_failed_once, true) => self.rewind(),
             Err(fault) => {
                 self.leave_table();
-                return queue.fail(Way::Windowed, 0, Status::Failed, fault);
+                return advance.fail(ReadMethod::Windowed, 0, ScanOutcome::Failed, fault);
             }
         }
         Ok(())
@@ -210,8 +213,8 @@ impl<P: Position> Backfill<P> {
         Paging::of(table, task.surrogate_key.as_deref(), &record_key)
     }
 
-    fn plan(&mut self, queue: &mut SnapshotQueue, table: &Table) -> Result<()> {
-        let started = Arc::make_mut(&mut queue.progress.windowed.started[0]);
+    fn plan(&mut self, advance: &mut SnapshotAdvance, table: &Table) -> Result<()> {
+        let started = Arc::make_mut(&mut advance.progress.windowed.started[0]);
         match self.paging_of(&started.task, table) {
             Ok(paging) if started.paging.as_ref() == Some(&paging) => {}
             Ok(paging) => {
@@ -221,17 +224,17 @@ impl<P: Position> Backfill<P> {
             Err(_) if started.task.cause != Cause::Incremental => {
                 warn!("{} has lost its key, so it is read whole; its consumers may see rows twice", table.name);
                 let task = Task { whole: true, ..started.task.clone() };
-                queue.progress.windowed.started.remove(0);
-                queue.progress.frozen.edit_waiting(|tasks| tasks.push(task));
+                advance.progress.windowed.started.remove(0);
+                advance.progress.consistent.edit_waiting(|tasks| tasks.push(task));
                 return Ok(());
             }
-            Err(fault) => return queue.fail(Way::Windowed, 0, Status::NoKey, fault),
+            Err(fault) => return advance.fail(ReadMethod::Windowed, 0, ScanOutcome::NoKey, fault),
         }
         self.task = Some(started.task.clone());
         Ok(())
     }
 
-    fn land(&mut self, started: &Started, mut chunk: Chunk<P>, mark: P::Mark) {
+    fn land(&mut self, started: &StartedTask, mut chunk: Chunk<P>, mark: P::Mark) {
         if self.paging_of(&started.task, &chunk.table).ok() != started.paging {
             return self.rewind();
         }
@@ -262,23 +265,23 @@ impl<P: Position> Backfill<P> {
     }
 
     /// Notes a batch of the log, before it is published.
-    pub fn observe(&mut self, queue: &mut SnapshotQueue, batch: &Batch) {
-        if !queue.progress.frozen.is_empty() && !self.settings.changes_are_withheld {
+    pub fn observe(&mut self, advance: &mut SnapshotAdvance, batch: &Batch) {
+        if !advance.progress.consistent.is_empty() && !self.settings.changes_are_withheld {
             for event in &batch.events {
                 let Event::Schema(statement) = event else { continue };
                 let created = statement.changes.iter().filter(|change| change.kind == TableChangeKind::Create);
-                created.for_each(|change| queue.note_creation(&change.table));
+                created.for_each(|change| advance.note_creation(&change.table));
             }
         }
-        if queue.progress.windowed.started.is_empty() {
+        if advance.progress.windowed.started.is_empty() {
             return;
         }
         for event in &batch.events {
             match event {
-                Event::Change(change) => self.observe_change(queue, change, &batch.rows),
+                Event::Change(change) => self.observe_change(advance, change, &batch.rows),
                 Event::Truncate { table, .. } if self.is_reading(&table.name) => self.rewind(),
                 Event::Schema(change) => {
-                    for started in &mut queue.progress.windowed.started {
+                    for started in &mut advance.progress.windowed.started {
                         let is_collated = started.paging.as_ref().is_some_and(Paging::is_collated);
                         if is_collated && change.touched.contains(&started.task.table) {
                             restart(Arc::make_mut(started), "DDL may have changed the order of its key");
@@ -319,9 +322,9 @@ impl<P: Position> Backfill<P> {
         self.task.as_ref().is_some_and(|task| task.table == *table)
     }
 
-    fn observe_change(&mut self, queue: &mut SnapshotQueue, change: &Change, rows: &Rows) {
+    fn observe_change(&mut self, advance: &mut SnapshotAdvance, change: &Change, rows: &Rows) {
         if self.is_reading(&change.table.name) {
-            let keys = queue.progress.windowed.started.first().map_or(&[][..], |started| &started.keys);
+            let keys = advance.progress.windowed.started.first().map_or(&[][..], |started| &started.keys);
             for InFlightChunk { window, read, keys: asked, .. } in &mut self.flights {
                 if let Some((chunk, _)) = read.as_ref().filter(|_| window.wants_narrowing()) {
                     window.narrow(&chunk.table, keys.get(..*asked).unwrap_or(keys), &chunk.rows);
@@ -334,7 +337,7 @@ impl<P: Position> Backfill<P> {
         }
         let is_incomplete = |after| self.settings.changes_are_withheld || rows.row(after).has_unchanged();
         if change.operation == Operation::Update && change.after.is_some_and(is_incomplete) {
-            let started = queue.progress.windowed.started.iter_mut().enumerate();
+            let started = advance.progress.windowed.started.iter_mut().enumerate();
             for (index, started) in started.filter(|(_, started)| started.task.table == change.table.name) {
                 if !follow_move(started, change, rows) {
                     let started = Arc::make_mut(started);
@@ -369,19 +372,26 @@ impl<P: Position> Backfill<P> {
         self.flights.front()?.read.as_ref().map(|(_, mark)| mark)
     }
 
-    /// Hands out the oldest chunk if the stream has passed its high watermark. Its rows must be published before
-    /// any later event, and before the next checkpoint. `logged` gives a table as the log has it at `position`.
+    /// Whether the oldest chunk has been read, and the stream has passed its high watermark.
+    pub fn can_close(&self, position: &P) -> bool {
+        let Some(InFlightChunk { read: Some((_, mark)), watermark_passed, .. }) = self.flights.front() else {
+            return false;
+        };
+        position.is_between_transactions() && (*watermark_passed || position.has_reached(mark))
+    }
+
+    /// Closes the oldest window if [`can_close`](Self::can_close): its rows go into `advance`, and off its progress.
+    /// That must be committed before any later event. `logged` gives a table as the log has it at `position`.
     pub fn close(
         &mut self,
-        queue: &mut SnapshotQueue,
+        advance: &mut SnapshotAdvance,
         position: &P,
+        origin: &SourceInfo,
         logged: impl FnOnce(&TableName) -> Option<Arc<Table>>,
-    ) -> Option<Vec<Emission>> {
-        let flight = self.flights.pop_front_if(|flight| {
-            let has_passed = |(_, mark): &(_, _)| flight.watermark_passed || position.has_reached(mark);
-            position.is_between_transactions() && flight.read.as_ref().is_some_and(has_passed)
-        })?;
-        let (chunk, _) = flight.read?;
+    ) {
+        let can_close = self.can_close(position);
+        let Some(flight) = self.flights.pop_front_if(|_| can_close) else { return };
+        let Some((chunk, _)) = flight.read else { return };
         let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
         let table =
             logged(&chunk.table.name).filter(|table| names(table) == names(&chunk.table)).unwrap_or(chunk.table);
@@ -391,14 +401,13 @@ impl<P: Position> Backfill<P> {
             let is_known = |known: &[Arc<Table>; 2]| known.iter().zip(&pair).all(|(one, other)| same_shape(one, other));
             if !self.tolerated.as_ref().is_some_and(is_known) {
                 self.tolerated = Some(pair);
-                self.rewind();
-                return None;
+                return self.rewind();
             }
         }
 
         (self.has_failed_once, self.spoiled) = (false, 0);
-        queue.work.ranges_done += 1;
-        let started = Arc::make_mut(&mut queue.progress.windowed.started[0]);
+        advance.activity.work.ranges_done += 1;
+        let started = Arc::make_mut(&mut advance.progress.windowed.started[0]);
         let keys: Vec<_> = started.keys.drain(..flight.keys).collect();
         let gone = started.task.repair.as_ref().and_then(|_| flight.window.absent(&table, &keys, &chunk.rows));
         started.ranges = flight.ranges;
@@ -411,17 +420,17 @@ impl<P: Position> Backfill<P> {
         });
         if let Some(KeyRange { after, through }) = reached {
             let task = started.task.clone();
-            queue.report(&task, Step::Reading { table: task.table.clone(), last: after, greatest: through });
+            advance.report(&task, Milestone::Reading { table: task.table.clone(), last: after, greatest: through });
         }
         if is_done {
-            self.finish(queue, Status::Succeeded);
+            self.finish(advance, ScanOutcome::Succeeded);
         }
-        Some(gone.into_iter().chain(flight.window.close(table, chunk.rows)).collect())
+        advance.publish(gone.into_iter().chain(flight.window.close(table, chunk.rows)).collect(), origin);
     }
 
-    fn finish(&mut self, queue: &mut SnapshotQueue, status: Status) {
+    fn finish(&mut self, advance: &mut SnapshotAdvance, outcome: ScanOutcome) {
         self.leave_table();
-        queue.finish(Way::Windowed, 0, status);
+        advance.finish(ReadMethod::Windowed, 0, outcome);
     }
 
     fn leave_table(&mut self) {
@@ -430,16 +439,16 @@ impl<P: Position> Backfill<P> {
     }
 }
 
-fn restart(started: &mut Started, why: &str) {
+fn restart(started: &mut StartedTask, why: &str) {
     if started.paging.is_some() && started.rows > 0 {
         warn!("snapshot of {} starts over: {why}", started.task.table);
     }
-    *started = Started::new(started.task.clone());
+    *started = StartedTask::new(started.task.clone());
 }
 
 /// An update that leaves values out may carry a row from where it is still owed to where nobody will read it.
 /// Notes such a row to be read by key; false if that cannot be done.
-fn follow_move(started: &mut Arc<Started>, change: &Change, rows: &Rows) -> bool {
+fn follow_move(started: &mut Arc<StartedTask>, change: &Change, rows: &Rows) -> bool {
     let Some(paging) = &started.paging else { return true };
     let Some(columns) = paging.identity_in(&change.table) else { return false };
     let identify = |row| Key::of(rows.row(row), &columns);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::backfill::{Order, Reply, Work};
+use super::backfill::{ChunkJob, ChunkQuery, ChunkReply};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Key, Result};
 use crate::source::{Chunk, ChunkRequest, Part, Reader, Source};
 
-type Outcome<S> = Result<(<S as Source>::Reader, Reply<<S as Source>::Position>)>;
+type Outcome<S> = Result<(<S as Source>::Reader, ChunkReply<<S as Source>::Position>)>;
 
 pub struct ChunkReader<S: Source> {
     source: Arc<S>,
@@ -23,7 +23,7 @@ impl<S: Source> ChunkReader<S> {
         Self { source, watermarks, idle: None, working: JoinSet::new() }
     }
 
-    pub fn start(&mut self, order: Order) {
+    pub fn start(&mut self, order: ChunkJob) {
         let (source, watermarks, idle) = (self.source.clone(), self.watermarks.clone(), self.idle.take());
         self.working.spawn(async move {
             if !order.pause.is_zero() {
@@ -31,8 +31,10 @@ impl<S: Source> ChunkReader<S> {
             }
             let mut reader = source.reuse_or_open_reader(idle).await?;
             let reply = match order.work {
-                Work::Describe(table) => reader.describe(&table).await?.map_or(Reply::Gone, Reply::Described),
-                Work::Read { request, id, check_unique } => {
+                ChunkQuery::Describe(table) => {
+                    reader.describe(&table).await?.map_or(ChunkReply::Gone, ChunkReply::Described)
+                }
+                ChunkQuery::Read { request, id, check_unique } => {
                     read(&mut reader, &request, &id, check_unique, watermarks.as_ref()).await?
                 }
             };
@@ -41,14 +43,14 @@ impl<S: Source> ChunkReader<S> {
     }
 
     /// The outcome of the order that was started; never, if there is none. It may be cancelled.
-    pub async fn reply(&mut self) -> Result<Reply<S::Position>> {
+    pub async fn reply(&mut self) -> Result<ChunkReply<S::Position>> {
         let Some(outcome) = self.working.join_next().await else { return std::future::pending().await };
         let (reader, reply) = outcome.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))?;
         self.idle = Some(reader);
         Ok(reply)
     }
 
-    pub fn hang_up(&mut self) {
+    pub fn disconnect(&mut self) {
         self.idle = None;
     }
 }
@@ -59,7 +61,7 @@ async fn read<R: Reader>(
     id: &str,
     check_unique: bool,
     watermarks: Option<&Watermarks>,
-) -> Result<Reply<R::Position>> {
+) -> Result<ChunkReply<R::Position>> {
     let (low, opened) = (format!("{id}-open"), jiff::Timestamp::now());
     if let Some(Watermarks { table, .. }) = watermarks {
         let data = format!(r#"{{"openWindowTimestamp": "{opened}"}}"#);
@@ -80,12 +82,12 @@ async fn read<R: Reader>(
         }
         None => {}
     }
-    let Some(chunk) = chunk else { return Ok(Reply::Gone) };
+    let Some(chunk) = chunk else { return Ok(ChunkReply::Gone) };
     if check_unique {
         ensure_unique(reader, request, &chunk).await?;
     }
     // This also closes a window whose watermark never comes, as when the signal table is not in the publication.
-    Ok(Reply::Read(chunk, reader.end_of_log().await?))
+    Ok(ChunkReply::Read(chunk, reader.end_of_log().await?))
 }
 
 fn unwritable(fault: Error) -> Error {

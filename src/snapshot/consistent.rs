@@ -1,4 +1,4 @@
-//! Reads the agenda's frozen lane with several connections that share one point in time.
+//! Reads the consistent queue's tables with several connections that share one point in time.
 //!
 //! Each reader is dealt a key range for an [errand](super::errand). A range leaves the progress in the step that hands
 //! out its last row, so any checkpoint says truly which rows are still owed.
@@ -11,13 +11,13 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::info;
 
-use super::Emission;
+use super::advance::SnapshotAdvance;
 use super::markers::Markers;
 use super::paging::Paging;
-use super::progress::{Started, Task};
-use super::queue::{SnapshotQueue, Status, Step, Way};
+use super::progress::{ReadMethod, StartedTask, Task};
 use super::range_scan::{Claim, Message, News, RangeScan};
-use crate::model::{Key, Result, Table, TableName};
+use super::report::{Milestone, ScanOutcome};
+use crate::model::{Key, Result, SourceInfo, Table, TableName};
 use crate::source::{KeyRange, SnapshotTable, Source};
 
 /// They keep the encoder busy while a reader begins its next range.
@@ -35,6 +35,7 @@ enum Stage {
 
 pub struct ConsistentSnapshot<S: Source> {
     source: Arc<S>,
+    origin: SourceInfo,
     tables: HashMap<TableName, Arc<Table>>,
     idle: Vec<S::Reader>,
     claims: Vec<(Claim, Stage)>,
@@ -48,23 +49,30 @@ pub struct ConsistentSnapshot<S: Source> {
 }
 
 impl<S: Source> ConsistentSnapshot<S> {
-    pub fn new(source: Arc<S>, queue: &mut SnapshotQueue, tables: Vec<SnapshotTable>, readers: Vec<S::Reader>) -> Self {
+    pub fn new(
+        source: Arc<S>,
+        advance: &mut SnapshotAdvance,
+        origin: SourceInfo,
+        tables: Vec<SnapshotTable>,
+        readers: Vec<S::Reader>,
+    ) -> Self {
         let tables: HashMap<_, _> =
             tables.into_iter().map(|frozen| (frozen.table.name.clone(), frozen.table)).collect();
         // A snapshot with no stream has no windows to resume through, so it keeps the ranges whose keys still fit.
-        let lane = &mut queue.progress.frozen;
-        let paging = |started: &Started| Paging::of(tables.get(&started.task.table)?, None, &[]).ok();
-        let unfit = lane.started.extract_if(.., |started| started.task.whole || paging(started) != started.paging);
+        let queue = &mut advance.progress.consistent;
+        let paging = |started: &StartedTask| Paging::of(tables.get(&started.task.table)?, None, &[]).ok();
+        let unfit = queue.started.extract_if(.., |started| started.task.whole || paging(started) != started.paging);
         let again: Vec<_> = unfit.map(|started| started.task.clone()).collect();
-        lane.edit_waiting(|tasks| drop(tasks.splice(..0, again)));
+        queue.edit_waiting(|tasks| drop(tasks.splice(..0, again)));
         let (sender, receiver) = mpsc::channel(QUEUED_PIECES);
         Self {
+            origin,
             tables,
             source,
             readers: readers.len(),
             idle: readers,
             claims: Vec::new(),
-            markers: Markers::new(queue.progress.frozen.tasks().next().map(|task| task.table.clone())),
+            markers: Markers::new(advance.progress.consistent.tasks().next().map(|task| task.table.clone())),
             workers: JoinSet::new(),
             sender,
             receiver,
@@ -78,10 +86,10 @@ impl<S: Source> ConsistentSnapshot<S> {
     }
 
     /// Gives each idle reader a range; false once nobody is reading.
-    pub fn deal(&mut self, queue: &mut SnapshotQueue) -> bool {
+    pub fn deal(&mut self, advance: &mut SnapshotAdvance) -> bool {
         while !self.is_winding_down.load(Ordering::Relaxed) && !self.idle.is_empty() {
-            let Some((claim, range, task)) = self.free_range(queue) else {
-                match self.start_table(queue) {
+            let Some((claim, range, task)) = self.free_range(advance) else {
+                match self.start_table(advance) {
                     true => continue,
                     false => break,
                 }
@@ -108,8 +116,8 @@ impl<S: Source> ConsistentSnapshot<S> {
         self.claims.iter().find(|(claim, _)| is_it(claim)).map(|(_, stage)| *stage)
     }
 
-    fn free_range(&self, queue: &SnapshotQueue) -> Option<(Claim, KeyRange, Task)> {
-        queue.progress.frozen.started.iter().find_map(|started| {
+    fn free_range(&self, advance: &SnapshotAdvance) -> Option<(Claim, KeyRange, Task)> {
+        advance.progress.consistent.started.iter().find_map(|started| {
             let table = self.tables.get(&started.task.table)?;
             let range = started.ranges.iter().find(|range| self.stage(&table.name, &range.after).is_none())?;
             Some((Claim { table: table.clone(), after: range.after.clone() }, range.clone(), started.task.clone()))
@@ -117,22 +125,22 @@ impl<S: Source> ConsistentSnapshot<S> {
     }
 
     /// Starts the next waiting table; false if none can be.
-    fn start_table(&mut self, queue: &mut SnapshotQueue) -> bool {
-        let lane = &mut queue.progress.frozen;
-        let next = lane.waiting().first().map(|task| &task.table);
-        if lane.started.iter().any(|started| Some(&started.task.table) == next) {
+    fn start_table(&mut self, advance: &mut SnapshotAdvance) -> bool {
+        let queue = &mut advance.progress.consistent;
+        let next = queue.waiting().first().map(|task| &task.table);
+        if queue.started.iter().any(|started| Some(&started.task.table) == next) {
             return false;
         }
-        let Some(started) = lane.start_next() else { return false };
+        let Some(started) = queue.start_next() else { return false };
         let Some(table) = self.tables.get(&started.task.table) else {
-            let index = lane.started.len() - 1;
-            queue.finish(Way::SnapshotPoint, index, Status::Gone);
+            let index = queue.started.len() - 1;
+            advance.finish(ReadMethod::Consistent, index, ScanOutcome::Gone);
             return true;
         };
         started.paging = Paging::of(table, None, &[]).ok().filter(|_| started.task.select.is_none());
         started.task.whole = started.paging.is_none();
         let task = started.task.clone();
-        queue.report(&task, Step::Reading { table: task.table.clone(), last: None, greatest: None });
+        advance.report(&task, Milestone::Reading { table: task.table.clone(), last: None, greatest: None });
         true
     }
 
@@ -148,17 +156,13 @@ impl<S: Source> ConsistentSnapshot<S> {
         }
     }
 
-    /// The rows that must be published before the next checkpoint.
-    pub fn receive(
-        &mut self,
-        queue: &mut SnapshotQueue,
-        Message(claim, news): Message<S::Reader>,
-    ) -> Result<Vec<Emission>> {
+    /// Adds a reader's rows to `advance`, and takes the ranges that they complete off its progress.
+    pub fn receive(&mut self, advance: &mut SnapshotAdvance, Message(claim, news): Message<S::Reader>) -> Result<()> {
         let (name, mut out) = (&claim.table.name, Vec::new());
-        let lane = &mut queue.progress.frozen;
-        let Some(index) = lane.started.iter().position(|started| started.task.table == *name) else { return Ok(out) };
-        let started = Arc::make_mut(&mut lane.started[index]);
-        queue.work.ranges_failed += u64::from(matches!(news, News::Failed(..)));
+        let queue = &mut advance.progress.consistent;
+        let Some(index) = queue.started.iter().position(|started| started.task.table == *name) else { return Ok(()) };
+        let started = Arc::make_mut(&mut queue.started[index]);
+        advance.activity.work.ranges_failed += u64::from(matches!(news, News::Failed(..)));
         match news {
             News::Cut(key) => cut(started, claim.after, key),
             News::Passed(key) => {
@@ -185,14 +189,15 @@ impl<S: Source> ConsistentSnapshot<S> {
             News::Failed(fault, _) => {
                 self.set_stage(&claim, Stage::Failed);
                 self.markers.end_table(name);
-                queue.fail(Way::SnapshotPoint, index, Status::Failed, fault)?;
-                // Other readers may still be at this table, so the rest of the lane waits for another pass.
+                advance.fail(ReadMethod::Consistent, index, ScanOutcome::Failed, fault)?;
+                // Other readers may still be at this table, so the rest of the queue waits for another pass.
                 self.claims.retain(|(other, _)| other.table.name != *name);
                 self.wind_down();
             }
         }
-        self.retire(queue);
-        Ok(out)
+        advance.publish(out, &self.origin);
+        self.retire(advance);
+        Ok(())
     }
 
     fn set_stage(&mut self, claim: &Claim, to: Stage) {
@@ -204,38 +209,38 @@ impl<S: Source> ConsistentSnapshot<S> {
     }
 
     /// Takes the ranges whose rows have all been handed out off the progress.
-    fn retire(&mut self, queue: &mut SnapshotQueue) {
+    fn retire(&mut self, advance: &mut SnapshotAdvance) {
         let is_done = |(claim, stage): &mut (Claim, Stage)| {
             *stage == Stage::Read && !self.markers.holds(&claim.table.name, &claim.after)
         };
         for (claim, _) in self.claims.extract_if(.., is_done) {
-            queue.work.ranges_done += 1;
-            let all = &mut queue.progress.frozen.started;
+            advance.activity.work.ranges_done += 1;
+            let all = &mut advance.progress.consistent.started;
             let Some(index) = all.iter().position(|started| started.task.table == claim.table.name) else { continue };
             let ranges = &mut Arc::make_mut(&mut all[index]).ranges;
             ranges.retain(|range| range.after != claim.after);
             if ranges.is_empty() {
-                queue.finish(Way::SnapshotPoint, index, Status::Succeeded);
+                advance.finish(ReadMethod::Consistent, index, ScanOutcome::Succeeded);
             }
         }
     }
 
-    /// The rows that were held back. What is unfinished stays in the frozen lane.
-    pub fn end(mut self, queue: &mut SnapshotQueue) -> Vec<Emission> {
-        let lane = &queue.progress.frozen;
-        let is_read = |started: &Arc<Started>| {
+    /// Adds the rows that were held back to `advance`. What is unfinished stays in its progress.
+    pub fn end(mut self, advance: &mut SnapshotAdvance) {
+        let queue = &advance.progress.consistent;
+        let is_read = |started: &Arc<StartedTask>| {
             started.ranges.iter().all(|range| self.stage(&started.task.table, &range.after) == Some(Stage::Read))
         };
-        let complete = lane.waiting().is_empty() && lane.started.iter().all(is_read);
+        let complete = queue.waiting().is_empty() && queue.started.iter().all(is_read);
         let mut out = Vec::new();
         self.markers.end(complete, &mut out);
-        self.retire(queue);
-        out
+        advance.publish(out, &self.origin);
+        self.retire(advance);
     }
 }
 
 /// Ends the range that starts after `after` at `key`, and makes another of the rest.
-fn cut(started: &mut Started, after: Option<Key>, key: Key) {
+fn cut(started: &mut StartedTask, after: Option<Key>, key: Key) {
     started.ranges.retain(|range| range.after != after);
     started.ranges.push(KeyRange { after, through: Some(key.clone()) });
     started.ranges.push(KeyRange { after: Some(key), through: None });

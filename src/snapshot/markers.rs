@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Emission;
+use super::emission::Emission;
 use crate::model::{Key, RowId, Rows, SnapshotMarker, Table, TableName};
 
 struct Held {

@@ -13,9 +13,9 @@ const FIRST_DRAW: Duration = Duration::from_millis(500);
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Meter(Option<Reading>);
+pub struct ProgressMeter(Option<Measurement>);
 
-struct Reading {
+struct Measurement {
     began: Instant,
     logged: Instant,
     rows: u64,
@@ -24,24 +24,24 @@ struct Reading {
     bar: Option<ProgressBar>,
 }
 
-impl Meter {
+impl ProgressMeter {
     /// Counts `rows` that have just been published.
-    pub fn advance(&mut self, rows: u64, progress: &Progress) {
+    pub fn count(&mut self, rows: u64, progress: &Progress) {
         if !progress.has_work() {
-            if let Some(bar) = self.0.take().and_then(|reading| reading.bar) {
+            if let Some(bar) = self.0.take().and_then(|measurement| measurement.bar) {
                 bar.finish_and_clear();
             }
             return;
         }
-        let reading = self.0.get_or_insert_with(|| Reading::begin(progress));
-        reading.rows += rows;
-        if rows > 0 && reading.began.elapsed() >= FIRST_DRAW {
-            reading.show(progress);
+        let measurement = self.0.get_or_insert_with(|| Measurement::begin(progress));
+        measurement.rows += rows;
+        if rows > 0 && measurement.began.elapsed() >= FIRST_DRAW {
+            measurement.show(progress);
         }
     }
 }
 
-impl Reading {
+impl Measurement {
     fn begin(progress: &Progress) -> Self {
         let now = Instant::now();
         Self { began: now, logged: now, rows: 0, expected: progress.estimated_rows_left(), bar: None }
@@ -52,7 +52,7 @@ impl Reading {
         if !on_terminal && self.logged.elapsed() < BETWEEN_LINES {
             return;
         }
-        let Some(task) = progress.frozen.tasks().chain(progress.windowed.tasks()).next() else { return };
+        let Some(task) = progress.tasks().next() else { return };
         let rate = self.rows as f64 / self.began.elapsed().as_secs_f64();
         let left = self.expected.checked_sub(self.rows).map(|rows| Duration::from_secs((rows as f64 / rate) as u64));
         let left = left.map(|time| format!(", about {} left", HumanDuration(time))).unwrap_or_default();

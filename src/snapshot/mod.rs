@@ -1,19 +1,22 @@
 //! Snapshots, once for both databases. `docs/snapshots.md` explains the algorithm and why it is right.
 //!
-//! The [`SnapshotQueue`] says which rows are still owed. A [`ConsistentSnapshot`] reads them at one frozen point in time while the stream
-//! waits; a [`Backfill`] reads them through watermark windows while it runs.
+//! [`Progress`] says which rows are still owed. A [`ConsistentSnapshot`] reads them at one point in time while the
+//! stream waits; a [`Backfill`] reads them through watermark windows while it runs. Both hand their rows over in the
+//! [`SnapshotAdvance`] that takes them off the progress.
 
+mod advance;
 mod backfill;
 mod chunks;
 mod consistent;
+mod emission;
 mod markers;
 mod meter;
 mod notifier;
 mod paging;
 mod progress;
-mod queue;
 mod range_scan;
 mod relay;
+mod report;
 mod signal;
 #[cfg(test)]
 mod simulation;
@@ -21,49 +24,13 @@ mod sizing;
 mod spool;
 mod window;
 
-use std::sync::Arc;
-
-use crate::model::{Row, RowId, Rows, SnapshotMarker, Table};
+pub use advance::SnapshotAdvance;
 pub use backfill::{AWAITS_VISIBILITY, Backfill};
 pub use chunks::ChunkReader;
 pub use consistent::ConsistentSnapshot;
-pub use meter::Meter;
+pub use emission::{Emission, Slice};
+pub use meter::ProgressMeter;
 pub use notifier::Notifier;
 pub use progress::{KeyList, Progress};
-pub use queue::SnapshotQueue;
+pub use report::Activity;
 pub use signal::{Action, Repair, Request, Signal, TableList};
-
-/// Rows to publish as reads, or as deletes.
-#[derive(Debug)]
-pub struct Emission {
-    pub table: Arc<Table>,
-    pub marker: SnapshotMarker,
-    /// The rows hold only keys, which a repair has found the table to lack.
-    pub are_gone: bool,
-    rows: Arc<Rows>,
-    picked: Vec<RowId>,
-}
-
-impl Emission {
-    pub fn len(&self) -> usize {
-        self.picked.len()
-    }
-
-    /// The rows, at most `size` at a time.
-    pub fn slices(&self, size: usize) -> impl Iterator<Item = Slice<'_>> {
-        self.picked.chunks(size).map(|picked| Slice { emission: self, picked })
-    }
-}
-
-/// Some of an emission's rows.
-#[derive(Clone, Copy)]
-pub struct Slice<'a> {
-    pub emission: &'a Emission,
-    picked: &'a [RowId],
-}
-
-impl<'a> Slice<'a> {
-    pub fn rows(self) -> impl Iterator<Item = Row<'a>> {
-        self.picked.iter().map(|&row| self.emission.rows.row(row))
-    }
-}

@@ -1,13 +1,13 @@
-//! Words a snapshot's steps as Debezium's notifications.
+//! Turns a snapshot's reports into Debezium's notifications.
 
 use super::progress::{Cause, Progress};
-use super::queue::{Report, Status, Step};
+use super::report::{Milestone, Report, ScanOutcome};
 use crate::config::Config;
 use crate::model::{Key, Notification, TableName};
 
 pub struct Notifier {
     connector: String,
-    /// Not beside a mask, which may be on a column that a table is read by.
+    /// False if any column is masked, since a table may be read in the order of that column.
     shows_keys: bool,
     /// The tables that an initial or blocking snapshot began with. An incremental one lists only those that are left.
     planned: Vec<TableName>,
@@ -19,18 +19,15 @@ impl Notifier {
         Self { connector: config.connector.topic_prefix.clone(), shows_keys, planned: Vec::new() }
     }
 
-    pub fn word(&mut self, report: &Report, progress: &Progress) -> Notification {
+    pub fn notification(&mut self, report: &Report, progress: &Progress) -> Notification {
         let is_incremental = report.cause == Cause::Incremental;
-        let owed = || {
-            let tasks = progress.frozen.tasks().chain(progress.windowed.tasks());
-            tasks.filter(|task| task.cause == report.cause).map(|task| &task.table)
-        };
-        if !is_incremental && (matches!(report.step, Step::Started) || self.planned.is_empty()) {
+        let owed = || progress.tasks().filter(|task| task.cause == report.cause).map(|task| &task.table);
+        if !is_incremental && (matches!(report.milestone, Milestone::Started) || self.planned.is_empty()) {
             self.planned = owed().cloned().collect();
         }
-        // A table's last reports are worded after it has left the agenda.
-        let current = match &report.step {
-            Step::Reading { table, .. } | Step::Scanned { table, .. } => Some(table),
+        // A table's last reports come after it has left the progress.
+        let current = match &report.milestone {
+            Milestone::Reading { table, .. } | Milestone::Scanned { table, .. } => Some(table),
             _ => None,
         };
         let listed = || match is_incremental {
@@ -38,41 +35,41 @@ impl Notifier {
             false => collections(self.planned.iter()),
         };
         let mut data = vec![("connector_name", self.connector.clone())];
-        let kind = match &report.step {
-            Step::Skipped => "SKIPPED",
-            Step::Completed => "COMPLETED",
-            Step::Started | Step::Paused | Step::Resumed => {
+        let kind = match &report.milestone {
+            Milestone::Skipped => "SKIPPED",
+            Milestone::Completed => "COMPLETED",
+            Milestone::Started | Milestone::Paused | Milestone::Resumed => {
                 data.extend(is_incremental.then(listed));
-                match report.step {
-                    Step::Paused => "PAUSED",
-                    Step::Resumed => "RESUMED",
+                match report.milestone {
+                    Milestone::Paused => "PAUSED",
+                    Milestone::Resumed => "RESUMED",
                     _ => "STARTED",
                 }
             }
-            Step::Aborted(tables) => {
+            Milestone::Aborted(tables) => {
                 data.push(collections(tables.iter()));
                 "ABORTED"
             }
-            Step::Reading { table, last, greatest } => {
+            Milestone::Reading { table, last, greatest } => {
                 data.extend([listed(), ("current_collection_in_progress", table.to_string())]);
                 let keys = [("maximum_key", greatest), ("last_processed_key", last)];
                 let shown = keys.into_iter().filter(|_| self.shows_keys);
-                data.extend(shown.filter_map(|(name, key)| Some((name, spell(key.as_ref()?)))));
+                data.extend(shown.filter_map(|(name, key)| Some((name, key_text(key.as_ref()?)))));
                 "IN_PROGRESS"
             }
-            Step::Scanned { table, rows, status } => {
-                let status = match status {
-                    Status::Succeeded if is_incremental && *rows == 0 => "EMPTY",
-                    Status::Succeeded => "SUCCEEDED",
-                    Status::NoKey => "NO_PRIMARY_KEY",
-                    Status::Gone => "UNKNOWN_SCHEMA",
-                    Status::Failed => "SQL_EXCEPTION",
+            Milestone::Scanned { table, rows, outcome } => {
+                let outcome = match outcome {
+                    ScanOutcome::Succeeded if is_incremental && *rows == 0 => "EMPTY",
+                    ScanOutcome::Succeeded => "SUCCEEDED",
+                    ScanOutcome::NoKey => "NO_PRIMARY_KEY",
+                    ScanOutcome::Gone => "UNKNOWN_SCHEMA",
+                    ScanOutcome::Failed => "SQL_EXCEPTION",
                 };
                 data.extend([
                     listed(),
                     ("scanned_collection", table.to_string()),
                     ("total_rows_scanned", rows.to_string()),
-                    ("status", status.into()),
+                    ("status", outcome.into()),
                 ]);
                 "TABLE_SCAN_COMPLETED"
             }
@@ -90,6 +87,6 @@ fn collections<'a>(tables: impl Iterator<Item = &'a TableName>) -> (&'static str
     ("data_collections", tables.map(TableName::to_string).collect::<Vec<_>>().join(","))
 }
 
-fn spell(key: &Key) -> String {
+fn key_text(key: &Key) -> String {
     key.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }

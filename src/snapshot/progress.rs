@@ -55,14 +55,23 @@ pub struct Task {
 
 impl Task {
     pub fn new(table: TableName, cause: Cause) -> Self {
-        let (id, filter, select, surrogate_key) = Default::default();
-        Self { table, cause, id, filter, select, surrogate_key, whole: false, estimated_rows: 0, repair: None }
+        Self {
+            table,
+            cause,
+            id: None,
+            filter: None,
+            select: None,
+            surrogate_key: None,
+            whole: false,
+            estimated_rows: 0,
+            repair: None,
+        }
     }
 }
 
 /// A table that is being read. All of its rows have been published but those in `ranges` and `keys`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Started {
+pub struct StartedTask {
     pub task: Task,
     /// What the keys below are made of; `None` until the table has been looked at.
     pub paging: Option<Paging>,
@@ -72,7 +81,7 @@ pub struct Started {
     pub rows: u64,
 }
 
-impl Started {
+impl StartedTask {
     pub fn new(task: Task) -> Self {
         let (ranges, keys) = match &task.repair {
             Some(repair) => (Vec::new(), repair.keys.clone()),
@@ -82,15 +91,17 @@ impl Started {
     }
 }
 
+/// The tables that are read by one method.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Lane {
-    pub started: Vec<Arc<Started>>,
+pub struct TaskQueue {
+    pub started: Vec<Arc<StartedTask>>,
     #[serde(skip)]
     listed: Arc<Vec<Task>>,
+    /// How many of `listed` have been started.
     taken: usize,
 }
 
-impl Lane {
+impl TaskQueue {
     pub fn is_empty(&self) -> bool {
         self.started.is_empty() && self.waiting().is_empty()
     }
@@ -103,36 +114,45 @@ impl Lane {
         self.started.iter().map(|started| &started.task).chain(self.waiting())
     }
 
-    pub fn edit_waiting<T>(&mut self, edit: impl FnOnce(&mut Vec<Task>) -> T) -> T {
+    pub(super) fn edit_waiting<T>(&mut self, edit: impl FnOnce(&mut Vec<Task>) -> T) -> T {
         let mut tasks = self.waiting().to_vec();
         let outcome = edit(&mut tasks);
-        (self.listed, self.taken) = (Arc::new(tasks), 0);
+        self.listed = Arc::new(tasks);
+        self.taken = 0;
         outcome
     }
 
     /// Moves the first waiting table to the end of `started`.
-    pub fn start_next(&mut self) -> Option<&mut Started> {
+    pub(super) fn start_next(&mut self) -> Option<&mut StartedTask> {
         let task = self.waiting().first()?.clone();
         self.taken += 1;
         if self.waiting().is_empty() {
-            (self.listed, self.taken) = Default::default();
+            self.listed = Arc::default();
+            self.taken = 0;
         }
-        self.started.push(Arc::new(Started::new(task)));
+        self.started.push(Arc::new(StartedTask::new(task)));
         self.started.last_mut().map(Arc::make_mut)
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&Task) -> bool) {
+    pub(super) fn retain(&mut self, keep: impl Fn(&Task) -> bool) {
         self.started.retain(|started| keep(&started.task));
         self.edit_waiting(|tasks| tasks.retain(keep));
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadMethod {
+    Consistent,
+    Windowed,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
-    /// To be read at a frozen point in time.
-    pub frozen: Lane,
+    /// To be read by a consistent snapshot, at one point in time.
+    #[serde(rename = "frozen")]
+    pub consistent: TaskQueue,
     /// To be read through watermark windows.
-    pub windowed: Lane,
+    pub windowed: TaskQueue,
     pub paused: bool,
     /// The id of the last repair signal that was taken, by which its sender learns that it has arrived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -145,36 +165,50 @@ const LISTS: [&str; 2] = ["rowtide.snapshot.frozen", "rowtide.snapshot.windowed"
 impl Progress {
     /// Whether there is something to read now.
     pub fn has_work(&self) -> bool {
-        !self.frozen.is_empty() || !(self.paused || self.windowed.is_empty())
+        !self.consistent.is_empty() || !(self.paused || self.windowed.is_empty())
+    }
+
+    pub(super) fn queue(&mut self, method: ReadMethod) -> &mut TaskQueue {
+        match method {
+            ReadMethod::Consistent => &mut self.consistent,
+            ReadMethod::Windowed => &mut self.windowed,
+        }
+    }
+
+    pub(super) fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.consistent.tasks().chain(self.windowed.tasks())
+    }
+
+    fn started(&self) -> impl Iterator<Item = &Arc<StartedTask>> {
+        self.consistent.started.iter().chain(&self.windowed.started)
     }
 
     /// The tables that are being read, or wait for it.
     pub fn tables(&self) -> impl Iterator<Item = &TableName> {
-        self.frozen.tasks().chain(self.windowed.tasks()).map(|task| &task.table)
+        self.tasks().map(|task| &task.table)
     }
 
     /// A waiting table counts as one range, since it is not cut yet.
-    pub fn debt(&self) -> SnapshotBacklog {
-        let started = || self.frozen.started.iter().chain(&self.windowed.started);
-        let waiting = self.frozen.waiting().len() + self.windowed.waiting().len();
+    pub fn backlog(&self) -> SnapshotBacklog {
+        let waiting = self.consistent.waiting().len() + self.windowed.waiting().len();
         SnapshotBacklog {
-            tables: (waiting + started().count()) as u64,
-            ranges: (waiting + started().map(|started| started.ranges.len()).sum::<usize>()) as u64,
-            reading: started().map(|started| started.task.table.to_string()).collect(),
+            tables: (waiting + self.started().count()) as u64,
+            ranges: (waiting + self.started().map(|started| started.ranges.len()).sum::<usize>()) as u64,
+            reading: self.started().map(|started| started.task.table.to_string()).collect(),
             paused: self.paused,
         }
     }
 
     /// By the server's estimates; 0 without any.
     pub fn estimated_rows_left(&self) -> u64 {
-        let lanes = [&self.frozen, &self.windowed];
-        let estimated: u64 = lanes.iter().flat_map(|lane| lane.tasks()).map(|task| task.estimated_rows).sum();
-        estimated.saturating_sub(lanes.iter().flat_map(|lane| &lane.started).map(|started| started.rows).sum())
+        let estimated: u64 = self.tasks().map(|task| task.estimated_rows).sum();
+        estimated.saturating_sub(self.started().map(|started| started.rows).sum())
     }
 
     /// The attachments that a checkpoint of this progress needs, after one of `earlier`.
     pub fn attachments_since(&self, earlier: &Self) -> impl Iterator<Item = AttachmentChange> {
-        let lists = [(&self.frozen.listed, &earlier.frozen.listed), (&self.windowed.listed, &earlier.windowed.listed)];
+        let lists =
+            [(&self.consistent.listed, &earlier.consistent.listed), (&self.windowed.listed, &earlier.windowed.listed)];
         LISTS.into_iter().zip(lists).filter(|(_, (now, before))| now != before).map(|(name, (list, _))| {
             let json = serde_json::to_vec(list).expect("tasks are plain data");
             AttachmentChange { name: name.into(), content: (!list.is_empty()).then(|| json.into()) }
@@ -183,9 +217,9 @@ impl Progress {
 
     /// Completes a stored progress, taking its lists out of `attachments`.
     pub fn restore(&mut self, attachments: &mut Attachments) -> Result<()> {
-        for (name, lane) in LISTS.into_iter().zip([&mut self.frozen, &mut self.windowed]) {
+        for (name, queue) in LISTS.into_iter().zip([&mut self.consistent, &mut self.windowed]) {
             if let Some(json) = attachments.remove(name) {
-                lane.listed = serde_json::from_slice(&json).map_err(|error| {
+                queue.listed = serde_json::from_slice(&json).map_err(|error| {
                     Error::fatal(
                         format!("the stored list of tables to snapshot is unreadable ({error})"),
                         "Restore the state from a backup, or remove it to start over",
@@ -196,11 +230,10 @@ impl Progress {
         Ok(())
     }
 
-    /// Gives up the frozen point: what can be read by key goes through windows, and the rest waits for a new point.
-    pub fn thaw(&mut self) {
-        let (whole, by_key): (Vec<_>, _) = self.frozen.started.drain(..).partition(|started| started.task.whole);
+    pub(super) fn move_to_windows(&mut self) {
+        let (whole, by_key): (Vec<_>, _) = self.consistent.started.drain(..).partition(|started| started.task.whole);
         self.windowed.started.extend::<Vec<_>>(by_key);
-        let by_key: Vec<_> = self.frozen.edit_waiting(|tasks| {
+        let by_key: Vec<_> = self.consistent.edit_waiting(|tasks| {
             tasks.splice(..0, whole.iter().map(|started| started.task.clone()));
             tasks.extract_if(.., |task| !task.whole).collect()
         });

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Emission;
+use super::emission::Emission;
 use super::paging::Paging;
 use super::sizing::CHUNK_BYTES;
 use crate::model::{Change, Key, Operation, Row, RowId, Rows, SnapshotMarker, Table, Value};

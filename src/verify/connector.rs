@@ -9,7 +9,7 @@ use super::Audit;
 use crate::admin::peek;
 use crate::config::Config;
 use crate::model::{Position, Result, TableName};
-use crate::pipeline::dispatcher::State;
+use crate::pipeline::ConnectorState;
 use crate::source::{Reader, Source, SourceAdmin};
 
 pub const POLL: Duration = Duration::from_millis(200);
@@ -58,7 +58,10 @@ impl<S: Source> Connector<'_, S> {
     }
 
     /// `goal` says what is still in the way.
-    async fn wait<T>(&self, goal: impl Fn(&State<S::Position>) -> std::result::Result<T, String>) -> Waited<T> {
+    async fn wait<T>(
+        &self,
+        goal: impl Fn(&ConnectorState<S::Position>) -> std::result::Result<T, String>,
+    ) -> Waited<T> {
         let (began, mut is_announced) = (Instant::now(), false);
         let (mut last, mut moved_at) = (None, began);
         loop {
@@ -86,6 +89,6 @@ impl<S: Source> Connector<'_, S> {
     }
 }
 
-fn unfinished<P>(state: &State<P>) -> &'static str {
+fn unfinished<P>(state: &ConnectorState<P>) -> &'static str {
     if state.snapshots.paused { "paused" } else { "unfinished" }
 }

@@ -14,10 +14,10 @@ mod subject;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::admin::signal;
 use crate::client::kafka::Replay;
 use crate::config::Config;
 use crate::model::{Error, Result, TableName};
-use crate::pipeline::signals;
 use crate::source::Source;
 use choice::Choice;
 pub use comparison::Coverage;
@@ -97,7 +97,7 @@ pub async fn run<S: Source>(config: &Config, source: &S, audit: &Audit, mut tell
         let cause = "--repair needs rowtide to run this connector, and it has no checkpoint";
         return Err(Error::fatal(cause, "Start it, or give this command the name and the state that it runs with"));
     }
-    let room = if audit.repair { Some(signals::room(config, source).await?) } else { None };
+    let room = if audit.repair { Some(signal::room(config, source).await?) } else { None };
     // A backlog's records would clear keys that are wrong for another reason.
     if has_checkpoint && connector.is_running().await? {
         let tables = subjects.iter().map(|subject| &subject.table.name).collect();

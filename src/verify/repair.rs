@@ -6,8 +6,8 @@ use super::comparison::Comparison;
 use super::connector::Suspect;
 use super::spill::Spill;
 use super::subject::Subject;
+use crate::admin::signal;
 use crate::model::{Error, Key, Result};
-use crate::pipeline::signals;
 use crate::snapshot::{KeyList, Repair, Request};
 use crate::source::Source;
 
@@ -73,7 +73,7 @@ impl<S: Source> Comparison<'_, S> {
                     }
                     let (id, count) = (uuid::Uuid::new_v4().to_string(), keys.len());
                     let (config, source) = (self.connector.config, self.connector.source);
-                    let sent = signals::send(config, source, &id, &request(subject, keys)).await?;
+                    let sent = signal::send(config, source, &id, &request(subject, keys)).await?;
                     info!("{sent}, for {count} keys of {name}");
                     (last, under_way) = (Some(id), under_way + frame + size);
                 }

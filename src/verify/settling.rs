@@ -10,7 +10,7 @@ use super::connector::{Connector, POLL, Suspect, Waited};
 use super::reading::commit_time;
 use crate::client::kafka::Replay;
 use crate::model::Result;
-use crate::pipeline::dispatcher::now;
+use crate::pipeline::now;
 use crate::source::Source;
 
 /// The connector counts as caught up once the topics are quiet, or show a commit that is later than this call.

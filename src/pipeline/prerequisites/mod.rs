@@ -11,7 +11,7 @@ mod tables;
 
 use std::sync::Arc;
 
-use super::dispatcher::State;
+use super::state::ConnectorState;
 use crate::config::Config;
 use crate::source::{Review, Source};
 
@@ -19,19 +19,19 @@ use crate::source::{Review, Source};
 pub enum Past<P> {
     /// It has never stored a checkpoint.
     New,
-    Stored(Box<State<P>>),
+    Stored(Box<ConnectorState<P>>),
     /// A state that cannot be read is not known to be missing.
     Unknown,
 }
 
 impl<P> Past<P> {
-    pub fn of(state: Option<State<P>>) -> Self {
+    pub fn of(state: Option<ConnectorState<P>>) -> Self {
         state.map_or(Self::New, |state| Self::Stored(state.into()))
     }
 
     /// A connector that has nothing but this position.
     pub fn at(position: P) -> Self {
-        let mut state = State::default();
+        let mut state = ConnectorState::default();
         state.position = Some(position);
         Self::Stored(state.into())
     }

@@ -16,33 +16,35 @@ const MOST_BYTES: u64 = 2 << 20;
 
 pub struct SignalFile {
     path: PathBuf,
-    looks: Interval,
-    /// What the last look left, because it was too large or ended inside a signal.
+    polls: Interval,
+    /// What the last poll left, because it was too large or ended inside a signal.
     unfinished: Vec<u8>,
 }
 
-/// The start of the file.
-pub struct Taken {
+/// The start of the file, as far as it was read.
+pub struct FilePrefix {
     path: PathBuf,
     content: Vec<u8>,
 }
 
 impl SignalFile {
     pub fn new(path: PathBuf, poll: Duration) -> Self {
-        let mut looks = tokio::time::interval(poll);
-        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { path, looks, unfinished: Vec::new() }
+        let mut polls = tokio::time::interval(poll);
+        polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { path, polls, unfinished: Vec::new() }
     }
 
     /// It may be cancelled.
-    pub async fn next(&mut self) -> Taken {
+    pub async fn next(&mut self) -> FilePrefix {
         loop {
-            self.looks.tick().await;
+            self.polls.tick().await;
             let mut content = Vec::new();
             // A signal that cannot be taken out of the file would be obeyed again at every start.
             let file = File::options().read(true).write(true).open(&self.path);
             match file.and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut content)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => warn!("{}", unusable(&self.path, &error)),
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    warn!("{}", unusable_signal_file(&self.path, &error))
+                }
                 Err(_) | Ok(0) => {}
                 Ok(size) if size as u64 > MOST_BYTES => {
                     if std::mem::replace(&mut self.unfinished, content) != self.unfinished {
@@ -56,13 +58,13 @@ impl SignalFile {
                 Ok(_) if content != self.unfinished && split(&content).any(|(_, is_cut)| is_cut) => {
                     self.unfinished = content
                 }
-                Ok(_) => return Taken { path: self.path.clone(), content },
+                Ok(_) => return FilePrefix { path: self.path.clone(), content },
             }
         }
     }
 }
 
-impl Taken {
+impl FilePrefix {
     pub fn messages(&self) -> impl Iterator<Item = &[u8]> {
         split(&self.content).map(|(message, _)| message)
     }
@@ -73,13 +75,13 @@ impl Taken {
             Some(rest) => fs::write(&self.path, rest),
             None => Ok(()),
         });
-        removed.or_else(
-            |error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(unusable(&self.path, &error)) },
-        )
+        removed.or_else(|error| {
+            if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(unusable_signal_file(&self.path, &error)) }
+        })
     }
 }
 
-pub fn unusable(path: &Path, error: &std::io::Error) -> Error {
+pub fn unusable_signal_file(path: &Path, error: &std::io::Error) -> Error {
     Error::fatal(
         format!("cannot use the signal file {}: {error}", path.display()),
         "Make it readable and writable for rowtide, or correct signal.file",

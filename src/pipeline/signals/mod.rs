@@ -3,46 +3,42 @@
 //! A signal counts as handled only in the checkpoint that holds its effect, so a crash repeats it rather than loses it.
 
 mod file;
-mod send;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::dispatcher::Dispatcher;
-use super::flow::Flow;
-use super::runner::Run;
+use super::context::RunContext;
+use super::state::SignalOffsets;
+use super::stop::Interruptible;
 use crate::client::SignalRecord;
 use crate::client::kafka::SignalTopic;
 use crate::client::rocketmq::SignalQueues;
 use crate::config::Config;
 use crate::model::{Batch, Event, Operation, Position, Result, TableName};
-use crate::snapshot::{Action, Backfill, Signal, SnapshotQueue};
+use crate::snapshot::{Action, Backfill, Signal, SnapshotAdvance};
 use crate::source::{Reader, Source};
-use file::{SignalFile, Taken};
-pub use send::{room, send};
+pub use file::unusable_signal_file;
+use file::{FilePrefix, SignalFile};
 
 /// The channels outside the log.
-pub struct Channels {
+pub struct SignalChannels {
     topic: Option<SignalTopic>,
     queues: Option<SignalQueues>,
     topic_prefix: String,
     file: Option<SignalFile>,
 }
 
-pub struct Mail {
-    pub signals: Vec<Signal>,
-    receipt: Receipt,
+/// Where signals came from, which says how they are marked as handled.
+pub enum SignalOrigin {
+    /// The offset goes into the checkpoint that holds their effect.
+    Topic { partition: i32, offset: i64 },
+    /// They are removed once that checkpoint is durable.
+    File(FilePrefix),
 }
 
-enum Receipt {
-    Offset { partition: i32, offset: i64 },
-    File(Taken),
-}
-
-impl Channels {
-    pub async fn open(config: &Config, offsets: &BTreeMap<i32, i64>) -> Result<Self> {
+impl SignalChannels {
+    pub async fn open(config: &Config, offsets: &SignalOffsets) -> Result<Self> {
         let channels = &config.pipeline.signals;
         Ok(Self {
             topic: match &config.sink.signal_topic {
@@ -56,48 +52,36 @@ impl Channels {
     }
 
     /// It may be cancelled.
-    pub async fn next(&mut self) -> Result<Mail> {
+    pub async fn next(&mut self) -> Result<(Vec<Signal>, SignalOrigin)> {
         tokio::select! {
             Some(message) = async { Some(self.topic.as_mut()?.next().await) } => Ok(self.read(message?)),
             Some(message) = async { Some(self.queues.as_mut()?.next().await) } => Ok(self.read(message?)),
-            Some(taken) = async { Some(self.file.as_mut()?.next().await) } => {
+            Some(prefix) = async { Some(self.file.as_mut()?.next().await) } => {
                 let mut budget = Signal::budget();
-                let signals = taken.messages().filter_map(|message| sound(Signal::from_message(message, &mut budget)));
+                let signals = prefix.messages().filter_map(|message| actionable(Signal::from_message(message, &mut budget)));
                 let signals = signals.collect();
-                Ok(Mail { signals, receipt: Receipt::File(taken) })
+                Ok((signals, SignalOrigin::File(prefix)))
             }
             else => std::future::pending().await,
         }
     }
 
-    fn read(&self, (partition, offset, key, value): SignalRecord) -> Mail {
+    fn read(&self, (partition, offset, key, value): SignalRecord) -> (Vec<Signal>, SignalOrigin) {
         // Connectors share a signal topic, and the key says whose a signal is.
         let ours = value.filter(|_| key.as_deref() == Some(self.topic_prefix.as_bytes()));
         if key.is_none() {
             warn!("a signal without a key is ignored. Give it the key {:?}", self.topic_prefix);
         }
-        let signals =
-            ours.and_then(|value| sound(Signal::from_message(&value, &mut Signal::budget()))).into_iter().collect();
-        Mail { signals, receipt: Receipt::Offset { partition, offset } }
+        let signals = ours
+            .and_then(|value| actionable(Signal::from_message(&value, &mut Signal::budget())))
+            .into_iter()
+            .collect();
+        (signals, SignalOrigin::Topic { partition, offset })
     }
 }
 
-impl Mail {
-    /// Marks the signals as handled, once they have been applied.
-    pub async fn acknowledge<P: Position>(self, dispatcher: &mut Dispatcher<P>) -> Result<()> {
-        match self.receipt {
-            Receipt::Offset { partition, offset } => drop(dispatcher.signal_offsets.insert(partition, offset)),
-            Receipt::File(taken) => {
-                dispatcher.send().await?;
-                dispatcher.flush().await?;
-                taken.remove()?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn sound(signal: std::result::Result<Signal, String>) -> Option<Signal> {
+/// Logs and drops a malformed signal, and drops a watermark, which only the backfill reads.
+fn actionable(signal: std::result::Result<Signal, String>) -> Option<Signal> {
     signal.inspect_err(|fault| warn!("{fault}")).ok().filter(|signal| !matches!(signal.action, Action::Watermark))
 }
 
@@ -113,45 +97,53 @@ pub fn in_batch(batch: &Batch, config: &Config) -> Vec<Signal> {
         _ => None,
     });
     let mut budget = Signal::budget();
-    inserted.filter_map(|row| sound(Signal::from_row(batch.rows.row(row), &mut budget))).collect()
+    inserted.filter_map(|row| actionable(Signal::from_row(batch.rows.row(row), &mut budget))).collect()
 }
 
-/// The tables that the signals can choose from, if one of them has to.
-pub async fn captured_tables<S: Source>(run: &mut Run<S>, signals: &[Signal]) -> Flow<Vec<TableName>> {
-    if !signals.iter().any(|signal| matches!(signal.action, Action::Execute(_))) {
-        return Ok(Vec::new());
-    }
-    run.stop.unless(async { run.source.reader().await?.tables().await }).await
+/// Signals that have arrived together, with all that they need from the database, so that obeying them cannot fail.
+pub struct Signals {
+    signals: Vec<Signal>,
+    /// The tables that they can choose from. It is empty unless one of them asks for a snapshot.
+    captured: Vec<TableName>,
 }
 
-pub fn apply<P: Position>(
-    signals: &[Signal],
-    captured: &[TableName],
-    config: &Config,
-    snapshot_queue: &mut SnapshotQueue,
-    backfill: &mut Backfill<P>,
-) {
-    let mut matching = Duration::ZERO;
-    for signal @ Signal { id, action } in signals {
-        if let Err(fault) = signal.time_patterns(captured.iter().chain(snapshot_queue.progress.tables()), &mut matching)
-        {
-            warn!("{fault}");
-            continue;
+impl Signals {
+    pub async fn prepare<S: Source>(context: &RunContext<S>, signals: Vec<Signal>) -> Interruptible<Self> {
+        let mut captured = Vec::new();
+        if signals.iter().any(|signal| matches!(signal.action, Action::Execute(_))) {
+            captured = context.stop.unless(async { context.source.reader().await?.tables().await }).await?;
         }
-        match action {
-            Action::Execute(request) => snapshot_queue.execute(id, request, captured, &config.snapshot),
-            Action::Stop(tables) => {
-                snapshot_queue.stop(id, tables.as_ref());
-                backfill.rewind();
+        Ok(Self { signals, captured })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.signals.is_empty()
+    }
+
+    pub fn apply<P: Position>(&self, config: &Config, advance: &mut SnapshotAdvance, backfill: &mut Backfill<P>) {
+        let Self { signals, captured } = self;
+        let mut matching = Duration::ZERO;
+        for signal @ Signal { id, action } in signals {
+            let tables = captured.iter().chain(advance.progress().tables());
+            if let Err(fault) = signal.time_patterns(tables, &mut matching) {
+                warn!("{fault}");
+                continue;
             }
-            Action::Pause => {
-                snapshot_queue.pause(id, true);
-                backfill.rewind();
+            match action {
+                Action::Execute(request) => advance.execute(id, request, captured, &config.snapshot),
+                Action::Stop(tables) => {
+                    advance.stop(id, tables.as_ref());
+                    backfill.rewind();
+                }
+                Action::Pause => {
+                    advance.pause(id, true);
+                    backfill.rewind();
+                }
+                Action::Resume => advance.pause(id, false),
+                Action::Repair(repair) => advance.repair(id, repair),
+                Action::Log(message) => info!("signal {id:?}: {message:?}"),
+                Action::Watermark => {}
             }
-            Action::Resume => snapshot_queue.pause(id, false),
-            Action::Repair(repair) => snapshot_queue.repair(id, repair),
-            Action::Log(message) => info!("signal {id:?}: {message:?}"),
-            Action::Watermark => {}
         }
     }
 }

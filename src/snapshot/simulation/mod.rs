@@ -8,15 +8,23 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::backfill::{Reply, Work};
+use super::backfill::{ChunkQuery, ChunkReply};
 use super::paging::Paging;
 use super::progress::{Cause, Task};
-use super::{Backfill, KeyList, Progress, Repair, SnapshotQueue};
+use super::{Backfill, KeyList, Progress, Repair, SnapshotAdvance};
 use crate::config::Selection;
 use crate::config::snapshot::{Watermarks, WindowSettings};
-use crate::model::{Attachments, Batch, Change, Error, Event, Key, Kind, Operation, Scalar, Table, Value};
+use crate::model::{
+    Attachments, Batch, Change, Error, Event, Key, Kind, LogLocation, Operation, Scalar, SourceInfo, Table, Value,
+};
 use crate::source::{Chunk, ChunkRequest, KeyRange};
 use database::{Database, Place, Tuple, Write};
+
+const ORIGIN: SourceInfo = SourceInfo {
+    time: 0,
+    offset: 0,
+    location: LogLocation::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },
+};
 
 /// A safeguard that the simulation takes away from the backfill, by lying to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,9 +54,9 @@ struct Checkpoint {
 
 /// How far the reader is with its order.
 enum Reading {
-    Ordered(Work),
+    Ordered(ChunkQuery),
     Read(String, Chunk<Place>),
-    Done(Reply<Place>),
+    Done(ChunkReply<Place>),
 }
 
 struct World {
@@ -62,7 +70,7 @@ struct World {
     checkpoints: Vec<Checkpoint>,
     checkpointed: Progress,
     runs: usize,
-    queue: SnapshotQueue,
+    advance: SnapshotAdvance,
     position: Place,
     backfill: Backfill<Place>,
     reading: Option<Reading>,
@@ -94,7 +102,7 @@ impl World {
             checkpoints: Vec::new(),
             checkpointed: Progress::default(),
             runs: 0,
-            queue: SnapshotQueue::default(),
+            advance: SnapshotAdvance::new(Progress::default()),
             position: Place::default(),
             reading: None,
         };
@@ -110,20 +118,20 @@ impl World {
     fn signal(&mut self) {
         let surrogate_key = (self.rng.u8(..3) == 0).then(|| "rank".into());
         let task = Task { surrogate_key, ..Task::new(self.database.table.name.clone(), Cause::Incremental) };
-        self.queue.progress.windowed.edit_waiting(|tasks| tasks.push(task));
+        self.advance.progress.windowed.edit_waiting(|tasks| tasks.push(task));
     }
 
     /// It had published the range in the middle.
     fn crash_an_initial_snapshot(&mut self) {
-        let lane = &mut self.queue.progress.frozen;
-        lane.edit_waiting(|tasks| tasks.push(Task::new(self.database.table.name.clone(), Cause::Initial)));
-        let started = lane.start_next().unwrap();
+        let queue = &mut self.advance.progress.consistent;
+        queue.edit_waiting(|tasks| tasks.push(Task::new(self.database.table.name.clone(), Cause::Initial)));
+        let started = queue.start_next().unwrap();
         started.paging = Paging::of(&self.database.table, None, &[]).ok();
         let key = |id| Some(Key(vec![Scalar::Int(id)]));
         started.ranges =
             vec![KeyRange { after: None, through: key(3000) }, KeyRange { after: key(6000), through: None }];
         self.output.extend(self.database.latest.range(3001..=6000).map(|(_, tuple)| Record::Read(*tuple)));
-        self.queue.progress.thaw();
+        self.advance.progress.move_to_windows();
     }
 
     /// The topic lacks some rows, has others wrong, and has rows whose keys the table lacks but may yet get.
@@ -143,13 +151,13 @@ impl World {
         let keys = ids.into_iter().map(|id| Key(vec![Scalar::Int(id)])).collect();
         let (table, columns) = (&self.database.table, vec!["id".to_owned()]);
         let paging = Paging::by_record_key(table, &[0], &columns).ok();
-        self.queue.repair("repair", &Repair { table: table.name.clone(), rows: KeyList { columns, keys } });
+        self.advance.repair("repair", &Repair { table: table.name.clone(), rows: KeyList { columns, keys } });
         // A repair knows nothing of the rows that move before it starts.
-        self.queue.progress.windowed.start_next().unwrap().paging = paging;
+        self.advance.progress.windowed.start_next().unwrap().paging = paging;
     }
 
     fn checkpoint(&mut self) {
-        let progress = &self.queue.progress;
+        let progress = &self.advance.progress;
         let mut attachments = self.checkpoints.last().map(|last| last.attachments.clone()).unwrap_or_default();
         progress.attachments_since(&self.checkpointed).for_each(|change| change.apply_to(&mut attachments));
         self.checkpointed = progress.clone();
@@ -171,7 +179,7 @@ impl World {
         progress.restore(&mut stored.attachments).unwrap();
         self.checkpointed = progress.clone();
         self.runs += 1;
-        (self.queue, self.position) = (SnapshotQueue { progress, ..SnapshotQueue::default() }, stored.position);
+        (self.advance, self.position) = (SnapshotAdvance::new(progress), stored.position);
         (self.backfill, self.reading) = (backfill(&self.settings, &self.signals, self.runs), None);
     }
 
@@ -189,7 +197,7 @@ impl World {
                 self.output.push(Record::Change(write));
             }
         }
-        self.backfill.observe(&mut self.queue, &batch);
+        self.backfill.observe(&mut self.advance, &batch);
         self.weave();
     }
 
@@ -222,9 +230,11 @@ impl World {
     }
 
     fn weave(&mut self) {
-        while let Some(emissions) = self.backfill.close(&mut self.queue, &self.position, |_| None) {
-            let slices = emissions.iter().flat_map(|emission| emission.slices(1));
-            let rows = slices.flat_map(|slice| slice.rows().map(move |row| (slice.emission.are_gone, row)));
+        while self.backfill.can_close(&self.position) {
+            self.backfill.close(&mut self.advance, &self.position, &ORIGIN, |_| None);
+            let next = SnapshotAdvance::new(self.advance.progress.clone());
+            let closed = std::mem::replace(&mut self.advance, next);
+            let rows = closed.slices(1).flat_map(|slice| slice.rows().map(move |row| (slice.emission.are_gone, row)));
             for (is_gone, row) in rows {
                 if let (true, Value::Int(id)) = (is_gone, row.get(0)) {
                     self.output.push(Record::Gone(id));
@@ -237,7 +247,7 @@ impl World {
                 self.output.push(Record::Read(Tuple { id, rank, big }));
             }
         }
-        if let Some(order) = self.backfill.order(&mut self.queue, &self.position) {
+        if let Some(order) = self.backfill.next_job(&mut self.advance, &self.position) {
             self.reading = Some(Reading::Ordered(order.work));
         }
         self.checkpoint();
@@ -254,8 +264,10 @@ impl World {
     fn read(&mut self) {
         self.reading = Some(match self.reading.take() {
             None => return,
-            Some(Reading::Ordered(Work::Describe(_))) => Reading::Done(Reply::Described(self.database.table.clone())),
-            Some(Reading::Ordered(Work::Read { request, id, .. })) => {
+            Some(Reading::Ordered(ChunkQuery::Describe(_))) => {
+                Reading::Done(ChunkReply::Described(self.database.table.clone()))
+            }
+            Some(Reading::Ordered(ChunkQuery::Read { request, id, .. })) => {
                 self.watermark(&id, false);
                 let mut chunk = self.database.chunk(&request);
                 if self.without == Some(Without::VisibilityCheck) {
@@ -268,11 +280,11 @@ impl World {
                 if self.rng.u8(..4) == 0 && self.database.log.len() < 60 {
                     self.database.commit_random(&mut self.rng);
                 }
-                Reading::Done(Reply::Read(chunk, self.database.log.len()))
+                Reading::Done(ChunkReply::Read(chunk, self.database.log.len()))
             }
             Some(Reading::Done(reply)) => {
                 let reply = if self.rng.u8(..20) == 0 { Err(Error::transient("cut", "Wait")) } else { Ok(reply) };
-                self.backfill.receive(&mut self.queue, reply).unwrap();
+                self.backfill.receive(&mut self.advance, reply).unwrap();
                 return self.weave();
             }
         });
@@ -297,7 +309,7 @@ impl World {
             self.database.reveal_one(&mut self.rng);
             self.read();
             self.stream();
-            if !self.queue.progress.has_work() && self.position.0 == self.database.log.len() {
+            if !self.advance.progress.has_work() && self.position.0 == self.database.log.len() {
                 break;
             }
         }
@@ -344,11 +356,11 @@ fn it_does_not_without_any_one_of_the_safeguards() {
 /// A snapshot in the order of `rank`, whose first read has been ordered.
 fn at_the_first_chunk(chunk_rows: usize) -> World {
     let mut world = SEEDS.map(|seed| World::new(seed, None)).find(|world| world.database.latest.len() > 10).unwrap();
-    (world.settings.chunk_rows, world.queue) = (chunk_rows, SnapshotQueue::default());
+    (world.settings.chunk_rows, world.advance) = (chunk_rows, SnapshotAdvance::new(Progress::default()));
     world.backfill = backfill(&world.settings, &world.signals, 0);
     let task = Task::new(world.database.table.name.clone(), Cause::Incremental);
     let task = Task { surrogate_key: Some("rank".into()), ..task };
-    world.queue.progress.windowed.edit_waiting(|tasks| tasks.push(task));
+    world.advance.progress.windowed.edit_waiting(|tasks| tasks.push(task));
     world.weave();
     world.read();
     world.read();
@@ -356,7 +368,7 @@ fn at_the_first_chunk(chunk_rows: usize) -> World {
 }
 
 fn ordered(world: &World) -> ChunkRequest {
-    let Some(Reading::Ordered(Work::Read { request, .. })) = &world.reading else { panic!("no read is ordered") };
+    let Some(Reading::Ordered(ChunkQuery::Read { request, .. })) = &world.reading else { panic!("no read is ordered") };
     request.clone()
 }
 
@@ -366,16 +378,16 @@ fn a_large_chunk_that_is_lost_is_tried_again_as_a_small_one() {
         let mut world = at_the_first_chunk(8192);
         let mut chunk = world.database.chunk(&ChunkRequest { max_rows: 1, ..ordered(&world) });
         (1..1024).for_each(|id| _ = chunk.rows.push_row([id, 0, 0].map(Value::Int)));
-        world.backfill.receive(&mut world.queue, Ok(Reply::Read(chunk, 0))).unwrap();
+        world.backfill.receive(&mut world.advance, Ok(ChunkReply::Read(chunk, 0))).unwrap();
         world.weave();
         assert_eq!(ordered(&world).max_rows, 2048);
         if is_spoiled {
             let mut batch = Batch::default();
             (0..400_000).for_each(|id| world.decode(&Write::Delete(id), &mut batch));
-            world.backfill.observe(&mut world.queue, &batch);
+            world.backfill.observe(&mut world.advance, &batch);
         }
         // The reply to a read whose window has spoiled is passed over.
-        world.backfill.receive(&mut world.queue, Err(Error::transient("timed out", "Wait"))).unwrap();
+        world.backfill.receive(&mut world.advance, Err(Error::transient("timed out", "Wait"))).unwrap();
         world.weave();
         if is_spoiled {
             // The table is described again.
@@ -391,7 +403,7 @@ fn after_a_chunk_that_its_bytes_ended_few_more_rows_are_asked_for() {
     let mut world = at_the_first_chunk(1000);
     assert_eq!(ordered(&world).max_rows, 1000);
     let chunk = world.database.chunk(&ChunkRequest { max_rows: 8, ..ordered(&world) });
-    world.backfill.receive(&mut world.queue, Ok(Reply::Read(chunk, 0))).unwrap();
+    world.backfill.receive(&mut world.advance, Ok(ChunkReply::Read(chunk, 0))).unwrap();
     world.weave();
     assert_eq!(ordered(&world).max_rows, 10);
 }
@@ -402,6 +414,6 @@ fn one_busy_row_does_not_make_the_table_start_over() {
     let old = *world.database.latest.values().next().unwrap();
     let mut batch = Batch::default();
     (0..3000).for_each(|rank| world.decode(&Write::Update { old, new: Tuple { rank, ..old } }, &mut batch));
-    world.backfill.observe(&mut world.queue, &batch);
-    assert_eq!(world.queue.progress.windowed.started[0].keys, [Key(vec![Scalar::Int(old.id)])]);
+    world.backfill.observe(&mut world.advance, &batch);
+    assert_eq!(world.advance.progress.windowed.started[0].keys, [Key(vec![Scalar::Int(old.id)])]);
 }

@@ -1,63 +1,14 @@
-//! The ways out of a run, and the pauses before trying again.
+//! Whether an error gets another try, and the pause before it.
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
 use tracing::warn;
 
+use super::stop::{Interruptible, Stop};
 use crate::client::Backoff;
 use crate::config::pipeline::PipelineSettings;
-use crate::model::{Error, Result};
+use crate::model::Error;
 use crate::monitor::Monitor;
-
-pub enum Break {
-    /// Somebody has asked the run to end.
-    Stopped,
-    Fault(Error),
-}
-
-impl From<Error> for Break {
-    fn from(error: Error) -> Self {
-        Self::Fault(error)
-    }
-}
-
-pub type Flow<T = ()> = std::result::Result<T, Break>;
-
-#[derive(Clone)]
-pub struct Stop(watch::Receiver<bool>);
-
-impl Stop {
-    pub fn new(asked: watch::Receiver<bool>) -> Self {
-        Self(asked)
-    }
-
-    pub fn is_asked(&self) -> bool {
-        *self.0.borrow()
-    }
-
-    pub async fn asked(&mut self) {
-        if self.0.wait_for(|&asked| asked).await.is_err() {
-            std::future::pending().await
-        }
-    }
-
-    /// Runs `work`, which must be safe to cancel, unless a stop is asked for first.
-    pub async fn unless<T>(&mut self, work: impl Future<Output = Result<T>>) -> Flow<T> {
-        tokio::select! {
-            biased;
-            () = self.asked() => Err(Break::Stopped),
-            outcome = work => Ok(outcome?),
-        }
-    }
-
-    pub async fn sleep(&mut self, time: Duration) -> Flow {
-        if time.is_zero() {
-            return Ok(());
-        }
-        tokio::time::timeout(time, self.asked()).await.map_or(Ok(()), |()| Err(Break::Stopped))
-    }
-}
 
 /// A connection that is made and lost again and again is tried no more often than this.
 const BETWEEN_RECOVERIES: Duration = Duration::from_secs(1);
@@ -99,7 +50,7 @@ impl Retries {
     }
 
     /// Waits if the fault is worth another try, and otherwise gives it back.
-    pub async fn pause(&mut self, fault: Error, stop: &mut Stop) -> Flow {
+    pub async fn pause(&mut self, fault: Error, stop: &Stop) -> Interruptible {
         if !fault.is_transient() {
             return Err(fault.into());
         }

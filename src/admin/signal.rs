@@ -5,11 +5,11 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::file::unusable;
 use crate::client::kafka::SignalTopic;
 use crate::client::rocketmq::SignalQueues;
 use crate::config::Config;
 use crate::model::{Error, Result, TableName};
+use crate::pipeline::unusable_signal_file;
 use crate::snapshot::Request;
 use crate::source::{Reader, Source};
 
@@ -65,7 +65,7 @@ pub async fn send<S: Source>(config: &Config, source: &S, id: &str, request: &Re
             check_tables(source, request).await?;
             let file = File::options().create(true).append(true).open(path);
             let written = file.and_then(|mut file| file.write_all(format!("{message}\n").as_bytes()));
-            written.map_err(|error| unusable(path, &error))?;
+            written.map_err(|error| unusable_signal_file(path, &error))?;
             format!("the file {}", path.display())
         }
         (None, None, None, None) => return Err(no_channel()),

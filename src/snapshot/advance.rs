@@ -1,88 +1,86 @@
-//! Adds tables to the progress and takes them off, and reports each such step.
+//! A change of the snapshots' progress, together with the rows that account for it.
+//!
+//! It edits a copy of the progress, and is the only way to edit one from outside this folder. Whoever takes rows off
+//! that copy puts them into the same value, so the progress cannot be committed without them.
 
 use std::sync::Arc;
 
 use tracing::{error, info, warn};
 
-use super::progress::{Cause, KeyList, Progress, Started, Task};
+use super::emission::{Emission, Slice};
+use super::progress::{Cause, KeyList, Progress, ReadMethod, StartedTask, Task};
+use super::report::{Activity, Milestone, Report, ScanOutcome};
 use super::signal::{Execute, Repair, TableList};
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
-use crate::model::{Error, Key, Result, TableName};
-use crate::monitor::SnapshotWork;
+use crate::model::{Error, Key, Result, SourceInfo, TableName};
 use crate::source::{SnapshotTable, UnreadTable};
 
 /// A started task's keys are in every checkpoint, so a long list is cut into several tasks.
 const KEYS_IN_A_REPAIR: usize = 500;
 
 #[derive(Debug)]
-pub struct Report {
-    pub cause: Cause,
-    /// The id of the signal that asked for the snapshot.
-    pub id: Option<String>,
-    pub step: Step,
+#[must_use = "the progress and its rows count only once they are committed"]
+pub struct SnapshotAdvance {
+    pub(super) progress: Progress,
+    pub(super) activity: Activity,
+    rows: Vec<(SourceInfo, Vec<Emission>)>,
 }
 
-#[derive(Debug)]
-pub enum Step {
-    Started,
-    Skipped,
-    /// A table's reading has begun, or a chunk of it has been published.
-    Reading {
-        table: TableName,
-        last: Option<Key>,
-        greatest: Option<Key>,
-    },
-    Scanned {
-        table: TableName,
-        rows: u64,
-        status: Status,
-    },
-    Completed,
-    Paused,
-    Resumed,
-    Aborted(Vec<TableName>),
-}
+impl SnapshotAdvance {
+    pub fn new(progress: Progress) -> Self {
+        Self { progress, activity: Activity::default(), rows: Vec::new() }
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Succeeded,
-    NoKey,
-    Gone,
-    Failed,
-}
+    /// The progress that holds after its rows.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
-    SnapshotPoint,
-    Windowed,
-}
+    /// Its rows in their order, at most `size` at a time.
+    pub fn slices(&self, size: usize) -> impl Iterator<Item = Slice<'_>> {
+        self.rows.iter().flat_map(move |(origin, rows)| rows.iter().flat_map(move |rows| rows.slices(size, origin)))
+    }
 
-#[derive(Debug, Default)]
-pub struct SnapshotQueue {
-    pub progress: Progress,
-    /// The steps since somebody last took them.
-    pub reports: Vec<Report>,
-    /// The counts since somebody last took them.
-    pub work: SnapshotWork,
-}
+    /// For whoever has published the [`slices`](Self::slices).
+    pub fn into_parts(self) -> (Progress, Activity) {
+        (self.progress, self.activity)
+    }
 
-impl SnapshotQueue {
-    pub fn report(&mut self, task: &Task, step: Step) {
-        self.reports.push(Report { cause: task.cause, id: task.id.clone(), step });
+    pub(super) fn publish(&mut self, rows: Vec<Emission>, origin: &SourceInfo) {
+        self.activity.work.rows += rows.iter().map(|emission| emission.picked.len() as u64).sum::<u64>();
+        self.rows.push((origin.clone(), rows));
+    }
+
+    pub(super) fn report(&mut self, task: &Task, milestone: Milestone) {
+        self.activity.reports.push(Report { cause: task.cause, id: task.id.clone(), milestone });
+    }
+
+    fn report_initial(&mut self, milestone: Milestone) {
+        self.activity.reports.push(Report { cause: Cause::Initial, id: None, milestone });
+    }
+
+    /// Forgets all that is owed, for a connector that is reset or adopted.
+    pub fn discard_all(&mut self) {
+        self.progress = Progress::default();
+    }
+
+    /// Gives up the snapshot point: what can be read by key goes through windows, and the rest waits for a new point.
+    pub fn move_to_windows(&mut self) {
+        self.progress.move_to_windows();
     }
 
     /// Puts an initial snapshot in place of what is left of an earlier one.
     pub fn plan_initial(&mut self, tables: &[SnapshotTable], settings: &SnapshotSettings) {
-        self.progress.frozen.retain(|task| task.cause != Cause::Initial);
+        self.progress.consistent.retain(|task| task.cause != Cause::Initial);
         self.progress.windowed.retain(|task| task.cause != Cause::Initial);
-        let listed = |name: &TableName| settings.tables.is_empty() || settings.tables.matches(&name.to_string());
-        let tasks = tables.iter().filter(|frozen| listed(&frozen.table.name)).map(|frozen| {
-            let select = settings.select_for(&frozen.table.name).map(String::from);
+        let is_wanted = |name: &TableName| settings.tables.is_empty() || settings.tables.matches(&name.to_string());
+        let tasks = tables.iter().filter(|listed| is_wanted(&listed.table.name)).map(|listed| {
+            let select = settings.select_for(&listed.table.name).map(String::from);
             Task {
-                whole: select.is_some() || frozen.table.key.is_empty(),
+                whole: select.is_some() || listed.table.key.is_empty(),
                 select,
-                estimated_rows: frozen.estimated_rows,
-                ..Task::new(frozen.table.name.clone(), Cause::Initial)
+                estimated_rows: listed.estimated_rows,
+                ..Task::new(listed.table.name.clone(), Cause::Initial)
             }
         });
         let mut tasks: Vec<_> = tasks.collect();
@@ -91,14 +89,15 @@ impl SnapshotQueue {
             TableOrder::SmallestFirst => tasks.sort_by_key(|task| task.estimated_rows),
             TableOrder::LargestFirst => tasks.sort_by_key(|task| std::cmp::Reverse(task.estimated_rows)),
         }
-        let none = tasks.is_empty();
-        self.reports.push(Report { cause: Cause::Initial, id: None, step: Step::Started });
-        self.reports.extend(none.then_some(Report { cause: Cause::Initial, id: None, step: Step::Completed }));
-        self.progress.frozen.edit_waiting(|waiting| waiting.extend(tasks));
+        self.report_initial(Milestone::Started);
+        if tasks.is_empty() {
+            self.report_initial(Milestone::Completed);
+        }
+        self.progress.consistent.edit_waiting(|waiting| waiting.extend(tasks));
     }
 
     pub fn skip_initial(&mut self) {
-        self.reports.push(Report { cause: Cause::Initial, id: None, step: Step::Skipped });
+        self.report_initial(Milestone::Skipped);
     }
 
     /// Adds the `captured` tables that a signal asks for.
@@ -130,28 +129,28 @@ impl SnapshotQueue {
         if self.progress.paused && !request.blocking {
             warn!("snapshots are paused, so that of signal {id:?} waits. Send resume-snapshot");
         }
-        self.report(first, Step::Started);
-        let lane = if request.blocking { &mut self.progress.frozen } else { &mut self.progress.windowed };
-        lane.edit_waiting(|waiting| waiting.extend(tasks));
+        self.report(first, Milestone::Started);
+        let queue = if request.blocking { &mut self.progress.consistent } else { &mut self.progress.windowed };
+        queue.edit_waiting(|waiting| waiting.extend(tasks));
     }
 
     /// Has a table read once more, after any reading of it that has begun. The rows are owed as an initial
     /// snapshot's are: no signal calls them off, and a failure stops the run.
     pub fn read_again(&mut self, table: TableName) {
-        let Progress { frozen, windowed, .. } = &self.progress;
+        let Progress { consistent, windowed, .. } = &self.progress;
         let reads_all = |task: &Task| {
             task.table == table && task.cause == Cause::Initial && task.repair.is_none() && task.filter.is_none()
         };
-        if !frozen.waiting().iter().chain(windowed.waiting()).any(reads_all) {
+        if !consistent.waiting().iter().chain(windowed.waiting()).any(reads_all) {
             info!("{table} has a new or retyped column, so it is read again for the old rows' values");
             let task = Task::new(table, Cause::Initial);
-            self.report(&task, Step::Started);
+            self.report(&task, Milestone::Started);
             self.progress.windowed.edit_waiting(|waiting| waiting.push(task));
         }
     }
 
     /// Adds the tables that have joined the stream. Their rows are owed as an initial snapshot's are.
-    pub fn fill(&mut self, tables: Vec<UnreadTable>, settings: &SnapshotSettings) {
+    pub fn add_joined(&mut self, tables: Vec<UnreadTable>, settings: &SnapshotSettings) {
         let task = |UnreadTable { table, has_key, condition, .. }| {
             info!("{table} has joined the stream, so the rows that it had are read");
             let (filter, select) = match settings.select_for(&table) {
@@ -166,9 +165,9 @@ impl SnapshotQueue {
         };
         let tasks: Vec<_> = tables.into_iter().filter(is_wanted).map(task).collect();
         let Some(first) = tasks.first() else { return };
-        self.report(first, Step::Started);
+        self.report(first, Milestone::Started);
         let (whole, by_key): (Vec<_>, Vec<_>) = tasks.into_iter().partition(|task| task.whole);
-        self.progress.frozen.edit_waiting(|waiting| waiting.extend(whole));
+        self.progress.consistent.edit_waiting(|waiting| waiting.extend(whole));
         self.progress.windowed.edit_waiting(|waiting| waiting.extend(by_key));
     }
 
@@ -176,7 +175,7 @@ impl SnapshotQueue {
     pub fn repair(&mut self, id: &str, Repair { table, rows }: &Repair) {
         info!("signal {id:?} repairs {} keys of {table}", rows.keys.len());
         let task = Task { id: Some(id.into()), ..Task::new(table.clone(), Cause::Incremental) };
-        self.report(&task, Step::Started);
+        self.report(&task, Milestone::Started);
         let part = |keys: &[Key]| Task {
             repair: Some(Arc::new(KeyList { columns: rows.columns.clone(), keys: keys.to_vec() })),
             ..task.clone()
@@ -193,7 +192,7 @@ impl SnapshotQueue {
             return warn!("signal {id:?} finds no incremental snapshot to stop");
         };
         info!("signal {id:?} stops the snapshot of {} tables", stopped.len());
-        self.report(first, Step::Aborted(stopped.iter().map(|task| task.table.clone()).collect()));
+        self.report(first, Milestone::Aborted(stopped.iter().map(|task| task.table.clone()).collect()));
         self.progress.windowed.retain(|task| !stops(task));
         self.progress.paused &= !self.progress.windowed.is_empty();
     }
@@ -206,55 +205,54 @@ impl SnapshotQueue {
         };
         info!("signal {id:?} {verb}s the snapshot");
         self.progress.paused = paused;
-        self.report(&task, if paused { Step::Paused } else { Step::Resumed });
+        self.report(&task, if paused { Milestone::Paused } else { Milestone::Resumed });
     }
 
-    /// Takes a started table off the agenda.
-    pub fn finish(&mut self, way: Way, index: usize, status: Status) {
-        let lane = if way == Way::SnapshotPoint { &mut self.progress.frozen } else { &mut self.progress.windowed };
-        let started = Arc::unwrap_or_clone(lane.started.remove(index));
-        let (task, rows) = (started.task, started.rows);
-        match status {
-            Status::Succeeded => info!("snapshot of {} is done: {rows} rows", task.table),
-            Status::Gone => warn!("snapshot of {} has ended: the table is gone, or no longer captured", task.table),
-            Status::NoKey | Status::Failed => {}
+    /// Takes a started table off the progress.
+    pub(super) fn finish(&mut self, method: ReadMethod, index: usize, outcome: ScanOutcome) {
+        let StartedTask { task, rows, .. } = Arc::unwrap_or_clone(self.progress.queue(method).started.remove(index));
+        match outcome {
+            ScanOutcome::Succeeded => info!("snapshot of {} is done: {rows} rows", task.table),
+            ScanOutcome::Gone => {
+                warn!("snapshot of {} has ended: the table is gone, or no longer captured", task.table)
+            }
+            ScanOutcome::NoKey | ScanOutcome::Failed => {}
         }
-        self.report(&task, Step::Scanned { table: task.table.clone(), rows, status });
-        if !self.progress.frozen.tasks().chain(self.progress.windowed.tasks()).any(|other| other.cause == task.cause) {
-            self.report(&task, Step::Completed);
+        self.report(&task, Milestone::Scanned { table: task.table.clone(), rows, outcome });
+        if !self.progress.tasks().any(|other| other.cause == task.cause) {
+            self.report(&task, Milestone::Completed);
         }
     }
 
     /// The stream has shown a table's creation, and so will show all its rows. If it waits to be read whole, it waits no
     /// more: its rows would come twice, and one that is made anew again and again might never get its turn.
-    pub fn note_creation(&mut self, table: &TableName) {
-        let lane = &mut self.progress.frozen;
+    pub(super) fn note_creation(&mut self, table: &TableName) {
+        let queue = &mut self.progress.consistent;
         let is_it = |task: &Task| task.table == *table && task.whole && task.cause == Cause::Initial;
-        if let Some(index) = lane.waiting().iter().position(is_it) {
-            let task = lane.edit_waiting(|tasks| tasks.remove(index));
-            lane.started.insert(0, Arc::new(Started::new(task)));
-            self.finish(Way::SnapshotPoint, 0, Status::Succeeded);
+        if let Some(index) = queue.waiting().iter().position(is_it) {
+            let task = queue.edit_waiting(|tasks| tasks.remove(index));
+            queue.started.insert(0, Arc::new(StartedTask::new(task)));
+            self.finish(ReadMethod::Consistent, 0, ScanOutcome::Succeeded);
         }
     }
 
     /// Gives up the tables that wait for a point in time, since none can be had.
-    pub fn fail_frozen(&mut self, fault: &Error) -> Result<()> {
-        while !self.progress.frozen.started.is_empty() || self.progress.frozen.start_next().is_some() {
-            self.fail(Way::SnapshotPoint, 0, Status::Failed, fault.clone())?;
+    pub fn fail_consistent(&mut self, fault: &Error) -> Result<()> {
+        while !self.progress.consistent.started.is_empty() || self.progress.consistent.start_next().is_some() {
+            self.fail(ReadMethod::Consistent, 0, ScanOutcome::Failed, fault.clone())?;
         }
         Ok(())
     }
 
     /// Gives up a started table. A signal's failure must not stop the stream, while an initial snapshot's must.
-    pub fn fail(&mut self, way: Way, index: usize, status: Status, fault: Error) -> Result<()> {
-        let lane = if way == Way::SnapshotPoint { &self.progress.frozen } else { &self.progress.windowed };
-        let task = &lane.started[index].task;
+    pub(super) fn fail(&mut self, method: ReadMethod, index: usize, outcome: ScanOutcome, fault: Error) -> Result<()> {
+        let task = &self.progress.queue(method).started[index].task;
         let fault = fault.during(format_args!("snapshot of {} failed", task.table));
         if task.cause == Cause::Initial {
             return Err(fault);
         }
         error!("{fault}");
-        self.finish(way, index, status);
+        self.finish(method, index, outcome);
         Ok(())
     }
 }

@@ -1,0 +1,76 @@
+//! Tables that join a running stream, and whose earlier rows must therefore be read.
+//!
+//! The attachment that lists a table as streamed goes into one checkpoint with the task of reading its rows, so a
+//! crash cannot keep the one and lose the other.
+
+use super::context::RunContext;
+use super::dispatcher::Advance;
+use crate::config::snapshot::SnapshotSettings;
+use crate::model::{Attachments, Error, Position, Result};
+use crate::monitor::Monitor;
+use crate::source::{MarkOf, Source, TableReport, TableWatch};
+
+pub struct JoiningTables<S: Source> {
+    watch: Option<TableWatch<MarkOf<S>>>,
+    /// A report whose mark the stream has yet to reach.
+    pending: Option<TableReport<MarkOf<S>>>,
+    is_settled: bool,
+    missing_changes: Option<Error>,
+    monitor: Monitor,
+}
+
+impl<S: Source> JoiningTables<S> {
+    /// Returns with a first report, which is therefore later than any end of the log that the run has been given.
+    pub async fn watch(context: &RunContext<S>, attachments: &Attachments) -> Result<Self> {
+        // An undo is of a range of the log, and has no place for a snapshot.
+        let watch = if context.config.sink.is_undo() { None } else { context.source.watch_tables(attachments)? };
+        let monitor = context.monitor.clone();
+        let mut tables = Self { watch, pending: None, is_settled: true, missing_changes: None, monitor };
+        if tables.watch.is_some() {
+            tables.next_report().await?;
+        }
+        Ok(tables)
+    }
+
+    /// Resolves once the last report has been applied and another has come. It may be cancelled.
+    pub async fn next_report(&mut self) -> Result<()> {
+        let Some(watch) = self.watch.as_mut().filter(|_| self.pending.is_none()) else {
+            return std::future::pending().await;
+        };
+        let mut report = watch.next().await?;
+        self.monitor.alarm(report.alarm.take());
+        self.is_settled = report.is_settled;
+        self.missing_changes = report.missing_changes.take();
+        self.pending = Some(report);
+        Ok(())
+    }
+
+    /// The mark that the pending report waits for.
+    pub fn awaited(&self) -> Option<&MarkOf<S>> {
+        self.pending.as_ref()?.mark.as_ref()
+    }
+
+    /// Applies the pending report if the stream has reached its mark; true if it did.
+    pub fn apply(
+        &mut self,
+        advance: &mut Advance<'_, S::Position>,
+        position: &S::Position,
+        settings: &SnapshotSettings,
+    ) -> bool {
+        let is_due = |report: &mut TableReport<_>| report.mark.as_ref().is_none_or(|mark| position.has_reached(mark));
+        let Some(report) = self.pending.take_if(is_due) else { return false };
+        advance.attach(report.attachments);
+        advance.snapshots.add_joined(report.unread, settings);
+        true
+    }
+
+    /// Whether the snapshots' progress has all the rows that are owed.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled && self.pending.is_none()
+    }
+
+    /// Fails if some captured table's changes do not arrive.
+    pub fn ensure_all_streamed(&self) -> Result<()> {
+        self.missing_changes.clone().map_or(Ok(()), Err)
+    }
+}
