@@ -2,57 +2,21 @@
 
 use std::sync::Arc;
 
-use super::{Field, Schema, Type};
-use crate::model::{RowId, Rows, Value};
+use super::{Constant, Field, Schema, Type};
+use crate::model::{Rows, Value};
 
-/// Builds one value in `scratch`, in place of what that held.
-#[inline]
-pub fn stage(scratch: &mut Rows, push: impl FnOnce(&mut Rows)) -> Value<'_> {
-    scratch.clear();
-    push(scratch);
-    let row = scratch.finish_row();
-    scratch.row(row).get(0)
-}
-
-/// A value that is the same in every record.
-#[derive(Clone, Debug)]
-pub struct Constant(Arc<Rows>);
-
-impl Constant {
-    pub fn new(value: Value<'_>) -> Self {
-        Self::with(|rows| rows.push(value))
-    }
-
-    /// The one value that `push` pushes.
-    pub fn with(push: impl FnOnce(&mut Rows)) -> Self {
-        let mut rows = Rows::default();
-        stage(&mut rows, push);
-        Self(rows.into())
-    }
-
-    #[inline]
-    pub fn get(&self) -> Value<'_> {
-        self.0.row(RowId(0)).get(0)
-    }
-}
-
-impl PartialEq for Constant {
-    fn eq(&self, other: &Self) -> bool {
-        self.get() == other.get()
-    }
-}
-
-/// What one record is made from. A leaf `L` names one of its values.
+/// The values of one record. A leaf `L` names one of them.
 pub trait Input<L> {
     fn read<'a>(&'a self, leaf: &'a L, scratch: &'a mut Rows) -> Value<'a>;
 
     /// Whether the leaf has the same value in all inputs of one epoch.
-    fn is_steady(leaf: &L) -> bool;
+    fn is_per_epoch(leaf: &L) -> bool;
 
-    /// Never 0.
+    /// Identifies a run of records that share their per-epoch leaves, such as the rows of a transaction. Never 0.
     fn epoch(&self) -> u64;
 }
 
+/// Where a value comes from.
 #[derive(Clone, Debug)]
 pub enum Node<L> {
     Null,
@@ -88,6 +52,7 @@ impl<L> Node<L> {
     }
 }
 
+/// Connect's `SchemaAndValue`, with a [`Node`] in place of the value.
 #[derive(Clone, Debug)]
 pub struct Data<L> {
     pub schema: Arc<Schema>,

@@ -2,8 +2,6 @@
 
 use num_bigint::BigInt;
 
-use super::json::integer;
-
 /// Whether the digits are a number, rather than `NaN` or an infinity.
 #[inline]
 pub fn is_finite(digits: &str) -> bool {
@@ -55,7 +53,7 @@ pub(super) fn write(digits: &str, out: &mut Vec<u8>) {
     let zeros = fraction.bytes().take_while(|&digit| digit == b'0').count().min(fraction.len() - 1);
     let (first, rest) = fraction.as_bytes()[zeros..].split_at(1);
     out.extend([sign.as_bytes(), first, if rest.is_empty() { b"" } else { b"." }, rest, b"E"].concat());
-    integer(-1 - zeros as i64, out);
+    out.extend_from_slice(itoa::Buffer::new().format(-1 - zeros as i64).as_bytes());
 }
 
 #[cfg(test)]

@@ -1,18 +1,18 @@
-//! JSON messages that show rows as the database spells them, with no Connect schema between.
+//! The writer of canal's and river's flat JSON, which shows rows as the database spells them, with no Connect schema.
 
 use super::json::{self, quoted_if};
 use super::{Input, Node, calendar, float};
 use crate::model::{Kind, Rows, Value};
 
 /// A column of a row.
-pub struct Cell<L> {
+pub struct FlatColumn<L> {
     /// Its name as JSON, with the colon.
     label: Vec<u8>,
     kind: Kind,
     leaf: L,
 }
 
-impl<L> Cell<L> {
+impl<L> FlatColumn<L> {
     pub fn new(name: &str, kind: &Kind, leaf: L) -> Self {
         let mut label = Vec::new();
         json::member(0, name, &mut label);
@@ -21,16 +21,16 @@ impl<L> Cell<L> {
 }
 
 enum Gap<L> {
-    /// With the JSON that stands for a null.
+    /// A leaf's value, and the JSON to write for a null.
     Value(L, &'static str),
-    /// A text, replaced by the JSON that it is listed with, or else by the last part.
-    Word(L, &'static [(&'static str, &'static str)], &'static str),
-    /// An object of the cells, without those that equal the leaf beside them.
-    Row(Vec<(Cell<L>, Option<L>)>),
+    /// A text leaf that is looked up in a table of JSON texts, and the JSON for one that is not listed.
+    Lookup(L, &'static [(&'static str, &'static str)], &'static str),
+    /// An object of the columns. One that equals the leaf beside it is left out, as in canal's `old`.
+    Row(Vec<(FlatColumn<L>, Option<L>)>),
 }
 
-/// Built from front to back.
-pub struct Flat<L> {
+/// Constant JSON with gaps for a record's values. The builder's methods append to it.
+pub struct FlatMessage<L> {
     /// Whether the numbers and booleans of rows are strings too.
     all_text: bool,
     /// Each gap, with the bytes before it.
@@ -39,7 +39,7 @@ pub struct Flat<L> {
     compared: Rows,
 }
 
-impl<L> Flat<L> {
+impl<L> FlatMessage<L> {
     pub fn new(all_text: bool) -> Self {
         Self { all_text, gaps: Vec::new(), tail: Vec::new(), compared: Rows::default() }
     }
@@ -53,20 +53,25 @@ impl<L> Flat<L> {
         match node {
             Node::Leaf(leaf) => self.gap(Gap::Value(leaf, if_null)),
             Node::Constant(constant) => {
-                spell(&Kind::Unknown, constant.get(), false, &mut self.tail);
+                write_value(&Kind::Unknown, constant.get(), false, &mut self.tail);
                 self
             }
             Node::Null | Node::Struct(_) => self.json(if_null),
         }
     }
 
-    pub fn word(&mut self, leaf: L, words: &'static [(&'static str, &'static str)], other: &'static str) -> &mut Self {
-        self.gap(Gap::Word(leaf, words, other))
+    pub fn lookup(
+        &mut self,
+        leaf: L,
+        table: &'static [(&'static str, &'static str)],
+        other: &'static str,
+    ) -> &mut Self {
+        self.gap(Gap::Lookup(leaf, table, other))
     }
 
     /// A column that the log lacks is left out, and so is one that equals the leaf beside it.
-    pub fn row(&mut self, cells: impl IntoIterator<Item = (Cell<L>, Option<L>)>) -> &mut Self {
-        self.gap(Gap::Row(cells.into_iter().collect()))
+    pub fn row(&mut self, columns: impl IntoIterator<Item = (FlatColumn<L>, Option<L>)>) -> &mut Self {
+        self.gap(Gap::Row(columns.into_iter().collect()))
     }
 
     fn gap(&mut self, gap: Gap<L>) -> &mut Self {
@@ -80,26 +85,26 @@ impl<L> Flat<L> {
             match gap {
                 Gap::Value(leaf, if_null) => match input.read(leaf, scratch) {
                     Value::Null => out.extend_from_slice(if_null.as_bytes()),
-                    value => spell(&Kind::Unknown, value, false, out),
+                    value => write_value(&Kind::Unknown, value, false, out),
                 },
-                Gap::Word(leaf, words, other) => {
+                Gap::Lookup(leaf, table, other) => {
                     let value = input.read(leaf, scratch);
-                    let listed = words.iter().find(|(word, _)| value == Value::Text(word));
+                    let listed = table.iter().find(|(text, _)| value == Value::Text(text));
                     out.extend_from_slice(listed.map_or(*other, |&(_, json)| json).as_bytes());
                 }
-                Gap::Row(cells) => {
+                Gap::Row(columns) => {
                     out.push(b'{');
                     let start = out.len();
-                    for (cell, unless) in cells {
-                        let value = input.read(&cell.leaf, scratch);
+                    for (column, unless) in columns {
+                        let value = input.read(&column.leaf, scratch);
                         let is_same = match unless {
                             Some(other) => input.read(other, &mut self.compared) == value,
                             None => false,
                         };
                         if value.is_known() && !is_same {
                             out.extend((out.len() > start).then_some(b','));
-                            out.extend_from_slice(&cell.label);
-                            spell(&cell.kind, value, self.all_text, out);
+                            out.extend_from_slice(&column.label);
+                            write_value(&column.kind, value, self.all_text, out);
                         }
                     }
                     out.push(b'}');
@@ -110,11 +115,11 @@ impl<L> Flat<L> {
     }
 }
 
-fn spell(kind: &Kind, value: Value<'_>, all_text: bool, out: &mut Vec<u8>) {
+fn write_value(kind: &Kind, value: Value<'_>, all_text: bool, out: &mut Vec<u8>) {
     let bare = |text: &str, out: &mut Vec<u8>| quoted_if(all_text, out, |out| out.extend_from_slice(text.as_bytes()));
     match (value, kind) {
         (Value::Text(text) | Value::Decimal(text), _) => json::string(text, out),
-        (Value::Inexact(value), Kind::Bits { .. }) => spell(kind, value.nearest(), all_text, out),
+        (Value::Inexact(value), Kind::Bits { .. }) => write_value(kind, value.nearest(), all_text, out),
         (Value::Inexact(value), _) => json::string(value.text(), out),
         (Value::Int(number), _) => bare(itoa::Buffer::new().format(number), out),
         (Value::UInt(number), _) => bare(itoa::Buffer::new().format(number), out),
@@ -128,13 +133,13 @@ fn spell(kind: &Kind, value: Value<'_>, all_text: bool, out: &mut Vec<u8>) {
         (Value::Bytes(bytes), _) => quoted_if(true, out, |out| json::base64(bytes, out)),
         (Value::Date(i32::MAX) | Value::Timestamp(i64::MAX), _) => json::string("infinity", out),
         (Value::Date(i32::MIN) | Value::Timestamp(i64::MIN), _) => json::string("-infinity", out),
-        (Value::Date(_) | Value::Time(_) | Value::Timestamp(_), _) => json::string(&moment(kind, value), out),
+        (Value::Date(_) | Value::Time(_) | Value::Timestamp(_), _) => json::string(&temporal_text(kind, value), out),
         (Value::Array(items), _) => {
             let kind = if let Kind::Array(item) = kind { &**item } else { kind };
             out.push(b'[');
             for (index, item) in items.iter().enumerate() {
                 out.extend((index > 0).then_some(b','));
-                spell(kind, item, all_text, out);
+                write_value(kind, item, all_text, out);
             }
             out.push(b']');
         }
@@ -143,7 +148,7 @@ fn spell(kind: &Kind, value: Value<'_>, all_text: bool, out: &mut Vec<u8>) {
 }
 
 /// As MySQL prints it, with the column's number of fraction digits.
-fn moment(kind: &Kind, value: Value<'_>) -> String {
+fn temporal_text(kind: &Kind, value: Value<'_>) -> String {
     let digits = match *kind {
         Kind::Time { precision } | Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => precision,
         _ => 0,
@@ -157,7 +162,8 @@ fn moment(kind: &Kind, value: Value<'_>) -> String {
             calendar::time(micros, digits, &mut text);
         }
         Value::Time(micros) => {
-            let (sign, size) = (if micros < 0 { "-" } else { "" }, micros.saturating_abs());
+            let sign = if micros < 0 { "-" } else { "" };
+            let size = micros.saturating_abs();
             let seconds = size / 1_000_000;
             text = format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
             calendar::fraction(size % 1_000_000, digits, &mut text);

@@ -1,7 +1,5 @@
 //! Floats as Java 17 prints them: plain from 0.001 up to below 1e7, else as `1.0E7`.
 
-use super::json::integer;
-
 pub fn double(number: f64, out: &mut Vec<u8>) {
     let mut buffer = zmij::Buffer::new();
     // Java weighs two digits where one would do, which matters only for the very smallest.
@@ -46,7 +44,8 @@ fn scientific(number: &str, out: &mut Vec<u8>) {
     out.extend([digits.next().unwrap_or(b'0'), b'.', digits.next().unwrap_or(b'0')]);
     out.extend(digits);
     out.push(b'E');
-    integer(exponent.parse().unwrap_or(0) + point as i64 - zeros as i64 - 1, out);
+    let exponent = exponent.parse().unwrap_or(0) + point as i64 - zeros as i64 - 1;
+    out.extend_from_slice(itoa::Buffer::new().format(exponent).as_bytes());
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::template::Notation;
+use super::prerendered::Notation;
 use super::{Schema, Type, decimal, float};
 use crate::config::record::ReplaceNull;
 use crate::model::{Row, Value};

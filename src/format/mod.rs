@@ -5,16 +5,18 @@
 
 mod avro;
 pub mod calendar;
+mod constant;
 mod data;
 pub mod decimal;
 pub mod flat;
 mod float;
 pub mod json;
+mod prerendered;
 mod schema;
-mod template;
 mod text;
 mod writer;
 
-pub use data::{Constant, Data, Input, Node, stage};
+pub use constant::{Constant, in_scratch};
+pub use data::{Data, Input, Node};
 pub use schema::{Field, Schema, Type, names};
 pub use writer::Writer;

@@ -123,7 +123,7 @@ impl Schema {
         self
     }
 
-    /// What is shown in place of a null.
+    /// The default that is written in place of a null, if `replace` asks for one.
     #[inline]
     pub fn replacement(&self, replace: ReplaceNull) -> Option<&Constant> {
         self.default.as_ref().filter(|_| match replace {
@@ -133,7 +133,7 @@ impl Schema {
         })
     }
 
-    /// None unless it is a struct.
+    /// Empty unless it is a struct.
     pub fn fields(&self) -> &[Field] {
         match &self.kind {
             Type::Struct(fields) => fields,

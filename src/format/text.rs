@@ -7,14 +7,14 @@ use crate::config::record::ReplaceNull;
 use crate::model::{Row, Value};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Style {
+pub enum TextStyle {
     /// StringConverter, which calls Java's `toString`: `Struct{id=1,name=Ada}`.
     ToString,
     /// SimpleHeaderConverter: nearly JSON, with only quotes and backslashes escaped.
     Header(ReplaceNull),
 }
 
-impl Style {
+impl TextStyle {
     pub fn write(self, schema: &Schema, value: Value<'_>, out: &mut Vec<u8>) {
         self.write_value(schema, value, false, out);
     }
@@ -85,11 +85,13 @@ impl Style {
     fn write_moment(self, micros: i64, out: &mut Vec<u8>) {
         const WEEKDAYS: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
         const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-        let (days, mut text) = (micros.div_euclid(DAY), String::new());
+        let days = micros.div_euclid(DAY);
+        let mut text = String::new();
         if self == Self::ToString {
             let (year, month, day) = calendar::civil(days);
             calendar::time(micros - micros.rem_euclid(1_000_000), 0, &mut text);
-            let (weekday, month) = (WEEKDAYS[days.rem_euclid(7) as usize], MONTHS[month as usize - 1]);
+            let weekday = WEEKDAYS[days.rem_euclid(7) as usize];
+            let month = MONTHS[month as usize - 1];
             text = format!("{weekday} {month} {day:02} {text} UTC {year}");
         } else if days == 0 {
             calendar::time(micros, 3, &mut text);

@@ -4,28 +4,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::avro::Avro;
-use super::flat::Flat;
+use super::flat::FlatMessage;
 use super::json::{self, Json};
-use super::template::Template;
-use super::text::Style;
-use super::{Data, Input, Node, Type, stage};
+use super::prerendered::Prerendered;
+use super::text::TextStyle;
+use super::{Data, Input, Node, Type, in_scratch};
 use crate::config::record::Converter;
 use crate::model::{Error, Result, Rows, SchemaSubject, Value};
 
-pub struct Writer<L>(Form<L>);
+pub struct Writer<L>(Encoding<L>);
 
-enum Form<L> {
+enum Encoding<L> {
     Json {
         /// All that comes before the payload, where the schema is embedded.
         head: Option<Arc<[u8]>>,
-        template: Template<L, Json>,
+        prerendered: Prerendered<L, Json>,
     },
     Avro(Box<Avro<L>>),
-    Flat(Box<Flat<L>>),
-    /// The other converters leave out or look at a null, so they take the value whole.
+    Flat(Box<FlatMessage<L>>),
+    /// The string, header and byte converters look at nulls, so they get the whole value and nothing is prerendered.
     Whole {
         data: Data<L>,
-        style: Option<Style>,
+        style: Option<TextStyle>,
         gathered: Box<Rows>,
     },
 }
@@ -36,11 +36,11 @@ impl<L: Clone> Writer<L> {
             &Converter::Json { schemas, replace_null, numeric_decimals } => {
                 return Ok(Self::json(Json { replace_null, numeric_decimals }, schemas, data));
             }
-            Converter::Avro(settings) => return Ok(Self(Form::Avro(Avro::compile(settings, data, topic)?.into()))),
-            // Such as a heartbeat, for which these formats have no message.
+            Converter::Avro(settings) => return Ok(Self(Encoding::Avro(Avro::compile(settings, data, topic)?.into()))),
+            // A record for which these formats have no message, such as a heartbeat, is plain JSON.
             Converter::Flat(_) => return Ok(Self::json(Json::default(), false, data)),
-            Converter::String => Some(Style::ToString),
-            &Converter::Header(replace_null) => Some(Style::Header(replace_null)),
+            Converter::String => Some(TextStyle::ToString),
+            &Converter::Header(replace_null) => Some(TextStyle::Header(replace_null)),
             Converter::Bytes { .. } if data.schema.kind == Type::Bytes => None,
             Converter::Bytes { otherwise: Some(converter) } => return Self::compile(converter, data, topic),
             Converter::Bytes { otherwise: None } => {
@@ -50,11 +50,11 @@ impl<L: Clone> Writer<L> {
                 ));
             }
         };
-        Ok(Self(Form::Whole { data: data.clone(), style, gathered: Box::default() }))
+        Ok(Self(Encoding::Whole { data: data.clone(), style, gathered: Box::default() }))
     }
 
-    pub fn flat(message: Flat<L>) -> Self {
-        Self(Form::Flat(message.into()))
+    pub fn flat(message: FlatMessage<L>) -> Self {
+        Self(Encoding::Flat(message.into()))
     }
 
     fn json(json: Json, schemas: bool, data: &Data<L>) -> Self {
@@ -64,15 +64,15 @@ impl<L: Clone> Writer<L> {
             head.extend_from_slice(b",\"payload\":");
             head.into()
         });
-        Self(Form::Json { head, template: Template::compile(json, data, if schemas { b"}" } else { b"" }) })
+        Self(Encoding::Json { head, prerendered: Prerendered::compile(json, data, if schemas { b"}" } else { b"" }) })
     }
 
     /// Keeps one copy of a schema's text among the writers that are given the same `known`.
     pub fn share_schema(&mut self, known: &mut Vec<Arc<[u8]>>) {
         const KEPT: usize = 8;
         let text = match &mut self.0 {
-            Form::Json { head, .. } => head.as_mut(),
-            Form::Avro(avro) => Arc::get_mut(&mut avro.subject).map(|subject| &mut subject.schema),
+            Encoding::Json { head, .. } => head.as_mut(),
+            Encoding::Avro(avro) => Arc::get_mut(&mut avro.subject).map(|subject| &mut subject.schema),
             _ => None,
         };
         let Some(text) = text else { return };
@@ -83,11 +83,11 @@ impl<L: Clone> Writer<L> {
         }
     }
 
-    /// The subject whose id is not known yet, so that `write` leaves a blank for it.
+    /// The registry subject whose schema id is not known yet, so that `write` leaves a blank for it.
     #[inline]
     pub fn unregistered(&self) -> Option<&Arc<SchemaSubject>> {
         match &self.0 {
-            Form::Avro(avro) if avro.subject.id.get().is_none() => Some(&avro.subject),
+            Encoding::Avro(avro) if avro.subject.id.get().is_none() => Some(&avro.subject),
             _ => None,
         }
     }
@@ -102,18 +102,18 @@ impl<L: Clone> Writer<L> {
     ) -> Result<Option<Range<usize>>> {
         let start = out.len();
         match &mut self.0 {
-            Form::Json { head, template } => {
+            Encoding::Json { head, prerendered } => {
                 if let Some(head) = head {
                     out.extend_from_slice(head);
                 }
-                template.write(input, scratch, out);
+                prerendered.write(input, scratch, out);
             }
-            Form::Avro(avro) => return avro.write(input, scratch, out),
-            Form::Flat(message) => message.write(input, scratch, out),
-            Form::Whole { data, style, gathered } => {
+            Encoding::Avro(avro) => return avro.write(input, scratch, out),
+            Encoding::Flat(message) => message.write(input, scratch, out),
+            Encoding::Whole { data, style, gathered } => {
                 let value = match &data.node {
                     Node::Leaf(leaf) => input.read(leaf, scratch),
-                    node => stage(gathered, |gathered| node.gather(input, scratch, gathered)),
+                    node => in_scratch(gathered, |gathered| node.gather(input, scratch, gathered)),
                 };
                 match (value, style) {
                     (Value::Bytes(bytes), None) => out.extend_from_slice(bytes),

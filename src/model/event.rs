@@ -1,4 +1,4 @@
-//! What a log says, in batches.
+//! The events that a source decodes from its log, in batches.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ pub struct Batch {
     pub rows: Rows,
     /// What must be stored before a checkpoint of the position at this batch's end.
     pub attachments: Vec<AttachmentChange>,
-    /// How many `Unchanged` values fill it, where they may be fetched: each is small here, and large then.
+    /// How many `Unchanged` values make the batch full, when they may be re-selected: each is small here and large
+    /// afterwards.
     pub most_unchanged: Option<usize>,
 }
 
@@ -98,6 +99,7 @@ pub struct SourceInfo {
     pub location: LogLocation,
 }
 
+/// The fields of `source` that only one engine has.
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogLocation {
     Postgres {

@@ -1,4 +1,5 @@
-//! The words that every other part shares. This module imports none of them.
+//! The types that every other part shares: tables, values, events, positions, records and errors. This module imports
+//! no other.
 
 mod edits;
 mod error;
@@ -7,7 +8,6 @@ mod key;
 mod offset;
 mod position;
 mod records;
-mod rows;
 mod schema_change;
 mod schema_subject;
 mod snapshot;
@@ -21,9 +21,8 @@ pub use key::{Key, Scalar};
 pub use offset::{HistoryRecord, Offset};
 pub use position::{AttachmentChange, Attachments, Position};
 pub use records::{Record, Records};
-pub use rows::{Row, RowId, Rows};
 pub use schema_change::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition};
 pub use schema_subject::SchemaSubject;
 pub use snapshot::{Notification, SnapshotMarker};
 pub use table::{Column, Engine, Kind, SourceType, Table, TableName};
-pub use value::{Inexact, Interval, Value};
+pub use value::{Inexact, Interval, Row, RowId, Rows, Value};

@@ -1,4 +1,4 @@
-//! A place in a log as Debezium stores it, and the schema history that goes with it.
+//! Debezium's source offset and schema history, as `migrate` imports and exports them.
 
 use std::fmt;
 
@@ -35,12 +35,12 @@ impl Offset {
         )
     }
 
-    /// Whether it was made by a snapshot that holds the stream back. Older releases say `true`, newer ones the kind.
+    /// Whether an initial or blocking snapshot stored it. Older releases say `true`, newer ones the kind.
     pub fn is_from_snapshot(&self) -> bool {
         self.get("snapshot").is_some_and(|kind| *kind != false && *kind != "false" && *kind != "INCREMENTAL")
     }
 
-    /// Fails while Debezium still owes rows.
+    /// Fails if the offset shows an unfinished snapshot, whose remaining rows would be lost.
     pub fn check_snapshots_done(&self) -> Result<()> {
         let says = |key| self.get(key).is_some_and(|flag| *flag == true || *flag == "true");
         if self.is_from_snapshot() && !says("snapshot_completed") && !says("last_snapshot_record") {

@@ -1,4 +1,4 @@
-//! What snapshots say about themselves in records.
+//! How snapshots show in records: the `source.snapshot` marker, and progress notifications.
 
 /// `source.snapshot` of a row that a snapshot read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -44,7 +44,8 @@ pub struct Table {
     pub key: Vec<usize>,
     /// The unique columns by which the log names an old row: the key, but for `REPLICA IDENTITY USING INDEX`.
     pub identity: Vec<usize>,
-    /// The tables whose SELECT shows this one's rows, by partitioning or inheritance. What hides a column there does here.
+    /// The tables whose SELECT shows this one's rows, by partitioning or inheritance. Their masks and column exclusions
+    /// apply to this table too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ancestors: Vec<TableName>,
 }
@@ -90,7 +91,9 @@ pub struct SourceType {
     pub collation: Option<u32>,
 }
 
-/// What a column holds, and with which [`Value`](super::Value) variant. No handling mode is applied yet.
+/// A column's type, and the [`Value`](super::Value) variant that its values take. No handling mode is applied yet.
+///
+/// A new type is a variant here, its decoding in the source, and its schema in `record/column/type_mapping.rs`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {

@@ -2,35 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Observations, Phase};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Colour {
-    Green,
-    Yellow,
-    Red,
-}
-
-impl Colour {
-    pub const ALL: [Self; 3] = [Self::Green, Self::Yellow, Self::Red];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Green => "green",
-            Self::Yellow => "yellow",
-            Self::Red => "red",
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Health {
-    pub status: Colour,
-    pub reason: String,
-}
+use super::observations::Observations;
+use super::status::{Colour, Health, Phase};
 
 impl Observations {
     pub(super) fn health(&self, now: Instant) -> Health {
@@ -41,7 +14,7 @@ impl Observations {
     }
 
     fn behind_since(&self) -> Option<Instant> {
-        self.distance?.behind_since
+        self.lag_sample?.behind_since
     }
 
     fn red(&self, now: Instant) -> Option<String> {
@@ -59,7 +32,7 @@ impl Observations {
             _ => {}
         }
         // An idle spell before the log moved does not count.
-        let stalled = now - self.behind_since()?.max(self.moved_at);
+        let stalled = now - self.behind_since()?.max(self.checkpointed_at);
         let why = self.retrying.as_ref().map_or("Look at the sink and the log".into(), ToString::to_string);
         (stalled > self.limits.stall)
             .then(|| format!("stuck: no checkpoint for {} while the server's log is ahead. {why}", span(stalled)))
@@ -129,13 +102,14 @@ mod tests {
     fn a_connector_that_is_far_behind_but_moves_is_not_stuck() {
         let monitor = streaming();
         monitor.lag_measured(behind_in(1));
-        monitor.observed().moved_at += 9000 * SECOND;
+        monitor.observed().checkpointed_at += 9000 * SECOND;
         assert_eq!(colours(&monitor, [9010, 9130]), ["yellow", "red"]);
     }
 
     #[test]
     fn only_a_backlog_is_timed_by_the_servers_clock() {
-        let (monitor, an_hour_ago) = (streaming(), jiff::Timestamp::now().as_microsecond() - 3_600_000_000);
+        let monitor = streaming();
+        let an_hour_ago = jiff::Timestamp::now().as_microsecond() - 3_600_000_000;
         monitor.count(std::iter::empty(), 0, an_hour_ago);
         monitor.lag_measured(behind_in(1));
         assert_eq!((monitor.status().phase, colours(&monitor, [2])), (Phase::Streaming, ["green"]));

@@ -1,88 +1,32 @@
-//! What one connector is doing. Its pipeline notes facts here, a batch at a time, and everybody else only reads a
-//! [`ConnectorStatus`]. A reader never waits for the database or the sink, so a stuck pipeline can still be seen to be stuck.
+//! What one connector is doing. Its pipeline reports here, a batch at a time, and everybody else only reads a
+//! [`ConnectorStatus`]. A reader never waits for the database or the sink, so a stuck pipeline can still be seen to be
+//! stuck.
 
 mod health;
+mod observations;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
 
 use crate::config::http::HealthLimits;
 use crate::config::secrets::Secrets;
 use crate::model::{Error, Records};
-pub use health::{Colour, Health};
-pub use status::{ConnectorStatus, HistoryPoint, Phase, SnapshotStatus, TableRecords};
+pub use observations::LagSample;
+use observations::Observations;
+pub use status::{
+    Colour, ConnectorStatus, Counts, Health, HistoryPoint, OPERATIONS, Phase, SnapshotBacklog, SnapshotStatus,
+    SnapshotWork, TableRecords,
+};
 
 /// An hour's worth at the default interval.
-const POINTS: usize = 720;
-
-/// The kinds of a table's records.
-pub const OPERATIONS: [&str; 6] = ["read", "create", "update", "delete", "tombstone", "truncate"];
-
-/// In the order of [`OPERATIONS`].
-pub type Counts = [u64; OPERATIONS.len()];
-
-/// How far the checkpoint is from the log's end.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LagSample {
-    /// When the server first showed an end of its log that no checkpoint has reached.
-    pub behind_since: Option<Instant>,
-    pub bytes: Option<u64>,
-    pub retained_bytes: Option<u64>,
-}
-
-/// What snapshots have done since the last note.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct SnapshotWork {
-    pub rows: u64,
-    pub ranges_done: u64,
-    pub ranges_failed: u64,
-}
-
-/// What snapshots still owe.
-#[derive(Clone, Debug, Default)]
-pub struct SnapshotBacklog {
-    pub tables: u64,
-    pub ranges: u64,
-    pub reading: Vec<String>,
-    pub paused: bool,
-}
+const HISTORY_POINTS: usize = 720;
 
 #[derive(Clone, Debug)]
 pub struct Monitor(Arc<Mutex<Observations>>);
-
-#[derive(Debug)]
-struct Observations {
-    connector: String,
-    limits: HealthLimits,
-    phase: Phase,
-    phase_began: Instant,
-    position: Option<String>,
-    /// When a checkpoint was last stored, or the run began.
-    moved_at: Instant,
-    /// When the last transaction that was read had committed, by the server's clock.
-    last_commit: Option<Timestamp>,
-    distance: Option<LagSample>,
-    /// Why the server's position cannot be read, and since when.
-    unreadable: Option<(Error, Instant)>,
-    retrying: Option<Error>,
-    retries: u64,
-    failure: Option<Error>,
-    /// What is wrong with some table, while the others stream.
-    alarm: Option<String>,
-    tables: BTreeMap<Arc<str>, Counts>,
-    records: u64,
-    unfit_values: u64,
-    /// The running snapshot with its start, or the last one.
-    snapshot: Option<(SnapshotStatus, Instant)>,
-    history: VecDeque<HistoryPoint>,
-    secrets: Secrets,
-    /// Those written to since they were last taken, if anybody takes them.
-    topics: Option<BTreeSet<Arc<str>>>,
-}
 
 impl Monitor {
     pub fn new(connector: &str, limits: HealthLimits) -> Self {
@@ -93,9 +37,9 @@ impl Monitor {
             phase: Phase::Starting,
             phase_began: now,
             position: None,
-            moved_at: now,
+            checkpointed_at: now,
             last_commit: None,
-            distance: None,
+            lag_sample: None,
             unreadable: None,
             retrying: None,
             retries: 0,
@@ -111,16 +55,17 @@ impl Monitor {
         })))
     }
 
-    /// A worker's monitor keeps these out of its messages, and notes the topics that are written to.
+    /// A worker's monitor scrubs `secrets` from its messages, and tracks the topics that are written to.
     pub fn for_worker(connector: &str, limits: HealthLimits, secrets: Secrets) -> Self {
         let monitor = Self::new(connector, limits);
         let mut observed = monitor.observed();
-        (observed.secrets, observed.topics) = (secrets, Some(BTreeSet::new()));
+        observed.secrets = secrets;
+        observed.topics = Some(BTreeSet::new());
         drop(observed);
         monitor
     }
 
-    /// No panic can leave the facts half changed in a way that matters.
+    /// Poisoning is ignored: a half-made update only misreports.
     fn observed(&self) -> MutexGuard<'_, Observations> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -128,13 +73,16 @@ impl Monitor {
     /// The pipeline is at work in this phase, and so is not retrying.
     pub fn enter(&self, phase: Phase) {
         let mut observed = self.observed();
-        (observed.phase, observed.phase_began, observed.retrying) = (phase, Instant::now(), None);
+        observed.phase = phase;
+        observed.phase_began = Instant::now();
+        observed.retrying = None;
     }
 
     pub fn retry(&self, fault: &Error) {
         let mut observed = self.observed();
         observed.retries += 1;
-        (observed.phase, observed.retrying) = (Phase::Starting, Some(fault.clone()));
+        observed.phase = Phase::Starting;
+        observed.retrying = Some(fault.clone());
     }
 
     pub fn fail(&self, fault: &Error) {
@@ -151,7 +99,7 @@ impl Monitor {
 
     /// A checkpoint has been stored.
     pub fn checkpoint_stored(&self) {
-        self.observed().moved_at = Instant::now();
+        self.observed().checkpointed_at = Instant::now();
     }
 
     /// Adds a batch's records by table. `last_commit` is in microseconds since 1970, and 0 if unknown.
@@ -181,7 +129,7 @@ impl Monitor {
         self.observed().topics.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    /// `estimate` gives the rows that are owed, and is called only when a snapshot begins.
+    /// Records a snapshot's progress. `estimate` gives its number of rows, and is called only when a snapshot begins.
     pub fn snapshot(&self, work: SnapshotWork, backlog: SnapshotBacklog, estimate: impl FnOnce() -> u64) {
         let mut observed = self.observed();
         if backlog.tables > 0 && !observed.snapshot.as_ref().is_some_and(|(snapshot, _)| snapshot.running) {
@@ -193,16 +141,17 @@ impl Monitor {
         }
     }
 
-    pub fn lag_measured(&self, distance: LagSample) {
+    pub fn lag_measured(&self, lag_sample: LagSample) {
         let mut observed = self.observed();
-        (observed.distance, observed.unreadable) = (Some(distance), None);
+        observed.lag_sample = Some(lag_sample);
+        observed.unreadable = None;
     }
 
-    /// A checkpoint has reached some of the ends that were measured.
+    /// A checkpoint has reached some of the log ends that were sampled.
     pub fn lag_reduced(&self, behind_since: Option<Instant>) {
-        if let Some(distance) = &mut self.observed().distance {
-            distance.behind_since = behind_since;
-            distance.bytes = distance.bytes.map(|bytes| if behind_since.is_some() { bytes } else { 0 });
+        if let Some(lag_sample) = &mut self.observed().lag_sample {
+            lag_sample.behind_since = behind_since;
+            lag_sample.bytes = lag_sample.bytes.map(|bytes| if behind_since.is_some() { bytes } else { 0 });
         }
     }
 
@@ -212,12 +161,12 @@ impl Monitor {
         observed.unreadable = Some((fault, since));
     }
 
-    /// Adds the present to the history.
+    /// Adds a point to the status page's charts.
     pub fn sample_history(&self) {
         let mut observed = self.observed();
         let lag_seconds = observed.lag(Instant::now()).map(|lag| lag.as_secs_f64());
         let point = HistoryPoint { time_ms: Timestamp::now().as_millisecond(), records: observed.records, lag_seconds };
-        if observed.history.len() == POINTS {
+        if observed.history.len() == HISTORY_POINTS {
             observed.history.pop_front();
         }
         observed.history.push_back(point);
@@ -232,8 +181,9 @@ impl Monitor {
     }
 
     pub fn status(&self) -> ConnectorStatus {
-        let (observed, now) = (self.observed(), Instant::now());
-        let distance = observed.distance.filter(|_| observed.unreadable.is_none()).unwrap_or_default();
+        let observed = self.observed();
+        let now = Instant::now();
+        let lag_sample = observed.lag_sample.filter(|_| observed.unreadable.is_none()).unwrap_or_default();
         let tables =
             observed.tables.iter().map(|(table, records)| TableRecords { table: table.clone(), records: *records });
         ConnectorStatus {
@@ -242,8 +192,8 @@ impl Monitor {
             phase: observed.phase(),
             position: observed.position.clone(),
             lag_seconds: observed.lag(now).map(|lag| lag.as_secs_f64()),
-            lag_bytes: distance.bytes,
-            retained_bytes: distance.retained_bytes,
+            lag_bytes: lag_sample.bytes,
+            retained_bytes: lag_sample.retained_bytes,
             retries: observed.retries,
             unfit_values: observed.unfit_values,
             tables: tables.collect(),
@@ -253,28 +203,5 @@ impl Monitor {
             }),
             history: observed.history.iter().copied().collect(),
         }
-    }
-}
-
-impl Observations {
-    /// A stream is catching up until it has delivered what the log held when it began.
-    fn phase(&self) -> Phase {
-        let has_backlog = |distance: LagSample| distance.behind_since.is_some_and(|since| since <= self.phase_began);
-        match self.phase {
-            Phase::Streaming if self.distance.is_none_or(has_backlog) => Phase::CatchUp,
-            phase => phase,
-        }
-    }
-
-    /// How long the oldest change that is not delivered has waited, at least.
-    ///
-    /// Our own clock tells that for all that was logged while we watched. Only a backlog's age needs the server's.
-    fn lag(&self, now: Instant) -> Option<Duration> {
-        let Some(since) = self.distance?.behind_since else {
-            return self.unreadable.is_none().then_some(Duration::ZERO);
-        };
-        let commit = self.last_commit.filter(|_| self.phase() == Phase::CatchUp);
-        let age = commit.and_then(|commit| Timestamp::now().duration_since(commit).try_into().ok());
-        Some((now - since).max(age.unwrap_or_default()))
     }
 }

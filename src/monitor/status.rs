@@ -4,7 +4,54 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Health, SnapshotBacklog, SnapshotWork};
+/// The kinds of a table's records.
+pub const OPERATIONS: [&str; 6] = ["read", "create", "update", "delete", "tombstone", "truncate"];
+
+/// A table's record counts, in the order of [`OPERATIONS`].
+pub type Counts = [u64; OPERATIONS.len()];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Colour {
+    Green,
+    Yellow,
+    Red,
+}
+
+impl Colour {
+    pub const ALL: [Self; 3] = [Self::Green, Self::Yellow, Self::Red];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Green => "green",
+            Self::Yellow => "yellow",
+            Self::Red => "red",
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub status: Colour,
+    pub reason: String,
+}
+
+/// What snapshots have done since the last report.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SnapshotWork {
+    pub rows: u64,
+    pub ranges_done: u64,
+    pub ranges_failed: u64,
+}
+
+/// What snapshots have yet to read.
+#[derive(Clone, Debug, Default)]
+pub struct SnapshotBacklog {
+    pub tables: u64,
+    pub ranges: u64,
+    pub reading: Vec<String>,
+    pub paused: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,7 +83,7 @@ pub struct ConnectorStatus {
     pub connector: String,
     pub health: Health,
     pub phase: Phase,
-    /// The last checkpoint's.
+    /// The position of the last checkpoint.
     pub position: Option<String>,
     pub lag_seconds: Option<f64>,
     pub lag_bytes: Option<u64>,
@@ -55,7 +102,7 @@ pub struct TableRecords {
     pub records: Counts,
 }
 
-/// All that is read from when a table is first owed until none is.
+/// One snapshot: from when a table is queued until the queue is empty.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SnapshotStatus {
     pub running: bool,
@@ -65,10 +112,10 @@ pub struct SnapshotStatus {
     /// It grows, since a table is cut into ranges as it is read.
     pub ranges_total: u64,
     pub ranges_done: u64,
-    /// Reads of a range that failed. The range is still owed, unless its table was given up.
+    /// Failed reads of a range. The range stays queued, unless its table was given up.
     pub ranges_failed: u64,
     pub rows: u64,
-    /// The server's guess; 0 without one.
+    /// The server's estimate; 0 without one.
     pub estimated_rows: u64,
     pub seconds: f64,
 }
@@ -85,16 +132,18 @@ impl SnapshotStatus {
         self.ranges_done += work.ranges_done;
         self.ranges_failed += work.ranges_failed;
         self.ranges_total = self.ranges_done + backlog.ranges;
-        (self.running, self.paused) = (backlog.tables > 0, backlog.paused);
-        (self.tables_left, self.reading) = (backlog.tables, backlog.reading);
+        self.running = backlog.tables > 0;
+        self.paused = backlog.paused;
+        self.tables_left = backlog.tables;
+        self.reading = backlog.reading;
     }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct HistoryPoint {
-    /// Since 1970.
+    /// Milliseconds since 1970.
     pub time_ms: i64,
-    /// Of all tables, since the run began.
+    /// The records of all tables since the run began.
     pub records: u64,
     pub lag_seconds: Option<f64>,
 }

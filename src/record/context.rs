@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::column::ColumnPlan;
 use super::transform::expand;
-use crate::format::{Constant, Input, Schema, stage};
+use crate::format::{Constant, Input, Schema, in_scratch};
 use crate::model::{LogLocation, Result, Row, Rows, SnapshotMarker, SourceInfo, Value};
 
 #[derive(Clone, Copy)]
@@ -192,7 +192,7 @@ impl<'a> RowContext<'a> {
     fn derived(&self, leaf: &'a Leaf, derivation: &'a Derivation, scratch: &'a mut Rows) -> Value<'a> {
         if let Derivation::Expanded(schema) = derivation {
             let document = expand::parse(self.read_other(leaf, scratch)).unwrap_or_default();
-            return stage(scratch, |rows| expand::push(&document, schema, rows));
+            return in_scratch(scratch, |rows| expand::push(&document, schema, rows));
         }
         match (self.read_other(leaf, scratch), derivation) {
             (Value::Null, Derivation::IfNull(constant)) => constant.get(),
@@ -214,7 +214,7 @@ impl Input<Leaf> for RowContext<'_> {
         }
     }
 
-    fn is_steady(leaf: &Leaf) -> bool {
+    fn is_per_epoch(leaf: &Leaf) -> bool {
         matches!(leaf, Leaf::Shared(_))
     }
 
@@ -224,7 +224,7 @@ impl Input<Leaf> for RowContext<'_> {
 }
 
 fn joined<'a, const N: usize>(parts: [&str; N], scratch: &'a mut Rows) -> Value<'a> {
-    stage(scratch, |rows| rows.push_text_with(|text| text.extend(parts)))
+    in_scratch(scratch, |rows| rows.push_text_with(|text| text.extend(parts)))
 }
 
 fn marker_name(marker: SnapshotMarker) -> &'static str {

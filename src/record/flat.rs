@@ -6,7 +6,7 @@ use super::column::Declared;
 use super::context::{Derivation, Leaf};
 use super::template::{Data, Node};
 use crate::config::record::Dialect;
-use crate::format::flat::{Cell, Flat};
+use crate::format::flat::{FlatColumn, FlatMessage};
 use crate::model::Value;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ struct Parts<'a> {
 }
 
 /// `None` for a record that is about no table, such as a heartbeat.
-pub fn lay_out(dialect: Dialect, value: &Data) -> Option<Flat<Leaf>> {
+pub fn lay_out(dialect: Dialect, value: &Data) -> Option<FlatMessage<Leaf>> {
     let happening = match node(value, "op") {
         Node::Constant(op) => match op.get() {
             Value::Text("c" | "r") => Happening::Insert,
@@ -64,8 +64,8 @@ fn declared(leaf: &Leaf) -> Option<&Declared> {
 }
 
 impl Parts<'_> {
-    fn canal(&self) -> Flat<Leaf> {
-        let (mut flat, happening) = (Flat::new(true), self.happening);
+    fn canal(&self) -> FlatMessage<Leaf> {
+        let (mut flat, happening) = (FlatMessage::new(true), self.happening);
         let is_ddl = matches!(happening, Happening::Truncate | Happening::Ddl);
         let each_column = |describe: fn(&Declared) -> Json| {
             let members = self.columns.iter().map(|(name, column)| (name.as_str(), describe(column)));
@@ -83,7 +83,7 @@ impl Parts<'_> {
         flat.json(&format!(r#","isDdl":{is_ddl},"mysqlType":{}"#, each_column(|column| column.type_text().into())));
         if happening == Happening::Update {
             let new = leaves(self.value, "after").into_iter().map(|(_, leaf)| Some(leaf));
-            flat.json(r#","old":["#).row(self.cells("before").into_iter().zip(new)).json("]");
+            flat.json(r#","old":["#).row(self.columns("before").into_iter().zip(new)).json("]");
         } else {
             flat.json(r#","old":null"#);
         }
@@ -107,8 +107,8 @@ impl Parts<'_> {
         flat
     }
 
-    fn river(&self) -> Flat<Leaf> {
-        let mut flat = Flat::new(false);
+    fn river(&self) -> FlatMessage<Leaf> {
+        let mut flat = FlatMessage::new(false);
         let kind = match self.happening {
             Happening::Insert => "insert",
             Happening::Update => "update",
@@ -150,13 +150,13 @@ impl Parts<'_> {
         }
     }
 
-    fn cells(&self, image: &str) -> Vec<Cell<Leaf>> {
-        let cell = |(name, leaf): &(String, Leaf)| Some(Cell::new(name, &declared(leaf)?.kind, leaf.clone()));
-        leaves(self.value, image).iter().filter_map(cell).collect()
+    fn columns(&self, image: &str) -> Vec<FlatColumn<Leaf>> {
+        let column = |(name, leaf): &(String, Leaf)| Some(FlatColumn::new(name, &declared(leaf)?.kind, leaf.clone()));
+        leaves(self.value, image).iter().filter_map(column).collect()
     }
 
-    fn whole(&self, image: &str) -> Vec<(Cell<Leaf>, Option<Leaf>)> {
-        self.cells(image).into_iter().map(|cell| (cell, None)).collect()
+    fn whole(&self, image: &str) -> Vec<(FlatColumn<Leaf>, Option<Leaf>)> {
+        self.columns(image).into_iter().map(|column| (column, None)).collect()
     }
 
     fn key_names(&self) -> Vec<&str> {

@@ -1,7 +1,7 @@
 //! Avro's binary encoding of Connect's values.
 
 use crate::config::record::ReplaceNull;
-use crate::format::template::Notation;
+use crate::format::prerendered::Notation;
 use crate::format::{Constant, Schema, Type, decimal};
 use crate::model::{Row, Value};
 

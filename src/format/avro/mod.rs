@@ -8,7 +8,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::template::{Notation, Template};
+use super::prerendered::{Notation, Prerendered};
 use super::{Data, Input, Node, Schema, Type};
 use crate::config::record::{AvroSettings, SubjectNaming};
 use crate::model::{Error, Result, Rows, SchemaSubject, Value};
@@ -18,7 +18,7 @@ pub struct Avro<L> {
     pub subject: Arc<SchemaSubject>,
     data: Data<L>,
     binary: Binary,
-    template: Template<L, Binary>,
+    prerendered: Prerendered<L, Binary>,
 }
 
 impl<L: Clone> Avro<L> {
@@ -40,7 +40,12 @@ impl<L: Clone> Avro<L> {
         let subject =
             SchemaSubject { name, is_key: settings.is_key, schema: text.into_bytes().into(), id: OnceLock::new() };
         let binary = Binary { replace_null: settings.replace_null };
-        Ok(Self { subject: subject.into(), data: data.clone(), binary, template: Template::compile(binary, data, b"") })
+        Ok(Self {
+            subject: subject.into(),
+            data: data.clone(),
+            binary,
+            prerendered: Prerendered::compile(binary, data, b""),
+        })
     }
 
     /// A null stays Kafka's null, and needs no schema.
@@ -50,16 +55,17 @@ impl<L: Clone> Avro<L> {
         scratch: &mut Rows,
         out: &mut Vec<u8>,
     ) -> Result<Option<Range<usize>>> {
-        let (start, schema) = (out.len(), &self.data.schema);
+        let start = out.len();
+        let schema = &self.data.schema;
         out.push(0);
         out.extend_from_slice(&self.subject.id.get().map_or([0; 4], |id| id.to_be_bytes()));
         let fits = match plain(&self.data.node, input, scratch) {
-            None => self.template.write(input, scratch, out),
+            None => self.prerendered.write(input, scratch, out),
             Some(Value::Null) => {
                 out.truncate(start);
                 return Ok(None);
             }
-            // The record's own length stands for that of bare bytes.
+            // Confluent writes top-level bytes without a length.
             Some(Value::Bytes(bytes)) if schema.kind == Type::Bytes && !schema.optional => {
                 out.extend_from_slice(bytes);
                 true
@@ -71,7 +77,7 @@ impl<L: Clone> Avro<L> {
 
     #[cold]
     fn unfit(&self, input: &impl Input<L>, scratch: &mut Rows) -> Error {
-        let path = self.culprit(&self.data.schema, &self.data.node, input, scratch).unwrap_or_default();
+        let path = self.unfit_path(&self.data.schema, &self.data.node, input, scratch).unwrap_or_default();
         Error::fatal(
             format!(
                 "the Avro schema of {} cannot hold what a record has in `{}`, such as a null where it allows none",
@@ -82,13 +88,13 @@ impl<L: Clone> Avro<L> {
         )
     }
 
-    /// The way to the first field whose value does not fit.
-    fn culprit(&self, schema: &Schema, node: &Node<L>, input: &impl Input<L>, scratch: &mut Rows) -> Option<String> {
+    /// The path of the first field whose value does not fit.
+    fn unfit_path(&self, schema: &Schema, node: &Node<L>, input: &impl Input<L>, scratch: &mut Rows) -> Option<String> {
         let Node::Struct(nodes) = node else {
             return (!self.binary.value(schema, plain(node, input, scratch)?, &mut Vec::new())).then(String::new);
         };
         schema.fields().iter().zip(nodes).find_map(|(field, node)| {
-            Some(format!(".{}{}", field.name, self.culprit(&field.schema, node, input, scratch)?))
+            Some(format!(".{}{}", field.name, self.unfit_path(&field.schema, node, input, scratch)?))
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::config::record::AvroSettings;
 use crate::format::{Field, Schema, Type, decimal, names};
 use crate::model::{Error, Result, Value};
 
-/// Of the records that have no name of their own.
+/// The namespace of the Avro records that have no name of their own.
 const NAMESPACE: &str = "io.confluent.connect.avro";
 const DEFAULT_PRECISION: i32 = 64;
 
@@ -91,7 +91,7 @@ impl Translation<'_> {
         Ok(if members.len() == 1 { members["type"].clone() } else { members.into() })
     }
 
-    /// Its definition the first time, and then its name.
+    /// An Avro record's definition on first use, and its name after that.
     fn record(&mut self, given_name: Option<&str>, fields: &[Field], outer: &str) -> Result<Json> {
         let is_alike = |known: &&Defined| known.given_name.as_deref() == given_name && are_same(&known.fields, fields);
         let known = self.records.iter().find(is_alike).map(|known| known.full_name.clone());

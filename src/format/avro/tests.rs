@@ -14,7 +14,7 @@ impl Input<()> for Nothing {
         Value::Null
     }
 
-    fn is_steady(_: &()) -> bool {
+    fn is_per_epoch(_: &()) -> bool {
         false
     }
 
@@ -41,7 +41,8 @@ fn written(avro: &mut Avro<()>) -> Result<Option<Vec<u8>>> {
 }
 
 fn decoded(avro: &mut Avro<()>) -> serde_json::Value {
-    let (schema, bytes) = (apache_avro::Schema::parse_str(text(avro)).unwrap(), written(avro).unwrap().unwrap());
+    let schema = apache_avro::Schema::parse_str(text(avro)).unwrap();
+    let bytes = written(avro).unwrap().unwrap();
     let mut rest = &bytes[5..];
     let value = GenericDatumReader::builder(&schema).build().unwrap().read_value(&mut rest).unwrap();
     assert!(rest.is_empty());

@@ -20,7 +20,7 @@ use foldhash::HashMap;
 use super::envelope::Layout;
 use super::naming;
 use crate::config::record::{Mask, UnknownTypes};
-use crate::format::{Constant, Schema, Type, stage};
+use crate::format::{Constant, Schema, Type, in_scratch};
 use crate::model::{Column, Error, Kind, Result, Row, Rows, Table, Value};
 pub use convert::push_binary;
 use convert::{Conversion, Reading};
@@ -203,7 +203,7 @@ impl ColumnPlan {
             (_, Value::Absent) if self.declared.is_some() => value,
             (Some(Masking::Stars(stars)), _) => Value::Text(stars),
             // A sink must be able to tell the placeholder, so it is neither hashed nor cut.
-            (_, Value::Unchanged) => stage(scratch, |rows| {
+            (_, Value::Unchanged) => in_scratch(scratch, |rows| {
                 placeholder::push(&self.placeholder, &self.conversion, &self.schema, reading, rows)
             }),
             _ if value == Value::Absent || self.conversion.is_zero_date(value) => self.fill(value, reading, scratch),
@@ -214,7 +214,7 @@ impl ColumnPlan {
             (Some(masking), _) => {
                 let mut unmasked = Rows::default();
                 let converted = self.convert(value, reading, &mut unmasked);
-                stage(scratch, |rows| masking.push(converted, rows))
+                in_scratch(scratch, |rows| masking.push(converted, rows))
             }
         }
     }
@@ -226,7 +226,7 @@ impl ColumnPlan {
         }
         self.conversion
             .plain(value)
-            .unwrap_or_else(|| stage(scratch, |rows| self.conversion.push(value, reading, rows)))
+            .unwrap_or_else(|| in_scratch(scratch, |rows| self.conversion.push(value, reading, rows)))
     }
 
     /// Where the log has no value, or a date is on no calendar. A required field needs one: its default, else a zero.
@@ -237,10 +237,10 @@ impl ColumnPlan {
         match (&self.schema.default, &self.masking) {
             _ if self.schema.optional => Value::Null,
             (Some(default), _) => default.get(),
-            (None, None) => stage(scratch, |rows| self.conversion.push_zero(&self.schema, reading, rows)),
+            (None, None) => in_scratch(scratch, |rows| self.conversion.push_zero(&self.schema, reading, rows)),
             (None, Some(masking)) => {
                 let zero = Constant::with(|rows| self.conversion.push_zero(&self.schema, reading, rows));
-                stage(scratch, |rows| masking.push(zero.get(), rows))
+                in_scratch(scratch, |rows| masking.push(zero.get(), rows))
             }
         }
     }
