@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::config::ConfigArguments;
-use super::{Failure, answer, ask};
+use super::console::{Failure, print_line, confirmed};
 use crate::config::predecessor::{Kept, Predecessor};
 use crate::migrate::{self, Terms};
 use crate::model::Error;
@@ -61,14 +61,14 @@ impl Arguments {
             replaces: self.replace,
         };
         let confirm = |plan: &[String]| {
-            answer(&format!("{}: the plan", config.connector.name));
-            plan.iter().for_each(|line| answer(&format!("  {line}")));
-            self.yes || ask("Debezium must stay stopped from now on.")
+            print_line(&format!("{}: the plan", config.connector.name));
+            plan.iter().for_each(|line| print_line(&format!("  {line}")));
+            self.yes || confirmed("Debezium must stay stopped from now on.")
         };
         if !with_source!(config, source => migrate::adopt(&config, &source, &terms, confirm).await)? {
             return Err(Error::fatal("nothing was adopted", "Answer yes, or pass --yes").into());
         }
-        answer("adopted; `rowtide run` goes on from there");
+        print_line("adopted; `rowtide run` goes on from there");
         Ok(())
     }
 }

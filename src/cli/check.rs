@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::config::ConfigArguments;
-use super::{Failure, answer};
+use super::console::{Failure, print_line};
 use crate::admin;
 use crate::source::with_source;
 
-/// Report what is wrong with a config, its database or its broker, and how to mend it
+/// Report what is wrong with a config, its database or its broker, and how to fix it
 ///
 /// It changes nothing, and may be used while the connector runs. Warnings do not fail the check.
 #[derive(clap::Args)]
@@ -24,17 +24,17 @@ impl Arguments {
         let config = Arc::new(self.config.load()?);
         let name = &config.connector.name;
         if self.offline {
-            answer(&format!("{name}: the config is valid"));
+            print_line(&format!("{name}: the config is valid"));
             return Ok(());
         }
         let review = with_source!(config, source => admin::check(&config, &source).await);
         for warning in &review.warnings {
             tracing::warn!("{warning}");
         }
-        review.defaults.iter().for_each(|default| answer(default));
+        review.defaults.iter().for_each(|default| print_line(default));
         review.ensure_ready(name)?;
-        answer(&format!("{name}: the config is valid, and the database is ready"));
-        answer(&format!("records go to {}", config.sink.describe()));
+        print_line(&format!("{name}: the config is valid, and the database is ready"));
+        print_line(&format!("records go to {}", config.sink.describe()));
         Ok(())
     }
 }

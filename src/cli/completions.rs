@@ -1,9 +1,9 @@
 //! `rowtide completions`.
 
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 
-use super::{Cli, Failure, answer};
+use super::console::{Failure, print_line};
 
 /// Print the script that completes rowtide's commands and options in a shell
 #[derive(clap::Args)]
@@ -12,10 +12,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn execute(self) -> Result<(), Failure> {
+    pub fn execute(self, mut command: Command) -> Result<(), Failure> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "rowtide", &mut script);
-        answer(String::from_utf8_lossy(&script).trim_end());
+        clap_complete::generate(self.shell, &mut command, "rowtide", &mut script);
+        print_line(String::from_utf8_lossy(&script).trim_end());
         Ok(())
     }
 }

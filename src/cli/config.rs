@@ -1,6 +1,6 @@
 //! The arguments that every command takes to find its config.
 
-use super::Failure;
+use super::console::Failure;
 use crate::config::{self, Config, Findings, Values};
 
 #[derive(clap::Args)]

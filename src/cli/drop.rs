@@ -1,7 +1,7 @@
 //! `rowtide drop`.
 
 use super::config::ConfigArguments;
-use super::{Failure, answer, ask};
+use super::console::{Failure, print_line, confirmed};
 use crate::admin::{self, Plan};
 use crate::model::Error;
 use crate::source::with_source;
@@ -23,17 +23,17 @@ impl Arguments {
         let config = self.config.load()?;
         let name = &config.connector.name;
         if config.connector.ephemeral {
-            answer(&format!("{name}: a run from this URL keeps no slot or state, so there is nothing to remove"));
+            print_line(&format!("{name}: a run from this URL keeps no slot or state, so there is nothing to remove"));
             return Ok(());
         }
         let mut is_empty = false;
         let confirm = |plan: &Plan| {
             is_empty = plan.remove.is_empty();
             show(name, plan);
-            !is_empty && (self.yes || ask("Changes that were not delivered cannot be read afterwards."))
+            !is_empty && (self.yes || confirmed("Changes that were not delivered cannot be read afterwards."))
         };
         if with_source!(config, source => admin::remove(&config, &source, confirm).await)? {
-            answer("removed");
+            print_line("removed");
         } else if !is_empty {
             return Err(Error::fatal("nothing was removed", "Answer yes, or pass --yes").into());
         }
@@ -42,15 +42,15 @@ impl Arguments {
 }
 
 fn show(name: &str, plan: &Plan) {
-    answer(&format!("{name}: {}", if plan.remove.is_empty() { "there is nothing to remove" } else { "this removes" }));
+    print_line(&format!("{name}: {}", if plan.remove.is_empty() { "there is nothing to remove" } else { "this removes" }));
     for thing in &plan.remove {
-        answer(&format!("  {thing}"));
+        print_line(&format!("  {thing}"));
     }
     for thing in &plan.keep {
-        answer(&format!("It keeps {thing}"));
+        print_line(&format!("It keeps {thing}"));
     }
     if !plan.has_state && !plan.remove.is_empty() {
-        answer(
+        print_line(
             "This config finds no state, so these may be another program's. Check its state.dir and bootstrap.servers",
         );
     }

@@ -40,7 +40,7 @@ impl Arguments {
     }
 
     /// The one message that says why the command failed.
-    pub fn last_word(&self, message: &str) {
+    pub fn report_failure(&self, message: &str) {
         match self.log_format {
             Format::Plain => drop(writeln!(stderr(), "error: {message}")),
             Format::Json => tracing::error!("{message}"),

@@ -4,6 +4,7 @@ mod adopt;
 mod check;
 mod completions;
 mod config;
+mod console;
 mod drop;
 mod log;
 mod offsets;
@@ -13,15 +14,16 @@ mod snapshot;
 mod status;
 mod verify;
 
-use std::io::Write;
+
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::model::Error;
+use console::Failure;
 
-const MAX_WORKERS: usize = 8;
+const MAX_RUNTIME_THREADS: usize = 8;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -55,18 +57,6 @@ enum Command {
     Completions(completions::Arguments),
 }
 
-enum Failure {
-    /// Nothing was tried.
-    Config(Vec<String>),
-    Run(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Run(error)
-    }
-}
-
 /// Runs the `rowtide` command with the process's arguments.
 pub fn main() -> ExitCode {
     // If the Kafka client used OpenSSL first, that would free its memory at the exit, under threads that still run.
@@ -81,14 +71,14 @@ pub fn main() -> ExitCode {
             _ => (2, format!("the config has {} faults:\n  {}", faults.len(), faults.join("\n  "))),
         },
     };
-    cli.log.last_word(&message);
+    cli.log.report_failure(&message);
     ExitCode::from(status)
 }
 
 fn execute(command: Command) -> Result<(), Failure> {
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_RUNTIME_THREADS));
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build().map_err(|error| {
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build().map_err(|error| {
             Error::fatal(format!("cannot start: {error}"), "Raise the limits on threads and open files")
         })?;
     let outcome = runtime.block_on(async {
@@ -102,23 +92,12 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Verify(arguments) => arguments.execute().await,
             Command::Drop(arguments) => arguments.execute().await,
             Command::Serve(arguments) => arguments.execute().await,
-            Command::Completions(arguments) => arguments.execute(),
+            Command::Completions(arguments) => arguments.execute(Cli::command()),
         }
     });
     // All that matters is durable by now, and a thread stuck in a name lookup must not hold the exit up.
     runtime.shutdown_background();
     outcome
-}
-
-/// A reader that has gone away changes nothing about what the command did.
-fn answer(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-fn ask(warning: &str) -> bool {
-    let _ = write!(std::io::stderr(), "{warning} Go on? [y/N] ");
-    let mut reply = String::new();
-    std::io::stdin().read_line(&mut reply).is_ok() && ["y", "yes"].contains(&reply.trim().to_lowercase().as_str())
 }
 
 /// clap quotes the argument that it cannot place, which may be a URL, `--password=...` or a password by itself.

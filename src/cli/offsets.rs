@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::config::ConfigArguments;
-use super::{Failure, answer};
+use super::console::{Failure, print_line};
 use crate::migrate::{self, Handover};
 use crate::model::Error;
 use crate::source::with_source;
@@ -22,7 +22,7 @@ impl Arguments {
         let config = self.config.load()?;
         let fault = match with_source!(config, source => migrate::offsets(&config, &source))? {
             Some(Handover { entry, obstacle: None }) => {
-                answer(&json!({"offsets": [entry]}).to_string());
+                print_line(&json!({"offsets": [entry]}).to_string());
                 return Ok(());
             }
             Some(Handover { obstacle: Some(obstacle), .. }) => {

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::Failure;
+use super::console::Failure;
 use super::config::ConfigArguments;
 use crate::config::pipeline::Since;
 use crate::config::sink::Target;
@@ -19,7 +19,7 @@ use crate::monitor::Monitor;
 use crate::pipeline::{self, Until};
 
 /// Signals this close together are one: `timeout` signals its child, and then its whole group.
-const ECHO: Duration = Duration::from_millis(200);
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(200);
 
 /// Snapshot the tables, then follow their changes
 ///
@@ -66,7 +66,8 @@ pub(super) fn stop_on_signal() -> Result<watch::Receiver<bool>> {
         signal(kind)
             .map_err(|error| Error::fatal(format!("cannot listen for signals: {error}"), "Allow signal handlers"))
     };
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+let mut terminate = listen(SignalKind::terminate())?;
+let mut interrupt = listen(SignalKind::interrupt())?;
     let (stop, stopped) = watch::channel(false);
     tokio::spawn(async move {
         loop {
@@ -78,7 +79,7 @@ pub(super) fn stop_on_signal() -> Result<watch::Receiver<bool>> {
                 tracing::error!("stopped at once by a second signal; the next run may repeat records");
                 std::process::exit(128 + kind.as_raw_value());
             }
-            tokio::time::sleep(ECHO).await;
+            tokio::time::sleep(DUPLICATE_SIGNAL_WINDOW).await;
             _ = (terminate.recv().now_or_never(), interrupt.recv().now_or_never());
             tracing::info!("stopping; a second signal ends the run at once");
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Failure;
+use super::console::Failure;
 use super::config::{accept, overrides};
 use super::run::stop_on_signal;
 use crate::{config, worker};

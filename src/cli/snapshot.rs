@@ -3,7 +3,7 @@
 use clap::ArgGroup;
 
 use super::config::ConfigArguments;
-use super::{Failure, answer};
+use super::console::{Failure, print_line};
 use crate::admin::signal;
 use crate::snapshot::Request;
 use crate::source::with_source;
@@ -47,7 +47,7 @@ impl Arguments {
             Self { tables, filter, .. } => Request::Snapshot { tables, filter },
         };
         let id = uuid::Uuid::new_v4().to_string();
-        answer(&with_source!(config, source => signal::send(&config, &source, &id, &request).await)?);
+        print_line(&with_source!(config, source => signal::send(&config, &source, &id, &request).await)?);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::config::ConfigArguments;
-use super::{Failure, answer};
+use super::console::{Failure, print_line};
 use crate::admin::{self, Standing};
 use crate::http;
 use crate::monitor::{ConnectorStatus, SnapshotStatus};
@@ -26,7 +26,7 @@ impl Arguments {
         let config = self.config.load()?;
         let name = &config.connector.name;
         if let Some(address) = &config.http.listen {
-            match http::ask(address, name).await {
+            match http::fetch_status(address, name).await {
                 Ok(status) => {
                     show_running(&status);
                     return Ok(());
@@ -50,19 +50,20 @@ impl Arguments {
 }
 
 fn line(label: &str, value: impl Display) {
-    answer(&format!("{label:<13} {value}"));
+    print_line(&format!("{label:<13} {value}"));
 }
 
 fn show_running(status: &ConnectorStatus) {
     line("connector", &status.connector);
     line("phase", status.phase.name());
     line("health", format_args!("{}: {}", status.health.status.name(), status.health.reason));
-    show_place(status.position.as_deref(), status.lag_seconds, status.lag_bytes, status.retained_bytes);
+    show_position(status.position.as_deref(), status.lag_seconds, status.lag_bytes, status.retained_bytes);
     line("records", HumanCount(status.tables.iter().flat_map(|table| table.records).sum()));
     line("retries", status.retries);
     let describe = |snapshot: &SnapshotStatus| {
         let SnapshotStatus { ranges_done, ranges_total, ranges_failed, seconds, .. } = snapshot;
-        let (state, rows) = (state_of(snapshot), HumanCount(snapshot.rows));
+let state = state_of(snapshot);
+let rows = HumanCount(snapshot.rows);
         format!(
             "{state}; {rows} rows in {seconds:.1} s; {ranges_done} of {ranges_total} ranges done, {ranges_failed} failed"
         )
@@ -79,11 +80,11 @@ fn show_stored(standing: &Standing, server_has_answered: bool) {
         None => "never started".into(),
     };
     line("phase", phase);
-    show_place(standing.position.as_deref(), None, standing.lag_bytes, standing.retained_bytes);
+    show_position(standing.position.as_deref(), None, standing.lag_bytes, standing.retained_bytes);
     line("snapshot", standing.snapshot.as_ref().map_or("none unfinished".into(), state_of));
 }
 
-fn show_place(position: Option<&str>, seconds: Option<f64>, bytes: Option<u64>, retained: Option<u64>) {
+fn show_position(position: Option<&str>, seconds: Option<f64>, bytes: Option<u64>, retained: Option<u64>) {
     line("position", position.unwrap_or("none yet"));
     let lag = [seconds.map(|seconds| format!("{seconds:.1} s")), bytes.map(|bytes| HumanBytes(bytes).to_string())];
     line("lag", lag.into_iter().flatten().reduce(|one, other| format!("{one}, {other}")).unwrap_or("unknown".into()));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::config::ConfigArguments;
-use super::{Failure, answer};
+use super::console::{Failure, print_line};
 use crate::source::with_source;
 use crate::verify::{self, Audit, Coverage, Finding, Verdict};
 
@@ -45,10 +45,10 @@ impl Arguments {
 
 fn show(verdict: &Verdict) {
     if verdict.follows_repair {
-        answer("after the repair:");
+        print_line("after the repair:");
     }
     for (table, reason) in &verdict.refusals {
-        answer(&format!("{table}: not compared, since {reason}"));
+        print_line(&format!("{table}: not compared, since {reason}"));
     }
     for Finding { table, coverage: Coverage { rows, blanks }, counts, examples } in &verdict.findings {
         let kinds = counts.iter().zip(Finding::KINDS).filter(|(count, _)| **count > 0);
@@ -58,17 +58,17 @@ fn show(verdict: &Verdict) {
             (false, true) => kinds.join(", "),
             (false, false) => format!("{} (unconfirmed)", kinds.join(", ")),
         };
-        answer(&format!("{table}: {}, {summary}", count_of_rows(*rows)));
+        print_line(&format!("{table}: {}, {summary}", count_of_rows(*rows)));
         for (kind, _, key, columns) in examples {
             let columns = if columns.is_empty() { String::new() } else { format!(" in {}", columns.join(", ")) };
-            answer(&format!("  {:<9} {}{columns}", Finding::KINDS[*kind], one_line(key)));
+            print_line(&format!("  {:<9} {}{columns}", Finding::KINDS[*kind], one_line(key)));
         }
         let unlisted = counts.iter().sum::<u64>() - examples.len() as u64;
         if unlisted > 0 {
-            answer(&format!("  and {unlisted} more"));
+            print_line(&format!("  and {unlisted} more"));
         }
         for (column, rows) in blanks {
-            answer(&format!(
+            print_line(&format!(
                 "  {column} is not compared in {}, for which the topic lacks its value",
                 count_of_rows(*rows)
             ));

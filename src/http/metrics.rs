@@ -44,15 +44,15 @@ const METRICS: &[Metric] = &[
     gauge("retained_wal_bytes", "The WAL that the slot keeps on the server.", |status| whole(status.retained_bytes)),
     counter("retries", "Tries after a failure of the database or the sink.", |status| whole(Some(status.retries))),
     counter("unfit_values", "Values that their schema could not hold.", |status| whole(Some(status.unfit_values))),
-    gauge("snapshot_running", "1 while a snapshot is unfinished.", |status| of(status, |it| it.running.into())),
-    gauge("snapshot_paused", "1 while a snapshot is paused.", |status| of(status, |it| it.paused.into())),
-    gauge("snapshot_tables_left", "Tables that the snapshot still owes.", |status| of(status, |it| it.tables_left)),
+    gauge("snapshot_running", "1 while a snapshot is unfinished.", |status| of_snapshot(status, |it| it.running.into())),
+    gauge("snapshot_paused", "1 while a snapshot is paused.", |status| of_snapshot(status, |it| it.paused.into())),
+    gauge("snapshot_tables_left", "Tables that the snapshot still owes.", |status| of_snapshot(status, |it| it.tables_left)),
     gauge("snapshot_ranges", "Key ranges of the running or the last snapshot.", |status| {
         let it = status.snapshot.clone().unwrap_or_default();
         let counts = [("total", it.ranges_total), ("done", it.ranges_done), ("failed", it.ranges_failed)];
         counts.map(|(state, count)| (vec![("state", state)], count as f64)).into()
     }),
-    gauge("snapshot_rows", "Rows of the running or the last snapshot.", |status| of(status, |it| it.rows)),
+    gauge("snapshot_rows", "Rows of the running or the last snapshot.", |status| of_snapshot(status, |it| it.rows)),
     gauge("snapshot_duration_seconds", "The time of the running or the last snapshot.", |status| {
         plain(Some(status.snapshot.as_ref().map_or(0.0, |it| it.seconds)))
     }),
@@ -74,7 +74,7 @@ fn whole(value: Option<u64>) -> Vec<Sample<'static>> {
     plain(value.map(|value| value as f64))
 }
 
-fn of(status: &ConnectorStatus, value: fn(&SnapshotStatus) -> u64) -> Vec<Sample<'static>> {
+fn of_snapshot(status: &ConnectorStatus, value: fn(&SnapshotStatus) -> u64) -> Vec<Sample<'static>> {
     whole(Some(status.snapshot.as_ref().map_or(0, value)))
 }
 
@@ -102,7 +102,8 @@ impl Collector for Scrape {
 }
 
 pub fn encode(statuses: Vec<ConnectorStatus>) -> String {
-    let (mut registry, mut page) = (Registry::with_prefix("rowtide"), String::new());
+let mut registry = Registry::with_prefix("rowtide");
+let mut page = String::new();
     registry.register_collector(Box::new(Scrape(statuses)));
     text::encode(&mut page, &registry).expect("a string takes any text");
     page

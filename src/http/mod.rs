@@ -1,6 +1,6 @@
 //! Health, metrics and the status page. Every route only reads the monitors.
 
-mod client;
+mod status;
 mod metrics;
 
 use std::sync::Arc;
@@ -11,35 +11,27 @@ use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::net::TcpListener;
 
 use crate::model::{Error, Result};
-use crate::monitor::{Colour, ConnectorStatus, Health, Monitor, OPERATIONS};
-pub use client::ask;
+use crate::monitor::{Colour, Health, Monitor, OPERATIONS};
+use status::StatusResponse;
+pub use status::fetch_status;
 
 /// The page may run its own script and ask its own server, and nothing else.
 const POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
 
-/// What the process has now.
+/// The monitors of the connectors that this process runs.
 #[derive(Clone)]
 pub struct Overview {
     pub monitors: Vec<Monitor>,
-    /// Why it cannot run connectors at all.
+    /// Why the process cannot run connectors at all.
     pub trouble: Option<String>,
 }
 
 pub type Monitors = Arc<dyn Fn() -> Overview + Send + Sync>;
-
-#[derive(Serialize, Deserialize)]
-struct Report {
-    /// What each table's counts are of.
-    operations: Vec<String>,
-    connectors: Vec<ConnectorStatus>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    trouble: Option<String>,
-}
 
 /// The status page is at the path `page`, which has no folder.
 pub fn routes(page: &str, monitors: Monitors) -> Router {
@@ -64,7 +56,7 @@ pub async fn serve(address: &str, monitor: Monitor) -> Result<()> {
     Ok(())
 }
 
-/// That of the connector that is worst off.
+/// The health of the least healthy connector.
 async fn health(State(monitors): State<Monitors>) -> (StatusCode, Response) {
     let Overview { monitors, trouble } = monitors();
     let worst = monitors.iter().map(|monitor| (monitor.health(), monitor)).max_by_key(|(health, _)| health.status);
@@ -86,7 +78,7 @@ async fn metrics(State(monitors): State<Monitors>) -> Response {
 async fn status(State(monitors): State<Monitors>) -> Response {
     let Overview { monitors, trouble } = monitors();
     let connectors = monitors.iter().map(Monitor::status).collect();
-    json(&Report { operations: OPERATIONS.map(String::from).into(), connectors, trouble })
+    json(&StatusResponse { operations: OPERATIONS.map(String::from).into(), connectors, trouble })
 }
 
 pub fn json(value: &impl Serialize) -> Response {

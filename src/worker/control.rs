@@ -1,82 +1,82 @@
-//! What the control topic says of every connector.
+//! The connectors' configs, target states and statuses, as the control topic holds them.
 //!
-//! Every worker reads all of it and may write to it. One that first catches up with the topic's end knows all that any
-//! worker has acknowledged, so none is a leader and no request is forwarded.
+//! Every worker reads the whole topic and may write to it. A worker that first catches up with the topic's end knows
+//! all that any worker has acknowledged, so there is no leader and no request is forwarded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::record::{Fact, Status, Target, partition_of};
+use super::control_record::{ControlRecord, ReportedStatus, TargetState, partition_of};
 use crate::client::Halt;
 use crate::client::kafka::{ControlTopic, Feed, Notice};
 use crate::config::Values;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One connector's facts. It exists while it has a config.
+/// The latest control records of one connector. The connector exists while it has a config.
 #[derive(Clone, Default, PartialEq)]
-pub struct Entry {
+pub struct ConnectorEntry {
     pub config: Option<Arc<Values>>,
-    pub target: Target,
-    pub status: Option<Status>,
+    pub target: TargetState,
+    pub status: Option<ReportedStatus>,
     pub topics: Arc<BTreeSet<String>>,
-    /// The offsets of those records.
+    /// The offsets of the last config record and the last restart record.
     pub configured_at: Option<i64>,
     pub restarted_at: Option<i64>,
 }
 
-impl Entry {
+impl ConnectorEntry {
     /// A run of another revision is out of date.
     pub fn revision(&self) -> i64 {
         self.configured_at.max(self.restarted_at).unwrap_or(-1)
     }
 
-    fn apply(&mut self, fact: Fact, offset: i64) {
-        match fact {
-            Fact::Config(config) => {
+    fn apply(&mut self, record: ControlRecord, offset: i64) {
+        match record {
+            ControlRecord::Config(config) => {
                 self.configured_at = config.as_ref().map(|_| offset);
                 self.config = config.map(Arc::new);
             }
-            Fact::Target(target) => self.target = target.unwrap_or_default(),
-            Fact::Restart(holds) => self.restarted_at = holds.then_some(offset),
-            Fact::Status(status) => self.status = status,
-            Fact::Topic(topic, true) => _ = Arc::make_mut(&mut self.topics).insert(topic),
-            Fact::Topic(topic, false) => _ = Arc::make_mut(&mut self.topics).remove(&topic),
+            ControlRecord::Target(target) => self.target = target.unwrap_or_default(),
+            ControlRecord::Restart(is_requested) => self.restarted_at = is_requested.then_some(offset),
+            ControlRecord::Status(status) => self.status = status,
+            ControlRecord::Topic(topic, true) => _ = Arc::make_mut(&mut self.topics).insert(topic),
+            ControlRecord::Topic(topic, false) => _ = Arc::make_mut(&mut self.topics).remove(&topic),
         }
     }
 
-    pub fn topics_taken_back(&self) -> impl Iterator<Item = Fact> {
-        self.topics.iter().map(|topic| Fact::Topic(topic.clone(), false))
+    pub fn topic_tombstones(&self) -> impl Iterator<Item = ControlRecord> {
+        self.topics.iter().map(|topic| ControlRecord::Topic(topic.clone(), false))
     }
 }
 
 #[derive(Default)]
-struct Roster {
-    entries: BTreeMap<String, Entry>,
+struct ControlView {
+    entries: BTreeMap<String, ConnectorEntry>,
     /// For each partition, the offset before which all has been read.
     read: BTreeMap<i32, i64>,
     failure: Option<Error>,
 }
 
-/// Its calls block.
-pub struct Control {
+/// Follows the control topic on a thread of its own. Its methods block.
+pub struct ControlStore {
     control_topic: ControlTopic,
-    roster: Mutex<Roster>,
+    view: Mutex<ControlView>,
     changed: Condvar,
 }
 
-impl Control {
+impl ControlStore {
     /// Returns once it has read the topic, and follows it from then on.
     pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<Arc<Self>> {
         let (control_topic, feed) = ControlTopic::open(settings, halt)?;
-        let control = Arc::new(Self { control_topic, roster: Mutex::default(), changed: Condvar::new() });
+        let control = Arc::new(Self { control_topic, view: Mutex::default(), changed: Condvar::new() });
         let follower = control.clone();
         std::thread::spawn(move || {
             let Err(fault) = follower.follow(&feed);
-            follower.roster().failure = Some(fault);
+            follower.view().failure = Some(fault);
             follower.changed.notify_all();
         });
         while let Err(fault) = control.catch_up(None) {
@@ -93,8 +93,8 @@ impl Control {
                 None => continue,
                 Some(Notice::End { partition, offset }) => (partition, offset),
                 Some(Notice::Record { partition, offset, key, value }) => {
-                    match Fact::decode(&key, value.as_deref())? {
-                        Some((name, fact)) => self.learn(name, fact, partition, offset)?,
+                    match ControlRecord::decode(&key, value.as_deref())? {
+                        Some((name, record)) => self.apply(name, record, partition, offset)?,
                         None => {
                             tracing::warn!("the control topic's record {offset} in partition {partition} is not ours")
                         }
@@ -102,34 +102,34 @@ impl Control {
                     (partition, offset + 1)
                 }
             };
-            self.roster().read.entry(partition).and_modify(|read| *read = end.max(*read)).or_insert(end);
+            self.view().read.entry(partition).and_modify(|read| *read = end.max(*read)).or_insert(end);
             self.changed.notify_all();
         }
     }
 
-    fn learn(&self, name: String, fact: Fact, partition: i32, offset: i64) -> Result<()> {
+    fn apply(&self, name: String, record: ControlRecord, partition: i32, offset: i64) -> Result<()> {
         if partition != self.partition_of(&name) {
             return Err(Error::fatal(
                 "the control topic's number of partitions has changed, so workers would not agree on who runs what",
                 "Stop the workers, delete that topic, and post the connectors again. Each goes on from its own state",
             ));
         }
-        let mut roster = self.roster();
-        let entry = roster.entries.entry(name.clone()).or_default();
-        entry.apply(fact, offset);
-        if *entry == Entry::default() {
-            roster.entries.remove(&name);
+        let mut view = self.view();
+        let entry = view.entries.entry(name.clone()).or_default();
+        entry.apply(record, offset);
+        if *entry == ConnectorEntry::default() {
+            view.entries.remove(&name);
         }
         Ok(())
     }
 
-    fn roster(&self) -> MutexGuard<'_, Roster> {
-        self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    fn view(&self) -> MutexGuard<'_, ControlView> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails once the topic is no longer followed.
     pub fn check(&self) -> Result<()> {
-        self.roster().failure.clone().map_or(Ok(()), Err)
+        self.view().failure.clone().map_or(Ok(()), Err)
     }
 
     /// Fails once the topic was deleted, or is no longer compacted. It asks a broker.
@@ -146,15 +146,15 @@ impl Control {
     }
 
     pub fn read_up_to(&self, partition: i32) -> i64 {
-        self.roster().read.get(&partition).copied().unwrap_or(0)
+        self.view().read.get(&partition).copied().unwrap_or(0)
     }
 
-    pub fn entry(&self, name: &str) -> Entry {
-        self.roster().entries.get(name).cloned().unwrap_or_default()
+    pub fn entry(&self, name: &str) -> ConnectorEntry {
+        self.view().entries.get(name).cloned().unwrap_or_default()
     }
 
-    pub fn entries(&self) -> BTreeMap<String, Entry> {
-        self.roster().entries.clone()
+    pub fn entries(&self) -> BTreeMap<String, ConnectorEntry> {
+        self.view().entries.clone()
     }
 
     /// Reads all that has been written so far about one connector, or about all.
@@ -165,31 +165,31 @@ impl Control {
         )
     }
 
-    /// Returns once the facts are durable, and have been read back.
-    pub fn write(&self, name: &str, facts: impl IntoIterator<Item = Fact>) -> Result<()> {
+    /// Returns once the records are durable, and have been read back.
+    pub fn write(&self, name: &str, records: impl IntoIterator<Item = ControlRecord>) -> Result<()> {
         let partition = self.partition_of(name);
-        let end = self.control_topic.post(partition, facts.into_iter().map(|fact| fact.encode(name)))?;
+        let end = self.control_topic.post(partition, records.into_iter().map(|record| record.encode(name)))?;
         self.wait_for_offsets(&[(partition, end)])
     }
 
     /// Tells whether the condition came to hold in time.
-    pub fn wait_for(&self, name: &str, holds: impl Fn(&Entry) -> bool) -> bool {
-        self.wait(|roster| roster.entries.get(name).is_some_and(&holds))
+    pub fn wait_for(&self, name: &str, condition: impl Fn(&ConnectorEntry) -> bool) -> bool {
+        self.wait(|view| view.entries.get(name).is_some_and(&condition))
     }
 
     fn wait_for_offsets(&self, ends: &[(i32, i64)]) -> Result<()> {
-        if self.wait(|roster| ends.iter().all(|(partition, end)| roster.read.get(partition).unwrap_or(&0) >= end)) {
+        if self.wait(|view| ends.iter().all(|(partition, end)| view.read.get(partition).unwrap_or(&0) >= end)) {
             return Ok(());
         }
         self.check()?;
-        let cause = format!("the control topic could not be read to its end in {} s", PATIENCE.as_secs());
+        let cause = format!("the control topic could not be read to its end in {} s", READ_TIMEOUT.as_secs());
         Err(Error::transient(cause, "Check that the brokers are up"))
     }
 
-    fn wait(&self, holds: impl Fn(&Roster) -> bool) -> bool {
-        let waits = |roster: &mut Roster| roster.failure.is_none() && !holds(roster);
-        holds(
-            &self.changed.wait_timeout_while(self.roster(), PATIENCE, waits).unwrap_or_else(PoisonError::into_inner).0,
+    fn wait(&self, condition: impl Fn(&ControlView) -> bool) -> bool {
+        let waits = |view: &mut ControlView| view.failure.is_none() && !condition(view);
+        condition(
+            &self.changed.wait_timeout_while(self.view(), READ_TIMEOUT, waits).unwrap_or_else(PoisonError::into_inner).0,
         )
     }
 }

@@ -1,12 +1,13 @@
 //! Many connectors behind Kafka Connect's REST API, shared between the workers of a group.
 //!
-//! The API writes wishes to the control topic. Kafka's group protocol shares that topic's partitions out, and each
-//! worker's supervisor runs the connectors of those it has.
+//! The API writes configs and target states to the control topic. Kafka's group protocol assigns that topic's
+//! partitions to the workers, and each worker's supervisor runs the connectors of its partitions.
 
 mod control;
 mod ownership;
-mod record;
+mod control_record;
 mod rest;
+mod shared;
 mod supervisor;
 mod task;
 
@@ -15,26 +16,16 @@ use std::sync::{Arc, Mutex};
 
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
+
 
 use crate::client::Halt;
 use crate::client::kafka::Member;
 use crate::config::worker::{ControlSettings, Policy, RestSettings, WorkerSettings};
-use crate::http::Overview;
-use crate::model::{Error, Result};
-use control::Control;
-use supervisor::Supervisor;
 
-/// What the API and the supervisor share.
-struct Worker {
-    id: String,
-    group: ControlSettings,
-    policy: Policy,
-    control: Arc<Control>,
-    overview: watch::Sender<Overview>,
-    /// Held from reading a connector's config until its replacement is written.
-    editing: Mutex<()>,
-}
+use crate::model::{Error, Result};
+use control::ControlStore;
+use shared::{Worker, blocking};
+use supervisor::Supervisor;
 
 /// Serves until `stop` turns true.
 pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) -> Result<()> {
@@ -49,9 +40,10 @@ pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) ->
     let address = listener.local_addr().map_err(refused)?;
 
     let halt = Halt::default();
-    let (_halting, settings) = (halt.on_drop(), group.clone());
+let _halting = halt.on_drop();
+let settings = group.clone();
     let control = tokio::select! {
-        opened = blocking(move || Control::open(&settings, &halt)) => opened?,
+        opened = blocking(move || ControlStore::open(&settings, &halt)) => opened?,
         _ = stop.wait_for(|&stop| stop) => return Ok(()),
     };
     let overview = watch::Sender::new(supervisor::overview(false));
@@ -61,11 +53,7 @@ pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) ->
     blocking(move || Supervisor::new(&worker, Member::join(&worker.group)?).run(&stop)).await
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::fatal("the worker panicked", "Report the message above")))
-}
-
-/// It only tells people where a connector runs.
+/// The `worker_id` that statuses show. Nothing is routed by it.
 fn id(rest: &RestSettings, address: SocketAddr) -> String {
     let machine =
         || std::fs::read_to_string("/proc/sys/kernel/hostname").ok().filter(|_| address.ip().is_unspecified());

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::record::Fact;
+use super::control_record::ControlRecord;
 use crate::checkpoint::Claimants;
 use crate::client::kafka::ClusterInspector;
 use crate::config::sink::{ClientSettings, StateLocation, StateTopicSettings, Target};
@@ -18,12 +18,12 @@ const RETRY: Duration = Duration::from_secs(1);
 
 /// Where a posted config keeps its state, as far as that shows without resolving its references.
 #[derive(Clone, PartialEq)]
-struct Place {
+struct StateAddress {
     servers: Option<String>,
     topic: String,
 }
 
-impl Place {
+impl StateAddress {
     fn of(name: &str, posted: &Values) -> Self {
         let get = |option: &str| posted.get(option).map(|value| value.trim().to_owned()).filter(|it| !it.is_empty());
         let topic = get("state.topic").unwrap_or_else(|| StateTopicSettings::default_name(name));
@@ -31,42 +31,42 @@ impl Place {
     }
 }
 
-/// What it takes to ask whose a connector's state is.
+/// Finds out which group of workers owns a connector's state topic.
 #[derive(Clone)]
 pub struct Ownership {
-    home: ControlSettings,
-    place: Place,
+    own_group: ControlSettings,
+    address: StateAddress,
     topic: String,
     consumer: ClientSettings,
 }
 
 impl Ownership {
-    pub fn of(home: &ControlSettings, posted: &Values, config: &Config) -> Option<Self> {
+    pub fn of(own_group: &ControlSettings, posted: &Values, config: &Config) -> Option<Self> {
         let (StateLocation::Topic(state), Target::Kafka(kafka)) = (&config.sink.state, &config.sink.target) else {
             return None;
         };
-        let place = Place::of(&config.connector.name, posted);
-        Some(Self { home: home.clone(), place, topic: state.name.clone(), consumer: kafka.consumer.clone() })
+        let address = StateAddress::of(&config.connector.name, posted);
+        Some(Self { own_group: own_group.clone(), address, topic: state.name.clone(), consumer: kafka.consumer.clone() })
     }
 
     /// Fails if another group owns the state. It comes before anything that fences, and it blocks.
     pub fn check(&self) -> Result<()> {
-        let Self { home, place, topic, consumer } = self;
-        let Some(owner) = Claimants::of(topic, consumer)?.group.filter(|owner| *owner != home.name) else {
+        let Self { own_group, address, topic, consumer } = self;
+        let Some(owner) = Claimants::of(topic, consumer)?.group.filter(|owner| *owner != own_group.name) else {
             return Ok(());
         };
-        let places = places(&ClusterInspector::connect(&home.client, &home.name)?, &owner).map_err(|fault| {
+        let state_addresses = state_addresses(&ClusterInspector::connect(&own_group.client, &own_group.name)?, &owner).map_err(|fault| {
             fault.during(format_args!("asking whether another group of workers still uses the topic {topic}"))
         })?;
-        let rival = places.into_iter().find(|(_, other)| other == place || other.topic == *topic);
-        rival.map_or(Ok(()), |(name, _)| Err(taken(topic, &name, &owner)))
+        let connector = state_addresses.into_iter().find(|(_, other)| other == address || other.topic == *topic);
+        connector.map_or(Ok(()), |(name, _)| Err(owned_elsewhere(topic, &name, &owner)))
     }
 
-    /// The same, for as long as Kafka takes to answer.
-    pub async fn require(self) -> Result<()> {
+    /// Repeats [`Self::check`] while Kafka is unavailable.
+    pub async fn check_until_answered(self) -> Result<()> {
         loop {
             let this = self.clone();
-            match super::blocking(move || this.check()).await {
+            match crate::worker::shared::blocking(move || this.check()).await {
                 Err(fault) if fault.is_transient() => tracing::warn!("{fault}"),
                 outcome => return outcome,
             }
@@ -75,37 +75,38 @@ impl Ownership {
     }
 }
 
-/// For a config that is being posted. It also finds a rival that has not run yet, or only in a release that wrote no
-/// group into the state. What cannot be read now is left to [`Ownership::check`]. It blocks.
-pub fn find_rival(home: &ControlSettings, name: &str, posted: &Values, earlier: Option<&Values>) -> Option<Error> {
-    let place = Place::of(name, posted);
-    if earlier.is_some_and(|earlier| Place::of(name, earlier) == place) {
+/// The ownership check for a config that is being posted. It also finds another group's connector that has not run yet,
+/// or only in a release that wrote no group into the state. What cannot be read is left to [`Ownership::check`]. It
+/// blocks.
+pub fn find_conflict(own_group: &ControlSettings, name: &str, posted: &Values, earlier: Option<&Values>) -> Option<Error> {
+    let address = StateAddress::of(name, posted);
+    if earlier.is_some_and(|earlier| StateAddress::of(name, earlier) == address) {
         return None;
     }
-    let survey = ClusterInspector::connect(&home.client, &home.name).ok()?;
-    let mut groups = survey.topics().ok()?;
-    groups.retain(|topic| topic.starts_with(CONTROL_PREFIX) && *topic != home.name);
+    let inspector = ClusterInspector::connect(&own_group.client, &own_group.name).ok()?;
+    let mut groups = inspector.topics().ok()?;
+    groups.retain(|topic| topic.starts_with(CONTROL_PREFIX) && *topic != own_group.name);
     groups.iter().find_map(|group| {
-        let (rival, _) = places(&survey, group).ok()?.into_iter().find(|(_, other)| *other == place)?;
-        Some(taken(&place.topic, &rival, group))
+        let (connector, _) = state_addresses(&inspector, group).ok()?.into_iter().find(|(_, other)| *other == address)?;
+        Some(owned_elsewhere(&address.topic, &connector, group))
     })
 }
 
-/// Those of a group's connectors, by their names.
-fn places(survey: &ClusterInspector, control_topic: &str) -> Result<BTreeMap<String, Place>> {
-    let mut places = BTreeMap::new();
-    survey.scan(control_topic, |key, value| {
-        match Fact::decode(key, value)? {
-            Some((name, Fact::Config(Some(posted)))) => _ = places.insert(name.clone(), Place::of(&name, &posted)),
-            Some((name, Fact::Config(None))) => _ = places.remove(&name),
+/// Where each of a group's connectors keeps its state, by the connector's name.
+fn state_addresses(inspector: &ClusterInspector, control_topic: &str) -> Result<BTreeMap<String, StateAddress>> {
+    let mut state_addresses = BTreeMap::new();
+    inspector.scan(control_topic, |key, value| {
+        match ControlRecord::decode(key, value)? {
+            Some((name, ControlRecord::Config(Some(posted)))) => _ = state_addresses.insert(name.clone(), StateAddress::of(&name, &posted)),
+            Some((name, ControlRecord::Config(None))) => _ = state_addresses.remove(&name),
             _ => {}
         }
         Ok(())
     })?;
-    Ok(places)
+    Ok(state_addresses)
 }
 
-fn taken(state_topic: &str, connector: &str, control_topic: &str) -> Error {
+fn owned_elsewhere(state_topic: &str, connector: &str, control_topic: &str) -> Error {
     let group = control_topic.strip_prefix(CONTROL_PREFIX).unwrap_or(control_topic);
     Error::fatal(
         format!(

@@ -1,8 +1,8 @@
-//! Runs the connectors of the partitions that the group gives this worker, and reports their states.
+//! Runs the connectors of the partitions that the group assigns to this worker, and reports their states.
 //!
-//! It compares what is with what should be, so a lost or repeated record does no harm. Nothing here has to be right
-//! for a row to be safe: a run fences its predecessors through the connector's own state. The broker is still asked
-//! before each start and each report, so that a worker that was replaced unawares disturbs nobody.
+//! Each step reconciles the running tasks with the control topic, so a lost or repeated record does no harm. No row's
+//! safety depends on it: a run fences earlier runs through the connector's own state. The broker still confirms the
+//! assignment before each start and each report, so that a worker that was replaced unawares disturbs nobody.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::Worker;
-use super::control::Entry;
-use super::record::{Fact, State, Status, Target};
+use super::shared::Worker;
+use super::control::ConnectorEntry;
+use super::control_record::{ControlRecord, ConnectorState, ReportedStatus, TargetState};
 use super::task::Task;
 use crate::client::kafka::{Member, Rebalance};
 use crate::http::Overview;
@@ -70,15 +70,15 @@ impl<'a> Supervisor<'a> {
         }
         let mut entries = self.worker.control.entries();
         self.tasks.retain(|name, task| {
-            let is_wanted = |entry: &Entry| {
-                entry.config.is_some() && entry.target == Target::Running && entry.revision() == task.revision
+            let is_wanted = |entry: &ConnectorEntry| {
+                entry.config.is_some() && entry.target == TargetState::Running && entry.revision() == task.revision
             };
             if !entries.get(name).is_some_and(is_wanted) {
                 task.stop();
             }
             !(task.has_ended() && task.is_stopping())
         });
-        self.show();
+        self.publish_overview();
         let owned = self.partitions.clone().unwrap_or_default();
         entries.retain(|name, _| owned.contains(&self.worker.control.partition_of(name)));
         // What Kafka does not take now is tried again at the next step.
@@ -119,55 +119,55 @@ impl<'a> Supervisor<'a> {
         }
         leaving.into_iter().all(|(name, task)| {
             info!("handing {name} over");
-            self.write(&name, vec![Fact::Status(Some(self.status(State::Unassigned, task.revision, None)))])
+            self.write(&name, vec![ControlRecord::Status(Some(self.status(ConnectorState::Unassigned, task.revision, None)))])
         });
     }
 
-    /// False if that has to wait.
-    fn start(&mut self, name: &str, entry: &Entry) -> bool {
+    /// Starts the connector if it should run and does not. False if the broker does not confirm its assignment.
+fn start(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
         let fencings = self.tasks.get(name).map_or(Some(0), |task| task.fencings);
-        let (Some(config), Target::Running, Some(fencings)) = (&entry.config, entry.target, fencings) else {
+        let (Some(config), TargetState::Running, Some(fencings)) = (&entry.config, entry.target, fencings) else {
             return true;
         };
         if !self.still_owns(name) {
             return false;
         }
         self.tasks.insert(name.into(), Task::start(name, config, entry.revision(), fencings, self.worker));
-        self.show();
+        self.publish_overview();
         true
     }
 
-    /// False if that has to wait.
-    fn report(&mut self, name: &str, entry: &Entry) -> bool {
+    /// Writes the connector's status and topics where they have changed. False if that failed.
+fn report(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
         let status = match (self.tasks.get(name), entry.target) {
             (Some(task), _) if task.is_stopping() => return true,
             (Some(Task { trace: Some(trace), revision, .. }), _) => {
-                Some(self.status(State::Failed, *revision, Some(trace)))
+                Some(self.status(ConnectorState::Failed, *revision, Some(trace)))
             }
-            (Some(task), _) => Some(self.status(State::Running, task.revision, None)),
+            (Some(task), _) => Some(self.status(ConnectorState::Running, task.revision, None)),
             (None, _) if entry.config.is_none() => None,
-            (None, Target::Stopped) => Some(self.status(State::Stopped, entry.revision(), None)),
-            (None, _) => Some(self.status(State::Paused, entry.revision(), None)),
+            (None, TargetState::Stopped) => Some(self.status(ConnectorState::Stopped, entry.revision(), None)),
+            (None, _) => Some(self.status(ConnectorState::Paused, entry.revision(), None)),
         };
-        let mut facts = Vec::from_iter((status != entry.status).then_some(Fact::Status(status)));
+        let mut records = Vec::from_iter((status != entry.status).then_some(ControlRecord::Status(status)));
         if let Some(task) = self.tasks.get_mut(name) {
             task.topics.append(&mut task.monitor.take_topics());
             task.topics.retain(|topic| !entry.topics.contains(&**topic));
-            facts.extend(task.topics.iter().map(|topic| Fact::Topic(topic.to_string(), true)));
+            records.extend(task.topics.iter().map(|topic| ControlRecord::Topic(topic.to_string(), true)));
         } else if entry.config.is_none() {
-            facts.extend(entry.topics_taken_back());
+            records.extend(entry.topic_tombstones());
         }
-        facts.is_empty() || self.write(name, facts)
+        records.is_empty() || self.write(name, records)
     }
 
-    fn status(&self, state: State, revision: i64, trace: Option<&String>) -> Status {
+    fn status(&self, state: ConnectorState, revision: i64, trace: Option<&String>) -> ReportedStatus {
         // A server's message can be longer than a record may be.
         let trace = trace.map(|trace| trace.chars().take(10_000).collect());
-        Status { state, worker_id: self.worker.id.clone(), revision, trace }
+        ReportedStatus { state, worker_id: self.worker.id.clone(), revision, trace }
     }
 
-    fn write(&self, name: &str, facts: Vec<Fact>) -> bool {
-        self.still_owns(name) && self.worker.control.write(name, facts).inspect_err(|fault| warn!("{fault}")).is_ok()
+    fn write(&self, name: &str, records: Vec<ControlRecord>) -> bool {
+        self.still_owns(name) && self.worker.control.write(name, records).inspect_err(|fault| warn!("{fault}")).is_ok()
     }
 
     fn still_owns(&self, name: &str) -> bool {
@@ -175,7 +175,7 @@ impl<'a> Supervisor<'a> {
         self.member.is_current(partition, self.worker.control.read_up_to(partition))
     }
 
-    fn show(&self) {
+    fn publish_overview(&self) {
         let monitors = self.tasks.values().map(|task| task.monitor.clone()).collect();
         self.worker.overview.send_replace(Overview { monitors, ..overview(self.partitions.is_some()) });
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use super::Worker;
+use super::shared::Worker;
 use super::ownership::Ownership;
 use crate::config::secrets::Secrets;
 use crate::config::{self, Values};
@@ -15,13 +15,13 @@ use crate::model::{Error, ErrorKind};
 use crate::monitor::Monitor;
 use crate::pipeline::{self, ConnectorRuntime};
 
-/// A predecessor that wakes can fence the rightful run once, before it learns that it was replaced. Whoever does so
-/// this many times in a row is a rival, such as the same connector under `rowtide run`.
-const MOST_FENCINGS: u32 = 3;
-/// A run that lasted this long ends such a row.
-const STEADY: Duration = Duration::from_secs(60);
+/// A replaced run that wakes can fence the current run once, before it learns that it was replaced. This many fencings
+/// in a row mean a competing instance, such as the same connector under `rowtide run`.
+const MAX_FENCINGS: u32 = 3;
+/// A run that lasts this long resets the count of fencings.
+const STABLE_RUN: Duration = Duration::from_secs(60);
 /// A run that has not ended this long after a stop is cancelled. It gives its sink 20 s.
-const STOP_TIME: Duration = Duration::from_secs(25);
+const STOP_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// Dropping it cancels its run.
 pub struct Task {
@@ -31,7 +31,7 @@ pub struct Task {
     pub trace: Option<String>,
     /// How many runs in a row were fenced, if the last one was and is worth another try.
     pub fencings: Option<u32>,
-    /// Those that it has written to, and that the control topic may lack.
+    /// The topics that it has written to, and that the control topic may not list yet.
     pub topics: BTreeSet<Arc<str>>,
     run: Option<ConnectorRuntime>,
     stop: watch::Sender<bool>,
@@ -47,23 +47,24 @@ impl Task {
         let admission = worker.policy.admit(name, posted, &config::environment);
         admission.warnings.iter().for_each(|warning| warn!("{name}: {warning}"));
         let limits = admission.config.as_ref().map(|config| config.http.limits).unwrap_or_default();
-        let (monitor, (stop, mut stopped)) =
-            (Monitor::for_worker(name, limits, admission.secrets.clone()), watch::channel(false));
+let monitor = Monitor::for_worker(name, limits, admission.secrets.clone());
+let (stop, mut stopped) = watch::channel(false);
         let run = match admission.config {
             Some(config) => {
                 info!("starting {name}");
-                let (ownership, monitor) = (Ownership::of(&worker.group, posted, &config), monitor.clone());
+let ownership = Ownership::of(&worker.group, posted, &config);
+let monitor = monitor.clone();
                 ConnectorRuntime::start(name, config.snapshot.readers, async move {
                     if let Some(ownership) = ownership {
                         tokio::select! {
-                            owned = ownership.require() => owned?,
+                            owned = ownership.check_until_answered() => owned?,
                             _ = stopped.wait_for(|&stop| stop) => return Ok(()),
                         }
                     }
                     pipeline::run(config, None, stopped, monitor).await
                 })
             }
-            None => Err(Error::fatal(admission.faults.join("\n"), "Mend the config or this worker, and restart it")),
+            None => Err(Error::fatal(admission.faults.join("\n"), "Fix the config or this worker, and restart it")),
         };
         let mut task = Self {
             revision,
@@ -97,12 +98,12 @@ impl Task {
 
     /// Takes note of how its run has ended, if it has.
     pub fn has_ended(&mut self) -> bool {
-        if self.stopped_at.is_some_and(|at| at.elapsed() > STOP_TIME) && self.run.take().is_some() {
+        if self.stopped_at.is_some_and(|at| at.elapsed() > STOP_TIMEOUT) && self.run.take().is_some() {
             warn!("{} has not stopped in time, and is cancelled", self.monitor.connector());
         }
         if let Some(Err(fault)) = self.run.take_if(|run| run.has_ended()).map(ConnectorRuntime::outcome) {
-            let fencings = if self.started_at.elapsed() < STEADY { self.earlier_fencings + 1 } else { 1 };
-            if fault.kind == ErrorKind::Fenced && fencings < MOST_FENCINGS {
+            let fencings = if self.started_at.elapsed() < STABLE_RUN { self.earlier_fencings + 1 } else { 1 };
+            if fault.kind == ErrorKind::Fenced && fencings < MAX_FENCINGS {
                 warn!("{}: {}", self.monitor.connector(), self.secrets.scrub(&fault.cause));
                 self.fencings = Some(fencings);
             } else {

@@ -1,4 +1,5 @@
-//! Who may ask. Loopback alone is no guard against a web page that the machine's user has open.
+//! Authentication, and protection from cross-site requests and DNS rebinding. Listening on loopback alone does not stop
+//! a web page that the machine's user has open.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use openssl::memcmp;
 use openssl::sha::sha256;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::reply::Refusal;
+use super::reply::ApiError;
 use crate::config::http::is_loopback;
 use crate::config::worker::RestSettings;
 
@@ -27,7 +28,7 @@ pub async fn guard(State(settings): State<Arc<RestSettings>>, request: Request, 
 fn refusal(settings: &RestSettings, headers: &HeaderMap) -> Option<Response> {
     let [host, origin, authorization] =
         [HOST, ORIGIN, AUTHORIZATION].map(|name| headers.get(name).map(|value| value.to_str().unwrap_or("?")));
-    let forbidden = |message: &str| Some(Refusal::new(StatusCode::FORBIDDEN, message).into_response());
+    let forbidden = |message: &str| Some(ApiError::new(StatusCode::FORBIDDEN, message).into_response());
     // A browser names the page that sends a request, and adds a login that it remembers.
     if origin.is_some_and(|origin| origin.split_once("://").is_none_or(|(_, site)| Some(site) != host)) {
         return forbidden("A request from another site's page is refused");
@@ -38,7 +39,7 @@ fn refusal(settings: &RestSettings, headers: &HeaderMap) -> Option<Response> {
     };
     match &settings.login {
         Some(login) if !authorization.is_some_and(|given| logs_in(given, login)) => {
-            let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "Give the worker's rest.username and rest.password");
+            let refusal = ApiError::new(StatusCode::UNAUTHORIZED, "Give the worker's rest.username and rest.password");
             Some(([(WWW_AUTHENTICATE, "Basic realm=\"rowtide\", charset=\"UTF-8\"")], refusal).into_response())
         }
         // A site can have its own name resolve to loopback, and its pages then count as ours.
@@ -49,7 +50,7 @@ fn refusal(settings: &RestSettings, headers: &HeaderMap) -> Option<Response> {
     }
 }
 
-/// Takes the same time wherever the two differ.
+/// Compares the Basic credentials in constant time.
 fn logs_in(authorization: &str, (user, password): &(String, SecretString)) -> bool {
     let given = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
     let given = given.and_then(|(_, encoded)| BASE64_STANDARD.decode(encoded.trim()).ok()).unwrap_or_default();

@@ -8,29 +8,29 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::Call;
-use super::connectors::Connector;
-use super::reply::{Answer, Refusal, ok};
+use super::request::ApiRequest;
+use super::connectors::ConnectorResource;
+use super::reply::{ApiResult, ApiError, ok};
 use crate::config::{self, Config};
 use crate::migrate;
 use crate::model::Error;
 use crate::source::with_source;
 use crate::worker::ownership::Ownership;
-use crate::worker::record::{State, Target};
+use crate::worker::control_record::{ConnectorState, TargetState};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub fn get(connector: &Connector) -> Answer {
+pub fn get(connector: &ConnectorResource) -> ApiResult {
     let read = async |config: &Config| {
         Ok(with_source!(config, source => migrate::offsets(config, &source))?.map(|handover| handover.entry))
     };
     ok(json!({ "offsets": Vec::from_iter(with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, read)?) }))
 }
 
-pub fn alter(connector: &Connector, call: &Call) -> Answer {
-    let body: Value = serde_json::from_str(&call.body).unwrap_or_default();
+pub fn alter(connector: &ConnectorResource, request: &ApiRequest) -> ApiResult {
+    let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
     let Some([entry]) = body["offsets"].as_array().map(Vec::as_slice).filter(|it| it.iter().all(has_offset)) else {
-        return Err(Refusal::bad(r#"Give one offset, as {"offsets":[{"partition":{"server":...},"offset":{...}}]}"#));
+        return Err(ApiError::bad(r#"Give one offset, as {"offsets":[{"partition":{"server":...},"offset":{...}}]}"#));
     };
     wait_until_stopped(connector)?;
     with_config(connector, StatusCode::BAD_REQUEST, async |config| {
@@ -49,42 +49,42 @@ fn has_offset(entry: &Value) -> bool {
     entry.get("offset").is_some()
 }
 
-pub fn reset(connector: &Connector) -> Answer {
+pub fn reset(connector: &ConnectorResource) -> ApiResult {
     wait_until_stopped(connector)?;
     with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, forget)?;
     ok(json!({ "message": "The offsets for this connector have been reset successfully" }))
 }
 
 /// A stop is answered before the run has stored its last checkpoint.
-fn wait_until_stopped(Connector { worker, name, entry }: &Connector) -> Result<(), Refusal> {
-    if entry.target != Target::Stopped {
-        return Err(Refusal::bad(format!(
+fn wait_until_stopped(ConnectorResource { worker, name, entry }: &ConnectorResource) -> Result<(), ApiError> {
+    if entry.target != TargetState::Stopped {
+        return Err(ApiError::bad(format!(
             "Connectors must be in the STOPPED state before their offsets can be modified; PUT /connectors/{name}/stop"
         )));
     }
-    match worker.control.wait_for(name, |entry| entry.status.as_ref().is_some_and(|it| it.state == State::Stopped)) {
+    match worker.control.wait_for(name, |entry| entry.status.as_ref().is_some_and(|it| it.state == ConnectorState::Stopped)) {
         true => Ok(()),
-        false => Err(Refusal::new(StatusCode::CONFLICT, format!("Connector {name} has not stopped yet; try again"))),
+        false => Err(ApiError::new(StatusCode::CONFLICT, format!("Connector {name} has not stopped yet; try again"))),
     }
 }
 
-/// `status` is that of a failure which trying again would not mend.
+/// `status` is that of a failure which trying again would not fix.
 fn with_config<T>(
-    connector: &Connector,
+    connector: &ConnectorResource,
     status: StatusCode,
     work: impl AsyncFnOnce(&Config) -> Result<T, Error>,
-) -> Result<T, Refusal> {
+) -> Result<T, ApiError> {
     let admission = connector.worker.policy.admit(&connector.name, &connector.config(), &config::environment);
-    let config = admission.config.ok_or_else(|| Refusal::invalid(&admission.faults))?;
-    let silence =
-        |_| Err(Error::transient(format!("no answer in {} s", PATIENCE.as_secs()), "Check Kafka and the database"));
+    let config = admission.config.ok_or_else(|| ApiError::invalid(&admission.faults))?;
+    let timed_out =
+        |_| Err(Error::transient(format!("no answer in {} s", TIMEOUT.as_secs()), "Check Kafka and the database"));
     let work = async {
         Ownership::of(&connector.worker.group, &connector.config(), &config).map_or(Ok(()), |it| it.check())?;
         work(&config).await
     };
-    Handle::current().block_on(tokio::time::timeout(PATIENCE, work)).unwrap_or_else(silence).map_err(|fault| {
+    Handle::current().block_on(tokio::time::timeout(TIMEOUT, work)).unwrap_or_else(timed_out).map_err(|fault| {
         let status = if fault.is_transient() { StatusCode::INTERNAL_SERVER_ERROR } else { status };
-        Refusal::new(status, admission.secrets.scrub(&fault.to_string()))
+        ApiError::new(status, admission.secrets.scrub(&fault.to_string()))
     })
 }
 

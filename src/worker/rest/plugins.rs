@@ -7,59 +7,60 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::Call;
-use super::reply::{Answer, Refusal, ok};
+use super::request::ApiRequest;
+use super::reply::{ApiResult, ApiError, ok};
 use crate::admin;
 use crate::config::worker::Admission;
 use crate::config::{self, CLASSES, Declaration, Support, Values, class_named, secrets};
-use crate::worker::Worker;
+use crate::worker::shared::Worker;
 
-const CONNECT_TIME: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const CLASS: &str = "connector.class";
 const OTHER: &str = "Other";
 
-pub fn list() -> Answer {
+pub fn list() -> ApiResult {
     ok(CLASSES
         .map(|(class, _)| json!({ "class": class, "type": "source", "version": env!("CARGO_PKG_VERSION") }))
         .into())
 }
 
-pub fn options(worker: &Worker, class: &str) -> Answer {
+pub fn options(worker: &Worker, class: &str) -> ApiResult {
     let config = Values::from([(CLASS.into(), known(class, StatusCode::NOT_FOUND)?.into())]);
     let admission = worker.policy.admit("", &config, &config::environment);
     ok(offered(&admission).map(|declaration| definition(&declaration.name, Some(declaration))).collect())
 }
 
 /// Admits a config and, as Debezium does, logs in to its database.
-pub fn examine(worker: &Worker, name: &str, config: &Values) -> Admission {
+pub fn admit_and_log_in(worker: &Worker, name: &str, config: &Values) -> Admission {
     let mut admission = worker.policy.admit(name, config, &config::environment);
     if let Some(config) = &admission.config {
-        let fault = match Handle::current().block_on(tokio::time::timeout(CONNECT_TIME, admin::log_in(config))) {
+        let fault = match Handle::current().block_on(tokio::time::timeout(CONNECT_TIMEOUT, admin::log_in(config))) {
             Ok(outcome) => outcome.err().map(|fault| admission.secrets.scrub(&fault.to_string())),
-            Err(_) => Some(format!("no answer in {} s. Check the address", CONNECT_TIME.as_secs())),
+            Err(_) => Some(format!("no answer in {} s. Check the address", CONNECT_TIMEOUT.as_secs())),
         };
         admission.faults.extend(fault.map(|fault| format!("database.hostname: {fault}")));
     }
     admission
 }
 
-pub fn validate(worker: &Worker, class: &str, call: &Call) -> Answer {
+pub fn validate(worker: &Worker, class: &str, request: &ApiRequest) -> ApiResult {
     let class = known(class, StatusCode::BAD_REQUEST)?;
-    let mut posted = config::read_posted(&call.body).map_err(Refusal::bad)?;
+    let mut posted = config::read_posted(&request.body).map_err(ApiError::bad)?;
     let included = posted.entry(CLASS.into()).or_insert_with(|| class.into());
     if class_named(included) != class_named(class) {
-        return Err(Refusal::bad(format!("Included connector type {included} does not match request type {class}")));
+        return Err(ApiError::bad(format!("Included connector type {included} does not match request type {class}")));
     }
     let name = posted.get("name").map_or("", |name| name.trim()).to_owned();
     worker.control.catch_up(Some(&name))?;
     let stored = worker.control.entry(&name).config.unwrap_or_default();
     let (admission, unmasked) = match secrets::unmask(posted.clone(), &stored) {
-        Ok(config) => (examine(worker, &name, &config), None),
+        Ok(config) => (admit_and_log_in(worker, &name, &config), None),
         Err(fault) => (worker.policy.admit(&name, &posted, &config::environment), Some(fault)),
     };
 
     let faults: Vec<_> = admission.faults.iter().chain(&unmasked).filter_map(|fault| fault.split_once(": ")).collect();
-    let (shown, mut seen) = (secrets::mask(&posted), BTreeSet::new());
+let shown = secrets::mask(&posted);
+let mut seen = BTreeSet::new();
     let declared = offered(&admission).map(|declaration| (&*declaration.name, Some(declaration)));
     let all = declared.chain(faults.iter().map(|(name, _)| (*name, None))).filter(|(name, _)| seen.insert(*name));
     let mut groups = Vec::new();
@@ -81,8 +82,8 @@ pub fn validate(worker: &Worker, class: &str, call: &Call) -> Answer {
     ok(json!({ "name": class, "error_count": faults.len(), "groups": groups, "configs": configs }))
 }
 
-fn known(class: &str, status: StatusCode) -> Result<&'static str, Refusal> {
-    let unknown = || Refusal::new(status, format!("Unknown plugin {class}; /connector-plugins lists the known ones"));
+fn known(class: &str, status: StatusCode) -> Result<&'static str, ApiError> {
+    let unknown = || ApiError::new(status, format!("Unknown plugin {class}; /connector-plugins lists the known ones"));
     Ok(class_named(class).ok_or_else(unknown)?.0)
 }
 

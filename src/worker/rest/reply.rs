@@ -1,4 +1,4 @@
-//! Answers and error bodies, as Connect shapes them.
+//! Responses and error bodies, as Connect shapes them.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 use crate::http;
 use crate::model::Error;
 
-pub type Answer = Result<Response, Refusal>;
+pub type ApiResult = Result<Response, ApiError>;
 
-pub fn ok(body: Value) -> Answer {
+pub fn ok(body: Value) -> ApiResult {
     reply(StatusCode::OK, body)
 }
 
-pub fn reply(status: StatusCode, body: Value) -> Answer {
+pub fn reply(status: StatusCode, body: Value) -> ApiResult {
     Ok((status, http::json(&body)).into_response())
 }
 
-pub fn empty(status: StatusCode) -> Answer {
+pub fn empty(status: StatusCode) -> ApiResult {
     Ok(status.into_response())
 }
 
-pub struct Refusal {
+pub struct ApiError {
     status: StatusCode,
     message: String,
 }
 
-impl Refusal {
+impl ApiError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
     }
@@ -50,13 +50,13 @@ impl Refusal {
 }
 
 /// For the worker's own errors. A connector's must be scrubbed first.
-impl From<Error> for Refusal {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let body = json!({ "error_code": self.status.as_u16(), "message": self.message });
         (self.status, http::json(&body)).into_response()

@@ -1,4 +1,4 @@
-//! The records of the control topic. Each holds one fact about one connector, and a later one replaces it.
+//! The records of the control topic. Each is about one connector, and a later one with the same key replaces it.
 //!
 //! | key | value, beside `version` |
 //! |---|---|
@@ -18,30 +18,30 @@ use crate::model::{Error, Result};
 
 const VERSION: u64 = 1;
 
-/// `None` and `false` take a fact back.
+/// `None` and `false` are tombstones.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fact {
+pub enum ControlRecord {
     Config(Option<Values>),
-    Target(Option<Target>),
+    Target(Option<TargetState>),
     Restart(bool),
-    Status(Option<Status>),
+    Status(Option<ReportedStatus>),
     Topic(String, bool),
 }
 
-/// What the user wants a connector to be.
+/// The state that the user has asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Target {
+pub enum TargetState {
     #[default]
     Running,
     Paused,
     Stopped,
 }
 
-/// What it is.
+/// The state that the connector's worker reports.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum State {
+pub enum ConnectorState {
     Unassigned,
     Running,
     Paused,
@@ -51,8 +51,8 @@ pub enum State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    pub state: State,
+pub struct ReportedStatus {
+    pub state: ConnectorState,
     pub worker_id: String,
     /// The offset of the last config or restart that the worker had acted on.
     pub revision: i64,
@@ -60,19 +60,20 @@ pub struct Status {
     pub trace: Option<String>,
 }
 
-/// All records of a connector share a partition, and whoever is given that runs it. This can never change.
+/// All records of a connector share a partition, and the worker that is assigned it runs the connector. Stored topics
+/// depend on this function, so it can never change.
 pub fn partition_of(name: &str, partitions: i32) -> i32 {
     (crc32fast::hash(name.as_bytes()) % partitions.unsigned_abs().max(1)) as i32
 }
 
-impl Fact {
+impl ControlRecord {
     pub fn encode(&self, name: &str) -> (String, Option<String>) {
         let (kind, value) = match self {
             Self::Config(config) => ("config".into(), config.as_ref().map(|config| json!({ "config": config }))),
             Self::Target(target) => ("target".into(), target.map(|target| json!({ "state": target }))),
-            Self::Restart(holds) => ("restart".into(), holds.then(|| json!({}))),
+            Self::Restart(is_set) => ("restart".into(), is_set.then(|| json!({}))),
             Self::Status(status) => ("status".into(), status.as_ref().map(|status| json!(status))),
-            Self::Topic(topic, holds) => (format!("topic/{topic}"), holds.then(|| json!({}))),
+            Self::Topic(topic, is_set) => (format!("topic/{topic}"), is_set.then(|| json!({}))),
         };
         let versioned = |mut value: Value| {
             value["version"] = VERSION.into();
@@ -81,7 +82,7 @@ impl Fact {
         (format!("{kind}/{name}"), value.map(versioned))
     }
 
-    /// The connector's name and the fact; `None` for a record that no worker of this version wrote.
+    /// The connector's name and the record; `None` for one that no worker of this version wrote.
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<(String, Self)>> {
         let Some((kind, name)) = str::from_utf8(key).ok().and_then(|key| key.split_once('/')) else { return Ok(None) };
         let Ok(value) = value.map(serde_json::from_slice::<Value>).transpose() else { return Ok(None) };
@@ -96,11 +97,11 @@ impl Fact {
     }
 
     fn of(kind: &str, mut name: &str, value: Option<&Value>) -> Option<(String, Self)> {
-        let fact = match kind {
+        let record = match kind {
             "config" => Self::Config(value.map(|value| Values::deserialize(&value["config"])).transpose().ok()?),
-            "target" => Self::Target(value.map(|value| Target::deserialize(&value["state"])).transpose().ok()?),
+            "target" => Self::Target(value.map(|value| TargetState::deserialize(&value["state"])).transpose().ok()?),
             "restart" => Self::Restart(value.is_some()),
-            "status" => Self::Status(value.map(Status::deserialize).transpose().ok()?),
+            "status" => Self::Status(value.map(ReportedStatus::deserialize).transpose().ok()?),
             "topic" => {
                 let topic;
                 (topic, name) = name.split_once('/')?;
@@ -108,7 +109,7 @@ impl Fact {
             }
             _ => return None,
         };
-        Some((name.into(), fact))
+        Some((name.into(), record))
     }
 }
 
@@ -120,29 +121,29 @@ mod tests {
     fn version_1_is_read_and_written_as_it_was_released() {
         let config =
             Values::from([("database.password".into(), "${env:PW}".into()), ("topic.prefix".into(), "a".into())]);
-        let failed = Status { state: State::Failed, worker_id: "w:8083".into(), revision: 2, trace: Some("no".into()) };
-        let facts = [
-            ("shop", Fact::Target(Some(Target::Paused))),
-            ("shop", Fact::Config(Some(config))),
-            ("shop", Fact::Restart(true)),
-            ("shop", Fact::Status(Some(failed))),
-            ("eu/café", Fact::Topic("a.public.b".into(), true)),
-            ("eu/café", Fact::Config(None)),
+        let failed = ReportedStatus { state: ConnectorState::Failed, worker_id: "w:8083".into(), revision: 2, trace: Some("no".into()) };
+        let records = [
+            ("shop", ControlRecord::Target(Some(TargetState::Paused))),
+            ("shop", ControlRecord::Config(Some(config))),
+            ("shop", ControlRecord::Restart(true)),
+            ("shop", ControlRecord::Status(Some(failed))),
+            ("eu/café", ControlRecord::Topic("a.public.b".into(), true)),
+            ("eu/café", ControlRecord::Config(None)),
         ];
         let lines: Vec<_> = include_str!("../../tests/fixtures/control-v1.tsv").lines().collect();
-        assert_eq!(lines.len(), facts.len());
-        for (line, (name, fact)) in lines.into_iter().zip(facts) {
+        assert_eq!(lines.len(), records.len());
+        for (line, (name, record)) in lines.into_iter().zip(records) {
             let [partition, key, value] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let value = (value != "null").then_some(value);
             assert_eq!(partition_of(name, 25).to_string(), partition);
-            assert_eq!(fact.encode(name), (key.into(), value.map(String::from)));
-            assert_eq!(Fact::decode(key.as_bytes(), value.map(str::as_bytes)).unwrap(), Some((name.into(), fact)));
+            assert_eq!(record.encode(name), (key.into(), value.map(String::from)));
+            assert_eq!(ControlRecord::decode(key.as_bytes(), value.map(str::as_bytes)).unwrap(), Some((name.into(), record)));
         }
     }
 
     #[test]
     fn a_newer_format_is_refused_and_a_strangers_record_is_not_a_fact() {
-        let decode = |key: &str, value: &str| Fact::decode(key.as_bytes(), Some(value.as_bytes()));
+        let decode = |key: &str, value: &str| ControlRecord::decode(key.as_bytes(), Some(value.as_bytes()));
         assert!(decode("config/shop", r#"{"version":2}"#).unwrap_err().cause.contains("newer rowtide"));
         for (key, value) in [("", "1"), ("config/a", "{"), ("config/a", "[]"), ("other/a", r#"{"version":1}"#)] {
             assert_eq!(decode(key, value).unwrap(), None);
