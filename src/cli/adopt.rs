@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::config::ConfigArguments;
-use super::console::{Failure, print_line, confirmed};
-use crate::config::predecessor::{Kept, Predecessor};
+use super::console::{Failure, confirmed, print_line};
+use crate::config::migration::{DebeziumStore, MigrationSettings};
 use crate::migrate::{self, Terms};
 use crate::model::Error;
 use crate::source::with_source;
@@ -47,14 +47,18 @@ pub struct Arguments {
 impl Arguments {
     pub async fn execute(self) -> Result<(), Failure> {
         let config = Arc::new(self.config.load()?);
-        let configured = config.predecessor.clone();
-        let predecessor = Predecessor {
-            offsets: self.offsets_topic.map(Kept::Topic).or(self.offsets_file.map(Kept::File)).or(configured.offsets),
-            history: self.history_file.map(Kept::File).or(configured.history),
+        let configured = config.migration.clone();
+        let migration = MigrationSettings {
+            offsets: self
+                .offsets_topic
+                .map(DebeziumStore::Topic)
+                .or(self.offsets_file.map(DebeziumStore::File))
+                .or(configured.offsets),
+            history: self.history_file.map(DebeziumStore::File).or(configured.history),
             ..configured
         };
         let terms = Terms {
-            predecessor,
+            migration,
             from: self.from,
             trusts_slot: self.trust_slot,
             shares_account: self.shared_account,

@@ -12,7 +12,7 @@ pub enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        pub Self::Run(error)
+        Self::Run(error)
     }
 }
 
@@ -24,6 +24,5 @@ pub fn print_line(line: &str) {
 pub fn confirmed(warning: &str) -> bool {
     let _ = write!(std::io::stderr(), "{warning} Go on? [y/N] ");
     let mut reply = String::new();
-    pub std::io::stdin().read_line(&mut reply).is_ok() && ["y", "yes"].contains(&reply.trim().to_lowercase().as_str())
+    std::io::stdin().read_line(&mut reply).is_ok() && ["y", "yes"].contains(&reply.trim().to_lowercase().as_str())
 }
-

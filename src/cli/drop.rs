@@ -1,7 +1,7 @@
 //! `rowtide drop`.
 
 use super::config::ConfigArguments;
-use super::console::{Failure, print_line, confirmed};
+use super::console::{Failure, confirmed, print_line};
 use crate::admin::{self, Plan};
 use crate::model::Error;
 use crate::source::with_source;
@@ -42,7 +42,10 @@ impl Arguments {
 }
 
 fn show(name: &str, plan: &Plan) {
-    print_line(&format!("{name}: {}", if plan.remove.is_empty() { "there is nothing to remove" } else { "this removes" }));
+    print_line(&format!(
+        "{name}: {}",
+        if plan.remove.is_empty() { "there is nothing to remove" } else { "this removes" }
+    ));
     for thing in &plan.remove {
         print_line(&format!("  {thing}"));
     }

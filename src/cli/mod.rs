@@ -14,7 +14,6 @@ mod snapshot;
 mod status;
 mod verify;
 
-
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};

@@ -9,8 +9,8 @@ use jiff::tz::TimeZone;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::console::Failure;
 use super::config::ConfigArguments;
+use super::console::Failure;
 use crate::config::pipeline::Since;
 use crate::config::sink::Target;
 use crate::http;
@@ -66,8 +66,8 @@ pub(super) fn stop_on_signal() -> Result<watch::Receiver<bool>> {
         signal(kind)
             .map_err(|error| Error::fatal(format!("cannot listen for signals: {error}"), "Allow signal handlers"))
     };
-let mut terminate = listen(SignalKind::terminate())?;
-let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     let (stop, stopped) = watch::channel(false);
     tokio::spawn(async move {
         loop {
@@ -100,7 +100,7 @@ fn parse_since(text: &str, local: &TimeZone) -> std::result::Result<Since, &'sta
     let is_file =
         |file: &str| !file.contains(':') && file.rsplit_once('.').is_some_and(|it| it.1.parse::<u64>().is_ok());
     match text.trim().rsplit_once(':') {
-        Some((file, offset)) if is_file(file) => Ok(Since::Place(file.into(), offset.parse().map_err(|_| FORM)?)),
+        Some((file, offset)) if is_file(file) => Ok(Since::Binlog(file.into(), offset.parse().map_err(|_| FORM)?)),
         _ => parse_time(text.trim(), local, FORM).map(Since::Time),
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::console::Failure;
 use super::config::{accept, overrides};
+use super::console::Failure;
 use super::run::stop_on_signal;
 use crate::{config, worker};
 

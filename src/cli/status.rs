@@ -62,8 +62,8 @@ fn show_running(status: &ConnectorStatus) {
     line("retries", status.retries);
     let describe = |snapshot: &SnapshotStatus| {
         let SnapshotStatus { ranges_done, ranges_total, ranges_failed, seconds, .. } = snapshot;
-let state = state_of(snapshot);
-let rows = HumanCount(snapshot.rows);
+        let state = state_of(snapshot);
+        let rows = HumanCount(snapshot.rows);
         format!(
             "{state}; {rows} rows in {seconds:.1} s; {ranges_done} of {ranges_total} ranges done, {ranges_failed} failed"
         )

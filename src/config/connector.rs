@@ -11,7 +11,7 @@ pub const CLASSES: [(&str, Engine); 3] = [
     ("io.debezium.connector.postgresql.PostgresConnector", Engine::Postgres),
 ];
 
-/// What every part's settings may depend on.
+/// The connector's identity and table selection, which the other settings are read against.
 #[derive(Clone, Debug)]
 pub struct Connector {
     /// The connector's `name`, else its topic prefix. State is stored under it.

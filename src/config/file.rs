@@ -184,7 +184,8 @@ mod tests {
 
     fn read_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Result<Values, String> {
         let folder = tempfile::tempdir().unwrap();
-        let (path, mut findings) = (folder.path().join(name), Findings::default());
+        let path = folder.path().join(name);
+        let mut findings = Findings::default();
         std::fs::write(&path, bytes).unwrap();
         let values = read(&path, &mut findings)?;
         if findings.faults.is_empty() { Ok(values) } else { Err(findings.faults.join("\n")) }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// Of faults, and of warnings. A file with more is not a config.
+/// The most faults, and the most warnings, that are reported. A file with more is not a config.
 pub const MAX_LINES: usize = 100;
 /// In characters. A line that quotes a long value loses its middle, so the remedy at its end stays.
 const MAX_LINE: usize = 800;
@@ -16,15 +16,15 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn fault(&mut self, place: &str, cause_and_remedy: impl Display) {
-        add(&mut self.faults, &self.concealed, place, cause_and_remedy);
+    pub fn fault(&mut self, location: &str, cause_and_remedy: impl Display) {
+        add(&mut self.faults, &self.concealed, location, cause_and_remedy);
     }
 
-    pub fn warn(&mut self, place: &str, text: impl Display) {
-        add(&mut self.warnings, &self.concealed, place, text);
+    pub fn warn(&mut self, location: &str, text: impl Display) {
+        add(&mut self.warnings, &self.concealed, location, text);
     }
 
-    /// From now on a message that quotes `value` shows `placeholder` instead.
+    /// Makes later messages show `placeholder` where they would quote `value`.
     pub fn conceal(&mut self, value: &str, placeholder: &str) {
         if !value.trim().is_empty() {
             self.concealed.push((format!("`{}`", value.trim()), format!("`{placeholder}`")));
@@ -32,16 +32,16 @@ impl Findings {
     }
 }
 
-fn add(lines: &mut Vec<String>, concealed: &[(String, String)], place: &str, text: impl Display) {
+fn add(lines: &mut Vec<String>, concealed: &[(String, String)], location: &str, text: impl Display) {
     if lines.len() >= MAX_LINES {
         lines.resize(MAX_LINES + 1, "and more, which are not shown".into());
         return;
     }
     let text = concealed.iter().fold(text.to_string(), |text, (value, placeholder)| text.replace(value, placeholder));
     // A hash's salt is a secret that is written in the option's name.
-    let line = match place.split_once(".salt.") {
+    let line = match location.split_once(".salt.") {
         Some((start, _)) => format!("{start}.salt.***: {text}"),
-        None => format!("{place}: {text}"),
+        None => format!("{location}: {text}"),
     };
     let mut line: Vec<_> = line.chars().map(|character| if character.is_control() { ' ' } else { character }).collect();
     if line.len() > MAX_LINE {

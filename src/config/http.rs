@@ -1,4 +1,4 @@
-//! Where a connector can be watched, and when its health turns.
+//! The address of the health and metrics routes, and the thresholds of the health check.
 
 use std::time::Duration;
 

@@ -1,17 +1,11 @@
-//! The way from the command line's CONFIG to typed settings.
+//! Loads the command line's CONFIG, a file or a URL, into typed settings.
 
 use std::path::Path;
 
 use super::options::Values;
-use super::{Config, Findings, Options, file, providers, renames, rocketmq_connect, server, unknown, url};
-
-/// Looks up an environment variable.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-/// The process's own.
-pub fn environment(name: &str) -> Option<String> {
-    std::env::var(name).ok()
-}
+use super::{
+    Config, Environment, Findings, Options, debezium_server, file, old_names, providers, rocketmq_connect, unknown, url,
+};
 
 /// Setting one of these makes a URL's run keep state, as a file's always does.
 const ASKS_FOR_STATE: [&str; 4] = ["state.dir", "state.topic", "exactly.once.source.support", "exactly.once.support"];
@@ -28,10 +22,10 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
         file::read(Path::new(source), &mut findings).map_err(|fault| (place, fault))
     };
     // In a file with broken lines, what looks like a name may be a piece of a secret.
-    let legible = findings.faults.is_empty();
+    let is_well_formed = findings.faults.is_empty();
     let mut values = match written {
         // Nothing in a URL is expanded: its password may hold any text.
-        Ok(values) if is_url => renames::translate(values, &mut findings),
+        Ok(values) if is_url => old_names::translate(values, &mut findings),
         Ok(values) => normalize(values, environment, &mut findings),
         Err((place, fault)) => {
             findings.fault(place, fault);
@@ -48,7 +42,7 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
         ["sink.type", "bootstrap.servers", "producer.bootstrap.servers", "producer.override.bootstrap.servers"];
     let prints = setting("sink.type") == "stdout" || names_a_sink.iter().all(|name| setting(name).is_empty());
     if ephemeral && prints {
-        // Somebody is having a look, and a schema is ten times the size of its row.
+        // A trial run that prints to a terminal: a schema is ten times the size of its row.
         for name in ["key.converter.schemas.enable", "value.converter.schemas.enable"] {
             values.entry(name.into()).or_insert_with(|| "false".into());
         }
@@ -57,19 +51,19 @@ pub fn load(source: &str, overrides: Values, environment: Environment) -> (Optio
     let mut options = Options::new(values);
     options.findings = findings;
     let config = Config::read(&mut options, ephemeral);
-    if legible {
+    if is_well_formed {
         unknown::warn(&mut options);
     }
     (options.findings.faults.is_empty().then_some(config), options.findings)
 }
 
 fn normalize(values: Values, environment: Environment, findings: &mut Findings) -> Values {
-    let mut values = server::apply_profile(values);
-    let expressions = server::is_server_config(&values);
+    let mut values = debezium_server::apply_profile(values);
+    let expressions = debezium_server::is_server_config(&values);
     providers::resolve(&mut values, expressions, environment, findings);
-    let values = server::translate(values, findings);
+    let values = debezium_server::translate(values, findings);
     let values = rocketmq_connect::translate(values, findings);
-    renames::translate(values, findings)
+    old_names::translate(values, findings)
 }
 
 #[cfg(test)]

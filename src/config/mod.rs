@@ -1,26 +1,29 @@
 //! From a user's config to typed settings, one set for each part of the program.
+//!
+//! `load` reads a file or URL into plain values, resolves `${...}` and translates other products' option names. Each
+//! part then reads its settings from [`Options`], which also declares them for the reference.
 
 mod connector;
+mod debezium_server;
 mod file;
 mod findings;
 pub mod http;
+mod ignored;
 mod load;
+pub mod migration;
 pub mod mysql;
+mod old_names;
 mod options;
 mod patterns;
 pub mod pipeline;
-mod plumbing;
 pub mod postgres;
-pub mod predecessor;
 mod providers;
 pub mod record;
 #[cfg(test)]
 mod reference;
-mod renames;
 mod rocketmq_connect;
 pub mod secrets;
 mod selection;
-mod server;
 pub mod sink;
 pub mod snapshot;
 mod unknown;
@@ -31,10 +34,11 @@ use crate::model::Engine;
 pub use connector::{CLASSES, Connector, class_named};
 pub use file::posted as read_posted;
 pub use findings::Findings;
-use load::Environment;
-pub use load::{environment, load};
+pub use load::load;
 pub use options::{Declaration, Options, Support, Values};
 pub use patterns::{PatternBudget, Patterns};
+use providers::Environment;
+pub use providers::environment;
 pub use selection::Selection;
 
 #[derive(Debug)]
@@ -52,7 +56,7 @@ pub struct Config {
     pub sink: sink::SinkSettings,
     pub pipeline: pipeline::PipelineSettings,
     pub http: http::HttpSettings,
-    pub predecessor: predecessor::Predecessor,
+    pub migration: migration::MigrationSettings,
 }
 
 impl Config {
@@ -71,15 +75,15 @@ impl Config {
             record,
             pipeline: pipeline::PipelineSettings::read(options, &connector),
             http: http::HttpSettings::read(options),
-            predecessor: predecessor::Predecessor::read(options),
+            migration: migration::MigrationSettings::read(options),
             connector,
         };
-        plumbing::read(options);
+        ignored::read(options);
         if let SourceSettings::Postgres(source) = &mut config.source {
             source.transaction_records = config.record.transactions;
         }
         if config.sink.row_rules().is_some() {
-            // A copy that skipped truncates would not be one.
+            // A row sink applies truncates unless the config skips them explicitly: the copy must equal the table.
             config.record.skipped.truncate &= options.peek("skipped.operations").is_some();
             if let SourceSettings::Postgres(source) = &mut config.source {
                 source.verbatim = true;
@@ -91,26 +95,33 @@ impl Config {
             options.warn("post.processors", "has no effect, since this sink keeps unchanged values by itself");
         }
         if config.sink.is_undo() {
-            config.only_look();
+            config.make_read_only();
         }
         config
     }
 
     /// Makes the run start in the past, and keep no state.
     pub fn rewind(&mut self, since: pipeline::Since) {
-        self.only_look();
-        (self.pipeline.since, self.sink.state) = (Some(since), sink::StateLocation::Nowhere);
+        self.make_read_only();
+        self.pipeline.since = Some(since);
+        self.sink.state = sink::StateLocation::Nowhere;
     }
 
     /// For a run that reads the log and nothing else, and leaves no trace on the server or on a connector that runs.
-    fn only_look(&mut self) {
+    fn make_read_only(&mut self) {
         let rows = snapshot::When::Never;
         self.snapshot.mode = snapshot::Mode { rows, streams: true, starts_over: false, recovers_catalog: false };
-        let (pipeline, signal_topic) = (&mut self.pipeline, &mut self.sink.signal_topic);
-        (pipeline.signals.table, pipeline.signals.file, *signal_topic) = (None, None, None);
-        (pipeline.heartbeat_query, pipeline.reselect, self.sink.signal_queues) = (None, None, None);
+        self.pipeline.signals.table = None;
+        self.pipeline.signals.file = None;
+        self.pipeline.heartbeat_query = None;
+        self.pipeline.reselect = None;
+        self.sink.signal_topic = None;
+        self.sink.signal_queues = None;
         match &mut self.source {
-            SourceSettings::Postgres(source) => (source.slot.confirm, source.slot.drop_on_stop) = (false, false),
+            SourceSettings::Postgres(source) => {
+                source.slot.confirm = false;
+                source.slot.drop_on_stop = false;
+            }
             SourceSettings::Mysql(source) => source.replica_id = None,
         }
     }

@@ -48,7 +48,7 @@ impl Options {
         Self { values, ..Self::default() }
     }
 
-    /// The heading under which the reference lists the options read from now on.
+    /// Sets the heading under which the reference lists the options that are read next.
     pub fn section(&mut self, title: &'static str) {
         self.section = title;
     }
@@ -66,7 +66,7 @@ impl Options {
         self.findings.warn(name, text);
     }
 
-    /// All that was given, secrets too.
+    /// Every option of the config, secrets included.
     pub(super) fn values(&self) -> &Values {
         &self.values
     }
@@ -78,7 +78,8 @@ impl Options {
 
     fn declare(&mut self, name: &str, default: &str, support: Support, doc: &'static str) -> Option<String> {
         self.read.insert(name.into());
-        let (section, default) = (self.section, default.into());
+        let section = self.section;
+        let default = default.into();
         self.declarations.push(Declaration { section, name: name.into(), default, choices: Vec::new(), support, doc });
         self.peek(name).map(String::from)
     }

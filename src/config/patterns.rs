@@ -14,7 +14,7 @@ pub struct PatternBudget {
 }
 
 impl Default for PatternBudget {
-    /// That of a whole config.
+    /// The budget of a whole config.
     fn default() -> Self {
         Self::of(512)
     }
@@ -83,7 +83,8 @@ pub struct Patterns(Vec<Regex>);
 impl Patterns {
     /// Splits at the commas that are outside brackets and not escaped.
     pub fn parse(list: &str, budget: &mut PatternBudget) -> Result<Self, String> {
-        let (mut depth, mut escaped) = (0_usize, false);
+        let mut depth = 0_usize;
+        let mut escaped = false;
         let items = list.split(|character| {
             let was_escaped = std::mem::take(&mut escaped);
             match character {
@@ -101,7 +102,7 @@ impl Patterns {
         Self::of(items)
     }
 
-    /// The caller has taken them out of a [`PatternBudget`].
+    /// The caller must have charged the patterns to a [`PatternBudget`].
     pub fn of<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         let compile = |pattern| {
             Regex::new(&anchored(pattern)).map_err(|error| {

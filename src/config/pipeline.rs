@@ -19,9 +19,9 @@ pub struct PipelineSettings {
     pub signals: SignalChannels,
     pub notifications: NotificationChannels,
     pub reselect: Option<ReselectSettings>,
-    /// The placeholder is set outright, so a compacted topic gets it too.
+    /// `unavailable.value.placeholder` is set explicitly, so a compacted topic gets the placeholder too.
     pub keeps_placeholders: bool,
-    /// From the command line.
+    /// The command line's `--from`.
     pub since: Option<Since>,
 }
 
@@ -31,7 +31,7 @@ pub enum Since {
     /// Microseconds since 1970.
     Time(i64),
     /// A binlog file, and an offset in it.
-    Place(String, u64),
+    Binlog(String, u64),
 }
 
 #[derive(Clone, Debug)]
@@ -53,11 +53,13 @@ pub struct NotificationChannels {
 pub struct ReselectSettings {
     include: Patterns,
     exclude: Patterns,
+    /// Re-selects unchanged TOAST values.
     pub unavailable: bool,
     pub nulls: bool,
     pub by_event_key: bool,
+    /// A row that is gone or unreadable stops the run.
     pub fails: bool,
-    /// Leaves alone the rows that keep their key.
+    /// Re-selects only for updates that change the row's key.
     pub only_moves: bool,
 }
 
@@ -73,7 +75,7 @@ impl ReselectSettings {
         (self.include.is_empty() || self.include.matches(&name)) && !self.exclude.matches(&name)
     }
 
-    /// Whether the user has said outright that the column's unchanged values are not to be fetched.
+    /// Whether the config explicitly turns off re-selecting the column's unchanged TOAST values.
     pub fn declines(&self, table: &TableName, column: &str) -> bool {
         !self.unavailable || self.exclude.matches(&format!("{table}:{column}"))
     }

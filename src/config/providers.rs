@@ -5,9 +5,17 @@
 use std::path::Path;
 
 use super::options::Values;
-use super::{Environment, Findings, file};
+use super::{Findings, file};
 
 const MAX_REFERENCES: usize = 1000;
+
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The process's own environment.
+pub fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
 
 #[derive(Clone, Copy)]
 pub enum Provider {
@@ -16,7 +24,7 @@ pub enum Provider {
     Directory,
 }
 
-/// By the name that they usually go by, and their class.
+/// Each provider's usual alias, and the end of its Java class's name.
 const PROVIDERS: [(&str, &str, Provider); 3] = [
     ("env", ".EnvVarConfigProvider", Provider::Variable),
     ("file", ".FileConfigProvider", Provider::File),
@@ -38,7 +46,8 @@ pub fn substitute(
     mut look_up: impl FnMut(&str, &Values) -> Result<Option<String>, String>,
 ) {
     let written = values.clone();
-    let (mut references, mut bytes) = (0, 0);
+    let mut references = 0;
+    let mut bytes = 0;
     for (name, value) in values {
         let mut rest = written[name].as_str();
         value.clear();

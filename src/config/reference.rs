@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::options::{Declaration, Support};
-use super::{renames, unknown};
+use super::{old_names, unknown};
 
 const INTRODUCTION: &str = "\
 # Options
@@ -33,7 +33,8 @@ impl Entry {
 fn entries() -> Vec<Entry> {
     // Where two parts read an option, the first describes it.
     let [postgres, mysql] = ["Postgres", "MySql"].map(|class| {
-        let (mut declarations, mut seen) = (unknown::declarations(class), BTreeSet::new());
+        let mut declarations = unknown::declarations(class);
+        let mut seen = BTreeSet::new();
         declarations.retain(|declaration| seen.insert(declaration.name.clone()));
         declarations
     });
@@ -113,8 +114,8 @@ fn page() -> String {
         .map(|entry| [entry.name(), code(entry.declaration.choices.iter().copied()), entry.declaration.doc.into()]);
     table(&mut page, "Refused", ["option", "unless unset or", "why"], refused);
 
-    let names = renames::NAMES.iter().map(|(old, new)| [code([*old]), code([*new])]);
-    let values = renames::VALUES
+    let names = old_names::NAMES.iter().map(|(old, new)| [code([*old]), code([*new])]);
+    let values = old_names::VALUES
         .iter()
         .flat_map(|(old, new, values)| values.map(|(from, to)| [format!("`{old}={from}`"), format!("`{new}={to}`")]));
     table(&mut page, "Names from Debezium 0.x and 1.x", ["old", "read as"], names.chain(values));

@@ -8,9 +8,9 @@ use super::sink::jaas;
 
 pub const MASK: &str = "********";
 const SALT: &str = ".salt.";
-/// In the last part of an option's name. Earlier parts can be the user's own, such as a table's name.
+/// Words that mark a secret in the last part of an option's name. Earlier parts can be a table's name.
 const SECRET_WORDS: [&str; 8] = ["pass", "pwd", "secret", "token", "credential", "apikey", "authorization", "jaas"];
-const SECRET_ENDS: [&str; 8] = [
+const SECRET_SUFFIXES: [&str; 8] = [
     "jaas.config",
     "user.info",
     "keystore.key",
@@ -21,7 +21,7 @@ const SECRET_ENDS: [&str; 8] = [
     "connection.string",
 ];
 /// The ends of the names of options that say where a secret is sent, or how well it is protected on its way.
-const ADDRESS_ENDS: [&str; 18] = [
+const ADDRESS_SUFFIXES: [&str; 18] = [
     "sslrootcert",
     "sslcrl",
     "sslcrldir",
@@ -45,7 +45,8 @@ const ADDRESS_ENDS: [&str; 18] = [
 const DISTINCT_LENGTH: usize = 8;
 
 pub fn is_secret(name: &str, value: &str) -> bool {
-    let (name, value) = (name.to_ascii_lowercase(), value.trim().to_ascii_lowercase());
+    let name = name.to_ascii_lowercase();
+    let value = value.trim().to_ascii_lowercase();
     let has_word = |text: &str| SECRET_WORDS.iter().any(|word| text.contains(word));
     let inner = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
     let is_reference = inner.is_some_and(|inner| inner.contains(':') && !inner.contains('}'));
@@ -53,12 +54,12 @@ pub fn is_secret(name: &str, value: &str) -> bool {
         rest.contains('@') || rest.split_once(['?', ';']).is_some_and(|(_, query)| has_word(query))
     };
     let is_named = !name.contains(SALT)
-        && (name.rsplit('.').next().is_some_and(has_word) || SECRET_ENDS.iter().any(|end| name.ends_with(end)));
+        && (name.rsplit('.').next().is_some_and(has_word) || SECRET_SUFFIXES.iter().any(|end| name.ends_with(end)));
     !value.is_empty() && !is_reference && (is_named || value.split_once("://").is_some_and(has_login))
 }
 
-/// Each option as it is shown, and as it is. A hash's salt is part of its option's name.
-fn views(values: &Values) -> impl Iterator<Item = ((String, &str), (&String, &String))> {
+/// Each option's masked name and value, beside its real ones. A hash's salt is part of its option's name.
+fn masked_and_real(values: &Values) -> impl Iterator<Item = ((String, &str), (&String, &String))> {
     let mut salts = 0;
     values.iter().map(move |(name, value)| {
         let shown = name.split_once(SALT).map_or(name.clone(), |(start, _)| {
@@ -70,7 +71,7 @@ fn views(values: &Values) -> impl Iterator<Item = ((String, &str), (&String, &St
 }
 
 pub fn mask(values: &Values) -> Values {
-    views(values).map(|((name, value), _)| (name, value.into())).collect()
+    masked_and_real(values).map(|((name, value), _)| (name, value.into())).collect()
 }
 
 /// Puts the stored secrets back into a config that was read masked, and perhaps edited.
@@ -79,13 +80,13 @@ pub fn mask(values: &Values) -> Values {
 pub fn unmask(posted: Values, stored: &Values) -> Result<Values, String> {
     let shown = mask(stored);
     let moved = (posted.keys().chain(shown.keys()))
-        .filter(|name| ADDRESS_ENDS.iter().any(|end| name.ends_with(end)))
+        .filter(|name| ADDRESS_SUFFIXES.iter().any(|end| name.ends_with(end)))
         .find(|&name| posted.get(name) != shown.get(name) && posted.get(name) != stored.get(name));
     let restore = |(name, value): (&String, &String)| {
         if value != MASK && !name.contains(MASK) {
             return Ok((name.clone(), value.clone()));
         }
-        match (views(stored).find(|((shown, _), _)| shown == name), moved) {
+        match (masked_and_real(stored).find(|((shown, _), _)| shown == name), moved) {
             (None, _) => Err(format!("{name}: is masked, and no secret is stored for it; give the secret itself")),
             (Some((_, (whole, _))), _) if value != MASK => Ok((whole.clone(), value.clone())),
             (Some(_), Some(moved)) => Err(format!("{name}: must be given again, because {moved} changes")),
@@ -122,9 +123,11 @@ impl Secrets {
 
     pub fn scrub(&self, text: &str) -> String {
         self.0.iter().fold(text.into(), |text: String, secret| {
-            let (mut clean, mut from) = (String::new(), 0);
+            let mut clean = String::new();
+            let mut from = 0;
             for (at, _) in text.match_indices(secret) {
-                let (before, after) = (&text[..at], &text[at + secret.len()..]);
+                let before = &text[..at];
+                let after = &text[at + secret.len()..];
                 let is_in_a_word = before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
                 if secret.len() >= DISTINCT_LENGTH || !is_in_a_word {
                     clean.extend([&text[from..at], MASK]);

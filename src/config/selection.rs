@@ -7,13 +7,14 @@ use crate::model::{Engine, Table, TableName};
 struct Filter {
     include: Patterns,
     exclude: Patterns,
-    /// Both as the config spells them.
+    /// The include list and the exclude list, as the config spells them.
     given: [String; 2],
 }
 
 impl Filter {
     fn read(options: &mut Options, what: &str, include_doc: &'static str, exclude_doc: &'static str) -> Self {
-        let (include_name, exclude_name) = (format!("{what}.include.list"), format!("{what}.exclude.list"));
+        let include_name = format!("{what}.include.list");
+        let exclude_name = format!("{what}.exclude.list");
         let filter = Self {
             include: options.patterns(&include_name, include_doc),
             exclude: options.patterns(&exclude_name, exclude_doc),
@@ -36,7 +37,8 @@ impl Filter {
     }
 }
 
-/// Each question runs regular expressions, so ask it once for a table version, never for a row.
+/// The include and exclude lists. Each method runs regular expressions, so call it once for a table version, never for
+/// a row.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     builtin: &'static [&'static str],
@@ -44,7 +46,7 @@ pub struct Selection {
     tables: Filter,
     columns: Filter,
     keys: Vec<(Patterns, Vec<Patterns>)>,
-    /// Captured whatever the lists say.
+    /// The signal table is captured whatever the lists say.
     pub signal_table: Option<TableName>,
 }
 
@@ -101,7 +103,7 @@ impl Selection {
             || (self.captures_namespace(&table.namespace) && self.tables.passes(&table.to_string()))
     }
 
-    /// Whether an exclude list names the table, which says more than that no include list does.
+    /// Whether an exclude list names the table explicitly, as opposed to the include lists not naming it.
     pub fn excludes(&self, table: &TableName) -> bool {
         self.namespaces.exclude.matches(&table.namespace) || self.tables.exclude.matches(&table.to_string())
     }

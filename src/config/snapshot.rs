@@ -5,17 +5,18 @@ use std::time::Duration;
 use super::{Connector, Options, Patterns};
 use crate::model::TableName;
 
-/// What `snapshot.mode` comes to.
+/// The behaviours that `snapshot.mode` selects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mode {
     pub rows: When,
     pub streams: bool,
     /// Whether a lost position leads to a new snapshot instead of an error.
     pub starts_over: bool,
-    /// Whether today's catalog replaces the stored one.
+    /// Whether the server's current catalog replaces the stored one.
     pub recovers_catalog: bool,
 }
 
+/// When a start takes an initial snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum When {
     Never,

@@ -4,7 +4,7 @@ use super::findings::MAX_LINES;
 use super::options::{Declaration, Values};
 use super::{Config, Options};
 
-/// What is declared for a connector of that class.
+/// Every option that a connector of that class declares.
 pub fn declarations(class: &str) -> Vec<Declaration> {
     let mut options = Options::new(Values::from([("connector.class".into(), class.into())]));
     Config::read(&mut options, false);

@@ -9,13 +9,13 @@ use url::{Host, Url};
 
 use super::Environment;
 use super::options::Values;
-use Effect::{Implies, Refused, Sets};
+use ParameterEffect::{Implies, Refused, Sets};
 
 const ESCAPES: &str = "write `@`, `/`, `?`, `#` and `%` in a name or password as %40, %2F, %3F, %23 and %25";
 
 /// What a query parameter does here.
 #[derive(Clone, Copy)]
-enum Effect {
+enum ParameterEffect {
     Sets(&'static str),
     /// Each of these values gives the option another, or with the empty one leaves it alone. Any other is refused.
     Implies(&'static str, &'static [(&'static str, &'static str)]),
@@ -23,16 +23,16 @@ enum Effect {
     Refused(&'static str),
 }
 
-struct Dialect {
+struct UrlScheme {
     /// The query parameters. Their names match in any letter case, and with or without `_` and `-`.
-    parameters: &'static [(&'static str, Effect)],
-    /// Those that tune another client or choose among several hosts.
+    parameters: &'static [(&'static str, ParameterEffect)],
+    /// Ignored parameters, which tune another client or choose among several hosts.
     inert: &'static [&'static str],
     /// The variables that the database's own client falls back on.
     variables: &'static [(&'static str, &'static str)],
 }
 
-const POSTGRES: Dialect = Dialect {
+const POSTGRES: UrlScheme = UrlScheme {
     parameters: &[
         ("host", Sets("database.hostname")),
         ("port", Sets("database.port")),
@@ -113,7 +113,7 @@ const POSTGRES: Dialect = Dialect {
 /// The modes that a parameter can imply, the weaker first.
 const MODES: [&str; 5] = ["require", "required", "verify_ca", "verify-full", "verify_identity"];
 
-const MYSQL: Dialect = Dialect {
+const MYSQL: UrlScheme = UrlScheme {
     parameters: &[
         ("user", Sets("database.user")),
         ("password", Sets("database.password")),
@@ -156,7 +156,7 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
     let text = text.trim();
     let url = Url::parse(text.strip_prefix("jdbc:").unwrap_or(text))
         .map_err(|error| format!("{error}; the form is postgres://user:password@host:port/database, and {ESCAPES}"))?;
-    let (class, dialect) = match url.scheme() {
+    let (class, scheme) = match url.scheme() {
         "postgres" | "postgresql" => ("PostgresConnector", POSTGRES),
         "mysql" => ("MySqlConnector", MYSQL),
         "mariadb" => ("MariaDbConnector", MYSQL),
@@ -182,7 +182,7 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
     };
     set("connector.class", class.into());
     set("database.hostname", "localhost".into());
-    for (variable, name) in dialect.variables.iter().rev() {
+    for (variable, name) in scheme.variables.iter().rev() {
         set(name, environment(variable).unwrap_or_default());
     }
     set("database.hostname", host);
@@ -195,7 +195,7 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
     } else {
         set("database.include.list", fancy_regex::escape(&database).replace(',', "\\,"));
     }
-    let parameters = parameters(query, &dialect, text.starts_with("jdbc:") && is_postgres)?;
+    let parameters = parameters(query, &scheme, text.starts_with("jdbc:") && is_postgres)?;
     for (option, value) in parameters.implied {
         // Nothing that is implied takes verification away.
         if value != "require" || values.get(option).is_none_or(|mode| !mode.starts_with("verify")) {
@@ -218,18 +218,19 @@ pub fn read(text: &str, environment: Environment) -> Result<Values, String> {
 #[derive(Default)]
 struct Parameters {
     given: Values,
-    /// These yield to what is given outright.
+    /// Options that a parameter implies. One in `given` wins over them.
     implied: Vec<(&'static str, &'static str)>,
 }
 
-fn parameters(query: &str, dialect: &Dialect, is_pgjdbc: bool) -> Result<Parameters, String> {
+fn parameters(query: &str, scheme: &UrlScheme, is_pgjdbc: bool) -> Result<Parameters, String> {
     let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
     let Parameters { mut given, mut implied } = Parameters::default();
     for (index, parameter) in query.split('&').enumerate().filter(|(_, parameter)| !parameter.is_empty()) {
         let (name, value) = parameter.split_once('=').unwrap_or_default();
-        let (name, value) = (decode(name)?, decode(value)?);
+        let name = decode(name)?;
+        let value = decode(value)?;
         let is_named = |known: &str| plain(known) == plain(&name);
-        match dialect.parameters.iter().find(|(known, _)| is_named(known)) {
+        match scheme.parameters.iter().find(|(known, _)| is_named(known)) {
             Some((_, Sets(option))) => given.extend((!value.is_empty()).then(|| ((*option).into(), value))),
             Some((known, Implies(option, choices))) => {
                 let Some((_, choice)) = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&value)) else {
@@ -241,10 +242,10 @@ fn parameters(query: &str, dialect: &Dialect, is_pgjdbc: bool) -> Result<Paramet
                 implied.extend((!choice.is_empty()).then_some((*option, choice)));
             }
             Some((known, Refused(remedy))) => return Err(format!("{known} is not supported; {remedy}")),
-            None if dialect.inert.iter().any(|known| is_named(known)) => {}
+            None if scheme.inert.iter().any(|known| is_named(known)) => {}
             None if name.contains('.') => given.extend((!value.is_empty()).then_some((name, value))),
             None => {
-                let setting = dialect.parameters.iter().filter(|(_, effect)| matches!(effect, Sets(_)));
+                let setting = scheme.parameters.iter().filter(|(_, effect)| matches!(effect, Sets(_)));
                 let known: Vec<_> = setting.map(|(name, _)| *name).collect();
                 return Err(format!(
                     "parameter {} is not known; use {} or an option's name",
@@ -254,7 +255,7 @@ fn parameters(query: &str, dialect: &Dialect, is_pgjdbc: bool) -> Result<Paramet
             }
         }
     }
-    // As MySQL's client has it: naming an authority asks for the check.
+    // As in MySQL's client, naming a CA turns certificate verification on.
     implied.extend(given.contains_key("database.ssl.truststore").then_some(("database.ssl.mode", "verify_ca")));
     implied.sort_by_key(|(_, value)| MODES.iter().position(|mode| mode == value));
     Ok(Parameters { given, implied })

@@ -44,9 +44,13 @@ const METRICS: &[Metric] = &[
     gauge("retained_wal_bytes", "The WAL that the slot keeps on the server.", |status| whole(status.retained_bytes)),
     counter("retries", "Tries after a failure of the database or the sink.", |status| whole(Some(status.retries))),
     counter("unfit_values", "Values that their schema could not hold.", |status| whole(Some(status.unfit_values))),
-    gauge("snapshot_running", "1 while a snapshot is unfinished.", |status| of_snapshot(status, |it| it.running.into())),
+    gauge("snapshot_running", "1 while a snapshot is unfinished.", |status| {
+        of_snapshot(status, |it| it.running.into())
+    }),
     gauge("snapshot_paused", "1 while a snapshot is paused.", |status| of_snapshot(status, |it| it.paused.into())),
-    gauge("snapshot_tables_left", "Tables that the snapshot still owes.", |status| of_snapshot(status, |it| it.tables_left)),
+    gauge("snapshot_tables_left", "Tables that the snapshot still owes.", |status| {
+        of_snapshot(status, |it| it.tables_left)
+    }),
     gauge("snapshot_ranges", "Key ranges of the running or the last snapshot.", |status| {
         let it = status.snapshot.clone().unwrap_or_default();
         let counts = [("total", it.ranges_total), ("done", it.ranges_done), ("failed", it.ranges_failed)];
@@ -102,8 +106,8 @@ impl Collector for Scrape {
 }
 
 pub fn encode(statuses: Vec<ConnectorStatus>) -> String {
-let mut registry = Registry::with_prefix("rowtide");
-let mut page = String::new();
+    let mut registry = Registry::with_prefix("rowtide");
+    let mut page = String::new();
     registry.register_collector(Box::new(Scrape(statuses)));
     text::encode(&mut page, &registry).expect("a string takes any text");
     page

@@ -1,7 +1,7 @@
 //! Health, metrics and the status page. Every route only reads the monitors.
 
-mod status;
 mod metrics;
+mod status;
 
 use std::sync::Arc;
 

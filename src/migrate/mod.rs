@@ -12,7 +12,7 @@ use crate::admin;
 use crate::checkpoint::Stored;
 use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
-use crate::config::predecessor::Predecessor;
+use crate::config::migration::MigrationSettings;
 use crate::config::sink::StateLocation;
 use crate::config::snapshot::When;
 use crate::model::{Error, Offset, Position, Result};
@@ -24,7 +24,7 @@ use stores::Entry;
 
 /// What the user says of an adoption.
 pub struct Terms {
-    pub predecessor: Predecessor,
+    pub migration: MigrationSettings,
     /// The connector's name in Connect, where it is not the config's.
     pub from: Option<String>,
     pub trusts_slot: bool,
@@ -48,7 +48,7 @@ pub async fn adopt<S: Source>(
     confirm: impl FnOnce(&[String]) -> bool,
 ) -> Result<bool> {
     check_config(config)?;
-    let kept = terms.predecessor.offsets.as_ref().ok_or_else(|| {
+    let store = terms.migration.offsets.as_ref().ok_or_else(|| {
         Error::fatal(
             "the config does not say where Debezium keeps its offsets",
             "Pass --offsets-topic with the worker's offset.storage.topic, or --offsets-file",
@@ -68,18 +68,18 @@ pub async fn adopt<S: Source>(
         ));
     }
 
-    let read_offset = || stores::offset(config, kept, terms.from.as_deref());
+    let read_offset = || stores::offset(config, store, terms.from.as_deref());
     let mut debezium = DebeziumState {
         trusts_slot: terms.trusts_slot,
         shares_account: terms.shares_account,
         ..debezium_state(config, read_offset()?)?
     };
-    let mut plan = vec![format!("Debezium's offset in {kept} is {}", debezium.offset)];
-    if let Some(kept) = &terms.predecessor.history {
-        let history = stores::history(config, kept)?;
+    let mut plan = vec![format!("Debezium's offset in {store} is {}", debezium.offset)];
+    if let Some(store) = &terms.migration.history {
+        let history = stores::history(config, store)?;
         plan.push(match &history {
-            Some(records) => format!("Its schema history in {kept} has {} statements", records.len()),
-            None => format!("It has no schema history, since {kept} does not exist"),
+            Some(records) => format!("Its schema history in {store} has {} statements", records.len()),
+            None => format!("It has no schema history, since {store} does not exist"),
         });
         debezium.history = history.unwrap_or_default();
     }
@@ -88,7 +88,7 @@ pub async fn adopt<S: Source>(
     plan.append(&mut adoption.notes);
     plan.push(format!("Records go to {}", config.sink.describe()));
     plan.extend(keys::compare(config, source).await?);
-    for (converter, has_schemas) in &terms.predecessor.unnamed_converters {
+    for (converter, has_schemas) in &terms.migration.unnamed_converters {
         plan.push(format!(
             "The config has no {converter}, so Debezium used its worker's. rowtide writes JSON {} schemas; if the \
              worker's differs, set it in the config first",

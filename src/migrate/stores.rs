@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
-use crate::config::predecessor::Kept;
+use crate::config::migration::DebeziumStore;
 use crate::config::sink::Target;
 use crate::model::{Error, HistoryRecord, Offset, Result};
 
@@ -27,28 +27,30 @@ pub struct Entry {
 type Offsets = BTreeMap<Option<String>, Offset>;
 
 /// The offset of the connector `from`, or else of the config's.
-pub fn offset(config: &Config, kept: &Kept, from: Option<&str>) -> Result<Offset> {
+pub fn offset(config: &Config, store: &DebeziumStore, from: Option<&str>) -> Result<Offset> {
     let prefix = &config.connector.topic_prefix;
     let mut offsets = Offsets::new();
-    match kept {
-        Kept::File(path) => offsets = offsets_in_file(&read(path)?, prefix).map_err(|fault| fault.during(kept))?,
-        Kept::Topic(topic) => {
+    match store {
+        DebeziumStore::File(path) => {
+            offsets = offsets_in_file(&read(path)?, prefix).map_err(|fault| fault.during(store))?
+        }
+        DebeziumStore::Topic(topic) => {
             let enter = |key: &[u8], value: Option<&[u8]>| enter(&mut offsets, prefix, key, value);
             if !survey(config, topic)?.scan(topic, enter)? {
-                return Err(Error::fatal(format!("{kept} does not exist"), "Name the worker's offset.storage.topic"));
+                return Err(Error::fatal(format!("{store} does not exist"), "Name the worker's offset.storage.topic"));
             }
         }
     }
     let name = from.unwrap_or(&config.connector.name);
     // Debezium Server names its connector after its sink. In a worker's topic, another name may be a forgotten one's.
-    let any_will_do = matches!(kept, Kept::File(_)) && from.is_none() && offsets.len() == 1;
+    let any_will_do = matches!(store, DebeziumStore::File(_)) && from.is_none() && offsets.len() == 1;
     if let Some((_, offset)) = offsets.iter().find(|(own, _)| any_will_do || own.as_ref().is_none_or(|own| own == name))
     {
         return Ok(offset.clone());
     }
     let others: Vec<_> = offsets.into_keys().flatten().collect();
     Err(Error::fatal(
-        format!("{kept} has no offset of the connector `{name}` with the topic prefix `{prefix}`"),
+        format!("{store} has no offset of the connector `{name}` with the topic prefix `{prefix}`"),
         match others.is_empty() {
             true => "Check topic.prefix. Debezium stores an offset only once it has published a record".into(),
             false => format!("That prefix has offsets of {}; choose one with --from", others.join(", ")),
@@ -57,21 +59,23 @@ pub fn offset(config: &Config, kept: &Kept, from: Option<&str>) -> Result<Offset
 }
 
 /// `None` if there is no such topic or file.
-pub fn history(config: &Config, kept: &Kept) -> Result<Option<Vec<HistoryRecord>>> {
+pub fn history(config: &Config, store: &DebeziumStore) -> Result<Option<Vec<HistoryRecord>>> {
     let mut records = Vec::new();
     let mut enter = |text: &[u8]| {
         if !text.trim_ascii().is_empty() {
             records.push(serde_json::from_slice(text).map_err(|error| {
-                let cause = format!("record {} of {kept} is not one of a schema history ({error})", records.len() + 1);
+                let cause = format!("record {} of {store} is not one of a schema history ({error})", records.len() + 1);
                 Error::fatal(cause, "Name the connector's schema history, which has one JSON object a line or record")
             })?);
         }
         Ok(())
     };
-    let exists = match kept {
-        Kept::File(path) if !path.exists() => false,
-        Kept::File(path) => read(path)?.split(|&byte| byte == b'\n').try_for_each(enter).map(|()| true)?,
-        Kept::Topic(topic) => survey(config, topic)?.scan(topic, |_, value| enter(value.unwrap_or_default()))?,
+    let exists = match store {
+        DebeziumStore::File(path) if !path.exists() => false,
+        DebeziumStore::File(path) => read(path)?.split(|&byte| byte == b'\n').try_for_each(enter).map(|()| true)?,
+        DebeziumStore::Topic(topic) => {
+            survey(config, topic)?.scan(topic, |_, value| enter(value.unwrap_or_default()))?
+        }
     };
     Ok(exists.then_some(records))
 }

@@ -25,4 +25,4 @@ pub use schema_change::{ColumnDefinition, SchemaChange, TableChange, TableChange
 pub use schema_subject::SchemaSubject;
 pub use snapshot::{Notification, SnapshotMarker};
 pub use table::{Column, Engine, Kind, SourceType, Table, TableName};
-pub use value::{Inexact, Interval, Row, RowId, Rows, Value};
+pub use value::{Interval, Row, RowId, Rows, Value};

@@ -208,8 +208,8 @@ impl Publisher {
         context: &RowContext<'_>,
     ) -> Result<Box<CompiledRecord>> {
         let mut compile = |converter: &Converter, data: Data| -> Result<_> {
-            if let Converter::Flat(dialect) = converter
-                && let Some(message) = flat::lay_out(*dialect, &data)
+            if let Converter::Flat(flat_format) = converter
+                && let Some(message) = flat::lay_out(*flat_format, &data)
             {
                 return Ok(Writer::flat(message));
             }

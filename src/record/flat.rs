@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::column::Declared;
 use super::context::{Derivation, Leaf};
 use super::template::{Data, Node};
-use crate::config::record::Dialect;
+use crate::config::record::FlatFormat;
 use crate::format::flat::{FlatColumn, FlatMessage};
 use crate::model::Value;
 
@@ -28,7 +28,7 @@ struct Parts<'a> {
 }
 
 /// `None` for a record that is about no table, such as a heartbeat.
-pub fn lay_out(dialect: Dialect, value: &Data) -> Option<FlatMessage<Leaf>> {
+pub fn lay_out(flat_format: FlatFormat, value: &Data) -> Option<FlatMessage<Leaf>> {
     let happening = match node(value, "op") {
         Node::Constant(op) => match op.get() {
             Value::Text("c" | "r") => Happening::Insert,
@@ -42,9 +42,9 @@ pub fn lay_out(dialect: Dialect, value: &Data) -> Option<FlatMessage<Leaf>> {
     let row = leaves(value, if happening == Happening::Delete { "before" } else { "after" });
     let columns = row.iter().filter_map(|(name, leaf)| Some((name.clone(), declared(leaf)?))).collect();
     let parts = Parts { happening, value, source: value.field("source")?, columns };
-    Some(match dialect {
-        Dialect::Canal => parts.canal(),
-        Dialect::River => parts.river(),
+    Some(match flat_format {
+        FlatFormat::Canal => parts.canal(),
+        FlatFormat::River => parts.river(),
     })
 }
 
@@ -99,7 +99,7 @@ impl Parts<'_> {
             (Happening::Ddl, Node::Leaf(changes)) => {
                 const TYPES: &[(&str, &str)] =
                     &[("CREATE", r#""CREATE""#), ("ALTER", r#""ALTER""#), ("DROP", r#""ERASE""#)];
-                flat.word(changes.derive(Derivation::Field(0)).derive(Derivation::Field(0)), TYPES, r#""QUERY""#)
+                flat.lookup(changes.derive(Derivation::Field(0)).derive(Derivation::Field(0)), TYPES, r#""QUERY""#)
             }
             _ => flat.json(r#""TRUNCATE""#),
         };

@@ -31,7 +31,7 @@ pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
         Target::Kafka(_) if config.record.registries().iter().any(Option::is_some) => {
             refuse("verify cannot read Avro", "It takes values in JSON, and keys in JSON or text")
         }
-        Target::Kafka(_) if config.record.dialect().is_some() => {
+        Target::Kafka(_) if config.record.flat_format().is_some() => {
             refuse("verify cannot read canal or river messages", "It takes Debezium's records, in JSON")
         }
         Target::Kafka(_) if !matches!(config.record.key_converter, Converter::Json { .. } | Converter::String) => {

@@ -189,7 +189,11 @@ impl ControlStore {
     fn wait(&self, condition: impl Fn(&ControlView) -> bool) -> bool {
         let waits = |view: &mut ControlView| view.failure.is_none() && !condition(view);
         condition(
-            &self.changed.wait_timeout_while(self.view(), READ_TIMEOUT, waits).unwrap_or_else(PoisonError::into_inner).0,
+            &self
+                .changed
+                .wait_timeout_while(self.view(), READ_TIMEOUT, waits)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0,
         )
     }
 }

@@ -41,7 +41,7 @@ pub enum TargetState {
 /// The state that the connector's worker reports.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum ConnectorState {
+pub enum ReportedState {
     Unassigned,
     Running,
     Paused,
@@ -52,7 +52,7 @@ pub enum ConnectorState {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReportedStatus {
-    pub state: ConnectorState,
+    pub state: ReportedState,
     pub worker_id: String,
     /// The offset of the last config or restart that the worker had acted on.
     pub revision: i64,
@@ -121,7 +121,12 @@ mod tests {
     fn version_1_is_read_and_written_as_it_was_released() {
         let config =
             Values::from([("database.password".into(), "${env:PW}".into()), ("topic.prefix".into(), "a".into())]);
-        let failed = ReportedStatus { state: ConnectorState::Failed, worker_id: "w:8083".into(), revision: 2, trace: Some("no".into()) };
+        let failed = ReportedStatus {
+            state: ReportedState::Failed,
+            worker_id: "w:8083".into(),
+            revision: 2,
+            trace: Some("no".into()),
+        };
         let records = [
             ("shop", ControlRecord::Target(Some(TargetState::Paused))),
             ("shop", ControlRecord::Config(Some(config))),
@@ -137,7 +142,10 @@ mod tests {
             let value = (value != "null").then_some(value);
             assert_eq!(partition_of(name, 25).to_string(), partition);
             assert_eq!(record.encode(name), (key.into(), value.map(String::from)));
-            assert_eq!(ControlRecord::decode(key.as_bytes(), value.map(str::as_bytes)).unwrap(), Some((name.into(), record)));
+            assert_eq!(
+                ControlRecord::decode(key.as_bytes(), value.map(str::as_bytes)).unwrap(),
+                Some((name.into(), record))
+            );
         }
     }
 

@@ -4,8 +4,8 @@
 //! partitions to the workers, and each worker's supervisor runs the connectors of its partitions.
 
 mod control;
-mod ownership;
 mod control_record;
+mod ownership;
 mod rest;
 mod shared;
 mod supervisor;
@@ -17,10 +17,9 @@ use std::sync::{Arc, Mutex};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-
 use crate::client::Halt;
 use crate::client::kafka::Member;
-use crate::config::worker::{ControlSettings, Policy, RestSettings, WorkerSettings};
+use crate::config::worker::{RestSettings, WorkerSettings};
 
 use crate::model::{Error, Result};
 use control::ControlStore;
@@ -40,8 +39,8 @@ pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) ->
     let address = listener.local_addr().map_err(refused)?;
 
     let halt = Halt::default();
-let _halting = halt.on_drop();
-let settings = group.clone();
+    let _halting = halt.on_drop();
+    let settings = group.clone();
     let control = tokio::select! {
         opened = blocking(move || ControlStore::open(&settings, &halt)) => opened?,
         _ = stop.wait_for(|&stop| stop) => return Ok(()),

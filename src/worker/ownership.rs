@@ -46,7 +46,12 @@ impl Ownership {
             return None;
         };
         let address = StateAddress::of(&config.connector.name, posted);
-        Some(Self { own_group: own_group.clone(), address, topic: state.name.clone(), consumer: kafka.consumer.clone() })
+        Some(Self {
+            own_group: own_group.clone(),
+            address,
+            topic: state.name.clone(),
+            consumer: kafka.consumer.clone(),
+        })
     }
 
     /// Fails if another group owns the state. It comes before anything that fences, and it blocks.
@@ -55,9 +60,10 @@ impl Ownership {
         let Some(owner) = Claimants::of(topic, consumer)?.group.filter(|owner| *owner != own_group.name) else {
             return Ok(());
         };
-        let state_addresses = state_addresses(&ClusterInspector::connect(&own_group.client, &own_group.name)?, &owner).map_err(|fault| {
-            fault.during(format_args!("asking whether another group of workers still uses the topic {topic}"))
-        })?;
+        let state_addresses = state_addresses(&ClusterInspector::connect(&own_group.client, &own_group.name)?, &owner)
+            .map_err(|fault| {
+                fault.during(format_args!("asking whether another group of workers still uses the topic {topic}"))
+            })?;
         let connector = state_addresses.into_iter().find(|(_, other)| other == address || other.topic == *topic);
         connector.map_or(Ok(()), |(name, _)| Err(owned_elsewhere(topic, &name, &owner)))
     }
@@ -78,7 +84,12 @@ impl Ownership {
 /// The ownership check for a config that is being posted. It also finds another group's connector that has not run yet,
 /// or only in a release that wrote no group into the state. What cannot be read is left to [`Ownership::check`]. It
 /// blocks.
-pub fn find_conflict(own_group: &ControlSettings, name: &str, posted: &Values, earlier: Option<&Values>) -> Option<Error> {
+pub fn find_conflict(
+    own_group: &ControlSettings,
+    name: &str,
+    posted: &Values,
+    earlier: Option<&Values>,
+) -> Option<Error> {
     let address = StateAddress::of(name, posted);
     if earlier.is_some_and(|earlier| StateAddress::of(name, earlier) == address) {
         return None;
@@ -87,7 +98,8 @@ pub fn find_conflict(own_group: &ControlSettings, name: &str, posted: &Values, e
     let mut groups = inspector.topics().ok()?;
     groups.retain(|topic| topic.starts_with(CONTROL_PREFIX) && *topic != own_group.name);
     groups.iter().find_map(|group| {
-        let (connector, _) = state_addresses(&inspector, group).ok()?.into_iter().find(|(_, other)| *other == address)?;
+        let (connector, _) =
+            state_addresses(&inspector, group).ok()?.into_iter().find(|(_, other)| *other == address)?;
         Some(owned_elsewhere(&address.topic, &connector, group))
     })
 }
@@ -97,7 +109,9 @@ fn state_addresses(inspector: &ClusterInspector, control_topic: &str) -> Result<
     let mut state_addresses = BTreeMap::new();
     inspector.scan(control_topic, |key, value| {
         match ControlRecord::decode(key, value)? {
-            Some((name, ControlRecord::Config(Some(posted)))) => _ = state_addresses.insert(name.clone(), StateAddress::of(&name, &posted)),
+            Some((name, ControlRecord::Config(Some(posted)))) => {
+                _ = state_addresses.insert(name.clone(), StateAddress::of(&name, &posted))
+            }
             Some((name, ControlRecord::Config(None))) => _ = state_addresses.remove(&name),
             _ => {}
         }

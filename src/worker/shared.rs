@@ -13,7 +13,7 @@ use crate::model::{Error, Result};
 pub struct Worker {
     pub id: String,
     pub group: ControlSettings,
-    pub policy: Policy,
+    pub policy: AdmissionPolicy,
     pub control: Arc<ControlStore>,
     pub overview: watch::Sender<Overview>,
     /// Held from reading a connector's config until its replacement is written.
@@ -23,4 +23,3 @@ pub struct Worker {
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::fatal("the worker panicked", "Report the message above")))
 }
-

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::shared::Worker;
 use super::control::ConnectorEntry;
-use super::control_record::{ControlRecord, ConnectorState, ReportedStatus, TargetState};
+use super::control_record::{ControlRecord, ReportedState, ReportedStatus, TargetState};
+use super::shared::Worker;
 use super::task::Task;
 use crate::client::kafka::{Member, Rebalance};
 use crate::http::Overview;
@@ -119,12 +119,15 @@ impl<'a> Supervisor<'a> {
         }
         leaving.into_iter().all(|(name, task)| {
             info!("handing {name} over");
-            self.write(&name, vec![ControlRecord::Status(Some(self.status(ConnectorState::Unassigned, task.revision, None)))])
+            self.write(
+                &name,
+                vec![ControlRecord::Status(Some(self.status(ReportedState::Unassigned, task.revision, None)))],
+            )
         });
     }
 
     /// Starts the connector if it should run and does not. False if the broker does not confirm its assignment.
-fn start(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
+    fn start(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
         let fencings = self.tasks.get(name).map_or(Some(0), |task| task.fencings);
         let (Some(config), TargetState::Running, Some(fencings)) = (&entry.config, entry.target, fencings) else {
             return true;
@@ -138,16 +141,16 @@ fn start(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
     }
 
     /// Writes the connector's status and topics where they have changed. False if that failed.
-fn report(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
+    fn report(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
         let status = match (self.tasks.get(name), entry.target) {
             (Some(task), _) if task.is_stopping() => return true,
             (Some(Task { trace: Some(trace), revision, .. }), _) => {
-                Some(self.status(ConnectorState::Failed, *revision, Some(trace)))
+                Some(self.status(ReportedState::Failed, *revision, Some(trace)))
             }
-            (Some(task), _) => Some(self.status(ConnectorState::Running, task.revision, None)),
+            (Some(task), _) => Some(self.status(ReportedState::Running, task.revision, None)),
             (None, _) if entry.config.is_none() => None,
-            (None, TargetState::Stopped) => Some(self.status(ConnectorState::Stopped, entry.revision(), None)),
-            (None, _) => Some(self.status(ConnectorState::Paused, entry.revision(), None)),
+            (None, TargetState::Stopped) => Some(self.status(ReportedState::Stopped, entry.revision(), None)),
+            (None, _) => Some(self.status(ReportedState::Paused, entry.revision(), None)),
         };
         let mut records = Vec::from_iter((status != entry.status).then_some(ControlRecord::Status(status)));
         if let Some(task) = self.tasks.get_mut(name) {
@@ -160,7 +163,7 @@ fn report(&mut self, name: &str, entry: &ConnectorEntry) -> bool {
         records.is_empty() || self.write(name, records)
     }
 
-    fn status(&self, state: ConnectorState, revision: i64, trace: Option<&String>) -> ReportedStatus {
+    fn status(&self, state: ReportedState, revision: i64, trace: Option<&String>) -> ReportedStatus {
         // A server's message can be longer than a record may be.
         let trace = trace.map(|trace| trace.chars().take(10_000).collect());
         ReportedStatus { state, worker_id: self.worker.id.clone(), revision, trace }

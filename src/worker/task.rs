@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use super::shared::Worker;
 use super::ownership::Ownership;
+use super::shared::Worker;
 use crate::config::secrets::Secrets;
 use crate::config::{self, Values};
 use crate::model::{Error, ErrorKind};
@@ -47,13 +47,13 @@ impl Task {
         let admission = worker.policy.admit(name, posted, &config::environment);
         admission.warnings.iter().for_each(|warning| warn!("{name}: {warning}"));
         let limits = admission.config.as_ref().map(|config| config.http.limits).unwrap_or_default();
-let monitor = Monitor::for_worker(name, limits, admission.secrets.clone());
-let (stop, mut stopped) = watch::channel(false);
+        let monitor = Monitor::for_worker(name, limits, admission.secrets.clone());
+        let (stop, mut stopped) = watch::channel(false);
         let run = match admission.config {
             Some(config) => {
                 info!("starting {name}");
-let ownership = Ownership::of(&worker.group, posted, &config);
-let monitor = monitor.clone();
+                let ownership = Ownership::of(&worker.group, posted, &config);
+                let monitor = monitor.clone();
                 ConnectorRuntime::start(name, config.snapshot.readers, async move {
                     if let Some(ownership) = ownership {
                         tokio::select! {

@@ -32,7 +32,7 @@ pub struct RegistrySettings {
     /// Servers of one registry. None has a user or a password in it.
     pub urls: Vec<Url>,
     pub login: Option<(String, SecretString)>,
-    /// Only its part about TLS is set.
+    /// Only the TLS fields are set.
     pub tls: ClientSettings,
     /// Whether a schema that the subject lacks is added to it.
     pub registers: bool,
@@ -43,7 +43,7 @@ impl AvroSettings {
     pub(super) fn read(options: &mut Options, converter: &str) -> Self {
         let name = |rest: &str| format!("{converter}.{rest}");
         let is_key = converter.starts_with("key.");
-        refuse_the_rest(options, converter);
+        refuse_unsupported(options, converter);
         let ignore_default = name("ignore.default.for.nullables");
         let keeps_null = options.flag(&ignore_default, true, "Keeps the NULL of a column that has a default.");
         Self {
@@ -62,7 +62,8 @@ impl RegistrySettings {
         let name = |rest: &str| format!("{converter}.{rest}");
         let option = name("schema.registry.url");
         let given = options.required(&option, "The schema registry's URL, or those of its servers between commas.");
-        let (mut urls, mut in_url) = (Vec::new(), None);
+        let mut urls = Vec::new();
+        let mut in_url = None;
         for text in given.split(',').map(str::trim).filter(|text| !text.is_empty()) {
             let Some(mut url) = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
                 // It is not quoted, since it may hold a password.
@@ -95,11 +96,11 @@ type Login = Option<(String, SecretString)>;
 
 fn read_login(options: &mut Options, converter: &str, in_url: Login) -> Login {
     let source = format!("{converter}.basic.auth.credentials.source");
-    let is_apart = options.choice(&source, "URL", &[("URL", false), ("USER_INFO", true)], "Where the login is.");
+    let uses_user_info = options.choice(&source, "URL", &[("URL", false), ("USER_INFO", true)], "Where the login is.");
     let [option, older] = ["", "schema.registry."].map(|part| format!("{converter}.{part}basic.auth.user.info"));
     let [given, given_older] = [&option, &older].map(|name| options.secret(name, "The login, as `user:password`."));
     let given = given.or(given_older);
-    if !is_apart {
+    if !uses_user_info {
         if given.is_some() {
             options.warn(&option, format!("has no effect without {source}=USER_INFO"));
         }
@@ -127,7 +128,7 @@ fn read_naming(options: &mut Options, converter: &str, is_key: bool) -> SubjectN
     }
 }
 
-fn refuse_the_rest(options: &mut Options, converter: &str) {
+fn refuse_unsupported(options: &mut Options, converter: &str) {
     const OWN_SCHEMA: &str = "A record is always written with its own schema, and that schema's id; remove it.";
     let refused: [(&str, &[&'static str], &'static str); 8] = [
         ("use.latest.version", &["false"], OWN_SCHEMA),

@@ -31,7 +31,7 @@ pub struct ColumnRules {
     /// The first that matches applies, and those that hide more come first.
     pub masks: Vec<(Patterns, Mask)>,
     pub text_columns: Patterns,
-    /// The same as the config gives them, to which a remedy adds.
+    /// `text_columns` as the config spells it, so that a remedy can add to the list.
     pub text_list: Option<String>,
     /// Whether `source.query` is kept from records, since a statement can show what a mask hides, in any table's.
     pub hides_queries: bool,

@@ -2,37 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{AvroSettings, RegistrySettings, simple_name};
+use super::{AvroSettings, RegistrySettings, ReplaceNull, simple_name};
 use crate::config::Options;
 
 /// The flat messages that take the place of Debezium's envelope.
 #[derive(Clone, Copy, Debug)]
-pub enum Dialect {
+pub enum FlatFormat {
     Canal,
     River,
-}
-
-/// Whether a null is shown as its schema's default.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum ReplaceNull {
-    Always,
-    #[default]
-    Never,
-    /// With the option unset: a column's NULL stays, and `source.snapshot` still reads `false`.
-    WhereImplied,
-}
-
-impl ReplaceNull {
-    pub(super) fn read(options: &mut Options, prefix: &str) -> Self {
-        let name = format!("{prefix}replace.null.with.default");
-        let doc = "Shows a column's default in place of its NULL, as Debezium does.";
-        let replaces = options.flag(&name, false, doc);
-        Self::given(options.peek(&name).map(|_| replaces))
-    }
-
-    pub(super) fn given(replaces: Option<bool>) -> Self {
-        replaces.map_or(Self::WhereImplied, |replaces| if replaces { Self::Always } else { Self::Never })
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +20,7 @@ pub enum Converter {
         numeric_decimals: bool,
     },
     Avro(Arc<AvroSettings>),
-    Flat(Dialect),
+    Flat(FlatFormat),
     String,
     Header(ReplaceNull),
     /// With the converter for data that is not bytes.
@@ -69,7 +46,7 @@ impl Converter {
         } else if is_avro && !name.starts_with("header.") {
             Self::Avro(AvroSettings::read(options, name).into())
         } else if name == "value.converter" && (is("canal") || is("river")) {
-            Self::Flat(if is("canal") { Dialect::Canal } else { Dialect::River })
+            Self::Flat(if is("canal") { FlatFormat::Canal } else { FlatFormat::River })
         } else if is("StringConverter") {
             let why = "Text is always written as UTF-8; remove it.";
             options.refuse(&format!("{name}.converter.encoding"), &["UTF-8", "UTF8"], why);

@@ -4,6 +4,7 @@ mod avro;
 mod columns;
 mod converter;
 mod outbox;
+mod replace_null;
 mod rewrite;
 mod topics;
 mod transforms;
@@ -14,8 +15,9 @@ use super::{Connector, Options};
 use crate::model::Engine;
 pub use avro::{AvroSettings, RegistrySettings, SubjectNaming};
 pub use columns::{ColumnRules, Hash, Mask};
-pub use converter::{Converter, Dialect, ReplaceNull};
+pub use converter::{Converter, FlatFormat};
 pub use outbox::{Outbox, Placement};
+pub use replace_null::ReplaceNull;
 pub use rewrite::Rewrite;
 pub use topics::{Adjustment, Reroute, Topics};
 pub use transforms::{FieldChange, Inserted, Predicate, Side, Step, Transform};
@@ -89,18 +91,18 @@ impl RecordSettings {
             header_converter: Converter::read(options, "header.converter", "SimpleHeaderConverter"),
             transforms: transforms::read(options),
         };
-        if settings.dialect().is_some() {
-            settings.suit_flat_messages(options);
+        if settings.flat_format().is_some() {
+            settings.adapt_to_flat_format(options);
         }
         settings
     }
 
-    pub fn dialect(&self) -> Option<Dialect> {
-        if let Converter::Flat(dialect) = self.value_converter { Some(dialect) } else { None }
+    pub fn flat_format(&self) -> Option<FlatFormat> {
+        if let Converter::Flat(flat_format) = self.value_converter { Some(flat_format) } else { None }
     }
 
-    /// Their readers expect no tombstone, and they have no envelope that a transform could read or change.
-    fn suit_flat_messages(&mut self, options: &mut Options) {
+    /// Consumers of canal and river expect no tombstone, and those messages have no envelope for a transform to change.
+    fn adapt_to_flat_format(&mut self, options: &mut Options) {
         self.tombstones &= options.peek("tombstones.on.delete").is_some();
         for Step { alias, transform, .. } in &self.transforms {
             let routes = matches!(transform, Transform::RegexRouter(_) | Transform::LogicalTable(..));
@@ -116,7 +118,7 @@ impl RecordSettings {
         self.transforms.iter().any(|step| matches!(step.transform, Transform::Outbox(_)))
     }
 
-    /// Those of the keys and of the values.
+    /// The schema registries of the key converter and the value converter.
     pub fn registries(&self) -> [Option<&RegistrySettings>; 2] {
         [&self.key_converter, &self.value_converter].map(Converter::registry)
     }

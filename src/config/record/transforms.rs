@@ -1,4 +1,4 @@
-//! The chain of transforms, and their predicates.
+//! The options of single message transforms and their predicates. `record/transform/` applies them.
 
 use super::{Adjustment, Outbox, ReplaceNull, Reroute, Rewrite, Unwrap, simple_name};
 use crate::config::Options;

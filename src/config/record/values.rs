@@ -61,8 +61,9 @@ pub struct ValueModes {
     pub unknown: UnknownTypes,
     pub money_scale: i32,
     pub placeholder: Arc<[u8]>,
+    /// A value that its schema cannot hold stops the run.
     pub stop_on_unfit: bool,
-    /// These two tell where a default that differs from Debezium's is in force.
+    /// This field and the next show where a default that differs from Debezium's is in force.
     pub is_failure_mode_unset: bool,
     pub is_adjuster_unset: bool,
 }

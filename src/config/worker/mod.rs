@@ -10,13 +10,13 @@ use std::path::Path;
 
 use super::sink::{ClientSettings, TOPIC_NAME_RULE, escape, is_topic_name};
 use super::{Environment, Findings, Options, Values, file, providers};
-pub use posted::{Admission, Policy, is_reserved};
+pub use posted::{Admission, AdmissionPolicy, is_reserved};
 pub use rest::RestSettings;
 
 /// The start of every control topic's name.
 pub const CONTROL_PREFIX: &str = "rowtide-control.";
 
-/// What Connect's workers take and this one has no use for.
+/// Options of Connect's workers that have no effect here.
 const INERT: [&str; 21] = [
     "admin.listeners",
     "config.storage.topic",
@@ -44,7 +44,7 @@ const INERT: [&str; 21] = [
 pub struct WorkerSettings {
     pub control: ControlSettings,
     pub rest: RestSettings,
-    pub policy: Policy,
+    pub policy: AdmissionPolicy,
 }
 
 /// How the workers of one group find each other.
@@ -78,8 +78,9 @@ pub fn load(path: &Path, overrides: Values, environment: Environment) -> (Option
         options.fault("connector.class", "belongs to a connector; give `serve` a worker's properties, or use `run`");
         return (None, options.findings);
     }
-    let (control, rest) = (ControlSettings::read(&mut options), RestSettings::read(&mut options));
-    let policy = Policy::read(&mut options, &values, &control, &rest);
+    let control = ControlSettings::read(&mut options);
+    let rest = RestSettings::read(&mut options);
+    let policy = AdmissionPolicy::read(&mut options, &values, &control, &rest);
     INERT.iter().for_each(|name| options.inert(name, ""));
     if options.findings.faults.is_empty() {
         for name in options.unread().filter(|name| !posted::is_inherited(name)).map(String::from).collect::<Vec<_>>() {

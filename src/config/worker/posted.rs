@@ -8,14 +8,14 @@ use super::{ControlSettings, RestSettings};
 use crate::config::options::Declaration;
 use crate::config::secrets::Secrets;
 use crate::config::sink::{StateLocation, StateTopicSettings, Target, is_topic_name};
-use crate::config::{Config, Environment, Findings, Options, SourceSettings, Values, providers, renames, unknown};
+use crate::config::{Config, Environment, Findings, Options, SourceSettings, Values, old_names, providers, unknown};
 
 const EXACTLY_ONCE: &str = "exactly.once.source.support";
 const CONVERTERS: [&str; 3] = ["key.converter", "value.converter", "header.converter"];
-/// The starts of the names by which a connector may set up its Kafka clients.
+/// The prefixes under which a connector may configure its Kafka clients.
 const OVERRIDES: [&str; 4] = ["producer.override.", "consumer.override.", "admin.override.", "signal.consumer."];
-/// The starts of the names that only a worker can set.
-const WORKERS: [&str; 9] = [
+/// The prefixes of the options that only a worker can set.
+const WORKER_ONLY: [&str; 9] = [
     "bootstrap.servers",
     "security.protocol",
     "sasl.",
@@ -29,22 +29,23 @@ const WORKERS: [&str; 9] = [
 /// Debezium's own stores. A run does not open their files.
 const UNUSED_STORES: [&str; 2] = ["schema.history.internal.", "offset.storage."];
 
-pub struct Policy {
+/// What posted configs inherit from the worker, and what they may set or read.
+pub struct AdmissionPolicy {
     inherited: Values,
     grants: Grants,
-    overrides: Overrides,
+    overrides: OverridePolicy,
     group: String,
     listen: String,
 }
 
 #[derive(Clone, Copy)]
-enum Overrides {
+enum OverridePolicy {
     All,
     Principal,
     None,
 }
 
-/// What became of a posted config. There is a `config` exactly when there are no faults.
+/// The result of validating a posted config. There is a `config` exactly when there are no faults.
 pub struct Admission {
     pub config: Option<Config>,
     /// Each starts with its option's name and a colon. Like the warnings, they show no secret.
@@ -54,13 +55,14 @@ pub struct Admission {
     pub declarations: Vec<Declaration>,
 }
 
-fn is_workers(name: &str) -> bool {
-    WORKERS.iter().any(|start| name.starts_with(start)) && overridden(name).is_none()
+fn is_worker_only(name: &str) -> bool {
+    WORKER_ONLY.iter().any(|start| name.starts_with(start)) && overridden(name).is_none()
 }
 
-/// Whether a posted config has no say in this option.
+/// Whether a posted config may not set this option.
 pub fn is_reserved(name: &str) -> bool {
-    is_workers(name) || ["sink.", "state.dir", "http.listen", "signal.file"].iter().any(|start| name.starts_with(start))
+    is_worker_only(name)
+        || ["sink.", "state.dir", "http.listen", "signal.file"].iter().any(|start| name.starts_with(start))
 }
 
 fn overridden(name: &str) -> Option<&str> {
@@ -70,10 +72,10 @@ fn overridden(name: &str) -> Option<&str> {
 pub fn is_inherited(name: &str) -> bool {
     let defaults = CONVERTERS.iter().chain(&["http.health.", "http.sample."]);
     let is_shared = !name.ends_with("transactional.id") && !name.starts_with("admin.listeners");
-    (is_workers(name) && is_shared) || defaults.into_iter().any(|it| name.starts_with(it))
+    (is_worker_only(name) && is_shared) || defaults.into_iter().any(|it| name.starts_with(it))
 }
 
-impl Policy {
+impl AdmissionPolicy {
     pub(super) fn read(options: &mut Options, values: &Values, control: &ControlSettings, rest: &RestSettings) -> Self {
         let mut inherited = values.clone();
         inherited.retain(|name, _| is_inherited(name));
@@ -87,29 +89,32 @@ impl Policy {
         let class = options.text(POLICY, "All", "").to_ascii_lowercase();
         let short = class.rsplit('.').next().unwrap_or_default();
         let overrides = match short.trim_end_matches("connectorclientconfigoverridepolicy") {
-            "all" => Overrides::All,
-            "principal" => Overrides::Principal,
-            "none" => Overrides::None,
+            "all" => OverridePolicy::All,
+            "principal" => OverridePolicy::Principal,
+            "none" => OverridePolicy::None,
             _ => {
                 options.fault(POLICY, "is not supported; use All, Principal or None");
-                Overrides::None
+                OverridePolicy::None
             }
         };
-        let (group, listen) = (control.name.clone(), rest.listen.clone());
+        let group = control.name.clone();
+        let listen = rest.listen.clone();
         Self { inherited, grants: Grants::read(options), overrides, group, listen }
     }
 
-    /// It reads the files that the config refers to.
+    /// Validates a posted config. This reads the files that it refers to.
     pub fn admit(&self, name: &str, posted: &Values, environment: Environment) -> Admission {
-        let (mut findings, mut secrets, mut values) = (Findings::default(), Secrets::default(), posted.clone());
+        let mut findings = Findings::default();
+        let mut secrets = Secrets::default();
+        let mut values = posted.clone();
         values.remove("name");
         providers::substitute(&mut values, false, &mut findings, |reference, _| {
             self.grants.look_up(reference, environment).inspect(|text| secrets.add(text.as_deref().unwrap_or("")))
         });
         secrets.add_from(&values);
         secrets.add_from(&self.inherited);
-        let mut values = renames::translate(values, &mut findings);
-        values.retain(|name, value| self.screen(name, value, &mut findings));
+        let mut values = old_names::translate(values, &mut findings);
+        values.retain(|name, value| self.permit(name, value, &mut findings));
         let mut values = self.inherit(values, &mut findings);
         values.insert("name".into(), name.into());
 
@@ -117,7 +122,7 @@ impl Policy {
         options.findings = findings;
         let mut config = Config::read(&mut options, false);
         unknown::warn(&mut options);
-        self.place(&mut config, &mut options);
+        self.bind_to_group(&mut config, &mut options);
         let Options { findings: Findings { faults, warnings, .. }, declarations, .. } = options;
         let scrub = |lines: &[String]| {
             let parts = lines.iter().map(|line| line.split_once(": ").unwrap_or(("", line)));
@@ -128,14 +133,14 @@ impl Policy {
     }
 
     /// Whether a posted option is kept.
-    fn screen(&self, name: &str, value: &mut String, findings: &mut Findings) -> bool {
+    fn permit(&self, name: &str, value: &mut String, findings: &mut Findings) -> bool {
         let fault = match (name, value.trim(), overridden(name), self.overrides) {
             ("sink.type", sink, ..) if sink.is_empty() || sink.eq_ignore_ascii_case("kafka") => return false,
             ("sink.type" | "sink.url" | "state.dir", ..) => {
                 "is not for a worker, whose records and state go to Kafka; remove it, or use `rowtide run`".into()
             }
             ("http.listen", ..) => "is not for a worker, whose own port shows every connector; remove it".into(),
-            _ if is_workers(name) || name.starts_with("config.providers") => {
+            _ if is_worker_only(name) || name.starts_with("config.providers") => {
                 findings.warn(name, "is the worker's to set, and has no effect");
                 return false;
             }
@@ -176,7 +181,7 @@ impl Policy {
     }
 
     /// Checks and sets what lets a connector move from one worker to another.
-    fn place(&self, config: &mut Config, options: &mut Options) {
+    fn bind_to_group(&self, config: &mut Config, options: &mut Options) {
         if config.pipeline.signals.file.is_some() {
             options.fault("signal.enabled.channels", "`file` is not for a worker; use `source` or `kafka`");
         }
@@ -204,7 +209,7 @@ impl Policy {
     }
 }
 
-impl Overrides {
+impl OverridePolicy {
     fn allows(self, property: &str) -> bool {
         match self {
             Self::All => true,

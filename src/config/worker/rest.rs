@@ -1,4 +1,4 @@
-//! Where a worker listens, and who may ask it.
+//! The REST API's listener and authentication.
 
 use secrecy::SecretString;
 
@@ -14,7 +14,7 @@ pub struct RestSettings {
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
     pub login: Option<(String, SecretString)>,
-    /// Something else keeps strangers away.
+    /// `rest.allow.anonymous`: a proxy or firewall controls access.
     pub is_open: bool,
 }
 

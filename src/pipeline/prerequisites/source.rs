@@ -24,7 +24,7 @@ pub async fn review<S: Source>(
     if !mode.streams {
         return;
     }
-    if config.predecessor.skipped_truncates && config.sink.row_rules().is_none() {
+    if config.migration.skipped_truncates && config.sink.row_rules().is_none() {
         let text = "A TRUNCATE is published as a record. To keep Debezium's default, set skipped.operations=t";
         review.defaults.push(text.into());
     }

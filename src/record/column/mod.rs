@@ -138,7 +138,7 @@ impl ColumnPlan {
         }
 
         let in_key = || layout.connector.selection.key_columns(table).into_iter().position(|other| other == index);
-        let is_flat = layout.settings.dialect().is_some();
+        let is_flat = layout.settings.flat_format().is_some();
         if is_flat && !is_text {
             plan.conversion = declared::conversion(&column.kind);
         }

@@ -33,7 +33,7 @@ pub async fn rewind(source: &MysqlSource, since: &Since, until: Option<i64>) -> 
         if let Some(committed) = assembler.transaction.as_ref().map(|transaction| transaction.committed) {
             has_started |= match since {
                 Since::Time(time) => committed >= *time,
-                Since::Place(file, offset) => {
+                Since::Binlog(file, offset) => {
                     place(&assembler.frames.file, assembler.frames.offset) > place(file, *offset)
                 }
             };
@@ -67,7 +67,7 @@ async fn first_file<'a>(
 ) -> Result<&'a str> {
     let time = match since {
         Since::Time(time) => *time,
-        Since::Place(file, offset) => {
+        Since::Binlog(file, offset) => {
             let found = files.iter().find(|(name, size)| name == file && size >= offset);
             return found.map(|(name, _)| name.as_str()).ok_or_else(|| {
                 Error::fatal(format!("the server's binlog has no {file}:{offset}"), "Take a file from SHOW BINARY LOGS")

@@ -10,12 +10,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::reply::{ApiResult, ApiError, empty, ok, reply};
 use super::plugins;
+use super::reply::{ApiError, ApiResult, empty, ok, reply};
 use super::request::ApiRequest;
 use crate::config::{self, Values, secrets};
 use crate::worker::control::ConnectorEntry;
-use crate::worker::control_record::{ControlRecord, ConnectorState, TargetState};
+use crate::worker::control_record::{ControlRecord, ReportedState, TargetState};
 use crate::worker::ownership;
 use crate::worker::shared::Worker;
 
@@ -31,8 +31,8 @@ pub fn list(worker: &Worker, request: &ApiRequest) -> ApiResult {
     worker.control.catch_up(None)?;
     let existing = worker.control.entries().into_iter().filter(|(_, entry)| entry.config.is_some());
     let connectors = existing.map(|(name, entry)| ConnectorResource { worker, name, entry });
-let status = request.has("expand", "status");
-let info = request.has("expand", "info");
+    let status = request.has("expand", "status");
+    let info = request.has("expand", "info");
     if !status && !info {
         return ok(connectors.map(|connector| connector.name).collect());
     }
@@ -85,7 +85,8 @@ impl<'a> ConnectorResource<'a> {
     }
 
     fn has_task(&self) -> bool {
-        self.entry.target != TargetState::Stopped || !matches!(self.state(), ConnectorState::Stopped | ConnectorState::Unassigned)
+        self.entry.target != TargetState::Stopped
+            || !matches!(self.state(), ReportedState::Stopped | ReportedState::Unassigned)
     }
 
     pub fn config(&self) -> Values {
@@ -110,19 +111,19 @@ impl<'a> ConnectorResource<'a> {
     }
 
     /// A status from before the last config or restart says nothing of the run that those asked for.
-    pub fn state(&self) -> ConnectorState {
+    pub fn state(&self) -> ReportedState {
         match &self.entry.status {
             Some(status) if status.revision >= self.entry.revision() => status.state,
-            Some(_) if self.entry.restarted_at > self.entry.configured_at => ConnectorState::Restarting,
-            _ => ConnectorState::Unassigned,
+            Some(_) if self.entry.restarted_at > self.entry.configured_at => ReportedState::Restarting,
+            _ => ReportedState::Unassigned,
         }
     }
 
     fn state_and_worker(&self) -> Value {
-let state = self.state();
-let status = self.entry.status.as_ref();
+        let state = self.state();
+        let status = self.entry.status.as_ref();
         let mut shown = json!({ "state": state, "worker_id": status.map_or(&self.worker.id, |it| &it.worker_id) });
-        if state == ConnectorState::Failed {
+        if state == ReportedState::Failed {
             shown["trace"] = json!(status.map(|status| &status.trace));
         }
         shown
@@ -164,7 +165,8 @@ let status = self.entry.status.as_ref();
         if !faults.is_empty() {
             return Err(ApiError::invalid(&faults));
         }
-        if let Some(fault) = ownership::find_conflict(&self.worker.group, &name, &config, self.entry.config.as_deref()) {
+        if let Some(fault) = ownership::find_conflict(&self.worker.group, &name, &config, self.entry.config.as_deref())
+        {
             return Err(ApiError::new(StatusCode::CONFLICT, fault.to_string()));
         }
 
@@ -182,7 +184,7 @@ let status = self.entry.status.as_ref();
             return Ok(([(LOCATION, location)], reply(StatusCode::CREATED, self.info())).into_response());
         }
         // Tools put the same config again and again.
-        if config != self.config() || self.state() == ConnectorState::Failed {
+        if config != self.config() || self.state() == ReportedState::Failed {
             self.write([ControlRecord::Config(Some(config))])?;
         }
         ok(self.info())
@@ -200,7 +202,7 @@ let status = self.entry.status.as_ref();
     }
 
     pub fn restart(mut self, include_tasks: bool, only_failed: bool) -> ApiResult {
-        if !only_failed || self.state() == ConnectorState::Failed {
+        if !only_failed || self.state() == ReportedState::Failed {
             self.write([ControlRecord::Restart(true)])?;
         }
         if include_tasks || only_failed {

@@ -20,13 +20,13 @@ use axum::response::{IntoResponse, Redirect, Response};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::shared::Worker;
 use super::control_record::TargetState;
+use super::shared::Worker;
 use crate::config::worker::RestSettings;
 use crate::http;
 use connectors::ConnectorResource;
+use reply::{ApiError, ApiResult, ok};
 use request::ApiRequest;
-use reply::{ApiResult, ApiError, ok};
 
 /// A config has to fit into one record.
 const MAX_BODY: usize = 512 << 10;
@@ -49,7 +49,8 @@ async fn answer(State(worker): State<Arc<Worker>>, request: Request) -> Result<R
     let body = body.map_err(|_| ApiError::plain(StatusCode::REQUEST_TIMEOUT))?.map_err(|_| {
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is past the limit of {} KiB", MAX_BODY >> 10))
     })?;
-    let request = ApiRequest { head, body: String::from_utf8(body.into()).map_err(|_| ApiError::bad("The body is not UTF-8"))? };
+    let request =
+        ApiRequest { head, body: String::from_utf8(body.into()).map_err(|_| ApiError::bad("The body is not UTF-8"))? };
     // A browser posts other types to any site without asking it first.
     if !request.body.is_empty() && !request.header(CONTENT_TYPE).to_ascii_lowercase().starts_with("application/json") {
         return Err(ApiError::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE));
@@ -63,7 +64,9 @@ fn route(worker: &Worker, request: &ApiRequest) -> ApiResult {
     let path: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
     match (request.method(), &path[..]) {
         // Only browsers ask for that type. Java's client asks for HTML too.
-        ("GET", []) if request.header(ACCEPT).contains("application/xhtml+xml") => Ok(Redirect::to("ui").into_response()),
+        ("GET", []) if request.header(ACCEPT).contains("application/xhtml+xml") => {
+            Ok(Redirect::to("ui").into_response())
+        }
         ("GET", []) => ok(json!({
             "version": CONNECT_VERSION,
             "commit": concat!("rowtide-", env!("CARGO_PKG_VERSION")),
@@ -113,4 +116,3 @@ fn route_connector(worker: &Worker, name: &str, path: &[&str], request: &ApiRequ
         _ => Err(ApiError::plain(StatusCode::NOT_FOUND)),
     }
 }
-

@@ -8,15 +8,15 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::request::ApiRequest;
 use super::connectors::ConnectorResource;
-use super::reply::{ApiResult, ApiError, ok};
+use super::reply::{ApiError, ApiResult, ok};
+use super::request::ApiRequest;
 use crate::config::{self, Config};
 use crate::migrate;
 use crate::model::Error;
 use crate::source::with_source;
+use crate::worker::control_record::{ReportedState, TargetState};
 use crate::worker::ownership::Ownership;
-use crate::worker::control_record::{ConnectorState, TargetState};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -62,7 +62,10 @@ fn wait_until_stopped(ConnectorResource { worker, name, entry }: &ConnectorResou
             "Connectors must be in the STOPPED state before their offsets can be modified; PUT /connectors/{name}/stop"
         )));
     }
-    match worker.control.wait_for(name, |entry| entry.status.as_ref().is_some_and(|it| it.state == ConnectorState::Stopped)) {
+    match worker
+        .control
+        .wait_for(name, |entry| entry.status.as_ref().is_some_and(|it| it.state == ReportedState::Stopped))
+    {
         true => Ok(()),
         false => Err(ApiError::new(StatusCode::CONFLICT, format!("Connector {name} has not stopped yet; try again"))),
     }

@@ -7,8 +7,8 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use super::reply::{ApiError, ApiResult, ok};
 use super::request::ApiRequest;
-use super::reply::{ApiResult, ApiError, ok};
 use crate::admin;
 use crate::config::worker::Admission;
 use crate::config::{self, CLASSES, Declaration, Support, Values, class_named, secrets};
@@ -59,8 +59,8 @@ pub fn validate(worker: &Worker, class: &str, request: &ApiRequest) -> ApiResult
     };
 
     let faults: Vec<_> = admission.faults.iter().chain(&unmasked).filter_map(|fault| fault.split_once(": ")).collect();
-let shown = secrets::mask(&posted);
-let mut seen = BTreeSet::new();
+    let shown = secrets::mask(&posted);
+    let mut seen = BTreeSet::new();
     let declared = offered(&admission).map(|declaration| (&*declaration.name, Some(declaration)));
     let all = declared.chain(faults.iter().map(|(name, _)| (*name, None))).filter(|(name, _)| seen.insert(*name));
     let mut groups = Vec::new();

@@ -1,4 +1,4 @@
-//! Debezium Server's option names as Kafka Connect's.
+//! Translates Debezium Server's option names to Kafka Connect's.
 
 use super::options::Values;
 use super::{Findings, file};
@@ -13,8 +13,8 @@ const FORMATS: [(&str, &str); 7] = [
     ("cloudevents", "io.debezium.converters.CloudEventsConverter"),
 ];
 
-/// The first start that fits is replaced.
-const STARTS: [(&str, &str); 9] = [
+/// The first prefix that matches is replaced.
+const PREFIXES: [(&str, &str); 9] = [
     ("debezium.source.", ""),
     ("debezium.sink.kafka.producer.bootstrap.servers", "bootstrap.servers"),
     ("debezium.sink.kafka.producer.", "producer."),
@@ -38,9 +38,10 @@ pub fn apply_profile(values: Values) -> Values {
 }
 
 pub fn translate(values: Values, findings: &mut Findings) -> Values {
-    let (mut translated, mut for_both) = (Values::new(), Values::new());
+    let mut translated = Values::new();
+    let mut for_both = Values::new();
     for (name, mut value) in values {
-        let new = STARTS.iter().find_map(|(old, new)| Some(format!("{new}{}", name.strip_prefix(old)?)));
+        let new = PREFIXES.iter().find_map(|(old, new)| Some(format!("{new}{}", name.strip_prefix(old)?)));
         match (new, name.strip_prefix("debezium.format.")) {
             // The server needs these spelled out; the bytes are the converter's either way.
             (Some(new), _) if new == "producer.key.serializer" || new == "producer.value.serializer" => {}

@@ -1,18 +1,19 @@
-//! What a config tells of the Debezium connector that ran it.
+//! What `rowtide adopt` needs of the Debezium connector that ran this config.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use super::Options;
 
+/// Where Debezium keeps its offsets or its schema history.
 #[derive(Clone, Debug)]
-pub enum Kept {
+pub enum DebeziumStore {
     /// On the sink's cluster.
     Topic(String),
     File(PathBuf),
 }
 
-impl fmt::Display for Kept {
+impl fmt::Display for DebeziumStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Topic(topic) => write!(f, "the topic {topic}"),
@@ -22,16 +23,16 @@ impl fmt::Display for Kept {
 }
 
 #[derive(Clone, Debug)]
-pub struct Predecessor {
-    pub offsets: Option<Kept>,
-    pub history: Option<Kept>,
+pub struct MigrationSettings {
+    pub offsets: Option<DebeziumStore>,
+    pub history: Option<DebeziumStore>,
     /// The converters that the config leaves to the worker, each with whether rowtide embeds schemas in its place.
     pub unnamed_converters: Vec<(&'static str, bool)>,
     /// The config leaves `skipped.operations` to the default, which in Debezium skips truncates.
     pub skipped_truncates: bool,
 }
 
-impl Predecessor {
+impl MigrationSettings {
     pub fn read(options: &mut Options) -> Self {
         options.section("Taking over from Debezium");
         let own = options.optional("offsets.storage.topic", "For `rowtide adopt`: the connector's own offsets topic.");
@@ -55,7 +56,8 @@ impl Predecessor {
 }
 
 /// Where a config names both, the store's class decides.
-fn choose(class: Option<&str>, topic: Option<String>, file: Option<String>) -> Option<Kept> {
-    let (topic, file) = (topic.map(Kept::Topic), file.map(|file| Kept::File(file.into())));
+fn choose(class: Option<&str>, topic: Option<String>, file: Option<String>) -> Option<DebeziumStore> {
+    let topic = topic.map(DebeziumStore::Topic);
+    let file = file.map(|file| DebeziumStore::File(file.into()));
     if class.is_some_and(|class| class.contains("File")) { file.or(topic) } else { topic.or(file) }
 }

@@ -1,4 +1,4 @@
-//! The names of Debezium 0.x and 1.x as today's.
+//! Translates the option names of Debezium 0.x and 1.x to the current ones.
 
 use super::Findings;
 use super::options::Values;
@@ -31,7 +31,8 @@ pub const VALUES: [(&str, &str, ValuePairs); 2] = [
 
 /// Where both names are set, today's wins, as it does in Debezium.
 pub fn translate(values: Values, findings: &mut Findings) -> Values {
-    let (mut current, mut renamed) = (Values::new(), Vec::new());
+    let mut current = Values::new();
+    let mut renamed = Vec::new();
     for (name, value) in values {
         let below = |old| name.strip_prefix(old).filter(|rest| rest.is_empty() || rest.starts_with('.'));
         if let Some(new) = NAMES.iter().find_map(|(old, new)| Some(format!("{new}{}", below(old)?))) {
