@@ -42,17 +42,24 @@ pub enum SslMode {
     VerifyIdentity,
 }
 
-#[derive(Clone, Debug)]
-pub struct TlsSettings {
-    pub mode: SslMode,
-    pub truststore: Option<Store>,
-    pub keystore: Option<Store>,
+impl SslMode {
+    pub fn requires_tls(self) -> bool {
+        !matches!(self, Self::Disabled | Self::Preferred)
+    }
 }
 
 #[derive(Clone, Debug)]
-pub struct Store {
+pub struct TlsSettings {
+    pub mode: SslMode,
+    pub truststore: Option<StoreFile>,
+    pub keystore: Option<StoreFile>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoreFile {
     pub option: &'static str,
     pub path: PathBuf,
+    pub password_option: &'static str,
     pub password: Option<SecretString>,
 }
 
@@ -197,18 +204,28 @@ fn read_tls(options: &mut Options) -> TlsSettings {
         ],
         "Whether to use TLS, and what to check. The last four are the MariaDB connector's names.",
     );
-    let mut store = |option: &'static str, doc| {
+    let mut store = |option: &'static str, password_option: &'static str, doc| {
         let path = options.optional(option, doc);
-        let password = options.secret(&format!("{option}.password"), "That file's password.");
-        path.map(|path| Store { option, path: path.strip_prefix("file:").unwrap_or(&path).into(), password })
+        let password = options.secret(password_option, "That file's password.");
+        path.map(|path| StoreFile {
+            option,
+            path: path.strip_prefix("file:").unwrap_or(&path).into(),
+            password_option,
+            password,
+        })
     };
     TlsSettings {
         mode,
         truststore: store(
             "database.ssl.truststore",
+            "database.ssl.truststore.password",
             "The authorities to trust, as PEM or PKCS #12; else the system's.",
         ),
-        keystore: store("database.ssl.keystore", "The client's certificate and key, as PKCS #12."),
+        keystore: store(
+            "database.ssl.keystore",
+            "database.ssl.keystore.password",
+            "The client's certificate and key, as PKCS #12.",
+        ),
     }
 }
 

@@ -2,7 +2,9 @@
 
 use futures_util::FutureExt;
 
-use super::Conn;
+use super::connection::Connection;
+use super::login::{Negotiated, Transport};
+use super::raw::RawConnection;
 use super::wire::Wire;
 use crate::fuzzing::Target;
 use crate::model::Result;
@@ -24,7 +26,7 @@ pub const MYSQL_RESULTS: Target = Target {
     },
 };
 
-async fn converse(mut conn: Conn) -> Result<()> {
+async fn converse(mut conn: RawConnection) -> Result<()> {
     conn.rows("").await?.iter().for_each(|row| drop(row.texts()));
     let mut result = conn.select("").await?;
     let columns = result.columns.len();
@@ -38,8 +40,9 @@ const DONE: &[u8] = b"\0\0\0\0\0\0\0";
 const END: &[u8] = b"\xfe\0\0\0\0";
 const MORE: &[u8] = b"\xfe\0\0\x08\0";
 
-fn scripted(answers: Vec<u8>) -> Conn {
-    Conn::new(Wire::new(tokio::io::join(std::io::Cursor::new(answers), tokio::io::sink()), 0))
+fn scripted(answers: Vec<u8>) -> RawConnection {
+    let negotiated = Negotiated { transport: Transport::Plain, uses_sha256_password: false };
+    RawConnection::new(Wire::new(tokio::io::join(std::io::Cursor::new(answers), tokio::io::sink()), 0), negotiated)
 }
 
 fn packets(messages: &[Vec<u8>]) -> Vec<u8> {

@@ -1,154 +1,199 @@
-//! From a TCP connection to an authenticated session.
+//! The handshake of a [`RawConnection`](super::RawConnection): TLS and authentication.
+//!
+//! The packets and the scrambles are mysql_common's. The password itself is sent only under TLS, or encrypted with the
+//! server's public key.
 
 use std::pin::Pin;
 use std::time::Duration;
 
+use mysql_common::collations::CollationId;
+use mysql_common::constants::CapabilityFlags;
+use mysql_common::io::ParseBuf;
+use mysql_common::packets::{AuthPlugin, HandshakePacket, HandshakeResponse, SslRequest};
+use mysql_common::proto::MySerialize;
 use openssl::rsa::{Padding, Rsa};
-use openssl::sha::{sha1, sha256};
 use secrecy::ExposeSecret;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
-use super::cursor::{Cursor, Decoded, Malformed};
-use super::fault::{no_tls, tls_error, unknown_plugin, unreachable};
-use super::tls;
+use super::cursor::{Cursor, Malformed};
+use super::errors::{connection_error, no_tls, tls_error, unsupported_plugin};
+use super::tls::TlsConfig;
 use super::wire::{MAX_PACKET, READ_SIZE, Wire};
 use crate::config::mysql::{MysqlSettings, SslMode};
 use crate::model::Result;
 
-const KEEPALIVE: Duration = Duration::from_secs(15);
+pub const TCP_KEEPALIVE: Duration = Duration::from_secs(15);
 
-/// Long passwords, protocol 4.1, transactions, its authentication, several statements in a query, several results of a
-/// query and of a prepared statement, and plugins with answers of any length.
-const CAPABILITIES: u32 = 0x1 | 0x200 | 0x2000 | 0x8000 | 0x1_0000 | 0x2_0000 | 0x4_0000 | 0x8_0000 | 0x20_0000;
-const TLS: u32 = 0x800;
-const UTF8MB4: u8 = 45;
+const CAPABILITIES: CapabilityFlags = CapabilityFlags::CLIENT_LONG_PASSWORD
+    .union(CapabilityFlags::CLIENT_PROTOCOL_41)
+    .union(CapabilityFlags::CLIENT_TRANSACTIONS)
+    .union(CapabilityFlags::CLIENT_SECURE_CONNECTION)
+    .union(CapabilityFlags::CLIENT_MULTI_STATEMENTS)
+    .union(CapabilityFlags::CLIENT_MULTI_RESULTS)
+    .union(CapabilityFlags::CLIENT_PS_MULTI_RESULTS)
+    .union(CapabilityFlags::CLIENT_PLUGIN_AUTH)
+    .union(CapabilityFlags::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA);
 
-const NATIVE: &str = "mysql_native_password";
-const CACHING_SHA2: &str = "caching_sha2_password";
-const SHA256: &str = "sha256_password";
-const CLEAR: &str = "mysql_clear_password";
+/// mysql_common chooses utf8mb4 by the server's version, and the oldest that we support has it.
+const OLDEST_SERVER: (u16, u16, u16) = (5, 7, 0);
 
-struct Challenge {
-    plugin: String,
-    nonce: Vec<u8>,
+// The first byte of the server's packets.
+const OK: u8 = 0;
+const MORE_DATA: u8 = 1;
+const SWITCH_PLUGIN: u8 = 0xfe;
+
+// The steps of caching_sha2_password.
+const REQUEST_PUBLIC_KEY: u8 = 2;
+const FOUND_IN_CACHE: u8 = 3;
+const SEND_PASSWORD: u8 = 4;
+
+/// mysql_common has no name for this plugin. It needs no scramble, only the last steps of caching_sha2_password.
+const SHA256_PASSWORD: &[u8] = b"sha256_password";
+const SHA256_REQUEST_PUBLIC_KEY: u8 = 1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Plain,
+    Tls,
 }
 
-pub async fn log_in(settings: &MysqlSettings) -> Result<Wire> {
-    let socket = TcpStream::connect((settings.host.as_str(), settings.port)).await.map_err(unreachable)?;
-    socket.set_nodelay(true).map_err(unreachable)?;
-    SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE)).map_err(unreachable)?;
+/// What a handshake has found out about the server and the account.
+#[derive(Clone, Copy)]
+pub struct Negotiated {
+    pub transport: Transport,
+    pub uses_sha256_password: bool,
+}
+
+pub async fn open_socket(settings: &MysqlSettings) -> Result<TcpStream> {
+    let socket = TcpStream::connect((settings.host.as_str(), settings.port)).await.map_err(connection_error)?;
+    socket.set_nodelay(true).map_err(connection_error)?;
+    let keepalive = TcpKeepalive::new().with_time(TCP_KEEPALIVE);
+    SockRef::from(&socket).set_tcp_keepalive(&keepalive).map_err(connection_error)?;
+    Ok(socket)
+}
+
+pub async fn handshake(socket: TcpStream, settings: &MysqlSettings) -> Result<(Wire, Negotiated)> {
     let mut wire = Wire::new(socket, 0);
-    let (offered, mut challenge) = read_greeting(&wire.receive().await?)?;
-    let secure = match settings.tls.mode {
-        SslMode::Disabled => false,
-        _ if offered & TLS != 0 => true,
-        SslMode::Preferred => false,
+    let message = wire.receive().await?;
+    let greeting = ParseBuf(&message).parse::<HandshakePacket>(()).ok();
+    let greeting = greeting.filter(|it| it.protocol_version() == 10).ok_or(Malformed("the server's greeting"))?;
+    let transport = match settings.tls.mode {
+        SslMode::Disabled => Transport::Plain,
+        _ if greeting.capabilities().contains(CapabilityFlags::CLIENT_SSL) => Transport::Tls,
+        SslMode::Preferred => Transport::Plain,
         _ => return Err(no_tls()),
     };
-
-    let mut response = (if secure { CAPABILITIES | TLS } else { CAPABILITIES }).to_le_bytes().to_vec();
-    response.extend((MAX_PACKET as u32).to_le_bytes());
-    response.push(UTF8MB4);
-    response.extend([0; 23]);
-    if secure {
-        wire.send(&response).await?;
-        let ssl = tls::session(&settings.tls, &settings.host)?;
-        // OpenSSL asks for one record at a time.
-        let socket = BufReader::with_capacity(READ_SIZE, wire.socket);
-        let mut stream = SslStream::new(ssl, socket).map_err(tls_error)?;
-        Pin::new(&mut stream).connect().await.map_err(tls_error)?;
-        wire = Wire::new(stream, wire.sequence);
+    let mut capabilities = CAPABILITIES;
+    if transport == Transport::Tls {
+        capabilities |= CapabilityFlags::CLIENT_SSL;
+        wire = start_tls(wire, capabilities, settings).await?;
     }
 
-    // The server asks again if the account has another plugin than this.
-    if challenge.plugin != CACHING_SHA2 {
-        challenge.plugin = NATIVE.into();
-    }
-    let password = settings.password.as_ref().map_or("", |password| password.expose_secret());
-    let login = Login { password: password.as_bytes(), secure, mode: settings.tls.mode };
-    let proof = login.answer(&challenge)?;
-    for part in [settings.user.as_bytes(), &[0, proof.len() as u8], &proof, challenge.plugin.as_bytes(), &[0]] {
-        response.extend(part);
-    }
-    wire.send(&response).await?;
-    login.finish(&mut wire, challenge).await?;
-    Ok(wire)
+    // The server switches to the account's plugin if that is another.
+    let plugin = match greeting.auth_plugin() {
+        Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
+        _ => AuthPlugin::MysqlNativePassword,
+    };
+    let mut login = Login {
+        password: settings.password.as_ref().map_or("", |password| password.expose_secret()),
+        plugin,
+        nonce: greeting.nonce(),
+        transport,
+        mode: settings.tls.mode,
+    };
+    let response = HandshakeResponse::new(
+        Some(login.first_answer()?),
+        OLDEST_SERVER,
+        Some(settings.user.as_bytes()),
+        None::<&[u8]>,
+        Some(login.plugin.borrow()),
+        capabilities,
+        None,
+        MAX_PACKET as u32,
+    );
+    wire.send(&serialize(&response)).await?;
+    login.finish(&mut wire).await?;
+    Ok((wire, Negotiated { transport, uses_sha256_password: login.plugin.as_bytes() == SHA256_PASSWORD }))
 }
 
-fn read_greeting(greeting: &[u8]) -> Decoded<(u32, Challenge)> {
-    let mut input = Cursor(greeting);
-    if input.u8()? != 10 {
-        return Err(Malformed("the server's greeting"));
-    }
-    let (_version, _thread) = (input.terminated(), input.u32()?);
-    let (nonce_start, _filler, low) = (input.take(8)?, input.u8()?, input.u16()?);
-    let (_charset_and_status, high, _reserved) = (input.take(3)?, input.u16()?, input.take(11)?);
-    let (nonce_end, _terminator) = (input.take(12)?, input.u8()?);
-    let plugin = String::from_utf8_lossy(input.terminated()).into_owned();
-    Ok((u32::from(high) << 16 | u32::from(low), Challenge { plugin, nonce: [nonce_start, nonce_end].concat() }))
+async fn start_tls(mut wire: Wire, capabilities: CapabilityFlags, settings: &MysqlSettings) -> Result<Wire> {
+    let request = SslRequest::new(capabilities, MAX_PACKET as u32, CollationId::UTF8MB4_GENERAL_CI as u8);
+    wire.send(&serialize(&request)).await?;
+    let ssl = TlsConfig::load(&settings.tls)?.session(&settings.host)?;
+    // OpenSSL asks for one record at a time.
+    let socket = BufReader::with_capacity(READ_SIZE, wire.socket);
+    let mut stream = SslStream::new(ssl, socket).map_err(tls_error)?;
+    Pin::new(&mut stream).connect().await.map_err(tls_error)?;
+    Ok(Wire::new(stream, wire.sequence))
 }
 
 struct Login<'a> {
-    password: &'a [u8],
-    secure: bool,
+    password: &'a str,
+    plugin: AuthPlugin<'static>,
+    nonce: Vec<u8>,
+    transport: Transport,
     mode: SslMode,
 }
 
 impl Login<'_> {
-    fn answer(&self, Challenge { plugin, nonce }: &Challenge) -> Result<Vec<u8>> {
-        Ok(match plugin.as_str() {
-            NATIVE | CACHING_SHA2 if self.password.is_empty() => Vec::new(),
-            NATIVE => {
-                let hash = sha1(self.password);
-                xor(&hash, &sha1(&[&nonce[..], &sha1(&hash)].concat()))
+    fn first_answer(&self) -> Result<Vec<u8>> {
+        let generated =
+            || self.plugin.gen_data(Some(self.password), &self.nonce).as_ref().map(serialize).unwrap_or_default();
+        match &self.plugin {
+            AuthPlugin::MysqlNativePassword | AuthPlugin::CachingSha2Password | AuthPlugin::Ed25519 => Ok(generated()),
+            AuthPlugin::MysqlClearPassword if self.mode.requires_tls() => Ok(generated()),
+            other if other.as_bytes() != SHA256_PASSWORD => {
+                Err(unsupported_plugin(&String::from_utf8_lossy(other.as_bytes())))
             }
-            CACHING_SHA2 => {
-                let hash = sha256(self.password);
-                xor(&hash, &sha256(&[&sha256(&hash), &nonce[..]].concat()))
-            }
-            SHA256 if self.secure || self.password.is_empty() => self.in_clear(),
-            SHA256 => vec![1], // Asks for the server's key.
-            CLEAR if self.secure && self.mode != SslMode::Preferred => self.in_clear(),
-            other => return Err(unknown_plugin(other)),
-        })
+            _ if self.transport == Transport::Tls || self.password.is_empty() => Ok(self.terminated_password()),
+            _ => Ok(vec![SHA256_REQUEST_PUBLIC_KEY]),
+        }
     }
 
-    async fn finish(&self, wire: &mut Wire, mut challenge: Challenge) -> Result<()> {
+    async fn finish(&mut self, wire: &mut Wire) -> Result<()> {
         loop {
             let answer = match &wire.receive().await?[..] {
-                [0, ..] => return Ok(()),
-                [0xfe, switch @ ..] => {
-                    let mut input = Cursor(switch);
-                    let plugin = String::from_utf8_lossy(input.terminated()).into_owned();
-                    challenge = Challenge { plugin, nonce: input.0.iter().copied().take(20).collect() };
-                    self.answer(&challenge)?
-                }
-                // The server had the password in its cache, or it wants the password itself.
-                [1, 3] => continue,
-                [1, 4] if self.secure => self.in_clear(),
-                [1, 4] => vec![2], // Asks for the server's key.
-                [1, key @ ..] => self.encrypted(key, &challenge.nonce).ok_or(Malformed("the server's public key"))?,
+                [OK, ..] => return Ok(()),
+                [SWITCH_PLUGIN, request @ ..] => self.switch_plugin(request)?,
+                [MORE_DATA, FOUND_IN_CACHE] => continue,
+                [MORE_DATA, SEND_PASSWORD] if self.transport == Transport::Tls => self.terminated_password(),
+                [MORE_DATA, SEND_PASSWORD] => vec![REQUEST_PUBLIC_KEY],
+                [MORE_DATA, key @ ..] => self.encrypted_password(key).ok_or(Malformed("the server's public key"))?,
                 _ => return Err(Malformed("the server's answer to the login").into()),
             };
             wire.send(&answer).await?;
         }
     }
 
-    fn in_clear(&self) -> Vec<u8> {
-        [self.password, &[0]].concat()
+    /// Not by mysql_common's `AuthSwitchRequest`, which takes a last zero byte of ed25519's nonce for a terminator.
+    fn switch_plugin(&mut self, request: &[u8]) -> Result<Vec<u8>> {
+        let mut input = Cursor(request);
+        self.plugin = AuthPlugin::from_bytes(input.terminated()).into_owned();
+        let nonce_length = if self.plugin == AuthPlugin::Ed25519 { 32 } else { 20 };
+        self.nonce = input.0.iter().copied().take(nonce_length).collect();
+        self.first_answer()
     }
 
-    fn encrypted(&self, key: &[u8], nonce: &[u8]) -> Option<Vec<u8>> {
-        let key = Rsa::public_key_from_pem(key).ok()?;
-        let mut sealed = vec![0; key.size() as usize];
-        key.public_encrypt(&xor(&self.in_clear(), nonce), &mut sealed, Padding::PKCS1_OAEP).ok()?;
-        Some(sealed)
+    fn terminated_password(&self) -> Vec<u8> {
+        [self.password.as_bytes(), &[0]].concat()
+    }
+
+    /// Not by mysql_common's `crypto::encrypt`, which panics at a malformed key.
+    fn encrypted_password(&self, public_key: &[u8]) -> Option<Vec<u8>> {
+        let key = Rsa::public_key_from_pem(public_key).ok()?;
+        let mask = self.nonce.iter().cycle();
+        let masked: Vec<_> = self.terminated_password().iter().zip(mask).map(|(byte, mask)| byte ^ mask).collect();
+        let mut encrypted = vec![0; key.size() as usize];
+        key.public_encrypt(&masked, &mut encrypted, Padding::PKCS1_OAEP).ok()?;
+        Some(encrypted)
     }
 }
 
-fn xor(bytes: &[u8], mask: &[u8]) -> Vec<u8> {
-    bytes.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
+pub fn serialize(packet: &impl MySerialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.serialize(&mut bytes);
+    bytes
 }

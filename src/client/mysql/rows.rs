@@ -12,12 +12,12 @@ const NULL: u8 = 0xfb;
 pub struct Column {
     pub name: String,
     pub collation: u16,
-    layout: Layout,
+    encoding: Encoding,
 }
 
 /// How the binary protocol writes a column's values. Times have the number of their fraction digits.
 #[derive(Clone, Copy)]
-enum Layout {
+enum Encoding {
     Signed(u8),
     Unsigned(u8),
     Float,
@@ -35,33 +35,39 @@ impl Column {
         for _ in 0..4 {
             input.packed_bytes()?;
         }
-        let (name, _stored_name, _size) = (input.packed_bytes()?, input.packed_bytes()?, input.packed()?);
-        let (collation, _length, code, flags) = (input.u16()?, input.u32()?, input.u8()?, input.u16()?);
+        let name = input.packed_bytes()?;
+        let _stored_name = input.packed_bytes()?;
+        let _size = input.packed()?;
+        let collation = input.u16()?;
+        let _length = input.u32()?;
+        let code = input.u8()?;
+        let flags = input.u16()?;
         let precision = input.u8()?.min(6);
-        let integer = if flags & UNSIGNED == 0 { Layout::Signed } else { Layout::Unsigned };
-        let layout = match code {
+        let integer = if flags & UNSIGNED == 0 { Encoding::Signed } else { Encoding::Unsigned };
+        let encoding = match code {
             1 => integer(1),
             2 | 13 => integer(2),
             3 | 9 => integer(4),
             8 => integer(8),
-            4 => Layout::Float,
-            5 => Layout::Double,
-            10 | 14 => Layout::Date(None),
-            7 | 12 => Layout::Date(Some(precision)),
-            11 => Layout::Time(precision),
-            0 | 6 | 15 | 16 | 242 | 245..=255 => Layout::Bytes,
-            _ => Layout::Unknown,
+            4 => Encoding::Float,
+            5 => Encoding::Double,
+            10 | 14 => Encoding::Date(None),
+            7 | 12 => Encoding::Date(Some(precision)),
+            11 => Encoding::Time(precision),
+            0 | 6 | 15 | 16 | 242 | 245..=255 => Encoding::Bytes,
+            _ => Encoding::Unknown,
         };
-        Ok(Self { name: String::from_utf8_lossy(name).into_owned(), collation, layout })
+        Ok(Self { name: String::from_utf8_lossy(name).into_owned(), collation, encoding })
     }
 }
 
 /// A row of the text protocol, in which NULL reads as empty.
-pub struct Row(Vec<Vec<u8>>);
+pub struct Row(pub(super) Vec<Vec<u8>>);
 
 impl Row {
     pub fn read(message: &[u8]) -> Decoded<Self> {
-        let (mut input, mut values) = (Cursor(message), Vec::new());
+        let mut input = Cursor(message);
+        let mut values = Vec::new();
         while let Some(&first) = input.0.first() {
             values.push(if first == NULL { input.u8().map(|_| Vec::new())? } else { input.packed_bytes()?.to_vec() });
         }
@@ -109,12 +115,12 @@ pub enum Datum<'a> {
 pub struct BinaryRow {
     message: Bytes,
     /// Where each column's value lies in the message, unless it is NULL.
-    cells: Vec<(Layout, Option<Range<usize>>)>,
+    cells: Vec<(Encoding, Option<Range<usize>>)>,
 }
 
 impl BinaryRow {
     pub fn new(columns: &[Column]) -> Self {
-        Self { message: Bytes::new(), cells: columns.iter().map(|column| (column.layout, None)).collect() }
+        Self { message: Bytes::new(), cells: columns.iter().map(|column| (column.encoding, None)).collect() }
     }
 
     #[inline]
@@ -126,23 +132,24 @@ impl BinaryRow {
     pub fn read(&mut self, message: Bytes) -> Decoded<()> {
         const BAD: Malformed = Malformed("a row of a query's result");
         let mut input = Cursor(&message);
+        let 0 = input.u8()? else { return Err(BAD) };
         // The bitmap's first two bits are unused.
-        let (0, nulls) = (input.u8()?, input.take((self.cells.len() + 2).div_ceil(8))?) else { return Err(BAD) };
-        for (column, (layout, span)) in self.cells.iter_mut().enumerate() {
+        let nulls = input.take((self.cells.len() + 2).div_ceil(8))?;
+        for (column, (encoding, span)) in self.cells.iter_mut().enumerate() {
             if bit(nulls, column + 2) {
                 *span = None;
                 continue;
             }
-            let length = match *layout {
-                Layout::Signed(width) | Layout::Unsigned(width) => width.into(),
-                Layout::Float => 4,
-                Layout::Double => 8,
-                Layout::Date(_) => {
+            let length = match *encoding {
+                Encoding::Signed(width) | Encoding::Unsigned(width) => width.into(),
+                Encoding::Float => 4,
+                Encoding::Double => 8,
+                Encoding::Date(_) => {
                     Some(input.u8()?).filter(|length| matches!(length, 0 | 4 | 7 | 11)).ok_or(BAD)?.into()
                 }
-                Layout::Time(_) => Some(input.u8()?).filter(|length| matches!(length, 0 | 8 | 12)).ok_or(BAD)?.into(),
-                Layout::Bytes => input.packed()? as usize,
-                Layout::Unknown => return Err(Malformed("a column of an unknown type in a query's result")),
+                Encoding::Time(_) => Some(input.u8()?).filter(|length| matches!(length, 0 | 8 | 12)).ok_or(BAD)?.into(),
+                Encoding::Bytes => input.packed()? as usize,
+                Encoding::Unknown => return Err(Malformed("a column of an unknown type in a query's result")),
             };
             let start = message.len() - input.0.len();
             *span = Some(start..start + input.take(length)?.len());
@@ -157,35 +164,35 @@ impl BinaryRow {
     /// `None` past the last column.
     #[inline(always)]
     pub fn get(&self, column: usize) -> Option<Datum<'_>> {
-        let (layout, span) = self.cells.get(column)?;
+        let (encoding, span) = self.cells.get(column)?;
         let Some(span) = span else { return Some(Datum::Null) };
         let bytes = self.message.get(span.clone())?;
-        Some(match *layout {
-            Layout::Signed(_) => Datum::Int(signed(bytes)),
-            Layout::Unsigned(_) => {
+        Some(match *encoding {
+            Encoding::Signed(_) => Datum::Int(signed(bytes)),
+            Encoding::Unsigned(_) => {
                 let number = little_endian(bytes);
                 number.try_into().map_or(Datum::UInt(number), Datum::Int)
             }
-            Layout::Float => Datum::Float(f32::from_le_bytes(bytes.try_into().ok()?)),
-            Layout::Double => Datum::Double(f64::from_le_bytes(bytes.try_into().ok()?)),
-            Layout::Date(precision) => {
+            Encoding::Float => Datum::Float(f32::from_le_bytes(bytes.try_into().ok()?)),
+            Encoding::Double => Datum::Double(f64::from_le_bytes(bytes.try_into().ok()?)),
+            Encoding::Date(precision) => {
                 let (&[low, high, month, day], time) = bytes.split_first_chunk().unwrap_or((&[0; 4], &[]));
-                Datum::Date { year: u16::from_le_bytes([low, high]), month, day, micros: clock(time), precision }
+                Datum::Date { year: u16::from_le_bytes([low, high]), month, day, micros: time_of_day(time), precision }
             }
-            Layout::Time(precision) => {
+            Encoding::Time(precision) => {
                 let (&[negative, ref days @ ..], time) = bytes.split_first_chunk().unwrap_or((&[0; 5], &[]));
                 // No TIME has 35 days.
-                let micros = i64::from(u32::from_le_bytes(*days).min(35)) * 86_400_000_000 + clock(time);
+                let micros = i64::from(u32::from_le_bytes(*days).min(35)) * 86_400_000_000 + time_of_day(time);
                 Datum::Time { micros: if negative == 0 { micros } else { -micros }, precision }
             }
-            Layout::Bytes | Layout::Unknown => Datum::Bytes(bytes),
+            Encoding::Bytes | Encoding::Unknown => Datum::Bytes(bytes),
         })
     }
 }
 
 /// Hours, minutes, seconds and microseconds, as microseconds. The server leaves out an end that is zero.
 #[inline]
-fn clock(bytes: &[u8]) -> i64 {
+fn time_of_day(bytes: &[u8]) -> i64 {
     let [hours, minutes, seconds, ref micros @ ..] = *bytes else { return 0 };
     let seconds = (i64::from(hours) * 60 + i64::from(minutes)) * 60 + i64::from(seconds);
     seconds * 1_000_000 + little_endian(micros).cast_signed()

@@ -1,89 +1,92 @@
-//! What to trust and whom to claim to be.
+//! TLS: the trust roots, the client certificate and what each mode verifies, for both kinds of connection.
 
+use mysql_async::{ClientIdentity, SslOpts};
 use openssl::error::ErrorStack;
-use openssl::pkcs12::{ParsedPkcs12_2, Pkcs12};
+use openssl::pkcs12::Pkcs12;
 use openssl::ssl::{Ssl, SslVerifyMode};
+use openssl::stack::Stack;
 use openssl::x509::X509;
-use secrecy::ExposeSecret;
 
-use crate::client;
-use crate::config::mysql::{SslMode, Store, TlsSettings};
+use crate::client::tls::{self, CertificateStore, Identity};
+use crate::config::mysql::{SslMode, StoreFile, TlsSettings};
 use crate::model::{Error, Result};
 
-pub fn session(settings: &TlsSettings, host: &str) -> Result<Ssl> {
-    let roots = settings.truststore.as_ref().map(authorities).transpose()?;
-    let identity = settings.keystore.as_ref().map(identity).transpose()?;
-    let build = || {
-        let mut context = client::tls::context()?;
-        if matches!(settings.mode, SslMode::VerifyCa | SslMode::VerifyIdentity) {
-            context.set_verify(SslVerifyMode::PEER);
-            if let Some(roots) = roots {
-                roots.into_iter().try_for_each(|root| context.cert_store_mut().add_cert(root))?;
-            } else {
-                client::tls::trust_system(&mut context)?;
+pub struct TlsConfig {
+    mode: SslMode,
+    /// `None` for the system's.
+    roots: Option<Vec<X509>>,
+    identity: Option<Identity>,
+}
+
+/// A certificate stands for its key, since OpenSSL accepts no other with it.
+impl PartialEq for TlsConfig {
+    fn eq(&self, other: &Self) -> bool {
+        let chain = |config: &Self| config.identity.clone().map(|identity| (identity.certificate, identity.issuers));
+        self.mode == other.mode && self.roots == other.roots && chain(self) == chain(other)
+    }
+}
+
+impl TlsConfig {
+    /// Each connection reads the stores again, so that a renewed certificate needs no restart.
+    pub fn load(settings: &TlsSettings) -> Result<Self> {
+        Ok(Self {
+            mode: settings.mode,
+            roots: settings.truststore.as_ref().map(|file| store(file).certificates()).transpose()?,
+            identity: settings.keystore.as_ref().map(|file| store(file).identity()).transpose()?,
+        })
+    }
+
+    fn verifies_authority(&self) -> bool {
+        matches!(self.mode, SslMode::VerifyCa | SslMode::VerifyIdentity)
+    }
+
+    fn verifies_name(&self) -> bool {
+        self.mode == SslMode::VerifyIdentity
+    }
+
+    /// For our own handshake.
+    pub fn session(&self, host: &str) -> Result<Ssl> {
+        let build = || {
+            let mut context = tls::context()?;
+            if self.verifies_authority() {
+                context.set_verify(SslVerifyMode::PEER);
+                match &self.roots {
+                    Some(roots) => tls::trust(&mut context, roots)?,
+                    None => tls::trust_system(&mut context)?,
+                }
             }
-        }
-        if let Some(ParsedPkcs12_2 { pkey: Some(key), cert: Some(certificate), ca }) = identity {
-            context.set_certificate(&certificate)?;
-            context.set_private_key(&key)?;
-            ca.into_iter().flatten().try_for_each(|issuer| context.add_extra_chain_cert(issuer))?;
-        }
-        client::tls::session(context, host, settings.mode == SslMode::VerifyIdentity)
-    };
-    build().map_err(refused)
+            if let Some(identity) = &self.identity {
+                identity.install(&mut context)?;
+            }
+            tls::session(context, host, self.verifies_name())
+        };
+        build().map_err(setup_error)
+    }
+
+    /// For mysql_async's.
+    pub fn driver_options(&self) -> Result<SslOpts> {
+        let roots = self.roots.iter().flatten().map(|root| root.to_der().map(Into::into).map_err(setup_error));
+        let archive = self.identity.as_ref().map(to_pkcs12).transpose().map_err(setup_error)?;
+        Ok(SslOpts::default()
+            .with_root_certs(roots.collect::<Result<_>>()?)
+            .with_disable_built_in_roots(self.roots.is_some())
+            .with_client_identity(archive.map(|archive| ClientIdentity::new(archive.into())))
+            .with_danger_accept_invalid_certs(!self.verifies_authority())
+            .with_danger_skip_domain_validation(!self.verifies_name()))
+    }
 }
 
-fn refused(error: ErrorStack) -> Error {
+fn store(file: &StoreFile) -> CertificateStore<'_> {
+    CertificateStore::file(file.option, &file.path, file.password_option, file.password.as_ref())
+}
+
+/// The only form in which the driver takes a key. It stays in memory, so it needs no password.
+fn to_pkcs12(identity: &Identity) -> std::result::Result<Vec<u8>, ErrorStack> {
+    let mut issuers = Stack::new()?;
+    identity.issuers.iter().try_for_each(|issuer| issuers.push(issuer.clone()))?;
+    Pkcs12::builder().pkey(&identity.key).cert(&identity.certificate).ca(issuers).build2("")?.to_der()
+}
+
+fn setup_error(error: ErrorStack) -> Error {
     Error::fatal(format!("cannot set up TLS: {error}"), "Check database.ssl.truststore and database.ssl.keystore")
-}
-
-fn password(store: &Store) -> &str {
-    store.password.as_ref().map_or("", |password| password.expose_secret())
-}
-
-fn fault(store: &Store, cause: impl std::fmt::Display, remedy: impl Into<String>) -> Error {
-    Error::fatal(format!("{} ({}) {cause}", store.option, store.path.display()), remedy)
-}
-
-fn read(store: &Store) -> Result<Vec<u8>> {
-    let content = std::fs::read(&store.path)
-        .map_err(|error| fault(store, format_args!("cannot be read: {error}"), "Check the path and its permissions"))?;
-    if content.starts_with(&[0xfe, 0xed, 0xfe, 0xed]) {
-        let path = store.path.display();
-        let remedy = format!(
-            "Convert it: keytool -importkeystore -srckeystore {path} -destkeystore {path}.p12 -deststoretype PKCS12"
-        );
-        return Err(fault(store, "is in Java's JKS format", remedy));
-    }
-    Ok(content)
-}
-
-fn unpack(store: &Store, content: &[u8]) -> Result<ParsedPkcs12_2> {
-    let archive = Pkcs12::from_der(content)
-        .map_err(|_| fault(store, "is not a PKCS #12 file", "Make one with `openssl pkcs12 -export`"))?;
-    archive.parse2(password(store)).map_err(|_| {
-        let remedy = format!("Check {}.password; a file under an obsolete cipher must be exported again", store.option);
-        fault(store, "cannot be decrypted", remedy)
-    })
-}
-
-fn identity(store: &Store) -> Result<ParsedPkcs12_2> {
-    Some(unpack(store, &read(store)?)?)
-        .filter(|parts| parts.pkey.is_some() && parts.cert.is_some())
-        .ok_or_else(|| fault(store, "lacks a certificate or its key", "Export both into it"))
-}
-
-fn authorities(store: &Store) -> Result<Vec<X509>> {
-    let content = read(store)?;
-    let roots = match memchr::memmem::find(&content, b"-----BEGIN") {
-        Some(start) => X509::stack_from_pem(&content[start..]).unwrap_or_default(),
-        None => {
-            let parts = unpack(store, &content)?;
-            parts.cert.into_iter().chain(parts.ca.into_iter().flatten()).collect()
-        }
-    };
-    if roots.is_empty() {
-        return Err(fault(store, "holds no certificate", "Put the certificate of the server's authority in it"));
-    }
-    Ok(roots)
 }

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::fault::{Refusal, unreachable};
+use super::errors::{ServerError, closed, connection_error};
 use crate::model::{Error, Result};
 
 /// The protocol's own limit on a row or an event.
@@ -20,13 +20,13 @@ pub struct Wire {
     pub socket: Box<dyn Socket>,
     received: BytesMut,
     /// The full packets of a message that is not complete yet.
-    started: Vec<u8>,
+    partial_message: Vec<u8>,
     pub sequence: u8,
 }
 
 impl Wire {
     pub fn new(socket: impl Socket + 'static, sequence: u8) -> Self {
-        Self { socket: Box::new(socket), received: BytesMut::new(), started: Vec::new(), sequence }
+        Self { socket: Box::new(socket), received: BytesMut::new(), partial_message: Vec::new(), sequence }
     }
 
     /// Waits for more bytes. It may be cancelled.
@@ -35,9 +35,9 @@ impl Wire {
             self.received.reserve(READ_SIZE);
         }
         match self.socket.read_buf(&mut (&mut self.received).limit(READ_SIZE)).await {
-            Ok(0) => Err(unreachable("the server closed the connection")),
+            Ok(0) => Err(closed()),
             Ok(_) => Ok(()),
-            Err(error) => Err(unreachable(error)),
+            Err(error) => Err(connection_error(error)),
         }
     }
 
@@ -60,16 +60,16 @@ impl Wire {
             self.sequence = sequence.wrapping_add(1);
             self.received.advance(4);
             let packet = self.received.split_to(length).freeze();
-            if length < FULL && self.started.is_empty() {
+            if length < FULL && self.partial_message.is_empty() {
                 return Ok(Some(packet));
             }
-            if self.started.len() > MAX_PACKET {
+            if self.partial_message.len() > MAX_PACKET {
                 return Err(Error::undecodable("a row or a binlog event that is larger than the limit of 1 GiB"));
             }
-            self.started.extend_from_slice(&packet);
+            self.partial_message.extend_from_slice(&packet);
             if length < FULL {
                 self.received = BytesMut::from(&self.received[..]);
-                return Ok(Some(std::mem::take(&mut self.started).into()));
+                return Ok(Some(std::mem::take(&mut self.partial_message).into()));
             }
         }
         Ok(None)
@@ -89,7 +89,7 @@ impl Wire {
     /// Waits for the next message, which must not be an error.
     pub async fn receive(&mut self) -> Result<Bytes> {
         let message = self.message().await?;
-        Refusal::read(&message).map_or(Ok(message), |refusal| Err(refusal.into()))
+        ServerError::read(&message).map_or(Ok(message), |error| Err(error.into()))
     }
 
     pub async fn send(&mut self, message: &[u8]) -> Result<()> {
@@ -98,9 +98,9 @@ impl Wire {
         for packet in message.chunks(FULL).chain(ending) {
             let header = (packet.len() as u32 | u32::from(self.sequence) << 24).to_le_bytes();
             self.sequence = self.sequence.wrapping_add(1);
-            self.socket.write_all(&[&header, packet].concat()).await.map_err(unreachable)?;
+            self.socket.write_all(&[&header, packet].concat()).await.map_err(connection_error)?;
         }
-        self.socket.flush().await.map_err(unreachable)
+        self.socket.flush().await.map_err(connection_error)
     }
 }
 
@@ -111,7 +111,8 @@ mod tests {
     #[tokio::test]
     async fn a_message_of_any_length_arrives_whole() {
         let (near, far) = tokio::io::duplex(1 << 20);
-        let (mut near, mut far) = (Wire::new(near, 0), Wire::new(far, 0));
+        let mut near = Wire::new(near, 0);
+        let mut far = Wire::new(far, 0);
         for (length, sequence) in [(0, 1), (FULL - 1, 2), (FULL, 4), (FULL + 1, 6), (1, 7)] {
             let message = vec![sequence; length];
             let (sent, received) = tokio::join!(near.send(&message), far.message());
@@ -124,7 +125,7 @@ mod tests {
     fn a_message_that_grows_past_the_limit_is_refused() {
         let mut wire = Wire::new(tokio::io::empty(), 0);
         // Zeroed pages take no memory until they are touched.
-        wire.started = vec![0; MAX_PACKET + 1];
+        wire.partial_message = vec![0; MAX_PACKET + 1];
         wire.received.extend_from_slice(b"\x01\0\0\0x");
         assert!(wire.buffered().is_err_and(|error| error.cause.ends_with("the limit of 1 GiB")));
     }

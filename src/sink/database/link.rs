@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::client::Halt;
-use crate::client::mysql::{Conn, PATIENCE, Row, connect};
+use crate::client::mysql::{Connection as _, MAX_TIMEOUT_SECONDS, MysqlSession, Row};
 use crate::client::postgres::Session;
 use crate::config::SourceSettings;
 use crate::config::sink::DatabaseSettings;
@@ -29,7 +29,7 @@ const READ_ONLY: [&str; 7] = ["25006", "1290", "1792", "1836", "3989", "3100", "
 
 enum Connection {
     Postgres(Box<Session>),
-    Mysql(Conn),
+    Mysql(MysqlSession),
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Link {
                 SourceSettings::Postgres(server) => {
                     Session::connect(server).await.map(Box::new).map(Connection::Postgres)
                 }
-                SourceSettings::Mysql(server) => connect(server).await.map(Connection::Mysql),
+                SourceSettings::Mysql(server) => MysqlSession::connect(server).await.map(Connection::Mysql),
             }
         })?;
         let (dialect, halt) = (Dialect::new(settings.source, settings.engine()), halt.clone());
@@ -129,7 +129,7 @@ impl Link {
     pub fn commit(&mut self) -> Result<()> {
         std::mem::take(&mut self.closing).iter().try_for_each(|sql| self.change(sql))?;
         if std::mem::take(&mut self.in_transaction) {
-            let mysql = format!("COMMIT; SET wait_timeout = {PATIENCE}");
+            let mysql = format!("COMMIT; SET wait_timeout = {MAX_TIMEOUT_SECONDS}");
             self.execute(if self.dialect.to_postgres { "COMMIT" } else { &mysql })?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::grants::TriggerGrants;
 use super::side_effects::{Cascade, ForeignKey, SideEffects, WAIVER};
-use crate::client::mysql::{Conn, Row, connect};
+use crate::client::mysql::{Connection, MysqlSession, Row};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Operation, Result, TableName};
@@ -22,7 +22,7 @@ const LOGS_CASCADES: &str =
     "SHOW GLOBAL VARIABLES WHERE Variable_name = 'innodb_native_foreign_keys' AND Value = 'OFF'";
 
 pub async fn side_effects(settings: &MysqlSettings, selection: &Selection) -> Result<SideEffects> {
-    let mut conn = connect(settings).await?;
+    let mut conn = MysqlSession::connect(settings).await?;
     let mut effects = SideEffects::default();
     effects.grants = Some(TriggerGrants::read(conn.rows("SHOW GRANTS").await?.iter().map(|row| row.text(0))));
     for row in conn.rows(TRIGGERS).await? {
@@ -58,7 +58,7 @@ pub async fn side_effects(settings: &MysqlSettings, selection: &Selection) -> Re
 }
 
 /// Each with its parent. A key whose rules are hidden counts as cascading.
-async fn cascading_keys(conn: &mut Conn) -> Result<Vec<(TableName, ForeignKey)>> {
+async fn cascading_keys(conn: &mut MysqlSession) -> Result<Vec<(TableName, ForeignKey)>> {
     let logged_by = match conn.rows(LOGS_CASCADES).await?.is_empty() {
         true => None,
         false => conn.value("SELECT @@server_id").await?.parse().ok(),

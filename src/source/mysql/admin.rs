@@ -10,7 +10,7 @@ use super::position::{BinlogPosition, place};
 use super::resume::files;
 use super::server::Server;
 use super::time_zone;
-use crate::client::mysql::{self, Conn, in_time};
+use crate::client::mysql::{Connection, MysqlSession, with_connect_timeout};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::config::snapshot::Watermarks;
@@ -28,14 +28,14 @@ pub const DUMPS: &str = "SELECT id FROM information_schema.processlist
 pub struct MysqlAdmin {
     settings: Arc<MysqlSettings>,
     selection: Arc<Selection>,
-    conn: Conn,
+    conn: MysqlSession,
     server: Server,
 }
 
 impl MysqlAdmin {
     pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
-        let mut conn = mysql::connect(settings).await?;
-        let server = in_time(settings, Server::identify(&mut conn)).await?;
+        let mut conn = MysqlSession::connect(settings).await?;
+        let server = with_connect_timeout(settings, Server::identify(&mut conn)).await?;
         Ok(Self { settings: settings.clone(), selection: selection.clone(), conn, server })
     }
 
@@ -111,7 +111,7 @@ impl SourceAdmin for MysqlAdmin {
                 continue;
             }
             // It may have been dropped since.
-            let definition = self.conn.ask(&format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
+            let definition = self.conn.try_rows(&format!("SHOW CREATE TABLE {}", quote_table(&table))).await?;
             let definition = definition.unwrap_or_default().first().map(|row| row.text(1)).unwrap_or_default();
             let keys = definition.lines().filter(|line| line.trim_start().starts_with("CONSTRAINT "));
             let actions = keys.filter_map(|key| Some(key.rsplit_once(')')?.1.trim_matches([' ', ','])));
@@ -131,7 +131,7 @@ impl SourceAdmin for MysqlAdmin {
         let (name, table) = (&watermarks.table, quote_table(&watermarks.table));
         let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
         for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
-            if self.conn.prepare(&statement).await?.is_err_and(|refusal| matches!(refusal.code, 1044 | 1142 | 1143)) {
+            if self.conn.validate(&statement).await?.is_err_and(|error| matches!(error.code, 1044 | 1142 | 1143)) {
                 let account = grants::account(&mut self.conn).await?;
                 review.faults.push(format!(
                         "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"

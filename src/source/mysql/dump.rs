@@ -13,7 +13,9 @@ use super::position::place;
 use super::resume::{files, lost};
 use super::server::Server;
 use crate::client::mysql::cursor::Malformed;
-use crate::client::mysql::{self, Conn, PATIENCE, Refusal, in_time, unreachable};
+use crate::client::mysql::{
+    Connection, MAX_TIMEOUT_SECONDS, MysqlSession, RawConnection, ServerError, connection_error, with_connect_timeout,
+};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
@@ -53,7 +55,7 @@ enum State {
 }
 
 pub struct Dump {
-    conn: Conn,
+    conn: RawConnection,
     state: State,
     heard: Instant,
     settings: Arc<MysqlSettings>,
@@ -72,14 +74,8 @@ impl Dump {
         request: &Request,
     ) -> Result<Self> {
         let connecting = async {
-            let mut conn = mysql::open(settings).await?;
-            let identity = if server.mariadb { "SELECT @@server_id" } else { "SELECT @@server_uuid" };
-            if conn.value(identity).await? != *server.identity {
-                return Err(Error::transient(
-                    "two connections reached different servers",
-                    "Point database.hostname at one server, or at an address that always leads to the primary",
-                ));
-            }
+            let mut conn = RawConnection::log_in(settings).await?;
+            server.check_identity(&mut conn).await?;
             conn.execute(&session(settings, server, request)).await?;
             if replica_id != 0 {
                 // So that SHOW REPLICAS lists us. The host, user, password, port, rank and source stay empty.
@@ -97,7 +93,7 @@ impl Dump {
                 passed_over: None,
             })
         };
-        in_time(settings, connecting).await
+        with_connect_timeout(settings, connecting).await
     }
 
     /// Whether [`Self::pass_over`] must be called before there are more events.
@@ -112,8 +108,8 @@ impl Dump {
     /// Goes on after `file`, which is cut short. `read` is for a position whose GTIDs may also lie in later files: the
     /// server then chooses the file, and comes back to this one if it has lost a transaction there.
     pub async fn pass_over(&mut self, file: &str, read: Option<GtidSet>) -> Result<()> {
-        let mut conn = mysql::connect(&self.settings).await?;
-        let files = in_time(&self.settings, files(&mut conn)).await?;
+        let mut conn = MysqlSession::connect(&self.settings).await?;
+        let files = with_connect_timeout(&self.settings, files(&mut conn)).await?;
         drop(conn);
         let next = files.into_iter().map(|(name, _)| name).find(|name| place(name, 0) > place(file, 0));
         let cause = format!("{file} ends in the middle of an event");
@@ -137,7 +133,7 @@ impl Dump {
             // After a long pause the heartbeats lie in the socket, which is looked at before the deadline.
             let filled = tokio::time::timeout_at(self.heard + limit, self.conn.wire().fill()).await;
             filled.unwrap_or_else(|_| {
-                Err(unreachable(format_args!("the server sent not even a heartbeat for {limit:?}")))
+                Err(connection_error(format_args!("the server sent not even a heartbeat for {limit:?}")))
             })?;
             self.heard = Instant::now();
         }
@@ -164,15 +160,15 @@ impl Dump {
     /// Takes a message that is no event.
     #[cold]
     fn end(&mut self, message: &[u8]) -> Result<()> {
-        match Refusal::read(message) {
-            Some(Refusal { code: 1236, text }) if text.contains("truncated in the middle of event") => {
+        match ServerError::read(message) {
+            Some(ServerError { code: 1236, text }) if text.contains("truncated in the middle of event") => {
                 self.state = State::CutShort;
                 Ok(())
             }
-            Some(refusal) => Err(stopped(refusal)),
+            Some(error) => Err(stopped(error)),
             None if message.first() == Some(&0xfe) => {
                 self.state = State::RunOut;
-                Err(unreachable("the server ended the binlog stream"))
+                Err(connection_error("the server ended the binlog stream"))
             }
             None => Err(Malformed("a packet of the binlog stream").into()),
         }
@@ -182,7 +178,7 @@ impl Dump {
 fn session(settings: &MysqlSettings, server: &Server, request: &Request) -> String {
     let heartbeat = (settings.silence_limit / 6).as_nanos();
     let mut sql = format!(
-        "SET net_write_timeout = {PATIENCE}, @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', \
+        "SET net_write_timeout = {MAX_TIMEOUT_SECONDS}, @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', \
          @master_heartbeat_period = {heartbeat}, @source_heartbeat_period = {heartbeat}"
     );
     if server.mariadb {
@@ -211,7 +207,7 @@ fn command(settings: &MysqlSettings, server: &Server, replica_id: u32, request: 
     [&[COM_BINLOG_DUMP][..], &offset.to_le_bytes(), &flags.to_le_bytes(), &id, file.as_bytes()].concat()
 }
 
-fn stopped(Refusal { code, text }: Refusal) -> Error {
+fn stopped(ServerError { code, text }: ServerError) -> Error {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let cause = format!("the server stopped sending its binlog: {text}");
     match code {
@@ -227,8 +223,8 @@ fn stopped(Refusal { code, text }: Refusal) -> Error {
             "gtid_mode has changed. Start again; if this comes back, set gtid_mode=ON_PERMISSIVE on the server until \
              the connector has caught up",
         ),
-        1236 if says(&["net_write", "net_flush", "Unknown error", "shutdown"]) => unreachable(cause),
+        1236 if says(&["net_write", "net_flush", "Unknown error", "shutdown"]) => connection_error(cause),
         1236 => Error::fatal(cause, "Look at the server's error log, and check the file with mysqlbinlog"),
-        _ => Refusal { code, text }.into(),
+        _ => ServerError { code, text }.into(),
     }
 }

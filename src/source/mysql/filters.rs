@@ -12,7 +12,7 @@ use super::hosting::Hosting;
 use super::prerequisites::{Fault, verdict};
 use super::server::Server;
 use super::wildcard::is_like;
-use crate::client::mysql::{Conn, connect, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result, TableName};
@@ -92,8 +92,9 @@ pub struct Findings {
 }
 
 impl Filters {
-    pub async fn of(conn: &mut Conn, server: &Server) -> Result<Self> {
-        let status = conn.records(server.log_status()).await?.ok().and_then(|mut rows| rows.pop()).unwrap_or_default();
+    pub async fn of(conn: &mut MysqlSession, server: &Server) -> Result<Self> {
+        let status =
+            conn.try_named_rows(server.log_status()).await?.ok().and_then(|mut rows| rows.pop()).unwrap_or_default();
         let is_on = |name| server.variable(name) == Some("ON");
         Ok(Self {
             binlog: Rules::read("binlog", &status, server),
@@ -109,7 +110,7 @@ impl Filters {
         !self.binlog.lists.is_empty() || !self.channels.is_empty() || !self.logs_replicated
     }
 
-    pub async fn examine(&self, conn: &mut Conn, server: &Server, selection: &Selection) -> Result<Findings> {
+    pub async fn examine(&self, conn: &mut MysqlSession, server: &Server, selection: &Selection) -> Result<Findings> {
         let mut findings = Findings::default();
         if !self.logs_replicated && (self.is_galera || !self.channels.is_empty()) {
             let setting = "log_slave_updates=ON (from MySQL 8.0.26 on: log_replica_updates)";
@@ -149,7 +150,7 @@ impl Filters {
     /// The captured databases, if none of them is logged.
     async fn unlogged_databases(
         &self,
-        conn: &mut Conn,
+        conn: &mut MysqlSession,
         selection: &Selection,
     ) -> Result<BTreeMap<String, Vec<String>>> {
         let existing = conn.rows("SHOW DATABASES").await?.into_iter().map(|row| row.text(0));
@@ -164,13 +165,13 @@ impl Filters {
 }
 
 /// The status of each replication channel.
-async fn channels(conn: &mut Conn, server: &Server) -> Result<Vec<Values>> {
+async fn channels(conn: &mut MysqlSession, server: &Server) -> Result<Vec<Values>> {
     let sql = match server.number {
         _ if server.mariadb => "SHOW ALL SLAVES STATUS",
         ..8_00_22 => "SHOW SLAVE STATUS",
         _ => "SHOW REPLICA STATUS",
     };
-    if let Ok(channels) = conn.records(sql).await? {
+    if let Ok(channels) = conn.try_named_rows(sql).await? {
         return Ok(channels);
     }
     // MariaDB wants SLAVE MONITOR for that. Any account sees whether it replicates, and its default channel's filters.
@@ -181,7 +182,7 @@ async fn channels(conn: &mut Conn, server: &Server) -> Result<Vec<Values>> {
     Ok(vec![variables.iter().map(|row| (row.text(0), row.text(1))).collect()])
 }
 
-async fn captured_tables(conn: &mut Conn, selection: &Selection) -> Result<Vec<TableName>> {
+async fn captured_tables(conn: &mut MysqlSession, selection: &Selection) -> Result<Vec<TableName>> {
     let sql = "SELECT table_schema, table_name FROM information_schema.tables \
                WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY 1, 2";
     let tables = conn.rows(sql).await?.into_iter().map(|row| TableName::new(row.text(0), row.text(1)));
@@ -205,7 +206,7 @@ fn listed(names: &[String]) -> String {
 }
 
 /// Fails if captured changes are left out. Else says whether the server needs watching.
-pub async fn check(conn: &mut Conn, server: &Server, selection: &Selection) -> Result<bool> {
+pub async fn check(conn: &mut MysqlSession, server: &Server, selection: &Selection) -> Result<bool> {
     let filters = Filters::of(conn, server).await?;
     verdict(filters.examine(conn, server, selection).await?.faults)?;
     Ok(filters.need_watching())
@@ -220,13 +221,13 @@ pub async fn watch(settings: Arc<MysqlSettings>, selection: Arc<Selection>) -> E
         let look = async {
             let mut conn = match idle.take() {
                 Some(conn) => conn,
-                None => connect(&settings).await?,
+                None => MysqlSession::connect(&settings).await?,
             };
             let server = Server::identify(&mut conn).await?;
             let findings = Filters::of(&mut conn, &server).await?.examine(&mut conn, &server, &selection).await?;
             Ok((conn, findings))
         };
-        if let Ok((conn, findings)) = unless_silent(settings.query_timeout, look).await {
+        if let Ok((conn, findings)) = with_idle_timeout(settings.query_timeout, look).await {
             if let Err(fault) = verdict(findings.faults) {
                 return fault;
             }

@@ -2,7 +2,7 @@
 
 use super::catalog::quote;
 use super::wildcard::is_like;
-use crate::client::mysql::Conn;
+use crate::client::mysql::{Connection, MysqlSession};
 use crate::model::{Result, TableName};
 
 #[derive(Debug, Default)]
@@ -61,7 +61,7 @@ fn identifier(text: &str) -> Option<(Option<String>, &str)> {
 }
 
 impl Grants {
-    pub async fn of(conn: &mut Conn) -> Result<Self> {
+    pub async fn of(conn: &mut MysqlSession) -> Result<Self> {
         conn.execute("SET sql_quote_show_create = 1").await?;
         let rows = conn.rows("SHOW GRANTS").await?;
         Ok(Self::read(&rows.iter().map(|row| row.text(0)).collect::<Vec<_>>()))
@@ -100,7 +100,7 @@ impl Grants {
 }
 
 /// The account as a `GRANT` names it.
-pub async fn account(conn: &mut Conn) -> Result<String> {
+pub async fn account(conn: &mut MysqlSession) -> Result<String> {
     let account = conn.value("SELECT CURRENT_USER()").await?;
     let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
     let literal = |text: &str| if text.contains(['\'', '\\']) { quote(text) } else { format!("'{text}'") };

@@ -1,7 +1,7 @@
 //! Managed services, where nobody may run `SET GLOBAL` or edit a config file, and which purge the binlog by their own rules.
 
 use super::server::Server;
-use crate::client::mysql::Conn;
+use crate::client::mysql::{Connection, MysqlSession};
 use crate::model::Result;
 
 /// Long enough to mend on Monday what broke on Friday.
@@ -21,7 +21,7 @@ pub enum Hosting {
 }
 
 impl Hosting {
-    pub async fn of(conn: &mut Conn, server: &Server) -> Result<Self> {
+    pub async fn of(conn: &mut MysqlSession, server: &Server) -> Result<Self> {
         let is_rds = server.variable("aurora_version").is_some()
             || server.variable("basedir").is_some_and(|folder| folder.starts_with("/rdsdbbin"))
             || rds_retention(conn).await?.is_some();
@@ -72,7 +72,7 @@ impl Hosting {
     }
 
     /// A warning, if the server keeps its binlog too briefly.
-    pub async fn short_retention(self, conn: &mut Conn, server: &Server) -> Result<Option<String>> {
+    pub async fn short_retention(self, conn: &mut MysqlSession, server: &Server) -> Result<Option<String>> {
         let number = |name| server.variable(name).and_then(|value| value.parse::<f64>().ok());
         let (hours, remedy) = if self == Self::AmazonRds {
             let Some(hours) = rds_retention(conn).await? else {
@@ -101,9 +101,9 @@ impl Hosting {
 }
 
 /// In hours; `None` if this is not RDS, or the account may not ask. RDS disregards the server's own settings.
-async fn rds_retention(conn: &mut Conn) -> Result<Option<f64>> {
+async fn rds_retention(conn: &mut MysqlSession) -> Result<Option<f64>> {
     for sql in ["SELECT name, value FROM mysql.rds_configuration", "CALL mysql.rds_show_configuration"] {
-        if let Ok(rows) = conn.ask(sql).await? {
+        if let Ok(rows) = conn.try_rows(sql).await? {
             let hours = rows.iter().find(|row| row.text(0) == RDS_RETENTION).and_then(|row| row.text(1).parse().ok());
             return Ok(Some(hours.unwrap_or(0.0)));
         }

@@ -4,19 +4,19 @@ use super::catalog::{Inquiry, Loader};
 use super::position::Mark;
 use super::scan::ddl_between;
 use super::xa_prepare_scan::XaPrepareScan;
-use crate::client::mysql::{connect, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::model::Result;
 
 /// The transaction with the doubt ends at `offset` in `file`.
 pub async fn pursue(source: &XaPrepareScan, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
     let XaPrepareScan { settings, selection, server } = source;
-    let mut conn = connect(settings).await?;
+    let mut conn = MysqlSession::connect(settings).await?;
     let asking = async {
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
         inquiry.ask(&loader, &mut conn).await?;
         server.end_of_log(&mut conn).await
     };
-    let end = unless_silent(settings.query_timeout, asking).await?;
+    let end = with_idle_timeout(settings.query_timeout, asking).await?;
     drop(conn);
     let from = Mark { server: server.identity.clone(), file: file.into(), offset, gtids: None };
     let ddl = ddl_between(settings, selection, server, &from, &end).await?;

@@ -10,7 +10,7 @@ use super::dump::Dump;
 use super::inquiry;
 use super::position::{BinlogPosition, Mark};
 use super::xa_prepare_scan::XaPrepareScan;
-use crate::client::mysql::{connect, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::model::{Batch, Error, Result, SourceInfo, Table, TableName};
 use crate::source::Log;
 
@@ -55,8 +55,8 @@ impl Log for Binlog {
                 }
                 Pause::NeedsVisibility => {
                     let XaPrepareScan { settings, selection, .. } = &self.xa_prepare_scan;
-                    let asking = async { Visibility::of(&mut connect(settings).await?, selection).await };
-                    self.decoder.found_visibility(unless_silent(settings.query_timeout, asking).await?);
+                    let asking = async { Visibility::of(&mut MysqlSession::connect(settings).await?, selection).await };
+                    self.decoder.found_visibility(with_idle_timeout(settings.query_timeout, asking).await?);
                 }
             }
         }

@@ -16,7 +16,7 @@ use super::position::{BinlogPosition, Mark, Unfinished, place};
 use super::scan::Scan;
 use super::server::Server;
 use super::{MysqlSource, filters, resume};
-use crate::client::mysql::{Conn, in_time, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, with_connect_timeout, with_idle_timeout};
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
 use crate::source::{Adoption, DebeziumState, Log, Source};
 
@@ -40,9 +40,9 @@ impl MysqlSource {
         let pos = offset.number("pos")?.ok_or_else(|| Offset::needs("pos", "a whole number"))?;
         let (events_done, rows_done) = (offset.number("event")?.unwrap_or(0), offset.number("row")?.unwrap_or(0));
         let (mut conn, server) = self.connect().await?;
-        unless_silent(settings.query_timeout, filters::check(&mut conn, &server, &self.selection)).await?;
+        with_idle_timeout(settings.query_timeout, filters::check(&mut conn, &server, &self.selection)).await?;
         if !shares_account {
-            in_time(settings, check_stopped(&mut conn, &server)).await?;
+            with_connect_timeout(settings, check_stopped(&mut conn, &server)).await?;
         }
         let gtids = gtids_of(offset)?.filter(|_| server.has_gtids && !settings.ignore_gtids);
         // Where Debezium began with no GTIDs, its offsets inside the first transaction already count that as done.
@@ -53,9 +53,9 @@ impl MysqlSource {
         // With GTIDs, the file and the offset may be another server's.
         let (start_file, start) = if by_gtid { ("", 0) } else { (file, pos) };
         let start = Mark { server: server.identity.clone(), file: start_file.into(), offset: start, gtids }.into();
-        let resumption = in_time(settings, resume::plan(&mut conn, &server, settings, &start)).await?;
+        let resumption = with_connect_timeout(settings, resume::plan(&mut conn, &server, settings, &start)).await?;
         let today = self.recover(&start).await?;
-        let end = in_time(settings, server.end_of_log(&mut conn)).await?;
+        let end = with_connect_timeout(settings, server.end_of_log(&mut conn)).await?;
         drop(conn);
 
         let request =
@@ -131,7 +131,7 @@ impl MysqlSource {
 }
 
 /// The server does not tell a reader's id unless it has registered, so Debezium is known only by its account.
-async fn check_stopped(conn: &mut Conn, server: &Server) -> Result<()> {
+async fn check_stopped(conn: &mut MysqlSession, server: &Server) -> Result<()> {
     // Those of rowtide register with no port.
     let own = server.replicas(conn).await?.iter().filter(|replica| replica.text(2) == "0").count();
     let readers: Vec<_> = conn.rows(DUMPS).await?.iter().map(|reader| reader.text(0)).collect();

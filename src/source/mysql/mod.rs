@@ -28,8 +28,7 @@ use std::sync::{Arc, Once};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::client::mysql;
-use crate::client::mysql::{Conn, in_time, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, with_connect_timeout, with_idle_timeout};
 use crate::config::mysql::MysqlSettings;
 use crate::config::pipeline::Since;
 use crate::config::{Connector, Selection};
@@ -46,10 +45,10 @@ use server::Server;
 use xa_prepare_scan::XaPrepareScan;
 #[cfg(any(test, fuzzing))]
 pub use {
+    crate::client::mysql::fuzzing::MYSQL_RESULTS,
     binlog::fuzzing::{BINLOG_EVENTS, BINLOG_ROWS, JSONB},
     catalog::fuzzing::DDL,
     gtid::GTID_SETS,
-    mysql::fuzzing::MYSQL_RESULTS,
 };
 
 pub struct MysqlSource {
@@ -71,15 +70,16 @@ impl MysqlSource {
     }
 
     /// Connects to a server that meets the prerequisites. The one behind the address may have changed since last time.
-    async fn connect(&self) -> Result<(Conn, Server)> {
-        let mut conn = mysql::connect(&self.settings).await?;
-        let server = in_time(&self.settings, Server::identify(&mut conn)).await?;
-        in_time(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
+    async fn connect(&self) -> Result<(MysqlSession, Server)> {
+        let mut conn = MysqlSession::connect(&self.settings).await?;
+        let server = with_connect_timeout(&self.settings, Server::identify(&mut conn)).await?;
+        with_connect_timeout(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
         Ok((conn, server))
     }
 
     async fn hold_point(&self, readers: usize) -> Result<(Attachments, SnapshotPoint<Self>)> {
-        unless_silent(self.settings.query_timeout, reader::open_point(&self.settings, &self.selection, readers)).await
+        with_idle_timeout(self.settings.query_timeout, reader::open_point(&self.settings, &self.selection, readers))
+            .await
     }
 }
 
@@ -104,7 +104,7 @@ impl Source for MysqlSource {
     async fn inspect(&self, stored: Option<&BinlogPosition>) -> Result<Inspection> {
         let (mut conn, server) = self.connect().await?;
         if let Some(stored) = stored {
-            in_time(&self.settings, resume::plan(&mut conn, &server, &self.settings, stored)).await?;
+            with_connect_timeout(&self.settings, resume::plan(&mut conn, &server, &self.settings, stored)).await?;
         }
         Ok(Inspection::default())
     }
@@ -119,7 +119,7 @@ impl Source for MysqlSource {
     }
 
     async fn recover(&self, _at: &BinlogPosition) -> Result<Attachments> {
-        unless_silent(self.settings.query_timeout, reader::recover(&self.settings, &self.selection)).await
+        with_idle_timeout(self.settings.query_timeout, reader::recover(&self.settings, &self.selection)).await
     }
 
     async fn rewind(&self, since: &Since, until: Option<i64>) -> Result<(BinlogPosition, Attachments)> {
@@ -135,9 +135,9 @@ impl Source for MysqlSource {
         let (settings, selection) = (self.settings.clone(), self.selection.clone());
         let catalog = Catalog::from_attachments(attachments, selection.clone(), settings.publishing)?;
         let (mut conn, server) = self.connect().await?;
-        let resumption = in_time(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
+        let resumption = with_connect_timeout(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
         let mut watches = JoinSet::new();
-        if unless_silent(settings.query_timeout, filters::check(&mut conn, &server, &selection)).await? {
+        if with_idle_timeout(settings.query_timeout, filters::check(&mut conn, &server, &selection)).await? {
             watches.spawn(filters::watch(settings.clone(), selection.clone()));
         }
         drop(conn);
@@ -153,7 +153,7 @@ impl Source for MysqlSource {
     }
 
     async fn reader(&self) -> Result<MysqlReader> {
-        unless_silent(self.settings.query_timeout, MysqlReader::connect(&self.settings, &self.selection)).await
+        with_idle_timeout(self.settings.query_timeout, MysqlReader::connect(&self.settings, &self.selection)).await
     }
 
     async fn admin(&self) -> Result<MysqlAdmin> {

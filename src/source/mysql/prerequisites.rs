@@ -3,14 +3,14 @@
 use super::grants::{self, Grants};
 use super::hosting::Hosting;
 use super::server::Server;
-use crate::client::mysql::Conn;
+use crate::client::mysql::MysqlSession;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
 /// A cause and its remedy.
 pub type Fault = (String, String);
 
-pub async fn check(conn: &mut Conn, server: &Server, settings: &MysqlSettings) -> Result<()> {
+pub async fn check(conn: &mut MysqlSession, server: &Server, settings: &MysqlSettings) -> Result<()> {
     let mut faults = setting_faults(server, settings, Hosting::Own);
     // Only the remedies depend on who runs the server, so a server without faults is not asked.
     if !faults.is_empty() {
@@ -59,7 +59,7 @@ fn setting_faults(server: &Server, settings: &MysqlSettings, hosting: Hosting) -
     faults
 }
 
-async fn privilege_fault(conn: &mut Conn, server: &Server) -> Result<Option<Fault>> {
+async fn privilege_fault(conn: &mut MysqlSession, server: &Server) -> Result<Option<Fault>> {
     let grants = Grants::of(conn).await?;
     let has_any = |privileges: &[&str]| privileges.iter().any(|privilege| grants.everywhere(privilege));
     let monitors = has_any(&["REPLICATION CLIENT", "SUPER"]) || (server.mariadb && has_any(&["BINLOG MONITOR"]));

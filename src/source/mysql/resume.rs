@@ -6,7 +6,7 @@ use super::dump::{FILE_START, Request};
 use super::gtid::GtidSet;
 use super::position::BinlogPosition;
 use super::server::Server;
-use crate::client::mysql::Conn;
+use crate::client::mysql::{Connection, MysqlSession};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
@@ -29,7 +29,7 @@ pub fn lost(cause: impl Display) -> Error {
 }
 
 pub async fn plan(
-    conn: &mut Conn,
+    conn: &mut MysqlSession,
     server: &Server,
     settings: &MysqlSettings,
     stored: &BinlogPosition,
@@ -41,7 +41,7 @@ pub async fn plan(
 }
 
 async fn by_gtid(
-    conn: &mut Conn,
+    conn: &mut MysqlSession,
     server: &Server,
     settings: &MysqlSettings,
     stored: &BinlogPosition,
@@ -113,13 +113,13 @@ async fn by_gtid(
 }
 
 /// Whether a file with the name of the position's is there, and long enough.
-async fn has_place(conn: &mut Conn, stored: &BinlogPosition) -> Result<bool> {
+async fn has_place(conn: &mut MysqlSession, stored: &BinlogPosition) -> Result<bool> {
     let needed = stored.after.offset + u64::from(stored.unfinished.is_some());
     Ok(files(conn).await?.iter().any(|(name, size)| **name == *stored.after.file && *size >= needed))
 }
 
 /// The transactions that are no longer in the server's files.
-async fn purged(conn: &mut Conn, server: &Server) -> Result<GtidSet> {
+async fn purged(conn: &mut MysqlSession, server: &Server) -> Result<GtidSet> {
     if !server.mariadb {
         return conn.value("SELECT @@GLOBAL.gtid_purged").await?.parse();
     }
@@ -127,7 +127,7 @@ async fn purged(conn: &mut Conn, server: &Server) -> Result<GtidSet> {
     server.gtids_before(conn, &oldest, FILE_START.into()).await.map(Option::unwrap_or_default)
 }
 
-async fn by_file(conn: &mut Conn, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {
+async fn by_file(conn: &mut MysqlSession, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {
     let (file, offset) = (&stored.after.file, stored.after.offset);
     if stored.after.server != server.identity {
         return Err(another_server(server, stored, "without GTIDs a position holds on one server only"));
@@ -157,7 +157,7 @@ fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Er
 }
 
 /// The binlog files with their sizes, oldest first.
-pub async fn files(conn: &mut Conn) -> Result<Vec<(String, u64)>> {
+pub async fn files(conn: &mut MysqlSession) -> Result<Vec<(String, u64)>> {
     let files = conn.rows("SHOW BINARY LOGS").await?;
     Ok(files.iter().map(|file| (file.text(0), file.text(1).parse().unwrap_or(0))).collect())
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::catalog::ServerVersion;
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
-use crate::client::mysql::{Conn, Row};
+use crate::client::mysql::{Connection, MysqlSession, Row};
 use crate::model::{Error, Result};
 
 /// A logged commit has at most this many groups to wait for, its own included: one in each of the sync and commit
@@ -39,7 +39,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn identify(conn: &mut Conn) -> Result<Self> {
+    pub async fn identify(conn: &mut MysqlSession) -> Result<Self> {
         let rows = conn.rows(VARIABLES).await?;
         Ok(Self::with(rows.iter().map(|row| (row.text(0), row.text(1))).collect()))
     }
@@ -57,6 +57,18 @@ impl Server {
             version,
             variables,
         }
+    }
+
+    /// Fails unless another connection has reached this server too.
+    pub async fn check_identity(&self, conn: &mut impl Connection) -> Result<()> {
+        let sql = if self.mariadb { "SELECT @@server_id" } else { "SELECT @@server_uuid" };
+        if conn.value(sql).await? != *self.identity {
+            return Err(Error::transient(
+                "two connections reached different servers",
+                "Point database.hostname at one server, or at an address that always leads to the primary",
+            ));
+        }
+        Ok(())
     }
 
     /// One of the global variables that `identify` reads.
@@ -80,7 +92,7 @@ impl Server {
     }
 
     /// A mark past every visible transaction. Under a lock that holds commits back, it is past no other.
-    pub async fn end_of_log(&self, conn: &mut Conn) -> Result<Mark> {
+    pub async fn end_of_log(&self, conn: &mut MysqlSession) -> Result<Mark> {
         // The GTIDs come first, so that they name nothing beyond the offset.
         let gtids = if self.has_gtids { Some(self.executed(conn).await?) } else { None };
         let status = conn.rows(self.log_status()).await?;
@@ -91,7 +103,7 @@ impl Server {
     }
 
     /// What a snapshot that starts after this call will see. Call it outside a transaction.
-    pub async fn view(&self, conn: &mut Conn) -> Result<View> {
+    pub async fn view(&self, conn: &mut MysqlSession) -> Result<View> {
         if self.mariadb {
             self.snapshot_place(conn).await.map(View::Before)
         } else if self.has_gtids {
@@ -103,21 +115,21 @@ impl Server {
     }
 
     /// MariaDB's place for what the connection's transaction sees, without its GTIDs.
-    pub async fn snapshot_place(&self, conn: &mut Conn) -> Result<Mark> {
+    pub async fn snapshot_place(&self, conn: &mut impl Connection) -> Result<Mark> {
         let status = conn.rows("SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'").await?;
         let find = |name| status.iter().find(|row| row.text(0).ends_with(name)).map(|row| row.text(1));
         self.mark(&find("file").unwrap_or_default(), &find("position").unwrap_or_default(), None)
     }
 
     /// MariaDB's GTIDs before a place, for which it reads the file up to there; `None` if it cannot.
-    pub async fn gtids_before(&self, conn: &mut Conn, file: &str, offset: u64) -> Result<Option<GtidSet>> {
+    pub async fn gtids_before(&self, conn: &mut MysqlSession, file: &str, offset: u64) -> Result<Option<GtidSet>> {
         let sql = format!("SELECT IFNULL(BINLOG_GTID_POS(X'{}', {offset}), '?')", hex::encode(file));
         Some(conn.value(&sql).await?).filter(|gtids| gtids != "?").map(|gtids| gtids.parse()).transpose()
     }
 
     /// How many of MySQL's transactions may be logged but not visible yet. It counts them from before the one to
     /// after the other, those with a GTID apart from the rest.
-    pub async fn commits_under_way(&self, conn: &mut Conn) -> Result<usize> {
+    pub async fn commits_under_way(&self, conn: &mut MysqlSession) -> Result<usize> {
         let status = conn.rows("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
         let anonymous = status.first().and_then(|row| row.text(1).parse().ok()).unwrap_or(0);
         if self.variable("gtid_mode") == Some("OFF") {
@@ -134,7 +146,7 @@ impl Server {
 
     /// Waits a moment for the transactions that are logged by now to become visible; false if they may not have.
     /// On a busy server their count is never zero, but each fall shows that a group has ended.
-    async fn outwait_commits(&self, conn: &mut Conn) -> Result<bool> {
+    async fn outwait_commits(&self, conn: &mut MysqlSession) -> Result<bool> {
         let (mut before, mut falls) = (0, 0);
         for _ in 0..LOOKS_AT_COMMITS {
             let ongoing = self.commits_under_way(conn).await?;
@@ -149,11 +161,11 @@ impl Server {
     }
 
     /// The id, host and port of each reader of the binlog that has registered. rowtide does, and Debezium does not.
-    pub async fn replicas(&self, conn: &mut Conn) -> Result<Vec<Row>> {
+    pub async fn replicas(&self, conn: &mut MysqlSession) -> Result<Vec<Row>> {
         conn.rows(if !self.mariadb && self.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" }).await
     }
 
-    pub async fn executed(&self, conn: &mut Conn) -> Result<GtidSet> {
+    pub async fn executed(&self, conn: &mut MysqlSession) -> Result<GtidSet> {
         let sql = if self.mariadb { "SELECT @@GLOBAL.gtid_binlog_pos" } else { "SELECT @@GLOBAL.gtid_executed" };
         conn.value(sql).await?.parse()
     }

@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::catalog::calendar::parse_offset;
-use crate::client::mysql::Conn;
+use crate::client::mysql::{Connection, MysqlSession};
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
 
 const SERVER_OFFSET: &str =
     "SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone))";
 
-pub async fn warning(conn: &mut Conn, settings: &MysqlSettings) -> Result<Option<String>> {
+pub async fn warning(conn: &mut MysqlSession, settings: &MysqlSettings) -> Result<Option<String>> {
     let Some((option, zone)) = &settings.connection_time_zone else { return Ok(None) };
     let server = conn.value(SERVER_OFFSET).await?.parse().ok();
     let is_the_servers = zone.eq_ignore_ascii_case("SERVER") || offset(zone) == server;

@@ -13,7 +13,7 @@ use super::position::place;
 use super::resume::{files, lost};
 use super::scan::Scan;
 use super::server::Server;
-use crate::client::mysql::{connect, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
@@ -28,8 +28,8 @@ impl XaPrepareScan {
     /// Searches backwards, a file at a time, from the commit that ends at `offset` in `file`.
     pub async fn prepared_rows(&self, xid: &str, file: &str, offset: u64) -> Result<Bytes> {
         tracing::info!("looking back in the binlog for the XA transaction {xid}, prepared before the connector began");
-        let mut conn = connect(&self.settings).await?;
-        let files = unless_silent(self.settings.query_timeout, files(&mut conn)).await?;
+        let mut conn = MysqlSession::connect(&self.settings).await?;
+        let files = with_idle_timeout(self.settings.query_timeout, files(&mut conn)).await?;
         drop(conn);
         for (name, size) in files.into_iter().rev().filter(|(name, _)| place(name, 0) <= place(file, 0)) {
             if let Some(rows) = self.search(xid, &name, if name == file { offset } else { size }).await? {

@@ -6,7 +6,7 @@
 use super::alter::set_charset;
 use super::spec::{ColumnSpec, Entry, Presumed, TableSpec};
 use super::{Catalog, Charset, Loader, Query, Statement, labels};
-use crate::client::mysql::Conn;
+use crate::client::mysql::MysqlSession;
 use crate::model::{AttachmentChange, Error, Result, TableName};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +45,7 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
-    pub async fn ask(&mut self, loader: &Loader, conn: &mut Conn) -> Result<()> {
+    pub async fn ask(&mut self, loader: &Loader, conn: &mut MysqlSession) -> Result<()> {
         let name = &self.doubt.table;
         let Some((Entry::Table(mut today), _)) = loader.definition(conn, name).await? else { return Ok(()) };
         if let Subject::Label { column, at } = self.doubt.subject

@@ -12,7 +12,7 @@ use super::spec::Entry;
 use super::store::{Store, program_key, table_prefix};
 use super::write_targets::{Program, VIEW, WriteTargets, follow};
 use super::{Catalog, Loader, Query, Statement, parser, quote, quote_table};
-use crate::client::mysql::Conn;
+use crate::client::mysql::MysqlSession;
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{AttachmentChange, Error, Result, TableName};
@@ -35,7 +35,7 @@ pub struct Visibility {
 }
 
 impl Visibility {
-    pub async fn of(conn: &mut Conn, selection: &Arc<Selection>) -> Result<Self> {
+    pub async fn of(conn: &mut MysqlSession, selection: &Arc<Selection>) -> Result<Self> {
         let mut visibility = Self { grants: Grants::of(conn).await?, programs: Store::default() };
         let loader = Loader::new(conn, selection, Publishing::default()).await?;
         loader.load_programs(conn, &mut visibility.programs).await?;

@@ -10,7 +10,7 @@ use super::parser::syntax::Literal;
 use super::publish::{quote, quote_table};
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, TableSpec};
 use super::{Charset, ServerVersion};
-use crate::client::mysql::{Conn, Row};
+use crate::client::mysql::{Connection, Row};
 use crate::model::{Error, Result, Scalar, TableName};
 
 /// How many rows are searched for labels that nothing needs yet.
@@ -45,7 +45,12 @@ pub fn forget_unsure_defaults(spec: &mut TableSpec, server: ServerVersion) {
 }
 
 /// Asks for all that can be had without a search of the whole table.
-pub async fn complete(conn: &mut Conn, name: &TableName, spec: &mut TableSpec, server: ServerVersion) -> Result<()> {
+pub async fn complete(
+    conn: &mut impl Connection,
+    name: &TableName,
+    spec: &mut TableSpec,
+    server: ServerVersion,
+) -> Result<()> {
     let table = quote_table(name);
     for column in &mut spec.columns {
         let (quoted, unsure) = (quote(&column.name), column.unsure_labels());
@@ -82,7 +87,13 @@ pub async fn complete(conn: &mut Conn, name: &TableName, spec: &mut TableSpec, s
 }
 
 /// Searches the whole table for a row with the label, the newest rows first.
-pub async fn search(conn: &mut Conn, name: &TableName, spec: &mut TableSpec, column: usize, at: usize) -> Result<()> {
+pub async fn search(
+    conn: &mut impl Connection,
+    name: &TableName,
+    spec: &mut TableSpec,
+    column: usize,
+    at: usize,
+) -> Result<()> {
     let key: Vec<_> = spec.key().iter().map(|&part| format!("{} DESC", quote(&spec.columns[part].name))).collect();
     let order = if key.is_empty() { String::new() } else { format!("ORDER BY {}", key.join(", ")) };
     let column = &mut spec.columns[column];
@@ -97,8 +108,8 @@ pub async fn search(conn: &mut Conn, name: &TableName, spec: &mut TableSpec, col
 }
 
 /// A refusal leaves things unknown: the account may be allowed to see the definition and not the rows.
-async fn ask(conn: &mut Conn, sql: &str) -> Result<Vec<Row>> {
-    match conn.ask(sql).await?.map_err(Error::from) {
+async fn ask(conn: &mut impl Connection, sql: &str) -> Result<Vec<Row>> {
+    match conn.try_rows(sql).await?.map_err(Error::from) {
         Err(error) if error.is_transient() => Err(error),
         answer => Ok(answer.unwrap_or_default()),
     }

@@ -18,7 +18,7 @@ use super::spec::{Entry, IndexKind, TableSpec};
 use super::store::{SERVER_KEY, SIGHT_KEY, SYSTEM_ZONE_KEY, Store, database_key, program_key, table_key};
 use super::write_targets::{Program, TRIGGER, VIEW};
 use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape, system_zone};
-use crate::client::mysql::{Answer, Conn, Row};
+use crate::client::mysql::{Connection, MysqlSession, Reply, Row};
 use crate::config::Selection;
 use crate::config::mysql::Publishing;
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
@@ -38,7 +38,7 @@ const SESSION: &str = "SET character_set_results = NULL, sql_quote_show_create =
         IF(FIND_IN_SET('HIGH_NOT_PRECEDENCE', @@sql_mode), 'HIGH_NOT_PRECEDENCE', NULL)) \
     /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
 
-/// Reads definitions over the one connection whose session it has set up.
+/// Reads definitions over connections that it has set up.
 #[derive(Clone)]
 pub struct Loader {
     version: ServerVersion,
@@ -71,8 +71,8 @@ pub struct Loaded {
 }
 
 impl Loader {
-    pub async fn new(conn: &mut Conn, selection: &Arc<Selection>, publishing: Publishing) -> Result<Self> {
-        conn.execute(SESSION).await?;
+    pub async fn new(conn: &mut MysqlSession, selection: &Arc<Selection>, publishing: Publishing) -> Result<Self> {
+        Self::set_up(conn).await?;
         let sql = "SELECT VERSION(), @@lower_case_table_names, @@character_set_server, @@collation_server, \
                    TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM')), \
                    @@character_set_system";
@@ -98,6 +98,11 @@ impl Loader {
         })
     }
 
+    /// Prepares a connection for a loader's queries.
+    pub async fn set_up(conn: &mut impl Connection) -> Result<()> {
+        conn.execute(SESSION).await
+    }
+
     fn dialect(&self, database: &str) -> Dialect {
         // The server prints no string in double quotes, and always escapes with backslashes.
         let (server, folds_names) = (self.version, self.facts.folds_names);
@@ -115,7 +120,7 @@ impl Loader {
     }
 
     /// The tables that hold rows, sequences too if asked, that pass an SQL condition on `information_schema.tables`.
-    pub async fn list(&self, conn: &mut Conn, condition: &str, sequences: bool) -> Result<Vec<Listed>> {
+    pub async fn list(&self, conn: &mut MysqlSession, condition: &str, sequences: bool) -> Result<Vec<Listed>> {
         let system = if self.selection.captures_namespace("mysql") {
             "('information_schema', 'performance_schema')"
         } else {
@@ -133,21 +138,21 @@ impl Loader {
     }
 
     /// The server's guess of each table's rows.
-    pub async fn estimates(&self, conn: &mut Conn, condition: &str) -> Result<BTreeMap<TableName, u64>> {
+    pub async fn estimates(&self, conn: &mut MysqlSession, condition: &str) -> Result<BTreeMap<TableName, u64>> {
         let sql =
             format!("SELECT table_schema, table_name, table_rows FROM information_schema.tables WHERE {condition}");
         Ok(conn.rows(&sql).await?.iter().map(|row| (self.name(row, 0), row.text(2).parse().unwrap_or(0))).collect())
     }
 
     /// The table as it is now; `None` if there is none.
-    pub async fn describe(&self, conn: &mut Conn, name: &TableName) -> Result<Option<Shape>> {
+    pub async fn describe(&self, conn: &mut impl Connection, name: &TableName) -> Result<Option<Shape>> {
         let name = self.facts.name(&name.namespace, &name.name);
         self.shape(&name, self.definition(conn, &name).await?)
     }
 
     /// Those of the tables that exist, asked for together. The names are as [`Self::list`] gives them.
-    pub async fn describe_many(&self, conn: &mut Conn, names: &[TableName]) -> Result<Vec<Shape>> {
-        let answers = conn.ask_each(&Vec::from_iter(names.iter().map(show_create))).await?;
+    pub async fn describe_many(&self, conn: &mut MysqlSession, names: &[TableName]) -> Result<Vec<Shape>> {
+        let answers = conn.try_batch(&Vec::from_iter(names.iter().map(show_create))).await?;
         let mut shapes = Vec::new();
         for (name, answer) in names.iter().zip(answers) {
             shapes.extend(self.shape(name, self.read_definition(conn, name, answer).await?)?);
@@ -165,23 +170,27 @@ impl Loader {
         }
     }
 
-    pub(super) async fn definition(&self, conn: &mut Conn, name: &TableName) -> Result<Option<(Entry, String)>> {
-        let answer = conn.ask(&show_create(name)).await?;
+    pub(super) async fn definition(
+        &self,
+        conn: &mut impl Connection,
+        name: &TableName,
+    ) -> Result<Option<(Entry, String)>> {
+        let answer = conn.try_rows(&show_create(name)).await?;
         self.read_definition(conn, name, answer).await
     }
 
     async fn read_definition(
         &self,
-        conn: &mut Conn,
+        conn: &mut impl Connection,
         name: &TableName,
-        answer: Answer<Vec<Row>>,
+        answer: Reply<Vec<Row>>,
     ) -> Result<Option<(Entry, String)>> {
         let rows = match answer {
             Ok(rows) => rows,
-            Err(refusal) if is_missing(refusal.code) => return Ok(None),
-            Err(refusal) => {
+            Err(error) if is_missing(error.code) => return Ok(None),
+            Err(error) => {
                 // One table that is hidden or broken must not keep the others from being read.
-                let error = Error::from(refusal);
+                let error = Error::from(error);
                 return if error.is_transient() {
                     Err(error)
                 } else {
@@ -203,7 +212,7 @@ impl Loader {
     }
 
     /// No table is read that is not captured. Its labels are asked for if a rename ever makes it so.
-    async fn complete(&self, conn: &mut Conn, name: &TableName, spec: &mut TableSpec) -> Result<()> {
+    async fn complete(&self, conn: &mut impl Connection, name: &TableName, spec: &mut TableSpec) -> Result<()> {
         let completed = || self.completed.lock().unwrap_or_else(PoisonError::into_inner);
         let known = completed().get(name).filter(|(printed, _)| printed == spec).map(|(_, exact)| exact.clone());
         if let Some(exact) = known {
@@ -243,7 +252,7 @@ impl Loader {
         Ok(Entry::Table(spec))
     }
 
-    pub async fn load(&self, conn: &mut Conn) -> Result<Loaded> {
+    pub async fn load(&self, conn: &mut MysqlSession) -> Result<Loaded> {
         let mut store = Store::default();
         store.put(SERVER_KEY.into(), &self.facts);
         if let Some(sight) = Sight::of(&Grants::of(conn).await?, self.facts.folds_names) {
@@ -278,7 +287,7 @@ impl Loader {
     }
 
     /// The server shows a body only to an account with the privilege for its kind.
-    pub(super) async fn load_programs(&self, conn: &mut Conn, store: &mut Store) -> Result<()> {
+    pub(super) async fn load_programs(&self, conn: &mut MysqlSession, store: &mut Store) -> Result<()> {
         let sources = [
             ("views", format!("'{VIEW}', table_schema, table_name, view_definition"), "table_schema"),
             ("routines", "routine_type, routine_schema, routine_name, routine_definition".into(), "routine_schema"),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use super::spec::Entry;
 use super::{Catalog, Listed, Loaded, Loader, Query, Statement};
-use crate::client::mysql::Conn;
+use crate::client::mysql::MysqlSession;
 use crate::model::{Result, TableName};
 
 /// What the server said of a table: its definition and its text, or that there is none.
@@ -16,7 +16,7 @@ use crate::model::{Result, TableName};
 pub struct Reading(Option<(Entry, String)>);
 
 impl Loader {
-    pub async fn read(&self, conn: &mut Conn, name: &TableName) -> Result<Reading> {
+    pub async fn read(&self, conn: &mut MysqlSession, name: &TableName) -> Result<Reading> {
         self.definition(conn, name).await.map(Reading)
     }
 }

@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use crate::client::mysql::Conn;
+use crate::client::mysql::{Connection, MysqlSession};
 use crate::model::Result;
 
 /// A little under two months, so that every season of every year is met.
 const STEP: i64 = 5_000_000;
 
 /// The name of a zone with the server's offsets over the range of a TIMESTAMP; `None` if they never change.
-pub async fn recognise(conn: &mut Conn) -> Result<Option<String>> {
+pub async fn recognise(conn: &mut MysqlSession) -> Result<Option<String>> {
     let instants: Vec<_> = (STEP..i32::MAX.into()).step_by(STEP as usize).collect();
     let offset = |instant| {
         let utc = format!("FROM_UNIXTIME({instant})");

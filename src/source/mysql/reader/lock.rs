@@ -8,7 +8,8 @@
 
 use std::time::Duration;
 
-use crate::client::mysql::{Conn, PATIENCE};
+use super::connections::LOCK_WAIT_SECONDS;
+use crate::client::mysql::{Connection, MAX_TIMEOUT_SECONDS, MysqlSession};
 use crate::config::mysql::{Locking, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
@@ -32,14 +33,14 @@ pub struct Locks {
     by_table: Option<String>,
 }
 
-enum Answer {
+enum Outcome {
     Granted,
     Busy,
     Refused,
 }
 
 impl Locks {
-    pub async fn permitted(conn: &mut Conn, settings: &MysqlSettings, tables: &[TableName]) -> Result<Self> {
+    pub async fn permitted(conn: &mut MysqlSession, settings: &MysqlSettings, tables: &[TableName]) -> Result<Self> {
         let grants = Grants::of(conn).await?;
         let flushes = grants.everywhere("RELOAD") || grants.everywhere("FLUSH_TABLES");
         let locks_tables = settings.locking != Locking::PerconaNoTableLocks && grants.anywhere("LOCK TABLES");
@@ -60,20 +61,20 @@ impl Locks {
     }
 
     /// Asks once for each.
-    pub async fn acquire(&mut self, conn: &mut Conn) -> Result<Option<Lock>> {
+    pub async fn acquire(&mut self, conn: &mut MysqlSession) -> Result<Option<Lock>> {
         conn.execute("SET lock_wait_timeout = 1, wait_timeout = 10").await?;
         if self.global && is_idle(conn).await? {
             match request(conn, "FLUSH TABLES WITH READ LOCK").await? {
-                Answer::Granted => return Ok(Some(Lock::Global)),
-                Answer::Busy => {}
-                Answer::Refused => self.global = false,
+                Outcome::Granted => return Ok(Some(Lock::Global)),
+                Outcome::Busy => {}
+                Outcome::Refused => self.global = false,
             }
         }
         if let Some(sql) = &self.by_table {
             match request(conn, sql).await? {
-                Answer::Granted => return Ok(Some(Lock::Tables)),
-                Answer::Busy => {}
-                Answer::Refused => self.by_table = None,
+                Outcome::Granted => return Ok(Some(Lock::Tables)),
+                Outcome::Busy => {}
+                Outcome::Refused => self.by_table = None,
             }
         }
         release(conn).await.map(|()| None)
@@ -81,16 +82,17 @@ impl Locks {
 }
 
 /// It fails if the server has ended the session, and with it the lock, in the meantime.
-pub async fn release(conn: &mut Conn) -> Result<()> {
-    let sql = format!("UNLOCK TABLES; SET lock_wait_timeout = {}, wait_timeout = {PATIENCE}", super::LOCK_WAIT);
+pub async fn release(conn: &mut MysqlSession) -> Result<()> {
+    let sql =
+        format!("UNLOCK TABLES; SET lock_wait_timeout = {LOCK_WAIT_SECONDS}, wait_timeout = {MAX_TIMEOUT_SECONDS}");
     conn.execute(&sql).await
 }
 
 /// Waits briefly for a moment at which no table is in use. Unlike the process list, this needs no `PROCESS`, and also
 /// shows an idle session's `LOCK TABLES`.
-async fn is_idle(conn: &mut Conn) -> Result<bool> {
+async fn is_idle(conn: &mut MysqlSession) -> Result<bool> {
     for _ in 0..LOOKS {
-        if conn.ask("SHOW OPEN TABLES WHERE In_use > 0").await?.is_ok_and(|in_use| in_use.is_empty()) {
+        if conn.try_rows("SHOW OPEN TABLES WHERE In_use > 0").await?.is_ok_and(|in_use| in_use.is_empty()) {
             return Ok(true);
         }
         tokio::time::sleep(BETWEEN_LOOKS).await;
@@ -99,13 +101,13 @@ async fn is_idle(conn: &mut Conn) -> Result<bool> {
 }
 
 /// A table that has been dropped since it was named also makes a refusal.
-async fn request(conn: &mut Conn, sql: &str) -> Result<Answer> {
-    match conn.ask(sql).await? {
-        Ok(_) => Ok(Answer::Granted),
-        Err(refusal) if matches!(refusal.code, 1205 | 1213) => Ok(Answer::Busy),
-        Err(refusal) => match Error::from(refusal) {
+async fn request(conn: &mut MysqlSession, sql: &str) -> Result<Outcome> {
+    match conn.try_rows(sql).await? {
+        Ok(_) => Ok(Outcome::Granted),
+        Err(error) if matches!(error.code, 1205 | 1213) => Ok(Outcome::Busy),
+        Err(error) => match Error::from(error) {
             error if error.is_transient() => Err(error),
-            _ => Ok(Answer::Refused),
+            _ => Ok(Outcome::Refused),
         },
     }
 }

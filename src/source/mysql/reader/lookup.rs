@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::select::{Paging, text_literal};
 use super::values::Decoder;
-use crate::client::mysql::Conn;
+use crate::client::mysql::RawConnection;
 use crate::model::{Key, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
 use crate::source::mysql::catalog::{BaseType, Field};
@@ -22,7 +22,7 @@ enum Stored<'a> {
 }
 
 /// The condition for the rows whose keys decode to one of `keys`.
-pub async fn among(conn: &mut Conn, paging: &Paging<'_>, keys: &[Key]) -> Result<String> {
+pub async fn among(conn: &mut RawConnection, paging: &Paging<'_>, keys: &[Key]) -> Result<String> {
     let (mut survey, mut unclear) = (Survey::default(), Vec::new());
     for key in keys {
         for (column, value) in paging.parts(key)? {

@@ -4,6 +4,7 @@
 //! those of the rows that it gets. It gives the lock back when it ends: DDL waits for one range, never for a snapshot.
 //! MariaDB does not take a frozen reader's locks back, so there a [`Watchdog`] sees to that.
 
+mod connections;
 mod lock;
 mod lookup;
 mod point;
@@ -21,37 +22,30 @@ use tokio::sync::mpsc;
 use super::catalog::{Loader, Shape, is_missing, quote, quote_table};
 use super::position::{BinlogPosition, Mark, View};
 use super::server::Server;
-use crate::client::mysql::{Conn, connect, unless_silent};
+use crate::client::mysql::{Connection, MysqlSession, RawConnection, with_idle_timeout};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
 use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
+use connections::{ControlSession, LOCK_WAIT_SECONDS, LOCK_WAIT_TIMEOUT, LazyConnection};
 use point::Witness;
 pub use point::{open_point, recover};
 use select::{Paging, text_literal};
 use values::Decoder;
 use watchdog::Watchdog;
 
-/// How long a read waits behind DDL before it is tried again, in seconds.
-const LOCK_WAIT: u32 = 60;
-/// The error that such a wait ends with.
-const LOCK_WAIT_TIMEOUT: u16 = 1205;
-
-/// MariaDB would log the savepoint, under a GTID of its own, if the transaction ended in any way but a rollback.
 const TABLES_PER_REQUEST: usize = 100;
 
+/// MariaDB would log the savepoint, under a GTID of its own, if the transaction ended in any way but a rollback.
 const BEGIN: &str = "ROLLBACK; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
 
-/// No limit of the server's may end a read that waits for a slow sink, and a sort must look at all of a long key.
-const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
-    SET sql_big_selects = 1, max_sort_length = 65536, sort_buffer_size = 4194304 \
-    /*!50708 , max_execution_time = 0 */ \
-    /*M!100300 , max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */";
-
 pub struct MysqlReader {
-    conn: Conn,
+    /// For all that is outside a read's transaction: the catalog, binlog positions, watermarks and the heartbeat query.
+    session: LazyConnection<MysqlSession>,
+    /// For a read's transaction: the table's lock, its definition and its rows.
+    raw: LazyConnection<RawConnection>,
     settings: Arc<MysqlSettings>,
-    patience: Duration,
+    query_timeout: Duration,
     server: Server,
     loader: Loader,
     selection: Arc<Selection>,
@@ -77,54 +71,61 @@ fn changed(table: impl Display) -> Error {
 
 impl MysqlReader {
     pub async fn connect(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Self> {
-        let mut conn = connect(settings).await?;
-        let server = Server::identify(&mut conn).await?;
-        conn.execute(&format!("{SESSION}, lock_wait_timeout = {LOCK_WAIT}")).await?;
-        let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
-        Ok(Self {
-            conn,
-            settings: settings.clone(),
-            patience: settings.query_timeout,
-            server,
-            loader,
-            selection: selection.clone(),
+        let control = ControlSession::connect(settings, selection).await?;
+        let mut reader = Self::beside(&control);
+        reader.session.set(control.conn);
+        Ok(reader)
+    }
+
+    /// A reader of the same server, with no connection yet.
+    fn beside(control: &ControlSession) -> Self {
+        Self {
+            session: control.lazy(),
+            raw: control.lazy(),
+            settings: control.settings.clone(),
+            query_timeout: control.settings.query_timeout,
+            server: control.server.clone(),
+            loader: control.loader.clone(),
+            selection: control.selection.clone(),
             witness: None,
             watchdog: None,
             last: None,
             held: None,
             signals: None,
-        })
-    }
-
-    async fn run(&mut self, sql: &str) -> Result<()> {
-        unless_silent(self.patience, self.conn.execute(sql)).await
-    }
-
-    async fn look_up(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
-        let Some(shape) = self.loader.describe(&mut self.conn, name).await? else { return Ok(None) };
-        if self.last.as_ref().is_none_or(|last| last.shape != shape) {
-            let wanted = self.selection.columns_to_read(&shape.table);
-            self.last = Some(Arc::new(Described { shape, wanted }));
         }
-        Ok(self.last.clone())
+    }
+
+    /// The definition of a table that the transaction has locked.
+    async fn look_up(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
+        let shape = self.loader.describe(self.raw.get().await?, name).await?;
+        Ok(shape.map(|shape| self.intern(shape)))
+    }
+
+    /// A definition that has not changed stays the same `Arc`, and its columns are selected once.
+    fn intern(&mut self, shape: Shape) -> Arc<Described> {
+        let described = self.last.take().filter(|last| last.shape == shape).unwrap_or_else(|| {
+            let wanted = self.selection.columns_to_read(&shape.table);
+            Arc::new(Described { shape, wanted })
+        });
+        self.last.insert(described).clone()
     }
 
     /// Starts a read of the table, which [`Self::leave`] ends. The statement that takes its lock also says
     /// whether it has so many `rows`. `None` if there is no such table.
     async fn lock(&mut self, name: &TableName, rows: u64) -> Result<Option<bool>> {
         if self.witness.is_none() {
-            self.run(BEGIN).await?;
+            self.raw.execute(BEGIN).await?;
         } else if self.server.mariadb && self.watchdog.is_none() {
-            self.watchdog = Some(Watchdog::start(self.settings.clone(), &mut self.conn).await?);
+            self.watchdog = Some(Watchdog::start(self.settings.clone(), self.raw.get().await?).await?);
         }
         self.watchdog.iter().try_for_each(|watchdog| watchdog.enter(name))?;
         // An index may be younger than the frozen point, and then cannot be read at it.
         let (table, limit, skipped) = (quote_table(name), rows.min(1), rows.saturating_sub(1));
         let sql = format!("SELECT 1 FROM {table} USE INDEX () LIMIT {limit} OFFSET {skipped}");
-        match self.conn.ask(&sql).await? {
+        match self.raw.get().await?.try_rows(&sql).await? {
             Ok(found) => Ok(Some(!found.is_empty() || rows == 0)),
-            Err(refusal) if is_missing(refusal.code) => Ok(None),
-            Err(refusal) => Err(refusal.into()),
+            Err(error) if is_missing(error.code) => Ok(None),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -151,7 +152,7 @@ impl MysqlReader {
     }
 
     async fn leave(&mut self) -> Result<()> {
-        self.run(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "ROLLBACK" }).await?;
+        self.raw.execute(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "ROLLBACK" }).await?;
         self.watchdog.iter().for_each(Watchdog::leave);
         Ok(())
     }
@@ -160,7 +161,7 @@ impl MysqlReader {
     async fn one_key(&mut self, paging: &Paging<'_>, conditions: &[String], ending: &str) -> Result<Option<Key>> {
         let selected = paging.cursors();
         let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(conditions));
-        let mut result = self.conn.select(&sql).await?;
+        let mut result = self.raw.get().await?.select(&sql).await?;
         let key = result.next().await?.map(|row| paging.key(&selected, row));
         result.finish().await?;
         key.transpose()
@@ -183,7 +184,7 @@ impl MysqlReader {
             // With no parentheses around it, the condition parses only if it closes none that it did not open.
             // The line breaks end a comment at its end.
             let bare = format!("SELECT 1 {}", paging.source(&[format!("{filter}\n"), "TRUE".into()]));
-            self.conn.prepare(&bare).await??;
+            self.raw.get().await?.validate(&bare).await??;
             conditions.push(format!("({filter}\n)"));
         }
         if request.find_greatest {
@@ -196,14 +197,14 @@ impl MysqlReader {
                 (request.max_rows, request.max_bytes, format!("{} LIMIT {}", paging.order_by("ASC"), request.max_rows))
             }
             Part::Keys(keys) => {
-                conditions.push(lookup::among(&mut self.conn, &paging, keys).await?);
+                conditions.push(lookup::among(self.raw.get().await?, &paging, keys).await?);
                 (usize::MAX, usize::MAX, paging.order_by("ASC"))
             }
         };
         let selected = paging.columns_and_cursors(wanted);
         let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(&conditions));
 
-        let mut result = self.conn.select(&sql).await?;
+        let mut result = self.raw.get().await?.select(&sql).await?;
         let decoder = Decoder::new(shape, &result.columns);
         while let Some(row) = result.next().await? {
             decoder.push(row, &mut chunk.rows)?;
@@ -219,7 +220,8 @@ impl MysqlReader {
         if let Some((_, columns)) = self.signals.as_ref().filter(|(known, _)| known == table) {
             return Ok(columns.clone());
         }
-        let shape = unless_silent(self.patience, self.loader.describe(&mut self.conn, table)).await?;
+        let shape =
+            with_idle_timeout(self.query_timeout, self.loader.describe(self.session.get().await?, table)).await?;
         // A primary key that the server generated comes first, and is none of the three.
         let declared = shape.iter().flat_map(|shape| &shape.table.columns).filter(|column| column.name != "my_row_id");
         let columns: Vec<_> = declared.take(3).map(|column| quote(&column.name)).collect();
@@ -241,7 +243,8 @@ impl Reader for MysqlReader {
     type Position = BinlogPosition;
 
     async fn tables(&mut self) -> Result<Vec<TableName>> {
-        let listed = unless_silent(self.patience, self.loader.list(&mut self.conn, "TRUE", false)).await?;
+        let listed =
+            with_idle_timeout(self.query_timeout, self.loader.list(self.session.get().await?, "TRUE", false)).await?;
         let mut names: Vec<_> =
             listed.into_iter().map(|table| table.name).filter(|name| self.selection.captures_table(name)).collect();
         self.selection.sort(&mut names, |name| name);
@@ -249,13 +252,17 @@ impl Reader for MysqlReader {
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
-        Ok(unless_silent(self.patience, self.look_up(table)).await?.map(|described| described.shape.table.clone()))
+        let shape =
+            with_idle_timeout(self.query_timeout, self.loader.describe(self.session.get().await?, table)).await?;
+        Ok(shape.map(|shape| self.intern(shape).shape.table.clone()))
     }
 
     async fn describe_all(&mut self) -> Result<Vec<Arc<Table>>> {
         let mut tables = Vec::new();
         for names in self.tables().await?.chunks(TABLES_PER_REQUEST) {
-            let shapes = unless_silent(self.patience, self.loader.describe_many(&mut self.conn, names)).await?;
+            let shapes =
+                with_idle_timeout(self.query_timeout, self.loader.describe_many(self.session.get().await?, names))
+                    .await?;
             tables.extend(shapes.into_iter().map(|shape| shape.table));
         }
         Ok(tables)
@@ -263,7 +270,7 @@ impl Reader for MysqlReader {
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
         let counted = if after.is_none() { rows } else { 0 };
-        let (described, may_have_rows) = unless_silent(self.patience, self.enter_same(table, counted)).await?;
+        let (described, may_have_rows) = with_idle_timeout(self.query_timeout, self.enter_same(table, counted)).await?;
         self.held = Some(described.clone());
         if !may_have_rows {
             return Ok(None);
@@ -271,14 +278,14 @@ impl Reader for MysqlReader {
         let paging = Paging { shape: &described.shape, order: &table.key };
         let conditions = paging.range(&KeyRange { after: after.cloned(), through: None })?;
         let ending = format!("{} LIMIT 1 OFFSET {}", paging.order_by("ASC"), rows.saturating_sub(1));
-        unless_silent(self.patience, self.one_key(&paging, &conditions, &ending)).await
+        with_idle_timeout(self.query_timeout, self.one_key(&paging, &conditions, &ending)).await
     }
 
     async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
-        let patience = self.patience;
+        let query_timeout = self.query_timeout;
         let described = match self.held.take() {
             Some(held) => held,
-            None => unless_silent(patience, self.enter_same(table, 0)).await?.0,
+            None => with_idle_timeout(query_timeout, self.enter_same(table, 0)).await?.0,
         };
         let paging = Paging { shape: &described.shape, order: &table.key };
         let select = |range| -> Result<_> {
@@ -294,7 +301,7 @@ impl Reader for MysqlReader {
         let send =
             async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
 
-        let mut result = unless_silent(patience, self.conn.select(&sql)).await?;
+        let mut result = with_idle_timeout(query_timeout, self.raw.get().await?.select(&sql)).await?;
         let decoder = Decoder::new(&described.shape, &result.columns);
         // The time that the sink takes over a piece is no silence of the server's.
         let mut rows = Rows::default();
@@ -307,13 +314,13 @@ impl Reader for MysqlReader {
                 }
                 Ok(())
             };
-            unless_silent(patience, piece).await?;
+            with_idle_timeout(query_timeout, piece).await?;
             if rows.size() < PIECE_BYTES {
                 break;
             }
             send(rows.take()).await?;
         }
-        unless_silent(patience, result.finish()).await?;
+        with_idle_timeout(query_timeout, result.finish()).await?;
         self.leave().await?;
         if rows.is_empty() { Ok(()) } else { send(rows).await }
     }
@@ -321,34 +328,38 @@ impl Reader for MysqlReader {
     async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<BinlogPosition>>> {
         let sees_all = request.after_watermark && self.server.commits_in_order();
         let view = if sees_all { View::All } else { self.view().await? };
-        let chunk = match unless_silent(self.patience, self.enter(&request.table)).await? {
-            Some(described) => Some(unless_silent(self.patience, self.read_chunk(&described, request, view)).await?),
+        let chunk = match with_idle_timeout(self.query_timeout, self.enter(&request.table)).await? {
+            Some(described) => {
+                Some(with_idle_timeout(self.query_timeout, self.read_chunk(&described, request, view)).await?)
+            }
             None => None,
         };
         self.leave().await.map(|()| chunk)
     }
 
     async fn view(&mut self) -> Result<View> {
-        unless_silent(self.patience, self.server.view(&mut self.conn)).await
+        with_idle_timeout(self.query_timeout, self.server.view(self.session.get().await?)).await
     }
 
     async fn end_of_log(&mut self) -> Result<Mark> {
-        unless_silent(self.patience, self.server.end_of_log(&mut self.conn)).await
+        with_idle_timeout(self.query_timeout, self.server.end_of_log(self.session.get().await?)).await
     }
 
     async fn insert_signal(&mut self, table: &TableName, id: &str, kind: &str, data: &str) -> Result<()> {
         let (columns, values) =
             (self.signal_columns(table).await?.join(", "), [id, kind, data].map(text_literal).join(", "));
-        self.run(&format!("INSERT INTO {} ({columns}) VALUES ({values})", quote_table(table))).await
+        self.session.execute(&format!("INSERT INTO {} ({columns}) VALUES ({values})", quote_table(table))).await
     }
 
     async fn delete_signal(&mut self, table: &TableName, id: &str) -> Result<()> {
         let columns = self.signal_columns(table).await?;
-        self.run(&format!("DELETE FROM {} WHERE {} = {}", quote_table(table), columns[0], text_literal(id))).await
+        self.session
+            .execute(&format!("DELETE FROM {} WHERE {} = {}", quote_table(table), columns[0], text_literal(id)))
+            .await
     }
 
     async fn execute(&mut self, sql: &str) -> Result<()> {
-        self.run(sql).await
+        self.session.execute(sql).await
     }
 
     async fn release(&mut self) -> Result<()> {
@@ -359,10 +370,10 @@ impl Reader for MysqlReader {
 
     /// A read queues behind DDL that waits. No other way to see it is open to every account.
     async fn has_lock_waiter(&mut self, table: &TableName) -> Result<bool> {
-        self.run("SET lock_wait_timeout = 1").await?;
+        self.session.execute("SET lock_wait_timeout = 1").await?;
         let read = format!("SELECT 1 FROM {} LIMIT 0", quote_table(table));
-        let answer = unless_silent(self.patience, self.conn.ask(&read)).await?;
-        self.run(&format!("SET lock_wait_timeout = {LOCK_WAIT}")).await?;
-        Ok(answer.is_err_and(|refusal| refusal.code == LOCK_WAIT_TIMEOUT))
+        let answer = with_idle_timeout(self.query_timeout, self.session.get().await?.try_rows(&read)).await?;
+        self.session.execute(&format!("SET lock_wait_timeout = {LOCK_WAIT_SECONDS}")).await?;
+        Ok(answer.is_err_and(|error| error.code == LOCK_WAIT_TIMEOUT))
     }
 }

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 use tracing::debug;
 
-use super::LOCK_WAIT_TIMEOUT;
-use crate::client::mysql::{Conn, connect, unless_silent};
+use super::connections::LOCK_WAIT_TIMEOUT;
+use crate::client::mysql::{Connection, MysqlSession, RawConnection, with_idle_timeout};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
@@ -46,7 +46,7 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub async fn start(settings: Arc<MysqlSettings>, watched: &mut Conn) -> Result<Self> {
+    pub async fn start(settings: Arc<MysqlSettings>, watched: &mut RawConnection) -> Result<Self> {
         let id = watched.value("SELECT CONNECTION_ID()").await?;
         let id: u64 = id.parse().map_err(|_| Error::undecodable("the connection's id"))?;
         let (state, mut task) = (Shared::default(), JoinSet::new());
@@ -89,12 +89,12 @@ impl State {
 
 async fn watch(settings: &MysqlSettings, state: &Shared, id: u64) -> Result<()> {
     tokio::time::sleep(BETWEEN_LOOKS).await;
-    let mut conn = connect(settings).await?;
-    unless_silent(settings.query_timeout, conn.execute("SET lock_wait_timeout = 0")).await?;
+    let mut conn = MysqlSession::connect(settings).await?;
+    with_idle_timeout(settings.query_timeout, conn.execute("SET lock_wait_timeout = 0")).await?;
     while !state.get().is_awaited {
         let began = Instant::now();
         let tables: Vec<_> = state.get().locked.iter().cloned().collect();
-        if unless_silent(settings.query_timeout, is_any_awaited(&mut conn, &tables)).await? {
+        if with_idle_timeout(settings.query_timeout, is_any_awaited(&mut conn, &tables)).await? {
             state.get().is_awaited = true;
         } else {
             tokio::time::sleep(BETWEEN_LOOKS.max(2 * began.elapsed())).await;
@@ -105,20 +105,20 @@ async fn watch(settings: &MysqlSettings, state: &Shared, id: u64) -> Result<()> 
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     // The only refusal to expect is that the connection has ended already.
-    unless_silent(settings.query_timeout, conn.ask(&format!("KILL CONNECTION {id}"))).await.map(drop)
+    with_idle_timeout(settings.query_timeout, conn.try_rows(&format!("KILL CONNECTION {id}"))).await.map(drop)
 }
 
 /// A read queues behind DDL that waits.
-async fn is_any_awaited(conn: &mut Conn, tables: &[String]) -> Result<bool> {
+async fn is_any_awaited(conn: &mut MysqlSession, tables: &[String]) -> Result<bool> {
     for tables in tables.chunks(TABLES_IN_A_LOOK) {
         let reads: Vec<_> = tables.iter().map(|table| format!("SELECT 1 FROM {table} LIMIT 0")).collect();
-        if let Err(refusal) = conn.ask(&reads.join("; ")).await? {
-            if refusal.code == LOCK_WAIT_TIMEOUT {
+        if let Err(error) = conn.try_rows(&reads.join("; ")).await? {
+            if error.code == LOCK_WAIT_TIMEOUT {
                 return Ok(true);
             }
             // A table that was gone before its turn hides those after it.
             for read in &reads {
-                if conn.ask(read).await?.is_err_and(|refusal| refusal.code == LOCK_WAIT_TIMEOUT) {
+                if conn.try_rows(read).await?.is_err_and(|error| error.code == LOCK_WAIT_TIMEOUT) {
                     return Ok(true);
                 }
             }

@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 use tracing::{debug, info};
 
+use super::connections::ControlSession;
 use super::lock::{self, Lock, Locks};
 use super::select::text_literal;
 use super::{MysqlReader, changed};
-use crate::client::mysql::Conn;
+use crate::client::mysql::MysqlSession;
 use crate::config::Selection;
 use crate::config::mysql::{Locking, MysqlSettings};
 use crate::model::{Attachments, Result, TableName};
@@ -29,8 +30,8 @@ use settle::Settled;
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn recover(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Attachments> {
-    let mut reader = MysqlReader::connect(settings, selection).await?;
-    Ok(reader.loader.load(&mut reader.conn).await?.catalog.into_attachments())
+    let mut control = ControlSession::connect(settings, selection).await?;
+    Ok(control.loader.load(&mut control.conn).await?.catalog.into_attachments())
 }
 
 pub async fn open_point<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
@@ -38,12 +39,13 @@ pub async fn open_point<S: Source<Position = BinlogPosition, Reader = MysqlReade
     selection: &Arc<Selection>,
     readers: usize,
 ) -> Result<(Attachments, SnapshotPoint<S>)> {
-    let mut control = MysqlReader::connect(settings, selection).await?;
-    let mut connected = Vec::new();
-    for _ in 0..readers {
-        connected.push(MysqlReader::connect(settings, selection).await?);
+    let mut control = ControlSession::connect(settings, selection).await?;
+    let mut connected: Vec<_> = (0..readers).map(|_| MysqlReader::beside(&control)).collect();
+    for reader in &mut connected {
+        // No login may prolong the lock.
+        reader.raw.get().await?;
     }
-    let settled = Settled::load(&mut control, settings).await?;
+    let settled = Settled::load(&mut control).await?;
     let names = captured(&settled.loaded, selection).into_iter().map(|table| table.name);
     // A table that comes and goes would fail the request for all.
     let steady: Vec<_> = names.filter(|name| !settled.touched.contains(name)).collect();
@@ -72,9 +74,6 @@ pub async fn open_point<S: Source<Position = BinlogPosition, Reader = MysqlReade
         let estimated_rows = estimates.get(name).copied().unwrap_or(0);
         tables.push(SnapshotTable { table: loaded.shape(name)?.table.clone(), estimated_rows });
     }
-    for reader in &mut connected {
-        reader.loader = control.loader.clone();
-    }
     let created = listed.into_iter().map(|table| (table.name, table.created)).collect();
     let witness = Arc::new(Witness { conn: Mutex::new(control.conn), loader: control.loader, created });
     for reader in &mut connected {
@@ -90,7 +89,7 @@ fn captured(loaded: &Loaded, selection: &Selection) -> Vec<Listed> {
 
 /// The readers' place, and the lock under which they found it. Empties `readers` if they have none in common.
 async fn line_up(
-    control: &mut MysqlReader,
+    control: &mut ControlSession,
     readers: &mut Vec<MysqlReader>,
     settings: &MysqlSettings,
     tables: &[TableName],
@@ -134,12 +133,12 @@ async fn line_up(
 }
 
 /// The log's end, with no reader to see it.
-async fn unlined(control: &mut MysqlReader, readers: &mut Vec<MysqlReader>) -> Result<Mark> {
+async fn unlined(control: &mut ControlSession, readers: &mut Vec<MysqlReader>) -> Result<Mark> {
     readers.clear();
     control.server.end_of_log(&mut control.conn).await
 }
 
-async fn estimates(control: &mut MysqlReader, tables: &[Listed]) -> Result<BTreeMap<TableName, u64>> {
+async fn estimates(control: &mut ControlSession, tables: &[Listed]) -> Result<BTreeMap<TableName, u64>> {
     let mut estimates = BTreeMap::new();
     for condition in conditions(tables.iter().map(|table| &table.name)) {
         estimates.append(&mut control.loader.estimates(&mut control.conn, &condition).await?);
@@ -164,7 +163,7 @@ fn conditions<'a>(tables: impl IntoIterator<Item = &'a TableName>) -> Vec<String
 /// An online migration swaps in a copy that was only partly filled at that point, and InnoDB reads it without a
 /// complaint. A frozen transaction sees the dictionary frozen too, so it takes another connection to notice.
 pub struct Witness {
-    conn: Mutex<Conn>,
+    conn: Mutex<MysqlSession>,
     loader: Loader,
     created: BTreeMap<TableName, String>,
 }

@@ -4,11 +4,11 @@
 //! are read again. From there on the catalog follows the binlog, so it can be brought to any later place.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use super::super::{MysqlReader, changed};
+use super::super::changed;
+use super::super::connections::ControlSession;
 use super::conditions;
-use crate::config::mysql::MysqlSettings;
+use crate::client::mysql::Connection;
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::binlog::LoggedStatement;
 use crate::source::mysql::catalog::{Catalog, Listed, Loaded, Reading, is_missing, quote_table};
@@ -29,7 +29,6 @@ pub struct Settled {
     pub touched: BTreeSet<TableName>,
     /// The catalog's place.
     at: Mark,
-    settings: Arc<MysqlSettings>,
 }
 
 /// A table as it was at some place after `from` and up to `to`.
@@ -41,8 +40,8 @@ struct Sighting {
 }
 
 impl Settled {
-    pub async fn load(control: &mut MysqlReader, settings: &Arc<MysqlSettings>) -> Result<Self> {
-        let MysqlReader { conn, loader, server, .. } = control;
+    pub async fn load(control: &mut ControlSession) -> Result<Self> {
+        let ControlSession { conn, loader, server, .. } = control;
         let at = server.end_of_log(conn).await?;
         let loaded = loader.load(conn).await?;
         // A table is logged a moment before it is listed, so one may be missing that the binlog will not show.
@@ -51,7 +50,7 @@ impl Settled {
         let touched = names(&listed).symmetric_difference(&names(&loaded.tables)).cloned().collect();
         let end = server.end_of_log(conn).await?;
 
-        let mut settled = Self { loaded, touched, at, settings: settings.clone() };
+        let mut settled = Self { loaded, touched, at };
         let ddl = settled.ddl_up_to(control, &end).await?;
         if !ddl.is_empty() {
             settled.touched.extend(replay(&mut settled.loaded.catalog.copy(), &ddl)?);
@@ -63,8 +62,8 @@ impl Settled {
         Ok(settled)
     }
 
-    async fn ddl_up_to(&self, control: &mut MysqlReader, end: &Mark) -> Result<Vec<Ddl>> {
-        ddl_between(&self.settings, &control.selection, &control.server, &self.at, end).await
+    async fn ddl_up_to(&self, control: &mut ControlSession, end: &Mark) -> Result<Vec<Ddl>> {
+        ddl_between(&control.settings, &control.selection, &control.server, &self.at, end).await
     }
 
     /// Gives the tables that these statements touch.
@@ -74,7 +73,7 @@ impl Settled {
         Ok(touched)
     }
 
-    async fn read_unknown(&mut self, control: &mut MysqlReader) -> Result<()> {
+    async fn read_unknown(&mut self, control: &mut ControlSession) -> Result<()> {
         // The server will not show these, as to an account without the privilege.
         let mut withheld = BTreeSet::new();
         let mut round = 0;
@@ -112,14 +111,14 @@ impl Settled {
 
     /// The catalog as of `mark`. `holds_touched` says whether the readers' view is that of the mark for all tables, or
     /// only for those that no DDL has touched.
-    pub async fn reach(mut self, control: &mut MysqlReader, mark: &Mark, holds_touched: bool) -> Result<Loaded> {
+    pub async fn reach(mut self, control: &mut ControlSession, mark: &Mark, holds_touched: bool) -> Result<Loaded> {
         let ddl = self.ddl_up_to(control, mark).await?;
         self.follow(&ddl)?;
         self.at = mark.clone();
         if self.touched.is_empty() {
             return Ok(self.loaded);
         }
-        let MysqlReader { conn, loader, server, .. } = control;
+        let ControlSession { conn, loader, server, .. } = control;
         let (mut created, mut readings) = (BTreeMap::new(), Vec::new());
         for condition in conditions(&self.touched) {
             let listed = loader.list(conn, &condition, false).await?;
@@ -146,12 +145,12 @@ fn replay(catalog: &mut Catalog, ddl: &[Ddl]) -> Result<BTreeSet<TableName>> {
 }
 
 /// DDL is logged while it has a table to itself, so an open table is as of the log's end. Nothing holds an absent one.
-async fn sight(control: &mut MysqlReader, name: TableName, after: (u64, u64)) -> Result<Sighting> {
-    let MysqlReader { conn, loader, server, .. } = control;
+async fn sight(control: &mut ControlSession, name: TableName, after: (u64, u64)) -> Result<Sighting> {
+    let ControlSession { conn, loader, server, .. } = control;
     conn.execute("START TRANSACTION READ ONLY").await?;
-    let opened = conn.ask(&format!("SELECT 1 FROM {} LIMIT 0", quote_table(&name))).await?;
+    let opened = conn.try_rows(&format!("SELECT 1 FROM {} LIMIT 0", quote_table(&name))).await?;
     let is_held = opened.is_ok();
-    let reading = match opened.map_err(|refusal| (is_missing(refusal.code), Error::from(refusal))) {
+    let reading = match opened.map_err(|error| (is_missing(error.code), Error::from(error))) {
         Err((true, _)) => Reading::default(),
         Err((_, fault)) if fault.is_transient() => return Err(fault),
         Ok(_) | Err(_) => loader.read(conn, &name).await?,

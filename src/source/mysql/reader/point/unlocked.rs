@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
+use super::super::connections::ControlSession;
 use super::super::{BEGIN, MysqlReader};
 use crate::model::Result;
 use crate::source::mysql::position::Mark;
@@ -17,7 +18,7 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(2);
 
 /// The readers' place; `None` if the server never paused. One reader needs a shorter pause than several, so the others
 /// are given up half way.
-pub async fn line_up(control: &mut MysqlReader, readers: &mut Vec<MysqlReader>) -> Result<Option<Mark>> {
+pub async fn line_up(control: &mut ControlSession, readers: &mut Vec<MysqlReader>) -> Result<Option<Mark>> {
     for attempt in 0..TRIES {
         if attempt == TRIES / 2 {
             readers.truncate(1);
@@ -36,8 +37,8 @@ pub async fn line_up(control: &mut MysqlReader, readers: &mut Vec<MysqlReader>) 
     Ok(None)
 }
 
-pub async fn in_a_lull(control: &mut MysqlReader, readers: &mut [MysqlReader]) -> Result<Option<Mark>> {
-    let MysqlReader { conn, server, .. } = control;
+pub async fn in_a_lull(control: &mut ControlSession, readers: &mut [MysqlReader]) -> Result<Option<Mark>> {
+    let ControlSession { conn, server, .. } = control;
     // MariaDB's is the place up to which all has committed.
     let before = if server.mariadb { server.snapshot_place(conn).await? } else { server.end_of_log(conn).await? };
     if !server.mariadb && server.commits_under_way(conn).await? > 0 {
@@ -47,14 +48,14 @@ pub async fn in_a_lull(control: &mut MysqlReader, readers: &mut [MysqlReader]) -
     Ok(Some(server.end_of_log(conn).await?).filter(|after| after.place() == before.place()))
 }
 
-async fn as_told(control: &mut MysqlReader, reader: &mut MysqlReader) -> Result<Option<Mark>> {
-    let MysqlReader { conn, server, .. } = control;
-    reader.conn.execute(BEGIN).await?;
-    let place = server.snapshot_place(&mut reader.conn).await?;
+async fn as_told(control: &mut ControlSession, reader: &mut MysqlReader) -> Result<Option<Mark>> {
+    let ControlSession { conn, server, .. } = control;
+    reader.raw.execute(BEGIN).await?;
+    let place = server.snapshot_place(reader.raw.get().await?).await?;
     let gtids = server.gtids_before(conn, &place.file, place.offset).await?;
     Ok(gtids.is_some().then_some(Mark { gtids, ..place }))
 }
 
 pub async fn begin(readers: &mut [MysqlReader]) -> Result<()> {
-    try_join_all(readers.iter_mut().map(|reader| reader.conn.execute(BEGIN))).await.map(drop)
+    try_join_all(readers.iter_mut().map(|reader| reader.raw.execute(BEGIN))).await.map(drop)
 }

@@ -1,16 +1,24 @@
-//! What a server's errors mean for the run.
+//! The errors of both kinds of connection: which are transient, and their remedies.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
+
+use mysql_async::{DriverError, IoError};
 
 use crate::model::Error;
 
-/// An error that the server has sent.
-pub struct Refusal {
+pub const ACCESS_DENIED: u16 = 1045;
+
+/// What a server that could be reached has answered. After its error the connection is still usable.
+pub type Reply<T> = Result<T, ServerError>;
+
+/// An error packet.
+pub struct ServerError {
     pub code: u16,
     pub text: String,
 }
 
-impl Refusal {
+impl ServerError {
     /// `None` if the message is no error.
     #[inline]
     pub fn read(message: &[u8]) -> Option<Self> {
@@ -20,13 +28,44 @@ impl Refusal {
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(Refusal { code, text }: Refusal) -> Self {
+impl From<ServerError> for Error {
+    fn from(ServerError { code, text }: ServerError) -> Self {
         server_error(code, &text).with_code(code)
     }
 }
 
-pub fn unreachable(cause: impl Display) -> Error {
+impl From<mysql_async::ServerError> for ServerError {
+    fn from(error: mysql_async::ServerError) -> Self {
+        Self { code: error.code, text: error.message }
+    }
+}
+
+pub fn driver_error(error: mysql_async::Error) -> Error {
+    use mysql_async::Error::{Driver, Io, Server};
+    match error {
+        Server(error) => ServerError::from(error).into(),
+        Io(IoError::Io(error)) if error.kind() == ErrorKind::UnexpectedEof => closed(),
+        Io(IoError::Io(error)) => connection_error(error),
+        Io(IoError::Tls(error)) => tls_error(error),
+        Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => closed(),
+        Driver(DriverError::NoClientSslFlagFromServer) => no_tls(),
+        Driver(DriverError::LocalInfile(_)) => Error::fatal(
+            "the server asked for a file of this machine, and none is ever sent",
+            "Take LOAD DATA LOCAL out of the config's statements",
+        ),
+        other => Error::undecodable(format_args!("the server's answer ({other})")),
+    }
+}
+
+pub fn closed() -> Error {
+    connection_error("the server closed the connection")
+}
+
+pub fn cancelled() -> Error {
+    connection_error("the connection's last query was given up")
+}
+
+pub fn connection_error(cause: impl Display) -> Error {
     Error::transient(cause.to_string(), "Check that the server runs, and database.hostname and database.port")
 }
 
@@ -34,14 +73,15 @@ pub fn no_tls() -> Error {
     Error::fatal("the server offers no TLS", "Give the server a certificate, or set database.ssl.mode=preferred")
 }
 
-pub fn unknown_plugin(name: &str) -> Error {
+pub fn unsupported_plugin(name: &str) -> Error {
     Error::fatal(
         format!("the account authenticates with {name:.64}, which is not supported on this connection"),
-        "Use caching_sha2_password or mysql_native_password; mysql_clear_password needs database.ssl.mode=required or stricter",
+        "Use caching_sha2_password, mysql_native_password or MariaDB's ed25519; mysql_clear_password needs \
+         database.ssl.mode=required or stricter",
     )
 }
 
-/// OpenSSL tells a refusal from a cut connection only in its text.
+/// OpenSSL tells a failed verification from a cut connection only in its text.
 pub fn tls_error(error: impl Display) -> Error {
     let cause = format!("TLS failed: {error}");
     if ["certificate", "alert", "protocol", "too small"].iter().any(|word| cause.contains(word)) {
@@ -51,13 +91,13 @@ pub fn tls_error(error: impl Display) -> Error {
              certificate names database.hostname, and that it speaks TLS 1.2 or later; or change database.ssl.mode",
         );
     }
-    unreachable(cause)
+    connection_error(cause)
 }
 
 fn server_error(code: u16, message: &str) -> Error {
     let cause = format!("{message} (error {code})");
     match code {
-        1045 | 1698 => Error::fatal(
+        ACCESS_DENIED | 1698 => Error::fatal(
             cause,
             "Check database.user and database.password, and whether the account requires TLS or a client certificate",
         ),
@@ -97,6 +137,6 @@ fn server_error(code: u16, message: &str) -> Error {
         | 3032
         | 3169
         | 4031 => Error::transient(cause, "If this persists, look at the server's load and its error log"),
-        _ => Error::fatal(cause, "Mend what the server names, then start again"),
+        _ => Error::fatal(cause, "Fix what the server names, then start again"),
     }
 }

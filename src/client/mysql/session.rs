@@ -1,0 +1,61 @@
+//! The connection for ordinary queries: the catalog, checks, watermarks, locks and the sinks' statements.
+//!
+//! It is mysql_async's, except for an account with `sha256_password`, a plugin that the driver lacks.
+//!
+//! The driver must be told beforehand whether to use TLS, and a wrong guess is an aborted handshake, which the server
+//! logs and counts against the host. So our own handshake goes first, and what it finds is cached for the sessions
+//! that follow.
+
+use super::cache::Cache;
+use super::connection::{Connection, Results};
+use super::driver::DriverConnection;
+use super::errors::Reply;
+use super::login::Transport;
+use super::raw::RawConnection;
+use crate::config::mysql::{MysqlSettings, SslMode};
+use crate::model::Result;
+
+/// By host, port, user and mode.
+static TRANSPORTS: Cache<(String, u16, String, SslMode), Transport> = Cache::new();
+
+pub struct MysqlSession(Backend);
+
+enum Backend {
+    Driver(DriverConnection),
+    Raw(RawConnection),
+}
+
+impl Connection for MysqlSession {
+    async fn log_in(settings: &MysqlSettings) -> Result<Self> {
+        let account = (settings.host.clone(), settings.port, settings.user.clone(), settings.tls.mode);
+        // If this fails, the server or the account may have changed.
+        if let Some(transport) = TRANSPORTS.get(&account)
+            && let Ok(conn) = DriverConnection::open(settings, transport).await
+        {
+            return Ok(Self(Backend::Driver(conn)));
+        }
+        let first = RawConnection::log_in(settings).await?;
+        let negotiated = first.negotiated;
+        if negotiated.uses_sha256_password {
+            return Ok(Self(Backend::Raw(first)));
+        }
+        drop(first);
+        TRANSPORTS.insert(account, negotiated.transport);
+        let conn = DriverConnection::open_with_proven_password(settings, negotiated.transport).await?;
+        Ok(Self(Backend::Driver(conn)))
+    }
+
+    async fn query(&mut self, sql: &str) -> Result<Results> {
+        match &mut self.0 {
+            Backend::Driver(conn) => conn.query(sql).await,
+            Backend::Raw(conn) => conn.query(sql).await,
+        }
+    }
+
+    async fn validate(&mut self, sql: &str) -> Result<Reply<()>> {
+        match &mut self.0 {
+            Backend::Driver(conn) => conn.validate(sql).await,
+            Backend::Raw(conn) => conn.validate(sql).await,
+        }
+    }
+}
