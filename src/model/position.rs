@@ -1,4 +1,4 @@
-//! Places in a log, as far as parts other than its source need to understand them.
+//! Log positions (an LSN, a binlog offset, a GTID set), as far as code outside their source needs to understand them.
 
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 /// All that has been read of a log: the last whole transaction and, inside an unfinished one, its identity and the
 /// number of its source rows. It also names the server. It is cloned for each batch and stored as JSON.
 pub trait Position: Clone + PartialEq + Debug + Display + Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// The log's end at some moment.
+    /// The log's end at some moment, which the stream can be asked to reach. It is never stored.
     type Mark: Clone + Debug + Display + Send + Sync + 'static;
     /// The transactions that one read could see.
     type View: Debug + Send + Sync + 'static;

@@ -1,4 +1,4 @@
-//! What an operator asks of a database about a connector, whether that runs or not.
+//! The admin connection: a connector's prerequisites, lag and server-side objects, whether or not it runs.
 
 use std::fmt::Display;
 
@@ -9,22 +9,23 @@ use crate::model::{Error, Position, Result, TableName};
 pub trait SourceAdmin: Send + 'static {
     type Position: Position;
 
-    /// Where the log ends, by a query that is cheap enough to repeat every few seconds. `position` must be older than
+    /// Measures the lag, by a query that is cheap enough to repeat every few seconds. `position` must be older than
     /// the call; it fails with `PositionLost` if that lies beyond the end.
     fn measure(
         &mut self,
         position: Option<&Self::Position>,
     ) -> impl Future<Output = Result<LogLag<Self::Position>>> + Send;
 
-    /// What would do harm or surprise. A run asks once, at its start, where `Source::inspect` is asked at each connection.
+    /// Checks the prerequisites that a run checks only once, at its start. `Source::inspect` has those that it checks at
+    /// each connection.
     fn review(&mut self, first_run: bool) -> impl Future<Output = Result<Review>> + Send;
 
-    /// Warnings that take too long to find for a run to wait for them. `check` does.
+    /// Warnings that take too long to find for a run to wait for them, so only `check` asks.
     fn advise(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send {
         std::future::ready(Ok(Vec::new()))
     }
 
-    /// Each table whose records stand for its partitions' rows, with their names.
+    /// Each partitioned table that is published under its root's name, with the names of its partitions.
     fn partitions(&mut self) -> impl Future<Output = Result<Vec<(TableName, Vec<TableName>)>>> + Send {
         std::future::ready(Ok(Vec::new()))
     }
@@ -32,18 +33,19 @@ pub trait SourceAdmin: Send + 'static {
     /// Whether we may write watermarks. The table's absence and its columns are checked for both databases at once.
     fn review_watermarks(&mut self, watermarks: &Watermarks) -> impl Future<Output = Result<Review>> + Send;
 
-    /// Those of the tables of which the stream is set up to leave some changes out, each with the setting that does.
+    /// Those of `tables` whose changes the server filters or withholds in part, each with the setting that causes it.
     fn partly_streamed(
         &mut self,
         tables: &[TableName],
     ) -> impl Future<Output = Result<Vec<(TableName, String)>>> + Send;
 
-    /// What the connector has on the server.
+    /// The connector's slot and publication, and who reads the log in its name.
     fn server_objects(&mut self) -> impl Future<Output = Result<ServerObjects>> + Send;
 
     fn remove(&mut self, object: &ServerObject) -> impl Future<Output = Result<()>> + Send;
 }
 
+/// How far a position is behind the end of the log.
 pub struct LogLag<P: Position> {
     pub end: P::Mark,
     /// From the position to the end; `None` where the two cannot be compared.
@@ -61,9 +63,10 @@ impl<P: Position> LogLag<P> {
     }
 }
 
-/// Each line has the cause and the remedy.
+/// The findings of the prerequisite checks. Each line has the cause and the remedy.
 #[derive(Debug, Default)]
 pub struct Review {
+    /// What keeps a run from starting.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
     /// The defaults that differ from Debezium's and touch this database, each with the line that keeps Debezium's.
@@ -73,7 +76,7 @@ pub struct Review {
     pub blockers: Vec<String>,
     /// The log no longer goes on from the stored position.
     pub lost: Option<Error>,
-    /// The first of the faults that another try may not meet.
+    /// The first of the faults that is transient.
     pub transient: Option<Error>,
 }
 
@@ -104,14 +107,15 @@ impl Review {
     }
 }
 
+/// What a connector has on the server, for `status` and `drop`.
 #[derive(Debug, Default)]
 pub struct ServerObjects {
-    /// Says who reads the log as this connector now.
+    /// Describes the session that reads the log as this connector now.
     pub reader: Option<String>,
     pub removable: Vec<ServerObject>,
-    /// The slot among them, if only a state could show that it is not another reader's.
+    /// The removable slot's name, if it may have been read: only a stored checkpoint can then show whose it is.
     pub read_slot: Option<String>,
-    /// What others may depend on: why it stays, and how to remove it by hand.
+    /// Objects that others may depend on, each with why it stays and how to remove it by hand.
     pub kept: Vec<String>,
 }
 

@@ -1,24 +1,25 @@
-//! Going on where Debezium stopped.
+//! Migration from Debezium: its stored offset in, our position out.
 //!
-//! Where an offset leaves a doubt whether a row was published, the row is published again.
+//! Where an offset does not prove that a row was published, the row is published again.
 
 use crate::model::{Attachments, HistoryRecord, Offset};
 
-/// What a Debezium connector has left.
+/// A stopped Debezium connector's offset and schema history, and how to interpret them.
 pub struct DebeziumState {
     pub offset: Offset,
     pub history: Vec<HistoryRecord>,
     /// Whether a transaction that was published in part comes again from its start, as its metadata needs.
     pub whole_transactions: bool,
-    /// Whether a slot that is ahead of the offset has passed only what was published.
+    /// The user vouches that a slot which is ahead of the offset has passed only changes that were published.
     pub trusts_slot: bool,
-    /// Whether those who read the binlog under the connector's account are others.
+    /// The user vouches that binlog readers under the connector's account are other clients, and not Debezium.
     pub shares_account: bool,
 }
 
+/// The checkpoint that stands for Debezium's offset.
 pub struct Adoption<P> {
     pub position: P,
     pub attachments: Attachments,
-    /// For the plan, each a sentence.
+    /// Sentences for the plan that `adopt` prints.
     pub notes: Vec<String>,
 }

@@ -22,6 +22,7 @@ pub use reader::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan}
 pub use table_watch::{TableReport, TableWatch, UnreadTable};
 pub use visibility::VisibilityWait;
 
+/// A place in the source's log to wait for: see [`Position::Mark`].
 pub type MarkOf<S> = <<S as Source>::Position as Position>::Mark;
 
 /// One configured database. Making one connects to nothing, and any call may be repeated after a transient error.
@@ -36,14 +37,14 @@ pub trait Source: Send + Sync + Sized + 'static {
     fn inspect(&self, stored: Option<&Self::Position>) -> impl Future<Output = Result<Inspection>> + Send;
 
     /// Finds the first position of a connector that has none or has lost its own, making the publication and the slot.
-    /// With a slot made beforehand, the position is the slot's and the frozen point lies ahead of it.
-    /// With no `readers`, no data is wanted and the frozen point may simply be the position.
+    /// With a slot made beforehand, the position is the slot's and the snapshot point lies ahead of it.
+    /// With no `readers`, no data is wanted and the snapshot point may simply be the position.
     fn begin(&self, readers: usize) -> impl Future<Output = Result<Start<Self>>> + Send;
 
     /// Opens `readers` connections that all see the database as it is now. A log may be open meanwhile.
     fn open_point(&self, readers: usize) -> impl Future<Output = Result<SnapshotPoint<Self>>> + Send;
 
-    /// Today's catalog in place of a stored one, for `snapshot.mode=recovery`.
+    /// The current catalog in place of a stored one, for `snapshot.mode=recovery`.
     fn recover(&self, at: &Self::Position) -> impl Future<Output = Result<Attachments>> + Send;
 
     /// A position in the past, from which the rows that committed by `until` can be read for certain.
@@ -56,7 +57,8 @@ pub trait Source: Send + Sync + Sized + 'static {
         std::future::ready(Err(Error::fatal("--from needs MySQL's binlog; a slot cannot be read again", remedy)))
     }
 
-    /// What a checkpoint must hold before `follow` may change which tables the log has.
+    /// Notes which tables the log carries so far. A checkpoint must hold that before `follow` adds any to the
+    /// publication, or a crash would hide that their earlier rows were never read.
     fn record_streamed_tables(
         &self,
         _attachments: &Attachments,
@@ -64,7 +66,7 @@ pub trait Source: Send + Sync + Sized + 'static {
         std::future::ready(Ok(Vec::new()))
     }
 
-    /// Looks out for tables that join the stream, where the log does not tell of them.
+    /// Polls the catalog for newly captured tables, where the log has no DDL to announce them.
     fn watch_tables(&self, _attachments: &Attachments) -> Result<Option<TableWatch<MarkOf<Self>>>> {
         Ok(None)
     }
@@ -78,7 +80,7 @@ pub trait Source: Send + Sync + Sized + 'static {
         checkpointed: watch::Receiver<Option<Self::Position>>,
     ) -> impl Future<Output = Result<Self::Log>> + Send;
 
-    /// A connection whose every read sees the present.
+    /// A connection outside any snapshot point: each read has a fresh view.
     fn reader(&self) -> impl Future<Output = Result<Self::Reader>> + Send;
 
     /// The `idle` connection, else a new one.
@@ -91,6 +93,7 @@ pub trait Source: Send + Sync + Sized + 'static {
         }
     }
 
+    /// A connection for prerequisites, lag and the offline commands.
     fn admin(&self) -> impl Future<Output = Result<Self::Admin>> + Send;
 
     /// Finds the position that Debezium's offset stands for, and checks that the log goes on from there. It changes
@@ -104,6 +107,7 @@ pub trait Source: Send + Sync + Sized + 'static {
     fn close(&self) -> impl Future<Output = Result<()>> + Send;
 }
 
+/// What [`Source::inspect`] found, other than faults.
 #[derive(Debug, Default)]
 pub struct Inspection {
     pub existing_slot: Option<ExistingSlot>,
@@ -113,17 +117,19 @@ pub struct Inspection {
 #[derive(Debug)]
 pub struct ExistingSlot {
     pub name: String,
-    /// No position was given, the slot may have been read, and the config does not say to take it over.
+    /// It may be another reader's: no position is stored, the slot may have been read, and the config does not say to
+    /// take it over.
     pub may_be_foreign: bool,
 }
 
+/// Where a connector with no stored position begins.
 pub struct Start<S: Source> {
     pub position: S::Position,
     pub attachments: Attachments,
     pub point: SnapshotPoint<S>,
 }
 
-/// One point in time, held open.
+/// The point in time of a consistent snapshot, held open by its readers' transactions.
 pub struct SnapshotPoint<S: Source> {
     /// The readers see exactly the transactions that the log has before this mark.
     pub mark: MarkOf<S>,
@@ -132,14 +138,14 @@ pub struct SnapshotPoint<S: Source> {
     pub tables: Vec<SnapshotTable>,
     /// What Debezium publishes ahead of a snapshot's rows.
     pub schema_changes: Vec<SchemaChange>,
-    /// Empty where the server grants no lock to line them up under; rows then go through the watermark window.
+    /// Empty where the server grants no lock under which to start their transactions at one point; rows then go through the watermark window.
     pub readers: Vec<S::Reader>,
 }
 
 #[derive(Clone, Debug)]
 pub struct SnapshotTable {
     pub table: Arc<Table>,
-    /// The server's guess, which may be 0 for a large table.
+    /// The server's estimate, which may be 0 for a large table.
     pub estimated_rows: u64,
 }
 
@@ -162,10 +168,10 @@ pub trait Log: Send + 'static {
     /// The position after all that `read` has given.
     fn position(&self) -> Self::Position;
 
-    /// The position as an origin, for records that no log event carries (incremental snapshots, heartbeats).
+    /// The `source` block at the position, for records that no log event carries (incremental snapshots, heartbeats).
     fn origin(&self) -> SourceInfo;
 
-    /// Says that somebody waits for `mark`, so that the log asks an idle server how far it is.
+    /// Announces a wait for `mark`, so that the log asks an idle server for its position rather than await a change.
     fn expect(&mut self, mark: &<Self::Position as Position>::Mark);
 
     /// Makes `read` stop for good before the first transaction that committed after `time`, in microseconds since 1970.
@@ -174,10 +180,10 @@ pub trait Log: Send + 'static {
     /// Whether `read` has come to such a transaction.
     fn has_ended(&self) -> bool;
 
-    /// The table as of the position, where the log has DDL to tell it by.
+    /// The table's definition as of the position; `None` where the log has no DDL to derive it from.
     fn table(&mut self, name: &TableName) -> Option<Arc<Table>>;
 
-    /// Confirms the last checkpointed position and hangs up, within a few seconds.
+    /// Confirms the last checkpointed position and disconnects, within a few seconds.
     fn close(self) -> impl Future<Output = ()> + Send;
 }
 

@@ -10,20 +10,21 @@ use tokio::sync::mpsc;
 
 use crate::model::{Key, Position, Result, Rows, Table, TableName};
 
-/// It is small enough to stay in the processor's cache, with its records.
+/// The size of the pieces in which a scan sends its rows: small enough to stay in the processor's cache, with its records.
 pub const PIECE_BYTES: usize = 128 << 10;
 
-/// One connection. After an error or a cancelled call it is dropped, unless [`Reader::release`] succeeds.
+/// One connection, which either holds a snapshot point or takes a fresh view for each read.
+/// After an error or a cancelled call it is dropped, unless [`Reader::release`] succeeds.
 pub trait Reader: Send + 'static {
     type Position: Position;
 
-    /// The captured tables that hold rows of their own today, in the order in which Debezium reads them.
+    /// The captured tables that hold rows of their own now, in the order in which Debezium reads them.
     fn tables(&mut self) -> impl Future<Output = Result<Vec<TableName>>> + Send;
 
-    /// The table as it is today; `None` if there is none.
+    /// The table's current definition; `None` if there is none.
     fn describe(&mut self, table: &TableName) -> impl Future<Output = Result<Option<Arc<Table>>>> + Send;
 
-    /// Those of [`Self::tables`] that still exist, as they are today.
+    /// Those of [`Self::tables`] that still exist, with their current definitions.
     fn describe_all(&mut self) -> impl Future<Output = Result<Vec<Arc<Table>>>> + Send;
 
     /// The key of the `rows`-th row after `after` in key order; `None` if there are fewer. The table stays
@@ -46,7 +47,7 @@ pub trait Reader: Send + 'static {
     /// Reads a chunk in a short transaction of its own; `None` if the table is gone.
     fn chunk(&mut self, request: &ChunkRequest) -> impl Future<Output = Result<Option<Chunk<Self::Position>>>> + Send;
 
-    /// What any read that begins after this call will see. Not for a frozen reader.
+    /// What any read that begins after this call will see. Not for a reader that holds a snapshot point.
     fn view(&mut self) -> impl Future<Output = Result<<Self::Position as Position>::View>> + Send;
 
     /// A mark past every transaction that was visible before this call. An idle server's log reaches it.
@@ -66,10 +67,11 @@ pub trait Reader: Send + 'static {
     /// Runs a statement from the config (`heartbeat.action.query`).
     fn execute(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send;
 
-    /// Gives back the lock of a scan that has failed. It fails unless the reader is then as it was before.
+    /// Releases the table lock of a failed scan. It succeeds only if the reader can go on, at the same snapshot point.
     fn release(&mut self) -> impl Future<Output = Result<()>> + Send;
 
-    /// Whether some session waits for, or has, a lock on the table that keeps its readers out. Not for a frozen reader.
+    /// Whether some session waits for, or has, a lock on the table that keeps its readers out, as DDL does.
+    /// Not for a reader that holds a snapshot point.
     fn has_lock_waiter(&mut self, table: &TableName) -> impl Future<Output = Result<bool>> + Send;
 }
 
@@ -80,16 +82,18 @@ pub struct KeyRange {
     pub through: Option<Key>,
 }
 
+/// One query of a consistent snapshot.
 #[derive(Clone, Copy, Debug)]
 pub enum Scan<'a> {
     /// By the table's key, in any order. Without bounds, the whole table in the server's own order, which needs no key.
     Range(&'a KeyRange),
-    /// So many of the first rows of a range, in the order of the table's key.
+    /// A range's first rows, up to this many, in the order of the table's key.
     Page(&'a KeyRange, u64),
     /// A user's SELECT. Its columns are matched by name, and those that it lacks are `Absent`.
     Query(&'a str),
 }
 
+/// One bounded read beside the stream: for a watermark window, a re-select or `verify`.
 #[derive(Clone, Debug)]
 pub struct ChunkRequest {
     pub table: TableName,
@@ -107,6 +111,7 @@ pub struct ChunkRequest {
     pub after_watermark: bool,
 }
 
+/// Which rows of the table a chunk is read from.
 #[derive(Clone, Debug)]
 pub enum Part {
     /// The range's first rows, in order.
@@ -124,5 +129,6 @@ pub struct Chunk<P: Position> {
     pub more_after: Option<Key>,
     /// The greatest key that passes the filter, in the same view as the rows.
     pub greatest: Option<Key>,
+    /// The transactions that the read saw.
     pub view: P::View,
 }

@@ -1,37 +1,38 @@
-//! News of the captured tables that the log does not carry: which have joined the stream, and which cannot.
+//! Changes to the set of captured tables, which the log does not announce: which tables have joined the stream, and
+//! which cannot.
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::model::{AttachmentChange, Error, Result, TableName};
 
-/// One look at the captured tables, with what has changed since the last.
+/// The result of one poll of the catalog, with what has changed since the last.
 pub struct TableReport<M> {
     /// The stream must reach it before it takes `attachments` and `unread`, which go into one checkpoint.
     pub mark: Option<M>,
     pub attachments: Vec<AttachmentChange>,
     pub unread: Vec<UnreadTable>,
-    /// What only a person can mend, with the remedy.
+    /// A fault that only an operator can fix, with the remedy.
     pub alarm: Option<String>,
-    /// As much of that as keeps changes from arriving. A run that is to catch up ends with it.
+    /// The part of the alarm that keeps changes from arriving. A run that is to stop once it has caught up fails with it.
     pub missing_changes: Option<Error>,
-    /// No table is on its way into the stream.
+    /// No table is still waiting to join the stream.
     pub is_settled: bool,
 }
 
-/// A table that had rows before the stream had its changes.
+/// A table that had rows before it joined the stream, so a snapshot must read them.
 pub struct UnreadTable {
     pub table: TableName,
     pub has_key: bool,
-    /// It has joined because the lists were changed, as if it had been there for the initial snapshot.
+    /// It has joined because the include lists were changed, so the initial snapshot's settings apply to it.
     pub is_newly_listed: bool,
-    /// Where only some rows are owed: an SQL condition or, without a key, a whole SELECT.
+    /// Where only some rows are to be read: an SQL condition or, without a key, a whole SELECT.
     pub condition: Option<String>,
 }
 
-/// A task that sends a census at once, and another whenever there is news. It ends when this is dropped.
+/// A task that sends a report at once, and another whenever something has changed. It ends when this is dropped.
 pub struct TableWatch<M> {
-    news: mpsc::Receiver<Result<TableReport<M>>>,
+    reports: mpsc::Receiver<Result<TableReport<M>>>,
     task: JoinSet<()>,
 }
 
@@ -40,14 +41,15 @@ impl<M> TableWatch<M> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let ((sender, news), mut task) = (mpsc::channel(16), JoinSet::new());
+        let (sender, reports) = mpsc::channel(16);
+        let mut task = JoinSet::new();
         task.spawn(work(sender));
-        Self { news, task }
+        Self { reports, task }
     }
 
-    /// It may be cancelled.
+    /// The next report; none comes once the task has ended. It may be cancelled.
     pub async fn next(&mut self) -> Result<TableReport<M>> {
-        if let Some(report) = self.news.recv().await {
+        if let Some(report) = self.reports.recv().await {
             return report;
         }
         if let Some(Err(failure)) = self.task.join_next().await {

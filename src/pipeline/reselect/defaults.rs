@@ -1,15 +1,17 @@
-//! Tells where values are selected that Debezium's default would leave out.
+//! The notices for `check` and a first run that name the columns which are re-selected by default, unlike in Debezium.
 
 use std::sync::Arc;
 
-use super::plan::Rules;
+use super::plan::ReselectRules;
 use crate::config::Config;
 use crate::config::sink::Target;
 use crate::model::{Kind, Table};
 
-/// One line for each of the two cases that touches the tables.
+/// At most two lines: for the columns that are always re-selected, and for those that are in a compacted topic.
 pub fn changed_defaults(config: &Config, tables: &[Arc<Table>]) -> Vec<String> {
-    let (rules, mut always, mut if_compacted) = (Rules::of(config), Vec::new(), Vec::new());
+    let rules = ReselectRules::of(config);
+    let mut always = Vec::new();
+    let mut if_compacted = Vec::new();
     for table in tables.iter().filter(|_| rules.fields.is_some()) {
         let plan = rules.plan(table);
         for (column, rule) in table.columns.iter().zip(&plan.columns).filter(|(column, _)| may_be_large(&column.kind)) {

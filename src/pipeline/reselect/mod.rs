@@ -1,14 +1,14 @@
-//! Fetches the values that the log leaves out, a batch at a time.
+//! Re-selects the column values that the log leaves out, a batch at a time.
 //!
-//! With nothing set, those are the unchanged TOAST values whose type has no placeholder, and all of them in a compacted
-//! topic, which keeps only a key's last record. The post processor asks for more.
+//! By default those are the unchanged TOAST values whose type has no placeholder, and all of them in a compacted
+//! topic, which keeps only a key's last record. Debezium's ReselectColumnsPostProcessor asks for more.
 //!
 //! A value is read from the table as it is now. If it has changed since, or its row is gone, the change that did so is
 //! still to come in the log. So each key's last record is exact, and a placeholder that stays is superseded.
 
 mod defaults;
 mod plan;
-mod trail;
+mod row_history;
 
 use std::sync::Arc;
 
@@ -20,28 +20,29 @@ use crate::model::{Batch, Error, Event, Key, Operation, Position, Result, Row, R
 use crate::sink::kafka::Compaction;
 use crate::source::{Chunk, ChunkRequest, Part, Reader, Source, VisibilityWait};
 pub use defaults::changed_defaults;
-use plan::{Needs, Plan, Rules};
-use trail::Trail;
+use plan::{ReselectPlan, ReselectRules, WantedValues};
+use row_history::RowHistory;
 
 /// Re-selected values are large by nature, so few rows are asked for at once.
 const KEYS_IN_A_QUERY: usize = 64;
 /// A batch is sized to grow by about this much.
 const FETCHED_BYTES: usize = 4 << 20;
-/// The unchanged values in the first batch, and in any.
+/// How many unchanged TOAST values the first batch may have, before their size is known.
 const FIRST_VALUES: usize = 32;
+/// How many any batch may have.
 const MOST_VALUES: usize = 512;
 
 pub struct Reselector<S: Source> {
-    rules: Rules,
+    rules: ReselectRules,
     compaction: Option<Compaction>,
     source: Arc<S>,
     reader: Option<S::Reader>,
-    plans: HashMap<TableName, Arc<Plan>>,
+    plans: HashMap<TableName, Arc<ReselectPlan>>,
 }
 
 impl<S: Source> Reselector<S> {
     pub fn new(config: &Config, source: Arc<S>) -> Option<Self> {
-        let rules = Rules::of(config);
+        let rules = ReselectRules::of(config);
         let compaction = Compaction::new(&config.sink);
         (rules.fields.is_some() || rules.processor.is_some()).then(|| Self {
             rules,
@@ -57,9 +58,11 @@ impl<S: Source> Reselector<S> {
         Batch { most_unchanged: Some(FIRST_VALUES), ..Batch::default() }
     }
 
-    /// Gives the batch's new rows their values in place of the missing ones. The batch ends at `position`.
+    /// Fills in the missing values of the batch's new rows, and limits the next batch by their size. The batch ends at
+    /// `position`.
     pub async fn complete(&mut self, batch: &mut Batch, position: &S::Position) -> Result<()> {
-        let (values, size) = (batch.rows.unchanged(), batch.rows.size());
+        let values = batch.rows.unchanged();
+        let size = batch.rows.size();
         self.fill(batch, position).await?;
         if let Some(most) = batch.most_unchanged.as_mut().filter(|_| values > 0) {
             let fitting = values * FETCHED_BYTES / (batch.rows.size() - size).max(1);
@@ -71,13 +74,13 @@ impl<S: Source> Reselector<S> {
     async fn fill(&mut self, batch: &mut Batch, position: &S::Position) -> Result<()> {
         let mut tables = Vec::new();
         for table in self.tables_with_gaps(batch) {
-            let needs = self.needs(&table).await?;
-            tables.extend((!needs.is_empty()).then_some(needs));
+            let wanted = self.wanted(&table).await?;
+            tables.extend((!wanted.is_empty()).then_some(wanted));
         }
         let only_moves = self.rules.processor.as_ref().is_some_and(|processor| processor.only_moves);
-        for (needs, events) in tables.iter().zip(events_of(&tables, batch)) {
-            for trails in trail::follow(batch, &events, needs, only_moves).chunks(KEYS_IN_A_QUERY) {
-                self.look_up(needs, trails, batch, position).await?;
+        for (wanted, events) in tables.iter().zip(events_of(&tables, batch)) {
+            for histories in row_history::follow(batch, &events, wanted, only_moves).chunks(KEYS_IN_A_QUERY) {
+                self.select_and_merge(wanted, histories, batch, position).await?;
             }
         }
         Ok(())
@@ -97,7 +100,7 @@ impl<S: Source> Reselector<S> {
         tables.into_values().collect()
     }
 
-    async fn needs(&mut self, table: &Arc<Table>) -> Result<Needs> {
+    async fn wanted(&mut self, table: &Arc<Table>) -> Result<WantedValues> {
         let plan = match self.plans.get(&table.name).filter(|plan| Arc::ptr_eq(&plan.table, table)) {
             Some(plan) => plan.clone(),
             None => self.plans.entry(table.name.clone()).insert_entry(self.rules.plan(table).into()).get().clone(),
@@ -106,53 +109,54 @@ impl<S: Source> Reselector<S> {
             (Some(compaction), Some(topic)) if plan.depends_on_compaction() => compaction.applies_to(topic).await?,
             _ => false,
         };
-        Ok(Needs { plan, is_compacted })
+        Ok(WantedValues { plan, is_compacted })
     }
 
-    async fn look_up(
+    async fn select_and_merge(
         &mut self,
-        needs: &Needs,
-        trails: &[Trail],
+        wanted: &WantedValues,
+        histories: &[RowHistory],
         batch: &mut Batch,
         position: &S::Position,
     ) -> Result<()> {
-        let (plan, name) = (&needs.plan, &needs.plan.table.name);
-        let key_of = |trail: &Trail| Key::of(batch.rows.row(trail.latest?), &plan.key);
-        let keys: Vec<_> = trails.iter().map(key_of).collect();
+        let plan = &wanted.plan;
+        let name = &plan.table.name;
+        let key_of = |history: &RowHistory| Key::of(batch.rows.row(history.latest?), &plan.key);
+        let keys: Vec<_> = histories.iter().map(key_of).collect();
         let chunk = match self.fetch(plan, keys.iter().flatten().cloned().collect(), position).await {
             Ok(chunk) => chunk,
             Err(fault) if fault.is_transient() => return Err(fault),
             Err(fault) => {
                 let fault = fault.during(format!("cannot re-select from {name}"));
-                return match first_required(needs, trails, batch) {
+                return match first_required(wanted, histories, batch) {
                     Some(column) => Err(unselectable(fault, column)),
-                    None => self.complain(fault),
+                    None => self.warn_or_fail(fault),
                 };
             }
         };
-        let found = chunk.as_ref().map(|chunk| keyed(chunk, plan)).unwrap_or_default();
-        for (trail, key) in trails.iter().zip(&keys) {
+        let found = chunk.as_ref().map(|chunk| rows_with_keys(chunk, plan)).unwrap_or_default();
+        for (history, key) in histories.iter().zip(&keys) {
             let mut rows = found.iter().filter(|(other, _)| Some(other) == key.as_ref()).map(|(_, row)| *row);
             match (chunk.as_ref().zip(rows.next()), rows.next()) {
                 (Some((chunk, row)), None) => {
-                    for &event in &trail.lacking {
+                    for &event in &history.incomplete {
                         if let Event::Change(change) = &mut batch.events[event] {
                             change.after =
-                                change.after.map(|logged| merge(needs, logged, &mut batch.rows, &chunk.table, row));
+                                change.after.map(|logged| merge(wanted, logged, &mut batch.rows, &chunk.table, row));
                         }
                     }
                 }
                 (None, _) if self.rules.processor.is_none() => {
                     debug!("a row of {name} is gone, and keeps its placeholder")
                 }
-                (None, _) => self.complain(unfound(name, "is gone"))?,
+                (None, _) => self.warn_or_fail(no_single_row(name, "is gone"))?,
                 (Some(_), Some(_)) => {
-                    let fault = unfound(name, "has the same key in its records as another");
-                    if first_required(needs, std::slice::from_ref(trail), batch).is_some() {
+                    let fault = no_single_row(name, "has the same key in its records as another");
+                    if first_required(wanted, std::slice::from_ref(history), batch).is_some() {
                         let remedy = "Change the key of one of them, and start again. Under REPLICA IDENTITY FULL, later updates log such values";
                         return Err(Error::fatal(fault.cause, remedy));
                     }
-                    self.complain(fault)?;
+                    self.warn_or_fail(fault)?;
                 }
             }
         }
@@ -160,7 +164,7 @@ impl<S: Source> Reselector<S> {
     }
 
     /// As the post processor's `reselect.error.handling.mode` says.
-    fn complain(&self, fault: Error) -> Result<()> {
+    fn warn_or_fail(&self, fault: Error) -> Result<()> {
         if self.rules.processor.as_ref().is_some_and(|processor| processor.fails) {
             return Err(fault);
         }
@@ -171,7 +175,7 @@ impl<S: Source> Reselector<S> {
     /// `None` where the rows can no longer be found by these keys.
     async fn fetch(
         &mut self,
-        plan: &Plan,
+        plan: &ReselectPlan,
         keys: Vec<Key>,
         position: &S::Position,
     ) -> Result<Option<Chunk<S::Position>>> {
@@ -213,18 +217,20 @@ impl<S: Source> Reselector<S> {
 }
 
 /// Whether later DDL has taken away or retyped a column that the rows are looked up by.
-async fn has_lost_key(source: &impl Source, plan: &Plan) -> Result<bool> {
+async fn has_lost_key(source: &impl Source, plan: &ReselectPlan) -> Result<bool> {
     let Some(now) = source.reader().await?.describe(&plan.table.name).await? else { return Ok(true) };
     Ok(plan.key.iter().any(|&column| same_column(&plan.table, column, &now).is_none()))
 }
 
+/// Tells versions of a table apart without comparing their columns.
 fn address(table: &Arc<Table>) -> usize {
     Arc::as_ptr(table).addr()
 }
 
-/// For each of the tables, where the batch has its changes and truncates.
-fn events_of(tables: &[Needs], batch: &Batch) -> Vec<Vec<usize>> {
-    let places: HashMap<_, _> = tables.iter().enumerate().map(|(at, needs)| (address(&needs.plan.table), at)).collect();
+/// For each of the tables, the indexes of its changes and truncates among the batch's events.
+fn events_of(tables: &[WantedValues], batch: &Batch) -> Vec<Vec<usize>> {
+    let places: HashMap<_, _> =
+        tables.iter().enumerate().map(|(at, wanted)| (address(&wanted.plan.table), at)).collect();
     let mut events = vec![Vec::new(); tables.len()];
     for (index, event) in batch.events.iter().enumerate().take_while(|_| !tables.is_empty()) {
         match event {
@@ -234,7 +240,7 @@ fn events_of(tables: &[Needs], batch: &Batch) -> Vec<Vec<usize>> {
                 }
             }
             Event::Truncate { table, .. } => {
-                let emptied = tables.iter().zip(&mut events).filter(|(needs, _)| needs.plan.table.name == table.name);
+                let emptied = tables.iter().zip(&mut events).filter(|(wanted, _)| wanted.plan.table.name == table.name);
                 emptied.for_each(|(_, events)| events.push(index));
             }
             _ => {}
@@ -243,33 +249,34 @@ fn events_of(tables: &[Needs], batch: &Batch) -> Vec<Vec<usize>> {
     events
 }
 
-fn first_required<'a>(needs: &'a Needs, trails: &[Trail], batch: &Batch) -> Option<&'a str> {
-    trails.iter().flat_map(|trail| &trail.lacking).find_map(|&event| match &batch.events[event] {
-        Event::Change(change) => needs.first_required(batch.rows.row(change.after?)),
+fn first_required<'a>(wanted: &'a WantedValues, histories: &[RowHistory], batch: &Batch) -> Option<&'a str> {
+    histories.iter().flat_map(|history| &history.incomplete).find_map(|&event| match &batch.events[event] {
+        Event::Change(change) => wanted.first_required(batch.rows.row(change.after?)),
         _ => None,
     })
 }
 
 /// The chunk's rows, each with its key.
-fn keyed<'a, P: Position>(chunk: &'a Chunk<P>, plan: &Plan) -> Vec<(Key, Row<'a>)> {
+fn rows_with_keys<'a, P: Position>(chunk: &'a Chunk<P>, plan: &ReselectPlan) -> Vec<(Key, Row<'a>)> {
     let columns = plan.key.iter().filter_map(|&column| chunk.table.column_index(&plan.table.columns[column].name));
     let columns: Vec<_> = columns.collect();
     chunk.rows.iter().filter_map(|row| Some((Key::of(row, &columns)?, row))).collect()
 }
 
-/// Where the table as it is `now` has a column of the `logged` one, if that still holds such values.
+/// The index that a column of the `logged` table has `now`; `None` if it was dropped or retyped.
 fn same_column(logged: &Table, column: usize, now: &Table) -> Option<usize> {
     let column = &logged.columns[column];
-    // An enum is the same type with a further label.
+    // An enum that has gained a label has another kind, but the same source type.
     let is_same =
         |&other: &usize| now.columns[other].kind == column.kind || now.columns[other].source_type == column.source_type;
     now.column_index(&column.name).filter(is_same)
 }
 
-fn merge(needs: &Needs, logged: RowId, rows: &mut Rows, now: &Table, found: Row<'_>) -> RowId {
-    for column in 0..needs.plan.table.columns.len() {
-        let is_missing = needs.wants(column, rows.row(logged).get(column));
-        let other = is_missing.then(|| same_column(&needs.plan.table, column, now)).flatten();
+/// Appends a copy of the `logged` row, with its missing values taken from the row that was `found`.
+fn merge(wanted: &WantedValues, logged: RowId, rows: &mut Rows, now: &Table, found: Row<'_>) -> RowId {
+    for column in 0..wanted.plan.table.columns.len() {
+        let is_missing = wanted.wants(column, rows.row(logged).get(column));
+        let other = is_missing.then(|| same_column(&wanted.plan.table, column, now)).flatten();
         match other.map(|other| found.get(other)) {
             // An unchanged value was not NULL, whatever a later change has made of it.
             None | Some(Value::Null | Value::Absent) => rows.push_same_as(logged, column),
@@ -279,9 +286,9 @@ fn merge(needs: &Needs, logged: RowId, rows: &mut Rows, now: &Table, found: Row<
     rows.finish_row()
 }
 
-fn unfound(table: &TableName, fate: &str) -> Error {
+fn no_single_row(table: &TableName, problem: &str) -> Error {
     Error::fatal(
-        format!("a row of {table} {fate}, so its values cannot be re-selected"),
+        format!("a row of {table} {problem}, so its values cannot be re-selected"),
         "REPLICA IDENTITY FULL logs them; reselect.error.handling.mode=warn publishes the row without",
     )
 }

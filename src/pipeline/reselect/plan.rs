@@ -7,8 +7,8 @@ use crate::config::{Config, Selection};
 use crate::model::{Engine, Kind, Row, Table, Value};
 use crate::record::{ToastFields, UnchangedToast};
 
-/// What is decided once for a version of a table.
-pub struct Plan {
+/// Compiled once for each version of a table.
+pub struct ReselectPlan {
     pub table: Arc<Table>,
     /// The columns that a row is looked up by.
     pub key: Vec<usize>,
@@ -20,16 +20,18 @@ pub struct Plan {
 
 #[derive(Clone, Copy, Default)]
 pub struct ColumnRule {
-    /// What the post processor asks for.
+    /// The post processor asks for the column's unchanged TOAST values.
     unchanged: bool,
+    /// It asks for the column's NULLs.
     null: bool,
-    /// Where the record would otherwise be false, or the topic lose the value.
+    /// The column's type has no placeholder, so the record would otherwise be false.
     pub required: bool,
+    /// It has one, but compaction would remove the last record that has the value.
     pub required_if_compacted: bool,
 }
 
 /// The settings that plans are made from.
-pub struct Rules {
+pub struct ReselectRules {
     pub processor: Option<ReselectSettings>,
     pub selection: Arc<Selection>,
     /// `None` for a sink of rows, which keeps unchanged values by itself.
@@ -39,7 +41,7 @@ pub struct Rules {
     pub tolerates_null: bool,
 }
 
-impl Rules {
+impl ReselectRules {
     pub fn of(config: &Config) -> Self {
         let has_placeholders = config.connector.engine == Engine::Postgres && config.sink.row_rules().is_none();
         Self {
@@ -51,7 +53,7 @@ impl Rules {
         }
     }
 
-    pub fn plan(&self, table: &Arc<Table>) -> Plan {
+    pub fn plan(&self, table: &Arc<Table>) -> ReselectPlan {
         let key = match &self.processor {
             Some(processor) if !processor.by_event_key && !table.key.is_empty() => table.key.clone(),
             None if !table.key.is_empty() => table.key.clone(),
@@ -59,7 +61,8 @@ impl Rules {
         };
         let shown = self.fields.as_ref().map(|fields| fields.of(table)).unwrap_or_default();
         let rule = |index: usize| {
-            let (column, shown) = (&table.columns[index].name, shown.get(index).copied());
+            let column = &table.columns[index].name;
+            let shown = shown.get(index).copied();
             if key.is_empty()
                 || self.selection.is_signal_table(&table.name)
                 || !self.selection.captures_column(table, column)
@@ -79,7 +82,7 @@ impl Rules {
             }
         };
         let is_exact = table.identity.iter().all(|&column| decodes_exactly(&table.columns[column].kind));
-        Plan {
+        ReselectPlan {
             columns: (0..table.columns.len()).map(rule).collect(),
             table: table.clone(),
             key,
@@ -94,25 +97,25 @@ fn decodes_exactly(kind: &Kind) -> bool {
     !matches!(kind, Kind::Array(_) | Kind::ZonedTime | Kind::Bits { .. } | Kind::Bool)
 }
 
-impl Plan {
+impl ReselectPlan {
     pub fn depends_on_compaction(&self) -> bool {
         self.columns.iter().any(|rule| rule.required_if_compacted)
     }
 }
 
-/// A plan, for a topic as it is now.
-pub struct Needs {
-    pub plan: Arc<Plan>,
+/// A plan together with its topic's cleanup policy, which can change during a run.
+pub struct WantedValues {
+    pub plan: Arc<ReselectPlan>,
     pub is_compacted: bool,
 }
 
-impl Needs {
+impl WantedValues {
     pub fn is_empty(&self) -> bool {
         let is_needed = |column| self.wants(column, Value::Unchanged) || self.wants(column, Value::Null);
         !(0..self.plan.columns.len()).any(is_needed)
     }
 
-    /// Whether this value of the log's is to be replaced.
+    /// Whether this logged value is to be re-selected.
     pub fn wants(&self, column: usize, value: Value<'_>) -> bool {
         match value {
             Value::Unchanged => self.plan.columns[column].unchanged || self.is_required(column),
