@@ -26,19 +26,20 @@ impl Registry {
 
     /// Sees that it answers, and takes the login.
     pub async fn check(&mut self) -> Result<()> {
-        match self.ask(&["subjects"], None).await? {
+        match self.request(&["subjects"], None).await? {
             // A user may have rights on its own subjects only.
             (StatusCode::OK | StatusCode::FORBIDDEN, _) => Ok(()),
-            (status, answer) => Err(self.refusal(status, &answer)),
+            (status, answer) => Err(self.status_error(status, &answer)),
         }
     }
 
     /// The schema's id. Asking again is harmless, since a subject does not take the same schema twice.
     pub async fn identify(&mut self, subject: &SchemaSubject) -> Result<u32> {
-        let (path, name) = (["subjects", subject.name.as_str(), "versions"], &subject.name);
+        let path = ["subjects", subject.name.as_str(), "versions"];
+        let name = &subject.name;
         let path = if self.settings.registers { &path[..] } else { &path[..2] };
         let body = json!({"schema": String::from_utf8_lossy(&subject.schema)}).to_string();
-        let (status, answer) = self.ask(path, Some(&body)).await?;
+        let (status, answer) = self.request(path, Some(&body)).await?;
         let id = answer["id"].as_u64().and_then(|id| u32::try_from(id).ok());
         let (cause, remedy) = match (status, id) {
             (StatusCode::OK, Some(id)) => return Ok(id),
@@ -58,12 +59,12 @@ impl Registry {
                     "Register the schema that is logged above, and start again",
                 )
             }
-            _ => return Err(self.refusal(status, &answer).during(format_args!("asking for the subject {name}"))),
+            _ => return Err(self.status_error(status, &answer).during(format_args!("asking for the subject {name}"))),
         };
-        Err(Error::fatal(format!("{cause}{}", complaint(&answer)), remedy))
+        Err(Error::fatal(format!("{cause}{}", quoted_message(&answer)), remedy))
     }
 
-    fn refusal(&self, status: StatusCode, answer: &Value) -> Error {
+    fn status_error(&self, status: StatusCode, answer: &Value) -> Error {
         let converter = &self.settings.converter;
         let remedy = match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => format!(
@@ -73,16 +74,16 @@ impl Registry {
             _ => format!("See that {converter}.schema.registry.url is the root of Confluent's API"),
         };
         let url = &self.settings.urls[self.current];
-        Error::fatal(format!("the schema registry at {url} answered {status}{}", complaint(answer)), remedy)
+        Error::fatal(format!("the schema registry at {url} answered {status}{}", quoted_message(answer)), remedy)
     }
 
     /// Goes through the servers until one is able to answer. A request with a body is a POST.
-    async fn ask(&mut self, path: &[&str], body: Option<&str>) -> Result<(StatusCode, Value)> {
+    async fn request(&mut self, path: &[&str], body: Option<&str>) -> Result<(StatusCode, Value)> {
         let mut untried = self.settings.urls.len();
         loop {
             untried -= 1;
-            match self.ask_one(&self.settings.urls[self.current], path, body).await {
-                Err(fault) if fault.is_transient() && untried > 0 => {
+            match self.request_from(&self.settings.urls[self.current], path, body).await {
+                Err(error) if error.is_transient() && untried > 0 => {
                     self.current = (self.current + 1) % self.settings.urls.len();
                 }
                 outcome => return outcome,
@@ -90,7 +91,7 @@ impl Registry {
         }
     }
 
-    async fn ask_one(&self, server: &Url, path: &[&str], body: Option<&str>) -> Result<(StatusCode, Value)> {
+    async fn request_from(&self, server: &Url, path: &[&str], body: Option<&str>) -> Result<(StatusCode, Value)> {
         let mut url = server.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
@@ -106,19 +107,19 @@ impl Registry {
             request = request.basic_auth(user, Some(password.expose_secret()));
         }
         let prefix = format!("{}.schema.registry.", self.settings.converter);
-        let absent = |why: String| http::unavailable(&format!("the schema registry at {server}"), &why, &prefix);
-        let response = request.send().await.map_err(|error| absent(causes(&error)))?;
+        let unavailable = |why: String| http::unavailable(&format!("the schema registry at {server}"), &why, &prefix);
+        let response = request.send().await.map_err(|error| unavailable(causes(&error)))?;
         let status = response.status();
-        let content = response.bytes().await.map_err(|error| absent(causes(&error)))?;
+        let content = response.bytes().await.map_err(|error| unavailable(causes(&error)))?;
         let answer: Value = serde_json::from_slice(&content).unwrap_or_default();
         if status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) {
-            return Err(absent(format!("it answered {status}{}", complaint(&answer))));
+            return Err(unavailable(format!("it answered {status}{}", quoted_message(&answer))));
         }
         Ok((status, answer))
     }
 }
 
 /// The registry's own words in brackets, if it has any.
-fn complaint(answer: &Value) -> String {
+fn quoted_message(answer: &Value) -> String {
     answer["message"].as_str().map(http::quote).unwrap_or_default()
 }

@@ -10,8 +10,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tokio::runtime::Builder;
 
 use super::Producer;
-use super::describe::{self, Answers, Description, Request, Settings, is_denied, is_missing};
-use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
+use super::config::{client_config, create_client};
+use super::describe::{self, Answers, Request, Settings, TopicDescription, is_denied, is_missing};
+use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait};
 use crate::client::Halt;
 use crate::config::sink::{ClientSettings, TOPIC_NAME_RULE, TopicShape, is_topic_name};
 use crate::model::{Error, Result};
@@ -19,9 +20,9 @@ use crate::model::{Error, Result};
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// How often the brokers may say that a topic does not exist, before it is believed: for about 15 s. Time would also
 /// count a broker's absence.
-const MOST_DENIALS: u32 = 60;
-/// The same between two tries to create it: for about a second at first.
-const DENIALS_BETWEEN_TRIES: u32 = 12;
+const MAX_NOT_FOUND: u32 = 60;
+/// How often they may say so between two tries to create it: for about a second at first.
+const NOT_FOUND_BETWEEN_TRIES: u32 = 12;
 const TOPICS_PER_REQUEST: usize = 200;
 
 /// How a missing topic comes to be.
@@ -35,14 +36,15 @@ pub enum Creation {
 
 /// Its calls block.
 pub struct Admin {
-    client: AdminClient<Link>,
+    client: AdminClient<ConnectionHealth>,
     patience: Patience,
     /// The broker has turned out not to create topics by itself.
     must_create: bool,
 }
 
+/// How long a request waits for a cluster that does not answer.
 pub enum Patience {
-    /// That of the producer, whose open transaction must not time out meanwhile.
+    /// As long as the producer would, whose open transaction must not time out meanwhile.
     Of(Arc<Producer>),
     Endless,
     Limited(Duration),
@@ -50,9 +52,13 @@ pub enum Patience {
 
 impl Admin {
     pub fn new(settings: &ClientSettings, patience: Patience, halt: &Halt) -> Result<Self> {
-        let mut config = link::configure(settings)?;
+        let mut config = client_config(settings)?;
         config.set("allow.auto.create.topics", "true").remove("socket.timeout.ms");
-        Ok(Self { client: link::create(&config, Link::new(settings, halt))?, patience, must_create: false })
+        Ok(Self {
+            client: create_client(&config, ConnectionHealth::new(settings, halt))?,
+            patience,
+            must_create: false,
+        })
     }
 
     /// Closing a client takes a tenth of a second.
@@ -86,18 +92,19 @@ impl Admin {
     ) -> Result<()> {
         let found = topics.iter().zip(self.describe(topics)?);
         let mut missing = Vec::from_iter(found.filter(|(_, found)| found.is_err()).map(|(topic, _)| *topic));
-        let (mut pending, mut refusals) = (topics.to_vec(), BTreeMap::new());
-        let mut wait = producer.link().wait("make a topic available");
-        for denials in 0.. {
+        let mut pending = topics.to_vec();
+        let mut refusals = BTreeMap::new();
+        let mut wait = producer.health().wait("make a topic available");
+        for not_found in 0.. {
             // A topic that is still being deleted cannot be created yet.
-            if denials % DENIALS_BETWEEN_TRIES == 0 {
-                refusals = self.try_to_create(&missing, &creation, denials > 0)?;
+            if not_found % NOT_FOUND_BETWEEN_TRIES == 0 {
+                refusals = self.try_to_create(&missing, &creation, not_found > 0)?;
             }
             missing.clear();
             for topic in std::mem::take(&mut pending) {
                 match producer.probe(topic)? {
                     None => continue,
-                    Some(code) if is_missing(code) && denials > MOST_DENIALS => {
+                    Some(code) if is_missing(code) && not_found > MAX_NOT_FOUND => {
                         let refusal = refusals.get(topic);
                         return Err(refusal.map_or_else(|| absent(topic), |&code| cannot_create(topic, code)));
                     }
@@ -118,14 +125,15 @@ impl Admin {
         Ok(())
     }
 
-    /// Gives the refusals after which a topic may turn up all the same.
+    /// Gives the errors after which a topic may turn up all the same.
     fn try_to_create<'a>(
         &mut self,
         topics: &[&'a str],
         creation: impl Fn(&Self, &str) -> Result<Creation>,
         broker_has_tried: bool,
     ) -> Result<BTreeMap<&'a str, Code>> {
-        let (mut shaped, mut plain) = (BTreeMap::new(), BTreeMap::new());
+        let mut shaped = BTreeMap::new();
+        let mut plain = BTreeMap::new();
         for &topic in topics {
             match creation(self, topic)? {
                 Creation::Shaped(shape) => _ = shaped.insert(topic, shape),
@@ -150,9 +158,9 @@ impl Admin {
 
     /// Another broker than the producer's may not know of a new topic yet.
     fn await_settings(&self, topics: &[&str]) -> Result<Vec<Settings>> {
-        let mut wait = self.link().wait("describe a new topic");
+        let mut wait = self.health().wait("describe a new topic");
         let mut answers = self.settings(topics)?;
-        for _ in 0..MOST_DENIALS {
+        for _ in 0..MAX_NOT_FOUND {
             if !answers.iter().any(|answer| answer.as_ref().is_err_and(|&code| is_missing(code))) {
                 break;
             }
@@ -163,7 +171,7 @@ impl Admin {
         Ok(answers.into_iter().map(|answer| answer.unwrap_or_default()).collect())
     }
 
-    pub fn describe(&self, topics: &[&str]) -> Result<Answers<Description>> {
+    pub fn describe(&self, topics: &[&str]) -> Result<Answers<TopicDescription>> {
         self.ask_in_chunks(topics, |topics| describe::topics(self.client.inner(), topics))
     }
 
@@ -192,14 +200,15 @@ impl Admin {
         count: usize,
         send: impl Fn() -> Option<Request<'a, T>>,
     ) -> Result<Answers<T>> {
-        let (mut wait, mut request) = (self.link().wait(purpose), None);
+        let mut wait = self.health().wait(purpose);
+        let mut request = None;
         let answers = loop {
             request = request.or_else(&send);
             match request.as_ref().and_then(|request| request.poll(TICK)) {
                 Some(Ok(answers)) => break answers,
                 Some(Err(code)) if is_final(code) => break (0..count).map(|_| Err(code)).collect(),
                 Some(Err(code)) => {
-                    self.link().note_if_silent(code);
+                    self.health().note_request_error(code);
                     request = None;
                     wait.pause()?;
                 }
@@ -211,14 +220,14 @@ impl Admin {
         Ok(answers)
     }
 
-    /// Gives those that were refused.
+    /// Gives the topics that were refused, with their errors.
     pub fn create<'a>(&self, wanted: BTreeMap<&'a str, TopicShape>) -> Result<BTreeMap<&'a str, Code>> {
         let mut refusals = self.submit(wanted, false)?;
         refusals.retain(|_, code| *code != Code::TopicAlreadyExists);
         Ok(refusals)
     }
 
-    /// Gives those that would be refused, and creates none.
+    /// Gives the topics that would be refused, and creates none.
     pub fn validate<'a>(&self, wanted: &[(&'a str, TopicShape)]) -> Result<BTreeMap<&'a str, Code>> {
         let mut refusals = BTreeMap::new();
         for wanted in wanted.chunks(TOPICS_PER_REQUEST) {
@@ -228,10 +237,15 @@ impl Admin {
         Ok(refusals)
     }
 
-    fn submit<'a>(&self, mut wanted: BTreeMap<&'a str, TopicShape>, is_trial: bool) -> Result<BTreeMap<&'a str, Code>> {
+    fn submit<'a>(
+        &self,
+        mut wanted: BTreeMap<&'a str, TopicShape>,
+        validate_only: bool,
+    ) -> Result<BTreeMap<&'a str, Code>> {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT / 2));
-        let options = options.validate_only(is_trial);
-        let (mut wait, mut refusals) = (self.link().wait("create topics"), BTreeMap::new());
+        let options = options.validate_only(validate_only);
+        let mut wait = self.health().wait("create topics");
+        let mut refusals = BTreeMap::new();
         while !wanted.is_empty() {
             let new_topics: Vec<_> = wanted.iter().map(|(name, shape)| new_topic(name, shape)).collect();
             let results = match self.block_on(self.client.create_topics(&new_topics, &options), &mut wait)? {
@@ -239,20 +253,20 @@ impl Admin {
                 Err(error) => match code_of(&error) {
                     code if is_final(code) => wanted.keys().map(|topic| Err((topic.to_string(), code))).collect(),
                     code => {
-                        self.link().note_if_silent(code);
+                        self.health().note_request_error(code);
                         Vec::new()
                     }
                 },
             };
             for result in results {
                 match result {
-                    Ok(topic) if is_trial => _ = wanted.remove(&*topic),
+                    Ok(topic) if validate_only => _ = wanted.remove(&*topic),
                     Ok(topic) => {
                         tracing::info!("created the topic {topic}");
                         wanted.remove(&*topic);
                     }
                     Err((_, Code::RequestTimedOut | Code::NotController)) => {}
-                    Err((_, Code::ThrottlingQuotaExceeded)) if !is_trial => {}
+                    Err((_, Code::ThrottlingQuotaExceeded)) if !validate_only => {}
                     Err((topic, code)) => refusals.extend(wanted.remove_entry(&*topic).map(|(topic, _)| (topic, code))),
                 }
             }
@@ -278,9 +292,9 @@ impl Admin {
         }
     }
 
-    fn link(&self) -> &Link {
+    fn health(&self) -> &ConnectionHealth {
         match &self.patience {
-            Patience::Of(producer) => producer.link(),
+            Patience::Of(producer) => producer.health(),
             Patience::Endless | Patience::Limited(_) => self.client.inner().context(),
         }
     }
@@ -289,7 +303,7 @@ impl Admin {
         match &self.patience {
             Patience::Of(producer) => producer.tick(wait),
             Patience::Limited(limit) if wait.tick()? > *limit => Err(Error::transient(
-                format!("Kafka at {} does not answer{}", self.link().servers, self.link().trouble()),
+                self.health().no_answer(),
                 "Check bootstrap.servers, security.protocol and admin.*",
             )),
             Patience::Endless | Patience::Limited(_) => wait.tick().map(drop),

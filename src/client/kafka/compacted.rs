@@ -11,18 +11,18 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::admin::{Admin, Creation, Patience, cannot_create, cannot_use};
-use super::describe::{self, Description, Settings, is_denied, is_missing};
-use super::link::TICK;
+use super::describe::{self, Settings, TopicDescription, is_denied, is_missing};
+use super::health::TICK;
 use super::{Producer, lock, oversize};
 use crate::client::Halt;
 use crate::config::sink::{ClientSettings, TopicShape};
 use crate::model::{Error, Result};
 
 /// The broker that is asked need not be one that the writes depend on, so they do not wait long for it.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const POLICY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// What is asked of such a topic.
+/// How to create such a topic.
 #[derive(Clone, Copy)]
 pub struct CompactedSpec<'a> {
     pub name: &'a str,
@@ -53,12 +53,13 @@ impl CompactedSpec<'_> {
     pub fn ensure(self, admin: &mut Admin, producer: &Producer) -> Result<CompactedTopic> {
         let name = self.name;
         self.review(admin)?;
-        let mut wait = producer.link().wait("describe the state topic");
+        let mut wait = producer.health().wait("describe the state topic");
         // The settings are this topic's only if it had the same id before they were read.
         let (id, settings) = loop {
             admin.ensure(producer, &[name], |admin, _| self.shape(admin).map(Creation::Shaped))?;
-            let (before, settings, after) =
-                (admin.describe(&[name])?.pop(), admin.settings(&[name])?.pop(), admin.describe(&[name])?.pop());
+            let before = admin.describe(&[name])?.pop();
+            let settings = admin.settings(&[name])?.pop();
+            let after = admin.describe(&[name])?.pop();
             match (before, settings, after) {
                 (_, Some(Err(code)), _) if is_missing(code) => {}
                 (Some(Ok(before)), Some(settings), Some(Ok(after))) if before.id == after.id => {
@@ -73,7 +74,7 @@ impl CompactedSpec<'_> {
         check_policy(name, &settings)?;
         Ok(CompactedTopic {
             name: name.into(),
-            identity: TopicIdentity { cluster: producer.client().fetch_cluster_id(PATIENCE), id },
+            identity: TopicIdentity { cluster: producer.client().fetch_cluster_id(TIMEOUT), id },
             batch_bytes: oversize::batch_limit(&settings).unwrap_or(oversize::DEFAULT_BATCH_LIMIT),
             policy_seen_at: Mutex::new(Some(Instant::now())),
         })
@@ -154,8 +155,8 @@ impl CompactedTopic {
     /// Fails if the topic was deleted, with a transient error, or is no longer compacted. No answer is no failure.
     pub fn verify<C: ClientContext>(&self, client: &Client<C>) -> Result<()> {
         let is_gone = || {
-            let answer = describe::topics(client, &[&self.name]).poll(PATIENCE).and_then(|answers| answers.ok()?.pop());
-            answer.is_some_and(|answer| self.identity.is_not(answer))
+            let answer = describe::topics(client, &[&self.name]).poll(TIMEOUT).and_then(|answers| answers.ok()?.pop());
+            answer.is_some_and(|answer| self.identity.differs_from(answer))
         };
         // A broker hears of a new topic a moment after the others.
         if is_gone() && {
@@ -169,7 +170,7 @@ impl CompactedTopic {
             return Ok(());
         }
         *seen_at = Some(Instant::now());
-        match describe::topic_settings(client, &[&self.name]).poll(PATIENCE).and_then(|answers| answers.ok()?.pop()) {
+        match describe::topic_settings(client, &[&self.name]).poll(TIMEOUT).and_then(|answers| answers.ok()?.pop()) {
             Some(Ok(settings)) => check_policy(&self.name, &settings)?,
             Some(Err(code)) if is_denied(code) => *seen_at = None,
             _ => {}
@@ -186,14 +187,14 @@ impl CompactedTopic {
 }
 
 impl TopicIdentity {
-    fn is_not(&self, found: std::result::Result<Description, Code>) -> bool {
+    fn differs_from(&self, found: std::result::Result<TopicDescription, Code>) -> bool {
         found.map_or_else(is_missing, |found| found.id != self.id)
     }
 
     /// Whether a broker says soon that this topic is gone, or that another has its name. It blocks.
     pub fn is_deleted(&self, name: &str, client: &ClientSettings) -> bool {
-        let answers = Admin::new(client, Patience::Limited(3 * PATIENCE), &Halt::default())
+        let answers = Admin::new(client, Patience::Limited(3 * TIMEOUT), &Halt::default())
             .and_then(|admin| admin.describe(&[name]).inspect(|_| admin.close()));
-        answers.is_ok_and(|answers| answers.into_iter().any(|answer| self.is_not(answer)))
+        answers.is_ok_and(|answers| answers.into_iter().any(|answer| self.differs_from(answer)))
     }
 }

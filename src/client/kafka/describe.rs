@@ -20,7 +20,7 @@ pub type Settings = BTreeMap<String, String>;
 pub type Answers<T> = Vec<Result<T, Code>>;
 
 #[derive(Clone, Copy)]
-pub struct Description {
+pub struct TopicDescription {
     /// A topic that is made again gets another. It is zero before Kafka 2.8.
     pub id: (i64, i64),
     /// Set only where the broker has said so.
@@ -65,7 +65,7 @@ impl<T> Drop for Request<'_, T> {
 }
 
 /// The names must differ from each other.
-pub fn topics<'a, C: ClientContext>(client: &'a Client<C>, names: &[&str]) -> Request<'a, Description> {
+pub fn topics<'a, C: ClientContext>(client: &'a Client<C>, names: &[&str]) -> Request<'a, TopicDescription> {
     let request = Request::new(client, read_topics);
     let names = c_strings(names);
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
@@ -87,9 +87,9 @@ pub fn topic_settings<'a, C: ClientContext>(client: &'a Client<C>, names: &[&str
 }
 
 /// Those of any one broker.
-pub fn broker_settings<C: ClientContext>(client: &Client<C>, patience: Duration) -> Option<Request<'_, Settings>> {
+pub fn broker_settings<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<Request<'_, Settings>> {
     // SAFETY: the client is alive.
-    let id = unsafe { c::rd_kafka_controllerid(client.native_ptr(), patience.as_millis() as c_int) };
+    let id = unsafe { c::rd_kafka_controllerid(client.native_ptr(), timeout.as_millis() as c_int) };
     (id >= 0).then(|| settings(client, RD_KAFKA_RESOURCE_BROKER, &[&id.to_string()]))
 }
 
@@ -103,7 +103,8 @@ fn settings<'a, C: ClientContext>(
     unsafe {
         let mut resources: Vec<_> =
             c_strings(names).iter().map(|name| c::rd_kafka_ConfigResource_new(kind, name.as_ptr())).collect();
-        let (list, count) = (resources.as_mut_ptr(), resources.len());
+        let list = resources.as_mut_ptr();
+        let count = resources.len();
         c::rd_kafka_DescribeConfigs(client.native_ptr(), list, count, ptr::null(), request.queue);
         c::rd_kafka_ConfigResource_destroy_array(list, count);
     }
@@ -126,7 +127,7 @@ unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> &'a [T] {
 
 /// # Safety
 /// The event must be a live result of DescribeTopics, without an error.
-unsafe fn read_topics(event: *mut c::rd_kafka_event_t) -> Answers<Description> {
+unsafe fn read_topics(event: *mut c::rd_kafka_event_t) -> Answers<TopicDescription> {
     // SAFETY: all that is read belongs to the event, and a topic that got no answer is null.
     unsafe {
         let result = c::rd_kafka_event_DescribeTopics_result(event);
@@ -142,7 +143,7 @@ unsafe fn read_topics(event: *mut c::rd_kafka_event_t) -> Answers<Description> {
             // As numbers, since a newer broker may name operations that the enum lacks.
             let allowed = array(|count| c::rd_kafka_TopicDescription_authorized_operations(topic, count).cast::<u32>());
             let allows = |operation| allowed.contains(&(operation as u32));
-            Ok(Description {
+            Ok(TopicDescription {
                 id: (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id)),
                 denies_writes: allows(RD_KAFKA_ACL_OPERATION_DESCRIBE)
                     && !allows(RD_KAFKA_ACL_OPERATION_WRITE)

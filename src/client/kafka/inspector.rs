@@ -1,4 +1,4 @@
-//! Looking at a cluster for a command that must end: it creates no topic, fences nobody, and never waits for long.
+//! Read-only access to a cluster, for the offline commands: it creates no topic, fences nobody, and never waits for long.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -9,8 +9,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::Producer;
+use super::config::{client_config, create_client};
 use super::describe::is_denied;
-use super::link::{self, Link, TICK};
+use super::health::{ConnectionHealth, TICK};
 use super::reader::is_final;
 use crate::client::Halt;
 use crate::config::sink::{ClientSettings, KafkaSettings, ProducerSettings};
@@ -20,7 +21,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Its calls block.
 pub struct ClusterInspector {
-    pub(super) consumer: BaseConsumer<Link>,
+    pub(super) consumer: BaseConsumer<ConnectionHealth>,
 }
 
 impl ClusterInspector {
@@ -41,21 +42,22 @@ impl ClusterInspector {
         for &(name, value) in overrides {
             config.set(name, value);
         }
-        let consumer: BaseConsumer<Link> = link::create(&config, Link::new(settings, &Halt::default()))?;
-        let (link, began) = (consumer.context(), Instant::now());
+        let consumer: BaseConsumer<ConnectionHealth> =
+            create_client(&config, ConnectionHealth::new(settings, &Halt::default()))?;
+        let health = consumer.context();
+        let began = Instant::now();
         while consumer.client().fetch_cluster_id(TICK).is_none() {
-            // Polling is what tells the link of refusals.
+            // Errors of the handshake reach the context only during a poll.
             while consumer.poll(Duration::from_millis(10)).is_some() && began.elapsed() < PATIENCE {}
-            link.check_refusal()?;
+            health.check_handshake()?;
             if began.elapsed() > PATIENCE {
-                let cause = format!("Kafka at {} does not answer{}", link.servers, link.trouble());
-                return Err(Error::transient(cause, "Check bootstrap.servers and security.protocol"));
+                return Err(Error::transient(health.no_answer(), "Check bootstrap.servers and security.protocol"));
             }
         }
         Ok(Self { consumer })
     }
 
-    /// Those that this user may see.
+    /// The topics that this user may see.
     pub fn topics(&self) -> Result<Vec<String>> {
         let metadata =
             self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the topics", error))?;
@@ -81,31 +83,33 @@ impl ClusterInspector {
         let unreadable = |error| unreadable(topic, error);
         let Some(partitions) = self.partitions(topic)? else { return Ok(false) };
         // The client reports the end of a partition only when it is quiet, which a busy connector's state never is.
-        let (mut list, mut unfinished) = (TopicPartitionList::new(), BTreeMap::new());
+        let mut list = TopicPartitionList::new();
+        let mut unfinished = BTreeMap::new();
         for partition in partitions {
             let (_, end) = self.consumer.fetch_watermarks(topic, partition, PATIENCE).map_err(unreadable)?;
             unfinished.insert(partition, end);
             list.add_partition_offset(topic, partition, Offset::Beginning).map_err(unreadable)?;
         }
         self.consumer.assign(&list).map_err(unreadable)?;
-        let (mut heard_at, mut trouble) = (Instant::now(), KafkaError::MessageConsumption(Code::OperationTimedOut));
+        let mut received_at = Instant::now();
+        let mut last_error = KafkaError::MessageConsumption(Code::OperationTimedOut);
         while !unfinished.is_empty() {
             match self.consumer.poll(TICK) {
                 Some(Ok(message))
                     if unfinished.get(&message.partition()).is_some_and(|&end| message.offset() < end) =>
                 {
                     visit(message.key().unwrap_or_default(), message.payload())?;
-                    heard_at = Instant::now();
+                    received_at = Instant::now();
                 }
                 Some(Ok(message)) => _ = unfinished.remove(&message.partition()),
                 Some(Err(KafkaError::PartitionEOF(ended))) => _ = unfinished.remove(&ended),
                 Some(Err(error)) if is_final(&error) => return Err(unreadable(error)),
                 // The client looks for its group's coordinator, though it needs none.
                 Some(Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed))) | None => {}
-                Some(Err(error)) => trouble = error,
+                Some(Err(error)) => last_error = error,
             }
-            if heard_at.elapsed() > PATIENCE {
-                return Err(unreadable(trouble));
+            if received_at.elapsed() > PATIENCE {
+                return Err(unreadable(last_error));
             }
         }
         Ok(true)
@@ -140,7 +144,8 @@ pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
 /// Deletes a state topic, or all its keys where that is not allowed.
 pub async fn delete_topic(kafka: &KafkaSettings, topic: &str) -> Result<()> {
     let settings = &kafka.admin;
-    let admin: AdminClient<Link> = link::create(&configure(settings)?, Link::new(settings, &Halt::default()))?;
+    let admin: AdminClient<ConnectionHealth> =
+        create_client(&configure(settings)?, ConnectionHealth::new(settings, &Halt::default()))?;
     let options = AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE));
     let answer = admin.delete_topics(&[topic], &options).await.and_then(|results| {
         results.into_iter().try_for_each(|result| result.map(drop).map_err(|(_, code)| KafkaError::AdminOp(code)))
@@ -163,9 +168,9 @@ fn delete_keys(kafka: &KafkaSettings, topic: &str) -> Result<()> {
     producer.commit()
 }
 
-/// These calls fail when their own patience ends, and a short `request.timeout.ms` would end it early.
+/// These calls fail after their own timeout, and a short `request.timeout.ms` would end it early.
 fn configure(settings: &ClientSettings) -> Result<rdkafka::ClientConfig> {
-    let mut config = link::configure(settings)?;
+    let mut config = client_config(settings)?;
     config.remove("socket.timeout.ms");
     Ok(config)
 }

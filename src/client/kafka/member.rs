@@ -11,18 +11,19 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::config::create_client;
 use super::control_topic::{consumer_config, list};
-use super::link::{self, Link};
+use super::health::ConnectionHealth;
 use super::lock;
 use super::reader::is_final;
 use crate::client::Halt;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
 
-/// The group waits until each is given to [`Member::accept`].
+/// A change of this member's partitions. The group waits until it is given to [`Member::accept`].
 pub enum Rebalance {
     Gained(BTreeSet<i32>),
-    /// Nobody else gets them before that.
+    /// No other member gets them until it is accepted.
     Revoked(BTreeSet<i32>),
     /// This member was silent for too long, and others may have them already.
     Lost(BTreeSet<i32>),
@@ -30,27 +31,28 @@ pub enum Rebalance {
 
 /// Its calls block. Dropping it leaves the group.
 pub struct Member {
-    consumer: BaseConsumer<Mailbox>,
+    consumer: BaseConsumer<RebalanceContext>,
     topic: String,
 }
 
-struct Mailbox {
-    link: Link,
+/// Queues rebalances for [`Member::poll`].
+struct RebalanceContext {
+    health: ConnectionHealth,
     rebalances: Mutex<VecDeque<Rebalance>>,
     is_leaving: AtomicBool,
 }
 
-impl ClientContext for Mailbox {
+impl ClientContext for RebalanceContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.link.log(level, facility, message);
+        self.health.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.link.error(error, reason);
+        self.health.error(error, reason);
     }
 }
 
-impl ConsumerContext for Mailbox {
+impl ConsumerContext for RebalanceContext {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let is_gain = kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
         if self.is_leaving.load(Ordering::Relaxed) {
@@ -74,9 +76,9 @@ impl Member {
             .set("partition.assignment.strategy", "cooperative-sticky")
             .set("session.timeout.ms", settings.session_timeout_ms.to_string())
             .set("heartbeat.interval.ms", settings.heartbeat_ms.to_string());
-        let link = Link::new(&settings.client, &Halt::default());
-        let mailbox = Mailbox { link, rebalances: Mutex::default(), is_leaving: AtomicBool::new(false) };
-        let member = Self { consumer: link::create(&config, mailbox)?, topic: settings.name.clone() };
+        let health = ConnectionHealth::new(&settings.client, &Halt::default());
+        let context = RebalanceContext { health, rebalances: Mutex::default(), is_leaving: AtomicBool::new(false) };
+        let member = Self { consumer: create_client(&config, context)?, topic: settings.name.clone() };
         member.consumer.subscribe(&[&settings.name]).map_err(|error| member.refused(&error))?;
         Ok(member)
     }

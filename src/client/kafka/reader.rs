@@ -5,13 +5,14 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::link::{self, Link, REQUEST_TIMEOUT, TICK};
+use super::config::{client_config, create_client};
+use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK};
 use crate::client::Halt;
 use crate::config::sink::ClientSettings;
 use crate::model::{Error, Result};
 
 pub struct Reader {
-    consumer: BaseConsumer<Link>,
+    consumer: BaseConsumer<ConnectionHealth>,
     topic: String,
 }
 
@@ -29,7 +30,7 @@ impl Reader {
             Isolation::Committed => "read_committed",
             Isolation::Uncommitted => "read_uncommitted",
         };
-        let mut config = link::configure(settings)?;
+        let mut config = client_config(settings)?;
         config
             .set("group.id", group)
             .set("enable.auto.commit", "false")
@@ -38,10 +39,10 @@ impl Reader {
             .set("check.crcs", "true")
             .set("queued.max.messages.kbytes", "4096")
             .set("fetch.queue.backoff.ms", "10");
-        Ok(Self { consumer: link::create(&config, Link::new(settings, halt))?, topic: topic.into() })
+        Ok(Self { consumer: create_client(&config, ConnectionHealth::new(settings, halt))?, topic: topic.into() })
     }
 
-    pub(super) fn link(&self) -> &Link {
+    pub(super) fn health(&self) -> &ConnectionHealth {
         self.consumer.context()
     }
 
@@ -61,7 +62,7 @@ impl Reader {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.topic, partition, offset)
             .and_then(|()| self.consumer.incremental_assign(&list))
-            .map_err(|error| self.unreadable(&error))
+            .map_err(|error| unreadable(&self.topic, error))
     }
 
     /// Waits a tick at most.
@@ -71,13 +72,13 @@ impl Reader {
 
     /// Waits for the next record, which is known to exist for as long as `still_there` succeeds.
     pub fn next(&self, still_there: impl Fn() -> Result<()>) -> Result<BorrowedMessage<'_>> {
-        let mut wait = self.link().wait("deliver the state topic");
+        let mut wait = self.health().wait("deliver the state topic");
         loop {
             if let Some(message) = self.poll()? {
                 wait.done();
                 return Ok(message);
             }
-            self.link().check_refusal()?;
+            self.health().check_handshake()?;
             still_there()?;
             wait.tick()?;
         }
@@ -85,15 +86,15 @@ impl Reader {
 
     fn tolerate(&self, error: KafkaError) -> Result<()> {
         if is_final(&error) {
-            return Err(self.unreadable(&error));
+            return Err(unreadable(&self.topic, error));
         }
-        self.link().note_if_silent(error);
+        self.health().note_request_error(error);
         Ok(())
     }
+}
 
-    fn unreadable(&self, error: &KafkaError) -> Error {
-        Error::fatal(format!("cannot read the topic {}: {error}", self.topic), "Check that this user has Read on it")
-    }
+pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
+    Error::fatal(format!("cannot read the topic {topic}: {error}"), "Check that this user has Read on it")
 }
 
 /// The client retries by itself, but it would step over records that it cannot decode.

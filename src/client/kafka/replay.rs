@@ -7,8 +7,8 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::health::TICK;
 use super::inspector::{ClusterInspector, PATIENCE, unreadable};
-use super::link::TICK;
 use super::reader::is_final;
 use crate::config::sink::ClientSettings;
 use crate::model::{Error, Result};
@@ -34,7 +34,7 @@ impl Bookmark {
     }
 }
 
-pub struct Replayed<'a> {
+pub struct ScannedRecord<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub partition: i32,
@@ -65,16 +65,18 @@ impl Replay {
         partitions.map(|partition| self.end(topic, partition)).collect::<Result<_>>().map(Bookmark)
     }
 
-    /// Visits every committed record past the bookmark that was written before this call. A missing topic is empty.
+    /// Visits every committed record from `offsets` on that was written before this call. A missing topic is empty.
     pub fn read(
         &self,
         topic: &str,
         bookmark: &mut Bookmark,
-        mut visit: impl FnMut(Replayed<'_>) -> Result<()>,
+        mut visit: impl FnMut(ScannedRecord<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (consumer, unreadable) = (&self.committed.consumer, |error| unreadable(topic, error));
+        let consumer = &self.committed.consumer;
+        let unreadable = |error| unreadable(topic, error);
         let Bookmark(ends) = self.end_of(topic)?;
-        let (mut list, mut unfinished) = (TopicPartitionList::new(), BTreeSet::new());
+        let mut list = TopicPartitionList::new();
+        let mut unfinished = BTreeSet::new();
         for (index, &end) in ends.iter().enumerate() {
             let next = bookmark.0.get(index).copied();
             if next.unwrap_or(0) < end {
@@ -84,28 +86,36 @@ impl Replay {
             }
         }
         consumer.assign(&list).map_err(unreadable)?;
-        let (mut heard_at, mut trouble) = (Instant::now(), KafkaError::MessageConsumption(Code::OperationTimedOut));
+        let mut received_at = Instant::now();
+        let mut last_error = KafkaError::MessageConsumption(Code::OperationTimedOut);
         while !unfinished.is_empty() {
             match consumer.poll(TICK) {
                 Some(Ok(message)) => {
-                    let (partition, offset) = (message.partition(), message.offset());
+                    let partition = message.partition();
+                    let offset = message.offset();
                     let end = ends.get(partition as usize).copied().unwrap_or(0);
                     if offset < end {
                         let timestamp = message.timestamp().to_millis().unwrap_or(0);
-                        visit(Replayed { key: message.key(), value: message.payload(), partition, offset, timestamp })?;
+                        visit(ScannedRecord {
+                            key: message.key(),
+                            value: message.payload(),
+                            partition,
+                            offset,
+                            timestamp,
+                        })?;
                     }
                     if offset + 1 >= end {
                         unfinished.remove(&partition);
                     }
-                    heard_at = Instant::now();
+                    received_at = Instant::now();
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => _ = unfinished.remove(&partition),
                 Some(Err(error)) if is_final(&error) => return Err(unreadable(error)),
-                Some(Err(error)) => trouble = error,
+                Some(Err(error)) => last_error = error,
                 None => {}
             }
-            if heard_at.elapsed() > LONGEST_WAIT {
-                return Err(unreadable(trouble));
+            if received_at.elapsed() > LONGEST_WAIT {
+                return Err(unreadable(last_error));
             }
         }
         bookmark.0 = ends;
@@ -119,7 +129,8 @@ impl Replay {
             Ok((_, end)) => Ok(end),
             Err(error) => Err(unreadable(topic, error)),
         };
-        let (written, began) = (end(&self.uncommitted)?, Instant::now());
+        let written = end(&self.uncommitted)?;
+        let began = Instant::now();
         while end(&self.committed)? < written {
             if began.elapsed() > LONGEST_WAIT {
                 let remedy = "Start the connector again, or wait until the broker has aborted it";

@@ -14,7 +14,7 @@ use crate::model::{Error, Result};
 
 /// How often to look for new partitions.
 const REFRESH: Duration = Duration::from_secs(30);
-const PUBLISH_PATIENCE: Duration = Duration::from_secs(15);
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct SignalTopic {
     records: mpsc::Receiver<Result<SignalRecord>>,
@@ -27,7 +27,9 @@ impl SignalTopic {
         let halt = Halt::default();
         let reader = Reader::new(&settings.client, &settings.topic, &settings.group, Isolation::Committed, &halt)?;
         let (sender, records) = mpsc::channel(1);
-        let (settings, handled, guard) = (settings.clone(), handled.clone(), halt.on_drop());
+        let settings = settings.clone();
+        let handled = handled.clone();
+        let guard = halt.on_drop();
         std::thread::spawn(move || {
             if let Err(error) = forward(&reader, &handled, &sender, || create(&settings, &halt)) {
                 let _ = sender.blocking_send(Err(error.during("reading signals")));
@@ -42,13 +44,15 @@ impl SignalTopic {
     }
 
     pub async fn publish(settings: &SignalTopicSettings, key: &[u8], value: &[u8]) -> Result<()> {
-        let (settings, key, value) = (settings.clone(), key.to_vec(), value.to_vec());
+        let settings = settings.clone();
+        let key = key.to_vec();
+        let value = value.to_vec();
         let halt = Halt::default();
         let _halt = halt.on_drop();
         let publish = move || {
             let producer = Producer::new(&ProducerSettings::plain(settings.client.clone()), None, &halt)?;
-            producer.connect(Some(PUBLISH_PATIENCE))?;
-            let mut admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_PATIENCE), &halt)?;
+            producer.connect(Some(PUBLISH_TIMEOUT))?;
+            let mut admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_TIMEOUT), &halt)?;
             admin.ensure(&producer, &[&settings.topic], |_, _| Ok(Creation::BrokerDefaults))?;
             producer.send_one(&settings.topic, None, &key, Some(&value))?;
             producer.commit()
@@ -65,7 +69,7 @@ fn ended() -> Error {
 
 /// Where that is not allowed, the reader waits for somebody else to do it.
 fn create(settings: &SignalTopicSettings, halt: &Halt) -> Result<()> {
-    let admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_PATIENCE), halt)?;
+    let admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_TIMEOUT), halt)?;
     if admin.describe(&[&settings.topic])?.iter().any(|found| found.is_err()) {
         admin.create([(&*settings.topic, TopicShape::of_broker())].into())?;
     }
@@ -79,19 +83,21 @@ fn forward(
     sender: &mpsc::Sender<Result<SignalRecord>>,
     create: impl Fn() -> Result<()>,
 ) -> Result<()> {
-    let (mut wait, mut has_tried) = (reader.link().wait("provide the signal topic"), false);
+    let mut wait = reader.health().wait("provide the signal topic");
+    let mut has_tried = false;
     let mut count = loop {
         if let Some(count) = reader.partition_count()? {
             break count;
         }
         // Only polling brings the connection's errors to light.
         reader.poll()?;
-        reader.link().check_refusal()?;
+        reader.health().check_handshake()?;
         has_tried = has_tried || create().is_ok();
         wait.pause()?;
     };
     wait.done();
-    let (mut followed, mut refreshed_at) = (0, Instant::now());
+    let mut followed = 0;
+    let mut refreshed_at = Instant::now();
     while !sender.is_closed() {
         if refreshed_at.elapsed() > REFRESH {
             count = count.max(reader.partition_count()?.unwrap_or(0));
@@ -101,7 +107,8 @@ fn forward(
             reader.follow(partition, handled.get(&partition).copied())?;
         }
         if let Some(message) = reader.poll()? {
-            let (key, value) = (message.key().map(Vec::from), message.payload().map(Vec::from));
+            let key = message.key().map(Vec::from);
+            let value = message.payload().map(Vec::from);
             let _ = sender.blocking_send(Ok((message.partition(), message.offset(), key, value)));
         }
     }

@@ -19,7 +19,8 @@ fn failure(answers: &[(RDKafkaApiKey, Answer)]) -> ErrorKind {
     let cluster = MockCluster::new(1).unwrap();
     cluster.create_topic("t", 1, 1).unwrap();
     // A request timeout beyond the transaction's must not keep the producer from starting.
-    let (servers, properties) = (cluster.bootstrap_servers(), [("socket.timeout.ms", "120000".into())].into());
+    let servers = cluster.bootstrap_servers();
+    let properties = [("socket.timeout.ms", "120000".into())].into();
     let settings =
         ProducerSettings::plain(ClientSettings { servers, properties, login: None, trust: None, identity: None });
     let transactions = Transactions { id: "shop".into(), interval: Duration::ZERO, timeout: Duration::from_secs(60) };
@@ -48,7 +49,8 @@ fn a_producer_that_still_holds_its_id_starts_over_after_such_a_refusal() {
 #[test]
 fn a_short_request_timeout_does_not_fail_the_survey_of_a_slow_broker() {
     let cluster = MockCluster::new(1).unwrap();
-    let (servers, properties) = (cluster.bootstrap_servers(), [("socket.timeout.ms", "100".into())].into());
+    let servers = cluster.bootstrap_servers();
+    let properties = [("socket.timeout.ms", "100".into())].into();
     let settings = ClientSettings { servers, properties, ..ClientSettings::default() };
     cluster.create_topic("t", 1, 1).unwrap();
     let inspector = ClusterInspector::connect(&settings, "shop").unwrap();
@@ -60,7 +62,8 @@ fn a_short_request_timeout_does_not_fail_the_survey_of_a_slow_broker() {
 fn a_request_to_create_a_topic_that_times_out_is_not_taken_for_a_refusal() {
     let cluster = MockCluster::new(1).unwrap();
     cluster.broker_down(1).unwrap();
-    let (servers, properties) = (cluster.bootstrap_servers(), Default::default());
+    let servers = cluster.bootstrap_servers();
+    let properties = Default::default();
     let settings = ClientSettings { servers, properties, login: None, trust: None, identity: None };
     // It outlasts the first request.
     let admin = Admin::new(&settings, Patience::Limited(Duration::from_secs(23)), &Halt::default()).unwrap();

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::model::{Error, Result};
 
 /// The namespace of the pinned lists.
-pub const PINS: &str = "ROWTIDE_QUEUES";
+pub const PIN_NAMESPACE: &str = "ROWTIDE_QUEUES";
 
 #[derive(Clone, Debug)]
 pub struct Queue {
@@ -25,31 +25,31 @@ impl Queue {
         self.address.as_deref().ok_or_else(|| {
             Error::transient(
                 format!("the RocketMQ broker {} has no master, or lacks the topic", self.broker),
-                format!("Start it. If it is gone for good, {}", unpinning("TOPIC")),
+                format!("Start it. If it is gone for good, {}", how_to_unpin("TOPIC")),
             )
         })
     }
 }
 
-pub fn unpinning(topic: &str) -> String {
+pub fn how_to_unpin(topic: &str) -> String {
     format!(
-        "let consumers catch up and run `mqadmin deleteKvConfig -s {PINS} -k {topic}`, which gives keys other queues"
+        "let consumers catch up and run `mqadmin deleteKvConfig -s {PIN_NAMESPACE} -k {topic}`, which gives keys other queues"
     )
 }
 
 /// How many queues each broker has.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Shares(pub BTreeMap<String, u16>);
+pub struct QueueCounts(pub BTreeMap<String, u16>);
 
-impl Shares {
+impl QueueCounts {
     /// From `broker-a:4;broker-b:4`.
     pub fn parse(list: &str) -> Result<Self> {
         let parts = list.split_terminator(';').map(|part| part.rsplit_once(':'));
-        let shares = parts.map(|part| Some((part?.0.to_owned(), part?.1.parse().ok()?))).collect::<Option<_>>();
-        shares.map(Self).ok_or_else(|| Error::undecodable("a list of queues in RocketMQ's name server"))
+        let counts = parts.map(|part| Some((part?.0.to_owned(), part?.1.parse().ok()?))).collect::<Option<_>>();
+        counts.map(Self).ok_or_else(|| Error::undecodable("a list of queues in RocketMQ's name server"))
     }
 
-    pub fn spell(&self) -> String {
+    pub fn to_list(&self) -> String {
         self.0.iter().map(|(broker, count)| format!("{broker}:{count}")).collect::<Vec<_>>().join(";")
     }
 }
@@ -78,24 +78,24 @@ struct QueueData {
 }
 
 impl Route {
-    /// Those of the brokers that are up.
-    pub fn present(&self) -> Shares {
-        Shares(self.queue_datas.iter().map(|it| (it.broker_name.clone(), it.write_queue_nums)).collect())
+    /// The queue counts of the brokers that are up.
+    pub fn present(&self) -> QueueCounts {
+        QueueCounts(self.queue_datas.iter().map(|it| (it.broker_name.clone(), it.write_queue_nums)).collect())
     }
 
     /// The list of an ordered topic, which has the brokers that are down too.
-    pub fn ordered(&self) -> Result<Option<Shares>> {
-        self.order_topic_conf.as_deref().filter(|list| !list.is_empty()).map(Shares::parse).transpose()
+    pub fn ordered(&self) -> Result<Option<QueueCounts>> {
+        self.order_topic_conf.as_deref().filter(|list| !list.is_empty()).map(QueueCounts::parse).transpose()
     }
 
     pub fn master(&self, broker: &str) -> Option<&str> {
         self.broker_datas.iter().find(|it| it.broker_name == broker)?.broker_addrs.get("0").map(String::as_str)
     }
 
-    /// In an order that stays.
-    pub fn queues(&self, shares: &Shares) -> Vec<Queue> {
+    /// In a stable order.
+    pub fn queues(&self, counts: &QueueCounts) -> Vec<Queue> {
         let mut queues = Vec::new();
-        for (broker, &count) in &shares.0 {
+        for (broker, &count) in &counts.0 {
             let address = self.master(broker).map(String::from);
             queues.extend((0..count.into()).map(|id| Queue { broker: broker.clone(), id, address: address.clone() }));
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::client::{Client, GROUP, SUCCESS, refusal};
+use super::client::{Client, GROUP, SUCCESS, response_error};
 use super::{message_id, wire};
 use crate::client::SignalRecord;
 use crate::config::sink::RocketMqSignals;
@@ -27,15 +27,16 @@ impl SignalQueues {
     /// Reads each queue after its last handled offset, or from its beginning. It waits for neither broker nor topic.
     pub fn open(settings: &RocketMqSignals, handled: &BTreeMap<i32, i64>) -> Self {
         let (sender, records) = mpsc::channel(1);
-        let (mut client, topic) = (Client::new(&settings.name_servers), settings.topic.clone());
+        let mut client = Client::new(&settings.name_servers);
+        let topic = settings.topic.clone();
         let mut next = handled.iter().map(|(&queue, offset)| (queue, offset + 1)).collect();
         tokio::spawn(async move {
             let mut has_warned = false;
             while !sender.is_closed() {
                 match forward(&mut client, &topic, &mut next, &sender).await {
                     Ok(()) => has_warned = false,
-                    Err(fault) if !fault.is_transient() => _ = sender.send(Err(fault.during("reading signals"))).await,
-                    Err(fault) if !std::mem::replace(&mut has_warned, true) => tracing::warn!("no signals: {fault}"),
+                    Err(error) if !error.is_transient() => _ = sender.send(Err(error.during("reading signals"))).await,
+                    Err(error) if !std::mem::replace(&mut has_warned, true) => tracing::warn!("no signals: {error}"),
                     Err(_) => {}
                 }
                 tokio::time::sleep(POLL).await;
@@ -69,16 +70,16 @@ async fn forward(client: &mut Client, topic: &str, next: &mut BTreeMap<i32, i64>
         let fields = json!({"consumerGroup": GROUP, "topic": topic, "queueId": queue.id.to_string(), "sysFlag": "4",
                             "queueOffset": offset.to_string(), "maxMsgNums": "32", "commitOffset": "0",
                             "suspendTimeoutMillis": "0", "subscription": "*", "subVersion": "0", "expressionType": "TAG"});
-        let answer = client.ask(queue.address()?, PULL, &fields, &[]).await?;
-        if answer.code != SUCCESS && !EMPTY_PULLS.contains(&answer.code) {
-            return Err(refusal(&answer));
+        let response = client.request(queue.address()?, PULL, &fields, &[]).await?;
+        if response.code != SUCCESS && !EMPTY_PULLS.contains(&response.code) {
+            return Err(response_error(&response));
         }
-        let mut rest = &answer.body[..];
+        let mut rest = &response.body[..];
         while !rest.is_empty() {
-            let message = wire::stored(&mut rest).ok_or_else(|| Error::undecodable("a message of RocketMQ"))?;
+            let message = wire::take_message(&mut rest).ok_or_else(|| Error::undecodable("a message of RocketMQ"))?;
             _ = sender.send(Ok((number, message.offset, message.keys, Some(message.body)))).await;
         }
-        let following = answer.fields.get("nextBeginOffset").and_then(|offset| offset.parse().ok());
+        let following = response.fields.get("nextBeginOffset").and_then(|offset| offset.parse().ok());
         *offset = following.ok_or_else(|| Error::undecodable("RocketMQ's answer to a pull"))?;
     }
     Ok(())

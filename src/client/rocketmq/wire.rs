@@ -11,7 +11,7 @@ use crate::model::{Error, Result};
 
 /// 4.9.4, from which on a name server answers in standard JSON.
 const VERSION: u32 = 401;
-const IS_ANSWER: u32 = 1;
+const IS_RESPONSE: u32 = 1;
 const NAME_END: u8 = 1;
 const VALUE_END: u8 = 2;
 const IS_COMPRESSED: u32 = 0x1;
@@ -22,7 +22,7 @@ const ZSTD: u32 = 0x200;
 const MAX_INFLATED_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize)]
-pub struct Answer {
+pub struct Response {
     pub code: i32,
     pub remark: Option<String>,
     #[serde(default, rename = "extFields")]
@@ -32,7 +32,7 @@ pub struct Answer {
     flag: u32,
 }
 
-/// With its length. Every one of the `fields` is a string.
+/// A request frame, with its length. Every one of the `fields` is a string.
 pub fn request(code: i32, fields: &Value, body: &[u8]) -> Vec<u8> {
     let header =
         json!({"code": code, "language": "OTHER", "version": VERSION, "opaque": 0, "flag": 0, "extFields": fields});
@@ -42,14 +42,14 @@ pub fn request(code: i32, fields: &Value, body: &[u8]) -> Vec<u8> {
 }
 
 /// From a frame without its length; `None` for a request of the server's own.
-pub fn answer(frame: &[u8]) -> Result<Option<Answer>> {
+pub fn response(frame: &[u8]) -> Result<Option<Response>> {
     let read = || {
         let (length, rest) = frame.split_first_chunk()?;
         let (header, body) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        Some(Answer { body: body.into(), ..serde_json::from_slice(header).ok()? })
+        Some(Response { body: body.into(), ..serde_json::from_slice(header).ok()? })
     };
-    let answer = read().ok_or_else(|| Error::undecodable("an answer of RocketMQ"))?;
-    Ok((answer.flag & IS_ANSWER != 0).then_some(answer))
+    let response = read().ok_or_else(|| Error::undecodable("an answer of RocketMQ"))?;
+    Ok((response.flag & IS_RESPONSE != 0).then_some(response))
 }
 
 /// Whether it can be a property's name or value.
@@ -77,7 +77,7 @@ pub fn message(properties: &[(&[u8], &[u8])], body: &[u8]) -> Option<Vec<u8>> {
     Some(out)
 }
 
-pub struct Stored {
+pub struct PulledMessage {
     pub offset: i64,
     pub keys: Option<Vec<u8>>,
     /// Left as it is where it cannot be inflated.
@@ -85,7 +85,7 @@ pub struct Stored {
 }
 
 /// Takes one message off the body of a pull's answer.
-pub fn stored(input: &mut &[u8]) -> Option<Stored> {
+pub fn take_message(input: &mut &[u8]) -> Option<PulledMessage> {
     input.split_off(..20)?;
     let offset = input.try_get_i64().ok()?;
     input.split_off(..8)?;
@@ -96,10 +96,12 @@ pub fn stored(input: &mut &[u8]) -> Option<Stored> {
         let length = input.try_get_uint(width).ok()?;
         input.split_off(..usize::try_from(length).ok()?)
     };
-    let (body, _topic, properties) = (part(4)?, part(1)?, part(2)?);
+    let body = part(4)?;
+    let _topic = part(1)?;
+    let properties = part(2)?;
     let keys = properties.split(|&byte| byte == VALUE_END).find_map(|it| it.strip_prefix(b"KEYS\x01"));
     let inflated = (flags & IS_COMPRESSED != 0).then(|| inflate(body, flags)).flatten();
-    Some(Stored { offset, keys: keys.map(Vec::from), body: inflated.unwrap_or_else(|| body.into()) })
+    Some(PulledMessage { offset, keys: keys.map(Vec::from), body: inflated.unwrap_or_else(|| body.into()) })
 }
 
 fn inflate(body: &[u8], flags: u32) -> Option<Vec<u8>> {

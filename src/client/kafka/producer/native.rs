@@ -14,8 +14,8 @@ use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
 use rdkafka::error::{IsError, RDKafkaErrorCode};
 use rdkafka::producer::Producer;
 
-use super::acks::Ticket;
-use super::producer::Client;
+use super::acks::PendingBatch;
+use super::delivery::Client;
 use crate::model::Record;
 
 pub struct Handle {
@@ -35,21 +35,23 @@ impl Handle {
         Some(Self { topic: NonNull::new(topic)?, client: client.clone() })
     }
 
-    /// Copies the record into the client's queue, with a share of the ticket that comes back in its report.
+    /// Copies the record into the client's queue, with a reference to its batch that comes back in its report.
     #[inline]
-    pub fn produce(&self, record: Record<'_>, ticket: &Arc<Ticket>) -> Result<(), RDKafkaErrorCode> {
-        let ((key, key_length), (value, value_length)) = (raw(record.key), raw(record.value));
-        let share = ticket.clone().into_ptr();
+    pub fn produce(&self, record: Record<'_>, batch: &Arc<PendingBatch>) -> Result<(), RDKafkaErrorCode> {
+        let (key, key_length) = raw(record.key);
+        let (value, value_length) = raw(record.value);
+        let reference = batch.clone().into_ptr();
         // SAFETY: each pointer comes with its slice's length and is copied from during the call, and each tag is
-        // followed by the C types that rdkafka.h gives for it. The client owns the headers and the share if the call
-        // succeeds; otherwise they are freed here. `Client` takes its reports' opaque values for `Arc<Ticket>`, as this
+        // followed by the C types that rdkafka.h gives for it. The client owns the headers and the reference if the call
+        // succeeds; otherwise they are freed here. `Client` takes its reports' opaque values for `Arc<PendingBatch>`, as this
         // one is.
         unsafe {
             let count = record.headers().len();
             let headers = if count == 0 { ptr::null_mut() } else { c::rd_kafka_headers_new(count) };
             for header in record.headers() {
                 let (value, length) = raw(header.value);
-                let (name, name_length) = (header.name.as_ptr().cast(), header.name.len() as isize);
+                let name = header.name.as_ptr().cast();
+                let name_length = header.name.len() as isize;
                 c::rd_kafka_header_add(headers, name, name_length, value, length as isize);
             }
             #[rustfmt::skip]
@@ -62,14 +64,14 @@ impl Handle {
                 RD_KAFKA_VTYPE_VALUE, value, value_length,
                 RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.unwrap_or(0),
                 RD_KAFKA_VTYPE_HEADERS, headers,
-                RD_KAFKA_VTYPE_OPAQUE, share,
+                RD_KAFKA_VTYPE_OPAQUE, reference,
                 RD_KAFKA_VTYPE_END,
             );
             if error.is_error() {
                 if !headers.is_null() {
                     c::rd_kafka_headers_destroy(headers);
                 }
-                drop(Arc::<Ticket>::from_ptr(share));
+                drop(Arc::<PendingBatch>::from_ptr(reference));
                 return Err(error.into());
             }
         }

@@ -1,27 +1,30 @@
 //! An idempotent producer that never gives a record up, with its transactions.
 
+mod acks;
+mod delivery;
+mod native;
+mod pacer;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientContext, Message};
+use rdkafka::producer::{BaseRecord, Producer as _};
 
-use super::acks::{Acks, Filling, Offset, Rejection, Tally, Ticket};
+pub use self::acks::Offset;
+use self::acks::{Acks, DeliveryFailure, InFlight, OpenBatch};
+use self::delivery::{Client, DeliveryContext, DeliveryCounts, failure};
+pub use self::native::Handle;
+use super::config::{client_config, create_client};
 use super::describe::{self, is_missing};
-use super::link::{self, Link, REQUEST_TIMEOUT, TICK, Wait};
-use super::native::Handle;
-use super::pacer::{self, Progress};
-use super::{CompactedTopic, lock, oversize};
+use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait};
+use super::{CompactedTopic, lock};
 use crate::client::Halt;
 use crate::config::sink::{ProducerSettings, Transactions};
 use crate::model::{Error, ErrorKind, Record, Result};
 
 /// The most that librdkafka allows. The pacer sends long before.
 const MAX_LINGER: Duration = Duration::from_secs(900);
-
-pub(super) type Client = ThreadedProducer<Reports>;
 
 pub struct Producer {
     inner: Arc<Client>,
@@ -30,53 +33,9 @@ pub struct Producer {
     in_transaction: Mutex<bool>,
 }
 
-pub(super) struct Reports {
-    link: Link,
-    acks: Arc<Acks>,
-    progress: Progress,
-    batch_bytes: usize,
-}
-
-impl ClientContext for Reports {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.link.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.link.error(error, reason);
-    }
-}
-
-impl ProducerContext for Reports {
-    type DeliveryOpaque = Arc<Ticket>;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Arc<Ticket>) {
-        match (result, &ticket.offset) {
-            (Ok(message), offset) => {
-                self.progress.note(message, self.batch_bytes);
-                if let Some(offset) = offset {
-                    let _ = offset.set(message.offset());
-                }
-            }
-            (Err((error, message)), _) => {
-                self.acks.reject(|| rejection(error, message.topic(), message.key(), message.payload()));
-            }
-        }
-    }
-}
-
-fn rejection(error: &KafkaError, topic: &str, key: Option<&[u8]>, value: Option<&[u8]>) -> Rejection {
-    let size = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
-    Rejection {
-        code: error.rdkafka_error_code().unwrap_or(Code::Unknown),
-        topic: topic.into(),
-        record: oversize::describe(topic, key, value, size),
-    }
-}
-
 impl Producer {
     pub fn new(settings: &ProducerSettings, transactions: Option<&Transactions>, halt: &Halt) -> Result<Self> {
-        let mut config = link::configure(&settings.client)?;
+        let mut config = client_config(&settings.client)?;
         let linger = transactions.map_or(MAX_LINGER, |transactions| MAX_LINGER.min(transactions.timeout / 2));
         config
             .set("linger.ms", linger.as_millis().to_string())
@@ -86,7 +45,7 @@ impl Producer {
             // Sizes are checked before sending, and the state topic's records must pass whatever the limit.
             .set("message.max.bytes", settings.max_record_bytes.max(1 << 20).to_string())
             .set("batch.size", settings.batch_bytes.to_string())
-            // The client's own bound overlooks keys and headers, so the tickets bound the queue.
+            // The client's own bound overlooks keys and headers, so `begin_batch` bounds the queue.
             .set("queue.buffering.max.messages", "0")
             .set("queue.buffering.max.kbytes", i32::MAX.to_string());
         match transactions {
@@ -103,20 +62,23 @@ impl Producer {
                 config.set("message.timeout.ms", millis)
             }
         };
-        let (link, batch_bytes) = (Link::new(&settings.client, halt), settings.batch_bytes);
-        let reports = Reports { link, acks: Arc::default(), progress: Progress::default(), batch_bytes };
-        let inner: Arc<Client> = Arc::new(link::create(&config, reports)?);
-        let (client, linger) = (inner.clone(), settings.linger);
-        std::thread::spawn(move || pacer::run(&client, &client.context().acks, &client.context().progress, linger));
-        let (transactions, buffer_bytes) = (transactions.cloned(), settings.buffer_bytes);
+        let health = ConnectionHealth::new(&settings.client, halt);
+        let batch_bytes = settings.batch_bytes;
+        let context = DeliveryContext { health, acks: Arc::default(), counts: DeliveryCounts::default(), batch_bytes };
+        let inner: Arc<Client> = Arc::new(create_client(&config, context)?);
+        let client = inner.clone();
+        let linger = settings.linger;
+        std::thread::spawn(move || pacer::run(&client, linger));
+        let transactions = transactions.cloned();
+        let buffer_bytes = settings.buffer_bytes;
         Ok(Self { inner, buffer_bytes, transactions, in_transaction: Mutex::new(false) })
     }
 
-    pub(super) fn link(&self) -> &Link {
-        &self.inner.context().link
+    pub(super) fn health(&self) -> &ConnectionHealth {
+        &self.inner.context().health
     }
 
-    pub(super) fn client(&self) -> &rdkafka::client::Client<Reports> {
+    pub(super) fn client(&self) -> &rdkafka::client::Client<DeliveryContext> {
         self.inner.client()
     }
 
@@ -133,34 +95,33 @@ impl Producer {
         self.transactions.is_some()
     }
 
-    /// Waits for a broker, for ever unless `patience` is given.
-    pub fn connect(&self, patience: Option<Duration>) -> Result<()> {
-        let mut wait = self.link().wait("answer");
+    /// Waits for a broker, for ever unless `timeout` is given.
+    pub fn connect(&self, timeout: Option<Duration>) -> Result<()> {
+        let mut wait = self.health().wait("answer");
         while self.inner.client().fetch_cluster_id(TICK).is_none() {
-            self.link().check_refusal()?;
+            self.health().check_handshake()?;
             let waited = wait.tick()?;
-            if patience.is_some_and(|patience| waited > patience) {
-                let cause = format!("Kafka at {} does not answer{}", self.link().servers, self.link().trouble());
-                return Err(Error::fatal(cause, "Check the address and security.protocol"));
+            if timeout.is_some_and(|timeout| waited > timeout) {
+                return Err(Error::fatal(self.health().no_answer(), "Check the address and security.protocol"));
             }
         }
         wait.done();
         Ok(())
     }
 
-    /// Shuts out every earlier producer with this transactional id, and settles the transaction that it left open.
+    /// Shuts out every earlier producer with this transactional id, and ends the transaction that it left open.
     pub fn fence(&self) -> Result<()> {
         if !self.is_transactional() {
             return Ok(());
         }
         let purpose = "start transactions, which needs as many brokers as its transaction.state.log.replication.factor";
-        self.persist(purpose, || self.inner.init_transactions(REQUEST_TIMEOUT))
+        self.retry(purpose, || self.inner.init_transactions(REQUEST_TIMEOUT))
     }
 
     /// Why the topic cannot be written to yet, if so.
     pub(super) fn probe(&self, topic: &str) -> Result<Option<Code>> {
         let mut error = None;
-        self.persist("describe a topic", || {
+        self.retry("describe a topic", || {
             let metadata = self.inner.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
             error = metadata.topics().first().map_or(Some(Code::UnknownTopic), |topic| topic.error().map(Code::from));
             Ok(())
@@ -173,59 +134,62 @@ impl Producer {
     }
 
     /// Begins a batch that takes `bytes` of memory, once there is room for it.
-    pub fn admit(&self, bytes: usize) -> Result<Filling> {
-        self.wait_until(|tally| !tally.is_flushing && (tally.bytes == 0 || tally.bytes + bytes <= self.buffer_bytes))?;
-        self.issue(bytes, None)
+    pub fn admit(&self, bytes: usize) -> Result<OpenBatch> {
+        self.wait_until(|in_flight| {
+            !in_flight.is_flushing && (in_flight.bytes == 0 || in_flight.bytes + bytes <= self.buffer_bytes)
+        })?;
+        self.open_batch(bytes, None)
     }
 
-    fn issue(&self, bytes: usize, offset: Option<Offset>) -> Result<Filling> {
+    fn open_batch(&self, bytes: usize, offset: Option<Offset>) -> Result<OpenBatch> {
         if self.is_transactional() && !std::mem::replace(&mut lock(&self.in_transaction), true) {
             self.inner.begin_transaction().map_err(|error| self.explain(&error))?;
         }
-        Ok(self.acks().issue(bytes, offset))
+        Ok(self.acks().open_batch(bytes, offset))
     }
 
     #[inline]
-    pub fn send(&self, batch: &Filling, topic: &Handle, record: Record<'_>) -> Result<()> {
+    pub fn send(&self, batch: &OpenBatch, topic: &Handle, record: Record<'_>) -> Result<()> {
         topic.produce(record, &batch.0).or_else(|code| {
-            self.reject(rejection(&KafkaError::MessageProduction(code), record.topic, record.key, record.value))
+            self.fail(failure(&KafkaError::MessageProduction(code), record.topic, record.key, record.value))
         })
     }
 
     /// Sends one record by itself. It does not wait for room, which a busy stream could deny a checkpoint for ever.
     pub fn send_one(&self, topic: &str, partition: Option<i32>, key: &[u8], payload: Option<&[u8]>) -> Result<Offset> {
-        let (offset, key) = (Offset::default(), Some(key));
-        let batch = self.issue(payload.map_or(0, <[u8]>::len), Some(offset.clone()))?;
+        let offset = Offset::default();
+        let key = Some(key);
+        let batch = self.open_batch(payload.map_or(0, <[u8]>::len), Some(offset.clone()))?;
         let delivery_opaque = batch.0.clone();
         let record = BaseRecord { topic, partition, payload, key, timestamp: None, headers: None, delivery_opaque };
-        self.inner.send(record).or_else(|(error, _)| self.reject(rejection(&error, topic, key, payload)))?;
+        self.inner.send(record).or_else(|(error, _)| self.fail(failure(&error, topic, key, payload)))?;
         Ok(offset)
     }
 
-    /// Fails with the first rejection, which may be the cause of this one.
-    fn reject(&self, rejection: Rejection) -> Result<()> {
-        self.acks().reject(|| rejection);
+    /// Fails with the first delivery failure, which may be the cause of this one.
+    fn fail(&self, failure: DeliveryFailure) -> Result<()> {
+        self.acks().fail(|| failure);
         self.wait_until(|_| true)
     }
 
     /// A mark for [`Producer::settle`] that stands for all records sent so far.
     pub fn mark(&self) -> u64 {
-        self.acks().issued()
+        self.acks().latest()
     }
 
     /// Waits until the records up to the mark are acknowledged.
     pub fn settle(&self, mark: u64) -> Result<()> {
-        self.wait_until(|tally| tally.is_settled_up_to(mark))
+        self.wait_until(|in_flight| in_flight.is_acknowledged_up_to(mark))
     }
 
     /// Waits until one record of the topic is acknowledged, and gives its offset if the broker did.
     pub fn settle_one(&self, offset: &Offset, topic: &CompactedTopic) -> Result<Option<i64>> {
         // The client would hold a deleted topic's record for half a minute.
-        self.wait_while_sound(|_| offset.get().is_some(), || self.verify(topic))?;
+        self.wait_checking(|_| offset.get().is_some(), || self.verify(topic))?;
         Ok(offset.get().copied().filter(|offset| *offset >= 0))
     }
 
-    /// Settles all records and commits the open transaction, if there is one.
+    /// Waits for all acknowledgements and commits the open transaction, if there is one.
     pub fn commit(&self) -> Result<()> {
         self.settle(self.mark())?;
         if !*lock(&self.in_transaction) {
@@ -235,18 +199,19 @@ impl Producer {
         for _ in (0..50).take_while(|_| self.inner.in_flight_count() > 0) {
             std::thread::sleep(Duration::from_micros(100));
         }
-        self.persist("commit a transaction", || self.inner.commit_transaction(REQUEST_TIMEOUT))?;
+        self.retry("commit a transaction", || self.inner.commit_transaction(REQUEST_TIMEOUT))?;
         *lock(&self.in_transaction) = false;
         Ok(())
     }
 
-    fn wait_until(&self, condition: impl Fn(&Tally) -> bool) -> Result<()> {
-        self.wait_while_sound(condition, || Ok(()))
+    fn wait_until(&self, condition: impl Fn(&InFlight) -> bool) -> Result<()> {
+        self.wait_checking(condition, || Ok(()))
     }
 
-    fn wait_while_sound(&self, condition: impl Fn(&Tally) -> bool, check: impl Fn() -> Result<()>) -> Result<()> {
-        let mut wait = self.link().wait("acknowledge records");
-        while !self.acks().wait_until(&condition).map_err(|rejection| self.explain_rejection(rejection))? {
+    /// Runs `check` at every tick.
+    fn wait_checking(&self, condition: impl Fn(&InFlight) -> bool, check: impl Fn() -> Result<()>) -> Result<()> {
+        let mut wait = self.health().wait("acknowledge records");
+        while !self.acks().wait_until(&condition).map_err(|failure| self.explain_failure(failure))? {
             self.tick(&mut wait)?;
             check()?;
         }
@@ -254,13 +219,16 @@ impl Producer {
         Ok(())
     }
 
-    fn persist(&self, purpose: &'static str, mut request: impl FnMut() -> KafkaResult<()>) -> Result<()> {
-        let mut wait = self.link().wait(purpose);
+    /// Repeats a request for as long as its error is retriable.
+    fn retry(&self, purpose: &'static str, mut request: impl FnMut() -> KafkaResult<()>) -> Result<()> {
+        let mut wait = self.health().wait(purpose);
         loop {
             match request() {
                 Ok(()) => break,
-                Err(KafkaError::Transaction(error)) if error.is_retriable() => self.link().note_if_silent(error),
-                Err(error @ (KafkaError::Flush(_) | KafkaError::MetadataFetch(_))) => self.link().note_if_silent(error),
+                Err(KafkaError::Transaction(error)) if error.is_retriable() => self.health().note_request_error(error),
+                Err(error @ (KafkaError::Flush(_) | KafkaError::MetadataFetch(_))) => {
+                    self.health().note_request_error(error)
+                }
                 Err(error) => return Err(self.explain(&error)),
             }
             wait.pause()?;
@@ -274,13 +242,13 @@ impl Producer {
     pub(super) fn tick(&self, wait: &mut Wait<'_>) -> Result<()> {
         let waited = wait.tick()?;
         if let Some((code, reason)) = self.inner.client().fatal_error() {
-            return Err(self.verdict(code, reason));
+            return Err(self.classify(code, reason));
         }
         match &self.transactions {
             Some(transactions) if waited > transactions.timeout / 2 && *lock(&self.in_transaction) => Err(self
-                .verdict(
+                .classify(
                     Code::OperationTimedOut,
-                    format!("no answer for {} s{}", waited.as_secs(), self.link().trouble()),
+                    format!("no answer for {} s{}", waited.as_secs(), self.health().last_error_note()),
                 )),
             _ => Ok(()),
         }
@@ -289,25 +257,25 @@ impl Producer {
     fn explain(&self, error: &KafkaError) -> Error {
         let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
         let (code, reason) = self.inner.client().fatal_error().unwrap_or_else(|| (code, error.to_string()));
-        self.unless_fenced(self.verdict(code, reason))
+        self.unless_fenced(self.classify(code, reason))
     }
 
-    fn explain_rejection(&self, Rejection { code, topic, record }: Rejection) -> Error {
+    fn explain_failure(&self, DeliveryFailure { code, topic, record }: DeliveryFailure) -> Error {
         // These only say that the transaction or the producer had failed already. Beginning another gives the cause.
         if matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::Fatal) {
             let cause = self.is_transactional().then(|| self.inner.begin_transaction().err()).flatten();
             return self.explain(&cause.unwrap_or(KafkaError::MessageProduction(code)));
         }
-        if is_missing(code) || (code == Code::UnknownPartition && self.lacks(&topic)) {
+        if is_missing(code) || (code == Code::UnknownPartition && self.is_topic_missing(&topic)) {
             return self.unless_fenced(Error::transient(
                 format!("the topic {topic} was deleted while it was in use"),
                 "It is created again, and the work goes on from the last checkpoint",
             ));
         }
-        self.unless_fenced(self.verdict(code, format!("{code}, for {record}")))
+        self.unless_fenced(self.classify(code, format!("{code}, for {record}")))
     }
 
-    fn lacks(&self, topic: &str) -> bool {
+    fn is_topic_missing(&self, topic: &str) -> bool {
         let answer = describe::topics(self.client(), &[topic]).poll(REQUEST_TIMEOUT).and_then(|it| it.ok()?.pop());
         answer.is_some_and(|answer| answer.is_err_and(is_missing))
     }
@@ -319,13 +287,13 @@ impl Producer {
             return error;
         }
         let refusal = self.inner.abort_transaction(REQUEST_TIMEOUT).err().and(self.inner.client().fatal_error());
-        let verdict = refusal.map(|(code, reason)| self.verdict(code, reason));
-        verdict.filter(|verdict| verdict.kind == ErrorKind::Fenced).unwrap_or(error)
+        let cause = refusal.map(|(code, reason)| self.classify(code, reason));
+        cause.filter(|cause| cause.kind == ErrorKind::Fenced).unwrap_or(error)
     }
 
     /// Decides whether an error is worth a new start from the checkpoint, and what the operator should do.
-    fn verdict(&self, code: Code, reason: String) -> Error {
-        let cause = format!("cannot write to Kafka at {}: {reason}", self.link().servers);
+    fn classify(&self, code: Code, reason: String) -> Error {
+        let cause = format!("cannot write to Kafka at {}: {reason}", self.health().servers);
         let remedy = match (code, &self.transactions) {
             (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, Some(Transactions { id, .. })) => {
                 return Error::fenced(
