@@ -7,6 +7,7 @@ mod pace;
 mod replication;
 mod session;
 mod socket;
+pub mod sql;
 mod tls;
 mod wire;
 
@@ -16,9 +17,9 @@ use crate::config::postgres::{PostgresSettings, SslMode};
 use crate::model::{Error, Result};
 pub use lsn::Lsn;
 pub use pace::{Backlog, Pace};
-pub use replication::{Identity, Replication};
+pub use replication::{Replication, SystemIdentity};
 pub use session::{Session, Text, column, text};
-pub use wire::{Incoming, Outgoing};
+pub use wire::{CopyData, Incoming, Outgoing};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -25,7 +25,7 @@ pub struct Replication {
 
 /// Which server this is, and how far its log goes.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub struct SystemIdentity {
     pub system: String,
     pub timeline: u32,
     pub flushed: Lsn,
@@ -167,12 +167,12 @@ impl Replication {
         }
     }
 
-    pub async fn identify(&mut self) -> Result<Identity> {
+    pub async fn identify(&mut self) -> Result<SystemIdentity> {
         let undecodable = || Error::undecodable("the answer to IDENTIFY_SYSTEM");
         let fields = self.command("IDENTIFY_SYSTEM").await?;
         let [system, timeline, flushed, ..] = &fields[..] else { return Err(undecodable()) };
         let timeline = timeline.parse().map_err(|_| undecodable())?;
-        Ok(Identity { system: system.clone(), timeline, flushed: flushed.parse()? })
+        Ok(SystemIdentity { system: system.clone(), timeline, flushed: flushed.parse()? })
     }
 
     /// Hangs up, and waits a moment for the server to let go of what the connection held.

@@ -93,7 +93,7 @@ impl Session {
     }
 
     /// Shortens the wait for each answer to `limit`.
-    pub fn impatient(mut self, limit: Duration) -> Self {
+    pub fn with_timeout_at_most(mut self, limit: Duration) -> Self {
         self.patience = if self.patience.is_zero() { limit } else { self.patience.min(limit) };
         self
     }

@@ -18,19 +18,22 @@ const LARGEST_MESSAGE: usize = (1 << 30) + 4;
 pub struct Incoming {
     half: ReadHalf<Transport>,
     buffer: BytesMut,
-    /// The values that wal2json has named in notices since the last payload, and those before that payload.
-    coming_specials: Vec<String>,
+    /// The values that wal2json has named in notices since the last message with a payload.
     specials: Vec<String>,
+}
+
+/// A message of the replication stream.
+pub struct CopyData {
+    pub bytes: Bytes,
+    /// The NaNs and infinities that wal2json has sent as NULL in it, in their order.
+    pub specials: Vec<String>,
 }
 
 pub struct Outgoing(WriteHalf<Transport>);
 
 pub fn split(transport: Transport) -> (Incoming, Outgoing) {
     let (incoming, outgoing) = tokio::io::split(transport);
-    (
-        Incoming { half: incoming, buffer: BytesMut::new(), coming_specials: Vec::new(), specials: Vec::new() },
-        Outgoing(outgoing),
-    )
+    (Incoming { half: incoming, buffer: BytesMut::new(), specials: Vec::new() }, Outgoing(outgoing))
 }
 
 /// The size of the first message, if all of it has arrived.
@@ -85,21 +88,18 @@ impl Incoming {
         }
     }
 
-    /// The payload of the next CopyData message that has arrived, once replication has started.
+    /// The next CopyData message that has arrived, once replication has started.
     #[inline]
-    pub fn take_copy_data(&mut self) -> Result<Option<Bytes>> {
+    pub fn take_copy_data(&mut self) -> Result<Option<CopyData>> {
         while let Some((tag, body)) = self.take()? {
             match tag {
                 b'd' => {
-                    self.specials.clear();
-                    if !self.coming_specials.is_empty() && body.starts_with(b"w") {
-                        std::mem::swap(&mut self.specials, &mut self.coming_specials);
-                    }
-                    return Ok(Some(body));
+                    let specials = if body.starts_with(b"w") { std::mem::take(&mut self.specials) } else { Vec::new() };
+                    return Ok(Some(CopyData { bytes: body, specials }));
                 }
                 b'E' | b'N' => {
                     let report = report(&body);
-                    self.coming_specials.extend(report.message.strip_prefix("special value: ").map(String::from));
+                    self.specials.extend(report.message.strip_prefix("special value: ").map(String::from));
                     check_stream_report(tag, report)?;
                 }
                 b'S' => {}
@@ -108,11 +108,6 @@ impl Incoming {
             }
         }
         Ok(None)
-    }
-
-    /// The NaNs and infinities that the last payload has as NULL, in their order.
-    pub fn specials(&self) -> &[String] {
-        &self.specials
     }
 
     pub fn silence(waited: Duration) -> Error {

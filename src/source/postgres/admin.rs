@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::coverage::{Gap, Harm};
+use super::database::Database;
 use super::position::{Mark, WalPosition};
 use super::publication::{self, Occasion, Plan};
-use super::{Database, coverage, ownership, slot, sql};
-use crate::client::postgres::Lsn;
-use crate::client::postgres::{Session, column};
+use super::{coverage, ownership, slot};
+use crate::client::postgres::{Lsn, Session, column, sql};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
 use crate::model::{Error, Result, TableName};

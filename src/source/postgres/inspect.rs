@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::catalog::{self, Types};
+use super::catalog::{self, TypeCache};
+use super::database::Database;
 use super::service::{self, Service};
 use super::slot::Slot;
-use super::{Database, publication, sql, synchronous};
-use crate::client::postgres::{Session, Text, column, text};
+use super::{publication, synchronous};
+use crate::client::postgres::{Session, Text, column, sql, text};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::model::{Error, Result};
 
@@ -191,7 +192,7 @@ async fn denied_columns(database: &Database, session: &Session, oids: &[u32]) ->
     let mut oids: Vec<_> = denied.iter().map(|(oid, _)| *oid).collect();
     oids.dedup();
     let mut names = Vec::new();
-    for described in catalog::describe(session, &mut Types::default(), &oids, database.published()).await? {
+    for described in catalog::describe(session, &mut TypeCache::default(), &oids, database.published()).await? {
         let table = &described.definition.table;
         for (column, is_read) in table.columns.iter().zip(database.selection.columns_to_read(table)) {
             if is_read && denied.contains(&(described.definition.oid, column.name.clone())) {

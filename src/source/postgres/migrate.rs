@@ -6,62 +6,61 @@
 use std::time::Duration;
 
 use super::charset::Charset;
+use super::database::Database;
 use super::plugin::{self, Frame, Message};
 use super::position::{Unfinished, WalPosition};
-use super::{PostgresSource, inspect, slot};
-use crate::client::postgres::Lsn;
-use crate::client::postgres::{Replication, Session};
+use super::{inspect, point, resume, slot};
+use crate::client::postgres::{Lsn, Replication, Session};
 use crate::config::postgres::Plugin;
 use crate::model::{Error, Offset, Result};
-use crate::source::{Adoption, DebeziumState, Source};
+use crate::source::{Adoption, DebeziumState};
 
 /// If the half-published transaction does not come in this time, it is published again whole.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-impl PostgresSource {
-    pub(super) async fn locate(&self, debezium: &DebeziumState) -> Result<Adoption<WalPosition>> {
-        let (settings, offset) = (&self.database.settings, &debezium.offset);
-        let lsn = |key| offset.number(key).map(|number| number.map(Lsn));
-        let last = lsn("lsn")?.or(lsn("lsn_proc")?).ok_or_else(|| Offset::needs("lsn", "a whole number"))?;
-        let (commit, xid) = (lsn("lsn_commit")?, offset.number("txId")?);
+/// Finds the position that the offset stands for.
+pub async fn adopt(database: &Database, debezium: &DebeziumState) -> Result<Adoption<WalPosition>> {
+    let (settings, offset) = (&database.settings, &debezium.offset);
+    let lsn = |key| offset.number(key).map(|number| number.map(Lsn));
+    let last = lsn("lsn")?.or(lsn("lsn_proc")?).ok_or_else(|| Offset::needs("lsn", "a whole number"))?;
+    let (commit, xid) = (lsn("lsn_commit")?, offset.number("txId")?);
 
-        let (session, mut connection) = tokio::try_join!(Session::connect(settings), self.database.replication())?;
-        let name = &settings.slot.name;
-        let found = slot::find(&session, name).await?;
-        inspect::combine(inspect::faults(&self.database, &session, found.as_ref(), false).await?)?;
-        let confirmed = found.and_then(|slot| slot.confirmed).ok_or_else(|| {
-            Error::fatal(format!("the slot {name} does not exist"), "Set slot.name to the slot that Debezium has read")
-        })?;
-        let mut notes = vec![format!("It reads the slot {name}, as Debezium did")];
-        let start = match commit {
-            // No transaction has been streamed whole, so all that the slot has is still owed.
-            None if xid.is_some() || offset.is_from_snapshot() => confirmed.min(last),
-            _ => commit.unwrap_or(last),
-        };
-        if start < confirmed && !debezium.trusts_slot {
-            return Err(Error::fatal(
-                format!("the slot {name} is at {confirmed}, past the offset's {start}"),
-                "Check that these are the connector's latest offsets. Debezium can move an idle slot without storing an \
+    let (session, mut connection) = tokio::try_join!(Session::connect(settings), database.replication())?;
+    let name = &settings.slot.name;
+    let found = slot::find(&session, name).await?;
+    inspect::combine(inspect::faults(database, &session, found.as_ref(), false).await?)?;
+    let confirmed = found.and_then(|slot| slot.confirmed).ok_or_else(|| {
+        Error::fatal(format!("the slot {name} does not exist"), "Set slot.name to the slot that Debezium has read")
+    })?;
+    let mut notes = vec![format!("It reads the slot {name}, as Debezium did")];
+    let start = match commit {
+        // No transaction has been streamed whole, so all that the slot has is still owed.
+        None if xid.is_some() || offset.is_from_snapshot() => confirmed.min(last),
+        _ => commit.unwrap_or(last),
+    };
+    if start < confirmed && !debezium.trusts_slot {
+        return Err(Error::fatal(
+            format!("the slot {name} is at {confirmed}, past the offset's {start}"),
+            "Check that these are the connector's latest offsets. Debezium can move an idle slot without storing an \
                  offset; if nothing else has read, moved or remade the slot, `rowtide adopt --trust-slot` starts at it",
-            ));
-        } else if start < confirmed {
-            notes.push(format!("It starts at the slot, and trusts that nothing from {start} to there was missed"));
-        }
-
-        let identity = connection.identify().await?;
-        let mut position = WalPosition::new(identity.system, identity.timeline, start.max(confirmed));
-        position.last_commit = commit;
-        self.verify(&session, &mut connection, &position).await?;
-        if let Some(xid) =
-            xid.filter(|_| commit != Some(last) && !offset.is_from_snapshot() && !debezium.whole_transactions)
-        {
-            slot::start(&mut connection, settings, &session, position.lsn).await?;
-            let counting = rows_before(&mut connection, settings.plugin, (xid as u32, last), identity.flushed);
-            position.unfinished = tokio::time::timeout(PATIENCE, counting).await.unwrap_or(Ok(None))?;
-        }
-        connection.close().await;
-        Ok(Adoption { attachments: self.recover(&position).await?, position, notes })
+        ));
+    } else if start < confirmed {
+        notes.push(format!("It starts at the slot, and trusts that nothing from {start} to there was missed"));
     }
+
+    let identity = connection.identify().await?;
+    let mut position = WalPosition::new(identity.system, identity.timeline, start.max(confirmed));
+    position.last_commit = commit;
+    resume::check(database, &session, &mut connection, &position).await?;
+    if let Some(xid) =
+        xid.filter(|_| commit != Some(last) && !offset.is_from_snapshot() && !debezium.whole_transactions)
+    {
+        slot::start(&mut connection, settings, &session, position.lsn).await?;
+        let counting = rows_before(&mut connection, settings.plugin, (xid as u32, last), identity.flushed);
+        position.unfinished = tokio::time::timeout(PATIENCE, counting).await.unwrap_or(Ok(None))?;
+    }
+    connection.close().await;
+    Ok(Adoption { attachments: point::current_attachments(database).await?, position, notes })
 }
 
 /// Given an `lsn_proc`, Debezium would look for a row with that LSN and pass over all before it.
@@ -79,11 +78,11 @@ async fn rows_before(
 ) -> Result<Option<Unfinished>> {
     let mut open: Option<Unfinished> = None;
     loop {
-        let Some(bytes) = connection.incoming.take_copy_data()? else {
+        let Some(data) = connection.incoming.take_copy_data()? else {
             connection.incoming.fill().await?;
             continue;
         };
-        let (lsn, payload) = match Frame::decode(bytes)? {
+        let (lsn, payload) = match Frame::decode(data.bytes)? {
             Frame::Keepalive { lsn, .. } if lsn >= end && open.is_none() => return Ok(None),
             Frame::Keepalive { .. } => continue,
             Frame::Data { lsn, payload, .. } => (lsn, payload),
@@ -92,7 +91,7 @@ async fn rows_before(
             (Message::Begin(begin), None) if begin.xid == xid => {
                 open = Some(Unfinished { xid, time: begin.time, commit: begin.commit, rows: 0 });
             }
-            (Message::SourceInfo { .. } | Message::Relation(_) | Message::Nothing, _) => {}
+            (Message::Origin { .. } | Message::Relation(_) | Message::Ignored, _) => {}
             (Message::Begin(_) | Message::Logical { transactional: false, .. }, _) | (_, None) => return Ok(None),
             (Message::Commit, _) => return Ok(open),
             (_, Some(open)) if lsn < last => open.rows += 1,

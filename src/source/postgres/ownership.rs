@@ -4,8 +4,8 @@
 //! the transactions that each slot has decoded, but a crash or a promotion resets the count. Where the count is missing
 //! or younger than the slot, the slot must still stand where the record that made it consistent left it.
 
-use super::{plugin, sql};
-use crate::client::postgres::{Session, column};
+use super::plugin;
+use crate::client::postgres::{Session, column, sql};
 use crate::config::postgres::PostgresSettings;
 use crate::model::Result;
 

@@ -26,13 +26,13 @@ pub struct WalPosition {
     pub unfinished: Option<Unfinished>,
     /// Transactions that were read, and that no snapshot has been seen to show yet.
     pub unseen: Xids,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reading: Option<Reading>,
+    #[serde(rename = "reading", default, skip_serializing_if = "Option::is_none")]
+    pub decoding: Option<Decoding>,
 }
 
 /// How the log up to a position was read. The same stretch, read in the same way, gives the same commits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct Decoding {
     /// From here on it was read with these options.
     pub since: Lsn,
     /// A checksum of the plugin's options.
@@ -62,7 +62,7 @@ impl WalPosition {
             last_commit: None,
             unfinished: None,
             unseen: Xids::default(),
-            reading: None,
+            decoding: None,
         }
     }
 

@@ -8,39 +8,38 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Database;
 use super::charset::Charset;
+use super::database::Database;
 use super::plugin::{self, Frame, Message};
-use super::position::{Reading, WalPosition};
+use super::position::{Decoding, WalPosition};
 use super::slot::{self, CHOICES, Slot};
-use crate::client::postgres::Lsn;
-use crate::client::postgres::{Incoming, Replication, Session};
+use crate::client::postgres::{Incoming, Lsn, Replication, Session};
 use crate::model::{Error, Result};
 
 /// How this run reads the log from `from` on.
-pub async fn reading(database: &Database, session: &Session, from: &WalPosition) -> Result<Reading> {
+pub async fn decoding(database: &Database, session: &Session, from: &WalPosition) -> Result<Decoding> {
     let settings = &database.settings;
     let own = plugin::options(settings.plugin, &settings.publication.name, session.version);
     let own = own.iter().map(|(name, value)| (*name, value));
     let given = settings.slot.parameters.iter().map(|(name, value)| (name.as_str(), value));
     let options: Vec<_> = own.chain(given).map(|(name, value)| format!("{name}={value}")).collect();
     let options = crc32fast::hash(options.join(";").as_bytes());
-    let since = from.reading.as_ref().filter(|earlier| earlier.options == options).map(|earlier| earlier.since);
-    Ok(Reading { since: since.unwrap_or(from.lsn), options, server_started: session.started().await? })
+    let since = from.decoding.as_ref().filter(|earlier| earlier.options == options).map(|earlier| earlier.since);
+    Ok(Decoding { since: since.unwrap_or(from.lsn), options, server_started: session.started().await? })
 }
 
 /// Fails if the slot has other commits before `from` than those that were read.
 pub async fn check(database: &Database, session: &Session, slot: &Slot, from: &WalPosition) -> Result<()> {
     // A slot that is never confirmed would be decoded whole, and one that is in use cannot be.
     let (Some(then), Some(confirmed), None, true) =
-        (&from.reading, slot.confirmed, slot.active_pid, database.settings.slot.confirm)
+        (&from.decoding, slot.confirmed, slot.active_pid, database.settings.slot.confirm)
     else {
         return Ok(());
     };
-    let now = reading(database, session, from).await?;
+    let now = decoding(database, session, from).await?;
     let start = confirmed.max(now.since);
     let case = Some((now.server_started.clone(), from.lsn));
-    let mut cleared = database.cleared.lock().await;
+    let mut cleared = database.restore_checked.lock().await;
     if now.server_started == then.server_started || start >= from.lsn || *cleared == case {
         return Ok(());
     }
@@ -65,11 +64,11 @@ async fn last_commit(database: &Database, connection: &mut Replication, end: Lsn
     let patience = Some(database.settings.query_timeout).filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
     let mut last = None;
     loop {
-        let Some(bytes) = connection.incoming.take_copy_data()? else {
+        let Some(data) = connection.incoming.take_copy_data()? else {
             timeout(patience, connection.incoming.fill()).await.map_err(|_| Incoming::silence(patience))??;
             continue;
         };
-        match Frame::decode(bytes)? {
+        match Frame::decode(data.bytes)? {
             Frame::Keepalive { lsn, .. } if lsn >= end => return Ok(last),
             Frame::Keepalive { wants_reply: true, .. } => {
                 connection.outgoing.send_copy_data(&plugin::status_update(Lsn(0), Lsn(0), false)).await?;

@@ -3,6 +3,7 @@
 //! A service is known by its administrators' role. That chooses the wording of a remedy, and never stands in for a
 //! privilege: the services patch the server's checks in different ways, so the server itself is asked.
 
+use super::database::ephemeral_name;
 use crate::client::postgres::{Session, column};
 use crate::model::Result;
 
@@ -105,7 +106,7 @@ pub async fn may_publish_all_tables(session: &Session) -> Result<bool> {
     if !roles(session).await?.iter().any(|(_, is_member)| *is_member) {
         return Ok(false);
     }
-    let attempt = session.execute(&format!("BEGIN; CREATE PUBLICATION {} FOR ALL TABLES", super::unique_name())).await;
+    let attempt = session.execute(&format!("BEGIN; CREATE PUBLICATION {} FOR ALL TABLES", ephemeral_name())).await;
     session.execute("ROLLBACK").await?;
     match attempt {
         Err(error) if error.is_transient() => Err(error),

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use super::plugin;
 use super::position::WalPosition;
-use super::{plugin, sql};
-use crate::client::postgres::Lsn;
-use crate::client::postgres::{Identity, Replication, Session, column};
+use crate::client::postgres::{Lsn, Replication, Session, SystemIdentity, column, sql};
 use crate::config::postgres::{Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 
@@ -124,7 +123,7 @@ pub async fn start(
 /// Fails unless the server, which is of the position's cluster, has the very history that was read.
 pub async fn check_history(
     connection: &mut Replication,
-    identity: &Identity,
+    identity: &SystemIdentity,
     session: &Session,
     from: &WalPosition,
 ) -> Result<()> {

@@ -4,7 +4,7 @@
 //! position, for a standby. Commits then wait for our checkpoints, and pass without the real standby. A slot moves only
 //! by that same report, so there is no way to read one under such a setting and stay out.
 
-use super::Database;
+use super::database::Database;
 use crate::client::postgres::{Session, column};
 use crate::model::{Error, Result};
 
@@ -22,7 +22,7 @@ pub async fn conflict(database: &Database, session: &Session) -> Result<Option<E
     }
     let row = session.query_one(NAMES, &[]).await?;
     let names = column::<&str>(&row, "names")?;
-    let label = database.label();
+    let label = database.application_name();
     Ok(matches(names, label.get(..LONGEST_NAME).unwrap_or(&label)).then(|| {
         Error::fatal(
             format!(

@@ -6,14 +6,14 @@
 
 use super::position::WalPosition;
 use super::slot::{CHOICES, Slot};
-use crate::client::postgres::Identity;
+use crate::client::postgres::SystemIdentity;
 use crate::config::postgres::SlotSettings;
 use crate::model::{Error, Result};
 
 /// The position on this server that `from` stands for.
-pub fn carry(
+pub fn translate(
     settings: &SlotSettings,
-    identity: &Identity,
+    identity: &SystemIdentity,
     slot: Option<&Slot>,
     from: &WalPosition,
 ) -> Result<WalPosition> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use tokio_postgres::Row;
 
-use super::Definition;
+use super::definition::Definition;
 use crate::client::postgres::{Session, Text, column, text};
 use crate::model::{Column, Result, SourceType, Table, TableName};
+use crate::source::postgres::position::View;
 use crate::source::postgres::types::{Type, default_of};
 
 const FIRST_USER_OID: u32 = 16384;
@@ -92,14 +93,14 @@ SELECT * FROM (SELECT c.oid AS prrelid, coalesce(
 ) lists WHERE numbers IS NOT NULL";
 
 #[derive(Clone, Copy)]
-pub struct Published<'a> {
+pub struct PublishedColumns<'a> {
     pub publication: &'a str,
     /// A stream follows the snapshot. A generated value that only the snapshot had would go stale downstream.
     pub is_streamed: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Described {
+pub struct DescribedTable {
     pub definition: Definition,
     /// The transactions that last changed each column, and the key.
     pub changed: Vec<u32>,
@@ -107,11 +108,16 @@ pub struct Described {
     pub key_deferrable: bool,
 }
 
-impl Described {
+impl DescribedTable {
     /// The transactions that last changed a column or the key.
     pub fn writers(&self) -> impl Iterator<Item = u32> {
         self.changed.iter().copied().chain(self.key_changed)
     }
+}
+
+/// Which transactions a read of the catalog, or of any table, sees now.
+pub async fn current_view(session: &Session) -> Result<View> {
+    session.value("SELECT pg_catalog.pg_current_snapshot()").await
 }
 
 pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
@@ -121,10 +127,10 @@ pub async fn find(session: &Session, table: &TableName) -> Result<Option<u32>> {
 /// Those of the tables that exist, without the columns that are not `published`.
 pub async fn describe(
     session: &Session,
-    known: &mut Types,
+    known: &mut TypeCache,
     oids: &[u32],
-    published: Option<Published<'_>>,
-) -> Result<Vec<Described>> {
+    published: Option<PublishedColumns<'_>>,
+) -> Result<Vec<DescribedTable>> {
     let mut described = Vec::new();
     for oids in oids.chunks(500) {
         let (rows, types) = columns(session, known, oids).await?;
@@ -137,7 +143,7 @@ pub async fn describe(
             }
         }
         let mut lists = HashMap::new();
-        if let Some(Published { publication, is_streamed }) = published {
+        if let Some(PublishedColumns { publication, is_streamed }) = published {
             for row in session.query(COLUMN_LISTS, &[&publication, &oids, &is_streamed]).await? {
                 let numbers = column::<&str>(&row, "numbers")?.split(|character: char| !character.is_ascii_digit());
                 let numbers: Vec<i16> = numbers.filter_map(|number| number.parse().ok()).collect();
@@ -152,7 +158,7 @@ pub async fn describe(
 }
 
 /// The columns, with all their types. A type may be dropped between the two queries, and its columns are then others.
-async fn columns(session: &Session, known: &mut Types, oids: &[u32]) -> Result<(Vec<Row>, HashMap<u32, Type>)> {
+async fn columns(session: &Session, known: &mut TypeCache, oids: &[u32]) -> Result<(Vec<Row>, HashMap<u32, Type>)> {
     let mut attempts_left = 3;
     loop {
         let rows = session.query(COLUMNS, &[&oids]).await?;
@@ -166,7 +172,12 @@ async fn columns(session: &Session, known: &mut Types, oids: &[u32]) -> Result<(
 }
 
 /// `rows` are one table's, and there is at least one.
-fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Option<&Vec<i16>>) -> Result<Described> {
+fn assemble(
+    oid: u32,
+    rows: &[Row],
+    known: &HashMap<u32, Type>,
+    published: Option<&Vec<i16>>,
+) -> Result<DescribedTable> {
     let (mut columns, mut numbers, mut types, mut changed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for row in rows {
         let Some(number) = column::<Option<i16>>(row, "attnum")? else { continue };
@@ -213,7 +224,7 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
     let ancestors = texts("ancestor_schemas")?.zip(texts("ancestor_names")?);
     let ancestors = ancestors.map(|(schema, name)| TableName::new(schema.0, name.0)).collect();
     let table = Arc::new(Table { name, columns, identity: identity.unwrap_or_else(|| key.clone()), key, ancestors });
-    Ok(Described {
+    Ok(DescribedTable {
         definition: Definition { oid, table, types, identity_full: column(head, "identity_full")? },
         changed,
         key_changed: column::<Option<i64>>(head, "key_changed")?.map(|xid| xid as u32),
@@ -223,9 +234,9 @@ fn assemble(oid: u32, rows: &[Row], known: &HashMap<u32, Type>, published: Optio
 
 /// The built-in types that a connection has asked about, which no DDL changes.
 #[derive(Default)]
-pub struct Types(HashMap<u32, Type>);
+pub struct TypeCache(HashMap<u32, Type>);
 
-impl Types {
+impl TypeCache {
     /// Those of the types that exist.
     pub async fn look_up(&mut self, session: &Session, mut oids: Vec<u32>) -> Result<HashMap<u32, Type>> {
         oids.sort_unstable();

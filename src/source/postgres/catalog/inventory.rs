@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 
-use super::publications::{self, Entry, Publication};
+use super::publications::{self, Publication, PublicationEntry};
 use crate::client::postgres::{Session, Text, column, text};
 use crate::config::Selection;
 use crate::model::{Error, Result, TableName};
@@ -55,7 +55,7 @@ pub struct Index {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listed {
+pub struct CatalogTable {
     pub oid: u32,
     pub schema: u32,
     pub name: TableName,
@@ -79,13 +79,13 @@ pub struct Listed {
     pub stored_columns: Vec<String>,
     pub virtual_columns: Vec<String>,
     /// In all publications.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PublicationEntry>,
     /// Whether the plugin sends changes under this table's name, unless it does under that of one above it.
     pub streamed: bool,
     pub estimated_rows: u64,
 }
 
-impl Listed {
+impl CatalogTable {
     fn read(row: &Row, selection: &Selection) -> Result<Self> {
         let name = TableName::new(text(row, "nspname")?, text(row, "relname")?);
         let (partitioned, parents) = (column::<&str>(row, "kind")? == "p", column::<Vec<u32>>(row, "parents")?);
@@ -136,7 +136,7 @@ impl Listed {
         self.entry(publication).is_some_and(|entry| entry.columns.is_some() || entry.filtered_by.is_some())
     }
 
-    pub fn entry(&self, publication: &Publication) -> Option<&Entry> {
+    pub fn entry(&self, publication: &Publication) -> Option<&PublicationEntry> {
         self.entries.iter().find(|entry| entry.publication == publication.oid)
     }
 }
@@ -153,9 +153,9 @@ fn list<T: DeserializeOwned>(row: &Row, name: &str) -> Result<Vec<T>> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
-    tables: BTreeMap<u32, Listed>,
+    tables: BTreeMap<u32, CatalogTable>,
     /// The foreign tables that are partitions or heirs of others.
-    pub foreign: Vec<Listed>,
+    pub foreign: Vec<CatalogTable>,
     /// The plugin sends every table, and reads no publication.
     pub sends_all: bool,
     /// From 18 on the server can publish generated columns, and insists on those in a replica identity.
@@ -171,7 +171,7 @@ impl Inventory {
         let knows_generated = session.version >= 180_000;
         let mut inventory = Self { sends_all: publication.is_none(), knows_generated, ..Self::default() };
         for row in session.query(TABLES, &[&selection.names_keys()]).await? {
-            let table = Listed::read(&row, selection)?;
+            let table = CatalogTable::read(&row, selection)?;
             if column::<&str>(&row, "kind")? != "f" {
                 inventory.tables.insert(table.oid, table);
             } else if !table.parents.is_empty() {
@@ -190,7 +190,7 @@ impl Inventory {
 
     /// Works `streamed` out, as after a change to the publication or its entries.
     pub fn find_streamed(&mut self) {
-        let is_streamed = |table: &Listed| match &self.publication {
+        let is_streamed = |table: &CatalogTable| match &self.publication {
             Some(publication) => (publication.via_root || !table.partitioned) && self.is_in(publication, table),
             None => self.sends_all && table.logged && !table.partitioned,
         };
@@ -202,68 +202,73 @@ impl Inventory {
         Self { tables: BTreeMap::new(), ..self }
     }
 
-    pub fn get(&self, oid: u32) -> Option<&Listed> {
+    pub fn get(&self, oid: u32) -> Option<&CatalogTable> {
         self.tables.get(&oid)
     }
 
-    pub fn get_mut(&mut self, oid: u32) -> Option<&mut Listed> {
+    pub fn get_mut(&mut self, oid: u32) -> Option<&mut CatalogTable> {
         self.tables.get_mut(&oid)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Listed> {
+    pub fn all(&self) -> impl Iterator<Item = &CatalogTable> {
         self.tables.values()
     }
 
     /// The tables that have rows of their own.
-    pub fn leaves(&self) -> impl Iterator<Item = &Listed> {
+    pub fn leaves(&self) -> impl Iterator<Item = &CatalogTable> {
         self.all().filter(|table| !table.partitioned)
     }
 
-    pub fn captured(&self) -> impl Iterator<Item = &Listed> {
+    pub fn captured(&self) -> impl Iterator<Item = &CatalogTable> {
         self.all().filter(|table| table.captured)
     }
 
     /// The table, its parent, and so on up to its root.
-    pub fn lineage<'a>(&'a self, table: &'a Listed) -> impl Iterator<Item = &'a Listed> {
+    pub fn lineage<'a>(&'a self, table: &'a CatalogTable) -> impl Iterator<Item = &'a CatalogTable> {
         std::iter::successors(Some(table), |table| self.get(table.parent?)).take(self.tables.len() + 1)
     }
 
     /// A captured table whose SELECT shows this one's rows, by partitioning or inheritance.
-    pub fn captured_above(&self, table: &Listed) -> Option<&Listed> {
+    pub fn captured_above(&self, table: &CatalogTable) -> Option<&CatalogTable> {
         let mut parents = table.parents.iter().filter_map(|&oid| self.get(oid));
         parents.find_map(|parent| if parent.captured { Some(parent) } else { self.captured_above(parent) })
     }
 
     /// The OIDs of the catalog rows through which the publication has the table.
-    pub fn ways_into<'a>(&'a self, publication: &'a Publication, table: &'a Listed) -> impl Iterator<Item = u32> {
+    pub fn ways_into<'a>(&'a self, publication: &'a Publication, table: &'a CatalogTable) -> impl Iterator<Item = u32> {
         let listed = self.lineage(table).flat_map(|above| {
             [above.entry(publication).map(|entry| entry.oid), publication.schemas.get(&above.schema).copied()]
         });
         listed.flatten().chain(publication.all_tables.then_some(publication.oid)).filter(|_| table.logged)
     }
 
-    pub fn is_in(&self, publication: &Publication, table: &Listed) -> bool {
+    pub fn is_in(&self, publication: &Publication, table: &CatalogTable) -> bool {
         self.ways_into(publication, table).next().is_some()
     }
 
     /// The entry whose column list and row filter the publication applies to the table's rows.
-    pub fn entry_over<'a>(&'a self, publication: &Publication, table: &'a Listed) -> Option<&'a Entry> {
+    pub fn entry_over<'a>(
+        &'a self,
+        publication: &Publication,
+        table: &'a CatalogTable,
+    ) -> Option<&'a PublicationEntry> {
         let lineage = self.lineage(table).take(if publication.via_root { usize::MAX } else { 1 });
-        let is_listed =
-            |above: &&Listed| above.entry(publication).is_some() || publication.schemas.contains_key(&above.schema);
+        let is_listed = |above: &&CatalogTable| {
+            above.entry(publication).is_some() || publication.schemas.contains_key(&above.schema)
+        };
         lineage.filter(is_listed).last()?.entry(publication)
     }
 
     /// The table under whose name the log has this one's changes.
-    pub fn streamed_as<'a>(&'a self, table: &'a Listed) -> Option<&'a Listed> {
+    pub fn streamed_as<'a>(&'a self, table: &'a CatalogTable) -> Option<&'a CatalogTable> {
         self.lineage(table).filter(|table| table.streamed).last()
     }
 
     /// The tables that a snapshot reads, so that each row comes once, and under the name that the log gives it.
-    pub fn to_read(&self, selection: &Selection) -> Vec<&Listed> {
+    pub fn to_read(&self, selection: &Selection) -> Vec<&CatalogTable> {
         let above_captured: BTreeSet<u32> =
             self.captured().flat_map(|table| self.lineage(table).skip(1)).map(|ancestor| ancestor.oid).collect();
-        let holds_rows = |table: &&Listed| match self.streamed_as(table) {
+        let holds_rows = |table: &&CatalogTable| match self.streamed_as(table) {
             Some(carrier) if carrier.captured => carrier.oid == table.oid,
             _ => !above_captured.contains(&table.oid),
         };

@@ -46,7 +46,7 @@ impl Publication {
 
 /// A table's row in `pg_publication_rel`. A table that is taken out and put back gets another.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-pub struct Entry {
+pub struct PublicationEntry {
     pub oid: u32,
     pub publication: u32,
     pub columns: Option<Vec<String>>,

@@ -8,26 +8,27 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Definition, Described};
+use super::definition::Definition;
+use super::describe::DescribedTable;
+use crate::client::postgres::sql;
 use crate::model::{Column, Kind, SourceType, Table, TableName};
 use crate::source::postgres::position::View;
-use crate::source::postgres::sql;
 use crate::source::postgres::types::Type;
 
 /// What a plugin says about a table. Plugins differ in what they leave out.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Layout {
+pub struct RelationLayout {
     pub oid: Option<u32>,
     pub name: TableName,
     /// `relreplident`.
     pub identity: Option<u8>,
-    pub columns: Vec<LayoutColumn>,
+    pub columns: Vec<RelationColumn>,
     /// The table may have more columns than these.
     pub partial: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct LayoutColumn {
+pub struct RelationColumn {
     pub name: String,
     pub type_oid: u32,
     pub modifier: Option<i32>,
@@ -38,29 +39,29 @@ pub struct LayoutColumn {
     pub printed_type: Vec<u8>,
 }
 
-pub struct Evidence<'a> {
+pub struct DefinitionResolver<'a> {
     pub stored: Option<&'a Definition>,
-    pub today: Option<&'a Described>,
+    pub today: Option<&'a DescribedTable>,
     /// The transaction being read, and a view whose horizon lies past all that wrote `today`.
     pub xid: u64,
     pub view: &'a View,
 }
 
-struct Witness<'a> {
+struct KnownColumn<'a> {
     column: &'a Column,
     type_oid: u32,
     modifier: i32,
 }
 
 impl Definition {
-    fn witness(&self, name: &str) -> Option<Witness<'_>> {
+    fn known_column(&self, name: &str) -> Option<KnownColumn<'_>> {
         let index = self.table.column_index(name)?;
         let &(type_oid, modifier) = self.types.get(index)?;
-        Some(Witness { column: &self.table.columns[index], type_oid, modifier })
+        Some(KnownColumn { column: &self.table.columns[index], type_oid, modifier })
     }
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> DefinitionResolver<'a> {
     /// The full id of a transaction that the log has yet to reach.
     fn later(&self, xid: u32) -> Option<u64> {
         Some(self.view.widen(xid)).filter(|&xid| xid > self.xid && xid < self.view.horizon)
@@ -83,12 +84,12 @@ impl<'a> Evidence<'a> {
     }
 
     /// Adds the columns that a partial layout lacks.
-    pub fn complete(&self, layout: &mut Layout) {
+    pub fn complete(&self, layout: &mut RelationLayout) {
         if !std::mem::take(&mut layout.partial) {
             return;
         }
         let existed = |name: &str| {
-            !self.is_column_later(name) || self.stored.is_some_and(|stored| stored.witness(name).is_some())
+            !self.is_column_later(name) || self.stored.is_some_and(|stored| stored.known_column(name).is_some())
         };
         for definition in self.ranked(false) {
             let mut given = layout.columns.iter().peekable();
@@ -96,7 +97,12 @@ impl<'a> Evidence<'a> {
                 definition.table.columns.iter().zip(&definition.types).filter_map(|(column, &(type_oid, _))| {
                     given.next_if(|given| given.name == column.name).cloned().or_else(|| {
                         let (name, printed_name) = (column.name.clone(), sql::identifier(&column.name).into_bytes());
-                        existed(&name).then(|| LayoutColumn { name, type_oid, printed_name, ..LayoutColumn::default() })
+                        existed(&name).then(|| RelationColumn {
+                            name,
+                            type_oid,
+                            printed_name,
+                            ..RelationColumn::default()
+                        })
                     })
                 });
             let columns = columns.collect();
@@ -107,7 +113,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    pub fn resolve(&self, layout: &Layout, types: &HashMap<u32, Type>) -> Definition {
+    pub fn resolve(&self, layout: &RelationLayout, types: &HashMap<u32, Type>) -> Definition {
         let (mut columns, column_types): (Vec<_>, _) =
             layout.columns.iter().map(|given| self.column(given, types)).unzip();
         let flagged: Vec<usize> = (0..columns.len()).filter(|&index| layout.columns[index].in_identity).collect();
@@ -154,11 +160,12 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn column(&self, given: &LayoutColumn, types: &HashMap<u32, Type>) -> (Column, (u32, i32)) {
-        let witnesses =
-            || self.ranked(self.is_column_later(&given.name)).filter_map(|known| known.witness(&given.name));
-        let alike = witnesses().find(|witness| {
-            witness.type_oid == given.type_oid && given.modifier.is_none_or(|modifier| modifier == witness.modifier)
+    fn column(&self, given: &RelationColumn, types: &HashMap<u32, Type>) -> (Column, (u32, i32)) {
+        let known_columns =
+            || self.ranked(self.is_column_later(&given.name)).filter_map(|known| known.known_column(&given.name));
+        let alike = known_columns().find(|known_column| {
+            known_column.type_oid == given.type_oid
+                && given.modifier.is_none_or(|modifier| modifier == known_column.modifier)
         });
         let modifier = given.modifier.or(alike.as_ref().map(|alike| alike.modifier)).unwrap_or(-1);
         let alike = alike.map(|alike| alike.column);
@@ -169,7 +176,7 @@ impl<'a> Evidence<'a> {
             // The type was made and dropped unseen. Its text is all that is left, and is better than nothing.
             (None, None) => (Kind::Text, SourceType { name: "TEXT".into(), ..SourceType::default() }),
         };
-        let known = witnesses().next().map(|witness| witness.column);
+        let known = known_columns().next().map(|known_column| known_column.column);
         let column = Column {
             name: given.name.clone(),
             kind,

@@ -1,16 +1,17 @@
 //! Why a table cannot be streamed as it is: the server would refuse its writes, or the log would not name its rows.
 
 use super::Harm;
-use crate::source::postgres::catalog::{Inventory, Listed, Publication};
-use crate::source::postgres::{Database, sql};
+use crate::client::postgres::sql;
+use crate::source::postgres::catalog::{CatalogTable, Inventory, Publication};
+use crate::source::postgres::database::Database;
 
 /// What is wrong with streaming the rows of `leaf` under the name of `carrier`, whether they are or not.
 pub fn flaw(
     database: &Database,
     inventory: &Inventory,
     publication: Option<&Publication>,
-    leaf: &Listed,
-    carrier: &Listed,
+    leaf: &CatalogTable,
+    carrier: &CatalogTable,
 ) -> Option<(Harm, String)> {
     let (name, settings) = (&leaf.name, &database.settings);
     let needs = |operation| settings.publication.needed.contains(&operation);
@@ -41,7 +42,7 @@ pub fn flaw(
 }
 
 /// The columns by which the sink knows a row.
-fn key<'a>(database: &Database, table: &'a Listed) -> &'a [String] {
+fn key<'a>(database: &Database, table: &'a CatalogTable) -> &'a [String] {
     let own = table.indexes.first().map(|index| &index.columns[..]);
     let named = Some(&table.named_key[..]).filter(|named| !named.is_empty());
     let key = match database.settings.verbatim {
@@ -55,7 +56,7 @@ fn key<'a>(database: &Database, table: &'a Listed) -> &'a [String] {
 pub fn unsent<'a>(
     inventory: &'a Inventory,
     publication: Option<&'a Publication>,
-    table: &'a Listed,
+    table: &'a CatalogTable,
 ) -> impl Iterator<Item = &'a String> {
     let is_unsent = move |column: &&String| {
         publication.is_some_and(|publication| {
@@ -70,8 +71,8 @@ fn unlogged_column(
     database: &Database,
     inventory: &Inventory,
     publication: Option<&Publication>,
-    leaf: &Listed,
-    carrier: &Listed,
+    leaf: &CatalogTable,
+    carrier: &CatalogTable,
 ) -> Option<String> {
     let name = &carrier.name;
     let key = key(database, carrier);
@@ -94,7 +95,7 @@ pub fn generated_key(table: &str, column: &str) -> String {
     )
 }
 
-fn give_identity(table: &Listed) -> String {
+fn give_identity(table: &CatalogTable) -> String {
     let quoted = sql::table(&table.name);
     match table.indexes.iter().any(|index| index.primary && index.immediate) {
         true => format!("Run ALTER TABLE {quoted} REPLICA IDENTITY DEFAULT"),
@@ -106,7 +107,7 @@ fn give_identity(table: &Listed) -> String {
 }
 
 /// Why the server refuses to update or delete the table's rows while the publication has it, with the remedy.
-pub fn blockage(inventory: &Inventory, publication: &Publication, table: &Listed) -> Option<String> {
+pub fn blockage(inventory: &Inventory, publication: &Publication, table: &CatalogTable) -> Option<String> {
     if !publication.needs_identity() {
         return None;
     }

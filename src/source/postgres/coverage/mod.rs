@@ -4,15 +4,14 @@ mod flaws;
 mod notes;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::PoisonError;
 
-use super::catalog::{Inventory, Listed, OPERATIONS, Publication};
-use super::{Database, sql};
-use crate::client::postgres::Session;
+use super::catalog::{CatalogTable, Inventory, OPERATIONS, Publication};
+use crate::client::postgres::{Session, sql};
 use crate::config::postgres::Autocreate;
 use crate::model::{Error, Result};
-pub use flaws::{blockage, flaw};
-pub use notes::{check_key, partition_changes, shortfall, sieve};
+use crate::source::postgres::database::Database;
+pub use flaws::{blockage, flaw, generated_key};
+pub use notes::{partition_changes, sieve};
 
 /// A Citus worker logs a shard's changes under its table's name if it is told to. The coordinator has no shards.
 const HAS_CITUS: &str = "SELECT concat_ws(' ', pg_catalog.to_regclass('pg_dist_partition') IS NOT NULL,
@@ -56,8 +55,9 @@ pub async fn distributed(session: &Session) -> Result<BTreeSet<u32>> {
 }
 
 /// The tables as a publication's statements list them.
-pub fn table_list<'a>(tables: impl IntoIterator<Item = &'a Listed>) -> String {
-    let item = |table: &Listed| format!("{}{}", if table.has_heirs { "ONLY " } else { "" }, sql::table(&table.name));
+pub fn table_list<'a>(tables: impl IntoIterator<Item = &'a CatalogTable>) -> String {
+    let item =
+        |table: &CatalogTable| format!("{}{}", if table.has_heirs { "ONLY " } else { "" }, sql::table(&table.name));
     tables.into_iter().map(item).collect::<Vec<_>>().join(", ")
 }
 
@@ -95,10 +95,10 @@ struct Survey<'a> {
     to_read: BTreeSet<u32>,
     gaps: Vec<Gap>,
     /// The tables that the publication should list, and those that it must not.
-    unlisted: BTreeMap<u32, &'a Listed>,
+    unlisted: BTreeMap<u32, &'a CatalogTable>,
     flawed: BTreeSet<u32>,
     /// For a captured table, the partitions or heirs under whose names its rows are logged, and which are not captured.
-    strays: BTreeMap<u32, (&'a Listed, Vec<&'a Listed>)>,
+    strays: BTreeMap<u32, (&'a CatalogTable, Vec<&'a CatalogTable>)>,
 }
 
 impl<'a> Survey<'a> {
@@ -117,12 +117,12 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn note(&mut self, harm: Harm, table: Option<&Listed>, text: String) {
+    fn note(&mut self, harm: Harm, table: Option<&CatalogTable>, text: String) {
         let tables = table.iter().flat_map(|table| self.inventory.lineage(table)).map(|table| table.oid).collect();
         self.gaps.push(Gap { tables, harm, text });
     }
 
-    fn leaf(&mut self, leaf: &'a Listed) {
+    fn leaf(&mut self, leaf: &'a CatalogTable) {
         let (inventory, name) = (self.inventory, &leaf.name);
         let carrier = inventory.streamed_as(leaf).filter(|_| leaf.logged);
         let reach = if self.publication.is_some_and(|publication| publication.via_root) { usize::MAX } else { 1 };
@@ -176,11 +176,11 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn was_restricted(&self, table: &Listed) -> bool {
-        self.database.restricted.lock().unwrap_or_else(PoisonError::into_inner).contains(&table.name)
+    fn was_restricted(&self, table: &CatalogTable) -> bool {
+        self.database.restricted().contains(&table.name)
     }
 
-    fn uncaptured(&mut self, leaf: &'a Listed, is_published: bool) {
+    fn uncaptured(&mut self, leaf: &'a CatalogTable, is_published: bool) {
         let publication = self.publication.filter(|_| is_published);
         if let Some(text) = publication.and_then(|publication| blockage(self.inventory, publication, leaf)) {
             self.note(Harm::Slight, Some(leaf), text);
@@ -192,7 +192,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn foreign(&mut self, table: &Listed) {
+    fn foreign(&mut self, table: &CatalogTable) {
         let Some(above) = self.inventory.captured_above(table) else { return };
         if !self.database.selection.excludes(&table.name) {
             let text = format!(
@@ -204,8 +204,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn shortfalls(&mut self, leaf: &Listed, carrier: &Listed) {
-        if !leaf.logs_whole_rows() && self.inventory.lineage(leaf).any(Listed::logs_whole_rows) {
+    fn shortfalls(&mut self, leaf: &CatalogTable, carrier: &CatalogTable) {
+        if !leaf.logs_whole_rows() && self.inventory.lineage(leaf).any(CatalogTable::logs_whole_rows) {
             let text = format!(
                 "the partition {} does not log whole old rows, though its parent is set to. Run ALTER TABLE {} \
                  REPLICA IDENTITY FULL",
@@ -293,7 +293,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn names(tables: &[&Listed]) -> String {
+fn names(tables: &[&CatalogTable]) -> String {
     const MOST: usize = 10;
     let more = (tables.len() > MOST).then(|| format!("{} more", tables.len() - MOST));
     tables.iter().take(MOST).map(|table| table.name.to_string()).chain(more).collect::<Vec<_>>().join(", ")

@@ -1,9 +1,7 @@
 //! What the stream shows of a table's shortcomings as it meets them, and what it cannot show of partitions.
 
-use super::flaws::generated_key;
-use crate::model::{Error, Result};
-use crate::source::postgres::Database;
-use crate::source::postgres::catalog::{Definition, Described, Inventory, Publication};
+use crate::source::postgres::catalog::{Inventory, Publication};
+use crate::source::postgres::database::Database;
 
 /// The setting that has the plugin send only some changes.
 pub fn sieve(database: &Database, publication: Option<&Publication>) -> Option<String> {
@@ -20,34 +18,6 @@ pub fn sieve(database: &Database, publication: Option<&Publication>) -> Option<S
     let (publication, name) = (publication?, &database.settings.publication.name);
     let operation = OPERATIONS.iter().find(|operation| !publication.operations.contains(operation))?;
     Some(format!("the publication {name} does not publish {operation}s"))
-}
-
-/// Fails where the log lacks a generated column of the key. `described` is the catalog's table as of the same position.
-pub fn check_key(database: &Database, streamed: &Definition, described: &Described) -> Result<()> {
-    let table = &described.definition.table;
-    if !table.columns.iter().any(|column| column.generated) {
-        return Ok(());
-    }
-    let key = match database.settings.verbatim {
-        true => table.identity.clone(),
-        false => database.selection.key_columns(table),
-    };
-    let mut columns = key.iter().map(|&index| &table.columns[index]);
-    let unsent = columns.find(|column| column.generated && streamed.table.column_index(&column.name).is_none());
-    unsent.map_or(Ok(()), |column| {
-        Err(Error::fatal(generated_key(&table.name.to_string(), &column.name), "Nothing was skipped"))
-    })
-}
-
-/// What the changes of a streamed table will lack.
-pub fn shortfall(streamed: &Definition, today: Option<&Described>) -> Option<String> {
-    let name = &streamed.table.name;
-    (streamed.identity_full && today?.key_deferrable).then(|| {
-        format!(
-            "the key of {name} is deferrable. If two rows ever share it, as `SET id = id + 1` makes them, whatever \
-             keeps rows by key loses one. Make it NOT DEFERRABLE, or take a snapshot after such an update"
-        )
-    })
 }
 
 /// The rows that have left a table which is published through its root, between two inventories and with no event.

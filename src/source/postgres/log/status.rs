@@ -12,12 +12,12 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::client::postgres::Lsn;
-use crate::client::postgres::{Outgoing, Session};
+use crate::client::postgres::{Lsn, Outgoing, Session};
 use crate::model::Result;
+use crate::source::postgres::database::Database;
 use crate::source::postgres::plugin::status_update;
 use crate::source::postgres::position::WalPosition;
-use crate::source::postgres::{Database, synchronous};
+use crate::source::postgres::synchronous;
 
 /// The least time between two updates. A server that is shutting down answers each with a request for another.
 const GAP: Duration = Duration::from_millis(20);
@@ -34,12 +34,12 @@ struct Shared {
     wake: Notify,
 }
 
-pub struct Status {
+pub struct StatusSender {
     shared: Arc<Shared>,
     task: JoinSet<Result<()>>,
 }
 
-impl Status {
+impl StatusSender {
     /// A position that is reported as written but not as flushed leaves the slot where it is, and us no standby.
     pub fn start(
         mut outgoing: Outgoing,
@@ -103,7 +103,7 @@ impl Status {
         self.shared.wake.notify_one();
     }
 
-    pub fn ask_how_far(&self) {
+    pub fn request_keepalive(&self) {
         self.shared.wants_reply.store(true, Ordering::Release);
         self.reply();
     }

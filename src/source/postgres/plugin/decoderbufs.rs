@@ -1,217 +1,24 @@
-//! The decoderbufs plugin, whose every row names its table and its columns. wal2json's rows are put in this form too.
+//! The decoderbufs plugin, which sends one protobuf message for each begin, row and commit.
 
 use bytes::Bytes;
 use prost::Message as _;
 
-use super::{Begin, Image, Message, RowWriter};
-use crate::model::{Column, Error, Kind, Operation, Result, RowId, TableName, Value};
-use crate::source::postgres::catalog::{Layout, LayoutColumn};
+use super::message::{Begin, Message};
+use super::named_row::{Code, NamedRow};
+use crate::model::{Error, Result};
 use crate::source::postgres::charset::Charset;
-use crate::source::postgres::{sql, types};
-pub use proto::field::Datum;
-pub use proto::{Declaration, Field, Operation as Code, Row};
-
-mod proto {
-    include!(concat!(env!("OUT_DIR"), "/decoderbufs.rs"));
-}
-
-const BYTEA: i64 = 17;
-/// `float4`, `float8` and `numeric`.
-const MAY_BE_NAN: [i64; 3] = [700, 701, 1700];
-/// The days from 1970 to 2000, which the plugin adds to a date even if that is infinite.
-const DATE_SHIFT: i32 = 10_957;
 
 pub fn decode(payload: Bytes, charset: &Charset) -> Result<Message> {
     let row =
-        Row::decode(payload).map_err(|error| Error::undecodable(format_args!("decoderbufs' message: {error}")))?;
+        NamedRow::decode(payload).map_err(|error| Error::undecodable(format_args!("decoderbufs' message: {error}")))?;
     match (row.operation.and_then(|code| Code::try_from(code).ok()), row.xid, row.commit_time) {
         (Some(Code::Begin), Some(xid), Some(time)) => {
             Ok(Message::Begin(Begin { xid, time: time as i64, commit: None }))
         }
         (Some(Code::Commit), ..) => Ok(Message::Commit),
-        (Some(Code::Insert | Code::Update | Code::Delete), ..) => Ok(row.into_message(charset)),
+        (Some(Code::Insert | Code::Update | Code::Delete), ..) => {
+            Ok(Message::NamedChange(row.with_utf8_names(charset)))
+        }
         _ => Err(Error::undecodable("a decoderbufs message with no known operation")),
     }
-}
-
-pub fn table_name(printed: &[u8]) -> Result<TableName> {
-    let parts = str::from_utf8(printed).ok().and_then(|printed| sql::name_parts(printed).try_into().ok());
-    let [namespace, name]: [String; 2] = parts.ok_or_else(|| Error::undecodable("the name of a changed table"))?;
-    Ok(TableName { namespace, name })
-}
-
-impl Row {
-    /// Converts the names of the table and its columns.
-    pub(super) fn into_message(mut self, charset: &Charset) -> Message {
-        let columns = self.new.iter_mut().chain(&mut self.old).map(|field| &mut field.name);
-        for name in columns.chain([&mut self.table]).flatten().filter(|name| !name.is_ascii()) {
-            *name = charset.name(name).into();
-        }
-        Message::NamedChange(Box::new(self))
-    }
-
-    /// Puts back the NaNs and infinities that wal2json has sent as NULL. Beside a true NULL their places are unknown.
-    #[inline]
-    pub fn restore_specials(&mut self, specials: &[String]) {
-        if specials.is_empty() {
-            return;
-        }
-        let fields = self.new.iter_mut().chain(&mut self.old);
-        let nulls: Vec<_> =
-            fields.filter(|field| field.datum.is_none() && MAY_BE_NAN.contains(&field.type_oid())).collect();
-        let are_all_special = nulls.len() == specials.len();
-        for (index, field) in nulls.into_iter().enumerate() {
-            let special = specials.get(index).filter(|_| are_all_special);
-            field.datum = Some(special.map_or(Datum::Ambiguous(true), |text| Datum::Text(text.clone().into())));
-        }
-    }
-
-    pub fn kind(&self) -> Operation {
-        match self.operation() {
-            Code::Insert => Operation::Insert,
-            Code::Update => Operation::Update,
-            _ => Operation::Delete,
-        }
-    }
-
-    /// Whether there is no row at all, as for a table without a replica identity.
-    pub fn is_blank(&self) -> bool {
-        self.kind() != Operation::Insert && self.new.is_empty() && self.old.is_empty()
-    }
-
-    /// A materialized view has no column that is NOT NULL.
-    pub fn may_be_of_view(&self) -> bool {
-        self.declarations.iter().all(|declared| declared.nullable)
-    }
-
-    fn fields(&self) -> &[Field] {
-        if self.kind() == Operation::Delete { &self.old } else { &self.new }
-    }
-
-    /// Whether the row is of a table with these columns. A `partial` row may leave some out.
-    pub fn fits(&self, columns: &[LayoutColumn], partial: bool) -> bool {
-        let (fields, mut columns_left) = (self.fields(), columns.iter());
-        (partial || fields.len() == columns.len())
-            && fields.iter().enumerate().all(|(index, field)| {
-                columns_left.find(|column| column.printed_name == field.name()).is_some_and(|column| {
-                    i64::from(column.type_oid) == field.type_oid()
-                        && self.declarations.get(index).is_none_or(|declared| {
-                            declared.type_name == column.printed_type && Some(declared.nullable) == column.nullable
-                        })
-                })
-            })
-    }
-
-    pub fn columns(&self) -> Vec<LayoutColumn> {
-        let column = |(index, field): (usize, &Field)| {
-            let declared = self.declarations.get(index);
-            LayoutColumn {
-                name: sql::name_parts(&String::from_utf8_lossy(field.name())).concat(),
-                type_oid: field.type_oid() as u32,
-                modifier: declared.and_then(|declared| modifier(&String::from_utf8_lossy(&declared.type_name))),
-                nullable: declared.map(|declared| declared.nullable),
-                in_identity: false,
-                printed_name: field.name().into(),
-                printed_type: declared.map(|declared| declared.type_name.to_vec()).unwrap_or_default(),
-            }
-        };
-        self.fields().iter().enumerate().map(column).collect()
-    }
-
-    /// Returns the old row and the new one. `whole` says that the table logs whole old rows.
-    pub fn write(
-        &self,
-        writer: &mut RowWriter<'_>,
-        layout: &Layout,
-        whole: bool,
-    ) -> Result<(Option<RowId>, Option<RowId>)> {
-        let mut write = |fields, image| tuple(fields, layout, writer, image);
-        let old = (!self.old.is_empty()).then(|| write(&self.old, Image::Old { whole })).transpose()?;
-        let new = (self.kind() != Operation::Delete).then(|| write(&self.new, Image::New { old })).transpose()?;
-        Ok((old, new))
-    }
-}
-
-/// The `atttypmod` that `format_type` printed; `None` for types that are left to the catalog.
-fn modifier(printed: &str) -> Option<i32> {
-    let (name, numbers) = match printed.split_once('(') {
-        Some((name, rest)) => (name, Some(rest.split_once(')')?.0)),
-        None => (printed.trim_end_matches("[]"), None),
-    };
-    let header = match name.split(' ').next()? {
-        "numeric" | "character" => 4,
-        "bit" | "time" | "timestamp" => 0,
-        _ => return None,
-    };
-    let Some(numbers) = numbers else { return Some(-1) };
-    let packed = match numbers.split_once(',') {
-        Some((precision, scale)) => {
-            precision.parse::<i32>().ok()?.checked_mul(1 << 16)? | scale.parse::<i32>().ok()? & 0x7ff
-        }
-        None => numbers.parse().ok()?,
-    };
-    packed.checked_add(header)
-}
-
-fn tuple(fields: &[Field], layout: &Layout, writer: &mut RowWriter<'_>, image: Image) -> Result<RowId> {
-    let (table, mut fields) = (writer.table, fields.iter().peekable());
-    for (index, (column, laid_out)) in table.columns.iter().zip(&layout.columns).enumerate() {
-        let field = fields.next_if(|field| laid_out.printed_name == field.name());
-        match field.map(|field| (&field.datum, field.type_oid())) {
-            None | Some((Some(Datum::Unchanged(_)), _)) => writer.unchanged(index, image),
-            Some((None, _)) => writer.null(column, image),
-            Some((Some(Datum::Ambiguous(_)), _)) if writer.unread.contains(&column.name) => {
-                writer.rows.push(Value::Absent)
-            }
-            Some((Some(Datum::Ambiguous(_)), _)) => {
-                return Err(Error::fatal(
-                    format!(
-                        "wal2json has sent NULL for {}.{}, which may stand for NaN or an infinity",
-                        table.name, column.name
-                    ),
-                    "With wal2json 2.6 or later on the server, set slot.stream.params=numeric-data-types-as-string=true",
-                ));
-            }
-            Some((Some(Datum::Bytes(bytes)), BYTEA)) => writer.rows.push(Value::Bytes(bytes)),
-            Some((Some(Datum::Text(text) | Datum::Bytes(text)), _)) => writer.text(column, text)?,
-            Some((Some(datum), _)) => {
-                push_binary(writer, column, datum).ok_or_else(|| types::undecodable(table, column))?
-            }
-        }
-    }
-    match fields.next() {
-        None => Ok(writer.rows.finish_row()),
-        Some(_) => Err(Error::undecodable(format_args!("a row with other columns than {} has", table.name))),
-    }
-}
-
-fn push_binary(writer: &mut RowWriter<'_>, column: &Column, datum: &Datum) -> Option<()> {
-    let value = match (datum, &column.kind) {
-        (&Datum::Bool(value), Kind::Bool) => Value::Bool(value),
-        (&Datum::Int32(value), Kind::Int16 | Kind::Int32) => Value::Int(value.into()),
-        (&Datum::Int64(value), Kind::Int64) => Value::Int(value),
-        (&Datum::Float(value), Kind::Float) => Value::Float(value),
-        (&Datum::Double(value), Kind::Double) => Value::Double(value),
-        (&Datum::Int32(days), Kind::Date) => Value::Date(match days.wrapping_sub(DATE_SHIFT) {
-            infinite @ (i32::MIN | i32::MAX) => infinite,
-            _ => days,
-        }),
-        (&Datum::Int64(micros), Kind::Time { .. }) => Value::Time(micros),
-        (&Datum::Double(micros), Kind::ZonedTime) => Value::Time((micros as i64).rem_euclid(types::DAY)),
-        (&Datum::Int64(micros), Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. }) => {
-            types::push_micros(writer.rows, &column.kind, micros);
-            return Some(());
-        }
-        (&Datum::Int64(units), Kind::Money) => {
-            types::push_money(writer.rows, units < 0, units.unsigned_abs(), &column.source_type);
-            return Some(());
-        }
-        (Datum::Point(point), Kind::Point) => {
-            types::push_point(writer.rows, point.x, point.y);
-            return Some(());
-        }
-        _ => return None,
-    };
-    writer.rows.push(value);
-    Some(())
 }

@@ -1,12 +1,18 @@
 //! `replica.identity.autoset.values`.
 
+use crate::client::postgres::sql;
 use crate::config::postgres::ReplicaIdentity;
-use crate::source::postgres::catalog::{Inventory, Listed};
-use crate::source::postgres::{Database, coverage, sql};
+use crate::source::postgres::catalog::{CatalogTable, Inventory};
+use crate::source::postgres::coverage;
+use crate::source::postgres::database::Database;
 
 /// The table as its rule would leave it, with the statement that does; `None` if it is so already. The error says why
 /// the rule cannot be applied.
-pub fn autoset(database: &Database, inventory: &Inventory, table: &Listed) -> Result<Option<(Listed, String)>, String> {
+pub fn autoset(
+    database: &Database,
+    inventory: &Inventory,
+    table: &CatalogTable,
+) -> Result<Option<(CatalogTable, String)>, String> {
     const OPTION: &str = "replica.identity.autoset.values";
     if !inventory.lineage(table).any(|above| above.captured) {
         return Ok(None);
@@ -24,7 +30,7 @@ pub fn autoset(database: &Database, inventory: &Inventory, table: &Listed) -> Re
         ReplicaIdentity::Nothing => ("n", "NOTHING".into()),
         ReplicaIdentity::Index(index) => ("i", format!("USING INDEX {}", sql::identifier(index))),
     };
-    let mut after = Listed { identity: code.into(), ..table.clone() };
+    let mut after = CatalogTable { identity: code.into(), ..table.clone() };
     if let ReplicaIdentity::Index(wanted) = wanted {
         after.indexes.iter_mut().for_each(|index| index.chosen = index.name == *wanted);
         if !after.has_identity() {

@@ -9,9 +9,9 @@ mod roster;
 mod watch;
 
 use super::catalog::{self, Inventory, MADE_BY_ROWTIDE, Publication};
-use super::{Database, EPHEMERAL_PREFIX, sql};
-use crate::client::postgres::{Session, column};
+use crate::client::postgres::{Session, column, sql};
 use crate::model::{Error, Result};
+use crate::source::postgres::database::{Database, EPHEMERAL_PREFIX};
 pub use plan::{Occasion, Plan, wanted};
 pub use roster::record_streamed_tables;
 pub use watch::watch;

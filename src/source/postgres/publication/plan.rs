@@ -4,15 +4,14 @@
 //! has another pgoutput slot, since the server does not record which publication a slot is read with.
 
 use std::collections::BTreeSet;
-use std::sync::PoisonError;
 
 use super::identity;
-use crate::client::postgres::{Session, column};
+use crate::client::postgres::{Session, column, sql};
 use crate::config::postgres::Autocreate;
 use crate::model::Result;
-use crate::source::postgres::catalog::{Entry, Inventory, Listed, OPERATIONS, Publication};
+use crate::source::postgres::catalog::{CatalogTable, Inventory, OPERATIONS, Publication, PublicationEntry};
 use crate::source::postgres::coverage::{self, Gap, Harm};
-use crate::source::postgres::{Database, sql};
+use crate::source::postgres::database::Database;
 
 /// A URL's run reads the publication that has its slot's name.
 const SERVER: &str = "SELECT pg_catalog.pg_is_in_recovery() AS standby,
@@ -25,7 +24,7 @@ const SERVER: &str = "SELECT pg_catalog.pg_is_in_recovery() AS standby,
 pub enum Occasion<'a> {
     Start,
     /// A look while the stream runs, with a test for the tables that the stream has not had yet.
-    Round(&'a (dyn Fn(&Listed) -> bool + Sync)),
+    Round(&'a (dyn Fn(&CatalogTable) -> bool + Sync)),
 }
 
 pub struct Plan {
@@ -85,7 +84,7 @@ impl Plan {
         if database.settings.identities.is_empty() {
             return;
         }
-        let is_due = |table: &&Listed| if let Occasion::Round(is_new) = occasion { is_new(table) } else { true };
+        let is_due = |table: &&CatalogTable| if let Occasion::Round(is_new) = occasion { is_new(table) } else { true };
         let mut changed = Vec::new();
         for table in self.inventory.all().filter(is_due) {
             match identity::autoset(database, &self.inventory, table) {
@@ -168,7 +167,7 @@ impl Plan {
         let blocking: BTreeSet<_> =
             blocked.flat_map(|leaf| inventory.lineage(leaf).take(reach)).map(|table| table.oid).collect();
         // A column list or a row filter is somebody's own work, and would not come back with the table.
-        let blocks = |table: &Listed| {
+        let blocks = |table: &CatalogTable| {
             publication.made_by_rowtide && blocking.contains(&table.oid) && !table.is_restricted_in(publication)
         };
         let listed = inventory.all().filter(|table| table.entry(publication).is_some());
@@ -195,7 +194,7 @@ impl Plan {
     fn note_entries(&mut self, tables: &[u32], publication: u32) {
         for &oid in tables {
             if let Some(table) = self.inventory.get_mut(oid) {
-                table.entries.push(Entry { publication, ..Entry::default() });
+                table.entries.push(PublicationEntry { publication, ..PublicationEntry::default() });
             }
         }
     }
@@ -256,7 +255,7 @@ pub fn creation(database: &Database, inventory: &Inventory) -> String {
 }
 
 /// The tables that a new publication of the captured ones lists.
-pub fn wanted<'a>(database: &Database, inventory: &'a Inventory) -> Vec<&'a Listed> {
+pub fn wanted<'a>(database: &Database, inventory: &'a Inventory) -> Vec<&'a CatalogTable> {
     lacking(database, inventory, &Publication { all_tables: false, ..new_publication(database, inventory) })
 }
 
@@ -264,7 +263,7 @@ pub fn wanted<'a>(database: &Database, inventory: &'a Inventory) -> Vec<&'a List
 ///
 /// A partitioned table stands for its partitions, future ones too. Unless the log is to name rows after it, it is
 /// listed only if its primary key gives each of those an identity.
-fn lacking<'a>(database: &Database, inventory: &'a Inventory, publication: &Publication) -> Vec<&'a Listed> {
+fn lacking<'a>(database: &Database, inventory: &'a Inventory, publication: &Publication) -> Vec<&'a CatalogTable> {
     let mut unfit = BTreeSet::new();
     for leaf in inventory.leaves() {
         let is_apart = if leaf.captured { inventory.is_in(publication, leaf) } else { !publication.via_root };
@@ -275,19 +274,19 @@ fn lacking<'a>(database: &Database, inventory: &'a Inventory, publication: &Publ
             }
         }
     }
-    let restricted = database.restricted.lock().unwrap_or_else(PoisonError::into_inner);
+    let restricted = database.restricted();
     for table in inventory.all().filter(|table| restricted.contains(&table.name)) {
         unfit.extend(inventory.lineage(table).map(|above| above.oid));
     }
-    let is_fit = |table: &Listed| {
+    let is_fit = |table: &CatalogTable| {
         let has_key = table.indexes.iter().any(|index| index.primary && index.immediate);
         table.captured
             && table.logged
             && !unfit.contains(&table.oid)
             && (publication.via_root || !table.partitioned || has_key)
     };
-    let stands_for = |above: &Listed| if publication.via_root { above.captured } else { is_fit(above) };
-    let is_lacking = |table: &&Listed| {
+    let stands_for = |above: &CatalogTable| if publication.via_root { above.captured } else { is_fit(above) };
+    let is_lacking = |table: &&CatalogTable| {
         is_fit(table) && !inventory.is_in(publication, table) && !inventory.lineage(table).skip(1).any(stands_for)
     };
     inventory.all().filter(is_lacking).collect()

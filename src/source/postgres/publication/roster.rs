@@ -4,7 +4,6 @@
 //! the roster still has to be read, whoever added it and whenever the run was killed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::PoisonError;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -14,9 +13,9 @@ use super::{Occasion, Plan};
 use crate::client::postgres::{Session, column};
 use crate::config::Selection;
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
-use crate::source::postgres::Database;
-use crate::source::postgres::catalog::{self, Inventory, Listed};
+use crate::source::postgres::catalog::{self, CatalogTable, Inventory};
 use crate::source::postgres::coverage::Harm;
+use crate::source::postgres::database::Database;
 
 const HEAD: &str = "roster";
 const MEMBER: &str = "roster ";
@@ -50,7 +49,7 @@ pub struct Member {
 
 impl Member {
     /// The table as it stands, if its changes are streamed and captured.
-    pub fn of(inventory: &Inventory, leaf: &Listed) -> Option<Self> {
+    pub fn of(inventory: &Inventory, leaf: &CatalogTable) -> Option<Self> {
         let carrier = inventory.streamed_as(leaf).filter(|carrier| carrier.captured && leaf.logged)?;
         let ways = inventory.publication.as_ref().map_or(vec![0], |it| inventory.ways_into(it, leaf).collect());
         Some(Self { carrier: carrier.oid, name: carrier.name.clone(), ways, joined_late: false })
@@ -92,7 +91,7 @@ impl Head {
 
     /// Tells the plans that are made from now on.
     pub fn share(&self, database: &Database) {
-        database.restricted.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&self.restricted);
+        database.restricted().clone_from(&self.restricted);
     }
 }
 
@@ -168,9 +167,9 @@ fn parse<T: DeserializeOwned>(content: &Bytes) -> Result<T> {
 pub async fn streamed_from_birth(
     session: &Session,
     inventory: &Inventory,
-    leaves: &[&Listed],
+    leaves: &[&CatalogTable],
 ) -> Result<BTreeSet<u32>> {
-    let is_older = |leaf: &Listed| {
+    let is_older = |leaf: &CatalogTable| {
         let is_older = |publication| inventory.ways_into(publication, leaf).any(|way| way < leaf.oid);
         inventory.publication.as_ref().is_none_or(is_older)
     };

@@ -13,13 +13,13 @@ use tracing::{debug, error, info, warn};
 
 use super::roster::{self, Head, Member, Roster};
 use super::{Occasion, Plan, Wait, alter, missing};
-use crate::client::postgres::{Session, column};
+use crate::client::postgres::{Session, column, sql};
 use crate::config::postgres::Autocreate;
 use crate::model::{Attachments, Error, Result};
-use crate::source::postgres::catalog::{self, Inventory, Listed};
+use crate::source::postgres::catalog::{self, CatalogTable, Inventory};
 use crate::source::postgres::coverage::{self, Gap, Harm};
+use crate::source::postgres::database::Database;
 use crate::source::postgres::position::Mark;
-use crate::source::postgres::{Database, sql};
 use crate::source::{TableReport, TableWatch, UnreadTable};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -117,10 +117,10 @@ impl Rounds {
         let database = self.database.clone();
         let session = match idle {
             Some(session) => session,
-            None => Session::connect(&database.settings).await?.impatient(Duration::from_secs(60)),
+            None => Session::connect(&database.settings).await?.with_timeout_at_most(Duration::from_secs(60)),
         };
         let began = Instant::now();
-        let is_new = |table: &Listed| self.roster.get(table.oid).is_none_or(|member| member.ways.is_empty());
+        let is_new = |table: &CatalogTable| self.roster.get(table.oid).is_none_or(|member| member.ways.is_empty());
         let mut plan = Plan::make(&database, &session, Occasion::Round(&is_new)).await?;
         let cost = began.elapsed();
         let mut findings = Findings { gaps: std::mem::take(&mut plan.gaps), ..Findings::default() };
@@ -142,7 +142,7 @@ impl Rounds {
         self.admit(&session, &inventory, newcomers, &mut roster, &mut findings).await?;
         let mark = match findings.unread.is_empty() {
             true => None,
-            false => Some(Mark { lsn: database.end.find(&session).await?, view: None }),
+            false => Some(Mark { lsn: database.wal_end.find(&session).await?, view: None }),
         };
         let mut head = Head::now(&database, &inventory, roster.head.restricted.clone());
         head.share(&database);
@@ -195,7 +195,7 @@ impl Rounds {
         &mut self,
         session: &Session,
         inventory: &Inventory,
-        newcomers: Vec<(&Listed, Member)>,
+        newcomers: Vec<(&CatalogTable, Member)>,
         roster: &mut Roster,
         findings: &mut Findings,
     ) -> Result<()> {
@@ -247,7 +247,7 @@ impl Rounds {
         &mut self,
         session: &Session,
         inventory: &Inventory,
-        carrier: &Listed,
+        carrier: &CatalogTable,
         members: &[(u32, Member)],
         findings: &mut Findings,
     ) -> Result<bool> {
@@ -323,7 +323,7 @@ fn note_members<'a>(
     inventory: &'a Inventory,
     gaps: &[Gap],
     roster: &mut Roster,
-) -> Vec<(&'a Listed, Member)> {
+) -> Vec<(&'a CatalogTable, Member)> {
     roster.oids().into_iter().filter(|&oid| inventory.get(oid).is_none()).for_each(|oid| roster.remove(oid));
     // A plugin that sends every table skips some changes of one without a replica identity.
     let lossy = gaps.iter().filter(|gap| gap.harm == Harm::Missing && database.publication().is_none());
@@ -356,7 +356,7 @@ fn note_members<'a>(
 }
 
 /// Why this role cannot read all the table's rows.
-async fn denial(database: &Database, session: &Session, table: &Listed) -> Result<Option<String>> {
+async fn denial(database: &Database, session: &Session, table: &CatalogTable) -> Result<Option<String>> {
     let rights = session.query_one(RIGHTS, &[&table.schema, &table.oid]).await?;
     let (name, user) = (&table.name, sql::identifier(&database.settings.user));
     let remedy = if !column::<bool>(&rights, "usable")? {
@@ -375,10 +375,10 @@ async fn denial(database: &Database, session: &Session, table: &Listed) -> Resul
 async fn condition(
     session: &Session,
     inventory: &Inventory,
-    carrier: &Listed,
+    carrier: &CatalogTable,
     members: &[(u32, Member)],
 ) -> Result<Option<String>> {
-    let is_below = |leaf: &&Listed| inventory.lineage(leaf).any(|above| above.oid == carrier.oid);
+    let is_below = |leaf: &&CatalogTable| inventory.lineage(leaf).any(|above| above.oid == carrier.oid);
     if !carrier.partitioned || inventory.leaves().filter(is_below).count() == members.len() {
         return Ok(Some(String::new()));
     }

@@ -1,8 +1,9 @@
 //! Rows in the text format of COPY.
 
+use crate::client::postgres::sql;
 use crate::model::{Error, Key, Result, Rows, Scalar, Table, Value};
 use crate::source::postgres::charset::Charset;
-use crate::source::postgres::{sql, types};
+use crate::source::postgres::types;
 
 /// Reads lines whose fields are some of a table's columns, in the table's order.
 pub struct Lines<'a> {

@@ -4,7 +4,6 @@
 //! then checks that the file and the columns which its snapshot knows are still the table's.
 
 mod copy;
-mod end;
 mod order;
 
 use std::collections::HashMap;
@@ -13,14 +12,13 @@ use std::sync::Arc;
 use futures_util::future::join;
 use tokio::sync::mpsc;
 
-use super::catalog::{self, Described, Types};
+use super::catalog::{self, DescribedTable, TypeCache};
 use super::position::{Mark, View, WalPosition};
-use super::{Database, log, sql};
-use crate::client::postgres::{Backlog, Session, column};
+use crate::client::postgres::{Backlog, Session, column, sql};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
+use crate::source::postgres::database::Database;
 use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
 use copy::Lines;
-pub use end::End;
 use order::Order;
 
 /// A policy would hide rows in silence; with `row_security` off it is an error. A key's comparison must find the
@@ -69,8 +67,8 @@ pub struct TableReader {
     /// The connection stays in one transaction, which imported a snapshot.
     holds_snapshot: bool,
     /// The tables read lately, each with its version.
-    described: HashMap<TableName, (String, Described)>,
-    types: Types,
+    described: HashMap<TableName, (String, DescribedTable)>,
+    types: TypeCache,
     /// The table that a search for a boundary has left open.
     held: Option<Opened>,
 }
@@ -333,11 +331,11 @@ impl Reader for TableReader {
     }
 
     async fn view(&mut self) -> Result<View> {
-        log::current_view(&self.session).await
+        catalog::current_view(&self.session).await
     }
 
     async fn end_of_log(&mut self) -> Result<Mark> {
-        Ok(Mark { lsn: self.database.end.find(&self.session).await?, view: None })
+        Ok(Mark { lsn: self.database.wal_end.find(&self.session).await?, view: None })
     }
 
     async fn insert_signal(&mut self, table: &TableName, id: &str, kind: &str, data: &str) -> Result<()> {

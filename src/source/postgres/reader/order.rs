@@ -1,8 +1,9 @@
 //! Conditions on a key. The server compares, by whole rows, so any collation and any number of columns page rightly.
 
+use crate::client::postgres::sql;
 use crate::model::{Column, Key, Kind, Scalar, Table};
 use crate::source::KeyRange;
-use crate::source::postgres::{sql, types};
+use crate::source::postgres::types;
 
 pub struct Order<'a> {
     pub table: &'a Table,

@@ -1,8 +1,8 @@
 //! A key's values as SQL, which the server reads as the type of the column that they are compared with.
 
 use super::temporal::{DAY, print_date, print_time};
+use crate::client::postgres::sql;
 use crate::model::{Interval, Kind, Scalar};
-use crate::source::postgres::sql;
 
 pub fn literal(value: &Scalar, kind: &Kind) -> String {
     match (value, kind) {

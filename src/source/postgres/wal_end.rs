@@ -7,10 +7,9 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::client::postgres::Lsn;
-use crate::client::postgres::{Session, column};
+use super::position::View;
+use crate::client::postgres::{Lsn, Session, column};
 use crate::model::Result;
-use crate::source::postgres::position::View;
 
 /// The snapshot is the statement's, so it is older than the LSNs.
 const END: &str = "SELECT pg_catalog.pg_current_snapshot()::text AS view,
@@ -23,7 +22,7 @@ FROM pg_catalog.pg_is_in_recovery() AS standby";
 /// A standby shows a commit a moment before it reports the record as replayed.
 const GRACE: Duration = Duration::from_millis(5);
 
-struct Sighting {
+struct WalSample {
     view: View,
     inserted: Lsn,
     /// `None` on a standby.
@@ -32,9 +31,9 @@ struct Sighting {
 
 /// The last mark, which stays right for as long as no transaction ends but our own empty one.
 #[derive(Default)]
-pub struct End(Mutex<Option<(View, Option<u64>, Lsn)>>);
+pub struct WalEnd(Mutex<Option<(View, Option<u64>, Lsn)>>);
 
-impl End {
+impl WalEnd {
     pub async fn find(&self, session: &Session) -> Result<Lsn> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let now = look(session).await?;
@@ -62,10 +61,10 @@ impl End {
     }
 }
 
-async fn look(session: &Session) -> Result<Sighting> {
+async fn look(session: &Session) -> Result<WalSample> {
     let row = session.query_one(END, &[]).await?;
     let (page, segment) = (column::<i64>(&row, "page")? as u64, column::<i64>(&row, "segment")? as u64);
-    Ok(Sighting {
+    Ok(WalSample {
         view: column::<&str>(&row, "view")?.parse()?,
         inserted: before_page_header(column::<&str>(&row, "inserted")?.parse()?, page, segment),
         flushed: column::<Option<&str>>(&row, "flushed")?.map(str::parse).transpose()?,

@@ -1,0 +1,105 @@
+//! What all connections of one source share.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::OnceCell;
+
+use super::catalog::{Inventory, PublishedColumns};
+use super::charset::Charset;
+use super::wal_end::WalEnd;
+use crate::client::postgres::{Lsn, Replication, Session};
+use crate::config::postgres::{Autocreate, Plugin, PostgresSettings};
+use crate::config::{Connector, Selection};
+use crate::model::{Result, TableName};
+
+/// How the names of slots and publications start that last no longer than a run.
+pub const EPHEMERAL_PREFIX: &str = "rowtide_";
+
+pub fn ephemeral_name() -> String {
+    format!("{EPHEMERAL_PREFIX}{}", uuid::Uuid::new_v4().simple())
+}
+
+pub struct Database {
+    pub settings: PostgresSettings,
+    pub selection: Arc<Selection>,
+    /// The run stores no state, and its slot lasts no longer than it does.
+    pub ephemeral: bool,
+    pub wal_end: WalEnd,
+    /// The server's start time and the position for which the check for a restored disk has passed.
+    pub restore_checked: tokio::sync::Mutex<Option<(String, Lsn)>>,
+    charset: OnceCell<Arc<Charset>>,
+    warned: Mutex<HashSet<String>>,
+    restricted: Mutex<BTreeSet<TableName>>,
+}
+
+impl Database {
+    pub fn new(connector: &Connector, settings: &PostgresSettings) -> Self {
+        let mut settings = settings.clone();
+        if connector.ephemeral {
+            settings.slot.name = ephemeral_name();
+            if !settings.publication.named {
+                settings.publication.name = settings.slot.name.clone();
+                settings.publication.autocreate = Autocreate::Filtered;
+            }
+        }
+        Self {
+            settings,
+            selection: connector.selection.clone(),
+            ephemeral: connector.ephemeral,
+            wal_end: WalEnd::default(),
+            restore_checked: tokio::sync::Mutex::default(),
+            charset: OnceCell::new(),
+            warned: Mutex::default(),
+            restricted: Mutex::default(),
+        }
+    }
+
+    /// `None` where the plugin sends every table.
+    pub fn publication(&self) -> Option<&str> {
+        (self.settings.plugin == Plugin::Pgoutput).then_some(&self.settings.publication.name)
+    }
+
+    /// The columns that a snapshot keeps to.
+    pub fn published(&self) -> Option<PublishedColumns<'_>> {
+        Some(PublishedColumns { publication: self.publication()?, is_streamed: !self.settings.snapshot_only })
+    }
+
+    pub async fn inventory(&self, session: &Session) -> Result<Inventory> {
+        Inventory::take(session, &self.selection, self.publication()).await
+    }
+
+    pub async fn charset(&self, session: &Session) -> Result<Arc<Charset>> {
+        self.charset.get_or_try_init(async || Charset::fetch(session).await.map(Arc::new)).await.cloned()
+    }
+
+    /// The tables that had a column list or a row filter, as the checkpoint has them. Only a person may publish them.
+    pub fn restricted(&self) -> MutexGuard<'_, BTreeSet<TableName>> {
+        self.restricted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn warn_once(&self, warning: String) {
+        if self.note_warned(&warning) {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    /// Says whether the warning is new.
+    pub fn note_warned(&self, warning: &str) -> bool {
+        self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.into())
+    }
+
+    pub async fn replication(&self) -> Result<Replication> {
+        Replication::connect(&self.settings, &self.application_name()).await
+    }
+
+    /// That of the replication connections.
+    pub fn application_name(&self) -> String {
+        self.worker_application_name().unwrap_or_else(|| format!("rowtide {}", self.settings.slot.name))
+    }
+
+    /// The one that all workers give the connector, so that each can end its predecessor's connection.
+    pub fn worker_application_name(&self) -> Option<String> {
+        self.settings.slot.lineage.map(|lineage| format!("rowtide worker {lineage:08x}"))
+    }
+}
