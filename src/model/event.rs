@@ -99,6 +99,15 @@ pub struct SourceInfo {
     pub location: LogLocation,
 }
 
+impl SourceInfo {
+    /// For records that show no `source`, and before the log has given one.
+    pub const NONE: Self = Self {
+        time: 0,
+        offset: 0,
+        location: LogLocation::Postgres { xid: None, previous_commit: None, xmin: None, replication_origin: None },
+    };
+}
+
 /// The fields of `source` that only one engine has.
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogLocation {

@@ -1,30 +1,30 @@
-//! From changes to Debezium's records: topics, keys, envelopes, masks and transforms.
+//! From change events to what a sink takes: Debezium's records ([`Encoder`]) or typed rows ([`RowProjector`]).
 //!
-//! Nothing here handles a record as a tree. For each table version and shape of change, a draft describes the record
-//! with leaves that name where its values come from. Transforms rewrite the draft, a converter compiles it into a
-//! recipe, and each row then only fills in the leaves.
+//! A table passes through the folders in this order, once for each of its versions:
+//!
+//! | folder | job |
+//! |---|---|
+//! | `policy` | column selection and masks, the one stage before both kinds of sink |
+//! | `column` | a column's Connect schema and the conversion of its values; a new column type goes here |
+//! | `template` | a record described without its values, by leaves that say where each comes from |
+//! | `transform` | single message transforms, which rewrite a template; a new transform goes here |
+//! | `encoder` | builds each event's template, transforms it and compiles it for the converters |
+//! | `projector` | takes the place of the last four for sinks that write tables |
+//!
+//! Nothing here handles a record as a tree: a row only fills in the leaves of a compiled template.
 
 mod column;
-mod compiled;
-mod context;
 mod encoder;
-mod envelope;
-mod field_map;
-mod flat;
 mod naming;
-mod notices;
-mod probe;
+mod op;
+mod policy;
 mod projector;
-mod table;
 mod template;
 #[cfg(test)]
 mod tests;
-mod toast;
-mod transaction;
+mod text_form;
 mod transform;
 
-pub use encoder::Encoder;
-pub use field_map::{FieldMap, MappedField};
+pub use encoder::{Encoder, FieldMap, MappedField, ToastFields, TransactionCounts, UnchangedToast};
+pub use policy::ColumnPolicy;
 pub use projector::RowProjector;
-pub use toast::{ToastFields, UnchangedToast};
-pub use transaction::TransactionCounts;

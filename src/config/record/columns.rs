@@ -33,8 +33,6 @@ pub struct ColumnRules {
     pub text_columns: Patterns,
     /// `text_columns` as the config spells it, so that a remedy can add to the list.
     pub text_list: Option<String>,
-    /// Whether `source.query` is kept from records, since a statement can show what a mask hides, in any table's.
-    pub hides_queries: bool,
     pub propagated_columns: Patterns,
     pub propagated_types: Patterns,
     /// Some source type is propagated, and the stream is pgoutput's.
@@ -44,7 +42,7 @@ pub struct ColumnRules {
 impl ColumnRules {
     pub const AS_TEXT: &str = "column.publish.as.text";
 
-    /// `labels` are one column's, each as `schema.table.column`.
+    /// The mask of the column that has these `schema.table.column` names.
     pub fn mask_of(&self, labels: impl IntoIterator<Item = String>) -> Option<&Mask> {
         let labels = Vec::from_iter(labels);
         let applies = |columns: &Patterns| labels.iter().any(|label| columns.matches(label));
@@ -57,8 +55,7 @@ impl ColumnRules {
         let mut masks = read_lengths(options, "column.mask.with.", Mask::Stars, stars);
         masks.extend(read_hashes(options));
         masks.extend(read_lengths(options, "column.truncate.to.", Mask::Truncate, truncate));
-        let hides_queries = !masks.is_empty();
-        if hides_queries && options.peek("include.query").is_some_and(|on| on.eq_ignore_ascii_case("true")) {
+        if !masks.is_empty() && options.peek("include.query").is_some_and(|on| on.eq_ignore_ascii_case("true")) {
             options.warn("include.query", "has no effect beside a column's mask, since statements show its values");
         }
         let text_columns = options.patterns(
@@ -74,15 +71,7 @@ impl ColumnRules {
             options.patterns("datatype.propagate.source.type", "The same, by patterns of `schema.table.type` names.");
         let shows_announced_types = !(propagated_columns.is_empty() && propagated_types.is_empty())
             && options.peek("plugin.name").is_some_and(|plugin| plugin.eq_ignore_ascii_case("pgoutput"));
-        Self {
-            masks,
-            text_columns,
-            text_list,
-            hides_queries,
-            propagated_columns,
-            propagated_types,
-            shows_announced_types,
-        }
+        Self { masks, text_columns, text_list, propagated_columns, propagated_types, shows_announced_types }
     }
 }
 

@@ -1,7 +1,8 @@
 //! A mask or an exclusion that names only partitions, whose rows leave under their root's name.
 
 use crate::config::Config;
-use crate::model::{Result, TableName};
+use crate::model::Result;
+use crate::record::ColumnPolicy;
 use crate::source::{Reader, Review, SourceAdmin};
 
 pub async fn review(
@@ -10,21 +11,15 @@ pub async fn review(
     reader: &mut impl Reader,
     review: &mut Review,
 ) -> Result<()> {
-    let (selection, rules) = (&config.connector.selection, &config.record.columns);
-    if rules.masks.is_empty() && !selection.excludes_columns() {
+    let policy = ColumnPolicy::new(&config.connector, &config.record.columns);
+    if !policy.hides_columns() {
         return Ok(());
     }
     for (root, partitions) in admin.partitions().await? {
         let Some(table) = reader.describe(&root).await? else { continue };
-        for column in table.columns.iter().map(|column| &column.name) {
-            if !selection.captures_column(&table, column) || rules.mask_of(table.labels(column)).is_some() {
-                continue;
-            }
-            let hides = |partition: &&TableName| {
-                (selection.excludes_columns() && !selection.lists_column(partition, column))
-                    || rules.mask_of([format!("{partition}.{column}")]).is_some()
-            };
-            if let Some(partition) = partitions.iter().find(hides) {
+        for published in policy.apply(&table).columns().filter(|column| !column.has_mask()) {
+            let column = &published.column.name;
+            if let Some(partition) = partitions.iter().find(|partition| policy.hides_by_name(partition, column)) {
                 review.faults.push(format!(
                     "{partition}.{column} is masked or excluded, but its rows are published as those of {root}, where \
                      it would show. Add {root}.{column} to the same option"

@@ -33,7 +33,7 @@ pub async fn review<P: Position>(
     let mut passed = Vec::new();
     for table in tables {
         let published = match &mut projector {
-            Some(projector) => projector.view(&table),
+            Some(projector) => projector.projected_table(&table),
             None => encoder.check(&table).map(|()| Some(table.clone())),
         };
         match published {

@@ -3,12 +3,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
-use super::loss::Losses;
 use super::temporal::Temporal;
-use super::text::TextForm;
+use super::unfit::ValueContext;
 use crate::config::record::{BinaryMode, DecimalMode};
 use crate::format::{Schema, Type, decimal, json};
 use crate::model::{Row, Rows, Value};
+use crate::record::text_form::TextForm;
 
 /// Decimals of up to so many digits are all different as doubles.
 pub const DOUBLE_DIGITS: usize = 15;
@@ -16,7 +16,7 @@ pub const DOUBLE_DIGITS: usize = 15;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Conversion {
     Same,
-    /// For the formats that can show any value of the model.
+    /// For the flat formats, which can show any value of the model.
     Whole,
     Text(TextForm),
     /// A bit string as the number that it spells.
@@ -41,35 +41,8 @@ pub enum Conversion {
     Array(Box<Conversion>),
 }
 
-#[derive(Clone, Copy)]
-pub struct Reading<'a> {
-    pub table: &'a str,
-    pub field: &'a str,
-    pub column: usize,
-    pub in_snapshot: bool,
-    pub in_key: bool,
-    pub losses: &'a Losses,
-}
-
-impl Reading<'_> {
-    /// Says that the schema cannot hold a value. `reason` follows "has", and does not show the value.
-    pub fn report(self, reason: &str) {
-        self.losses.report(self.table, self.field, self.column, reason, self.in_key);
-    }
-
-    /// Pushes a null for a value that the schema cannot hold, and says so.
-    pub fn lose(self, reason: &str, rows: &mut Rows) {
-        self.report(reason);
-        rows.push(Value::Null);
-    }
-
-    pub fn lose_unexpected(self, rows: &mut Rows) {
-        self.lose("a value that is not of its type", rows);
-    }
-}
-
 impl Conversion {
-    /// The everyday cases, which need no buffer.
+    /// The fast path: the conversions that need no buffer. `None` leaves the value to [`Self::push`].
     #[inline(always)]
     pub fn plain<'a>(&self, value: Value<'a>) -> Option<Value<'a>> {
         Some(match (self, value) {
@@ -101,7 +74,7 @@ impl Conversion {
         }
     }
 
-    /// Why other values would be shown as this one is.
+    /// Why this value is rounded, so that other values would be shown alike.
     pub fn rounding(&self, value: Value<'_>) -> Option<&'static str> {
         match (self, value) {
             (Self::Decimal { mode: DecimalMode::Double, .. }, Value::Decimal(digits)) => {
@@ -118,7 +91,7 @@ impl Conversion {
         matches!((self, value), (Self::Temporal(_), Value::Text(_)))
     }
 
-    pub fn push(&self, value: Value<'_>, reading: Reading<'_>, rows: &mut Rows) {
+    pub fn push(&self, value: Value<'_>, context: ValueContext<'_>, rows: &mut Rows) {
         if let Some(converted) = self.plain(value) {
             return rows.push(converted);
         }
@@ -127,23 +100,23 @@ impl Conversion {
             (Self::Whole, Value::Inexact(inexact)) if inexact.nearest() != Value::Null => rows.push(value),
             (_, Value::Inexact(inexact)) => {
                 // Leading zeros do not change the number, but they tell keys apart.
-                if reading.in_key || *self != Self::Bits {
-                    reading.report(inexact.reason());
+                if context.in_key || *self != Self::Bits {
+                    context.report(inexact.reason());
                 }
-                self.push(inexact.nearest(), reading, rows);
+                self.push(inexact.nearest(), context, rows);
             }
             (Self::Bool, Value::Int(_)) => {
-                reading.report("a BOOLEAN that is neither 0 nor 1");
+                context.report("a BOOLEAN that is neither 0 nor 1");
                 rows.push(Value::Bool(true));
             }
-            (Self::Temporal(temporal), _) => temporal.push(value, reading, rows),
-            (&Self::Decimal { mode, digits }, Value::Decimal(text)) => push_decimal(text, mode, digits, reading, rows),
+            (Self::Temporal(temporal), _) => temporal.push(value, context, rows),
+            (&Self::Decimal { mode, digits }, Value::Decimal(text)) => push_decimal(text, mode, digits, context, rows),
             (Self::Decimal { .. }, Value::UInt(number)) => {
-                self.push(Value::Decimal(itoa::Buffer::new().format(number)), reading, rows);
+                self.push(Value::Decimal(itoa::Buffer::new().format(number)), context, rows);
             }
             (Self::Signed { .. }, Value::UInt(number)) => {
                 // Wrapped keys still differ.
-                Reading { in_key: false, ..reading }.report("a number above 9223372036854775807");
+                ValueContext { in_key: false, ..context }.report("a number above 9223372036854775807");
                 rows.push(Value::Int(number.cast_signed()));
             }
             (Self::Binary(mode), Value::Bytes(bytes)) => push_binary(bytes, *mode, rows),
@@ -151,28 +124,28 @@ impl Conversion {
             (Self::MapAsJson, Value::Array(entries)) => rows.push_text_with(|text| push_json_object(entries, text)),
             (Self::Point | Self::Geometry, Value::Bytes(bytes)) => {
                 push_geometry(bytes, matches!(self, Self::Point), rows)
-                    .unwrap_or_else(|| reading.lose_unexpected(rows));
+                    .unwrap_or_else(|| context.push_null_for_unexpected(rows));
             }
             (Self::SparseVector, Value::Text(text)) => push_sparse_vector(text, rows).unwrap_or_else(|| {
-                reading.lose("a vector of more than 32,767 dimensions", rows);
+                context.push_null_for_unfit("a vector of more than 32,767 dimensions", rows);
             }),
             (Self::Array(item), Value::Array(items)) => {
-                rows.push_array_with(|rows| items.iter().for_each(|value| item.push(value, reading, rows)));
+                rows.push_array_with(|rows| items.iter().for_each(|value| item.push(value, context, rows)));
             }
-            _ => reading.lose_unexpected(rows),
+            _ => context.push_null_for_unexpected(rows),
         }
     }
 
     /// What Debezium shows in a required field that has neither a value nor a default.
-    pub fn push_zero(&self, schema: &Schema, reading: Reading<'_>, rows: &mut Rows) {
+    pub fn push_zero(&self, schema: &Schema, context: ValueContext<'_>, rows: &mut Rows) {
         const ORIGIN: [u8; 25] = *b"\0\0\0\0\x01\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
         const EMPTY_COLLECTION: [u8; 13] = *b"\0\0\0\0\x01\x07\0\0\0\0\0\0\0";
         match (self, &schema.kind) {
-            (Self::Temporal(temporal), _) => temporal.push_zero(reading, rows),
-            (Self::Decimal { .. }, _) => self.push(Value::Decimal("0"), reading, rows),
-            (Self::Point, _) => self.push(Value::Bytes(&ORIGIN), reading, rows),
-            (Self::Geometry, _) => self.push(Value::Bytes(&EMPTY_COLLECTION), reading, rows),
-            (Self::SparseVector, _) => self.push(Value::Text("{}/0"), reading, rows),
+            (Self::Temporal(temporal), _) => temporal.push_zero(context, rows),
+            (Self::Decimal { .. }, _) => self.push(Value::Decimal("0"), context, rows),
+            (Self::Point, _) => self.push(Value::Bytes(&ORIGIN), context, rows),
+            (Self::Geometry, _) => self.push(Value::Bytes(&EMPTY_COLLECTION), context, rows),
+            (Self::SparseVector, _) => self.push(Value::Text("{}/0"), context, rows),
             (Self::MapAsJson, _) => rows.push(Value::Text("{}")),
             (_, Type::Boolean) => rows.push(Value::Bool(false)),
             (_, Type::Float) => rows.push(Value::Float(0.0)),
@@ -195,39 +168,41 @@ fn plain_decimal(text: &str, mode: DecimalMode, digits: Option<usize>) -> Option
     }
 }
 
-fn push_decimal(text: &str, mode: DecimalMode, digits: Option<usize>, reading: Reading<'_>, rows: &mut Rows) {
-    if digits.is_some_and(|digits| decimal::scale(without_idle_zeros(text)) > digits) {
-        reading.report("more fraction digits than its schema");
+fn push_decimal(text: &str, mode: DecimalMode, digits: Option<usize>, context: ValueContext<'_>, rows: &mut Rows) {
+    if digits.is_some_and(|digits| decimal::scale(trim_fraction(text)) > digits) {
+        context.report("more fraction digits than its schema");
     }
     match (mode, text, digits) {
         (DecimalMode::String, "NaN", _) => rows.push(Value::Text("NAN")),
         (DecimalMode::String, "Infinity", _) => rows.push(Value::Text("POSITIVE_INFINITY")),
         (DecimalMode::String, "-Infinity", _) => rows.push(Value::Text("NEGATIVE_INFINITY")),
-        (DecimalMode::Precise, "NaN" | "Infinity" | "-Infinity", _) => reading.lose("a NaN or an infinity", rows),
+        (DecimalMode::Precise, "NaN" | "Infinity" | "-Infinity", _) => {
+            context.push_null_for_unfit("a NaN or an infinity", rows)
+        }
         (DecimalMode::String, _, Some(digits)) => rows.push_text_with(|out| decimal::push_rescaled(text, digits, out)),
         (DecimalMode::Precise, _, Some(digits)) => {
             rows.push_decimal_with(|out| decimal::push_rescaled(text, digits, out));
         }
         (DecimalMode::Precise, _, None) => {
-            let text = without_idle_zeros(text);
+            let text = trim_fraction(text);
             let scale = decimal::scale(text) as i32;
             rows.push_array_with(|rows| {
                 rows.push(Value::Int(scale.into()));
                 decimal::unscaled(text, scale, |bytes| rows.push(Value::Bytes(bytes)));
             });
         }
-        _ => reading.lose_unexpected(rows),
+        _ => context.push_null_for_unexpected(rows),
     }
 }
 
-fn without_idle_zeros(digits: &str) -> &str {
+fn trim_fraction(digits: &str) -> &str {
     if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
 }
 
 /// Whether the nearest double reads back as these digits.
 fn is_a_double(digits: &str) -> bool {
     digits.len() <= DOUBLE_DIGITS
-        || digits.parse::<f64>().is_ok_and(|double| double.to_string() == without_idle_zeros(digits))
+        || digits.parse::<f64>().is_ok_and(|double| double.to_string() == trim_fraction(digits))
 }
 
 pub fn push_binary(bytes: &[u8], mode: BinaryMode, rows: &mut Rows) {
@@ -279,7 +254,8 @@ fn push_sparse_vector(text: &str, rows: &mut Rows) -> Option<()> {
         let (place, value) = entry.split_once(':')?;
         Some([index(place)?, Value::Double(value.parse().ok()?)])
     });
-    let (dimensions, entries) = (index(dimensions)?, entries.collect::<Option<Vec<_>>>()?);
+    let dimensions = index(dimensions)?;
+    let entries = entries.collect::<Option<Vec<_>>>()?;
     rows.push_array_with(|rows| {
         rows.push(dimensions);
         rows.push_array_with(|rows| entries.into_iter().flatten().for_each(|value| rows.push(value)));

@@ -5,14 +5,14 @@ use super::temporal::Temporal;
 use crate::model::{Column, Kind, SourceType};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Declared {
+pub struct DeclaredType {
     pub kind: Kind,
     source_type: SourceType,
     /// Its place among the columns of the record's key.
     pub in_key: Option<usize>,
 }
 
-impl Declared {
+impl DeclaredType {
     pub fn of(column: &Column, in_key: Option<usize>) -> Self {
         Self { kind: column.kind.clone(), source_type: column.source_type.clone(), in_key }
     }

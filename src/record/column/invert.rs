@@ -1,7 +1,7 @@
-//! From a key's field back to its column's value.
+//! From a key's field back to its column's value, so that `verify` can select the row.
 //!
-//! There is no answer where the field has lost digits, or shows what the column could not hold. An answer is only a
-//! proposal: whoever acts on it encodes it again first.
+//! There is no result where the field has lost digits, or shows what the column could not hold. A result is only a
+//! candidate: the caller encodes it again and compares before acting on it.
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
@@ -9,9 +9,9 @@ use jiff::civil::{DateTime, date};
 use num_bigint::BigInt;
 use serde::Deserialize;
 
-use super::ColumnPlan;
 use super::convert::{Conversion, DOUBLE_DIGITS};
-use super::temporal::{Form, INFINITY, NEGATIVE_INFINITY, Temporal};
+use super::plan::ColumnPlan;
+use super::temporal::{INFINITY, NEGATIVE_INFINITY, Temporal, TimeForm};
 use crate::config::record::{BinaryMode, DecimalMode};
 use crate::format::calendar::DAY;
 use crate::format::{Type, decimal};
@@ -94,11 +94,11 @@ fn moment(temporal: Temporal, kind: &Kind, text: &str) -> Option<Scalar> {
     };
     let is_finer = matches!(kind, Kind::Time { precision: 4.. } | Kind::Timestamp { precision: 4.. });
     let micros = |form, before| match form {
-        Form::Millis if is_finer => None,
-        Form::Millis => text.parse::<i64>().ok()?.checked_mul(1000),
-        Form::Micros => text.parse().ok(),
-        Form::Nanos => Some(text.parse::<i64>().ok()? / 1000),
-        Form::Iso => iso(before, ""),
+        TimeForm::Millis if is_finer => None,
+        TimeForm::Millis => text.parse::<i64>().ok()?.checked_mul(1000),
+        TimeForm::Micros => text.parse().ok(),
+        TimeForm::Nanos => Some(text.parse::<i64>().ok()? / 1000),
+        TimeForm::Iso => iso(before, ""),
     };
     Some(match temporal {
         Temporal::Date { iso: false, .. } => Scalar::Date(text.parse().ok()?),

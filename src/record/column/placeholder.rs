@@ -2,20 +2,21 @@
 
 use openssl::hash::{MessageDigest, hash};
 
-use super::convert::{Conversion, Reading};
+use super::convert::Conversion;
+use super::unfit::ValueContext;
 use crate::format::{Constant, Schema, Type};
 use crate::model::{Rows, Value};
 
-/// A type that [`offer`] has nothing for has been re-selected, so it comes here only if the value is gone by now.
-/// Where losses are tolerated it is null, as in Debezium's records.
-pub fn push(placeholder: &[u8], conversion: &Conversion, schema: &Schema, reading: Reading<'_>, rows: &mut Rows) {
-    if offer(placeholder, conversion, schema, reading, rows).is_some() {
+/// A type that has no standard placeholder has been re-selected, so it comes here only if its row is gone. Where unfit
+/// values are tolerated it is null, as in Debezium's records.
+pub fn push(placeholder: &[u8], conversion: &Conversion, schema: &Schema, context: ValueContext<'_>, rows: &mut Rows) {
+    if push_standard(placeholder, conversion, schema, context, rows).is_some() {
         return;
     }
-    if has_room(schema) && !reading.losses.are_tolerated() {
-        return spell(placeholder, schema, rows);
+    if has_room(schema) && !context.unfit_log.are_tolerated() {
+        return write_in_any_schema(placeholder, schema, rows);
     }
-    reading.lose("an unchanged TOAST value that was not selected again", rows);
+    context.push_null_for_unfit("an unchanged TOAST value that was not selected again", rows);
 }
 
 /// Whether the schema can hold many bytes in some form.
@@ -29,13 +30,15 @@ fn has_room(schema: &Schema) -> bool {
 }
 
 /// Spells the placeholder's bytes in any schema, as Debezium does in an array of integers.
-fn spell(placeholder: &[u8], schema: &Schema, rows: &mut Rows) {
+fn write_in_any_schema(placeholder: &[u8], schema: &Schema, rows: &mut Rows) {
     let bytes = || placeholder.iter().map(|&byte| byte as i8);
     match &schema.kind {
         Type::String => rows.push(Value::Text(&String::from_utf8_lossy(placeholder))),
         Type::Bytes => rows.push(Value::Bytes(placeholder)),
         Type::Struct(fields) => {
-            rows.push_array_with(|rows| fields.iter().for_each(|field| spell(placeholder, &field.schema, rows)));
+            rows.push_array_with(|rows| {
+                fields.iter().for_each(|field| write_in_any_schema(placeholder, &field.schema, rows))
+            });
         }
         Type::Map(key, value) => rows.push_array_with(|rows| {
             for (index, byte) in (0..=i8::MAX).zip(bytes()) {
@@ -43,7 +46,9 @@ fn spell(placeholder: &[u8], schema: &Schema, rows: &mut Rows) {
                 push_number(byte, &value.kind, rows);
             }
         }),
-        Type::Array(item) if has_room(item) => rows.push_array_with(|rows| spell(placeholder, item, rows)),
+        Type::Array(item) if has_room(item) => {
+            rows.push_array_with(|rows| write_in_any_schema(placeholder, item, rows))
+        }
         Type::Array(item) if item.kind == Type::Boolean => rows.push_array_with(|rows| {
             bytes().for_each(|byte| (0..8).rev().for_each(|bit| push_number(byte >> bit & 1, &item.kind, rows)));
         }),
@@ -68,18 +73,18 @@ fn push_number(number: i8, kind: &Type, rows: &mut Rows) {
 }
 
 /// Pushes nothing where the type has no placeholder that consumers of Debezium's records know.
-pub fn offer(
+pub fn push_standard(
     placeholder: &[u8],
     conversion: &Conversion,
     schema: &Schema,
-    reading: Reading<'_>,
+    context: ValueContext<'_>,
     rows: &mut Rows,
 ) -> Option<()> {
     let text = String::from_utf8_lossy(placeholder);
     let push_pair = |rows: &mut Rows| rows.push_array_with(|rows| (0..2).for_each(|_| rows.push(Value::Text(&text))));
     let item = if let Type::Array(item) = &schema.kind { Some(item) } else { None };
     match (conversion, &schema.kind, item.map(|item| &item.kind)) {
-        (Conversion::MapAsJson, ..) => conversion.push(Constant::with(push_pair).get(), reading, rows),
+        (Conversion::MapAsJson, ..) => conversion.push(Constant::with(push_pair).get(), context, rows),
         (_, Type::Map(..), _) => push_pair(rows),
         (_, Type::String, _) if schema.name.as_deref() == Some("io.debezium.data.Uuid") => {
             rows.push(Value::Text(&name_based_uuid(placeholder)));
@@ -92,7 +97,7 @@ pub fn offer(
             });
         }
         (Conversion::Array(conversion), Type::Array(item), Some(Type::String | Type::Bytes | Type::Map(..))) => {
-            rows.push_array_with(|rows| push(placeholder, conversion, item, reading, rows));
+            rows.push_array_with(|rows| push(placeholder, conversion, item, context, rows));
         }
         _ => return None,
     }

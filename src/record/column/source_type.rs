@@ -8,7 +8,14 @@ const WIDEST_NUMERIC: u32 = 131_089;
 
 /// Debezium has a type from the catalog, or from pgoutput once that has announced the table, and the two differ.
 /// The model keeps one type for both, since a sink of rows would take the difference for DDL.
-pub fn shown(column: &Column, is_announced: bool) -> SourceType {
+#[derive(Clone, Copy, PartialEq)]
+pub enum TypeOrigin {
+    Catalog,
+    Pgoutput,
+}
+
+pub fn shown(column: &Column, origin: TypeOrigin) -> SourceType {
+    let is_announced = origin == TypeOrigin::Pgoutput;
     let mut source = column.source_type.clone();
     match (column.kind.item(), source.name.as_str()) {
         (Kind::Money, _) => source.scale = Some(0),

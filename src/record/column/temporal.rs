@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::convert::Reading;
+use super::unfit::ValueContext;
 use crate::format::calendar::{self, DAY};
 use crate::model::{Interval, Rows, Value};
 
@@ -14,7 +14,7 @@ pub(super) const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
 const MONTH: i64 = DAY * 487 / 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
+pub enum TimeForm {
     Millis,
     Micros,
     Nanos,
@@ -28,9 +28,9 @@ pub enum Temporal {
         iso: bool,
         adjust: bool,
     },
-    Time(Form),
+    Time(TimeForm),
     Timestamp {
-        form: Form,
+        form: TimeForm,
         adjust: bool,
     },
     Zoned {
@@ -50,9 +50,11 @@ impl Temporal {
     pub fn number(self, value: Value<'_>) -> Option<i64> {
         match (self, value) {
             (Self::Date { iso: false, adjust }, Value::Date(days)) => Some(day(days, adjust)),
-            (Self::Time(Form::Millis), Value::Time(micros)) => (0..=DAY).contains(&micros).then_some(micros / 1000),
+            (Self::Time(TimeForm::Millis), Value::Time(micros)) => (0..=DAY).contains(&micros).then_some(micros / 1000),
             (Self::Time(form), Value::Time(micros)) => counted(micros, form),
-            (Self::Timestamp { form: Form::Nanos, .. }, Value::Timestamp(limit @ (i64::MIN | i64::MAX))) => Some(limit),
+            (Self::Timestamp { form: TimeForm::Nanos, .. }, Value::Timestamp(limit @ (i64::MIN | i64::MAX))) => {
+                Some(limit)
+            }
             (Self::Timestamp { form, adjust }, Value::Timestamp(micros)) => counted(moment(micros, adjust), form),
             (Self::Duration { exact: true }, Value::Interval(Interval { months, days, micros })) => {
                 let whole_days = i128::from(months) * i128::from(MONTH) + i128::from(days) * i128::from(DAY);
@@ -65,7 +67,7 @@ impl Temporal {
         }
     }
 
-    pub fn push(self, value: Value<'_>, reading: Reading<'_>, rows: &mut Rows) {
+    pub fn push(self, value: Value<'_>, context: ValueContext<'_>, rows: &mut Rows) {
         if let Some(number) = self.number(value) {
             return rows.push(Value::Int(number));
         }
@@ -74,42 +76,44 @@ impl Temporal {
             (Self::Zoned { .. }, Value::Timestamp(i64::MIN)) => rows.push(Value::Text("-infinity")),
             (Self::Zoned { digits, trimmed_in_snapshots }, Value::Timestamp(micros)) => {
                 // A key has the stream's spelling, or a delete would miss the snapshot's row.
-                let digits = if trimmed_in_snapshots && reading.in_snapshot && !reading.in_key { 0 } else { digits };
+                let digits = if trimmed_in_snapshots && context.in_snapshot && !context.in_key { 0 } else { digits };
                 push_utc(rows, |text| calendar::timestamp(micros, digits, text));
             }
             (Self::Date { adjust, .. }, Value::Date(days)) => {
                 push_utc(rows, |text| calendar::date(day(days, adjust), text))
             }
-            (Self::Timestamp { form: Form::Iso, adjust }, Value::Timestamp(micros)) => {
+            (Self::Timestamp { form: TimeForm::Iso, adjust }, Value::Timestamp(micros)) => {
                 push_utc(rows, |text| calendar::timestamp(moment(micros, adjust), 0, text));
             }
-            (Self::Timestamp { .. }, Value::Timestamp(_)) => reading.lose("a timestamp outside 1677 to 2262", rows),
-            (Self::Time(Form::Iso), Value::Time(micros)) => {
+            (Self::Timestamp { .. }, Value::Timestamp(_)) => {
+                context.push_null_for_unfit("a timestamp outside 1677 to 2262", rows)
+            }
+            (Self::Time(TimeForm::Iso), Value::Time(micros)) => {
                 if !(0..DAY).contains(&micros) {
-                    reading.report("a time outside the day");
+                    context.report("a time outside the day");
                 }
                 push_utc(rows, |text| calendar::time(micros, 0, text));
             }
-            (Self::Time(_), Value::Time(_)) => reading.lose("a time outside the day", rows),
+            (Self::Time(_), Value::Time(_)) => context.push_null_for_unfit("a time outside the day", rows),
             (Self::Duration { .. }, Value::Interval(interval)) => {
-                reading.report("an interval beyond 292,000 years");
+                context.report("an interval beyond 292,000 years");
                 rows.push(Value::Int(duration(interval) as i64));
             }
             (Self::IsoInterval, Value::Interval(interval)) => {
                 if interval.is_infinite() {
-                    reading.report("an infinite interval");
+                    context.report("an infinite interval");
                 }
                 rows.push_text_with(|text| iso_interval(interval, text));
             }
-            _ => reading.lose_unexpected(rows),
+            _ => context.push_null_for_unexpected(rows),
         }
     }
 
     pub fn may_round(self) -> bool {
         matches!(
             self,
-            Self::Time(Form::Millis)
-                | Self::Timestamp { form: Form::Millis, .. }
+            Self::Time(TimeForm::Millis)
+                | Self::Timestamp { form: TimeForm::Millis, .. }
                 | Self::Timestamp { adjust: true, .. }
                 | Self::Date { adjust: true, .. }
                 | Self::Duration { .. }
@@ -120,8 +124,8 @@ impl Temporal {
         const MOVED: &str = "a year that enable.time.adjuster moves";
         match (self, value) {
             (_, Value::Timestamp(i64::MIN | i64::MAX)) => None,
-            (Self::Time(Form::Millis), Value::Time(micros))
-            | (Self::Timestamp { form: Form::Millis, .. }, Value::Timestamp(micros))
+            (Self::Time(TimeForm::Millis), Value::Time(micros))
+            | (Self::Timestamp { form: TimeForm::Millis, .. }, Value::Timestamp(micros))
                 if micros % 1000 != 0 =>
             {
                 Some("more fraction digits than time.precision.mode=connect keeps")
@@ -137,7 +141,7 @@ impl Temporal {
         }
     }
 
-    pub fn push_zero(self, reading: Reading<'_>, rows: &mut Rows) {
+    pub fn push_zero(self, context: ValueContext<'_>, rows: &mut Rows) {
         let zero = match self {
             Self::Zoned { .. } => return rows.push(Value::Text("1970-01-01T00:00:00Z")),
             Self::Date { .. } => Value::Date(0),
@@ -145,7 +149,7 @@ impl Temporal {
             Self::Timestamp { .. } => Value::Timestamp(0),
             Self::Duration { .. } | Self::IsoInterval => Value::Interval(Interval { months: 0, days: 0, micros: 0 }),
         };
-        self.push(zero, reading, rows);
+        self.push(zero, context, rows);
     }
 }
 
@@ -157,12 +161,12 @@ fn push_utc(rows: &mut Rows, write: impl FnOnce(&mut String)) {
 }
 
 #[inline]
-fn counted(micros: i64, form: Form) -> Option<i64> {
+fn counted(micros: i64, form: TimeForm) -> Option<i64> {
     match form {
-        Form::Millis => Some(micros.div_euclid(1000)),
-        Form::Micros => Some(micros),
-        Form::Nanos => micros.checked_mul(1000),
-        Form::Iso => None,
+        TimeForm::Millis => Some(micros.div_euclid(1000)),
+        TimeForm::Micros => Some(micros),
+        TimeForm::Nanos => micros.checked_mul(1000),
+        TimeForm::Iso => None,
     }
 }
 
@@ -209,7 +213,8 @@ fn duration(interval: Interval) -> f64 {
 
 fn iso_interval(Interval { months, days, micros }: Interval, out: &mut String) {
     let (hours, minutes, micros) = clock(micros);
-    let (sign, micros) = (if micros < 0 { "-" } else { "" }, micros.abs());
+    let sign = if micros < 0 { "-" } else { "" };
+    let micros = micros.abs();
     let _ = write!(out, "P{}Y{}M{days}DT{hours}H{minutes}M{sign}{}", months / 12, months % 12, micros / 1_000_000);
     calendar::fraction(micros % 1_000_000, 0, out);
     out.push('S');

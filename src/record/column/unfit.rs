@@ -1,89 +1,123 @@
-//! The errors for a row that cannot be published truly. They name its key, but never what a mask hides.
+//! Unfit values: those that a field's schema cannot hold. One stops the run, or under `warn` is counted and logged.
+//!
+//! Reading a value cannot fail, so it only notes the first unfit one. `TablePlan::publish`, which knows the row, takes
+//! that note after each record and returns the error.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-use super::loss::Loss;
-use super::{ColumnPlan, TextForm, label};
-use crate::config::record::ColumnRules;
-use crate::model::{Column, Engine, Error, Result, Row, Rows, Table, Value};
-use crate::record::envelope::Layout;
+use crate::model::{Rows, Value};
 
-/// Of one column's value in a message.
-const LONGEST: usize = 200;
+/// How often each warning has occurred, by column and message, in the whole process.
+static COUNTS: Mutex<BTreeMap<String, BTreeMap<String, u64>>> = Mutex::new(BTreeMap::new());
 
-#[cold]
-pub fn error(loss: &Loss, table: &Table, key: &[Arc<ColumnPlan>], row: Option<Row<'_>>, layout: &Layout) -> Error {
-    let column = label(table, loss.column);
-    let spell = |plan: &Arc<ColumnPlan>| {
-        let (row, mut scratch) = (row?, Rows::default());
-        let value = if plan.is_masked() { plan.read(&row, "", false, &mut scratch) } else { row.get(plan.index) };
-        Some(spell(&table.columns[plan.index], value, layout.connector.engine))
-    };
-    let place = place(key.iter().filter_map(spell).collect());
-    let mut remedy = remedy(&column, layout.settings.columns.text_list.as_deref());
-    if loss.in_key || key.iter().any(|plan| plan.index == loss.column) {
-        remedy += ", with key.format.change=true for that start. The table's keys are then spelt anew, so empty its \
-                   topic and take a snapshot of it";
+/// A value that its schema cannot hold.
+#[derive(Debug)]
+pub struct UnfitValue {
+    pub column: usize,
+    /// Words that follow "column x has" in a message. They do not show the value.
+    pub reason: String,
+    pub in_key: bool,
+}
+
+/// The unfit values that one encoder has met.
+#[derive(Debug, Default)]
+pub struct UnfitLog {
+    /// Whether an unfit value outside a key is published.
+    are_tolerated: bool,
+    count: AtomicU64,
+    is_noted: AtomicBool,
+    first: Mutex<Option<UnfitValue>>,
+}
+
+impl UnfitLog {
+    pub fn new(are_tolerated: bool) -> Self {
+        Self { are_tolerated, ..Self::default() }
     }
-    if layout.settings.registries().iter().any(Option::is_some) {
-        remedy += ". The registry takes a changed type only while the subject's compatibility is NONE";
+
+    pub(super) fn are_tolerated(&self) -> bool {
+        self.are_tolerated
     }
-    let effect = if loss.in_key { "so another row could get the same key" } else { "which its schema cannot hold" };
-    Error::fatal(format!("column {column} has {}, {effect}, in {place}", loss.reason), remedy)
-}
 
-#[cold]
-pub fn missing_key(table: &Table, key: &[Arc<ColumnPlan>], in_snapshot: bool) -> Error {
-    let names = table.column_names(&key.iter().map(|plan| plan.index).collect::<Vec<_>>()).join(", ");
-    let cause = format!(
-        "a row of {} came without the columns of its key ({names}), so its record could not replace or delete \
-         another",
-        table.name
-    );
-    let remedy = if in_snapshot {
-        "Select them in its snapshot.select.statement.overrides"
-    } else {
-        "Nothing was skipped. Name columns that the log has in message.key.columns"
-    };
-    Error::fatal(cause, remedy)
-}
+    #[cold]
+    pub(super) fn report(&self, table: &str, field: &str, column: usize, reason: &str, in_key: bool) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+        if self.are_tolerated && !in_key {
+            return warn(&format!("{table}.{field}"), reason);
+        }
+        let mut first = self.first.lock().unwrap_or_else(PoisonError::into_inner);
+        first.get_or_insert_with(|| UnfitValue { column, reason: reason.into(), in_key });
+        self.is_noted.store(true, Ordering::Relaxed);
+    }
 
-/// Fails where a row that a sink of rows is to get has a value with no form but its spelling as text.
-#[inline]
-pub fn check_copy(table: &Table, row: Row<'_>, engine: Engine, text_list: Option<&str>) -> Result<()> {
-    let formless = |(index, value)| match value {
-        Value::Inexact(value) if value.nearest() == Value::Null => Some((index, value.reason())),
-        _ => None,
-    };
-    let Some((index, reason)) = row.iter().enumerate().find_map(formless) else { return Ok(()) };
-    let column = label(table, index);
-    let key = table.key.iter().map(|&index| spell(&table.columns[index], row.get(index), engine));
-    Err(Error::fatal(format!("column {column} has {reason}, in {}", place(key.collect())), remedy(&column, text_list)))
-}
+    /// The first unfit value since the last call that must stop the run.
+    #[inline]
+    pub fn take(&self) -> Option<UnfitValue> {
+        if !self.is_noted.load(Ordering::Relaxed) {
+            return None;
+        }
+        self.is_noted.store(false, Ordering::Relaxed);
+        self.first.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
 
-fn remedy(column: &str, text_list: Option<&str>) -> String {
-    let earlier = text_list.map(|list| format!("{list},")).unwrap_or_default();
-    let setting = format!("{}={earlier}{}", ColumnRules::AS_TEXT, pattern(column));
-    format!("Nothing was skipped. To keep the value as a string, set {setting} and start again")
-}
-
-fn place(key: Vec<String>) -> String {
-    if key.is_empty() { "a row without a key".into() } else { format!("the row with the key ({})", key.join(", ")) }
-}
-
-/// As in `id=7`.
-fn spell(column: &Column, value: Value<'_>, engine: Engine) -> String {
-    let text = if value.is_known() { TextForm::of(column, engine).spell(value) } else { "?".into() };
-    let text: String = text.chars().take(LONGEST).collect();
-    match value {
-        Value::Text(_) => format!("{}={text:?}", column.name),
-        _ => format!("{}={}", column.name, text.escape_debug()),
+    /// How many there have been since the last call.
+    pub fn take_count(&self) -> u64 {
+        self.count.swap(0, Ordering::Relaxed)
     }
 }
 
-/// A pattern for a name that needs no escape, in any kind of config file or shell.
-fn pattern(name: &str) -> String {
-    name.chars()
-        .map(|character| if character.is_alphanumeric() || character == '_' { character } else { '.' })
-        .collect()
+/// The value that is being converted, as far as its spelling and the report of an unfit value need it.
+#[derive(Clone, Copy)]
+pub struct ValueContext<'a> {
+    pub table: &'a str,
+    pub field: &'a str,
+    pub column: usize,
+    pub in_snapshot: bool,
+    pub in_key: bool,
+    pub unfit_log: &'a UnfitLog,
+}
+
+impl ValueContext<'_> {
+    /// Says that the schema cannot hold a value. `reason` follows "has", and does not show the value.
+    pub fn report(self, reason: &str) {
+        self.unfit_log.report(self.table, self.field, self.column, reason, self.in_key);
+    }
+
+    /// Pushes a null for a value that the schema cannot hold, and says so.
+    pub fn push_null_for_unfit(self, reason: &str, rows: &mut Rows) {
+        self.report(reason);
+        rows.push(Value::Null);
+    }
+
+    pub fn push_null_for_unexpected(self, rows: &mut Rows) {
+        self.push_null_for_unfit("a value that is not of its type", rows);
+    }
+}
+
+fn count(column: &str, message: &str) -> u64 {
+    let mut counts = COUNTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let count = counts.entry(column.into()).or_default().entry(message.into()).or_default();
+    *count += 1;
+    *count
+}
+
+pub fn warn_once(column: &str, message: &'static str) {
+    if count(column, message) == 1 {
+        tracing::warn!("column {column} {message}");
+    }
+}
+
+/// The count is logged when it has grown a thousandfold.
+fn warn(column: &str, reason: &str) {
+    match count(column, reason) {
+        1 => tracing::warn!(
+            "column {column} has {reason}, which its records show falsely. List it in column.publish.as.text to keep \
+             such values"
+        ),
+        count @ (1000 | 1_000_000 | 1_000_000_000) => {
+            tracing::warn!("column {column} has had {count} values that its schema cannot hold");
+        }
+        _ => {}
+    }
 }

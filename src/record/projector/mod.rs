@@ -1,14 +1,13 @@
 //! From events to typed rows, for the sinks that write tables. It takes the place of the encoder there.
 
-mod seen;
-mod view;
+mod copied_columns;
+mod projection;
 
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use super::encoder::NOWHERE;
-use super::table::Op;
+use super::op::Op;
 use crate::config::Config;
 use crate::config::record::Skipped;
 use crate::config::sink::{RowRules, STATE_TABLE};
@@ -17,53 +16,51 @@ use crate::model::{
     SchemaChange, SourceInfo, Table, TableName,
 };
 use crate::monitor::{Counts, Monitor};
-use seen::Seen;
-use view::{Rules, View};
+use copied_columns::{CopiedColumns, SeenIn};
+use projection::{Projection, ProjectionRules};
 
 pub struct RowProjector {
-    rules: Rules,
+    rules: ProjectionRules,
     skipped: Skipped,
-    tables: HashMap<TableName, Known>,
-    seen: Seen,
-    /// The last origin of the log.
+    tables: HashMap<TableName, TableState>,
+    copied_columns: CopiedColumns,
+    /// The last `SourceInfo` that the log gave.
     origin: Arc<SourceInfo>,
     /// The tables that have counts.
     counted: Vec<TableName>,
 }
 
 /// The latest version of a table. A weak reference keeps its address from being given out again.
-struct Known {
+struct TableState {
     source: Weak<Table>,
     /// `None` for a table of rowtide's own.
-    view: Option<View>,
+    projection: Option<Projection>,
     counts: Counts,
-    /// Whether its columns have been noted, and if so whether only for a snapshot.
-    noted: Option<bool>,
+    /// Where this version was seen when `CopiedColumns` last noted it.
+    noted: Option<SeenIn>,
 }
 
 impl RowProjector {
     pub fn new(config: &Config, sink: RowRules) -> Self {
-        let (connector, record) = (&config.connector, &config.record);
-        let (selection, columns) = (connector.selection.clone(), record.columns.clone());
         Self {
-            rules: Rules { engine: connector.engine, selection, columns, sink },
-            skipped: record.skipped,
+            rules: ProjectionRules::new(config, sink),
+            skipped: config.record.skipped,
             tables: HashMap::default(),
-            seen: Seen::default(),
-            origin: Arc::new(NOWHERE),
+            copied_columns: CopiedColumns::default(),
+            origin: Arc::new(SourceInfo::NONE),
             counted: Vec::new(),
         }
     }
 
-    /// Takes what it stored out of `attachments`.
+    /// Takes the stored columns of the copies out of `attachments`.
     pub fn restore(mut self, attachments: &mut Attachments) -> Result<Self> {
-        self.seen = Seen::restore(attachments)?;
+        self.copied_columns = CopiedColumns::restore(attachments)?;
         Ok(self)
     }
 
     /// The table as the sink gets it, if it does.
-    pub fn view(&mut self, table: &Arc<Table>) -> Result<Option<Arc<Table>>> {
-        Ok(self.known(table)?.view.as_ref().map(|view| view.table.clone()))
+    pub fn projected_table(&mut self, table: &Arc<Table>) -> Result<Option<Arc<Table>>> {
+        Ok(self.table_state(table)?.projection.as_ref().map(|projection| projection.table.clone()))
     }
 
     pub fn edit(&mut self, batch: &Batch, out: &mut Edits) -> Result<()> {
@@ -82,9 +79,11 @@ impl RowProjector {
     }
 
     pub fn declare(&mut self, table: &Arc<Table>, origin: &SourceInfo, out: &mut Edits) -> Result<()> {
-        self.note(table, false)?;
-        let (action, offset, origin) = (Action::Declare, origin.offset, Arc::new(origin.clone()));
-        out.list.extend(self.view(table)?.map(|table| Edit { table, action, origin, offset }));
+        self.note(table, SeenIn::Log)?;
+        let action = Action::Declare;
+        let offset = origin.offset;
+        let origin = Arc::new(origin.clone());
+        out.list.extend(self.projected_table(table)?.map(|table| Edit { table, action, origin, offset }));
         Ok(())
     }
 
@@ -101,17 +100,17 @@ impl RowProjector {
         let (op, action): (_, fn(_) -> _) =
             if are_gone { (Op::Delete, Action::Delete) } else { (Op::Read, Action::Read) };
         rows.try_for_each(|row| {
-            let copy = |view: &View, out: &mut Rows| view.copy_with_key(Some(row), out).map(action);
+            let copy = |projection: &Projection, out: &mut Rows| projection.copy_with_key(Some(row), out).map(action);
             self.push(table, op, (origin.clone(), origin.offset), out, copy)
         })
     }
 
     /// What the next checkpoint must store, and the tables that must be read again with it.
     pub fn take_column_changes(&mut self) -> (Vec<AttachmentChange>, Vec<TableName>) {
-        (std::mem::take(&mut self.seen.changes), std::mem::take(&mut self.seen.stale))
+        (std::mem::take(&mut self.copied_columns.changes), std::mem::take(&mut self.copied_columns.stale))
     }
 
-    /// Notes the edits that were made since the last call.
+    /// Reports the edits that were made since the last call.
     pub fn report_to(&mut self, monitor: &Monitor) {
         let counts = self.counted.drain(..).filter_map(|name| {
             Some((name.to_string().into(), std::mem::take(&mut self.tables.get_mut(&name)?.counts)))
@@ -139,20 +138,21 @@ impl RowProjector {
     }
 
     fn change(&mut self, change: &Change, rows: &Rows, out: &mut Edits) -> Result<()> {
-        let (before, after) = (change.before.map(|id| rows.row(id)), change.after.map(|id| rows.row(id)));
+        let before = change.before.map(|id| rows.row(id));
+        let after = change.after.map(|id| rows.row(id));
         let op = match change.operation {
             Operation::Insert if !self.skipped.create => Op::Create,
             Operation::Update if !self.skipped.update => Op::Update,
             Operation::Delete if !self.skipped.delete => Op::Delete,
             _ => return Ok(()),
         };
-        self.push(&change.table, op, (self.origin.clone(), change.offset), out, |view, out| {
+        self.push(&change.table, op, (self.origin.clone(), change.offset), out, |projection, out| {
             Ok(match change.operation {
-                Operation::Insert => Action::Insert(view.copy_with_key(after, out)?),
-                Operation::Delete => Action::Delete(view.copy_with_key(before, out)?),
+                Operation::Insert => Action::Insert(projection.copy_with_key(after, out)?),
+                Operation::Delete => Action::Delete(projection.copy_with_key(before, out)?),
                 Operation::Update => Action::Update {
-                    before: before.map(|row| view.copy(row, out)),
-                    after: view.copy_with_key(after, out)?,
+                    before: before.map(|row| projection.copy(row, out)),
+                    after: projection.copy_with_key(after, out)?,
                 },
             })
         })
@@ -164,44 +164,50 @@ impl RowProjector {
         op: Op,
         (origin, offset): (Arc<SourceInfo>, u64),
         out: &mut Edits,
-        action: impl FnOnce(&View, &mut Rows) -> Result<Action>,
+        action: impl FnOnce(&Projection, &mut Rows) -> Result<Action>,
     ) -> Result<()> {
-        self.note(table, op == Op::Read)?;
-        let Some(Known { view: Some(view), counts, .. }) = self.tables.get_mut(&table.name) else { return Ok(()) };
-        let action = action(view, &mut out.rows)?;
-        out.list.push(Edit { table: view.table.clone(), action, origin, offset });
+        self.note(table, if op == Op::Read { SeenIn::Snapshot } else { SeenIn::Log })?;
+        let Some(TableState { projection: Some(projection), counts, .. }) = self.tables.get_mut(&table.name) else {
+            return Ok(());
+        };
+        let action = action(projection, &mut out.rows)?;
+        out.list.push(Edit { table: projection.table.clone(), action, origin, offset });
         let is_first = *counts == Counts::default();
         counts[op.counted_as()] += 1;
         self.counted.extend(is_first.then(|| table.name.clone()));
         Ok(())
     }
 
-    /// A snapshot may spell a type otherwise than the log, and so must not be able to ask for another of itself.
-    fn note(&mut self, table: &Arc<Table>, only_if_new: bool) -> Result<()> {
+    /// Notes the table's columns once for each version, and again when the log shows what only a snapshot had.
+    fn note(&mut self, table: &Arc<Table>, seen_in: SeenIn) -> Result<()> {
         let keeps_copies = self.rules.sink.keeps_copies;
-        if let Known { view: Some(view), noted, .. } = self.known(table)?
+        if let TableState { projection: Some(projection), noted, .. } = self.table_state(table)?
             && keeps_copies
-            && noted.is_none_or(|for_snapshot| for_snapshot && !only_if_new)
+            && *noted < Some(seen_in)
         {
-            *noted = Some(only_if_new);
-            let view = view.table.clone();
-            self.seen.note(&view, only_if_new);
+            *noted = Some(seen_in);
+            let projection = projection.table.clone();
+            self.copied_columns.note(&projection, seen_in);
         }
         Ok(())
     }
 
-    fn known(&mut self, table: &Arc<Table>) -> Result<&mut Known> {
+    fn table_state(&mut self, table: &Arc<Table>) -> Result<&mut TableState> {
         let earlier = self.tables.get(&table.name);
         if !earlier.is_some_and(|known| std::ptr::eq(known.source.as_ptr(), &**table)) {
             let is_own = self.rules.selection.is_signal_table(&table.name) || table.name.name == STATE_TABLE;
-            let mut view = (!is_own).then(|| View::of(table, &self.rules)).transpose()?;
-            if let Some((view, earlier)) = view.as_mut().zip(earlier.and_then(|known| known.view.as_ref()))
-                && view.table == earlier.table
+            let mut projection = (!is_own).then(|| Projection::of(table, &self.rules)).transpose()?;
+            if let Some((projection, earlier)) =
+                projection.as_mut().zip(earlier.and_then(|known| known.projection.as_ref()))
+                && projection.table == earlier.table
             {
-                view.table = earlier.table.clone();
+                projection.table = earlier.table.clone();
             }
             let counts = earlier.map(|known| known.counts).unwrap_or_default();
-            self.tables.insert(table.name.clone(), Known { source: Arc::downgrade(table), view, counts, noted: None });
+            self.tables.insert(
+                table.name.clone(),
+                TableState { source: Arc::downgrade(table), projection, counts, noted: None },
+            );
         }
         Ok(self.tables.get_mut(&table.name).expect("it was there, or has just been put there"))
     }

@@ -24,7 +24,8 @@ fn an_old_row_without_the_key_never_invents_one() {
 
 #[test]
 fn a_snapshot_keeps_a_key_whose_column_is_excluded() {
-    let (mut rows, mut out) = (Rows::default(), Records::default());
+    let mut rows = Rows::default();
+    let mut out = Records::default();
     rows.push_row([Int(1), Text("a")]);
     let mut encoder = encoder(&[("column.include.list", "public.users.code")]);
     encoder.snapshot_rows(&users(), rows.iter(), &postgres_origin(1), SnapshotMarker::First, NOW, &mut out).unwrap();
@@ -58,8 +59,10 @@ fn a_change_of_an_excluded_key_is_not_skipped_as_no_change() {
 
 #[test]
 fn each_record_has_the_source_and_headers_of_its_own_origin_and_call() {
-    let (users, mut encoder) = (users(), encoder(&[("extended.headers.enabled", "true")]));
-    let (mut first, mut second) = (batch(postgres_origin(1)), Batch::default());
+    let users = users();
+    let mut encoder = encoder(&[("extended.headers.enabled", "true")]);
+    let mut first = batch(postgres_origin(1));
+    let mut second = Batch::default();
     (0..3).for_each(|id| change(&mut first, &users, &[], &[Int(id), Text("a")]));
     first.events.push(Event::SourceInfo(postgres_origin(2)));
     (3..6).for_each(|id| change(&mut first, &users, &[], &[Int(id), Text("a")]));
@@ -73,7 +76,8 @@ fn each_record_has_the_source_and_headers_of_its_own_origin_and_call() {
     let lsns = [101, 102, 103, 105, 106, 107, 100, 101, 102];
     assert_eq!(seen.len(), lsns.len());
     for (index, (record, lsn)) in seen.iter().zip(lsns).enumerate() {
-        let (value, xid) = (record.json(), if index < 3 { 1 } else { 2 });
+        let value = record.json();
+        let xid = if index < 3 { 1 } else { 2 };
         assert_eq!((&value["source"]["txId"], &value["source"]["lsn"]), (&json!(xid), &json!(lsn)));
         assert_eq!(value["source"]["sequence"], format!(r#"["90","{lsn}"]"#));
         assert_eq!(value["source"]["ts_us"], postgres_origin(xid).time);
@@ -84,7 +88,8 @@ fn each_record_has_the_source_and_headers_of_its_own_origin_and_call() {
 
 #[test]
 fn a_transaction_is_counted_across_a_restart() {
-    let (users, mut earlier) = (users(), encoder(&[METADATA]));
+    let users = users();
+    let mut earlier = encoder(&[METADATA]);
     let mut start = batch(postgres_origin(5));
     start.events.push(Event::Begin { offset: 100, resumed: false });
     change(&mut start, &users, &[], &[Int(1), Text("a")]);
@@ -111,7 +116,8 @@ fn a_transaction_is_counted_across_a_restart() {
 
 #[test]
 fn a_mysql_truncate_has_row_zero_and_a_transaction_without_gtid_its_position() {
-    let (users, mut batch) = (users(), batch(mysql_origin()));
+    let users = users();
+    let mut batch = batch(mysql_origin());
     batch.events.push(Event::Begin { offset: 50, resumed: false });
     change(&mut batch, &users, &[], &[Int(1), Text("a")]);
     batch.events.extend([Event::Commit { offset: 300 }, Event::Truncate { table: users, offset: 400 }]);
@@ -134,7 +140,8 @@ fn mariadb_has_its_own_names() {
 
 #[test]
 fn heartbeats_and_notifications_have_debeziums_fields() {
-    let (mut encoder, mut out) = (encoder(&[("topic.heartbeat.prefix", "pulse")]), Records::default());
+    let mut encoder = encoder(&[("topic.heartbeat.prefix", "pulse")]);
+    let mut out = Records::default();
     let additional_data = vec![("connector_name", "shop".into())];
     let report = Notification { id: "n".into(), aggregate_type: "Initial Snapshot", kind: "STARTED", additional_data };
     encoder.heartbeat(NOW, &mut out).unwrap();
@@ -156,7 +163,8 @@ fn heartbeats_and_notifications_have_debeziums_fields() {
 fn plans_of_superseded_table_versions_are_dropped_and_never_reused() {
     let mut encoder = encoder(&[]);
     for version in 0..200 {
-        let (name, mut batch) = (format!("c{version}"), batch(postgres_origin(1)));
+        let name = format!("c{version}");
+        let mut batch = batch(postgres_origin(1));
         change(&mut batch, &table("t", [column(&name, Kind::Int32)]), &[], &[Int(1), Int(2)]);
         assert_eq!(encode(&mut encoder, &batch).unwrap()[0].json()["after"][&name], 2);
     }

@@ -77,13 +77,15 @@ fn batch(origin: SourceInfo) -> Batch {
 /// An empty row is none.
 fn change(batch: &mut Batch, table: &Arc<Table>, before: &[Value<'_>], after: &[Value<'_>]) {
     let mut push = |row: &[Value<'_>]| (!row.is_empty()).then(|| batch.rows.push_row(row.iter().copied()));
-    let (before, after) = (push(before), push(after));
+    let before = push(before);
+    let after = push(after);
     let operation = match (before, after) {
         (None, _) => Operation::Insert,
         (_, None) => Operation::Delete,
         _ => Operation::Update,
     };
-    let (offset, row) = (100 + batch.events.len() as u64, batch.events.len() as u32);
+    let offset = 100 + batch.events.len() as u64;
+    let row = batch.events.len() as u32;
     batch.events.push(Event::Change(Change { table: table.clone(), operation, before, after, offset, row }));
 }
 

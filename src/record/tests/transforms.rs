@@ -45,7 +45,8 @@ fn the_older_delete_options_mean_what_they_meant() {
         let seen = records(&[&UNWRAP, own].concat(), &users(), &[Int(1), Text("a")], &[]);
         seen.into_iter().map(|record| record.value.unwrap_or("tombstone".into())).collect()
     };
-    let (mode, keep) = ("transforms.t.delete.handling.mode", ("transforms.t.drop.tombstones", "false"));
+    let mode = "transforms.t.delete.handling.mode";
+    let keep = ("transforms.t.drop.tombstones", "false");
     let rewritten = r#"{"id":1,"name":"a","__deleted":"true"}"#;
     assert_eq!(values(&[keep]), ["tombstone"]);
     assert_eq!(values(&[(mode, "drop")]), [""; 0]);
@@ -77,11 +78,13 @@ fn an_outbox_row_can_choose_its_partition_and_time() {
 
 #[test]
 fn rows_with_ever_new_routes_and_documents_each_get_their_own() {
-    let (outbox, mut batch) = (outbox(Kind::Json), batch(postgres_origin(1)));
+    let outbox = outbox(Kind::Json);
+    let mut batch = batch(postgres_origin(1));
     let mut random = fastrand::Rng::with_seed(3);
     let mut expected = Vec::new();
     for number in 0..1500 {
-        let (route, name) = (format!("r{}", random.u8(..30)), format!("f{}", random.u8(..10)));
+        let route = format!("r{}", random.u8(..30));
+        let name = format!("f{}", random.u8(..10));
         let document = [json!({&name: number}), json!({&name: "text"}), json!({&name: [{"x": 0.5}]})];
         let document = random.choice(document).unwrap();
         change(&mut batch, &outbox, &[], &event(&route, Text(&document.to_string())));

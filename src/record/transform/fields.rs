@@ -4,9 +4,7 @@ use crate::config::record::{FieldChange, Inserted, ReplaceNull, Side};
 use crate::format::json::type_name;
 use crate::format::{Constant, Schema, Type, decimal, names};
 use crate::model::{Error, Result, Value};
-use crate::record::context::Derivation;
-use crate::record::probe::Probe;
-use crate::record::template::{Data, Node, RecordTemplate};
+use crate::record::template::{Data, Derivation, Node, Probe, RecordTemplate};
 
 const PREDICATE: &str = "Give the transform a predicate that leaves such records out";
 

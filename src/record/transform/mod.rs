@@ -1,24 +1,25 @@
-//! Kafka Connect's single message transforms, applied to drafts rather than to each record.
+//! Kafka Connect's single message transforms, applied to a record's template rather than to each record.
+//!
+//! A new transform is a variant of `Transform` with its options in `config/record/transforms.rs`, a file here, and an
+//! arm in `Chain::apply_one`. It may read a row's values only through the [`Probe`].
 
-pub mod expand;
 mod fields;
 mod outbox;
 mod route;
 mod unwrap;
 
-use super::probe::Probe;
-use super::template::RecordTemplate;
+use super::template::{Probe, RecordTemplate};
 use crate::config::record::{Predicate, RecordSettings, ReplaceNull, Step, Transform};
 use crate::model::Result;
 
 pub struct Chain {
     outbox_defaults: ReplaceNull,
-    outbox_names: outbox::Names,
+    outbox_names: outbox::SchemaNames,
 }
 
 impl Chain {
     pub fn new(settings: &RecordSettings) -> Self {
-        Self { outbox_defaults: settings.value_converter.replace_null(), outbox_names: outbox::Names::default() }
+        Self { outbox_defaults: settings.value_converter.replace_null(), outbox_names: outbox::SchemaNames::default() }
     }
 
     /// `None` where a step drops the record.

@@ -5,21 +5,19 @@ use std::sync::Arc;
 use crate::config::record::{Outbox, Placement, ReplaceNull};
 use crate::format::{Schema, Type};
 use crate::model::{Error, Result};
-use crate::record::context::Derivation;
-use crate::record::probe::Probe;
-use crate::record::template::{Data, Node, RecordTemplate};
+use crate::record::template::{Data, Derivation, Node, Probe, RecordTemplate};
 
 /// Debezium names an envelope's schema after the first route that it saw with the same payload schema and version.
 #[derive(Default)]
-pub struct Names(Vec<(Arc<Schema>, Option<i32>, String)>);
+pub struct SchemaNames(Vec<(Arc<Schema>, Option<i32>, String)>);
 
-impl Names {
+impl SchemaNames {
     fn first(&mut self, payload: &Arc<Schema>, version: Option<i32>, name: String) -> String {
-        const MOST: usize = 1000;
+        const MAX_NAMES: usize = 1000;
         if let Some((.., first)) = self.0.iter().find(|known| (&known.0, known.1) == (payload, version)) {
             return first.clone();
         }
-        if self.0.len() < MOST {
+        if self.0.len() < MAX_NAMES {
             self.0.push((payload.clone(), version, name.clone()));
         }
         name
@@ -31,7 +29,7 @@ pub fn apply(
     settings: &Outbox,
     defaults: ReplaceNull,
     mut template: RecordTemplate,
-    names: &mut Names,
+    names: &mut SchemaNames,
     probe: &mut Probe<'_>,
 ) -> Result<Option<RecordTemplate>> {
     let Some(envelope) = template.envelope().cloned() else {

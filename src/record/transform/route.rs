@@ -8,7 +8,8 @@ use crate::record::template::{Data, RecordTemplate};
 
 pub fn rename(rewrite: &Rewrite, template: &mut RecordTemplate) {
     if let Some(topic) = rewrite.apply(&template.topic) {
-        (template.topic, template.deleted) = (topic, None);
+        template.topic = topic;
+        template.deleted = None;
     }
 }
 
@@ -33,6 +34,7 @@ pub fn merge(reroute: &Reroute, names: Adjustment, template: &mut RecordTemplate
         });
         template.value = Some(renamed(envelope.with_fields(fields.collect())?, "Envelope"));
     }
-    (template.topic, template.deleted) = (topic, None);
+    template.topic = topic;
+    template.deleted = None;
     Ok(())
 }

@@ -3,8 +3,7 @@
 use crate::config::record::{Deletes, Metadata, ReplaceNull, Unwrap};
 use crate::format::Schema;
 use crate::model::Result;
-use crate::record::probe::Probe;
-use crate::record::template::{Data, RecordTemplate};
+use crate::record::template::{Data, Probe, RecordTemplate};
 
 pub fn apply(settings: &Unwrap, mut template: RecordTemplate, probe: &mut Probe<'_>) -> Result<Option<RecordTemplate>> {
     if template.is_tombstone() {
@@ -18,7 +17,8 @@ pub fn apply(settings: &Unwrap, mut template: RecordTemplate, probe: &mut Probe<
     let Some(envelope) = template.envelope().cloned() else { return Ok(Some(template)) };
     template.headers.extend(pick(&settings.headers, &envelope));
 
-    let (before, after) = (envelope.required_field("before")?, envelope.required_field("after")?);
+    let before = envelope.required_field("before")?;
+    let after = envelope.required_field("after")?;
     let is_delete = after.is_null();
     let row = if is_delete { &before } else { &after };
     // A truncate has no row at all.

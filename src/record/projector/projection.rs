@@ -1,38 +1,64 @@
-//! A version of a table as a sink of rows may see it.
+//! A version of a table as a row sink gets it: the published columns, typed as their masks leave them.
 
 use std::sync::Arc;
 
-use crate::config::Selection;
-use crate::config::record::{ColumnRules, Mask};
 use crate::config::sink::RowRules;
+use crate::config::{Config, Selection};
 use crate::model::{Column, Engine, Error, Kind, Result, Row, RowId, Rows, SourceType, Table, Value};
-use crate::record::column::{Masking, TextForm, mention, unfit};
+use crate::record::column::{errors, warn_once};
+use crate::record::policy::{ColumnPolicy, Masking, PublishedColumn};
+use crate::record::text_form::TextForm;
 
-/// What decides a view.
-pub struct Rules {
-    pub engine: Engine,
+pub struct ProjectionRules {
     pub selection: Arc<Selection>,
-    pub columns: ColumnRules,
     pub sink: RowRules,
+    engine: Engine,
+    policy: ColumnPolicy,
+    /// `column.publish.as.text` as the config spells it, for remedies.
+    text_list: Option<String>,
 }
 
-pub struct View {
+impl ProjectionRules {
+    pub fn new(config: &Config, sink: RowRules) -> Self {
+        Self {
+            selection: config.connector.selection.clone(),
+            sink,
+            engine: config.connector.engine,
+            policy: ColumnPolicy::new(&config.connector, &config.record.columns),
+            text_list: config.record.columns.text_list.clone(),
+        }
+    }
+}
+
+pub struct Projection {
     pub table: Arc<Table>,
-    sources: Vec<Source>,
+    projected: Vec<ProjectedColumn>,
     engine: Engine,
-    /// The columns of `column.publish.as.text`, as the config gives them.
     text_list: Option<String>,
 }
 
 /// Where a column's values come from.
-struct Source {
-    /// Its place in the source's rows.
+struct ProjectedColumn {
+    /// Its index in the source's rows.
     index: usize,
     text: Option<TextForm>,
     masking: Option<Masking>,
 }
 
-impl Source {
+impl ProjectedColumn {
+    /// With the column as the sink gets it.
+    fn of(published: &PublishedColumn<'_>) -> Result<(Self, Column)> {
+        let (column, masking) = match published.text_form {
+            Some(_) => (retyped(published.column, Kind::Text, "TEXT"), published.unbounded_masking()),
+            None => (published.column.clone(), published.masking()),
+        };
+        let column = match &masking {
+            Some(masking) => masked(&column, masking, &published.label)?,
+            None => column,
+        };
+        Ok((Self { index: published.index, text: published.text_form.clone(), masking }, column))
+    }
+
     fn push(&self, value: Value<'_>, out: &mut Rows) {
         let form = self.text.as_ref().filter(|_| value.is_known() && value != Value::Null);
         match (form, &self.masking) {
@@ -44,32 +70,29 @@ impl Source {
     }
 }
 
-impl View {
+impl Projection {
     /// Fails where the config asks for what the sink cannot honour.
-    pub fn of(table: &Table, rules: &Rules) -> Result<Self> {
+    pub fn of(table: &Table, rules: &ProjectionRules) -> Result<Self> {
         let key = key(table, rules)?;
-        let (mut columns, mut sources) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut projected = Vec::new();
+        let published = rules.policy.apply(table);
         for (index, column) in table.columns.iter().enumerate() {
             let label = format!("{}.{}", table.name, column.name);
             if column.generated && rules.engine == Engine::Postgres && !key.contains(&index) {
-                mention(&label, "is generated, so PostgreSQL's log lacks it, and it is left out");
+                warn_once(&label, "is generated, so PostgreSQL's log lacks it, and it is left out");
                 continue;
             }
-            let is_published = rules.selection.captures_column(table, &column.name);
-            let text = rules.columns.text_columns.matches(&label).then(|| TextForm::of(column, rules.engine));
-            let column = &if text.is_some() { retyped(column, Kind::Text, "TEXT") } else { column.clone() };
-            let mask = rules.columns.mask_of(table.labels(&column.name)).filter(|_| is_published);
-            let masked = mask.map(|mask| masked(column, mask, &label)).transpose()?.flatten();
-            if !is_published || masked.is_some() {
+            let shown = published.column(index).map(ProjectedColumn::of).transpose()?;
+            if shown.as_ref().is_none_or(|(source, _)| source.masking.is_some()) {
                 check_hidden(&label, key.contains(&index), rules.sink.needs_whole_rows && !column.generated)?;
             }
-            if is_published {
-                let (column, masking) = masked.map_or_else(|| (column.clone(), None), |(it, how)| (it, Some(how)));
+            if let Some((source, column)) = shown {
+                projected.push(source);
                 columns.push(column);
-                sources.push(Source { index, text, masking });
             }
         }
-        let place = |wanted: &usize| sources.iter().position(|source| source.index == *wanted);
+        let place = |wanted: &usize| projected.iter().position(|source| source.index == *wanted);
         let key: Vec<_> = key.iter().filter_map(place).collect();
         let table = Arc::new(Table {
             name: table.name.clone(),
@@ -78,11 +101,11 @@ impl View {
             key,
             ancestors: table.ancestors.clone(),
         });
-        Ok(Self { table, sources, engine: rules.engine, text_list: rules.columns.text_list.clone() })
+        Ok(Self { table, projected, engine: rules.engine, text_list: rules.text_list.clone() })
     }
 
     pub fn copy(&self, row: Row<'_>, out: &mut Rows) -> RowId {
-        self.sources.iter().for_each(|source| source.push(row.get(source.index), out));
+        self.projected.iter().for_each(|source| source.push(row.get(source.index), out));
         out.finish_row()
     }
 
@@ -90,7 +113,7 @@ impl View {
     pub fn copy_with_key(&self, row: Option<Row<'_>>, out: &mut Rows) -> Result<RowId> {
         let copy = row.map(|row| self.copy(row, out));
         copy.map_or(Ok(()), |copy| {
-            unfit::check_copy(&self.table, out.row(copy), self.engine, self.text_list.as_deref())
+            errors::check_copy(&self.table, out.row(copy), self.engine, self.text_list.as_deref())
         })?;
         copy.filter(|&copy| self.table.key.iter().all(|&column| out.row(copy).get(column).is_known())).ok_or_else(
             || {
@@ -103,8 +126,9 @@ impl View {
     }
 }
 
-/// The log shows a change of these columns, which it may not for any others.
-fn key(table: &Table, rules: &Rules) -> Result<Vec<usize>> {
+/// The columns by which the sink finds a row. The replica identity comes first, since the log may not show a change of
+/// any other column.
+fn key(table: &Table, rules: &ProjectionRules) -> Result<Vec<usize>> {
     if !table.identity.is_empty() || !rules.sink.keeps_copies {
         return Ok(table.identity.clone());
     }
@@ -128,22 +152,20 @@ fn check_hidden(label: &str, is_key: bool, is_needed: bool) -> Result<()> {
     ))
 }
 
-/// The column as its mask leaves it; `None` for a truncation that has nothing to cut.
-fn masked(column: &Column, mask: &Mask, label: &str) -> Result<Option<(Column, Masking)>> {
+/// The column as its mask leaves it.
+fn masked(column: &Column, masking: &Masking, label: &str) -> Result<Column> {
     let is_text = matches!(column.kind, Kind::Text | Kind::Enum { .. } | Kind::Set { .. });
     let is_document = matches!(column.kind, Kind::Json | Kind::Xml | Kind::Ltree | Kind::Uuid | Kind::Unknown);
-    let (kind, name) = match mask {
-        Mask::Truncate(_) if column.kind == Kind::Bytes => (Kind::Bytes, column.source_type.name.as_str()),
-        _ if is_text || is_document => (Kind::Text, "TEXT"),
-        _ if Masking::new(mask, column).is_none() => return Ok(None),
-        _ => {
-            return Err(Error::fatal(
-                format!("the column {label} is not text, so its mask cannot hide it"),
-                "List it in column.publish.as.text too, or put it in column.exclude.list instead",
-            ));
+    match masking {
+        Masking::Truncate(_) if column.kind == Kind::Bytes => {
+            Ok(retyped(column, Kind::Bytes, &column.source_type.name))
         }
-    };
-    Ok(Masking::new(mask, column).map(|masking| (retyped(column, kind, name), masking)))
+        _ if is_text || is_document => Ok(retyped(column, Kind::Text, "TEXT")),
+        _ => Err(Error::fatal(
+            format!("the column {label} is not text, so its mask cannot hide it"),
+            "List it in column.publish.as.text too, or put it in column.exclude.list instead",
+        )),
+    }
 }
 
 fn retyped(column: &Column, kind: Kind, type_name: &str) -> Column {

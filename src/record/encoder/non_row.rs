@@ -1,19 +1,18 @@
-//! The records that are about no table's row. Each has a draft, and a row of cells that its leaves name.
+//! The records that are about no table's row: transaction boundaries, logical decoding messages, schema changes,
+//! heartbeats and notifications. Each has a template, and a row of cells that its leaves name.
 
-use super::column::{binary_schema, push_binary};
-use super::context::{Leaf, Shared, Unit};
-use super::envelope::{Layout, Path, zero};
-use super::template::{Data, Node, RecordTemplate};
+use super::envelope::{ConnectorPlan, SourceKind, zero};
 use super::transaction::TransactionCounts;
-use crate::config::record::{Mask, RecordSettings};
 use crate::format::{Schema, Type};
 use crate::model::{
     ColumnDefinition, Message, Notification, Rows, SchemaChange, TableChange, TableChangeKind, TableDefinition,
     TableName, Value,
 };
+use crate::record::column::{binary_schema, push_binary};
+use crate::record::template::{Data, Leaf, Node, RecordTemplate, Shared, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Notice {
+pub enum NonRowRecord {
     Transaction,
     Message { is_counted: bool },
     SchemaChange { in_snapshot: bool },
@@ -33,25 +32,25 @@ fn text(text: Option<&str>) -> Value<'_> {
     text.map_or(Value::Null, Value::Text)
 }
 
-impl Notice {
-    pub fn template(&self, layout: &Layout) -> RecordTemplate {
+impl NonRowRecord {
+    pub fn template(&self, connector: &ConnectorPlan) -> RecordTemplate {
         match self {
-            Self::Transaction => transaction(layout),
-            Self::Message { is_counted } => message(layout, *is_counted),
-            Self::SchemaChange { in_snapshot } => schema_change(layout, *in_snapshot),
-            Self::Heartbeat => heartbeat(layout),
+            Self::Transaction => transaction(connector),
+            Self::Message { is_counted } => message(connector, *is_counted),
+            Self::SchemaChange { in_snapshot } => schema_change(connector, *in_snapshot),
+            Self::Heartbeat => heartbeat(connector),
             Self::Notification { topic } => notification(topic),
         }
     }
 }
 
-/// A draft of one of the schemas that all connectors have.
+/// A template of one of the schemas that all connectors have.
 fn common(topic: &str, (key_name, key): (&str, Data), (value_name, value): (&str, Data)) -> RecordTemplate {
     let named = |data: Data, name| Some(data.named(format!("io.debezium.connector.common.{name}"), Some(1)));
     RecordTemplate::new(topic, named(key, key_name), named(value, value_name))
 }
 
-fn transaction(layout: &Layout) -> RecordTemplate {
+fn transaction(connector: &ConnectorPlan) -> RecordTemplate {
     let id = Data::leaf(Type::String.required(), Leaf::TransactionId);
     let table =
         Type::structure([("data_collection", Type::String.required()), ("event_count", Type::Int64.required())]);
@@ -63,7 +62,7 @@ fn transaction(layout: &Layout) -> RecordTemplate {
         ("ts_ms", Data::leaf(Type::Int64.required(), Leaf::Shared(Shared::Time(Unit::Millis)))),
     ]);
     let key = ("TransactionMetadataKey", Data::structure([("id", id)]));
-    common(&layout.settings.topics.transaction, key, ("TransactionMetadataValue", value))
+    common(&connector.settings.topics.transaction, key, ("TransactionMetadataValue", value))
 }
 
 pub fn push_begin(cells: &mut Rows) {
@@ -83,36 +82,32 @@ pub fn push_end(transaction_counts: &TransactionCounts, cells: &mut Rows) {
     });
 }
 
-fn message(layout: &Layout, is_counted: bool) -> RecordTemplate {
-    let named = |data: Data, name| data.named(layout.own_schema_name(name), Some(1));
+fn message(connector: &ConnectorPlan, is_counted: bool) -> RecordTemplate {
+    let named = |data: Data, name| data.named(connector.own_schema_name(name), Some(1));
     let prefix = ("prefix", cell(Type::String.optional(), 0));
-    let content = ("content", cell(binary_schema(layout.settings.values.binary).optional(), 1));
+    let content = ("content", cell(binary_schema(connector.settings.values.binary).optional(), 1));
     let value = Data::structure([
         ("op", Data::text("m")),
         ("ts_ms", now(Type::Int64.optional())),
-        ("source", layout.source(Path::Statement, Node::text(""), Node::text(""))),
-        ("transaction", layout.transaction(is_counted)),
+        ("source", connector.source(SourceKind::Statement, Node::text(""), Node::text(""))),
+        ("transaction", connector.transaction(is_counted)),
         ("message", named(Data::structure([prefix.clone(), content]), "Message")),
     ]);
     let key = named(Data::structure([prefix]), "MessageKey");
-    RecordTemplate::new(
-        &format!("{}.message", layout.connector.topic_prefix),
-        Some(key),
-        Some(named(value, "MessageValue")),
-    )
+    RecordTemplate::new(&format!("{}.message", connector.topic_prefix), Some(key), Some(named(value, "MessageValue")))
 }
 
-pub fn push_message(message: &Message, layout: &Layout, cells: &mut Rows) {
+pub fn push_message(message: &Message, connector: &ConnectorPlan, cells: &mut Rows) {
     cells.push(Value::Text(&message.prefix));
-    push_binary(&message.content, layout.settings.values.binary, cells);
+    push_binary(&message.content, connector.settings.values.binary, cells);
 }
 
-fn heartbeat(layout: &Layout) -> RecordTemplate {
-    let key = Data::structure([("serverName", Data::text(&layout.connector.topic_prefix))]);
+fn heartbeat(connector: &ConnectorPlan) -> RecordTemplate {
+    let key = Data::structure([("serverName", Data::text(&connector.topic_prefix))]);
     let value = Data::structure([("ts_ms", now(Type::Int64.required()))]);
     RecordTemplate {
         partition: zero(),
-        ..common(&layout.settings.topics.heartbeat, ("ServerNameKey", key), ("Heartbeat", value))
+        ..common(&connector.settings.topics.heartbeat, ("ServerNameKey", key), ("Heartbeat", value))
     }
 }
 
@@ -137,10 +132,10 @@ fn push_texts<'a>(texts: impl Iterator<Item = &'a str>, cells: &mut Rows) {
     cells.push_array_with(|cells| texts.for_each(|text| cells.push(Value::Text(text))));
 }
 
-fn schema_change(layout: &Layout, in_snapshot: bool) -> RecordTemplate {
-    let path = if in_snapshot { Path::Snapshot } else { Path::Statement };
+fn schema_change(connector: &ConnectorPlan, in_snapshot: bool) -> RecordTemplate {
+    let source_kind = if in_snapshot { SourceKind::Snapshot } else { SourceKind::Statement };
     let value = Data::structure([
-        ("source", layout.source(path, Node::Leaf(Leaf::Cell(0)), Node::Leaf(Leaf::Cell(1)))),
+        ("source", connector.source(source_kind, Node::Leaf(Leaf::Cell(0)), Node::Leaf(Leaf::Cell(1)))),
         ("ts_ms", now(Type::Int64.required())),
         ("databaseName", cell(Type::String.optional(), 0)),
         ("schemaName", Data::new(Type::String.optional(), Node::Null)),
@@ -148,13 +143,10 @@ fn schema_change(layout: &Layout, in_snapshot: bool) -> RecordTemplate {
         ("tableChanges", cell(Type::array(table_change_schema()).required(), 3)),
     ]);
     let key = Data::structure([("databaseName", cell(Type::String.required(), 0))]);
-    let named = |data: Data, name| Some(data.named(layout.own_schema_name(name), Some(1)));
-    let template = RecordTemplate::new(
-        &layout.connector.topic_prefix,
-        named(key, "SchemaChangeKey"),
-        named(value, "SchemaChangeValue"),
-    );
-    RecordTemplate { partition: zero(), headers: layout.context_headers.clone(), ..template }
+    let named = |data: Data, name| Some(data.named(connector.own_schema_name(name), Some(1)));
+    let template =
+        RecordTemplate::new(&connector.topic_prefix, named(key, "SchemaChangeKey"), named(value, "SchemaChangeValue"));
+    RecordTemplate { partition: zero(), headers: connector.context_headers.clone(), ..template }
 }
 
 fn table_change_schema() -> Schema {
@@ -187,11 +179,11 @@ fn table_change_schema() -> Schema {
         .named("io.debezium.connector.schema.Change")
 }
 
-pub fn push_schema_change(change: &SchemaChange, settings: &RecordSettings, cells: &mut Rows) {
+pub fn push_schema_change(change: &SchemaChange, connector: &ConnectorPlan, cells: &mut Rows) {
     let ddl = &change.ddl;
     let has_masked_default = |change: &TableChange| {
         let mut columns = change.definition.iter().flat_map(|table| &table.columns);
-        columns.any(|column| hides_default(&change.table, column, settings))
+        columns.any(|column| connector.policy.hides_default(&change.table, column))
     };
     cells.push(Value::Text(&change.database));
     cells.push(text(change.table.as_deref()));
@@ -202,25 +194,16 @@ pub fn push_schema_change(change: &SchemaChange, settings: &RecordSettings, cell
     });
     cells.push_array_with(|cells| {
         for change in &change.changes {
-            cells.push_array_with(|cells| push_table_change(change, settings, cells));
+            cells.push_array_with(|cells| push_table_change(change, connector, cells));
         }
     });
-}
-
-/// Most rows hold a column's default, so a mask hides that too.
-fn hides_default(table: &TableName, column: &ColumnDefinition, settings: &RecordSettings) -> bool {
-    let hides = |default: &String| match settings.columns.mask_of([format!("{table}.{}", column.name)]) {
-        Some(&Mask::Truncate(limit)) => default.len() > limit,
-        mask => mask.is_some(),
-    };
-    column.default_expression.as_ref().is_some_and(hides)
 }
 
 fn mentions_default(ddl: &str) -> bool {
     ddl.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"default"))
 }
 
-fn push_table_change(change: &TableChange, settings: &RecordSettings, cells: &mut Rows) {
+fn push_table_change(change: &TableChange, connector: &ConnectorPlan, cells: &mut Rows) {
     cells.push(Value::Text(match change.kind {
         TableChangeKind::Create => "CREATE",
         TableChangeKind::Alter => "ALTER",
@@ -229,21 +212,22 @@ fn push_table_change(change: &TableChange, settings: &RecordSettings, cells: &mu
     let [database, table] = [&change.table.namespace, &change.table.name].map(|name| name.replace('"', "\"\""));
     cells.push(Value::Text(&format!("\"{database}\".\"{table}\"")));
     match &change.definition {
-        Some(table) => cells.push_array_with(|cells| push_table(&change.table, table, settings, cells)),
+        Some(table) => cells.push_array_with(|cells| push_table(&change.table, table, connector, cells)),
         None => cells.push(Value::Null),
     }
 }
 
-fn push_table(name: &TableName, table: &TableDefinition, settings: &RecordSettings, cells: &mut Rows) {
+fn push_table(name: &TableName, table: &TableDefinition, connector: &ConnectorPlan, cells: &mut Rows) {
     cells.push(text(table.default_charset.as_deref()));
     push_texts(table.key.iter().map(String::as_str), cells);
     cells.push_array_with(|cells| {
         for (position, column) in (1..).zip(&table.columns) {
-            let default = column.default_expression.as_deref().filter(|_| !hides_default(name, column, settings));
-            cells.push_array_with(|cells| push_column(column, position, default, settings.comments, cells));
+            let default =
+                column.default_expression.as_deref().filter(|_| !connector.policy.hides_default(name, column));
+            cells.push_array_with(|cells| push_column(column, position, default, connector.settings.comments, cells));
         }
     });
-    cells.push(text(table.comment.as_deref().filter(|_| settings.comments)));
+    cells.push(text(table.comment.as_deref().filter(|_| connector.settings.comments)));
 }
 
 fn push_column(column: &ColumnDefinition, position: i64, default: Option<&str>, comments: bool, cells: &mut Rows) {

@@ -1,46 +1,45 @@
-//! Drafts, transformed and compiled: what is kept so that a record costs only its values.
+//! Templates that are transformed and compiled, and cached so that a record costs only its values.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::context::{Leaf, RowContext};
 use super::flat;
-use super::probe::{Probe, Question};
-use super::template::{Data, Node, RecordTemplate};
-use super::transform::Chain;
 use crate::config::record::{Converter, RecordSettings};
 use crate::format::{Input, Writer};
 use crate::model::{Records, Result, Rows, Value};
+use crate::record::template::{Data, Leaf, Node, Probe, Question, RecordTemplate, RowContext};
+use crate::record::transform::Chain;
 
-/// How many recipes one draft may have before they are forgotten, since rows decide their number.
-const MOST_RECIPES: usize = 512;
+/// The cache of one template is emptied at this size, since rows decide how many results it has.
+const MAX_COMPILED: usize = 512;
 
-/// All that has been made of one draft. There are several recipes where a transform looked at the row.
+/// The compiled results of one template. There are several where a transform looked at the row.
 #[derive(Default)]
-pub struct CompiledRecords {
-    root: Choice,
+pub struct RecordCache {
+    root: Decision,
     count: usize,
 }
 
+/// A decision tree over the questions that the transforms asked of a row.
 #[derive(Default)]
-enum Choice {
+enum Decision {
     #[default]
     Unknown,
     Dropped,
-    Made(Box<CompiledRecord>),
-    Depends(Box<(Question, HashMap<Vec<u8>, Choice>)>),
+    Compiled(Box<CompiledRecord>),
+    Depends(Box<(Question, HashMap<Vec<u8>, Decision>)>),
 }
 
-impl Choice {
-    fn learn(&mut self, mut trail: impl Iterator<Item = (Question, Vec<u8>)>, outcome: Self) {
-        let Some((question, answer)) = trail.next() else { return *self = outcome };
+impl Decision {
+    fn insert(&mut self, mut answers: impl Iterator<Item = (Question, Vec<u8>)>, outcome: Self) {
+        let Some((question, answer)) = answers.next() else { return *self = outcome };
         if !matches!(self, Self::Depends(_)) {
             *self = Self::Depends(Box::new((question, HashMap::default())));
         }
         if let Self::Depends(branch) = self {
-            branch.1.entry(answer).or_default().learn(trail, outcome);
+            branch.1.entry(answer).or_default().insert(answers, outcome);
         }
     }
 }
@@ -111,76 +110,80 @@ fn number(node: &Node, context: &RowContext<'_>, scratch: &mut Rows) -> Option<i
     if let Value::Int(number) = value { Some(number) } else { None }
 }
 
-/// What the recipes of one table have in common.
+/// The topic name and schema texts that a table's compiled records share.
 #[derive(Default)]
-pub struct Commons {
+pub struct TableShared {
     topic: Option<Arc<str>>,
     schemas: Vec<Arc<[u8]>>,
 }
 
-pub struct Publisher {
+/// Writes a record from its cached form, and transforms and compiles its template first where there is none.
+pub struct RecordWriter {
     settings: Arc<RecordSettings>,
     chain: Chain,
     scratch: Rows,
     answer: Vec<u8>,
 }
 
-impl Publisher {
+impl RecordWriter {
     pub fn new(settings: Arc<RecordSettings>) -> Self {
         Self { chain: Chain::new(&settings), settings, scratch: Rows::default(), answer: Vec::new() }
     }
 
-    /// Appends the record, unless a transform drops it. `template` must give the same for the same `compiled_records`.
+    /// Appends the record, unless a transform drops it. `template` must always give the same result for one `cache`.
     #[inline]
     pub fn publish(
         &mut self,
-        compiled_records: &mut CompiledRecords,
-        commons: &mut Commons,
+        cache: &mut RecordCache,
+        shared: &mut TableShared,
         template: impl FnOnce() -> Result<RecordTemplate>,
         context: &RowContext<'_>,
         out: &mut Records,
     ) -> Result<()> {
-        if self.follow(&mut compiled_records.root, context, out)? {
+        if self.write_cached(&mut cache.root, context, out)? {
             return Ok(());
         }
-        self.learn(compiled_records, commons, template()?, context, out)
+        self.compile_and_write(cache, shared, template()?, context, out)
     }
 
-    /// Fails where no row could make a record of this draft. `context` has none.
+    /// Fails where no row could make a record of this template. `context` has no row.
     pub fn check(&mut self, template: RecordTemplate, context: &RowContext<'_>) -> Result<()> {
         let doing = format!("making a record for topic {}", template.topic);
         let mut probe = Probe::new(context, &mut self.scratch);
         let transformed = Chain::new(&self.settings).apply(&self.settings.transforms, template, &mut probe);
-        if !probe.trail.is_empty() {
+        if !probe.answers.is_empty() {
             return Ok(());
         }
-        let compile = |template| self.compile(template, &mut Commons::default(), context);
+        let compile = |template| self.compile(template, &mut TableShared::default(), context);
         transformed
             .and_then(|template| template.map(compile).transpose())
             .map(drop)
             .map_err(|error| error.during(doing))
     }
 
-    /// Whether the choice was known.
-    fn follow(&mut self, choice: &mut Choice, context: &RowContext<'_>, out: &mut Records) -> Result<bool> {
-        match choice {
-            Choice::Made(compiled) => compiled.write(context, &mut self.scratch, out)?,
-            Choice::Dropped => {}
-            Choice::Unknown => return Ok(false),
-            Choice::Depends(branch) => {
+    /// Writes the record that the tree leads to for this row. False if it leads to none yet.
+    fn write_cached(&mut self, decision: &mut Decision, context: &RowContext<'_>, out: &mut Records) -> Result<bool> {
+        match decision {
+            Decision::Compiled(compiled) => compiled.write(context, &mut self.scratch, out)?,
+            Decision::Dropped => {}
+            Decision::Unknown => return Ok(false),
+            Decision::Depends(branch) => {
                 self.answer.clear();
                 branch.0.answer(context, &mut self.scratch, &mut self.answer);
-                return branch.1.get_mut(&self.answer).map_or(Ok(false), |choice| self.follow(choice, context, out));
+                return branch
+                    .1
+                    .get_mut(&self.answer)
+                    .map_or(Ok(false), |decision| self.write_cached(decision, context, out));
             }
         }
         Ok(true)
     }
 
     #[cold]
-    fn learn(
+    fn compile_and_write(
         &mut self,
-        compiled_records: &mut CompiledRecords,
-        commons: &mut Commons,
+        cache: &mut RecordCache,
+        shared: &mut TableShared,
         template: RecordTemplate,
         context: &RowContext<'_>,
         out: &mut Records,
@@ -188,23 +191,23 @@ impl Publisher {
         let doing = format!("making a record for topic {}", template.topic);
         let mut probe = Probe::new(context, &mut self.scratch);
         let transformed = self.chain.apply(&self.settings.transforms, template, &mut probe);
-        let trail = probe.trail;
+        let answers = probe.answers;
         let compiled = transformed
-            .and_then(|template| template.map(|template| self.compile(template, commons, context)).transpose());
-        let mut outcome = compiled.map_err(|error| error.during(doing))?.map_or(Choice::Dropped, Choice::Made);
-        self.follow(&mut outcome, context, out)?;
-        if compiled_records.count == MOST_RECIPES {
-            *compiled_records = CompiledRecords::default();
+            .and_then(|template| template.map(|template| self.compile(template, shared, context)).transpose());
+        let mut outcome = compiled.map_err(|error| error.during(doing))?.map_or(Decision::Dropped, Decision::Compiled);
+        self.write_cached(&mut outcome, context, out)?;
+        if cache.count == MAX_COMPILED {
+            *cache = RecordCache::default();
         }
-        compiled_records.count += 1;
-        compiled_records.root.learn(trail.into_iter(), outcome);
+        cache.count += 1;
+        cache.root.insert(answers.into_iter(), outcome);
         Ok(())
     }
 
     fn compile(
         &mut self,
         template: RecordTemplate,
-        commons: &mut Commons,
+        shared: &mut TableShared,
         context: &RowContext<'_>,
     ) -> Result<Box<CompiledRecord>> {
         let mut compile = |converter: &Converter, data: Data| -> Result<_> {
@@ -214,13 +217,14 @@ impl Publisher {
                 return Ok(Writer::flat(message));
             }
             let mut writer = Writer::compile(converter, &data, &template.topic)?;
-            writer.share_schema(&mut commons.schemas);
+            writer.share_schema(&mut shared.schemas);
             Ok(writer)
         };
         let key = template.key.map(|key| compile(&self.settings.key_converter, key)).transpose()?;
         let value = template.value.map(|value| compile(&self.settings.value_converter, value)).transpose()?;
 
-        let (mut header_bytes, mut headers) = (Vec::new(), Vec::new());
+        let mut header_bytes = Vec::new();
+        let mut headers = Vec::new();
         for (name, data) in template.headers {
             let start = header_bytes.len();
             header_bytes.extend_from_slice(name.as_bytes());
@@ -234,9 +238,10 @@ impl Publisher {
         }
 
         // Sinks tell a run of one topic by its address.
-        let known = commons.topic.take().filter(|known| **known == template.topic);
-        let topic = commons.topic.insert(known.unwrap_or_else(|| template.topic.into())).clone();
-        let (partition, timestamp) = (template.partition, template.timestamp);
+        let known = shared.topic.take().filter(|known| **known == template.topic);
+        let topic = shared.topic.insert(known.unwrap_or_else(|| template.topic.into())).clone();
+        let partition = template.partition;
+        let timestamp = template.timestamp;
         Ok(Box::new(CompiledRecord { topic, key, value, header_bytes, placed: (0, 0), headers, partition, timestamp }))
     }
 }

@@ -6,22 +6,29 @@ use std::collections::HashMap;
 
 use crate::model::{AttachmentChange, Attachments, Column, Error, Kind, Result, Table, TableName};
 
-/// No source gives an attachment such a name.
+/// Starts the names of these attachments, and of no source's.
 const PREFIX: &str = "rowtide.columns ";
 
-/// The name and the type of each.
+/// Each column's name and type.
 type Columns = Vec<(String, String)>;
 
+/// Where a version of a table was seen. The log outranks a snapshot.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum SeenIn {
+    Snapshot,
+    Log,
+}
+
 #[derive(Default)]
-pub struct Seen {
+pub struct CopiedColumns {
     tables: HashMap<String, Columns>,
     pub changes: Vec<AttachmentChange>,
     /// The tables whose old rows lack values.
     pub stale: Vec<TableName>,
 }
 
-impl Seen {
-    /// Takes its own out of `attachments`.
+impl CopiedColumns {
+    /// Takes the stored columns out of `attachments`.
     pub fn restore(attachments: &mut Attachments) -> Result<Self> {
         let read = |(name, json): (String, bytes::Bytes)| match serde_json::from_slice(&json) {
             Ok(columns) => Ok((name, columns)),
@@ -34,9 +41,11 @@ impl Seen {
         Ok(Self { tables, ..Self::default() })
     }
 
-    pub fn note(&mut self, table: &Table, only_if_new: bool) {
+    /// Records the table's columns. A snapshot may spell a type otherwise than the log does, so its columns never
+    /// replace stored ones: that would make a snapshot ask for another snapshot.
+    pub fn note(&mut self, table: &Table, seen_in: SeenIn) {
         let name = format!("{PREFIX}{}", serde_json::json!([table.name.namespace, table.name.name]));
-        if only_if_new && self.tables.contains_key(&name) {
+        if seen_in == SeenIn::Snapshot && self.tables.contains_key(&name) {
             return;
         }
         let columns: Columns = table.columns.iter().map(|column| (column.name.clone(), type_of(column))).collect();
@@ -72,19 +81,20 @@ mod tests {
     fn stored_columns_still_open_and_only_a_new_one_makes_a_table_stale() {
         let stored = (r#"rowtide.columns ["public","t"]"#.into(), r#"[["id","INT4"],["gone","TEXT"]]"#.into());
         let mut attachments = Attachments::from([stored]);
-        let mut seen = Seen::restore(&mut attachments).unwrap();
+        let mut copied_columns = CopiedColumns::restore(&mut attachments).unwrap();
         assert!(attachments.is_empty());
         for (type_name, stale) in [("INT4", 0), ("INT8", 1)] {
             let source_type = SourceType { name: type_name.into(), ..SourceType::default() };
-            let (name, kind) = ("id".into(), Kind::Int64);
+            let name = "id".into();
+            let kind = Kind::Int64;
             let id =
                 Column { name, kind, nullable: false, default: None, generated: false, source_type, comment: None };
             let name = TableName::new("public", "t");
-            seen.note(
+            copied_columns.note(
                 &Table { name, columns: vec![id], key: vec![0], identity: vec![0], ancestors: Vec::new() },
-                false,
+                SeenIn::Log,
             );
-            assert_eq!(seen.stale.len(), stale);
+            assert_eq!(copied_columns.stale.len(), stale);
         }
     }
 }

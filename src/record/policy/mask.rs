@@ -3,11 +3,12 @@
 use openssl::hash::Hasher;
 use secrecy::ExposeSecret;
 
-use super::text::{self, TextForm};
 use crate::config::record::{Hash, Mask};
 use crate::format::{Schema, Type};
 use crate::model::{Column, Engine, Kind, Rows, Value};
+use crate::record::text_form::{self, TextForm};
 
+/// A mask, compiled for one column.
 #[derive(Clone, Debug)]
 pub enum Masking {
     Stars(String),
@@ -16,21 +17,28 @@ pub enum Masking {
 }
 
 impl Masking {
-    /// `None` where no value of the column is long enough to be cut.
-    pub fn new(mask: &Mask, column: &Column) -> Option<Self> {
+    pub(super) fn unbounded(mask: &Mask) -> Self {
         match mask {
-            &Mask::Truncate(limit) => {
-                text::longest(column).is_none_or(|most| most > limit).then_some(Self::Truncate(limit))
-            }
-            Mask::Stars(count) => Some(Self::Stars("*".repeat(*count))),
-            Mask::Hash(hash) => {
-                let length = if is_text(&column.kind) { declared_length(column) } else { usize::MAX };
-                Some(Self::Hash(Hashing { hash: hash.clone(), length }.into()))
-            }
+            Mask::Stars(count) => Self::Stars("*".repeat(*count)),
+            Mask::Hash(hash) => Self::Hash(Hashing { hash: hash.clone(), length: usize::MAX }.into()),
+            Mask::Truncate(limit) => Self::Truncate(*limit),
         }
     }
 
-    /// As a key needs it; `None` if it would give several rows one key.
+    /// `None` where no value of the column is long enough to be cut.
+    pub(super) fn for_column(mask: &Mask, column: &Column) -> Option<Self> {
+        let mut masking = Self::unbounded(mask);
+        match &mut masking {
+            Self::Truncate(limit) if text_form::longest(column).is_some_and(|longest| longest <= *limit) => {
+                return None;
+            }
+            Self::Hash(hashing) if is_text(&column.kind) => hashing.length = declared_length(column),
+            _ => {}
+        }
+        Some(masking)
+    }
+
+    /// The mask as a key needs it: a hash at its full length. `None` if it would give several rows one key.
     pub fn for_key(&self) -> Option<Self> {
         let Self::Hash(hashing) = self else { return None };
         Some(Self::Hash(Hashing { hash: hashing.hash.clone(), length: usize::MAX }.into()))
@@ -48,7 +56,7 @@ impl Masking {
     }
 
     /// The form that a column's values must be given before they are masked, unless `schema` has room for the result.
-    pub fn form(&self, column: &Column, schema: &Schema, engine: Engine) -> Option<TextForm> {
+    pub fn text_form(&self, column: &Column, schema: &Schema, engine: Engine) -> Option<TextForm> {
         let (item_kind, item) = match (&column.kind, &schema.kind) {
             (Kind::Array(kind), Type::Array(item)) => (&**kind, &item.kind),
             (kind, item) => (kind, item),
@@ -70,7 +78,7 @@ fn declared_length(column: &Column) -> usize {
 }
 
 /// What a schema says of the mask, if anything. Debezium notes a truncation by the column's declared length alone.
-pub fn parameter(mask: &Mask, column: &Column) -> Option<(&'static str, String)> {
+pub(super) fn parameter(mask: &Mask, column: &Column) -> Option<(&'static str, String)> {
     match *mask {
         Mask::Truncate(limit) => (declared_length(column) > limit).then(|| ("truncateLength", limit.to_string())),
         Mask::Stars(_) | Mask::Hash(_) => Some(("masked", "true".into())),

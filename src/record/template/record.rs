@@ -1,4 +1,4 @@
-//! A record described without its values.
+//! Connect's `SourceRecord` as a template, and the operations on its structs that transforms need.
 
 use super::context::{Derivation, Leaf};
 use crate::config::record::ReplaceNull;
@@ -23,7 +23,8 @@ pub struct RecordTemplate {
 
 impl RecordTemplate {
     pub fn new(topic: &str, key: Option<Data>, value: Option<Data>) -> Self {
-        let (partition, timestamp) = (Node::Null, Node::Null);
+        let partition = Node::Null;
+        let timestamp = Node::Null;
         Self { topic: topic.into(), key, value, headers: Vec::new(), partition, timestamp, deleted: None }
     }
 

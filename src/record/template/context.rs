@@ -1,17 +1,17 @@
-//! What one record is made from, and the leaves by which a draft names it.
+//! The values of one record, and the leaves by which a template names them.
 
 use std::sync::Arc;
 
-use super::column::ColumnPlan;
-use super::transform::expand;
+use super::json_payload;
 use crate::format::{Constant, Input, Schema, in_scratch};
 use crate::model::{LogLocation, Result, Row, Rows, SnapshotMarker, SourceInfo, Value};
+use crate::record::column::ColumnPlan;
 
 #[derive(Clone, Copy)]
 pub struct RowContext<'a> {
-    /// Changes whenever `origin`, `now` or `marker` may have.
+    /// Changes whenever `source_info`, `now` or `marker` may have.
     pub epoch: u64,
-    pub origin: &'a SourceInfo,
+    pub source_info: &'a SourceInfo,
     pub now: i64,
     pub marker: Option<SnapshotMarker>,
     pub offset: u64,
@@ -59,6 +59,7 @@ pub enum Shared {
     Query,
 }
 
+/// Where one of a record's values comes from.
 #[derive(Clone, Debug)]
 pub enum Leaf {
     Column(Image, Arc<ColumnPlan>),
@@ -101,11 +102,11 @@ impl Leaf {
 }
 
 impl<'a> RowContext<'a> {
-    pub fn new(epoch: u64, origin: &'a SourceInfo, now: i64) -> Self {
-        let offset = origin.offset;
+    pub fn new(epoch: u64, source_info: &'a SourceInfo, now: i64) -> Self {
+        let offset = source_info.offset;
         Self {
             epoch,
-            origin,
+            source_info,
             now,
             marker: None,
             offset,
@@ -121,16 +122,16 @@ impl<'a> RowContext<'a> {
     fn shared(&self, shared: Shared, scratch: &'a mut Rows) -> Value<'a> {
         let number = |number: Option<u64>| number.map_or(Value::Null, |number| Value::Int(number as i64));
         let text = |text: Option<&'a str>| text.map_or(Value::Null, Value::Text);
-        match (shared, &self.origin.location) {
+        match (shared, &self.source_info.location) {
             (Shared::Now(Unit::Millis), _) => Value::Int(self.now / 1_000_000),
             (Shared::Now(Unit::Micros), _) => Value::Int(self.now / 1000),
             (Shared::Now(Unit::Nanos), _) => Value::Int(self.now),
-            (Shared::Time(Unit::Millis), _) => Value::Int(self.origin.time.div_euclid(1000)),
-            (Shared::Time(Unit::Micros), _) => Value::Int(self.origin.time),
-            (Shared::Time(Unit::Nanos), _) => Value::Int(self.origin.time.saturating_mul(1000)),
+            (Shared::Time(Unit::Millis), _) => Value::Int(self.source_info.time.div_euclid(1000)),
+            (Shared::Time(Unit::Micros), _) => Value::Int(self.source_info.time),
+            (Shared::Time(Unit::Nanos), _) => Value::Int(self.source_info.time.saturating_mul(1000)),
             (Shared::Marker, _) => text(self.marker.map(marker_name)),
-            (Shared::Offset, _) => number(Some(self.origin.offset)),
-            (Shared::Sequence, _) => self.sequence(self.origin.offset, scratch),
+            (Shared::Offset, _) => number(Some(self.source_info.offset)),
+            (Shared::Sequence, _) => self.sequence(self.source_info.offset, scratch),
             (Shared::Xid, LogLocation::Postgres { xid, .. }) => number(*xid),
             (Shared::Xmin, LogLocation::Postgres { xmin, .. }) => number(*xmin),
             (Shared::ReplicationOrigin, LogLocation::Postgres { replication_origin: Some((name, _)), .. }) => {
@@ -149,8 +150,9 @@ impl<'a> RowContext<'a> {
     }
 
     fn sequence(&self, offset: u64, scratch: &'a mut Rows) -> Value<'a> {
-        let LogLocation::Postgres { previous_commit, .. } = self.origin.location else { return Value::Null };
-        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let LogLocation::Postgres { previous_commit, .. } = self.source_info.location else { return Value::Null };
+        let mut first = itoa::Buffer::new();
+        let mut second = itoa::Buffer::new();
         match previous_commit {
             Some(commit) => joined(["[\"", first.format(commit), "\",\"", second.format(offset), "\"]"], scratch),
             None => joined(["[null,\"", second.format(offset), "\"]"], scratch),
@@ -158,8 +160,9 @@ impl<'a> RowContext<'a> {
     }
 
     fn transaction_id(&self, scratch: &'a mut Rows) -> Value<'a> {
-        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
-        match &self.origin.location {
+        let mut first = itoa::Buffer::new();
+        let mut second = itoa::Buffer::new();
+        match &self.source_info.location {
             LogLocation::Postgres { xid, .. } => {
                 joined([first.format(xid.unwrap_or(0)), ":", second.format(self.offset)], scratch)
             }
@@ -191,8 +194,8 @@ impl<'a> RowContext<'a> {
 
     fn derived(&self, leaf: &'a Leaf, derivation: &'a Derivation, scratch: &'a mut Rows) -> Value<'a> {
         if let Derivation::Expanded(schema) = derivation {
-            let document = expand::parse(self.read_other(leaf, scratch)).unwrap_or_default();
-            return in_scratch(scratch, |rows| expand::push(&document, schema, rows));
+            let document = json_payload::parse(self.read_other(leaf, scratch)).unwrap_or_default();
+            return in_scratch(scratch, |rows| json_payload::push(&document, schema, rows));
         }
         match (self.read_other(leaf, scratch), derivation) {
             (Value::Null, Derivation::IfNull(constant)) => constant.get(),

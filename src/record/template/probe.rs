@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::context::{Leaf, RowContext};
-use super::template::{Data, Node};
-use super::transform::expand;
+use super::json_payload;
+use super::record::{Data, Node};
 use crate::format::json::Json;
 use crate::format::{Input, Schema};
 use crate::model::{Rows, Value};
@@ -32,7 +32,7 @@ impl Question {
             (Aspect::IsNull, value) => out.push((value == Value::Null).into()),
             (Aspect::IsBlank, value) => out.push(is_blank(value).into()),
             (Aspect::JsonSchema { keep_nulls }, value) => {
-                if let Some(schema) = expand::infer(value, "", keep_nulls) {
+                if let Some(schema) = json_payload::infer(value, "", keep_nulls) {
                     Json::default().write_schema(&schema, out);
                 }
             }
@@ -50,24 +50,26 @@ fn is_blank(value: Value<'_>) -> bool {
 pub struct Probe<'a> {
     context: &'a RowContext<'a>,
     scratch: &'a mut Rows,
-    pub trail: Vec<(Question, Vec<u8>)>,
+    pub answers: Vec<(Question, Vec<u8>)>,
 }
 
 impl<'a> Probe<'a> {
     pub fn new(context: &'a RowContext<'a>, scratch: &'a mut Rows) -> Self {
-        Self { context, scratch, trail: Vec::new() }
+        Self { context, scratch, answers: Vec::new() }
     }
 
-    /// A struct of nodes is never null nor blank, and is shown as `Absent`.
+    /// Gives the value, and records the question if the row decides it. A struct of nodes is never null or blank, and
+    /// is given as `Absent`.
     fn look<'b>(&'b mut self, data: &'b Data, aspect: Aspect) -> Value<'b> {
         match &data.node {
             Node::Null => Value::Null,
             Node::Constant(constant) => constant.get(),
             Node::Struct(_) => Value::Absent,
             Node::Leaf(leaf) => {
-                let (question, mut answer) = (Question(leaf.clone(), aspect), Vec::new());
+                let question = Question(leaf.clone(), aspect);
+                let mut answer = Vec::new();
                 question.answer(self.context, self.scratch, &mut answer);
-                self.trail.push((question, answer));
+                self.answers.push((question, answer));
                 self.context.read(leaf, self.scratch)
             }
         }
@@ -91,6 +93,6 @@ impl<'a> Probe<'a> {
 
     /// The schema of the JSON document in a text; `None` where it has none.
     pub fn json_schema(&mut self, data: &Data, name: &str, keep_nulls: bool) -> Option<Arc<Schema>> {
-        expand::infer(self.look(data, Aspect::JsonSchema { keep_nulls }), name, keep_nulls).map(Arc::new)
+        json_payload::infer(self.look(data, Aspect::JsonSchema { keep_nulls }), name, keep_nulls).map(Arc::new)
     }
 }

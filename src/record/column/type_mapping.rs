@@ -1,11 +1,10 @@
-//! Which schema and conversion each kind of column gets under the handling modes.
+//! The Connect schema and the conversion of each column type, under the handling modes.
 
 use super::convert::Conversion;
-use super::temporal::{Form, Temporal};
+use super::temporal::{Temporal, TimeForm};
 use crate::config::record::{BinaryMode, DecimalMode, TimeMode, UnknownTypes, UnsignedMode, ValueModes};
 use crate::format::{Schema, Type, names};
-use crate::model::{Column, Kind};
-use crate::record::envelope::Layout;
+use crate::model::{Column, Engine, Kind};
 
 fn data(kind: Type, name: &str) -> Schema {
     kind.named(format!("io.debezium.data.{name}"))
@@ -20,12 +19,12 @@ pub fn binary_schema(mode: BinaryMode) -> Schema {
 }
 
 /// `kind` is the column's own, or that of its items.
-pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema) {
-    let modes = &layout.settings.values;
+pub fn of(kind: &Kind, column: &Column, modes: &ValueModes, engine: Engine) -> (Conversion, Schema) {
+    let is_postgres = engine == Engine::Postgres;
     let is_tsvector = matches!(column.source_type.name.as_str(), "TSVECTOR" | "_TSVECTOR");
     let same = |schema| (Conversion::Same, schema);
     let labelled = |name, labels: &[String]| {
-        let escape = |label: &String| if layout.is_postgres() { label.clone() } else { label.replace(',', "\\,") };
+        let escape = |label: &String| if is_postgres { label.clone() } else { label.replace(',', "\\,") };
         same(data(Type::String, name).parameter("allowed", labels.iter().map(escape).collect::<Vec<_>>().join(",")))
     };
     let shape = |name: &str| {
@@ -54,9 +53,9 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
         Kind::Date => temporal(date(modes)),
         Kind::Time { precision } => temporal(time_of_day(modes.time, *precision)),
         Kind::Timestamp { precision } => temporal(timestamp(modes, *precision)),
-        Kind::ZonedTime => temporal((Temporal::Time(Form::Iso), time(Type::String, "ZonedTime"))),
+        Kind::ZonedTime => temporal((Temporal::Time(TimeForm::Iso), time(Type::String, "ZonedTime"))),
         Kind::ZonedTimestamp { precision } => {
-            let zoned = Temporal::Zoned { digits: *precision, trimmed_in_snapshots: !layout.is_postgres() };
+            let zoned = Temporal::Zoned { digits: *precision, trimmed_in_snapshots: !is_postgres };
             temporal((zoned, time(Type::String, "ZonedTimestamp")))
         }
         Kind::Interval if modes.interval_as_string => temporal((Temporal::IsoInterval, time(Type::String, "Interval"))),
@@ -93,7 +92,7 @@ pub fn of(kind: &Kind, column: &Column, layout: &Layout) -> (Conversion, Schema)
             (Conversion::SparseVector, data(fields, "SparseDoubleVector").doc("Sparse double vector"))
         }
         Kind::Array(item) => {
-            let (conversion, mut schema) = of(item, column, layout);
+            let (conversion, mut schema) = of(item, column, modes, engine);
             // Debezium declares these items required. They may be null all the same.
             schema.optional = match **item {
                 Kind::Unknown => modes.unknown == UnknownTypes::Optional,
@@ -134,24 +133,24 @@ fn date(modes: &ValueModes) -> (Temporal, Schema) {
 
 fn time_of_day(mode: TimeMode, precision: u8) -> (Temporal, Schema) {
     let (form, schema) = match mode {
-        TimeMode::Connect => (Form::Millis, Type::Int32.named(names::TIME)),
-        TimeMode::Adaptive if precision <= 3 => (Form::Millis, time(Type::Int32, "Time")),
-        TimeMode::IsoString => (Form::Iso, time(Type::String, "IsoTime")),
-        TimeMode::Nanoseconds => (Form::Nanos, time(Type::Int64, "NanoTime")),
-        _ => (Form::Micros, time(Type::Int64, "MicroTime")),
+        TimeMode::Connect => (TimeForm::Millis, Type::Int32.named(names::TIME)),
+        TimeMode::Adaptive if precision <= 3 => (TimeForm::Millis, time(Type::Int32, "Time")),
+        TimeMode::IsoString => (TimeForm::Iso, time(Type::String, "IsoTime")),
+        TimeMode::Nanoseconds => (TimeForm::Nanos, time(Type::Int64, "NanoTime")),
+        _ => (TimeForm::Micros, time(Type::Int64, "MicroTime")),
     };
     (Temporal::Time(form), schema)
 }
 
 fn timestamp(modes: &ValueModes, precision: u8) -> (Temporal, Schema) {
     let (form, schema) = match modes.time {
-        TimeMode::Connect => (Form::Millis, Type::Int64.named(names::TIMESTAMP)),
+        TimeMode::Connect => (TimeForm::Millis, Type::Int64.named(names::TIMESTAMP)),
         TimeMode::Adaptive | TimeMode::AdaptiveTimeMicroseconds if precision <= 3 => {
-            (Form::Millis, time(Type::Int64, "Timestamp"))
+            (TimeForm::Millis, time(Type::Int64, "Timestamp"))
         }
-        TimeMode::IsoString => (Form::Iso, time(Type::String, "IsoTimestamp")),
-        TimeMode::Nanoseconds => (Form::Nanos, time(Type::Int64, "NanoTimestamp")),
-        _ => (Form::Micros, time(Type::Int64, "MicroTimestamp")),
+        TimeMode::IsoString => (TimeForm::Iso, time(Type::String, "IsoTimestamp")),
+        TimeMode::Nanoseconds => (TimeForm::Nanos, time(Type::Int64, "NanoTimestamp")),
+        _ => (TimeForm::Micros, time(Type::Int64, "MicroTimestamp")),
     };
     (Temporal::Timestamp { form, adjust: modes.adjust_years }, schema)
 }

@@ -1,25 +1,25 @@
-//! Where a table's columns are in its records, for those who read the records back.
+//! Where a table's columns are in its records, for `verify` to read the records back.
 //!
-//! It is read off the transformed drafts, so it holds for any chain of transforms that keeps a record for each change.
+//! It is derived from the transformed templates, so it holds for any chain of transforms that keeps a record for each
+//! change.
 
 use std::sync::Arc;
 
-use super::column::ColumnPlan;
-use super::context::{Derivation, Leaf, RowContext};
-use super::envelope::Layout;
-use super::naming;
-use super::probe::Probe;
-use super::table::{Op, TablePlan};
-use super::template::{Data, Node, RecordTemplate};
-use super::transform::Chain;
+use super::envelope::ConnectorPlan;
+use super::table_plan::TablePlan;
 use crate::config::record::{Converter, Step, Transform};
 use crate::format::json::Json;
 use crate::format::{Constant, Schema};
 use crate::model::{Kind, Rows, Scalar, TableName};
+use crate::record::column::ColumnPlan;
+use crate::record::naming;
+use crate::record::op::Op;
+use crate::record::template::{Data, Derivation, Leaf, Node, Probe, RecordTemplate, RowContext};
+use crate::record::transform::Chain;
 
 pub struct FieldMap {
     pub topic: String,
-    /// A member without a name is the whole key.
+    /// The key's fields. One without a name is the whole key.
     pub key: Vec<MappedField>,
     /// The names and JSON of the key's fields that are the same for all rows, by which merged tables are told apart.
     pub marks: Vec<(String, String)>,
@@ -82,8 +82,8 @@ fn column_of(leaf: &Leaf) -> Option<&Arc<ColumnPlan>> {
 }
 
 impl FieldMap {
-    pub(super) fn of(plan: &TablePlan, layout: &Layout, context: &RowContext<'_>) -> Result<Self, String> {
-        let settings = &layout.settings;
+    pub(super) fn of(plan: &TablePlan, connector: &ConnectorPlan, context: &RowContext<'_>) -> Result<Self, String> {
+        let settings = &connector.settings;
         let Converter::Json { replace_null, numeric_decimals, .. } = settings.value_converter else {
             return Err("its values are not JSON".into());
         };
@@ -91,10 +91,10 @@ impl FieldMap {
         let made = |op| {
             let mut scratch = Rows::default();
             let mut probe = Probe::new(context, &mut scratch);
-            let template = plan.template(op, layout).map_err(|error| error.cause)?;
+            let template = plan.template(op, connector).map_err(|error| error.cause)?;
             let template =
                 Chain::new(settings).apply(&settings.transforms, template, &mut probe).map_err(|error| error.cause)?;
-            if probe.trail.is_empty() {
+            if probe.answers.is_empty() {
                 Ok(template)
             } else {
                 Err("a transform depends on its rows' values".to_owned())
@@ -143,9 +143,9 @@ impl FieldMap {
     }
 }
 
-pub(super) fn topic(table: &TableName, layout: &Layout, context: &RowContext<'_>) -> Option<String> {
-    let settings = &layout.settings;
-    let (_, topic) = naming::topic(&layout.connector.topic_prefix, &settings.topics, table);
+pub(super) fn topic(table: &TableName, connector: &ConnectorPlan, context: &RowContext<'_>) -> Option<String> {
+    let settings = &connector.settings;
+    let (_, topic) = naming::topic(&connector.topic_prefix, &settings.topics, table);
     let merged = settings.topics.reroute.as_ref().and_then(|reroute| reroute.topic.apply(&topic));
     let template =
         RecordTemplate::new(&merged.filter(|topic| !topic.is_empty()).unwrap_or(topic), None, Some(Data::text("")));

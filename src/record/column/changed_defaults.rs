@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::convert::Conversion;
-use super::temporal::{Form, Temporal};
-use super::{ColumnPlan, label};
+use super::plan::{ColumnPlan, ColumnPlanner};
+use super::source_type::TypeOrigin;
+use super::temporal::{Temporal, TimeForm};
 use crate::config::record::{Converter, DecimalMode, ReplaceNull, UnknownTypes};
-use crate::model::{Kind, Table};
-use crate::record::envelope::Layout;
+use crate::model::{Engine, Kind, Table};
+use crate::record::policy::ColumnPolicy;
 
 /// What happens in some columns, and the setting under which Debezium's way holds instead.
 type Change = (&'static str, &'static str);
 
 /// One line for each change, with the first column that it touches.
-pub fn describe(tables: &[Arc<Table>], layout: &Layout) -> Vec<String> {
+pub fn describe(tables: &[Arc<Table>], policy: &ColumnPolicy, planner: &ColumnPlanner) -> Vec<String> {
     let mut touched = BTreeMap::<Change, (String, usize)>::new();
     for table in tables {
-        for (index, column) in table.columns.iter().enumerate() {
-            let is_captured = layout.connector.selection.captures_column(table, &column.name);
-            let plan = is_captured.then(|| ColumnPlan::in_value(table, index, false, layout)).flatten();
-            for change in plan.iter().flat_map(|plan| changes(plan, &column.kind, layout)) {
-                touched.entry(change).or_insert_with(|| (label(table, index), 0)).1 += 1;
+        for published in policy.apply(table).columns() {
+            let plan = planner.value_field(published, TypeOrigin::Catalog);
+            for change in plan.iter().flat_map(|plan| changes(plan, &published.column.kind, planner)) {
+                touched.entry(change).or_insert_with(|| (published.label.clone(), 0)).1 += 1;
             }
         }
     }
@@ -36,8 +36,10 @@ pub fn describe(tables: &[Arc<Table>], layout: &Layout) -> Vec<String> {
     touched.into_iter().map(line).collect()
 }
 
-fn changes(plan: &ColumnPlan, kind: &Kind, layout: &Layout) -> impl Iterator<Item = Change> + use<> {
-    let (modes, converter) = (&layout.settings.values, &layout.settings.value_converter);
+fn changes(plan: &ColumnPlan, kind: &Kind, planner: &ColumnPlanner) -> impl Iterator<Item = Change> + use<> {
+    let modes = &planner.settings.values;
+    let converter = &planner.settings.value_converter;
+    let is_postgres = planner.engine == Engine::Postgres;
     let replace_null = match converter {
         Converter::Avro(_) => "value.converter.ignore.default.for.nullables=false",
         _ => "value.converter.replace.null.with.default=true",
@@ -61,11 +63,11 @@ fn changes(plan: &ColumnPlan, kind: &Kind, layout: &Layout) -> impl Iterator<Ite
             ("A number above 9223372036854775807 does not wrap", "bigint.unsigned.handling.mode=long"),
         ),
         (
-            has_year && !layout.is_postgres() && modes.is_adjuster_unset,
+            has_year && !is_postgres && modes.is_adjuster_unset,
             ("The years 0 to 99 stay as they are", "enable.time.adjuster=true"),
         ),
         (
-            modes.is_failure_mode_unset && may_lose(&plan.conversion, layout.is_postgres()),
+            modes.is_failure_mode_unset && may_be_unfit(&plan.conversion, is_postgres),
             ("A value that the schema cannot hold stops the run", "event.converting.failure.handling.mode=warn"),
         ),
     ];
@@ -73,13 +75,13 @@ fn changes(plan: &ColumnPlan, kind: &Kind, layout: &Layout) -> impl Iterator<Ite
 }
 
 /// Whether the type has values that its schema cannot hold.
-fn may_lose(conversion: &Conversion, is_postgres: bool) -> bool {
+fn may_be_unfit(conversion: &Conversion, is_postgres: bool) -> bool {
     match conversion {
         Conversion::Array(_) | Conversion::SparseVector => true,
         Conversion::Decimal { mode, .. } => is_postgres && *mode == DecimalMode::Precise,
         Conversion::Bool => !is_postgres,
-        Conversion::Temporal(Temporal::Duration { .. } | Temporal::Timestamp { form: Form::Nanos, .. }) => true,
-        Conversion::Temporal(Temporal::Time(form)) => !is_postgres && matches!(form, Form::Millis | Form::Iso),
+        Conversion::Temporal(Temporal::Duration { .. } | Temporal::Timestamp { form: TimeForm::Nanos, .. }) => true,
+        Conversion::Temporal(Temporal::Time(form)) => !is_postgres && matches!(form, TimeForm::Millis | TimeForm::Iso),
         Conversion::Temporal(_) => !is_postgres,
         _ => false,
     }

@@ -101,7 +101,8 @@ impl TextForm {
             Kind::Time { precision } | Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => precision,
             _ => 0,
         };
-        let (sign, seconds) = (if micros < 0 { "-" } else { "" }, (micros / 1_000_000).abs());
+        let sign = if micros < 0 { "-" } else { "" };
+        let seconds = (micros / 1_000_000).abs();
         _ = write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
         calendar::fraction((micros % 1_000_000).abs(), if is_postgres { 0 } else { digits }, out);
         out.extend((is_postgres && matches!(kind, Kind::ZonedTime | Kind::ZonedTimestamp { .. })).then_some("+00"));
@@ -146,7 +147,8 @@ fn write_float(number: f64, shortest: std::fmt::Arguments<'_>, out: &mut String)
 
 /// MySQL's snapshots have spaces in a JSON document, and its stream has none.
 fn write_compact(document: &str, out: &mut String) {
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     for character in document.chars() {
         in_string ^= character == '"' && !is_escaped;
         is_escaped = character == '\\' && !is_escaped;
@@ -160,7 +162,8 @@ fn write_interval(interval: Interval, out: &mut String) {
     if interval.is_infinite() {
         return out.push_str(if micros < 0 { "-infinity" } else { "infinity" });
     }
-    let (start, mut follows_negative) = (out.len(), false);
+    let start = out.len();
+    let mut follows_negative = false;
     for (count, unit) in [(months / 12, "year"), (months % 12, "mon"), (days, "day")] {
         if count != 0 {
             out.extend((out.len() > start).then_some(' '));
@@ -185,7 +188,8 @@ pub fn longest(column: &Column) -> Option<usize> {
         Kind::Set { ref labels } => labels.iter().map(|label| units(label) + 1).sum::<usize>().saturating_sub(1),
         Kind::Bits { length } => length? as usize,
         Kind::Decimal { precision, scale } => {
-            let (precision, scale) = (precision? as usize, scale.unwrap_or(0));
+            let precision = precision? as usize;
+            let scale = scale.unwrap_or(0);
             let places = scale.unsigned_abs() as usize;
             3 + if scale < 0 { precision + places } else { precision.max(places) }
         }

@@ -1,46 +1,21 @@
-//! All that is decided once for a version of a table.
+//! What is decided once for a version of a table: its topic, its fields and its compiled records.
 
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use super::column::{ColumnPlan, Columns, unfit};
-use super::compiled::{Commons, CompiledRecords, Publisher};
-use super::context::{Image, Leaf, RowContext};
-use super::envelope::{Layout, Path};
-use super::naming;
-use super::template::{Data, Node, RecordTemplate};
+use super::compiled::{RecordCache, RecordWriter, TableShared};
+use super::envelope::{ConnectorPlan, SourceKind};
 use crate::model::{Error, Records, Result, Row, Rows, Table, TableName};
 use crate::monitor::Counts;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Op {
-    Read,
-    Incremental,
-    Create,
-    Update,
-    Delete,
-    Tombstone,
-    Truncate,
-}
-
-impl Op {
-    /// Its place in [`Counts`].
-    pub fn counted_as(self) -> usize {
-        match self {
-            Self::Read | Self::Incremental => 0,
-            Self::Create => 1,
-            Self::Update => 2,
-            Self::Delete => 3,
-            Self::Tombstone => 4,
-            Self::Truncate => 5,
-        }
-    }
-}
+use crate::record::column::{ColumnPlan, ColumnPlanCache, TypeOrigin, errors};
+use crate::record::naming;
+use crate::record::op::Op;
+use crate::record::template::{Data, Image, Leaf, Node, RecordTemplate, RowContext};
 
 /// All that a table's records can differ in, but for their values.
 #[derive(Clone, Copy, PartialEq)]
-struct Shape {
+struct RecordShape {
     op: Op,
     has_before: bool,
     has_key: bool,
@@ -50,18 +25,18 @@ struct Shape {
 
 /// The plans by the address of their table. A weak reference keeps the address from being given out again.
 #[derive(Default)]
-pub struct Plans {
+pub struct TablePlans {
     plans: HashMap<usize, (Weak<Table>, Box<TablePlan>)>,
-    columns: Columns,
+    columns: ColumnPlanCache,
     sweep_at: usize,
     /// The plans that were used since the counts were last taken, and the counts of those that are gone.
     used: Vec<usize>,
     swept: Vec<(Arc<str>, Counts)>,
 }
 
-impl Plans {
+impl TablePlans {
     #[inline]
-    pub fn get(&mut self, table: &Arc<Table>, layout: &Layout) -> &mut TablePlan {
+    pub fn get(&mut self, table: &Arc<Table>, connector: &ConnectorPlan) -> &mut TablePlan {
         if self.plans.len() > self.sweep_at {
             let gone = self.plans.extract_if(|_, (table, _)| table.strong_count() == 0);
             self.swept
@@ -70,8 +45,8 @@ impl Plans {
             self.sweep_at = 16 + self.plans.len() * 3 / 2;
         }
         let entry = self.plans.entry(Arc::as_ptr(table).addr());
-        let (_, plan) =
-            entry.or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, layout, &mut self.columns).into()));
+        let (_, plan) = entry
+            .or_insert_with(|| (Arc::downgrade(table), TablePlan::new(table, connector, &mut self.columns).into()));
         if !std::mem::replace(&mut plan.is_used, true) {
             self.used.push(Arc::as_ptr(table).addr());
         }
@@ -97,15 +72,16 @@ impl Plans {
 pub struct TablePlan {
     /// `schema.table`.
     pub label: Arc<str>,
-    outline: Outline,
-    compiled_records: Vec<(Shape, CompiledRecords)>,
-    commons: Commons,
+    parts: TemplateParts,
+    cache: Vec<(RecordShape, RecordCache)>,
+    shared: TableShared,
     has_warned_of_key: bool,
     counts: Counts,
     is_used: bool,
 }
 
-struct Outline {
+/// What the table's record templates are built from.
+struct TemplateParts {
     table: Weak<Table>,
     name: TableName,
     topic: String,
@@ -120,23 +96,21 @@ struct Outline {
 }
 
 impl TablePlan {
-    fn new(table: &Arc<Table>, layout: &Layout, shared: &mut Columns) -> Self {
-        let (selection, topics) = (&layout.connector.selection, &layout.settings.topics);
-        let (spelt, topic) = naming::topic(&layout.connector.topic_prefix, topics, &table.name);
+    fn new(table: &Arc<Table>, connector: &ConnectorPlan, shared: &mut ColumnPlanCache) -> Self {
+        let topics = &connector.settings.topics;
+        let (spelt, topic) = naming::topic(&connector.topic_prefix, topics, &table.name);
         let reroute = topics.reroute.as_ref();
         let merged = reroute.and_then(|reroute| reroute.topic.apply(&topic)).filter(|topic| !topic.is_empty());
-        let mut published = |is_announced: bool| -> Vec<_> {
-            (0..table.columns.len())
-                .filter(|&index| selection.captures_column(table, &table.columns[index].name))
-                .filter_map(|index| ColumnPlan::in_value(table, index, is_announced, layout))
-                .map(|plan| shared.share(plan))
-                .collect()
+        let published = connector.policy.apply(table);
+        let mut value_fields = |type_origin| -> Vec<_> {
+            let plans = published.columns().filter_map(|column| connector.columns.value_field(column, type_origin));
+            plans.map(|plan| shared.share(plan)).collect()
         };
-        let columns = published(false);
-        let announced = layout.settings.columns.shows_announced_types.then(|| published(true));
-        let key = selection.key_columns(table).into_iter().map(|index| ColumnPlan::in_key(table, index, layout));
-        let key = key.map(|plan| Ok(shared.share(plan?))).collect::<Result<Vec<_>>>();
-        let outline = Outline {
+        let columns = value_fields(TypeOrigin::Catalog);
+        let announced = connector.settings.columns.shows_announced_types.then(|| value_fields(TypeOrigin::Pgoutput));
+        let key = published.key().map(|column| Ok(shared.share(connector.columns.key_field(column)?)));
+        let key = key.collect::<Result<Vec<_>>>();
+        let parts = TemplateParts {
             table: Arc::downgrade(table),
             name: table.name.clone(),
             topic: merged.unwrap_or(topic),
@@ -149,9 +123,9 @@ impl TablePlan {
         let label = table.name.to_string().into();
         Self {
             label,
-            outline,
-            compiled_records: Vec::new(),
-            commons: Commons::default(),
+            parts,
+            cache: Vec::new(),
+            shared: TableShared::default(),
             has_warned_of_key: false,
             counts: Counts::default(),
             is_used: false,
@@ -160,19 +134,19 @@ impl TablePlan {
 
     #[inline]
     fn knows_key(&self, row: Row<'_>) -> bool {
-        self.outline.key.iter().all(|column| row.get(column.index).is_known())
+        self.parts.key.iter().all(|column| row.get(column.index).is_known())
     }
 
     /// An old row that lacks the key, as under `REPLICA IDENTITY USING INDEX`, shows no change of it.
     #[inline]
     pub fn is_key_change(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
-        self.outline.key.iter().any(|column| !column.is_same(before, after, scratch))
+        self.parts.key.iter().any(|column| !column.is_same(before, after, scratch))
             && self.knows_key(before)
             && self.knows_key(after)
     }
 
     pub fn is_unchanged(&self, before: Row<'_>, after: Row<'_>, scratch: &mut [Rows; 2]) -> bool {
-        self.outline.columns.iter().all(|column| column.is_same(before, after, scratch))
+        self.parts.columns.iter().all(|column| column.is_same(before, after, scratch))
     }
 
     /// Appends one record. A key change has both rows in `context`, for its headers.
@@ -182,33 +156,38 @@ impl TablePlan {
         op: Op,
         is_key_change: bool,
         context: &RowContext<'_>,
-        (layout, publisher): (&Layout, &mut Publisher),
+        (connector, record_writer): (&ConnectorPlan, &mut RecordWriter),
         out: &mut Records,
     ) -> Result<()> {
         let keyed_row = if matches!(op, Op::Delete | Op::Tombstone) { context.before } else { context.after };
         let has_key = keyed_row.is_some_and(|row| self.knows_key(row));
-        if !has_key && op != Op::Truncate && !self.outline.key.is_empty() {
-            self.miss_key(context.marker.is_some(), layout)?;
+        if !has_key && op != Op::Truncate && !self.parts.key.is_empty() {
+            self.report_missing_key(context.marker.is_some(), connector)?;
         }
-        let shape =
-            Shape { op, has_before: context.before.is_some(), has_key, is_key_change, is_counted: context.order.0 > 0 };
-        let index = self.compiled_records.iter().position(|(known, _)| *known == shape).unwrap_or_else(|| {
-            self.compiled_records.push((shape, CompiledRecords::default()));
-            self.compiled_records.len() - 1
+        let shape = RecordShape {
+            op,
+            has_before: context.before.is_some(),
+            has_key,
+            is_key_change,
+            is_counted: context.order.0 > 0,
+        };
+        let index = self.cache.iter().position(|(known, _)| *known == shape).unwrap_or_else(|| {
+            self.cache.push((shape, RecordCache::default()));
+            self.cache.len() - 1
         });
         let before = out.len();
         let context = &RowContext { table: &self.label, ..*context };
-        let outcome = publisher.publish(
-            &mut self.compiled_records[index].1,
-            &mut self.commons,
-            || self.outline.template(shape, layout),
+        let outcome = record_writer.publish(
+            &mut self.cache[index].1,
+            &mut self.shared,
+            || self.parts.template(shape, connector),
             context,
             out,
         );
-        if let Some(loss) = layout.losses.take()
-            && let Some(table) = self.outline.table.upgrade()
+        if let Some(unfit) = connector.columns.unfit_log.take()
+            && let Some(table) = self.parts.table.upgrade()
         {
-            return Err(unfit::error(&loss, &table, &self.outline.key, keyed_row, layout));
+            return Err(errors::unfit_value(&unfit, &table, &self.parts.key, keyed_row, &connector.columns));
         }
         outcome?;
         self.counts[op.counted_as()] += (out.len() - before) as u64;
@@ -216,17 +195,18 @@ impl TablePlan {
     }
 
     /// The record of a row that has its key, before any transform.
-    pub fn template(&self, op: Op, layout: &Layout) -> Result<RecordTemplate> {
+    pub fn template(&self, op: Op, connector: &ConnectorPlan) -> Result<RecordTemplate> {
         let has_before = matches!(op, Op::Delete | Op::Tombstone);
-        self.outline.template(Shape { op, has_before, has_key: true, is_key_change: false, is_counted: false }, layout)
+        self.parts
+            .template(RecordShape { op, has_before, has_key: true, is_key_change: false, is_counted: false }, connector)
     }
 
     /// A record with a null key cannot replace or delete an earlier one.
     #[cold]
-    fn miss_key(&mut self, in_snapshot: bool, layout: &Layout) -> Result<()> {
-        let Some(table) = self.outline.table.upgrade() else { return Ok(()) };
-        if layout.settings.values.stop_on_unfit {
-            return Err(unfit::missing_key(&table, &self.outline.key, in_snapshot));
+    fn report_missing_key(&mut self, in_snapshot: bool, connector: &ConnectorPlan) -> Result<()> {
+        let Some(table) = self.parts.table.upgrade() else { return Ok(()) };
+        if connector.settings.values.stop_on_unfit {
+            return Err(errors::missing_key(&table, &self.parts.key, in_snapshot));
         }
         if !std::mem::replace(&mut self.has_warned_of_key, true) {
             tracing::warn!(
@@ -240,53 +220,53 @@ impl TablePlan {
     }
 }
 
-impl Outline {
-    fn template(&self, shape: Shape, layout: &Layout) -> Result<RecordTemplate> {
+impl TemplateParts {
+    fn template(&self, shape: RecordShape, connector: &ConnectorPlan) -> Result<RecordTemplate> {
         self.refusal.clone().map_or(Ok(()), Err)?;
-        let (code, path) = match shape.op {
-            Op::Read => ("r", Path::Snapshot),
-            Op::Incremental => ("r", Path::Incremental),
-            Op::Create => ("c", Path::Rows),
-            Op::Update => ("u", Path::Rows),
-            Op::Delete | Op::Tombstone => ("d", Path::Rows),
-            Op::Truncate => ("t", Path::Statement),
+        let (code, source_kind) = match shape.op {
+            Op::Read => ("r", SourceKind::Snapshot),
+            Op::Incremental => ("r", SourceKind::Incremental),
+            Op::Create => ("c", SourceKind::Rows),
+            Op::Update => ("u", SourceKind::Rows),
+            Op::Delete | Op::Tombstone => ("d", SourceKind::Rows),
+            Op::Truncate => ("t", SourceKind::Statement),
         };
         let columns = self.announced.as_ref().filter(|_| code != "r").unwrap_or(&self.columns);
         let row = |image, is_present| -> Result<_> {
             let row = Data::distinct(fields(columns, image))
                 .map_err(|error| error.during(format_args!("making a record of {}", self.name)))?
-                .named(layout.schema_name(&format!("{}.Value", self.topic)), None)
+                .named(connector.schema_name(&format!("{}.Value", self.topic)), None)
                 .optional();
             Ok(if is_present { row } else { row.null() })
         };
         let parts = [
             row(Image::Before, shape.has_before && shape.op != Op::Create)?,
             row(Image::After, !matches!(code, "d" | "t"))?,
-            layout.source(path, Node::text(&self.name.namespace), Node::text(&self.name.name)),
-            layout.transaction(shape.is_counted),
+            connector.source(source_kind, Node::text(&self.name.namespace), Node::text(&self.name.name)),
+            connector.transaction(shape.is_counted),
         ];
-        let envelope = layout.envelope(&self.topic, parts, code);
+        let envelope = connector.envelope(&self.topic, parts, code);
 
         let (own, other, header) = match code {
             "d" => (Image::Before, Image::After, "__debezium.newkey"),
             _ => (Image::After, Image::Before, "__debezium.oldkey"),
         };
         let mut template =
-            RecordTemplate::new(&self.topic, self.key(own, layout)?.filter(|_| shape.has_key), Some(envelope));
+            RecordTemplate::new(&self.topic, self.key(own, connector)?.filter(|_| shape.has_key), Some(envelope));
         if shape.is_key_change {
-            template.headers.extend(self.key(other, layout)?.map(|key| (header.into(), key)));
+            template.headers.extend(self.key(other, connector)?.map(|key| (header.into(), key)));
         }
-        template.headers.extend_from_slice(&layout.context_headers);
+        template.headers.extend_from_slice(&connector.context_headers);
         if shape.op == Op::Tombstone {
             template.deleted = template.value.take();
         }
         Ok(template)
     }
 
-    fn key(&self, image: Image, layout: &Layout) -> Result<Option<Data>> {
+    fn key(&self, image: Image, connector: &ConnectorPlan) -> Result<Option<Data>> {
         let mut fields = fields(&self.key, image);
         fields.extend(self.identifier.iter().map(|(name, value)| (name.clone(), Data::text(value))));
-        let name = layout.schema_name(&format!("{}.Key", self.topic));
+        let name = connector.schema_name(&format!("{}.Key", self.topic));
         (!fields.is_empty()).then(|| Ok(Data::distinct(fields)?.named(name, None))).transpose()
     }
 }

@@ -1,21 +1,22 @@
-//! The parts that all of a connector's records share: `source`, `transaction` and the context headers.
+//! Debezium's envelope, with the parts that all of a connector's records share: `source`, `transaction` and the context
+//! headers.
 
 use std::sync::{Arc, LazyLock};
 
-use super::column::Losses;
-use super::context::{Leaf, Shared, Unit};
-use super::naming;
-use super::template::{Data, Node};
 use crate::config::Connector;
 use crate::config::record::RecordSettings;
 use crate::format::{Constant, Schema, Type};
 use crate::model::{Engine, Value};
+use crate::record::column::ColumnPlanner;
+use crate::record::naming;
+use crate::record::policy::ColumnPolicy;
+use crate::record::template::{Data, Leaf, Node, Shared, Unit};
 
 static RUN_ID: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
 /// Where a record comes from, as far as it changes the fields of `source`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Path {
+pub enum SourceKind {
     Rows,
     /// A streamed event that has no rows: DDL, a truncate, a message.
     Statement,
@@ -23,14 +24,17 @@ pub enum Path {
     Incremental,
 }
 
-pub struct Layout {
-    pub connector: Connector,
+/// What is decided once for a connector.
+pub struct ConnectorPlan {
+    pub engine: Engine,
+    pub topic_prefix: String,
+    pub policy: ColumnPolicy,
+    pub columns: ColumnPlanner,
     pub settings: Arc<RecordSettings>,
     source: Data,
     transaction: Data,
     clock: [(&'static str, Data); 3],
     pub context_headers: Vec<(String, Data)>,
-    pub losses: Arc<Losses>,
 }
 
 fn shared(schema: Schema, shared: Shared) -> Data {
@@ -41,7 +45,7 @@ pub fn zero() -> Node {
     Node::Constant(Constant::new(Value::Int(0)))
 }
 
-impl Layout {
+impl ConnectorPlan {
     pub fn new(connector: &Connector, settings: Arc<RecordSettings>, database: &str) -> Self {
         let name = connector_name(connector.engine);
         let context = [
@@ -62,12 +66,15 @@ impl Layout {
         ]);
         let clock = [("ts_ms", Unit::Millis), ("ts_us", Unit::Micros), ("ts_ns", Unit::Nanos)];
         let mut source = source(connector, database);
-        if settings.columns.hides_queries {
+        let policy = ColumnPolicy::new(connector, &settings.columns);
+        if policy.hides_queries() {
             source.set("query", Node::Null);
         }
         Self {
-            connector: connector.clone(),
-            losses: Losses::new(!settings.values.stop_on_unfit).into(),
+            engine: connector.engine,
+            topic_prefix: connector.topic_prefix.clone(),
+            policy,
+            columns: ColumnPlanner::new(connector.engine, settings.clone()),
             settings,
             source,
             transaction: transaction.named("event.block", Some(1)).optional(),
@@ -77,7 +84,7 @@ impl Layout {
     }
 
     pub fn is_postgres(&self) -> bool {
-        self.connector.engine == Engine::Postgres
+        self.engine == Engine::Postgres
     }
 
     pub fn schema_name(&self, name: &str) -> String {
@@ -86,22 +93,22 @@ impl Layout {
 
     /// The name of one of this connector's own schemas.
     pub fn own_schema_name(&self, name: &str) -> String {
-        self.schema_name(&format!("io.debezium.connector.{}.{name}", connector_name(self.connector.engine)))
+        self.schema_name(&format!("io.debezium.connector.{}.{name}", connector_name(self.engine)))
     }
 
-    pub fn source(&self, path: Path, namespace: Node, table: Node) -> Data {
+    pub fn source(&self, source_kind: SourceKind, namespace: Node, table: Node) -> Data {
         let mut source = self.source.clone();
         source.set(if self.is_postgres() { "schema" } else { "db" }, namespace);
         source.set("table", table);
-        if path != Path::Rows {
+        if source_kind != SourceKind::Rows {
             source.set("row", zero());
         }
-        if matches!(path, Path::Snapshot | Path::Incremental) {
+        if matches!(source_kind, SourceKind::Snapshot | SourceKind::Incremental) {
             source.set("snapshot", Node::Leaf(Leaf::Shared(Shared::Marker)));
             source.set("sequence", Node::Leaf(Leaf::Shared(Shared::Sequence)));
             source.set(if self.is_postgres() { "lsn" } else { "pos" }, Node::Leaf(Leaf::Shared(Shared::Offset)));
         }
-        if path == Path::Incremental {
+        if source_kind == SourceKind::Incremental {
             ["txId", "lsn", "xmin"].into_iter().for_each(|name| source.set(name, Node::Null));
         }
         source
@@ -129,7 +136,8 @@ fn connector_name(engine: Engine) -> &'static str {
 
 fn source(connector: &Connector, database: &str) -> Data {
     const MARKERS: &str = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
-    let (name, is_postgres) = (connector_name(connector.engine), connector.engine == Engine::Postgres);
+    let name = connector_name(connector.engine);
+    let is_postgres = connector.engine == Engine::Postgres;
     // A streamed record has no marker: its "false" is this default, which a converter may decline to print.
     let marker = Schema {
         default: Some(Constant::new(Value::Text("false"))),

@@ -1,0 +1,43 @@
+//! What a table's records can show of a TOAST value that the log leaves out.
+
+use std::sync::Arc;
+
+use super::envelope::ConnectorPlan;
+use super::field_map;
+use crate::config::Config;
+use crate::model::{SourceInfo, Table, TableName};
+use crate::record::column::TypeOrigin;
+use crate::record::template::RowContext;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnchangedToast {
+    NotPublished,
+    Placeholder,
+    /// Its type has no placeholder that consumers of Debezium's records know.
+    NoPlaceholder,
+}
+
+pub struct ToastFields(ConnectorPlan);
+
+impl ToastFields {
+    pub fn new(config: &Config) -> Self {
+        Self(ConnectorPlan::new(&config.connector, Arc::new(config.record.clone()), &config.pipeline.database))
+    }
+
+    /// What each of the table's columns shows for an unchanged TOAST value.
+    pub fn of(&self, table: &Table) -> Vec<UnchangedToast> {
+        let published = self.0.policy.apply(table);
+        let field = |index| self.0.columns.value_field(published.column(index)?, TypeOrigin::Catalog);
+        let shown = |index| match field(index) {
+            None => UnchangedToast::NotPublished,
+            Some(plan) if plan.placeholder().is_some() => UnchangedToast::Placeholder,
+            Some(_) => UnchangedToast::NoPlaceholder,
+        };
+        (0..table.columns.len()).map(shown).collect()
+    }
+
+    /// Where the routers send the table's records.
+    pub fn topic(&self, table: &TableName) -> Option<String> {
+        field_map::topic(table, &self.0, &RowContext::new(1, &SourceInfo::NONE, 0))
+    }
+}
