@@ -10,12 +10,11 @@ use super::dispatcher::Dispatcher;
 use super::stop::{Interrupt, Interruptible};
 use crate::model::{Position, Result};
 use crate::monitor::Phase;
-use crate::snapshot::{AWAITS_VISIBILITY, ConsistentSnapshot, SnapshotAdvance};
-use crate::source::{Reader, SnapshotPoint, Source};
+use crate::snapshot::{ConsistentSnapshot, SnapshotAdvance};
+use crate::source::{Reader, SnapshotPoint, Source, VisibilityWait};
 
 /// How long a stop waits for the ranges that are being read, so that the next start repeats none of their rows.
 const STOP_GRACE: Duration = Duration::from_secs(10);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 /// Reads the tables that wait for a point. Those that it cannot finish stay in the progress.
 pub async fn publish<S: Source>(
@@ -40,13 +39,13 @@ pub async fn publish<S: Source>(
             snapshot.wind_down();
         }
         let mut advance = dispatcher.advance()?;
-        let is_reading = snapshot.deal(&mut advance.snapshots);
+        let is_reading = snapshot.assign_ranges(&mut advance.snapshots);
         advance.commit().await?;
         if !is_reading {
             break;
         }
         let message = tokio::select! {
-            message = snapshot.listen() => message,
+            message = snapshot.next_message() => message,
             fault = dispatcher.failure() => return Err(fault.into()),
             () = &mut overdue => break,
         };
@@ -54,7 +53,7 @@ pub async fn publish<S: Source>(
         snapshot.receive(&mut advance.snapshots, message)?;
         // What else has been read meanwhile keeps the other encoders busy.
         for _ in 1..encoders {
-            let Some(message) = snapshot.listen().now_or_never() else { break };
+            let Some(message) = snapshot.next_message().now_or_never() else { break };
             snapshot.receive(&mut advance.snapshots, message)?;
         }
         advance.commit().await?;
@@ -96,13 +95,9 @@ async fn reader_without_point<S: Source>(
 async fn reader_that_sees<S: Source>(source: &S, streamed: Option<&S::Position>) -> Result<S::Reader> {
     let mut reader = source.reader().await?;
     let Some(streamed) = streamed else { return Ok(reader) };
-    let mut looks = 0_u64;
+    let mut wait = VisibilityWait::new();
     while !streamed.is_visible_in(&reader.view().await?) {
-        looks += 1;
-        if looks == 5 {
-            warn!("the snapshot {AWAITS_VISIBILITY}");
-        }
-        tokio::time::sleep(BETWEEN_LOOKS).await;
+        wait.pause("the snapshot").await;
     }
     Ok(reader)
 }

@@ -9,23 +9,19 @@ mod backfill;
 mod chunks;
 mod consistent;
 mod emission;
-mod markers;
 mod meter;
 mod notifier;
 mod paging;
 mod progress;
-mod range_scan;
-mod relay;
 mod report;
 mod signal;
 #[cfg(test)]
 mod simulation;
 mod sizing;
-mod spool;
 mod window;
 
 pub use advance::SnapshotAdvance;
-pub use backfill::{AWAITS_VISIBILITY, Backfill};
+pub use backfill::Backfill;
 pub use chunks::ChunkReader;
 pub use consistent::ConsistentSnapshot;
 pub use emission::{Emission, Slice};

@@ -12,14 +12,14 @@ use bytes::Buf;
 use crate::model::{Interval, Row, Rows, Value};
 
 #[derive(Default)]
-pub struct Spool {
+pub struct RowSpool {
     file: Option<File>,
     /// Where each piece starts, and its length.
     pieces: VecDeque<(u64, usize)>,
     buffer: Vec<u8>,
 }
 
-impl Spool {
+impl RowSpool {
     /// After an error the earlier pieces are still there.
     pub fn push(&mut self, rows: &Rows) -> io::Result<()> {
         self.buffer.clear();
@@ -154,7 +154,7 @@ mod tests {
             Value::Text(""),
         ]);
 
-        let mut spool = Spool::default();
+        let mut spool = RowSpool::default();
         for pieces in [&[&first, &second][..], &[&second]] {
             pieces.iter().for_each(|rows| spool.push(rows).unwrap());
             pieces.iter().for_each(|rows| assert!(spool.pop().unwrap().unwrap().iter().eq(rows.iter())));
