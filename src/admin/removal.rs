@@ -5,11 +5,10 @@
 
 use std::time::Duration;
 
-use super::{read, state_table};
-use crate::checkpoint::{Directory, StateTable, Stored};
+use crate::checkpoint::{Directory, StateTable, StoredCheckpoint, read_unlocked, unclaimed_table};
 use crate::client::kafka::delete_topic;
 use crate::config::Config;
-use crate::config::sink::{STATE_TABLE, StateLocation, Target};
+use crate::config::sink::{STATE_TABLE, StateLocation, StateStorage};
 use crate::model::{Error, Result};
 use crate::source::{ServerObjects, Source, SourceAdmin};
 
@@ -17,7 +16,7 @@ use crate::source::{ServerObjects, Source, SourceAdmin};
 /// more often than this.
 const QUIET: Duration = Duration::from_secs(3);
 
-pub struct Plan {
+pub struct RemovalPlan {
     pub remove: Vec<String>,
     pub keep: Vec<String>,
     /// Whether a state shows that what the server has under these names is this connector's.
@@ -25,14 +24,18 @@ pub struct Plan {
 }
 
 /// Removes what the plan says if `confirm` agrees to it, and tells whether it did. It blocks.
-pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce(&Plan) -> bool) -> Result<bool> {
+pub async fn remove<S: Source>(
+    config: &Config,
+    source: &S,
+    confirm: impl FnOnce(&RemovalPlan) -> bool,
+) -> Result<bool> {
     let directory = match &config.sink.state {
         StateLocation::Directory(path) if path.exists() => Some(Directory::lock(path)?),
         _ => None,
     };
-    let state: Option<Stored<serde_json::Value>> = read(config)?;
+    let state: Option<StoredCheckpoint<serde_json::Value>> = read_unlocked(config)?;
     let is_locked = directory.is_some();
-    let (_, found) = look(source, is_locked).await?;
+    let (_, found) = find_objects(source, is_locked).await?;
     if let Some(slot) = found.read_slot.as_ref().filter(|_| state.is_none()) {
         return Err(Error::fatal(
             format!(
@@ -48,35 +51,40 @@ pub async fn remove<S: Source>(config: &Config, source: &S, confirm: impl FnOnce
         StateLocation::Table => Some(format!("the state in the target's table {STATE_TABLE}")),
         StateLocation::Nowhere => None,
     }));
-    if !confirm(&Plan { remove, keep: found.kept, has_state: state.is_some() }) {
+    if !confirm(&RemovalPlan { remove, keep: found.kept, has_state: state.is_some() }) {
         return Ok(false);
     }
 
     if state.is_some() && !is_locked {
         tokio::time::sleep(QUIET).await;
     }
-    if read(config)? != state {
+    if read_unlocked(config)? != state {
         return Err(is_running("its state has just changed"));
     }
     // The answer may have taken a long time.
-    let (mut admin, now) = look(source, is_locked).await?;
+    let (mut admin, now) = find_objects(source, is_locked).await?;
     if now.removable != found.removable {
         return Err(Error::fatal("the server has changed meanwhile, so nothing was removed", "Run the command again"));
     }
     for object in &found.removable {
         admin.remove(object).await.map_err(|fault| fault.during(format!("removing {}", object.description)))?;
     }
-    match (state.and(Some(&config.sink.state)), &config.sink.target, directory) {
-        (Some(_), _, Some(directory)) => directory.erase()?,
-        (Some(StateLocation::Topic(topic)), Target::Kafka(kafka), _) => delete_topic(kafka, &topic.name).await?,
-        (Some(_), Target::Database(database), _) => state_table(config, database)?.map_or(Ok(()), StateTable::erase)?,
-        _ => {}
+    if state.is_some() {
+        match config.sink.state_storage() {
+            StateStorage::Nowhere => {}
+            StateStorage::Directory(_) => directory.map_or(Ok(()), Directory::erase)?,
+            StateStorage::Topic(topic, kafka) => delete_topic(kafka, &topic.name).await?,
+            StateStorage::Table(database) => {
+                unclaimed_table(database, &config.connector.name)?.map_or(Ok(()), StateTable::erase)?;
+            }
+        }
     }
     Ok(true)
 }
 
-/// Whoever holds the state's lock need not mind a reader, unless that uses something which is to go.
-async fn look<S: Source>(source: &S, is_locked: bool) -> Result<(S::Admin, ServerObjects)> {
+/// What the connector has on the server. It fails while somebody reads the log as this connector, unless we hold the
+/// state's lock and there is nothing to remove from under that reader.
+async fn find_objects<S: Source>(source: &S, is_locked: bool) -> Result<(S::Admin, ServerObjects)> {
     let mut admin = source.admin().await?;
     let found = admin.server_objects().await?;
     match &found.reader {

@@ -5,12 +5,12 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::Store;
+use super::StorageBackend;
 use crate::model::{Error, Result};
 
 const CHECKPOINT: &str = "checkpoint.json";
 const DRAFT: &str = "checkpoint.json.new";
-const MARKER: &str = "running";
+const CRASH_MARKER: &str = "running";
 const SEGMENT_SUFFIX: &str = ".attachments";
 
 pub struct Directory {
@@ -42,8 +42,8 @@ impl Directory {
     }
 
     /// A file by which a sink may tell that the last run did not end in good order.
-    pub fn marker(path: &Path) -> PathBuf {
-        path.join(MARKER)
+    pub fn crash_marker(path: &Path) -> PathBuf {
+        path.join(CRASH_MARKER)
     }
 
     /// Removes the state, and the directory unless it holds other files too.
@@ -51,7 +51,7 @@ impl Directory {
         fs::remove_file(self.path.join(CHECKPOINT)).map_err(|error| failure("remove", &self.path, error))?;
         self.retain_segments(&[])?;
         let _ = fs::remove_file(self.path.join(DRAFT));
-        let _ = fs::remove_file(Self::marker(&self.path));
+        let _ = fs::remove_file(Self::crash_marker(&self.path));
         let _ = fs::remove_dir(&self.path);
         Ok(())
     }
@@ -66,23 +66,24 @@ impl Directory {
 
     /// The file appears whole or not at all.
     fn write(&self, name: &str, content: &[u8]) -> Result<()> {
-        let (template, path) = (self.path.join(DRAFT), self.path.join(name));
+        let draft = self.path.join(DRAFT);
+        let path = self.path.join(name);
         let replace = || {
-            let mut file = File::create(&template)?;
+            let mut file = File::create(&draft)?;
             file.write_all(content)?;
             file.sync_data()?;
-            fs::rename(&template, &path)?;
+            fs::rename(&draft, &path)?;
             self.handle.sync_all()
         };
         replace().map_err(|error| {
             // The draft would keep a full disk full. The first error is the one to report.
-            let _ = fs::remove_file(&template);
+            let _ = fs::remove_file(&draft);
             failure("write", &path, error)
         })
     }
 }
 
-impl Store for Directory {
+impl StorageBackend for Directory {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
         self.read(CHECKPOINT)
     }

@@ -1,16 +1,17 @@
-//! From receipts to a position that is safe to confirm.
+//! Keeps the state from which a connector goes on after a restart.
 //!
-//! The [`CommitScheduler`] decides when a checkpoint is due, the [`CheckpointStore`] gives it its stored form, and a [`Store`] keeps
-//! that.
+//! The [`CommitScheduler`] decides when a checkpoint is due, the [`CheckpointStore`] gives it its stored form, and a
+//! [`StorageBackend`] keeps those bytes: a [`Directory`], a [`StateTopic`] or a [`StateTable`].
 
 mod directory;
-mod journal;
 mod scheduler;
 mod segment;
+mod store;
 mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod unlocked;
 
 use std::fmt::Display;
 
@@ -19,10 +20,11 @@ use serde::de::DeserializeOwned;
 
 use crate::model::{AttachmentChange, Attachments, Result};
 pub use directory::Directory;
-pub use journal::{CheckpointStore, Owner};
-pub use scheduler::{Cadence, CommitScheduler, Update};
+pub use scheduler::{CheckpointUpdate, CommitScheduler};
+pub use store::{CheckpointStore, Owner};
 pub use table::StateTable;
-pub use topic::{Claimants, StateCopy, StateTopic};
+pub use topic::{StateTopic, TopicClaim};
+pub use unlocked::{read_unlocked, unclaimed_table};
 
 /// What a pipeline needs to go on after a restart. It is stored as JSON.
 pub trait State: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static {}
@@ -39,9 +41,9 @@ pub struct Checkpoint<C> {
     pub between_transactions: bool,
 }
 
-/// What an earlier run left.
+/// A checkpoint as it was read from its store, with all its attachments.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stored<C> {
+pub struct StoredCheckpoint<C> {
     pub state: C,
     pub attachments: Attachments,
 }
@@ -49,7 +51,7 @@ pub struct Stored<C> {
 /// A place, held by one instance, for one checkpoint and the segments that it names. It displays as its address.
 ///
 /// A write is durable on return or, where the store shares the sink's transaction, when that commits.
-pub trait Store: Display + Send {
+pub trait StorageBackend: Display + Send {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>>;
 
     /// Replaces the checkpoint atomically.

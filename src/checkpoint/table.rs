@@ -5,11 +5,10 @@
 
 use std::fmt;
 
-use super::Store;
+use super::StorageBackend;
+use crate::client::target::{Quoting, SharedConnection};
 use crate::config::sink::DatabaseSettings;
 use crate::model::{Error, Result, TableName};
-use crate::sink::database::{SharedLink, is_table};
-use crate::sink::statement::Dialect;
 
 const OWNER: &str = "owner";
 const CHECKPOINT: &str = "checkpoint";
@@ -17,8 +16,8 @@ const CHECKPOINT: &str = "checkpoint";
 const PART_BYTES: usize = 1 << 20;
 
 pub struct StateTable {
-    link: SharedLink,
-    dialect: Dialect,
+    connection: SharedConnection,
+    quoting: Quoting,
     name: TableName,
     /// These two are quoted.
     table: String,
@@ -27,48 +26,58 @@ pub struct StateTable {
 
 impl StateTable {
     /// For reading, whoever owns it; `None` if there is no such table.
-    pub fn unclaimed(link: SharedLink, settings: &DatabaseSettings, connector: &str) -> Result<Option<Self>> {
-        let state = Self::new(link, settings, connector);
+    pub fn unclaimed(
+        connection: SharedConnection,
+        settings: &DatabaseSettings,
+        connector: &str,
+    ) -> Result<Option<Self>> {
+        let state = Self::new(connection, settings, connector);
         Ok(state.exists()?.then_some(state))
     }
 
-    pub fn claim(link: SharedLink, settings: &DatabaseSettings, connector: &str) -> Result<Self> {
-        let state = Self::new(link, settings, connector);
-        let (Self { table, dialect, connector, .. }, exists) = (&state, state.exists()?);
-        let (bytes, storage, replace) = match dialect.to_postgres {
-            true => ("bytea", "", "ON CONFLICT (connector, name, part) DO UPDATE SET content = EXCLUDED.content"),
-            false => (
+    pub fn claim(connection: SharedConnection, settings: &DatabaseSettings, connector: &str) -> Result<Self> {
+        let state = Self::new(connection, settings, connector);
+        let Self { table, quoting, connector, .. } = &state;
+        let exists = state.exists()?;
+        let (bytes, storage, replace) = match quoting {
+            Quoting::Postgres => {
+                ("bytea", "", "ON CONFLICT (connector, name, part) DO UPDATE SET content = EXCLUDED.content")
+            }
+            Quoting::Mysql => (
                 "LONGBLOB",
                 " ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
                 "ON DUPLICATE KEY UPDATE content = VALUES(content)",
             ),
         };
-        let (token, mut link) = (uuid::Uuid::new_v4().to_string(), state.link.lock());
+        let token = uuid::Uuid::new_v4().to_string();
+        let mut connection = state.connection.lock();
         if !exists {
-            link.execute(&format!(
+            connection.execute(&format!(
                 "CREATE TABLE IF NOT EXISTS {table} (connector varchar(255), name varchar(64), part int, \
                  content {bytes} NOT NULL, PRIMARY KEY (connector, name, part)){storage}"
             ))?;
         }
-        link.execute(&format!("INSERT INTO {table} VALUES ({connector}, '{OWNER}', 0, '{token}') {replace}"))?;
-        link.fence = Some(format!("SELECT 1 {} AND part = 0 AND content = '{token}' FOR UPDATE", state.rows_of(OWNER)));
-        drop(link);
+        connection.execute(&format!("INSERT INTO {table} VALUES ({connector}, '{OWNER}', 0, '{token}') {replace}"))?;
+        connection.fence =
+            Some(format!("SELECT 1 {} AND part = 0 AND content = '{token}' FOR UPDATE", state.rows_of(OWNER)));
+        drop(connection);
         Ok(state)
     }
 
     /// Leaves the table, which other connectors may share.
     pub fn erase(self) -> Result<()> {
-        self.link.lock().execute(&format!("DELETE {}", self.rows()))
+        self.connection.lock().execute(&format!("DELETE {}", self.rows()))
     }
 
-    fn new(link: SharedLink, settings: &DatabaseSettings, connector: &str) -> Self {
-        let (dialect, name) = (link.lock().dialect, settings.state_table());
-        Self { link, dialect, table: dialect.table(&name), name, connector: dialect.quoted(connector) }
+    fn new(connection: SharedConnection, settings: &DatabaseSettings, connector: &str) -> Self {
+        let quoting = connection.lock().quoting();
+        let name = settings.state_table();
+        Self { connection, quoting, table: quoting.table(&name), name, connector: quoting.literal(connector) }
     }
 
     fn exists(&self) -> Result<bool> {
-        let query = format!("SELECT 1 FROM information_schema.tables WHERE {}", is_table(&self.name, self.dialect));
-        Ok(self.link.lock().value(&query)?.is_some())
+        let query = format!("SELECT 1 FROM information_schema.tables WHERE {}", self.quoting.is_table(&self.name));
+        Ok(self.connection.lock().value(&query)?.is_some())
     }
 
     fn rows(&self) -> String {
@@ -76,29 +85,31 @@ impl StateTable {
     }
 
     fn rows_of(&self, name: &str) -> String {
-        format!("{} AND name = {}", self.rows(), self.dialect.quoted(name))
+        format!("{} AND name = {}", self.rows(), self.quoting.literal(name))
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let content = if self.dialect.to_postgres { "encode(content, 'hex')" } else { "HEX(content)" };
-        let parts = self.link.lock().rows(&format!("SELECT {content} {} ORDER BY part", self.rows_of(name)))?;
+        let content = if self.quoting == Quoting::Postgres { "encode(content, 'hex')" } else { "HEX(content)" };
+        let parts = self.connection.lock().rows(&format!("SELECT {content} {} ORDER BY part", self.rows_of(name)))?;
         let bytes = hex::decode(parts.concat().concat()).map_err(|_| Error::undecodable(self))?;
         Ok((!parts.is_empty()).then_some(bytes))
     }
 
     fn write(&self, name: &str, content: &[u8]) {
-        let (table, connector, quoted) = (&self.table, &self.connector, self.dialect.quoted(name));
-        let mut link = self.link.lock();
-        link.closing.push(format!("DELETE {}", self.rows_of(name)));
+        let table = &self.table;
+        let connector = &self.connector;
+        let quoted = self.quoting.literal(name);
+        let mut connection = self.connection.lock();
+        connection.before_commit.push(format!("DELETE {}", self.rows_of(name)));
         for part in 0..content.len().div_ceil(PART_BYTES).max(1) {
             let mut sql = format!("INSERT INTO {table} VALUES ({connector}, {quoted}, {part}, ");
-            self.dialect.bytes(content.chunks(PART_BYTES).nth(part).unwrap_or_default(), &mut sql);
-            link.closing.push(sql + ")");
+            self.quoting.bytes(content.chunks(PART_BYTES).nth(part).unwrap_or_default(), &mut sql);
+            connection.before_commit.push(sql + ")");
         }
     }
 }
 
-impl Store for StateTable {
+impl StorageBackend for StateTable {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
         self.read(CHECKPOINT)
     }
@@ -118,8 +129,12 @@ impl Store for StateTable {
     }
 
     fn retain_segments(&mut self, names: &[&str]) -> Result<()> {
-        let kept: Vec<_> = names.iter().chain(&[OWNER, CHECKPOINT]).map(|name| self.dialect.quoted(name)).collect();
-        self.link.lock().closing.push(format!("DELETE {} AND name NOT IN ({})", self.rows(), kept.join(", ")));
+        let kept: Vec<_> = names.iter().chain(&[OWNER, CHECKPOINT]).map(|name| self.quoting.literal(name)).collect();
+        self.connection.lock().before_commit.push(format!(
+            "DELETE {} AND name NOT IN ({})",
+            self.rows(),
+            kept.join(", ")
+        ));
         Ok(())
     }
 }

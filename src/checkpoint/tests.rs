@@ -15,7 +15,7 @@ fn owner() -> Owner {
     Owner { connector: "shop".into(), sink: "kafka", sink_is_implied: false }
 }
 
-fn open(path: &Path, owner: Owner) -> Result<(CheckpointStore, Option<Stored<u32>>)> {
+fn open(path: &Path, owner: Owner) -> Result<(CheckpointStore, Option<StoredCheckpoint<u32>>)> {
     CheckpointStore::open(Box::new(Directory::lock(path)?), owner)
 }
 
@@ -30,19 +30,19 @@ fn fixture() -> tempfile::TempDir {
     copy
 }
 
-fn update(state: u32, changes: &[(&str, Option<&[u8]>)]) -> Update<u32> {
+fn update(state: u32, changes: &[(&str, Option<&[u8]>)]) -> CheckpointUpdate<u32> {
     let changes = changes.iter().map(|(name, content)| (name.to_string(), content.map(Bytes::copy_from_slice)));
-    Update { state, attachments: changes.collect() }
+    CheckpointUpdate { state, attachments: changes.collect() }
 }
 
 #[test]
 fn the_first_format_opens_and_is_still_what_is_written() {
     let state = fixture();
-    let (mut journal, stored) = open(state.path(), owner()).unwrap();
+    let (mut store, stored) = open(state.path(), owner()).unwrap();
     let attachments = [("table/a".into(), Bytes::from("first")), ("xa/é".into(), Bytes::from_static(b"\0\xff"))];
-    assert_eq!(stored, Some(Stored { state: 7, attachments: attachments.into() }));
+    assert_eq!(stored, Some(StoredCheckpoint { state: 7, attachments: attachments.into() }));
 
-    journal.save(&update(7, &[("table/a", Some(b"first")), ("table/b", None)])).unwrap();
+    store.save(&update(7, &[("table/a", Some(b"first")), ("table/b", None)])).unwrap();
     assert_eq!(files(state.path()), files(FIXTURE.as_ref()), "an unchanged attachment is not written again");
 }
 
@@ -85,17 +85,17 @@ fn a_state_made_for_another_is_refused() {
 #[test]
 fn superseded_attachments_do_not_pile_up() {
     let state = tempfile::tempdir().unwrap();
-    let (mut journal, _) = open(state.path(), owner()).unwrap();
+    let (mut store, _) = open(state.path(), owner()).unwrap();
     for round in 0..10 {
-        journal.save(&update(round, &[("xa", Some(&vec![round as u8; 1 << 20]))])).unwrap();
+        store.save(&update(round, &[("xa", Some(&vec![round as u8; 1 << 20]))])).unwrap();
     }
-    journal.save(&update(10, &[("xa", None)])).unwrap();
+    store.save(&update(10, &[("xa", None)])).unwrap();
     assert!(files(state.path()).values().map(Vec::len).sum::<usize>() < 2 << 20);
     for round in 0..200 {
-        journal.save(&update(round, &[(&format!("table/{round}"), Some(b"definition"))])).unwrap();
+        store.save(&update(round, &[(&format!("table/{round}"), Some(b"definition"))])).unwrap();
     }
     assert!(files(state.path()).len() < 130);
-    drop(journal);
+    drop(store);
     assert_eq!(open(state.path(), owner()).unwrap().1.unwrap().attachments.len(), 200);
 }
 
@@ -114,7 +114,7 @@ impl Display for Crashing {
     }
 }
 
-impl Store for Crashing {
+impl StorageBackend for Crashing {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
         self.0.read_checkpoint()
     }
@@ -138,22 +138,24 @@ impl Store for Crashing {
 
 #[test]
 fn a_crash_at_any_step_leaves_a_state_with_its_own_attachments() {
-    let (state, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(5));
+    let state = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(5);
     let mut history = vec![Attachments::new()];
     let mut last_saved = 0;
     for _ in 0..60 {
-        let store = Crashing(Directory::lock(state.path()).unwrap(), Arc::new(random.isize(0..12).into()));
-        let (mut journal, stored) = CheckpointStore::open::<u32>(Box::new(store), owner()).unwrap();
-        let Stored { state: found, mut attachments } =
-            stored.unwrap_or(Stored { state: 0, attachments: Attachments::new() });
+        let backend = Crashing(Directory::lock(state.path()).unwrap(), Arc::new(random.isize(0..12).into()));
+        let (mut store, stored) = CheckpointStore::open::<u32>(Box::new(backend), owner()).unwrap();
+        let StoredCheckpoint { state: found, mut attachments } =
+            stored.unwrap_or(StoredCheckpoint { state: 0, attachments: Attachments::new() });
         assert!(found >= last_saved && attachments == history[found as usize]);
         loop {
             let content = random.bool().then(|| vec![random.u8(..); random.usize(..400_000)].into());
             let change = AttachmentChange { name: random.u8(..3).to_string(), content };
             change.apply_to(&mut attachments);
-            let update = Update { state: history.len() as u32, attachments: [(change.name, change.content)].into() };
+            let update =
+                CheckpointUpdate { state: history.len() as u32, attachments: [(change.name, change.content)].into() };
             history.push(attachments.clone());
-            match journal.save(&update) {
+            match store.save(&update) {
                 Ok(()) => last_saved = update.state,
                 Err(_) => break,
             }

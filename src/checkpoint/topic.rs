@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 
-use super::Store;
+use super::StorageBackend;
 use crate::client::Halt;
 use crate::client::kafka::{ClusterInspector, CompactedTopic, Isolation, Offset, Producer, Reader};
 use crate::config::sink::{ClientSettings, StateTopicSettings};
@@ -34,7 +34,7 @@ const PART_BYTES: usize = 256 << 10;
 /// More than a key and Kafka's format add to a value.
 const RECORD_OVERHEAD: usize = 128;
 /// Writes come closer together than this only in a backlog.
-const HURRIED: Duration = Duration::from_millis(250);
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct StateTopic {
     topic: CompactedTopic,
@@ -44,24 +44,24 @@ pub struct StateTopic {
     epoch: i64,
     /// The offset of this instance's last acknowledged write, and those of the writes since.
     last_offset: i64,
-    unsettled: Vec<Offset>,
-    unsettled_bytes: usize,
+    unacked: Vec<Offset>,
+    unacked_bytes: usize,
     /// The live keys. A value is kept from the start until it is read.
     keys: BTreeMap<String, Vec<u8>>,
     has_checkpointed: bool,
     verified_at: Instant,
     /// The segment that holds the current checkpoint.
-    spill: Option<String>,
+    checkpoint_segment: Option<String>,
 }
 
 /// Who has used a state topic.
 #[derive(Default)]
-pub struct Claimants {
+pub struct TopicClaim {
     pub is_claimed: bool,
     pub group: Option<String>,
 }
 
-impl Claimants {
+impl TopicClaim {
     /// Claims nothing and fences nobody. It blocks.
     pub fn of(topic: &str, consumer: &ClientSettings) -> Result<Self> {
         let mut found = Self::default();
@@ -79,7 +79,8 @@ impl Claimants {
 
 impl StateTopic {
     pub fn claim(
-        (topic, producer): (CompactedTopic, Arc<Producer>),
+        topic: CompactedTopic,
+        producer: Arc<Producer>,
         settings: &StateTopicSettings,
         connector: &str,
         consumer: &ClientSettings,
@@ -102,12 +103,12 @@ impl StateTopic {
             halt: halt.clone(),
             epoch,
             last_offset: epoch,
-            unsettled: Vec::new(),
-            unsettled_bytes: 0,
+            unacked: Vec::new(),
+            unacked_bytes: 0,
             keys: BTreeMap::new(),
             has_checkpointed: false,
             verified_at: Instant::now(),
-            spill: None,
+            checkpoint_segment: None,
         };
         let mut keys = BTreeMap::new();
         topic.read(None, epoch, Isolation::Committed, |key, value| match value {
@@ -158,10 +159,11 @@ impl StateTopic {
         Ok(())
     }
 
-    /// In a backlog the question would wait behind the records, and the stream behind the checkpoint.
-    fn verify_unless_hurried(&mut self) -> Result<()> {
-        let is_hurried = !self.producer.is_transactional() && self.verified_at.elapsed() < HURRIED;
-        if is_hurried { Ok(()) } else { self.verify() }
+    /// Whether the topic still exists is not asked in a backlog, where the request would wait behind the records,
+    /// and the stream behind the checkpoint.
+    fn verify_unless_in_backlog(&mut self) -> Result<()> {
+        let is_backlog = !self.producer.is_transactional() && self.verified_at.elapsed() < BACKLOG_INTERVAL;
+        if is_backlog { Ok(()) } else { self.verify() }
     }
 
     /// What may be under way at once. The client joins that into one batch, which the topic must take even where
@@ -176,11 +178,11 @@ impl StateTopic {
 
     fn put(&mut self, key: String, value: Option<&[u8]>) -> Result<()> {
         let bytes = RECORD_OVERHEAD + value.map_or(0, <[u8]>::len);
-        if self.unsettled_bytes + bytes > self.room() {
-            self.settle()?;
+        if self.unacked_bytes + bytes > self.room() {
+            self.wait_for_acks()?;
         }
-        self.unsettled.push(self.producer.send_one(&self.topic.name, Some(0), key.as_bytes(), value)?);
-        self.unsettled_bytes += bytes;
+        self.unacked.push(self.producer.send_one(&self.topic.name, Some(0), key.as_bytes(), value)?);
+        self.unacked_bytes += bytes;
         match value {
             Some(_) => self.keys.insert(key, Vec::new()),
             None => self.keys.remove(&key),
@@ -189,13 +191,13 @@ impl StateTopic {
     }
 
     /// Waits for the writes so far, and makes sure that they went on from the last, with no claim before any of them.
-    fn settle(&mut self) -> Result<()> {
-        while let Some(last) = self.unsettled.last() {
+    fn wait_for_acks(&mut self) -> Result<()> {
+        while let Some(last) = self.unacked.last() {
             let Some(offset) = self.producer.settle_one(last, &self.topic)? else {
-                self.unsettled.push(self.producer.send_one(&self.topic.name, Some(0), b"probe", None)?);
+                self.unacked.push(self.producer.send_one(&self.topic.name, Some(0), b"probe", None)?);
                 continue;
             };
-            match offset - self.last_offset - self.unsettled.len() as i64 {
+            match offset - self.last_offset - self.unacked.len() as i64 {
                 ..0 => return Err(self.topic.deleted()),
                 0 => {}
                 // A commit leaves a marker. A claim that passes for one is followed by more.
@@ -205,8 +207,9 @@ impl StateTopic {
                 }
                 _ => self.read(Some(self.last_offset), offset, Isolation::Committed, |_, _| {})?,
             }
-            (self.last_offset, self.unsettled_bytes) = (offset, 0);
-            self.unsettled.clear();
+            self.last_offset = offset;
+            self.unacked_bytes = 0;
+            self.unacked.clear();
         }
         Ok(())
     }
@@ -221,13 +224,13 @@ fn segment_of(key: &str) -> Option<&str> {
     Some(key.strip_prefix(SEGMENT)?.split_once('/')?.0)
 }
 
-/// The checkpoint of the highest epoch. `spill` is set to the segment that holds it, if one does.
-fn take_checkpoint(keys: &mut BTreeMap<String, Vec<u8>>, spill: &mut Option<String>) -> Option<Vec<u8>> {
+/// The checkpoint of the highest epoch. `checkpoint_segment` is set to the segment that holds it, if one does.
+fn take_checkpoint(keys: &mut BTreeMap<String, Vec<u8>>, checkpoint_segment: &mut Option<String>) -> Option<Vec<u8>> {
     let checkpoints =
         keys.iter_mut().filter_map(|(key, value)| Some((key.strip_prefix(CHECKPOINT)?.parse::<i64>().ok()?, value)));
     let content = std::mem::take(checkpoints.max_by_key(|(epoch, _)| *epoch)?.1);
     let Some(name) = content.strip_prefix(b"@").map(String::from_utf8_lossy) else { return Some(content) };
-    *spill = Some(name.to_string());
+    *checkpoint_segment = Some(name.to_string());
     // A missing part shows as a damaged checkpoint.
     Some(take_segment(keys, &name).unwrap_or_default())
 }
@@ -240,30 +243,30 @@ fn take_segment(keys: &mut BTreeMap<String, Vec<u8>>, name: &str) -> Option<Vec<
     })
 }
 
-impl Store for StateTopic {
+impl StorageBackend for StateTopic {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
-        Ok(take_checkpoint(&mut self.keys, &mut self.spill))
+        Ok(take_checkpoint(&mut self.keys, &mut self.checkpoint_segment))
     }
 
     fn write_checkpoint(&mut self, content: &[u8]) -> Result<()> {
-        self.verify_unless_hurried()?;
+        self.verify_unless_in_backlog()?;
         let key = format!("{CHECKPOINT}{}", self.epoch);
         let is_first = !std::mem::replace(&mut self.has_checkpointed, true);
-        let spill = (content.len() > self.part_bytes()).then(|| uuid::Uuid::new_v4().simple().to_string());
-        match &spill {
+        let checkpoint_segment = (content.len() > self.part_bytes()).then(|| uuid::Uuid::new_v4().simple().to_string());
+        match &checkpoint_segment {
             Some(name) => {
                 self.write_segment(name, content)?;
                 self.put(key.clone(), Some(format!("@{name}").as_bytes()))?;
             }
             None => self.put(key.clone(), Some(content))?,
         }
-        self.settle()?;
+        self.wait_for_acks()?;
         if is_first {
             self.remove(|other| other.starts_with(CHECKPOINT) && other != key)?;
             // A write that was meant for a deleted topic of this name may have a higher epoch.
-            self.settle()?;
+            self.wait_for_acks()?;
         }
-        match std::mem::replace(&mut self.spill, spill) {
+        match std::mem::replace(&mut self.checkpoint_segment, checkpoint_segment) {
             Some(old) => self.remove(|key| segment_of(key) == Some(&old)),
             None => Ok(()),
         }
@@ -274,18 +277,20 @@ impl Store for StateTopic {
     }
 
     fn write_segment(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        self.verify_unless_hurried()?;
+        self.verify_unless_in_backlog()?;
         // An empty segment still has one part.
         let parts = content.chunks(self.part_bytes()).chain(content.is_empty().then_some(content));
         for (index, part) in parts.enumerate() {
             self.put(format!("{SEGMENT}{name}/{index}"), Some(part))?;
         }
-        self.settle()
+        self.wait_for_acks()
     }
 
     fn retain_segments(&mut self, names: &[&str]) -> Result<()> {
-        let spill = self.spill.clone();
-        self.remove(|key| segment_of(key).is_some_and(|name| !names.contains(&name) && Some(name) != spill.as_deref()))
+        let checkpoint_segment = self.checkpoint_segment.clone();
+        self.remove(|key| {
+            segment_of(key).is_some_and(|name| !names.contains(&name) && Some(name) != checkpoint_segment.as_deref())
+        })
     }
 
     fn verify(&mut self) -> Result<()> {
@@ -301,12 +306,12 @@ impl fmt::Display for StateTopic {
 }
 
 /// A state topic's keys as somebody has read them without a claim.
-pub struct StateCopy {
+pub struct UnclaimedTopic {
     name: String,
     keys: BTreeMap<String, Vec<u8>>,
 }
 
-impl StateCopy {
+impl UnclaimedTopic {
     pub fn new(name: &str, keys: BTreeMap<String, Vec<u8>>) -> Self {
         Self { name: name.into(), keys }
     }
@@ -316,7 +321,7 @@ impl StateCopy {
     }
 }
 
-impl Store for StateCopy {
+impl StorageBackend for UnclaimedTopic {
     fn read_checkpoint(&mut self) -> Result<Option<Vec<u8>>> {
         Ok(take_checkpoint(&mut self.keys, &mut None))
     }
@@ -338,7 +343,7 @@ impl Store for StateCopy {
     }
 }
 
-impl fmt::Display for StateCopy {
+impl fmt::Display for UnclaimedTopic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the topic {}", self.name)
     }

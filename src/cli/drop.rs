@@ -2,7 +2,7 @@
 
 use super::config::ConfigArguments;
 use super::console::{Failure, confirmed, print_line};
-use crate::admin::{self, Plan};
+use crate::admin::{self, RemovalPlan};
 use crate::model::Error;
 use crate::source::with_source;
 
@@ -27,7 +27,7 @@ impl Arguments {
             return Ok(());
         }
         let mut is_empty = false;
-        let confirm = |plan: &Plan| {
+        let confirm = |plan: &RemovalPlan| {
             is_empty = plan.remove.is_empty();
             show(name, plan);
             !is_empty && (self.yes || confirmed("Changes that were not delivered cannot be read afterwards."))
@@ -41,7 +41,7 @@ impl Arguments {
     }
 }
 
-fn show(name: &str, plan: &Plan) {
+fn show(name: &str, plan: &RemovalPlan) {
     print_line(&format!(
         "{name}: {}",
         if plan.remove.is_empty() { "there is nothing to remove" } else { "this removes" }

@@ -6,7 +6,7 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::config::ConfigArguments;
 use super::console::{Failure, print_line};
-use crate::admin::{self, Standing};
+use crate::admin::{self, OfflineStatus};
 use crate::http;
 use crate::monitor::{ConnectorStatus, SnapshotStatus};
 use crate::source::with_source;
@@ -39,11 +39,11 @@ impl Arguments {
                 "a run from this URL keeps no state. Give it and this command the same http.listen or state.dir";
             return Err(Failure::Config(vec![fault.into()]));
         }
-        let mut standing = Standing::default();
-        let outcome = with_source!(config, source => admin::survey(&config, &source, &mut standing).await);
-        if outcome.is_ok() || standing.has_state {
+        let mut stored = OfflineStatus::default();
+        let outcome = with_source!(config, source => admin::read_status(&config, &source, &mut stored).await);
+        if outcome.is_ok() || stored.has_state {
             line("connector", name);
-            show_stored(&standing, outcome.is_ok());
+            show_stored(&stored, outcome.is_ok());
         }
         Ok(outcome?)
     }
@@ -71,17 +71,17 @@ fn show_running(status: &ConnectorStatus) {
     line("snapshot", status.snapshot.as_ref().map_or("none in this run".into(), describe));
 }
 
-fn show_stored(standing: &Standing, server_has_answered: bool) {
-    let phase = match &standing.reader {
+fn show_stored(stored: &OfflineStatus, server_has_answered: bool) {
+    let phase = match &stored.reader {
         _ if !server_has_answered => "unknown".into(),
         Some(reader) => format!("streaming: {reader}"),
-        None if standing.snapshot.is_some() => "in a snapshot, or stopped during one".into(),
-        None if standing.has_state => "stopped: nobody reads the log".into(),
+        None if stored.snapshot.is_some() => "in a snapshot, or stopped during one".into(),
+        None if stored.has_state => "stopped: nobody reads the log".into(),
         None => "never started".into(),
     };
     line("phase", phase);
-    show_position(standing.position.as_deref(), None, standing.lag_bytes, standing.retained_bytes);
-    line("snapshot", standing.snapshot.as_ref().map_or("none unfinished".into(), state_of));
+    show_position(stored.position.as_deref(), None, stored.lag_bytes, stored.retained_bytes);
+    line("snapshot", stored.snapshot.as_ref().map_or("none unfinished".into(), state_of));
 }
 
 fn show_position(position: Option<&str>, seconds: Option<f64>, bytes: Option<u64>, retained: Option<u64>) {

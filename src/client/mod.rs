@@ -8,6 +8,7 @@ pub mod mysql;
 pub mod postgres;
 pub mod registry;
 pub mod rocketmq;
+pub mod target;
 pub mod tls;
 
 pub use backoff::Backoff;

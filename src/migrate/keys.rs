@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::client::kafka::Replay;
 use crate::config::Config;
-use crate::config::sink::Target;
+use crate::config::sink::ReadBack;
 use crate::model::{Error, Result};
 use crate::pipeline::prerequisites::specimen::{self, SpecimenKey};
 use crate::record::Encoder;
@@ -53,7 +53,7 @@ impl Form {
 
 /// Fails where rowtide would write them in another form. Gives a line of the plan, if there is something to say.
 pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<String>> {
-    let Target::Kafka(kafka) = &config.sink.target else { return Ok(None) };
+    let ReadBack::Topics(kafka) = config.sink.read_back() else { return Ok(None) };
     let tables = source.reader().await?.describe_all().await?;
     let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
     let replay = Replay::connect(&kafka.consumer, &config.connector.name)?;

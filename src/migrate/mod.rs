@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::admin;
-use crate::checkpoint::Stored;
+use crate::checkpoint::{StoredCheckpoint, read_unlocked};
 use crate::client::kafka::ClusterInspector;
 use crate::config::Config;
 use crate::config::migration::MigrationSettings;
@@ -17,8 +16,8 @@ use crate::config::sink::StateLocation;
 use crate::config::snapshot::When;
 use crate::model::{Error, Offset, Position, Result};
 use crate::monitor::Monitor;
-use crate::pipeline::prerequisites::{self, Past};
-use crate::pipeline::{Advance, ConnectorState, Dispatcher, LagMonitor};
+use crate::pipeline::prerequisites::{self, Past, SinkAccess};
+use crate::pipeline::{Advance, ConnectorState, Dispatcher, LagMonitor, Stop};
 use crate::source::{Adoption, DebeziumState, Source, SourceAdmin};
 use stores::Entry;
 
@@ -54,7 +53,7 @@ pub async fn adopt<S: Source>(
             "Pass --offsets-topic with the worker's offset.storage.topic, or --offsets-file",
         )
     })?;
-    let earlier = admin::read::<ConnectorState<S::Position>>(config)?.and_then(|stored| stored.state.position);
+    let earlier = read_unlocked::<ConnectorState<S::Position>>(config)?.and_then(|stored| stored.state.position);
     if let Some(position) = earlier.as_ref().filter(|_| !terms.replaces) {
         return Err(Error::fatal(
             format!("rowtide has a state for this connector already, at {position}"),
@@ -104,7 +103,8 @@ pub async fn adopt<S: Source>(
         signals = ClusterInspector::connect(&channel.client, &channel.group)?.last_offsets(&channel.topic)?;
         plan.push(format!("The signals that are in the topic {} now count as handled", channel.topic));
     }
-    let review = prerequisites::review(config, source, &Past::at(adoption.position.clone()), true).await;
+    let review =
+        prerequisites::review(config, source, &Past::at(adoption.position.clone()), SinkAccess::Unopened).await;
     plan.extend(review.defaults);
     plan.extend(
         review.faults.iter().map(|fault| format!("`rowtide run` will refuse to start until this is mended: {fault}")),
@@ -133,7 +133,8 @@ pub async fn adopt<S: Source>(
 
 /// `None` while the connector has no position.
 pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
-    let Some(Stored { mut state, mut attachments }) = admin::read::<ConnectorState<S::Position>>(config)? else {
+    let Some(StoredCheckpoint { mut state, mut attachments }) = read_unlocked::<ConnectorState<S::Position>>(config)?
+    else {
         return Ok(None);
     };
     state.restore(&mut attachments)?;
@@ -207,7 +208,7 @@ fn check_config(config: &Config) -> Result<()> {
 /// Locks or fences as a run does, and stores the state as `edit` leaves it.
 async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Advance<'_, P>) -> Result<()>) -> Result<()> {
     let lag_monitor = LagMonitor::new(Monitor::new(&config.connector.name, config.http.limits));
-    let mut dispatcher = Dispatcher::open(config, &lag_monitor, &Default::default()).await?;
+    let mut dispatcher = Dispatcher::open(config, &Stop::never(), &lag_monitor, &Default::default()).await?;
     let outcome = async {
         let mut advance = dispatcher.advance()?;
         edit(&mut advance)?;

@@ -1,4 +1,4 @@
-//! Changes as typed rows, for the sinks that write tables rather than messages.
+//! The batch that a sink of rows takes: changes as typed rows.
 
 use std::sync::Arc;
 
@@ -40,6 +40,14 @@ pub enum Action {
 }
 
 impl Edits {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
     /// The memory in use, in bytes.
     pub fn size(&self) -> usize {
         self.list.len() * size_of::<Edit>() + self.rows.size()

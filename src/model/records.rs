@@ -1,9 +1,9 @@
-//! Finished records, as the bytes that a sink gets, in one flat buffer.
+//! The batch that a sink of messages takes: finished records, as bytes in one flat buffer.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Edits, SchemaSubject};
+use super::SchemaSubject;
 
 /// Append a record's parts to [`Records::buffer`], then name their ranges with `push_header` and `push`.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +17,6 @@ pub struct Records {
     blanks: Vec<(usize, Arc<SchemaSubject>)>,
     /// The records that stand for a truncate, by their index, each with its table.
     truncates: Vec<(usize, Arc<str>)>,
-    /// What a sink of rows takes in place of the rest. Each counts as a record.
-    pub edits: Edits,
 }
 
 #[derive(Clone, Debug)]
@@ -77,7 +75,8 @@ impl Records {
     /// Gives the last record a partition or a timestamp (milliseconds since 1970) of its own.
     pub fn place_last(&mut self, partition: Option<i32>, timestamp: Option<i64>) {
         if let Some(entry) = self.entries.last_mut() {
-            (entry.partition, entry.timestamp) = (partition, timestamp);
+            entry.partition = partition;
+            entry.timestamp = timestamp;
         }
     }
 
@@ -96,16 +95,17 @@ impl Records {
         self.truncates.iter().map(|(index, _)| &*self.topics[self.entries[*index].topic])
     }
 
+    /// Notes that the key or value at `start` lacks the id of its schema.
     pub fn note_blank(&mut self, start: usize, subject: &Arc<SchemaSubject>) {
         self.blanks.push((start, subject.clone()));
     }
 
-    /// In the order of their records.
+    /// The places that still lack a schema id, in the order of their records.
     pub fn take_blanks(&mut self) -> Vec<(usize, Arc<SchemaSubject>)> {
         std::mem::take(&mut self.blanks)
     }
 
-    /// The id follows the first byte.
+    /// In Confluent's framing the schema id follows the magic byte.
     pub fn fill_blank(&mut self, start: usize, id: u32) {
         self.buffer[start + 1..start + 5].copy_from_slice(&id.to_be_bytes());
     }
@@ -122,23 +122,23 @@ impl Records {
         })
     }
 
-    /// With repeats.
+    /// The records' topics. One may occur more than once.
     pub fn topics(&self) -> &[Arc<str>] {
         &self.topics
     }
 
     pub fn len(&self) -> usize {
-        self.entries.len() + self.edits.list.len()
+        self.entries.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.entries.is_empty()
     }
 
     /// The memory in use, in bytes.
     pub fn size(&self) -> usize {
         let entries = self.entries.len() * size_of::<Entry>() + self.headers.len() * size_of::<HeaderEntry>();
-        self.buffer.len() + entries + self.edits.size()
+        self.buffer.len() + entries
     }
 
     /// Empties the buffers for reuse.
@@ -149,7 +149,6 @@ impl Records {
         self.topics.clear();
         self.blanks.clear();
         self.truncates.clear();
-        self.edits.clear();
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::observations::Observations;
 use super::status::{Colour, Health, Phase};
+use crate::model::Error;
 
 impl Observations {
     pub(super) fn health(&self, now: Instant) -> Health {
@@ -15,6 +16,10 @@ impl Observations {
 
     fn behind_since(&self) -> Option<Instant> {
         self.lag_sample?.behind_since
+    }
+
+    fn retried_fault(&self) -> Option<&Error> {
+        self.retrying.as_ref().or(self.sink_retrying.as_ref())
     }
 
     fn red(&self, now: Instant) -> Option<String> {
@@ -33,13 +38,13 @@ impl Observations {
         }
         // An idle spell before the log moved does not count.
         let stalled = now - self.behind_since()?.max(self.checkpointed_at);
-        let why = self.retrying.as_ref().map_or("Look at the sink and the log".into(), ToString::to_string);
+        let why = self.retried_fault().map_or("Look at the sink and the log".into(), ToString::to_string);
         (stalled > self.limits.stall)
             .then(|| format!("stuck: no checkpoint for {} while the server's log is ahead. {why}", span(stalled)))
     }
 
     fn yellow(&self, now: Instant) -> Option<String> {
-        if let Some(fault) = &self.retrying {
+        if let Some(fault) = self.retried_fault() {
             return Some(format!("retrying: {fault}"));
         }
         if let Some((fault, _)) = &self.unreadable {
@@ -71,7 +76,6 @@ mod tests {
     use super::super::{LagSample, Monitor};
     use super::*;
     use crate::config::http::HealthLimits;
-    use crate::model::Error;
 
     const SECOND: Duration = Duration::from_secs(1);
 

@@ -42,6 +42,7 @@ impl Monitor {
             lag_sample: None,
             unreadable: None,
             retrying: None,
+            sink_retrying: None,
             retries: 0,
             failure: None,
             alarm: None,
@@ -83,6 +84,17 @@ impl Monitor {
         observed.retries += 1;
         observed.phase = Phase::Starting;
         observed.retrying = Some(fault.clone());
+    }
+
+    /// Unlike [`Self::retry`], it leaves the phase as it is, and holds until [`Self::sink_retry_ended`].
+    pub fn sink_retry(&self, fault: &Error) {
+        let mut observed = self.observed();
+        observed.retries += 1;
+        observed.sink_retrying = Some(fault.clone());
+    }
+
+    pub fn sink_retry_ended(&self) {
+        self.observed().sink_retrying = None;
     }
 
     pub fn fail(&self, fault: &Error) {

@@ -35,6 +35,8 @@ pub struct Observations {
     /// Why the server's position cannot be read, and since when.
     pub unreadable: Option<(Error, Instant)>,
     pub retrying: Option<Error>,
+    /// What the sink waits out while the source stays connected.
+    pub sink_retrying: Option<Error>,
     pub retries: u64,
     pub failure: Option<Error>,
     /// What is wrong with some table, while the others stream.

@@ -12,14 +12,17 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::delivery::{Checkpoint, Delivery, Memory};
+use super::delivery::{Delivery, LastCheckpoint, OpenDelivery};
 use super::lag_monitor::LagMonitor;
 use super::outbox::Outbox;
 use super::reporter::SnapshotReporter;
 use super::state::{ConnectorState, SignalOffsets};
+use super::stop::Stop;
+use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::config::sink::KeyFormat;
 use crate::model::{AttachmentChange, Attachments, Batch, Error, Position, Result, SchemaChange, SourceInfo};
+use crate::sink::{Ending, RetryPolicy};
 use crate::snapshot::{Progress, SnapshotAdvance};
 use crate::source::SnapshotTable;
 
@@ -33,20 +36,20 @@ pub struct Dispatcher<P: Position> {
     can_advance: bool,
     is_exactly_once: bool,
     checkpointed: watch::Receiver<Option<P>>,
-    outbox: Outbox,
+    outbox: Outbox<ConnectorState<P>>,
     reporter: SnapshotReporter,
-    delivery: Delivery<ConnectorState<P>>,
+    delivery: Delivery,
 }
 
 impl<P: Position> Dispatcher<P> {
     /// Opens the sink, locks or fences the stored state, and reads it.
     pub async fn open(
         config: &Config,
+        stop: &Stop,
         lag_monitor: &LagMonitor<P>,
-        memory: &Memory<ConnectorState<P>>,
+        last_checkpoint: &LastCheckpoint<ConnectorState<P>>,
     ) -> Result<Self> {
         let monitor = &lag_monitor.monitor;
-        let mut outbox = Outbox::new(config, monitor)?;
         let (durable_position, checkpointed) = watch::channel(None);
         let on_stored = {
             let durable_position = durable_position.clone();
@@ -56,13 +59,15 @@ impl<P: Position> Dispatcher<P> {
                 lag_monitor.checkpointed(&state.position);
             }
         };
-        let (delivery, stored) = Delivery::open(&config.connector, &config.sink, memory, on_stored).await?;
+        let retry = RetryPolicy::new(&config.pipeline, monitor, stop.receiver());
+        let OpenDelivery { delivery, queue, stored } =
+            Delivery::open(config, retry, last_checkpoint, on_stored).await?;
         let is_new = stored.is_none();
         let (mut state, mut attachments) = stored.map(|stored| (stored.state, stored.attachments)).unwrap_or_default();
         state.restore(&mut attachments)?;
         durable_position.send_replace(state.position.clone());
         lag_monitor.found(&state.position);
-        outbox.restore(config, state.transaction_counts.clone(), &mut attachments)?;
+        let outbox = Outbox::new(config, monitor, queue, state.transaction_counts.clone(), &mut attachments)?;
         Ok(Self {
             state,
             attachments,
@@ -133,10 +138,10 @@ impl<P: Position> Dispatcher<P> {
         self.is_exactly_once && self.position().is_some_and(|position| !position.is_between_transactions())
     }
 
-    /// Flushes, and tells the sink that the run is over; `is_complete` unless it was stopped.
-    pub async fn end(&mut self, is_complete: bool) -> Result<()> {
+    /// Flushes, and tells the sink that the run is over.
+    pub async fn end(&mut self, ending: Ending) -> Result<()> {
         self.flush().await?;
-        self.delivery.end(is_complete).await
+        self.delivery.end(ending).await
     }
 
     /// Resolves when the sink or the store has failed. It may be cancelled.
@@ -228,7 +233,7 @@ impl<'a, P: Position> Advance<'a, P> {
     /// as the dispatcher's. It waits while the sink is behind, but not until anything is durable.
     pub async fn commit(self) -> Result<()> {
         let Self { dispatcher, mut state, mut snapshots, attachments, content } = self;
-        let Dispatcher { outbox, reporter, delivery, .. } = dispatcher;
+        let Dispatcher { outbox, reporter, .. } = dispatcher;
         for content in content {
             match content {
                 Content::Jump => outbox.forget_transaction(),
@@ -239,7 +244,7 @@ impl<'a, P: Position> Advance<'a, P> {
                 Content::Heartbeat => outbox.heartbeat()?,
             }
         }
-        outbox.snapshot_rows(&snapshots, delivery).await?;
+        outbox.snapshot_rows(&snapshots).await?;
         let (column_attachments, stale_tables) = outbox.take_column_changes();
         stale_tables.into_iter().for_each(|table| snapshots.read_again(table));
         let (progress, activity) = snapshots.into_parts();
@@ -253,9 +258,9 @@ impl<'a, P: Position> Advance<'a, P> {
             changed.extend(state.attachments_since(&dispatcher.state));
             let between_transactions = state.position.as_ref().is_none_or(P::is_between_transactions);
             let checkpoint = Checkpoint { state: state.clone(), attachments: changed, between_transactions };
-            outbox.send(delivery, Some(checkpoint), &state.snapshots).await?;
+            outbox.send(Some(checkpoint), &state.snapshots).await?;
         } else if !outbox.is_empty() {
-            outbox.send(delivery, None, &state.snapshots).await?;
+            outbox.send(None, &state.snapshots).await?;
         }
 
         attachments.iter().for_each(|change| change.apply_to(&mut dispatcher.attachments));

@@ -42,7 +42,7 @@ pub use lag_monitor::LagMonitor;
 pub use runtime::ConnectorRuntime;
 pub use signals::unusable_signal_file;
 pub use state::ConnectorState;
-use stop::Stop;
+pub use stop::Stop;
 pub use until::Until;
 
 /// Runs a connector until it fails, comes to its end, or `stop` turns true.

@@ -1,83 +1,120 @@
-//! Turns events and snapshot rows into what the sink takes, and holds that until it is sent.
+//! Turns events and snapshot rows into the kind of batch that the sink takes, and holds that until it is sent.
 
 use super::clock::now;
-use super::delivery::{Checkpoint, Delivery};
+use super::delivery::{BatchQueue, SinkQueue};
 use super::encoders::{Encoders, PIECE_BYTES};
 use super::schema_ids::SchemaIdResolver;
-use crate::checkpoint::State;
+use crate::checkpoint::{Checkpoint, State};
 use crate::config::Config;
 use crate::model::{
-    AttachmentChange, Attachments, Batch, Notification, Records, Result, SchemaChange, SnapshotMarker, SourceInfo,
-    TableName,
+    AttachmentChange, Attachments, Batch, Edits, Notification, Records, Result, SchemaChange, SnapshotMarker,
+    SourceInfo, TableName,
 };
 use crate::monitor::Monitor;
 use crate::record::{Encoder, RowProjector, TransactionCounts};
 use crate::snapshot::{Emission, Progress, SnapshotAdvance};
 use crate::source::SnapshotTable;
 
-/// How many rows are encoded between two looks at the size of the records.
+/// How many rows are encoded between two looks at the size of the batch.
 const SLICE_ROWS: usize = 64;
 
-pub struct Outbox {
+/// A sink of rows gets only rows: no heartbeat, notification, DDL or transaction record.
+pub enum Outbox<C> {
+    Messages(Box<MessageOutbox<C>>),
+    Rows(Box<RowOutbox<C>>),
+}
+
+pub struct MessageOutbox<C> {
     encoder: Encoder,
     encoders: Encoders,
-    /// Takes the encoder's place for the rows, where the sink wants them typed.
-    projector: Option<RowProjector>,
-    records: Records,
     schema_ids: SchemaIdResolver,
+    records: Records,
+    queue: BatchQueue<Records, C>,
     monitor: Monitor,
 }
 
-impl Outbox {
-    pub fn new(config: &Config, monitor: &Monitor) -> Result<Self> {
-        Ok(Self {
-            encoder: Encoder::new(&config.connector, &config.record, &config.pipeline.database),
-            encoders: Encoders::new(config),
-            projector: None,
-            records: Records::default(),
-            schema_ids: SchemaIdResolver::new(config, monitor)?,
-            monitor: monitor.clone(),
-        })
-    }
+pub struct RowOutbox<C> {
+    projector: RowProjector,
+    edits: Edits,
+    queue: BatchQueue<Edits, C>,
+    monitor: Monitor,
+}
 
+impl<C: State> Outbox<C> {
     /// Goes on from a stored state, taking its own parts out of `attachments`.
-    pub fn restore(&mut self, config: &Config, counts: TransactionCounts, attachments: &mut Attachments) -> Result<()> {
-        self.encoder.resume(counts);
-        let projector = config.sink.row_rules().map(|rules| RowProjector::new(config, rules).restore(attachments));
-        self.projector = projector.transpose()?;
-        Ok(())
+    pub fn new(
+        config: &Config,
+        monitor: &Monitor,
+        queue: SinkQueue<C>,
+        counts: TransactionCounts,
+        attachments: &mut Attachments,
+    ) -> Result<Self> {
+        Ok(match queue {
+            SinkQueue::Messages(queue) => {
+                let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+                encoder.resume(counts);
+                Self::Messages(Box::new(MessageOutbox {
+                    encoder,
+                    encoders: Encoders::new(config),
+                    schema_ids: SchemaIdResolver::new(config, monitor)?,
+                    records: Records::default(),
+                    queue,
+                    monitor: monitor.clone(),
+                }))
+            }
+            SinkQueue::Rows(queue, rules) => Self::Rows(Box::new(RowOutbox {
+                projector: RowProjector::new(config, rules).restore(attachments)?,
+                edits: Edits::default(),
+                queue,
+                monitor: monitor.clone(),
+            })),
+        })
     }
 
     /// How many cores encode a snapshot's rows.
     pub fn encoders(&self) -> usize {
-        self.encoders.count()
+        match self {
+            Self::Messages(out) => out.encoders.count(),
+            Self::Rows(_) => 1,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
+        match self {
+            Self::Messages(out) => out.records.is_empty(),
+            Self::Rows(out) => out.edits.is_empty(),
+        }
     }
 
     pub fn transaction_counts(&self) -> TransactionCounts {
-        self.encoder.transaction_counts()
+        match self {
+            Self::Messages(out) => out.encoder.transaction_counts(),
+            Self::Rows(_) => TransactionCounts::default(),
+        }
     }
 
     pub fn forget_transaction(&mut self) {
-        self.encoder.resume(TransactionCounts::default());
+        if let Self::Messages(out) = self {
+            out.encoder.resume(TransactionCounts::default());
+        }
     }
 
     /// The attachments that record a change of columns, and the tables whose old rows it has made stale.
     pub fn take_column_changes(&mut self) -> (Vec<AttachmentChange>, Vec<TableName>) {
-        self.projector.as_mut().map(RowProjector::take_column_changes).unwrap_or_default()
-    }
-
-    pub fn batch(&mut self, batch: &Batch) -> Result<()> {
-        match &mut self.projector {
-            Some(projector) => projector.edit(batch, &mut self.records.edits),
-            None => self.encoder.encode(batch, now(), &mut self.records),
+        match self {
+            Self::Messages(_) => Default::default(),
+            Self::Rows(out) => out.projector.take_column_changes(),
         }
     }
 
-    /// Tells a sink of rows which tables there are, and publishes their DDL. The last statement ends the snapshot
+    pub fn batch(&mut self, batch: &Batch) -> Result<()> {
+        match self {
+            Self::Messages(out) => out.encoder.encode(batch, now(), &mut out.records),
+            Self::Rows(out) => out.projector.edit(batch, &mut out.edits),
+        }
+    }
+
+    /// Tells a sink of rows which tables there are, or publishes their DDL. The last statement ends the snapshot
     /// where `progress` has no table to read.
     pub fn snapshot_schema(
         &mut self,
@@ -86,70 +123,96 @@ impl Outbox {
         origin: &SourceInfo,
         progress: &Progress,
     ) -> Result<()> {
-        if let Some(projector) = &mut self.projector {
-            tables.iter().try_for_each(|listed| projector.declare(&listed.table, origin, &mut self.records.edits))?;
+        match self {
+            Self::Messages(out) => {
+                let now = now();
+                let last = changes.iter().rposition(|change| change.published).filter(|_| !progress.has_work());
+                changes.iter().enumerate().try_for_each(|(index, change)| {
+                    let marker = if Some(index) == last { SnapshotMarker::Last } else { SnapshotMarker::Middle };
+                    out.encoder.snapshot_schema(change, origin, marker, now, &mut out.records)
+                })
+            }
+            Self::Rows(out) => {
+                tables.iter().try_for_each(|listed| out.projector.declare(&listed.table, origin, &mut out.edits))
+            }
         }
-        let now = now();
-        let last = changes.iter().rposition(|change| change.published).filter(|_| !progress.has_work());
-        changes.iter().enumerate().try_for_each(|(index, change)| {
-            let marker = if Some(index) == last { SnapshotMarker::Last } else { SnapshotMarker::Middle };
-            self.encoder.snapshot_schema(change, origin, marker, now, &mut self.records)
-        })
     }
 
     /// Sends full pieces as it goes, with no checkpoint, so that memory stays bounded.
-    pub async fn snapshot_rows<C: State>(
-        &mut self,
-        advance: &SnapshotAdvance,
-        delivery: &mut Delivery<C>,
-    ) -> Result<()> {
+    pub async fn snapshot_rows(&mut self, advance: &SnapshotAdvance) -> Result<()> {
+        match self {
+            Self::Messages(out) => out.snapshot_rows(advance).await,
+            Self::Rows(out) => out.snapshot_rows(advance).await,
+        }
+    }
+
+    pub fn heartbeat(&mut self) -> Result<()> {
+        match self {
+            Self::Messages(out) => out.encoder.heartbeat(now(), &mut out.records),
+            Self::Rows(_) => Ok(()),
+        }
+    }
+
+    pub fn notification(&mut self, topic: &str, notification: &Notification) -> Result<()> {
+        match self {
+            Self::Messages(out) => out.encoder.notification(topic, notification, now(), &mut out.records),
+            Self::Rows(_) => Ok(()),
+        }
+    }
+
+    /// Queues what it holds for the sink. Waits while the sink is behind.
+    pub async fn send(&mut self, checkpoint: Option<Checkpoint<C>>, progress: &Progress) -> Result<()> {
+        match self {
+            Self::Messages(out) => out.send(checkpoint).await,
+            Self::Rows(out) => out.send(checkpoint, progress).await,
+        }
+    }
+}
+
+impl<C: State> MessageOutbox<C> {
+    async fn snapshot_rows(&mut self, advance: &SnapshotAdvance) -> Result<()> {
         let slices: Vec<_> = advance.slices(SLICE_ROWS).collect();
         let mut slices = &slices[..];
         let now = now();
-        while let [slice, rest @ ..] = slices {
-            let Emission { table, are_gone, .. } = slice.emission;
-            match &mut self.projector {
-                Some(projector) => {
-                    projector.snapshot_rows(table, slice.rows(), *are_gone, slice.origin, &mut self.records.edits)?;
-                    slices = rest;
-                }
-                None => self.encoders.round(&mut self.encoder, &mut self.records, &mut slices, now)?,
-            }
+        while !slices.is_empty() {
+            self.encoders.round(&mut self.encoder, &mut self.records, &mut slices, now)?;
             while self.encoders.has_more() {
-                self.send(delivery, None, advance.progress()).await?;
+                self.send(None).await?;
                 self.encoders.take_next(&mut self.records);
             }
             if self.records.size() >= PIECE_BYTES {
-                self.send(delivery, None, advance.progress()).await?;
+                self.send(None).await?;
             }
         }
         Ok(())
     }
 
-    pub fn heartbeat(&mut self) -> Result<()> {
-        self.encoder.heartbeat(now(), &mut self.records)
-    }
-
-    pub fn notification(&mut self, topic: &str, notification: &Notification) -> Result<()> {
-        self.encoder.notification(topic, notification, now(), &mut self.records)
-    }
-
-    /// Queues what it holds for the sink. Waits while the sink is behind.
-    pub async fn send<C: State>(
-        &mut self,
-        delivery: &mut Delivery<C>,
-        checkpoint: Option<Checkpoint<C>>,
-        progress: &Progress,
-    ) -> Result<()> {
-        match &mut self.projector {
-            Some(projector) => projector.report_to(&self.monitor),
-            None => self.encoder.report_to(&self.monitor),
-        }
+    async fn send(&mut self, checkpoint: Option<Checkpoint<C>>) -> Result<()> {
+        self.encoder.report_to(&self.monitor);
         self.encoders.report_to(&self.monitor);
-        self.records.edits.overlap_snapshot = !progress.windowed.is_empty();
         self.monitor.note_topics(&self.records);
-        let mut records = std::mem::replace(&mut self.records, delivery.buffer());
+        let mut records = std::mem::replace(&mut self.records, self.queue.buffer());
         self.schema_ids.complete(&mut records).await?;
-        delivery.send(records, checkpoint).await
+        self.queue.send(records, checkpoint).await
+    }
+}
+
+impl<C: State> RowOutbox<C> {
+    async fn snapshot_rows(&mut self, advance: &SnapshotAdvance) -> Result<()> {
+        for slice in Vec::from_iter(advance.slices(SLICE_ROWS)) {
+            let Emission { table, are_gone, .. } = slice.emission;
+            self.projector.snapshot_rows(table, slice.rows(), *are_gone, slice.origin, &mut self.edits)?;
+            if self.edits.size() >= PIECE_BYTES {
+                self.send(None, advance.progress()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, checkpoint: Option<Checkpoint<C>>, progress: &Progress) -> Result<()> {
+        self.projector.report_to(&self.monitor);
+        self.edits.overlap_snapshot = !progress.windowed.is_empty();
+        let edits = std::mem::replace(&mut self.edits, self.queue.buffer());
+        self.queue.send(edits, checkpoint).await
     }
 }

@@ -3,6 +3,7 @@
 use tracing::info;
 
 use super::outbox::Outbox;
+use crate::checkpoint::State;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
 use crate::model::Result;
@@ -27,7 +28,7 @@ impl SnapshotReporter {
     }
 
     /// Reports the `activity` that has led to `progress`.
-    pub fn report(&mut self, activity: Activity, progress: &Progress, outbox: &mut Outbox) -> Result<()> {
+    pub fn report(&mut self, activity: Activity, progress: &Progress, outbox: &mut Outbox<impl State>) -> Result<()> {
         let Activity { reports, work } = activity;
         if work.rows > 0 || !reports.is_empty() {
             self.meter.count(work.rows, progress);

@@ -22,7 +22,7 @@ use tracing::warn;
 
 use super::consistent_snapshot;
 use super::context::RunContext;
-use super::delivery::Memory;
+use super::delivery::LastCheckpoint;
 use super::dispatcher::Dispatcher;
 use super::lag_monitor::LagMonitor;
 use super::retries::Retries;
@@ -32,6 +32,7 @@ use super::stop::{Interrupt, Interruptible};
 use super::stream::{Reached, Stream};
 use super::until::{RunEnd, Until};
 use crate::model::{Engine, Error, ErrorKind, Position, Result};
+use crate::sink::Ending;
 use crate::source::{MarkOf, SnapshotPoint, Source};
 
 /// How long an ending run waits for its sink. Kubernetes kills a process 30 s after asking it to stop.
@@ -84,7 +85,7 @@ struct Runner<S: Source> {
     context: Arc<RunContext<S>>,
     end: RunEnd<S>,
     lag_monitor: LagMonitor<S::Position>,
-    memory: Memory<ConnectorState<S::Position>>,
+    last_checkpoint: LastCheckpoint<ConnectorState<S::Position>>,
     next_start: StartKind,
     sink_retries: Retries,
 }
@@ -98,7 +99,7 @@ pub async fn run<S: Source>(context: RunContext<S>, until: Option<Until>) -> Res
         context: context.clone(),
         end: RunEnd::new(until),
         lag_monitor,
-        memory: Memory::default(),
+        last_checkpoint: LastCheckpoint::default(),
         next_start: StartKind::Launch,
         sink_retries: Retries::new(&config.pipeline, monitor),
     };
@@ -185,7 +186,7 @@ impl<S: Source> Runner<S> {
 
     async fn open_sink(&self) -> Interruptible<Box<Session<S>>> {
         let RunContext { config, stop, monitor, .. } = &*self.context;
-        let dispatcher = stop.unless(Dispatcher::open(config, &self.lag_monitor, &self.memory)).await?;
+        let dispatcher = stop.unless(Dispatcher::open(config, stop, &self.lag_monitor, &self.last_checkpoint)).await?;
         Ok(Box::new(Session {
             stream: None,
             start_from: StartFrom::Checkpoint,
@@ -285,9 +286,9 @@ impl<S: Source> Runner<S> {
     async fn drain(&mut self, session: Session<S>, ending: Interruptible) -> Result<()> {
         let Session { mut dispatcher, stream, opened_at, .. } = session;
         let outcome = match ending {
-            Ok(()) => dispatcher.end(true).await,
+            Ok(()) => dispatcher.end(Ending::Complete).await,
             Err(Interrupt::Stopped) if dispatcher.would_split_transaction() => Ok(()),
-            Err(Interrupt::Stopped) => dispatcher.end(false).await,
+            Err(Interrupt::Stopped) => dispatcher.end(Ending::Stopped).await,
             Err(Interrupt::Failed(fault)) => {
                 if !dispatcher.would_split_transaction() {
                     // The first error is the one to report. A sink that has failed refuses this at once.
@@ -318,10 +319,10 @@ impl<S: Source> Runner<S> {
     /// Stores the state again if its topic was deleted. A stop waits for that, since the position is nowhere else.
     async fn restore_deleted_state(&self) -> Result<()> {
         let config = &self.context.config;
-        if !self.memory.is_only_copy(&config.sink).await {
+        if !self.last_checkpoint.is_only_copy(&config.sink).await {
             return Ok(());
         }
-        match Dispatcher::open(config, &self.lag_monitor, &self.memory).await {
+        match Dispatcher::open(config, &self.context.stop, &self.lag_monitor, &self.last_checkpoint).await {
             Ok(dispatcher) => dispatcher.close().await,
             Err(fault) if fault.is_transient() => {}
             Err(fault) if fault.kind == ErrorKind::Fatal => return Err(self.state_is_lost(&fault)),
@@ -332,7 +333,7 @@ impl<S: Source> Runner<S> {
 
     /// `fault` is why the state could not be stored again.
     fn state_is_lost(&self, fault: &Error) -> Error {
-        let position = self.memory.state().and_then(|state| state.position);
+        let position = self.last_checkpoint.state().and_then(|state| state.position);
         let position = position.map_or("its start".into(), |position| position.to_string());
         // A connector without a state takes a slot that has been read for another reader's.
         let needs_takeover = self.context.config.connector.engine == Engine::Postgres && self.streams();

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tokio::sync::watch;
 use tracing::info;
 
 use super::retries::Retries;
@@ -57,7 +56,7 @@ impl SchemaIdResolver {
             return Ok(id);
         }
         // A stopping run waits for its registry as long as for its sink, and then drops this future.
-        let never = Stop::new(watch::channel(false).1);
+        let never = Stop::never();
         let id = loop {
             let fault = match registry.identify(subject).await {
                 Ok(id) => break id,

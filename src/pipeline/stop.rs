@@ -28,6 +28,16 @@ impl Stop {
         Self(asked)
     }
 
+    /// For work that no stop ends.
+    pub fn never() -> Self {
+        Self(watch::channel(false).1)
+    }
+
+    /// For code outside the pipeline: it turns true when the stop is asked for.
+    pub fn receiver(&self) -> watch::Receiver<bool> {
+        self.0.clone()
+    }
+
     pub fn is_asked(&self) -> bool {
         *self.0.borrow()
     }

@@ -4,7 +4,7 @@
 //! A full queue rejects some of a batch. That goes on from the first rejected record, since a queue that is shorter than
 //! the batch would never take all of it at once.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
@@ -13,7 +13,8 @@ use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind};
 use secrecy::ExposeSecret;
 
-use super::{Receipt, Sink};
+use super::shared::retry::{Progress, Retrying, Sent, SynchronousSink};
+use super::{OpenSink, SinkContext, SinkFactory, SinkInspector};
 use crate::client::Halt;
 use crate::client::http;
 use crate::client::tls::pem;
@@ -21,28 +22,50 @@ use crate::config::sink::{Endpoint, RabbitMqSettings};
 use crate::model::{Error, Record, Records, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const REJECTION_PAUSE: Duration = Duration::from_millis(100);
-const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const PERSISTENT: u8 = 2;
 /// AMQP has no place of its own for a record's key.
 const KEY_HEADER: &str = "rowtide.key";
 /// A message's headers must fit in one frame, which by default has 128 KiB.
 const MAX_HEADER_BYTES: usize = 120 << 10;
 
-pub struct RabbitMq {
+impl SinkFactory for RabbitMqSettings {
+    fn open(&self, context: &SinkContext<'_>) -> Result<OpenSink> {
+        Ok(OpenSink::messages(Retrying::new(RabbitMq::open(self, context.halt)?, context)))
+    }
+
+    fn inspect(&self, halt: &Halt) -> Result<Box<dyn SinkInspector>> {
+        Ok(Box::new(RabbitMqInspector { settings: self.clone(), halt: halt.clone() }))
+    }
+}
+
+/// Once the exchange is there, only a message shows what the broker refuses.
+struct RabbitMqInspector {
+    settings: RabbitMqSettings,
+    halt: Halt,
+}
+
+impl SinkInspector for RabbitMqInspector {
+    fn log_in(&mut self, _connector: &str) -> Result<()> {
+        RabbitMq::open(&self.settings, &self.halt)?.close()
+    }
+}
+
+struct RabbitMq {
     settings: RabbitMqSettings,
     channel: Channel,
     connection: Connection,
     /// How many records may await their confirms. It shrinks at a rejection, so that few overtake a rejected one.
     window: usize,
-    warned: Option<Instant>,
+    /// The last send failed, so the next takes a new connection.
+    is_broken: bool,
     halt: Halt,
 }
 
 impl RabbitMq {
     /// Sees that the exchange is there.
-    pub fn open(settings: &RabbitMqSettings, halt: &Halt) -> Result<Self> {
-        let (uri, tls) = (uri(&settings.endpoint)?, tls(&settings.endpoint)?);
+    fn open(settings: &RabbitMqSettings, halt: &Halt) -> Result<Self> {
+        let uri = uri(&settings.endpoint)?;
+        let tls = tls(&settings.endpoint)?;
         let opening = async {
             let properties = ConnectionProperties::default().with_connection_name("rowtide".into());
             let runtime = lapin::runtime::default_runtime()?;
@@ -63,28 +86,24 @@ impl RabbitMq {
             channel,
             connection,
             window: usize::MAX,
-            warned: None,
+            is_broken: false,
             halt: halt.clone(),
         })
     }
 
-    async fn deliver(&mut self, mut rest: &[Record<'_>]) -> Result<()> {
-        while let Some(piece) = rest.chunks(self.window).next() {
-            let Some(rejected) = self.publish(piece).await? else {
-                (rest, self.window) = (&rest[piece.len()..], self.window.saturating_add(1));
-                continue;
-            };
-            (rest, self.window) = (&rest[rejected..], 1);
-            if self.warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
-                self.warned = Some(Instant::now());
-                let topic = piece[rejected].topic;
-                tracing::warn!(
-                    "RabbitMQ rejects a record of {topic}, which waits. See whether a queue is full or down"
-                );
+    async fn deliver(&mut self, records: &[Record<'_>], progress: &mut Progress) -> Result<Sent> {
+        while let Some(piece) = records[progress.next..].chunks(self.window).next() {
+            let rejected = self.publish(piece).await?;
+            progress.next += rejected.unwrap_or(piece.len());
+            progress.acked = progress.next;
+            if let Some(rejected) = rejected {
+                self.window = 1;
+                let cause = format!("RabbitMQ rejects a record of {}, which waits", piece[rejected].topic);
+                return Ok(Sent::UntilFull(Error::transient(cause, "See whether a queue is full or down")));
             }
-            tokio::time::sleep(REJECTION_PAUSE).await;
+            self.window = self.window.saturating_add(1);
         }
-        Ok(())
+        Ok(Sent::All)
     }
 
     /// Gives the place of the first record that the broker has rejected for now.
@@ -92,7 +111,8 @@ impl RabbitMq {
         let exchange = self.settings.exchange.as_str();
         let mut confirms = Vec::with_capacity(records.len());
         for &record in records {
-            let (topic, properties) = (&**record.topic, properties(record)?);
+            let topic = &**record.topic;
+            let properties = properties(record)?;
             let options = BasicPublishOptions { mandatory: true, ..Default::default() };
             let body = record.value.unwrap_or_default();
             let confirm = self.channel.basic_publish(exchange.into(), topic.into(), options, body, properties).await;
@@ -121,18 +141,20 @@ impl RabbitMq {
     }
 }
 
-impl Sink for RabbitMq {
-    fn write(&mut self, records: &Records) -> Result<()> {
-        self.halt.clone().wait(self.deliver(&records.iter().collect::<Vec<_>>()))?
-    }
+impl SynchronousSink for RabbitMq {
+    type Batch = Records;
 
-    /// Each write has waited for its confirms.
-    fn receipt(&mut self) -> Receipt {
-        Box::new(|| Ok(()))
+    fn send(&mut self, records: &Records, progress: &mut Progress) -> Result<Sent> {
+        if self.is_broken {
+            *self = Self::open(&self.settings, &self.halt)?;
+        }
+        let sent = self.halt.clone().wait(self.deliver(&Vec::from_iter(records.iter()), progress))?;
+        self.is_broken = sent.is_err();
+        sent
     }
 
     /// Only spares the broker's log a warning, so it may fail.
-    fn end(&mut self, _is_complete: bool) -> Result<()> {
+    fn close(&mut self) -> Result<()> {
         let closing = self.connection.close(200, "the run has ended".into());
         self.halt.wait(async { _ = tokio::time::timeout(Duration::from_secs(1), closing).await })
     }
@@ -140,7 +162,9 @@ impl Sink for RabbitMq {
 
 fn properties(record: Record<'_>) -> Result<BasicProperties> {
     let own = record.headers().map(|header| (String::from_utf8_lossy(header.name), header.value));
-    let (mut headers, mut size, mut longest_name) = (FieldTable::default(), 0, record.topic.len());
+    let mut headers = FieldTable::default();
+    let mut size = 0;
+    let mut longest_name = record.topic.len();
     for (name, value) in own.chain(record.key.map(|key| (KEY_HEADER.into(), Some(key)))) {
         size += name.len() + value.map_or(0, <[u8]>::len) + 6;
         longest_name = longest_name.max(name.len());

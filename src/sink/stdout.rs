@@ -5,26 +5,28 @@ use std::sync::Arc;
 use base64::Engine;
 use serde::de::IgnoredAny;
 
-use super::console::Console;
-use super::{Receipt, Sink};
+use super::shared::console::Console;
+use super::{Ack, MessageSink, OpenSink, Sink, SinkContext, SinkFactory};
 use crate::config::sink::StdoutSettings;
 use crate::model::{Record, Records, Result};
 
 /// Lines are written once this many bytes have gathered, while they are still in the processor's cache.
 const WRITE_SIZE: usize = 128 << 10;
 
-pub struct Stdout {
+struct Stdout {
     console: Console,
     lines: Lines,
 }
 
-impl Stdout {
-    pub fn open(settings: StdoutSettings) -> Result<Self> {
+impl SinkFactory for StdoutSettings {
+    fn open(&self, _: &SinkContext<'_>) -> Result<OpenSink> {
         let mut console = Console::open()?;
         console.end_half_line()?;
-        Ok(Self { console, lines: Lines::new(settings) })
+        Ok(OpenSink::messages(Stdout { console, lines: Lines::new(*self) }))
     }
+}
 
+impl Stdout {
     fn drain(&mut self) -> Result<()> {
         self.console.write(&self.lines.text)?;
         self.lines.text.clear();
@@ -33,7 +35,7 @@ impl Stdout {
     }
 }
 
-impl Sink for Stdout {
+impl MessageSink for Stdout {
     fn write(&mut self, records: &Records) -> Result<()> {
         for record in records.iter() {
             self.lines.push(record);
@@ -43,9 +45,11 @@ impl Sink for Stdout {
         }
         self.drain()
     }
+}
 
-    fn receipt(&mut self) -> Receipt {
-        self.console.receipt()
+impl Sink for Stdout {
+    fn ack(&mut self) -> Result<Ack> {
+        Ok(self.console.ack())
     }
 }
 
@@ -127,10 +131,12 @@ mod tests {
     fn line(are_json: bool, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[(&str, Option<&str>)]) -> String {
         let mut records = Records::default();
         for (name, value) in headers {
-            let (name, value) = (records.append(name.as_bytes()), value.map(|value| records.append(value.as_bytes())));
+            let name = records.append(name.as_bytes());
+            let value = value.map(|value| records.append(value.as_bytes()));
             records.push_header(name, value);
         }
-        let (key, value) = (key.map(|key| records.append(key)), value.map(|value| records.append(value)));
+        let key = key.map(|key| records.append(key));
+        let value = value.map(|value| records.append(value));
         records.push(&"shop.t".into(), key, value);
         let mut lines = Lines::new(StdoutSettings { keys_are_json: are_json, values_are_json: are_json });
         records.iter().for_each(|record| lines.push(record));

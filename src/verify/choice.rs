@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::subject::Subject;
 use crate::config::Config;
 use crate::config::record::{Converter, Skipped};
-use crate::config::sink::{KafkaSettings, Target};
+use crate::config::sink::{KafkaSettings, ReadBack};
 use crate::model::{Error, Result, TableName};
 use crate::record::Encoder;
 use crate::snapshot::TableList;
@@ -23,22 +23,24 @@ pub struct Choice {
 pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
     let refuse = |cause: &str, remedy: &str| Err(Error::fatal(format!("nothing can be compared: {cause}"), remedy));
     let Skipped { create, update, delete, .. } = config.record.skipped;
-    match &config.sink.target {
-        Target::Kafka(_) if create || update || delete => refuse(
+    match config.sink.read_back() {
+        ReadBack::Topics(_) if create || update || delete => refuse(
             "skipped.operations leaves inserts, updates or deletes out",
             "Only a connector that publishes all three has topics that fold to their tables",
         ),
-        Target::Kafka(_) if config.record.registries().iter().any(Option::is_some) => {
+        ReadBack::Topics(_) if config.record.registries().iter().any(Option::is_some) => {
             refuse("verify cannot read Avro", "It takes values in JSON, and keys in JSON or text")
         }
-        Target::Kafka(_) if config.record.flat_format().is_some() => {
+        ReadBack::Topics(_) if config.record.flat_format().is_some() => {
             refuse("verify cannot read canal or river messages", "It takes Debezium's records, in JSON")
         }
-        Target::Kafka(_) if !matches!(config.record.key_converter, Converter::Json { .. } | Converter::String) => {
+        ReadBack::Topics(_) if !matches!(config.record.key_converter, Converter::Json { .. } | Converter::String) => {
             refuse("the keys are neither JSON nor text", "Use JsonConverter or StringConverter as key.converter")
         }
-        Target::Kafka(kafka) => Ok(kafka),
-        _ => refuse("the records do not go to Kafka", "Set bootstrap.servers to the cluster that has the topics"),
+        ReadBack::Topics(kafka) => Ok(kafka),
+        ReadBack::Unsupported => {
+            refuse("the records do not go to Kafka", "Set bootstrap.servers to the cluster that has the topics")
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::info;
 
 use super::Audit;
-use crate::admin::peek;
+use crate::admin::read_state;
 use crate::config::Config;
 use crate::model::{Position, Result, TableName};
 use crate::pipeline::ConnectorState;
@@ -27,7 +27,7 @@ pub struct Connector<'a, S> {
 
 impl<S: Source> Connector<'_, S> {
     pub fn has_checkpoint(&self) -> Result<bool> {
-        Ok(peek::<S::Position>(self.config)?.is_some())
+        Ok(read_state::<S::Position>(self.config)?.is_some())
     }
 
     /// Whether somebody reads the log under this config, be it Debezium.
@@ -65,7 +65,7 @@ impl<S: Source> Connector<'_, S> {
         let (began, mut is_announced) = (Instant::now(), false);
         let (mut last, mut moved_at) = (None, began);
         loop {
-            let state = peek(self.config)?.unwrap_or_default();
+            let state = read_state(self.config)?.unwrap_or_default();
             let obstacle = match goal(&state) {
                 Ok(outcome) => return Ok(Ok(outcome)),
                 Err(obstacle) => obstacle,

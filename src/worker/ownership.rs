@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::control_record::ControlRecord;
-use crate::checkpoint::Claimants;
+use crate::checkpoint::TopicClaim;
 use crate::client::kafka::ClusterInspector;
-use crate::config::sink::{ClientSettings, StateLocation, StateTopicSettings, Target};
+use crate::config::sink::{ClientSettings, StateStorage, StateTopicSettings};
 use crate::config::worker::{CONTROL_PREFIX, ControlSettings};
 use crate::config::{Config, Values};
 use crate::model::{Error, Result};
@@ -42,7 +42,7 @@ pub struct Ownership {
 
 impl Ownership {
     pub fn of(own_group: &ControlSettings, posted: &Values, config: &Config) -> Option<Self> {
-        let (StateLocation::Topic(state), Target::Kafka(kafka)) = (&config.sink.state, &config.sink.target) else {
+        let StateStorage::Topic(state, kafka) = config.sink.state_storage() else {
             return None;
         };
         let address = StateAddress::of(&config.connector.name, posted);
@@ -57,7 +57,7 @@ impl Ownership {
     /// Fails if another group owns the state. It comes before anything that fences, and it blocks.
     pub fn check(&self) -> Result<()> {
         let Self { own_group, address, topic, consumer } = self;
-        let Some(owner) = Claimants::of(topic, consumer)?.group.filter(|owner| *owner != own_group.name) else {
+        let Some(owner) = TopicClaim::of(topic, consumer)?.group.filter(|owner| *owner != own_group.name) else {
             return Ok(());
         };
         let state_addresses = state_addresses(&ClusterInspector::connect(&own_group.client, &own_group.name)?, &owner)

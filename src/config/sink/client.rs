@@ -110,7 +110,8 @@ impl ClientSettings {
 
     /// Only the stores and the check of the host's name, from Java's `ssl.*` properties after `prefix`.
     pub fn read_tls(options: &mut Options, prefix: &str) -> Self {
-        let (mut properties, mut client) = (JavaProperties::default(), Self::default());
+        let mut properties = JavaProperties::default();
+        let mut client = Self::default();
         for (rest, value) in options.family(&format!("{prefix}ssl."), "*", "As `ssl.*` for Kafka.") {
             properties.set(options, format!("{prefix}ssl.{rest}"), format!("ssl.{rest}"), value);
         }

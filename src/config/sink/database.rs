@@ -1,16 +1,23 @@
-//! The options of the sinks that take rows: `database` and `sql`.
+//! The options of the `database` sink.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 
-use super::{Address, STATE_TABLE};
-use crate::config::mysql::MysqlSettings;
-use crate::config::postgres::PostgresSettings;
+use super::rows::{read_connection, refuse_record_options};
+use super::{Address, Chosen, CommitMode, RowRules, SinkDeclaration, StateHome, Target};
 use crate::config::{Connector, Options, Selection, SourceSettings, url};
 use crate::model::{Engine, TableName};
 
+/// Where this sink keeps the state. No sink of rows copies a table of this name.
+pub const STATE_TABLE: &str = "rowtide_state";
+/// The target ends a transaction that has been idle for so many seconds, so that an instance which hangs or is cut off
+/// cannot hold its successor up for ever.
+pub const MAX_IDLE_SECONDS: u64 = 120;
+/// Long enough to spread a commit over many rows.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
 const FORMAT: &str = "sink.table.format";
 
 #[derive(Clone, Debug)]
@@ -23,18 +30,19 @@ pub struct DatabaseSettings {
     format: String,
     /// What the connector captures, where the target is in its source's reach.
     selection: Option<Arc<Selection>>,
-    place: String,
+    description: String,
 }
 
 impl DatabaseSettings {
-    /// `None` for another sink, or after a fault.
-    pub(super) fn read(options: &mut Options, connector: &Connector, address: Option<&Address>) -> Option<Self> {
+    pub(super) fn read(options: &mut Options, chosen: Option<&Chosen<'_>>) -> Option<Target> {
         let format = options.optional(
             FORMAT,
             "The name of each copy in the `database` sink, from `${schema}` and `${table}`. \
              The default is `${schema}.${table}` in PostgreSQL and `${table}` in MySQL.",
         );
-        let (server, database) = read_server(options, connector, address?)?;
+        let Chosen { connector, address } = chosen?;
+        refuse_record_options(options);
+        let (server, database) = read_server(options, connector, address)?;
         let (host, port, default_port, namespace, default_format) = match &server {
             SourceSettings::Postgres(server) => (&server.host, server.port, "5432", "public", "${schema}.${table}"),
             SourceSettings::Mysql(server) => (&server.host, server.port, "3306", database.as_str(), "${table}"),
@@ -54,22 +62,18 @@ impl DatabaseSettings {
                 && options
                     .peek("database.dbname")
                     .is_none_or(|name| connector.engine != Engine::Postgres || name == database);
-        Some(Self {
+        Some(Target::Database(Self {
             source: connector.engine,
             namespace: namespace.into(),
             format,
             selection: is_source.then(|| connector.selection.clone()),
-            place: format!("the database {database} at {host}:{port}"),
+            description: format!("the database {database} at {host}:{port}"),
             server: Arc::new(server),
-        })
+        }))
     }
 
     pub fn engine(&self) -> Engine {
         if matches!(*self.server, SourceSettings::Postgres(_)) { Engine::Postgres } else { Engine::Mysql }
-    }
-
-    pub fn place(&self) -> &str {
-        &self.place
     }
 
     pub fn state_table(&self) -> TableName {
@@ -93,7 +97,29 @@ impl DatabaseSettings {
     }
 }
 
-/// With the database's name.
+impl SinkDeclaration for DatabaseSettings {
+    fn name(&self) -> &'static str {
+        "database"
+    }
+
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
+
+    fn row_rules(&self) -> Option<RowRules> {
+        Some(RowRules::COPIES)
+    }
+
+    fn commit_mode(&self) -> CommitMode {
+        CommitMode::transactional(COMMIT_INTERVAL, Duration::from_secs(MAX_IDLE_SECONDS / 2))
+    }
+
+    fn state_home(&self) -> StateHome<'_> {
+        StateHome::Table(self)
+    }
+}
+
+/// The target's connection settings and the name of its database, from `sink.url`.
 fn read_server(options: &mut Options, connector: &Connector, address: &Address) -> Option<(SourceSettings, String)> {
     const URL: &str = "sink.url";
     let text = address.url.as_ref().map_or("", |url| url.expose_secret().trim());
@@ -113,56 +139,4 @@ fn read_server(options: &mut Options, connector: &Connector, address: &Address) 
     let server = read_connection(&mut given, connector, engine);
     given.findings.faults.iter().for_each(|fault| options.fault(URL, fault));
     Some((server, database))
-}
-
-fn read_connection(options: &mut Options, connector: &Connector, engine: Engine) -> SourceSettings {
-    match engine {
-        Engine::Postgres => SourceSettings::Postgres(PostgresSettings::read(options, connector)),
-        Engine::Mysql | Engine::Mariadb => SourceSettings::Mysql(MysqlSettings::read(options, connector)),
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct SqlSettings {
-    /// For an undo, the source, whose catalog says what the undo would set off.
-    pub undo: Option<Arc<SourceSettings>>,
-    pub allows_inexact: bool,
-}
-
-impl SqlSettings {
-    pub(super) fn read(options: &mut Options, connector: &Connector, is_chosen: bool) -> Self {
-        let undo = options.flag("sql.undo", false, "The `sql` sink prints what undoes a range, newest change first.");
-        if undo && !is_chosen {
-            options.fault("sql.undo", "needs sink.type=sql; set that, or remove this option");
-        }
-        let allows_inexact =
-            options.flag("sql.allow.inexact", false, "Accepts SQL whose result a trigger, a cascade or DDL may spoil.");
-        let undo =
-            undo.then(|| read_connection(&mut Options::new(options.values().clone()), connector, connector.engine));
-        Self { undo: undo.map(Arc::new), allows_inexact }
-    }
-}
-
-/// Rows have no envelope, topic or converter.
-pub(super) fn refuse_record_options(options: &mut Options) {
-    if options.peek("transforms").is_some() {
-        options.fault("transforms", "work on records, and this sink takes rows; remove them");
-    }
-    if options.peek("notification.enabled.channels").is_some_and(|it| it.to_ascii_lowercase().contains("sink")) {
-        options.fault("notification.enabled.channels", "has `sink`, and this sink has no topics; use `log`");
-    }
-    for name in [
-        "key.converter",
-        "value.converter",
-        "provide.transaction.metadata",
-        "skip.messages.without.change",
-        "decimal.handling.mode",
-        "time.precision.mode",
-        "binary.handling.mode",
-        "topic.naming.strategy",
-    ] {
-        if options.peek(name).is_some() {
-            options.warn(name, "shapes records, and has no effect on a sink that takes rows");
-        }
-    }
 }

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::ClientSettings;
+use super::{AddressUse, ClientSettings};
 use crate::config::Options;
 
 /// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
@@ -23,12 +23,15 @@ impl Address {
         }
     }
 
-    pub fn has_tls(&self) -> bool {
+    fn has_tls(&self) -> bool {
         self.tls.trust.is_some() || self.tls.identity.is_some()
     }
 
-    pub fn refuse(&self, options: &mut Options) {
-        if self.url.is_some() || self.password.is_some() {
+    pub fn refuse_unused(&self, options: &mut Options, used: AddressUse) {
+        if used != AddressUse::UrlAndTls && self.has_tls() {
+            options.fault("sink.ssl.*", "is not read by this sink; remove it");
+        }
+        if used == AddressUse::None && (self.url.is_some() || self.password.is_some()) {
             options.fault("sink.url", "this sink takes no address or password; set sink.type, or remove them");
         }
     }

@@ -13,7 +13,8 @@ pub fn credentials(text: &str) -> Result<(String, String), &'static str> {
         return Err("names a login module that is not supported; use PlainLoginModule or ScramLoginModule");
     }
     token(&mut input).ok_or(MALFORMED)?;
-    let (mut username, mut password) = (None, None);
+    let mut username = None;
+    let mut password = None;
     while !matches!(peek(&mut input), None | Some(';')) {
         let name = token(&mut input).ok_or(MALFORMED)?;
         peek(&mut input);

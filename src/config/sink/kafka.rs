@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::client::JavaProperties;
 use super::names::topic_name;
-use super::{ClientSettings, ProducerSettings, TopicCreation};
+use super::{ClientSettings, CommitMode, ProducerSettings, ReadBack, SinkDeclaration, StateHome, TopicCreation};
 use crate::config::{Connector, Options};
 
 #[derive(Clone, Debug)]
@@ -71,6 +71,33 @@ impl KafkaSettings {
             dead_letter_topic: read_dead_letter_topic(options),
             producer,
         }
+    }
+}
+
+impl SinkDeclaration for KafkaSettings {
+    fn name(&self) -> &'static str {
+        "kafka"
+    }
+
+    fn describe(&self) -> String {
+        let guarantee = if self.transactions.is_some() { "exactly once" } else { "at least once" };
+        format!("Kafka at {}, {guarantee}", self.producer.client.servers)
+    }
+
+    fn commit_mode(&self) -> CommitMode {
+        match &self.transactions {
+            // Most of the broker's timeout is left for the commit.
+            Some(transactions) => CommitMode::transactional(transactions.interval, transactions.timeout / 6),
+            None => CommitMode::Trailing,
+        }
+    }
+
+    fn state_home(&self) -> StateHome<'_> {
+        StateHome::TopicOrDirectory(self)
+    }
+
+    fn read_back(&self) -> ReadBack<'_> {
+        ReadBack::Topics(self)
     }
 }
 

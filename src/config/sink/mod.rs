@@ -1,4 +1,7 @@
-//! Where records and state go.
+//! The settings of the sinks, and where a connector's state is kept.
+//!
+//! Each sink has a file here that reads its options and implements [`SinkDeclaration`]. The rest of rowtide asks that
+//! declaration what the sink can do.
 
 mod client;
 mod creation;
@@ -9,22 +12,24 @@ mod kafka;
 mod keys;
 mod names;
 mod opensearch;
+mod program;
 mod rabbitmq;
 mod rocketmq;
+mod rows;
+mod sql;
 mod state;
+mod stdout;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-use std::sync::Arc;
+use std::time::Duration;
 
 use super::record::RecordSettings;
 use super::{Connector, Options};
-use crate::model::{Records, Result};
 use client::JavaProperties;
 pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
 pub use creation::{TopicCreation, TopicShape};
-pub use database::{DatabaseSettings, SqlSettings};
+pub use database::{DatabaseSettings, MAX_IDLE_SECONDS, STATE_TABLE};
 use endpoint::Address;
 pub use endpoint::Endpoint;
 pub use kafka::{KafkaSettings, SignalTopicSettings, Transactions};
@@ -32,9 +37,13 @@ pub use keys::{KeyFormat, KeySettings};
 pub(super) use names::escape;
 pub use names::{TOPIC_NAME_RULE, is_topic_name};
 pub use opensearch::OpenSearchSettings;
+pub use program::Handler;
 pub use rabbitmq::RabbitMqSettings;
 pub use rocketmq::{RocketMqSettings, RocketMqSignals};
-pub use state::{StateLocation, StateTopicSettings};
+pub use sql::SqlSettings;
+use state::StateOptions;
+pub use state::{StateLocation, StateStorage, StateTopicSettings};
+pub use stdout::StdoutSettings;
 
 #[derive(Clone, Debug)]
 pub struct SinkSettings {
@@ -45,6 +54,7 @@ pub struct SinkSettings {
     /// Set where the `rocketmq` channel has a topic.
     pub signal_queues: Option<RocketMqSignals>,
     pub keys: KeySettings,
+    /// `sink.type` is not set.
     is_implied: bool,
 }
 
@@ -61,42 +71,86 @@ pub enum Target {
     Program(Handler),
 }
 
-/// Returns once the records are safe.
-#[derive(Clone)]
-pub struct Handler(pub Arc<Handle>);
-
-type Handle = dyn Fn(&Records) -> Result<()> + Send + Sync;
-
-impl fmt::Debug for Handler {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Handler")
+impl Target {
+    fn declaration(&self) -> &dyn SinkDeclaration {
+        match self {
+            Self::Stdout(settings) => settings,
+            Self::Kafka(settings) => &**settings,
+            Self::Database(settings) => settings,
+            Self::Sql(settings) => settings,
+            Self::OpenSearch(settings) => &**settings,
+            Self::RabbitMq(settings) => &**settings,
+            Self::RocketMq(settings) => settings,
+            Self::Program(handler) => handler,
+        }
     }
 }
 
-/// The values of `sink.type`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum SinkType {
-    Stdout,
-    Kafka,
-    Database,
-    Sql,
-    OpenSearch,
-    RabbitMq,
-    RocketMq,
-}
-
-const SINK_TYPES: &[(&str, SinkType)] = &[
-    ("stdout", SinkType::Stdout),
-    ("kafka", SinkType::Kafka),
-    ("database", SinkType::Database),
-    ("sql", SinkType::Sql),
-    ("opensearch", SinkType::OpenSearch),
-    ("elasticsearch", SinkType::OpenSearch),
-    ("rabbitmq", SinkType::RabbitMq),
-    ("rocketmq", SinkType::RocketMq),
+/// The values of `sink.type`, in the order in which the reference lists their options.
+const SINK_TYPES: &[SinkType] = &[
+    SinkType { names: &["stdout"], address: AddressUse::None, read: |_, _| None },
+    SinkType { names: &["kafka"], address: AddressUse::None, read: |_, _| None },
+    SinkType { names: &["database"], address: AddressUse::Url, read: DatabaseSettings::read },
+    SinkType { names: &["sql"], address: AddressUse::None, read: SqlSettings::read },
+    SinkType {
+        names: &["opensearch", "elasticsearch"],
+        address: AddressUse::UrlAndTls,
+        read: OpenSearchSettings::read,
+    },
+    SinkType { names: &["rabbitmq"], address: AddressUse::UrlAndTls, read: RabbitMqSettings::read },
+    SinkType { names: &["rocketmq"], address: AddressUse::Url, read: RocketMqSettings::read },
 ];
 
-/// What a sink that takes typed rows needs of them.
+struct SinkType {
+    /// The sink's name, then its aliases.
+    names: &'static [&'static str],
+    address: AddressUse,
+    /// Called whichever sink is chosen, since reading an option also declares it. `None` for a sink that is not chosen,
+    /// or after a fault. Stdout has no options, and Kafka's are a section of their own, which signals share.
+    read: fn(&mut Options, Option<&Chosen<'_>>) -> Option<Target>,
+}
+
+/// Which of `sink.url` and `sink.ssl.*` a sink reads. The others are refused.
+#[derive(Clone, Copy, PartialEq)]
+enum AddressUse {
+    None,
+    Url,
+    UrlAndTls,
+}
+
+/// What the chosen sink gets beside its own options.
+struct Chosen<'a> {
+    connector: &'a Connector,
+    address: &'a Address,
+}
+
+/// What a sink is and can do. The defaults are those of a sink of messages that has nothing but acknowledgements.
+trait SinkDeclaration {
+    /// Its name in `sink.type`. Checkpoints store it.
+    fn name(&self) -> &'static str;
+
+    /// Where records go, for people, and without secrets.
+    fn describe(&self) -> String;
+
+    /// Set for a sink of rows.
+    fn row_rules(&self) -> Option<RowRules> {
+        None
+    }
+
+    fn commit_mode(&self) -> CommitMode {
+        CommitMode::Trailing
+    }
+
+    fn state_home(&self) -> StateHome<'_> {
+        StateHome::Directory
+    }
+
+    fn read_back(&self) -> ReadBack<'_> {
+        ReadBack::Unsupported
+    }
+}
+
+/// What a sink of rows needs of them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RowRules {
     /// Every table needs a key, and is read again when it gains a column.
@@ -107,13 +161,46 @@ pub struct RowRules {
     pub refuses_ddl: bool,
 }
 
-/// Where the `database` sink keeps its state. No sink of rows copies a table of this name.
-pub const STATE_TABLE: &str = "rowtide_state";
+impl RowRules {
+    /// For a sink that keeps a copy of each table.
+    pub const COPIES: Self = Self { keeps_copies: true, needs_whole_rows: false, refuses_ddl: false };
+}
 
+/// How a sink's checkpoint is tied to its records.
 #[derive(Clone, Copy, Debug)]
-pub struct StdoutSettings {
-    pub keys_are_json: bool,
-    pub values_are_json: bool,
+pub enum CommitMode {
+    /// At least once: records are visible as they are written, and the checkpoint trails their acknowledgements.
+    Trailing,
+    /// Exactly once: the checkpoint joins the records' transaction, and both become visible at its commit.
+    Transactional {
+        /// The age at which it commits, at the next end of a source transaction.
+        interval: Duration,
+        /// The age and size at which it commits even inside a source transaction.
+        max_age: Duration,
+        max_bytes: usize,
+    },
+}
+
+impl CommitMode {
+    fn transactional(interval: Duration, max_age: Duration) -> Self {
+        Self::Transactional { interval, max_age, max_bytes: 256 << 20 }
+    }
+}
+
+/// Where a sink lets the connector's state live.
+#[derive(Clone, Copy)]
+enum StateHome<'a> {
+    Directory,
+    /// A topic of this cluster, unless `state.dir` is set.
+    TopicOrDirectory(&'a KafkaSettings),
+    /// A table of this database, and nowhere else.
+    Table(&'a DatabaseSettings),
+}
+
+/// How what a sink was given can be read again, to compare it with the tables.
+pub enum ReadBack<'a> {
+    Unsupported,
+    Topics(&'a KafkaSettings),
 }
 
 impl SinkSettings {
@@ -122,34 +209,27 @@ impl SinkSettings {
         let has_broker = ["", "producer.", "producer.override."]
             .iter()
             .any(|prefix| options.peek(&format!("{prefix}bootstrap.servers")).is_some());
+        let choices = SINK_TYPES.iter().flat_map(|sink| sink.names.iter().map(move |&name| (name, sink)));
         let sink_type = options.choice(
             "sink.type",
             if has_broker { "kafka" } else { "stdout" },
-            SINK_TYPES,
+            &Vec::from_iter(choices),
             "Where records go. The default is `kafka` where `bootstrap.servers` is set.",
         );
-        let is_kafka = sink_type == SinkType::Kafka;
+        let name = sink_type.names[0];
+        let is_kafka = name == "kafka";
         if is_kafka && !has_broker {
             options
                 .fault("bootstrap.servers", "is missing, and sink.type=kafka needs it; set it to a broker's host:port");
         }
         let address = Address::read(options);
-        let database =
-            DatabaseSettings::read(options, connector, Some(&address).filter(|_| sink_type == SinkType::Database));
-        let sql = SqlSettings::read(options, connector, sink_type == SinkType::Sql);
-        let opensearch =
-            OpenSearchSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::OpenSearch));
-        let rabbitmq = RabbitMqSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::RabbitMq));
-        let rocketmq = RocketMqSettings::read(options, Some(&address).filter(|_| sink_type == SinkType::RocketMq));
-        if address.has_tls() && !matches!(sink_type, SinkType::OpenSearch | SinkType::RabbitMq) {
-            options.fault("sink.ssl.*", "is not read by this sink; remove it");
+        let chosen = Chosen { connector, address: &address };
+        let mut target = None;
+        for sink in SINK_TYPES {
+            target = (sink.read)(options, (sink.names == sink_type.names).then_some(&chosen)).or(target);
         }
-        if matches!(sink_type, SinkType::Database | SinkType::Sql | SinkType::OpenSearch) {
-            database::refuse_record_options(options);
-        }
-        let state = StateLocation::read(options, connector, sink_type);
-
-        let name = SINK_TYPES.iter().find(|(_, known)| *known == sink_type).map_or("", |(name, _)| name);
+        address.refuse_unused(options, sink_type.address);
+        let state = StateOptions::read(options);
         let keys = KeySettings::read(options, connector, name);
 
         options.section("Kafka");
@@ -161,59 +241,43 @@ impl SinkSettings {
                 "cannot be used with exactly-once, whose state commits in Kafka with the records; remove it",
             );
         }
-        let stdout = StdoutSettings {
-            keys_are_json: record.key_converter.is_json(),
-            values_are_json: record.value_converter.is_json(),
+        let target = match target {
+            Some(target) => target,
+            None if is_kafka => Target::Kafka(Box::new(kafka)),
+            // Also in place of a sink whose options have a fault, for which the config is refused.
+            None => Target::Stdout(StdoutSettings::of(record)),
         };
-        if matches!(sink_type, SinkType::Stdout | SinkType::Kafka | SinkType::Sql) {
-            address.refuse(options);
-        }
+        let rocketmq = if let Target::RocketMq(rocketmq) = &target { Some(rocketmq) } else { None };
         Self {
-            signal_queues: RocketMqSignals::read(options, rocketmq.as_ref()),
-            target: match sink_type {
-                SinkType::Stdout => Target::Stdout(stdout),
-                SinkType::Kafka => Target::Kafka(Box::new(kafka)),
-                // Without its settings the config is refused.
-                SinkType::Database => database.map_or(Target::Stdout(stdout), Target::Database),
-                SinkType::Sql => Target::Sql(sql),
-                SinkType::OpenSearch => opensearch.map(Box::new).map_or(Target::Stdout(stdout), Target::OpenSearch),
-                SinkType::RabbitMq => rabbitmq.map(Box::new).map_or(Target::Stdout(stdout), Target::RabbitMq),
-                SinkType::RocketMq => rocketmq.map_or(Target::Stdout(stdout), Target::RocketMq),
-            },
-            state,
-            keys,
+            state: state.locate(options, connector, target.declaration().state_home()),
+            signal_queues: RocketMqSignals::read(options, rocketmq),
             signal_topic: SignalTopicSettings::read(options, connector, &producer),
+            target,
+            keys,
             is_implied: options.peek("sink.type").is_none(),
         }
     }
 
     /// The sink's name in `sink.type`.
     pub fn name(&self) -> &'static str {
-        match self.target {
-            Target::Stdout(_) => "stdout",
-            Target::Kafka(_) => "kafka",
-            Target::Database(_) => "database",
-            Target::Sql(_) => "sql",
-            Target::OpenSearch(_) => "opensearch",
-            Target::RabbitMq(_) => "rabbitmq",
-            Target::RocketMq(_) => "rocketmq",
-            Target::Program(_) => "program",
-        }
+        self.target.declaration().name()
     }
 
-    /// Set for a sink that takes typed rows in place of records.
+    /// Set for a sink of rows.
     pub fn row_rules(&self) -> Option<RowRules> {
-        match &self.target {
-            Target::Database(_) | Target::OpenSearch(_) => Some(RowRules { keeps_copies: true, ..RowRules::default() }),
-            Target::Sql(sql) => Some(RowRules {
-                keeps_copies: false,
-                needs_whole_rows: self.is_undo(),
-                refuses_ddl: self.is_undo() && !sql.allows_inexact,
-            }),
-            Target::Stdout(_) | Target::Kafka(_) | Target::RabbitMq(_) | Target::RocketMq(_) | Target::Program(_) => {
-                None
-            }
-        }
+        self.target.declaration().row_rules()
+    }
+
+    pub fn commit_mode(&self) -> CommitMode {
+        self.target.declaration().commit_mode()
+    }
+
+    pub fn read_back(&self) -> ReadBack<'_> {
+        self.target.declaration().read_back()
+    }
+
+    pub fn state_storage(&self) -> StateStorage<'_> {
+        self.state.storage(self.target.declaration().state_home())
     }
 
     pub fn has_signal_topic(&self) -> bool {
@@ -231,27 +295,14 @@ impl SinkSettings {
 
     /// Whether records commit together with their checkpoint.
     pub fn is_exactly_once(&self) -> bool {
-        matches!(&self.target, Target::Kafka(kafka) if kafka.transactions.is_some())
-            || matches!(self.target, Target::Database(_))
+        matches!(self.commit_mode(), CommitMode::Transactional { .. })
     }
 
     /// One line for people.
     pub fn describe(&self) -> String {
-        let sink = match &self.target {
-            Target::Stdout(_) => "stdout".into(),
-            Target::Database(database) => database.place().into(),
-            Target::Sql(_) if self.is_undo() => return "stdout as the SQL that undoes them, storing no state".into(),
-            Target::Sql(_) => "stdout as SQL".into(),
-            Target::OpenSearch(it) => format!("OpenSearch at {}", it.endpoint.url),
-            Target::RabbitMq(it) => format!("the exchange {} of RabbitMQ at {}", it.exchange, it.endpoint.url),
-            Target::RocketMq(it) => format!("RocketMQ at {}", it.name_servers.join(";")),
-            Target::Program(_) => "this program".into(),
-            Target::Kafka(kafka) => {
-                let guarantee = if self.is_exactly_once() { "exactly once" } else { "at least once" };
-                format!("Kafka at {}, {guarantee}", kafka.producer.client.servers)
-            }
-        };
+        let sink = self.target.declaration().describe();
         match &self.state {
+            _ if self.is_undo() => format!("{sink}, storing no state"),
             StateLocation::Nowhere => format!("{sink}, keeping no state"),
             StateLocation::Directory(path) => format!("{sink}, with state in {}", path.display()),
             StateLocation::Table => format!("{sink}, with state in its table {STATE_TABLE}"),

@@ -1,6 +1,7 @@
 //! The options of the `opensearch` sink.
 
-use super::{Address, Endpoint};
+use super::rows::refuse_record_options;
+use super::{Chosen, Endpoint, RowRules, SinkDeclaration, Target};
 use crate::config::Options;
 use crate::model::TableName;
 
@@ -12,8 +13,7 @@ pub struct OpenSearchSettings {
 }
 
 impl OpenSearchSettings {
-    /// `None` for another sink, or after a fault.
-    pub(super) fn read(options: &mut Options, address: Option<&Address>) -> Option<Self> {
+    pub(super) fn read(options: &mut Options, chosen: Option<&Chosen<'_>>) -> Option<Target> {
         const FORMAT: &str = "sink.index.format";
         let format = options.text(FORMAT, "${schema}.${table}", "The name of each index in the `opensearch` sink.");
         let trusts_async_translog = options.flag(
@@ -21,11 +21,13 @@ impl OpenSearchSettings {
             false,
             "Accepts an index that answers before a document is on disk, and so may lose it.",
         );
-        let address = address?;
+        let address = chosen?.address;
+        refuse_record_options(options);
         if !format.contains("${table}") || format.replace("${schema}", "").replace("${table}", "").contains("${") {
             options.fault(FORMAT, "needs `${table}`, and may have `${schema}`; write it as `shop-${table}`");
         }
-        Some(Self { endpoint: Endpoint::read(options, address, "http")?, trusts_async_translog, format })
+        let endpoint = Endpoint::read(options, address, "http")?;
+        Some(Target::OpenSearch(Box::new(Self { endpoint, trusts_async_translog, format })))
     }
 
     /// In lower case, and without the characters that an index cannot have or that would make it a pattern.
@@ -33,5 +35,19 @@ impl OpenSearchSettings {
         let pieces = self.format.split("${table}").map(|piece| piece.replace("${schema}", &table.namespace));
         let name = pieces.collect::<Vec<_>>().join(&table.name).to_lowercase();
         name.replace(['\\', '/', '*', '?', '"', '<', '>', '|', ' ', ',', '#', ':'], "_")
+    }
+}
+
+impl SinkDeclaration for OpenSearchSettings {
+    fn name(&self) -> &'static str {
+        "opensearch"
+    }
+
+    fn describe(&self) -> String {
+        format!("OpenSearch at {}", self.endpoint.url)
+    }
+
+    fn row_rules(&self) -> Option<RowRules> {
+        Some(RowRules::COPIES)
     }
 }

@@ -1,6 +1,6 @@
 //! The options of the `rabbitmq` sink.
 
-use super::{Address, Endpoint};
+use super::{Chosen, Endpoint, SinkDeclaration, Target};
 use crate::config::Options;
 
 #[derive(Clone, Debug)]
@@ -10,17 +10,26 @@ pub struct RabbitMqSettings {
 }
 
 impl RabbitMqSettings {
-    /// `None` for another sink, or after a fault.
-    pub(super) fn read(options: &mut Options, address: Option<&Address>) -> Option<Self> {
+    pub(super) fn read(options: &mut Options, chosen: Option<&Chosen<'_>>) -> Option<Target> {
         const EXCHANGE: &str = "sink.rabbitmq.exchange";
         let exchange = options.text(EXCHANGE, "amq.topic", "The exchange of the `rabbitmq` sink. It must exist.");
-        let address = address?;
+        let address = chosen?.address;
         if !cfg!(feature = "rabbitmq") {
             options.fault("sink.type", "this build lacks the `rabbitmq` sink; build it with `--features rabbitmq`");
         }
         if exchange.len() > usize::from(u8::MAX) {
             options.fault(EXCHANGE, "is longer than the 255 bytes that an exchange's name can have");
         }
-        Some(Self { endpoint: Endpoint::read(options, address, "amqp")?, exchange })
+        Some(Target::RabbitMq(Box::new(Self { endpoint: Endpoint::read(options, address, "amqp")?, exchange })))
+    }
+}
+
+impl SinkDeclaration for RabbitMqSettings {
+    fn name(&self) -> &'static str {
+        "rabbitmq"
+    }
+
+    fn describe(&self) -> String {
+        format!("the exchange {} of RabbitMQ at {}", self.exchange, self.endpoint.url)
     }
 }

@@ -2,7 +2,7 @@
 
 use secrecy::ExposeSecret;
 
-use super::Address;
+use super::{Chosen, SinkDeclaration, Target};
 use crate::config::Options;
 
 const MAX_TOPIC_BYTES: usize = 127;
@@ -23,15 +23,14 @@ pub struct RocketMqSignals {
 }
 
 impl RocketMqSettings {
-    /// `None` for another sink.
-    pub(super) fn read(options: &mut Options, address: Option<&Address>) -> Option<Self> {
+    pub(super) fn read(options: &mut Options, chosen: Option<&Chosen<'_>>) -> Option<Target> {
         let topic = read_topic(options, "connect.topicname", "The one topic for all records of the `rocketmq` sink.");
         let trusts_async_flush = options.flag(
             "sink.rocketmq.allow.async.flush",
             false,
             "Accepts a broker that answers before a message is on disk or on a replica, and so may lose it.",
         );
-        let Some(address) = address else {
+        let Some(Chosen { address, .. }) = chosen else {
             if topic.is_some() {
                 options.warn("connect.topicname", "has no effect without sink.type=rocketmq");
             }
@@ -43,13 +42,24 @@ impl RocketMqSettings {
         // RocketMQ Connect has the sink's name servers in the worker's config, and most often the same ones here.
         let of_history = options.peek("schema.history.internal.name.srv.addr");
         let given = address.url.as_ref().map(|url| url.expose_secret()).or(of_history).unwrap_or_default().to_owned();
-        Some(Self { name_servers: name_servers(options, "sink.url", &given), topic, trusts_async_flush })
+        let name_servers = name_servers(options, "sink.url", &given);
+        Some(Target::RocketMq(Self { name_servers, topic, trusts_async_flush }))
     }
 
     /// RocketMQ has no dots in its topics. `None` if the name is too long.
     pub fn topic_for(&self, topic: &str) -> Option<String> {
         let name = self.topic.clone().unwrap_or_else(|| topic.replace(|it| !fits_topic(it), "_"));
         (name.len() <= MAX_TOPIC_BYTES).then_some(name)
+    }
+}
+
+impl SinkDeclaration for RocketMqSettings {
+    fn name(&self) -> &'static str {
+        "rocketmq"
+    }
+
+    fn describe(&self) -> String {
+        format!("RocketMQ at {}", self.name_servers.join(";"))
     }
 }
 

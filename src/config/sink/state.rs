@@ -1,9 +1,9 @@
 //! Where a connector's state is kept.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::SinkType;
 use super::names::{escape, topic_name};
+use super::{DatabaseSettings, KafkaSettings, StateHome};
 use crate::config::{Connector, Options};
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,15 @@ pub enum StateLocation {
     Topic(StateTopicSettings),
     /// In the `database` sink's target.
     Table,
+}
+
+/// A [`StateLocation`] with the settings of the server that has it.
+#[derive(Clone, Copy)]
+pub enum StateStorage<'a> {
+    Nowhere,
+    Directory(&'a Path),
+    Topic(&'a StateTopicSettings, &'a KafkaSettings),
+    Table(&'a DatabaseSettings),
 }
 
 #[derive(Clone, Debug)]
@@ -31,8 +40,30 @@ impl StateTopicSettings {
 }
 
 impl StateLocation {
-    pub(super) fn read(options: &mut Options, connector: &Connector, sink_type: SinkType) -> Self {
-        let is_kafka = sink_type == SinkType::Kafka;
+    pub fn topic(&self) -> Option<&StateTopicSettings> {
+        if let Self::Topic(topic) = self { Some(topic) } else { None }
+    }
+
+    pub(super) fn storage<'a>(&'a self, home: StateHome<'a>) -> StateStorage<'a> {
+        match (self, home) {
+            (Self::Nowhere, _) => StateStorage::Nowhere,
+            (Self::Directory(path), _) => StateStorage::Directory(path),
+            (Self::Topic(topic), StateHome::TopicOrDirectory(kafka)) => StateStorage::Topic(topic, kafka),
+            (Self::Table, StateHome::Table(database)) => StateStorage::Table(database),
+            (Self::Topic(_) | Self::Table, _) => unreachable!("`locate` chooses these only where the sink offers them"),
+        }
+    }
+}
+
+/// The `state.*` options as they are given. What they mean depends on the sink.
+pub(super) struct StateOptions {
+    directory: Option<String>,
+    topic: Option<String>,
+    replicas: i32,
+}
+
+impl StateOptions {
+    pub fn read(options: &mut Options) -> Self {
         let directory = options.optional(
         "state.dir",
         "Keeps the state in files there. Without it the state goes to `state.topic`, or for other sinks to `./rowtide-state/NAME`.",
@@ -48,26 +79,32 @@ impl StateLocation {
             1..=i32::from(i16::MAX),
             "For creating the state topic. -1 means three, or all the brokers of a smaller cluster, and never less than the broker's default.",
         );
-        if topic.is_some() && (directory.is_some() || !is_kafka) {
+        Self { directory, topic, replicas }
+    }
+
+    pub fn locate(self, options: &mut Options, connector: &Connector, home: StateHome<'_>) -> StateLocation {
+        let Self { directory, topic, replicas } = self;
+        let has_topics = matches!(home, StateHome::TopicOrDirectory(_));
+        if topic.is_some() && (directory.is_some() || !has_topics) {
             options.fault("state.topic", "is used only with the Kafka sink and without state.dir; remove one of them");
         }
-        if sink_type == SinkType::Database {
+        if let StateHome::Table(_) = home {
             if directory.is_some() {
                 options
                     .fault("state.dir", "cannot be used with this sink, whose state commits with the rows; remove it");
             }
-            return Self::Table;
+            return StateLocation::Table;
         }
         let name = escape(&connector.name);
         match directory {
-            Some(directory) => Self::Directory(directory.into()),
-            None if connector.ephemeral && topic.is_none() => Self::Nowhere,
-            None if is_kafka => Self::Topic(StateTopicSettings {
+            Some(directory) => StateLocation::Directory(directory.into()),
+            None if connector.ephemeral && topic.is_none() => StateLocation::Nowhere,
+            None if has_topics => StateLocation::Topic(StateTopicSettings {
                 name: topic.unwrap_or_else(|| StateTopicSettings::default_name(&connector.name)),
                 group: None,
                 replication_factor: (replicas > 0).then_some(replicas),
             }),
-            None => Self::Directory(PathBuf::from("rowtide-state").join(name)),
+            None => StateLocation::Directory(PathBuf::from("rowtide-state").join(name)),
         }
     }
 }

@@ -54,7 +54,8 @@ fn overrides_win_and_other_clients_share_only_the_connection() {
         ("producer.override.max.request.size", "5242880"),
         ("admin.client.id", "chief"),
     ]);
-    let (producer, admin) = (&settings.producer.client.properties, &settings.admin.properties);
+    let producer = &settings.producer.client.properties;
+    let admin = &settings.admin.properties;
     assert_eq!((settings.producer.linger.as_millis(), &*producer["socket.send.buffer.bytes"]), (20, "0"));
     assert_eq!(settings.producer.max_record_bytes, 5_242_880);
     assert_eq!((&*admin["client.id"], &*admin["ssl.endpoint.identification.algorithm"]), ("chief", "none"));

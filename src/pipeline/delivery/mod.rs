@@ -3,120 +3,130 @@
 //! A state is reported as stored only after every record sent before it is durable, and then the state itself. Both
 //! happen on threads of their own, so the stream waits only when the queue to them is full.
 
-mod memory;
-mod output;
+mod batch;
+mod last_checkpoint;
+mod opening;
+mod pending_commit;
+mod queue;
 mod sink_worker;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
-use crate::checkpoint::Update;
-pub use crate::checkpoint::{Checkpoint, State, Stored};
+use crate::checkpoint::{CheckpointUpdate, State, StoredCheckpoint};
 use crate::client::{Halt, HaltGuard};
-use crate::config::Connector;
-use crate::config::sink::SinkSettings;
-use crate::model::{Error, Records, Result};
-pub use memory::Memory;
-use output::Output;
-use sink_worker::{Order, SinkWorker};
+use crate::config::Config;
+use crate::config::sink::RowRules;
+use crate::model::{Edits, Error, Records, Result};
+use crate::sink::{AnySink, Ending, RetryPolicy};
+pub use last_checkpoint::LastCheckpoint;
+use opening::Destination;
+pub use queue::BatchQueue;
+use queue::{Control, ControlSender, Failure};
+use sink_worker::SinkWorker;
 
-/// The bytes that may wait for the sink. A larger batch goes alone.
-const QUEUE_BYTES: usize = 2 << 20;
-/// What a batch counts for beyond its records.
-const BATCH_OVERHEAD: usize = 4 << 10;
-/// Enough to fill the queue, so that a backlog allocates nothing.
-const SPARE_BUFFERS: usize = 8;
 /// A write to a full pipe cannot be interrupted, so closing does not wait for ever.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// After a transient error, close it, open another, and go on from the state that that one finds.
-pub struct Delivery<C> {
-    orders: mpsc::Sender<Order<C>>,
-    room: Arc<Semaphore>,
-    spares: mpsc::Receiver<Records>,
-    /// Closed once the threads have ended.
-    failure: watch::Receiver<Option<Error>>,
+/// The way into the sink, for the one kind of batch that it takes.
+pub enum SinkQueue<C> {
+    Messages(BatchQueue<Records, C>),
+    Rows(BatchQueue<Edits, C>, RowRules),
+}
+
+/// What opening a delivery gives.
+pub struct OpenDelivery<C> {
+    pub delivery: Delivery,
+    pub queue: SinkQueue<C>,
+    /// What an earlier run left.
+    pub stored: Option<StoredCheckpoint<C>>,
+}
+
+/// The hold on a sink's threads. After a transient error, close it, open another, and go on from the state that that
+/// one finds.
+pub struct Delivery {
+    control: Box<dyn ControlSender>,
+    failure: Failure,
     halt: HaltGuard,
 }
 
-impl<C: State> Delivery<C> {
+impl Delivery {
     /// Locks or fences, then reads the state. `on_stored` is called, on another thread, for each state that has become
     /// durable.
-    pub async fn open(
-        connector: &Connector,
-        settings: &SinkSettings,
-        memory: &Memory<C>,
+    pub async fn open<C: State>(
+        config: &Config,
+        retry: RetryPolicy,
+        last: &LastCheckpoint<C>,
         on_stored: impl Fn(&C) + Send + Sync + 'static,
-    ) -> Result<(Self, Option<Stored<C>>)> {
-        let (connector, settings) = (connector.clone(), settings.clone());
-        let (memory, noted) = (memory.clone(), memory.clone());
-        let on_stored = move |update: &Update<C>| {
-            noted.note(update);
+    ) -> Result<OpenDelivery<C>> {
+        let open = {
+            let connector = config.connector.clone();
+            let settings = config.sink.clone();
+            let last = last.clone();
+            move |halt: &Halt| Destination::open(&connector, &settings, &retry, &last, halt)
+        };
+        let last = last.clone();
+        let on_stored = move |update: &CheckpointUpdate<C>| {
+            last.note(update);
             on_stored(&update.state);
         };
-        Self::start(move |halt| Output::open(&connector, &settings, &memory, halt), on_stored).await
+        Self::start(open, on_stored).await
     }
 
-    async fn start(
-        open: impl FnOnce(&Halt) -> Result<(Output, Option<Stored<C>>)> + Send + 'static,
-        on_stored: impl Fn(&Update<C>) + Send + Sync + 'static,
-    ) -> Result<(Self, Option<Stored<C>>)> {
-        let (orders, inbox) = mpsc::channel();
-        let (used, spares) = mpsc::sync_channel(SPARE_BUFFERS);
+    async fn start<C: State>(
+        open: impl FnOnce(&Halt) -> Result<Destination<C>> + Send + 'static,
+        on_stored: impl Fn(&CheckpointUpdate<C>) + Send + Sync + 'static,
+    ) -> Result<OpenDelivery<C>> {
         let (report, failure) = watch::channel(None);
+        let failure = Failure(failure);
         let (opened, opening) = oneshot::channel();
         let halt = Halt::default();
-        let delivery =
-            Self { orders, room: Arc::new(Semaphore::new(QUEUE_BYTES)), spares, failure, halt: halt.on_drop() };
-        let sink_worker = SinkWorker { inbox, used, report, halt, on_stored: Box::new(on_stored) };
+        let halt_guard = halt.on_drop();
+        let worker = SinkWorker { report, halt, on_stored: Box::new(on_stored) };
         // A sink may have connections on the runtime.
-        let (runtime, span) = (tokio::runtime::Handle::current(), tracing::Span::current());
+        let runtime = tokio::runtime::Handle::current();
+        let span = tracing::Span::current();
+        let queue_failure = failure.clone();
         std::thread::spawn(move || {
             let _entered = (runtime.enter(), span.enter());
-            sink_worker.run(open, opened);
+            let Destination { sink, store, commit_mode, stored } = match open(&worker.halt) {
+                Ok(destination) => destination,
+                Err(error) => return worker.fail(error),
+            };
+            let state = stored.as_ref().map(|stored| stored.state.clone());
+            match sink {
+                AnySink::Messages(sink) => {
+                    let (queue, inbox) = queue::channel::<Records, C>(queue_failure);
+                    let _ = opened.send((queue.control(), SinkQueue::Messages(queue), stored));
+                    worker.run(sink, store, commit_mode, state, inbox);
+                }
+                AnySink::Rows(sink, rules) => {
+                    let (queue, inbox) = queue::channel::<Edits, C>(queue_failure);
+                    let _ = opened.send((queue.control(), SinkQueue::Rows(queue, rules), stored));
+                    worker.run(sink, store, commit_mode, state, inbox);
+                }
+            }
         });
-        match opening.await {
-            Ok(stored) => Ok((delivery, stored)),
-            Err(_) => Err(delivery.failed().await),
-        }
-    }
-
-    /// An empty buffer, with the memory of an earlier batch where one is free.
-    pub fn buffer(&mut self) -> Records {
-        self.spares.try_recv().unwrap_or_default()
-    }
-
-    /// Queues the records, and the state that holds after them unless it is unchanged. Waits while the queue is full.
-    /// If it is cancelled, nothing was queued.
-    pub async fn send(&mut self, records: Records, checkpoint: Option<Checkpoint<C>>) -> Result<()> {
-        let changes = checkpoint.iter().flat_map(|checkpoint| &checkpoint.attachments);
-        let attached: usize = changes.filter_map(|change| change.content.as_ref()).map(|content| content.len()).sum();
-        let size = (records.size() + attached + BATCH_OVERHEAD).min(QUEUE_BYTES) as u32;
-        let room = tokio::select! {
-            biased;
-            error = self.failed() => return Err(error),
-            Ok(room) = self.room.clone().acquire_many_owned(size) => room,
-        };
-        self.order(Order::Write { records, checkpoint, room }).await
+        let Ok((control, queue, stored)) = opening.await else { return Err(failure.wait().await) };
+        Ok(OpenDelivery { delivery: Self { control, failure, halt: halt_guard }, queue, stored })
     }
 
     /// Waits until all that was sent is durable and its state is stored.
     pub async fn flush(&mut self) -> Result<()> {
-        self.ask(Order::Flush).await
+        self.ask(Control::Flush).await
     }
 
-    /// Tells the sink, after a flush, that the run is over; `is_complete` unless it was stopped.
-    pub async fn end(&mut self, is_complete: bool) -> Result<()> {
-        self.ask(|done| Order::End { is_complete, done }).await
+    /// Tells the sink, after a flush, that the run is over.
+    pub async fn end(&mut self, ending: Ending) -> Result<()> {
+        self.ask(|done| Control::End(ending, done)).await
     }
 
-    async fn ask(&mut self, order: impl FnOnce(oneshot::Sender<()>) -> Order<C>) -> Result<()> {
+    async fn ask(&mut self, control: impl FnOnce(oneshot::Sender<()>) -> Control) -> Result<()> {
         let (done, answer) = oneshot::channel();
-        self.order(order(done)).await?;
+        self.control.send_control(control(done));
         tokio::select! {
             biased;
             Ok(()) = answer => Ok(()),
@@ -124,26 +134,16 @@ impl<C: State> Delivery<C> {
         }
     }
 
-    async fn order(&mut self, order: Order<C>) -> Result<()> {
-        match self.orders.send(order) {
-            Ok(()) => Ok(()),
-            Err(_) => Err(self.failed().await),
-        }
-    }
-
     /// Resolves when the sink or the store has failed.
-    pub fn failed(&self) -> impl Future<Output = Error> + Send + use<C> {
-        let mut failure = self.failure.clone();
-        async move {
-            let error = failure.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
-            error.unwrap_or_else(|| Error::fatal("the sink's thread ended unexpectedly", "Report the messages above"))
-        }
+    pub fn failed(&self) -> impl Future<Output = Error> + Send + use<> {
+        self.failure.clone().wait()
     }
 
     /// Gives up whatever was not flushed, and releases the state for the next instance.
     pub async fn close(self) {
-        let Self { orders, mut failure, halt, .. } = self;
-        drop((halt, orders));
+        let Self { control, failure: Failure(mut failure), halt } = self;
+        drop(halt);
+        control.send_control(Control::Close);
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, failure.wait_for(|_| false)).await;
     }
 }

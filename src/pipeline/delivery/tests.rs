@@ -1,84 +1,110 @@
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, mpsc};
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::*;
-use crate::checkpoint::{Cadence, CheckpointStore, Directory, Owner};
-use crate::sink::{Receipt, Sink};
+use crate::checkpoint::{Checkpoint, CheckpointStore, Directory, Owner};
+use crate::config::sink::CommitMode;
+use crate::sink::{Ack, MessageSink, Sink};
 
 #[derive(Debug, PartialEq)]
 enum Step {
     Wrote(usize),
-    Redeeming,
+    Waiting,
+    Committed,
     Stored(u32),
 }
 
-/// Each receipt waits for the test's verdict.
+/// Each acknowledgement waits for the test's verdict.
 struct Gated {
     steps: UnboundedSender<Step>,
     verdicts: Arc<Mutex<mpsc::Receiver<Result<()>>>>,
 }
 
-impl Sink for Gated {
+impl MessageSink for Gated {
     fn write(&mut self, records: &Records) -> Result<()> {
         let _ = self.steps.send(Step::Wrote(records.len()));
         Ok(())
     }
+}
 
-    fn receipt(&mut self) -> Receipt {
-        let (steps, verdicts) = (self.steps.clone(), self.verdicts.clone());
-        Box::new(move || {
-            let _ = steps.send(Step::Redeeming);
+impl Sink for Gated {
+    fn commit(&mut self) -> Result<()> {
+        let _ = self.steps.send(Step::Committed);
+        Ok(())
+    }
+
+    fn ack(&mut self) -> Result<Ack> {
+        let steps = self.steps.clone();
+        let verdicts = self.verdicts.clone();
+        Ok(Ack::pending(move || {
+            let _ = steps.send(Step::Waiting);
             verdicts.lock().unwrap().recv().unwrap_or_else(|_| Err(Error::fatal("the test has ended", "")))
-        })
+        }))
     }
 }
 
-async fn start(path: &Path, cadence: Cadence) -> (Delivery<u32>, UnboundedReceiver<Step>, mpsc::Sender<Result<()>>) {
-    let ((steps, seen), (judge, verdicts)) = (unbounded_channel(), mpsc::channel());
-    let sink = Box::new(Gated { steps: steps.clone(), verdicts: Arc::new(verdicts.into()) });
-    let owner = Owner { connector: "shop".into(), sink: "gated", sink_is_implied: false };
-    let (journal, stored) = CheckpointStore::open(Box::new(Directory::lock(path).unwrap()), owner).unwrap();
-    let open = move |_: &Halt| Ok((Output { sink, journal: Some(journal), cadence }, stored));
-    let (delivery, _) =
-        Delivery::start(open, move |update: &Update<u32>| _ = steps.send(Step::Stored(update.state))).await.unwrap();
-    (delivery, seen, judge)
+type Queue = BatchQueue<Records, u32>;
+
+async fn open(
+    sink: impl MessageSink + 'static,
+    store: Option<CheckpointStore>,
+    commit_mode: CommitMode,
+    on_stored: impl Fn(&CheckpointUpdate<u32>) + Send + Sync + 'static,
+) -> (Delivery, Queue) {
+    let destination = Destination { sink: AnySink::Messages(Box::new(sink)), store, commit_mode, stored: None };
+    let OpenDelivery { delivery, queue, .. } = Delivery::start(|_| Ok(destination), on_stored).await.unwrap();
+    let SinkQueue::Messages(queue) = queue else { panic!("a sink of messages got a queue of rows") };
+    (delivery, queue)
 }
 
-/// Each write tells of the batches that were foreseen since the last, and then waits for the test.
+async fn start(path: &Path, mode: CommitMode) -> (Delivery, Queue, UnboundedReceiver<Step>, mpsc::Sender<Result<()>>) {
+    let (steps, seen) = unbounded_channel();
+    let (judge, verdicts) = mpsc::channel();
+    let sink = Gated { steps: steps.clone(), verdicts: Arc::new(verdicts.into()) };
+    let owner = Owner { connector: "shop".into(), sink: "gated", sink_is_implied: false };
+    let (store, _) = CheckpointStore::open::<u32>(Box::new(Directory::lock(path).unwrap()), owner).unwrap();
+    let (delivery, queue) =
+        open(sink, Some(store), mode, move |update| _ = steps.send(Step::Stored(update.state))).await;
+    (delivery, queue, seen, judge)
+}
+
+/// Each write tells of the batches that were prepared since the last, and then waits for the test.
 struct Watchful {
-    foreseen: Vec<usize>,
+    prepared: Vec<usize>,
     turns: mpsc::Receiver<()>,
     told: UnboundedSender<Vec<usize>>,
 }
 
-impl Sink for Watchful {
-    fn foresee(&mut self, records: &Records) {
-        self.foreseen.push(records.len());
+impl MessageSink for Watchful {
+    fn prepare(&mut self, records: &Records) {
+        self.prepared.push(records.len());
     }
 
     fn write(&mut self, _: &Records) -> Result<()> {
-        let _ = (self.told.send(std::mem::take(&mut self.foreseen)), self.turns.recv());
+        let _ = (self.told.send(std::mem::take(&mut self.prepared)), self.turns.recv());
         Ok(())
     }
+}
 
-    fn receipt(&mut self) -> Receipt {
-        Box::new(|| Ok(()))
+impl Sink for Watchful {
+    fn ack(&mut self) -> Result<Ack> {
+        Ok(Ack::DONE)
     }
 }
 
 #[tokio::test]
-async fn a_sink_foresees_the_batches_that_queued_up_while_it_was_busy() {
-    let ((told, mut heard), (go_on, turns)) = (unbounded_channel(), mpsc::channel());
-    let sink = Box::new(Watchful { foreseen: Vec::new(), turns, told });
-    let open = move |_: &Halt| Ok((Output { sink, journal: None, cadence: Cadence::Trailing }, None));
-    let (mut delivery, _) = Delivery::<u32>::start(open, |_| {}).await.unwrap();
-    delivery.send(batch(1), None).await.unwrap();
+async fn a_sink_is_prepared_for_the_batches_that_queued_up_while_it_was_busy() {
+    let (told, mut heard) = unbounded_channel();
+    let (go_on, turns) = mpsc::channel();
+    let sink = Watchful { prepared: Vec::new(), turns, told };
+    let (delivery, mut queue) = open(sink, None, CommitMode::Trailing, |_| {}).await;
+    queue.send(batch(1), None).await.unwrap();
     heard.recv().await;
     for count in 2..=4 {
-        delivery.send(batch(count), None).await.unwrap();
+        queue.send(batch(count), None).await.unwrap();
     }
     drop(go_on);
     assert_eq!([heard.recv().await, heard.recv().await], [Some(vec![2, 3, 4]), Some(vec![])]);
@@ -86,7 +112,8 @@ async fn a_sink_foresees_the_batches_that_queued_up_while_it_was_busy() {
 }
 
 fn batch(count: usize) -> Records {
-    let (mut records, topic) = (Records::default(), "t".into());
+    let mut records = Records::default();
+    let topic = "t".into();
     (0..count).for_each(|_| records.push(&topic, None, None));
     records
 }
@@ -96,20 +123,20 @@ fn at(state: u32) -> Option<Checkpoint<u32>> {
 }
 
 #[tokio::test]
-async fn a_state_is_stored_only_after_its_receipt_and_records_flow_meanwhile() {
+async fn a_state_is_stored_only_after_its_ack_and_records_flow_meanwhile() {
     let state = tempfile::tempdir().unwrap();
-    let (mut delivery, mut steps, judge) = start(state.path(), Cadence::Trailing).await;
-    delivery.send(batch(20_000), at(1)).await.unwrap();
-    assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Wrote(20_000)), Some(Step::Redeeming)]);
-    delivery.send(batch(1), at(2)).await.unwrap();
+    let (mut delivery, mut queue, mut steps, judge) = start(state.path(), CommitMode::Trailing).await;
+    queue.send(batch(20_000), at(1)).await.unwrap();
+    assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Wrote(20_000)), Some(Step::Waiting)]);
+    queue.send(batch(1), at(2)).await.unwrap();
     assert_eq!(steps.recv().await, Some(Step::Wrote(1)));
     assert!(!state.path().join("checkpoint.json").exists());
 
     judge.send(Ok(())).unwrap();
-    assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Stored(1)), Some(Step::Redeeming)]);
+    assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Stored(1)), Some(Step::Waiting)]);
     judge.send(Err(Error::fatal("rejected", ""))).unwrap();
     assert_eq!(delivery.failed().await.cause, "rejected");
-    assert_eq!(delivery.send(batch(1), at(3)).await.unwrap_err().cause, "rejected");
+    assert_eq!(queue.send(batch(1), at(3)).await.unwrap_err().cause, "rejected");
     assert_eq!(delivery.flush().await.unwrap_err().cause, "rejected");
     delivery.close().await;
     assert_eq!(steps.recv().await, None);
@@ -119,9 +146,9 @@ async fn a_state_is_stored_only_after_its_receipt_and_records_flow_meanwhile() {
 #[tokio::test]
 async fn a_stalled_sink_holds_the_sender_back_and_a_cancelled_send_queues_nothing() {
     let state = tempfile::tempdir().unwrap();
-    let (mut delivery, mut steps, judge) = start(state.path(), Cadence::Trailing).await;
+    let (mut delivery, mut queue, mut steps, judge) = start(state.path(), CommitMode::Trailing).await;
     let mut sent = 0;
-    while delivery.send(batch(10_000), at(sent + 1)).now_or_never().is_some() {
+    while queue.send(batch(10_000), at(sent + 1)).now_or_never().is_some() {
         sent += 1;
         assert!(sent < 30, "the queue has no bound");
     }
@@ -136,12 +163,13 @@ async fn a_stalled_sink_holds_the_sender_back_and_a_cancelled_send_queues_nothin
 #[tokio::test]
 async fn a_transaction_holds_its_state_before_it_commits_and_announces_it_after() {
     let state = tempfile::tempdir().unwrap();
-    let cadence = Cadence::Transactional { interval: Duration::ZERO, max_age: Duration::ZERO, max_bytes: 0 };
-    let (mut delivery, mut steps, judge) = start(state.path(), cadence).await;
-    delivery.send(batch(1), at(1)).await.unwrap();
-    delivery.send(batch(2), at(2)).await.unwrap();
-    assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Wrote(1)), Some(Step::Redeeming)]);
+    let mode = CommitMode::Transactional { interval: Duration::ZERO, max_age: Duration::ZERO, max_bytes: 0 };
+    let (_delivery, mut queue, mut steps, judge) = start(state.path(), mode).await;
+    queue.send(batch(1), at(1)).await.unwrap();
+    queue.send(batch(2), at(2)).await.unwrap();
+    assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Wrote(1)), Some(Step::Waiting)]);
     assert!(state.path().join("checkpoint.json").exists());
     judge.send(Ok(())).unwrap();
+    assert_eq!(steps.recv().await, Some(Step::Committed));
     assert_eq!([steps.recv().await, steps.recv().await], [Some(Step::Stored(1)), Some(Step::Wrote(2))]);
 }

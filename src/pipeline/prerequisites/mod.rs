@@ -14,6 +14,7 @@ use std::sync::Arc;
 use super::state::ConnectorState;
 use crate::config::Config;
 use crate::source::{Review, Source};
+pub use sink::SinkAccess;
 
 /// What the store says of the connector.
 pub enum Past<P> {
@@ -53,8 +54,7 @@ impl<P> Past<P> {
     }
 }
 
-/// `has_sink` is false where the sink has failed to open, which would only be reported again.
-pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::Position>, has_sink: bool) -> Review {
+pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::Position>, sink: SinkAccess) -> Review {
     let mut review = Review::default();
     // A server that cannot be reached is one fault, not one for each question.
     let (mut admin, mut reader) = match tokio::try_join!(source.admin(), source.reader()) {
@@ -75,8 +75,6 @@ pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::
     if let Err(fault) = partitions::review(config, &mut admin, &mut reader, &mut review).await {
         review.add(fault);
     }
-    if has_sink {
-        sink::review(config, tables, past, &mut review).await;
-    }
+    sink::review(config, sink, tables, past.position().is_some(), &mut review).await;
     review
 }

@@ -2,30 +2,52 @@
 
 use std::sync::Arc;
 
-use super::Past;
 use crate::client::Halt;
 use crate::client::registry::Registry;
 use crate::config::Config;
-use crate::config::sink::{KafkaSettings, StateLocation, Target};
 use crate::model::{Error, Result, Table};
 use crate::record::Encoder;
-use crate::sink::database::Database;
-use crate::sink::kafka::{self, Destinations};
-use crate::sink::opensearch::OpenSearch;
-use crate::sink::rocketmq::RocketMq;
+use crate::sink::{self, ExpectedOutput, ExpectedTopic, Refusals, SinkInspector};
 use crate::source::Review;
 
-pub async fn review<P>(config: &Arc<Config>, tables: Vec<Arc<Table>>, past: &Past<P>, review: &mut Review) {
-    let (shared, halt, is_first) = (config.clone(), Halt::default(), past.position().is_none());
+/// How far the caller has come with the sink.
+pub enum SinkAccess {
+    Unopened,
+    Opened(Box<dyn SinkInspector>),
+    /// It has failed to open, which would only be reported again.
+    Failed,
+}
+
+/// `has_position` says that the connector has run before, and so has its topics in use.
+pub async fn review(
+    config: &Arc<Config>,
+    access: SinkAccess,
+    tables: Vec<Arc<Table>>,
+    has_position: bool,
+    review: &mut Review,
+) {
+    let inspector = match access {
+        SinkAccess::Unopened => None,
+        SinkAccess::Opened(inspector) => Some(inspector),
+        SinkAccess::Failed => return,
+    };
+    let shared = config.clone();
+    let halt = Halt::default();
     let _cancel = halt.on_drop();
     let asking = tokio::task::spawn_blocking(move || {
-        let mut review = Review::default();
-        if let Err(fault) = target(&shared, &tables, is_first, &halt, &mut review) {
-            note(fault, &mut review);
-        }
-        review
+        let mut refusals = Refusals::default();
+        let inspector = inspector.map_or_else(|| sink::factory(&shared.sink).inspect(&halt), Ok);
+        let outcome = inspector.and_then(|mut inspector| ask(&mut *inspector, &shared, &tables, &mut refusals));
+        (refusals, outcome)
     });
-    review.extend(asking.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic())));
+    let (refusals, outcome) = asking.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
+    refusals.permanent.into_iter().for_each(|fault| review.add(fault));
+    // A connector that has the topics in use goes on while a broker is down.
+    let findings = if has_position { &mut review.warnings } else { &mut review.faults };
+    findings.extend(refusals.temporary.iter().map(Error::to_string));
+    if let Err(fault) = outcome {
+        note(fault, review);
+    }
     for settings in config.record.registries().into_iter().flatten() {
         if let Err(fault) = async { Registry::new(settings)?.check().await }.await {
             note(fault, review);
@@ -37,64 +59,30 @@ fn note(fault: Error, review: &mut Review) {
     if fault.is_transient() { review.blockers.push(fault.to_string()) } else { review.add(fault) }
 }
 
-/// It blocks. `is_first` says that the connector has no position yet.
-fn target(config: &Config, tables: &[Arc<Table>], is_first: bool, halt: &Halt, review: &mut Review) -> Result<()> {
-    match &config.sink.target {
-        Target::Kafka(kafka) => {
-            let state = if let StateLocation::Topic(topic) = &config.sink.state { Some(topic) } else { None };
-            let refusals = kafka::review(kafka, state, &destinations(config, kafka, tables), halt)?;
-            refusals.lasting.into_iter().for_each(|fault| review.add(fault));
-            // A connector that has the topics in use goes on while a broker is down.
-            let findings = if is_first { &mut review.faults } else { &mut review.warnings };
-            findings.extend(refusals.passing.iter().map(Error::to_string));
-            Ok(())
-        }
-        Target::Database(settings) => {
-            let mut database = Database::open(settings, halt)?;
-            check_each(tables, review, |table| database.check(table))
-        }
-        Target::OpenSearch(settings) => {
-            let mut cluster = OpenSearch::open(settings, halt)?;
-            check_each(tables, review, |table| cluster.check(table).map(drop))
-        }
-        Target::RocketMq(settings) => {
-            let mut brokers = RocketMq::open(settings, halt)?;
-            let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
-            check_each(tables, review, |table| {
-                encoder.destinations(table).iter().try_for_each(|(topic, _)| brokers.check(topic))
-            })
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Notes each lasting fault, and ends at an outage.
-fn check_each(
+/// It blocks.
+fn ask(
+    inspector: &mut dyn SinkInspector,
+    config: &Config,
     tables: &[Arc<Table>],
-    review: &mut Review,
-    mut check: impl FnMut(&Arc<Table>) -> Result<()>,
+    refusals: &mut Refusals,
 ) -> Result<()> {
-    for table in tables {
-        match check(table) {
-            Err(fault) if !fault.is_transient() => review.add(fault),
-            outcome => outcome?,
-        }
-    }
-    Ok(())
+    let encoder = || Encoder::new(&config.connector, &config.record, &config.pipeline.database);
+    let table_topics = || {
+        let mut encoder = encoder();
+        let of_table =
+            |table: &Arc<Table>| expected(encoder.destinations(table), || format!("a record of {}", table.name));
+        tables.iter().flat_map(of_table).collect()
+    };
+    let other_topics =
+        || expected(encoder().other_destinations(&config.pipeline), || "one that the transforms make".into());
+    let state_topic = config.sink.state.topic();
+    inspector.review(
+        &ExpectedOutput { tables, table_topics: &table_topics, other_topics: &other_topics, state_topic },
+        refusals,
+    )
 }
 
-fn destinations(config: &Config, kafka: &KafkaSettings, tables: &[Arc<Table>]) -> Destinations {
-    let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
-    let mut all = Destinations::from_iter(kafka.dead_letter_topic.clone().map(|topic| (topic, None)));
-    let mut add = |found: Vec<(String, bool)>, whose: &dyn Fn() -> String| {
-        for (topic, has_key) in found {
-            let keyless = all.entry(topic).or_default();
-            *keyless = keyless.take().or_else(|| (!has_key).then(whose));
-        }
-    };
-    for table in tables {
-        add(encoder.destinations(table), &|| format!("a record of {}", table.name));
-    }
-    add(encoder.other_destinations(&config.pipeline), &|| "one that the transforms make".into());
-    all
+/// Each destination is a topic, and whether its records have a key. `whose` describes those that have none.
+fn expected(destinations: Vec<(String, bool)>, whose: impl Fn() -> String) -> Vec<ExpectedTopic> {
+    destinations.into_iter().map(|(name, has_key)| ExpectedTopic { name, keyless: (!has_key).then(&whose) }).collect()
 }

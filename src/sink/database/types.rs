@@ -1,14 +1,14 @@
 //! The type that a column gets in the target, and whether a type that is there already would lose some of its values.
 
 use crate::model::{Column, Kind, Table};
-use crate::sink::statement::{Dialect, mysql_decimal};
+use crate::sink::shared::statement::{SqlDialect, mysql_decimal};
 
 /// InnoDB's limit on a key, and the most that a column other than a string takes of it.
 const KEY_BYTES: u32 = 3072;
 const FIXED_BYTES: u32 = 32;
 
 /// Each type is as wide as it can be, so that a column which is widened at the source still fits.
-pub fn in_postgres(column: &Column, dialect: Dialect) -> String {
+pub fn in_postgres(column: &Column, dialect: SqlDialect) -> String {
     let name = column.source_type.name.to_lowercase();
     match &column.kind {
         Kind::Int16 | Kind::Year => "smallint",
@@ -20,7 +20,7 @@ pub fn in_postgres(column: &Column, dialect: Dialect) -> String {
         // The source names the built-in or extension type at the bottom, and `text` where there is none.
         _ if dialect.from_postgres => {
             let item = name.strip_prefix('_');
-            return dialect.identifier(item.unwrap_or(&name)) + item.map_or("", |_| "[]");
+            return dialect.quoting().identifier(item.unwrap_or(&name)) + item.map_or("", |_| "[]");
         }
         Kind::Bool if name.starts_with("bit") => "boolean",
         Kind::Bool => "smallint",
@@ -40,7 +40,7 @@ pub fn in_postgres(column: &Column, dialect: Dialect) -> String {
 }
 
 /// A key's strings get `collation`, which must tell all of them apart.
-pub fn in_mysql(table: &Table, index: usize, dialect: Dialect, collation: &str) -> String {
+pub fn in_mysql(table: &Table, index: usize, dialect: SqlDialect, collation: &str) -> String {
     let column = &table.columns[index];
     if let Some(fixed) = fixed_in_mysql(column, dialect) {
         return fixed;
@@ -63,7 +63,7 @@ pub fn in_mysql(table: &Table, index: usize, dialect: Dialect, collation: &str) 
 }
 
 /// `None` for strings, and for what only a string holds exactly.
-fn fixed_in_mysql(column: &Column, dialect: Dialect) -> Option<String> {
+fn fixed_in_mysql(column: &Column, dialect: SqlDialect) -> Option<String> {
     let source = &column.source_type;
     Some(match column.kind {
         Kind::Bool if !dialect.from_postgres && source.name.starts_with("BIT") => "BIT(1)".into(),

@@ -82,7 +82,9 @@ impl Compaction {
         if let Some(&(applies, _)) = self.known.get(topic).filter(|(_, until)| Instant::now() < *until) {
             return Ok(applies);
         }
-        let (lookup, name, span) = (self.lookup.clone(), topic.to_owned(), tracing::Span::current());
+        let lookup = self.lookup.clone();
+        let name = topic.to_owned();
+        let span = tracing::Span::current();
         let (done, answer) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || done.send(span.in_scope(|| lookup.ask(&name))));
         let ended = |_| Error::fatal("the thread that asks Kafka has ended", "Report the messages above");

@@ -1,7 +1,8 @@
 //! Records into Kafka, each on the partition that Java's client would give it.
 
 mod cleanup;
-mod prerequisites;
+mod creation;
+mod inspector;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,30 +10,30 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::{Receipt, Sink};
+use super::{Ack, MessageSink, OpenSink, Sink, SinkContext, SinkFactory, SinkInspector, StateClient};
 use crate::client::Halt;
-use crate::client::kafka::admin::{Admin, Creation, Patience};
-use crate::client::kafka::compacted::CompactedSpec;
+use crate::client::kafka::admin::{Admin, Patience};
 use crate::client::kafka::describe::Settings;
-use crate::client::kafka::{CompactedTopic, Handle, Producer, oversize};
+use crate::client::kafka::{Handle, Producer, oversize};
 use crate::config::sink::{KafkaSettings, StateTopicSettings};
 use crate::model::{Record, Records, Result};
 use cleanup::Cleanup;
 pub use cleanup::Compaction;
-pub use prerequisites::{Destinations, review};
+use creation::{creation, state_spec};
+use inspector::KafkaInspector;
 
 /// What the client keeps for a queued record, beyond its bytes.
 const RECORD_OVERHEAD: usize = 256;
 /// The admin client is closed when no topic was new for this long.
 const ADMIN_IDLE: Duration = Duration::from_secs(10);
 
-pub struct Kafka {
+struct Kafka {
     settings: KafkaSettings,
     producer: Arc<Producer>,
     admin: Option<(Admin, Instant)>,
     halt: Halt,
     topics: HashMap<Arc<str>, Topic>,
-    /// Those of the records to come that are yet to be prepared.
+    /// The topics of queued records that are not in `topics` yet.
     new_topics: BTreeSet<Arc<str>>,
     /// The bytes sent to narrow topics since all records were last acknowledged.
     narrow_bytes: usize,
@@ -51,28 +52,45 @@ struct Limits {
     narrow_batch: Option<usize>,
 }
 
+impl SinkFactory for KafkaSettings {
+    fn open(&self, context: &SinkContext<'_>) -> Result<OpenSink> {
+        let mut sink = Kafka::open(self, context.halt)?;
+        let state_client = context.state_topic.map(|topic| sink.state_client(topic)).transpose()?;
+        Ok(OpenSink { state_client, ..OpenSink::messages(sink) })
+    }
+
+    fn inspect(&self, halt: &Halt) -> Result<Box<dyn SinkInspector>> {
+        Ok(Box::new(KafkaInspector { kafka: self.clone(), halt: halt.clone() }))
+    }
+}
+
 impl Kafka {
     /// Waits for a broker, and under exactly-once fences earlier instances.
-    pub fn open(settings: &KafkaSettings, halt: &Halt) -> Result<Self> {
+    fn open(settings: &KafkaSettings, halt: &Halt) -> Result<Self> {
         let producer = Arc::new(Producer::new(&settings.producer, settings.transactions.as_ref(), halt)?);
         producer.connect(None)?;
         producer.fence()?;
-        let (topics, new_topics) =
-            (HashMap::default(), settings.dead_letter_topic.iter().map(|topic| Arc::from(&**topic)).collect());
-        let (settings, halt) = (settings.clone(), halt.clone());
-        let mut sink = Self { settings, producer, admin: None, halt, topics, new_topics, narrow_bytes: 0 };
-        sink.prepare()?;
+        let mut sink = Self {
+            settings: settings.clone(),
+            producer,
+            admin: None,
+            halt: halt.clone(),
+            topics: HashMap::default(),
+            new_topics: settings.dead_letter_topic.iter().map(|topic| Arc::from(&**topic)).collect(),
+            narrow_bytes: 0,
+        };
+        sink.ensure_new_topics()?;
         Ok(sink)
     }
 
-    /// The state topic, which is created if it is missing, and the producer whose transactions it shares.
-    pub fn share_with_state(&mut self, topic: &StateTopicSettings) -> Result<(CompactedTopic, Arc<Producer>)> {
+    /// Creates the state topic if it is missing.
+    fn state_client(&mut self, topic: &StateTopicSettings) -> Result<StateClient> {
         let admin = admin(&mut self.admin, &self.settings, &self.producer, &self.halt)?;
-        Ok((state_spec(topic).ensure(admin, &self.producer)?, self.producer.clone()))
+        Ok(StateClient::Topic(state_spec(topic).ensure(admin, &self.producer)?, self.producer.clone()))
     }
 
-    /// Prepares the new topics together, since that takes several requests and a wait for the controller.
-    fn prepare(&mut self) -> Result<()> {
+    /// Creates and describes the new topics together, since that takes several requests and a wait for the controller.
+    fn ensure_new_topics(&mut self) -> Result<()> {
         if self.new_topics.is_empty() {
             return Ok(());
         }
@@ -81,7 +99,8 @@ impl Kafka {
         let admin = admin(&mut self.admin, &self.settings, &self.producer, &self.halt)?;
         let configs = admin.ensure(&self.producer, &new, |_, topic| Ok(creation(&self.settings, topic)))?;
         for (name, config) in new.into_iter().zip(configs) {
-            let (limits, cleanup) = (Limits::of(name, &config, &self.settings), Cleanup::of(&config));
+            let limits = Limits::of(name, &config, &self.settings);
+            let cleanup = Cleanup::of(&config);
             self.topics.insert(name.into(), Topic { handle: self.producer.handle(name)?, limits, cleanup });
         }
         Ok(())
@@ -133,28 +152,30 @@ impl Kafka {
     }
 }
 
-impl Sink for Kafka {
-    fn foresee(&mut self, records: &Records) {
+impl MessageSink for Kafka {
+    fn prepare(&mut self, records: &Records) {
         self.new_topics.extend(records.topics().iter().filter(|topic| !self.topics.contains_key(*topic)).cloned());
     }
 
     fn write(&mut self, records: &Records) -> Result<()> {
         let Some(first) = records.iter().next() else { return Ok(()) };
         if records.topics().iter().any(|topic| !self.topics.contains_key(topic)) {
-            self.foresee(records);
-            self.prepare()?;
+            self.prepare(records);
+            self.ensure_new_topics()?;
         }
         self.refresh_cleanup(records)?;
         // What the records take in the client's queue.
         let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
-        let (mut name, mut topic) = (first.topic, &self.topics[first.topic]);
+        let mut name = first.topic;
+        let mut topic = &self.topics[first.topic];
         let mut batch = self.producer.admit(memory)?;
         // The client would read the clock for each record.
         let now = jiff::Timestamp::now().as_millisecond();
         for (index, mut record) in records.iter().enumerate() {
             record.timestamp.get_or_insert(now);
             if !Arc::ptr_eq(name, record.topic) {
-                (name, topic) = (record.topic, &self.topics[record.topic]);
+                name = record.topic;
+                topic = &self.topics[record.topic];
             }
             if record.key.is_none() && !self.takes_keyless(topic.cleanup, record, records.truncated_by(index))? {
                 continue;
@@ -169,20 +190,28 @@ impl Sink for Kafka {
                 if self.narrow_bytes > narrow_batch {
                     drop(batch);
                     self.producer.settle(self.producer.mark())?;
-                    (batch, self.narrow_bytes) = (self.producer.admit(memory)?, size);
+                    batch = self.producer.admit(memory)?;
+                    self.narrow_bytes = size;
                 }
             }
             self.producer.send(&batch, &topic.handle, record)?;
         }
         Ok(())
     }
+}
 
-    fn receipt(&mut self) -> Receipt {
+impl Sink for Kafka {
+    fn ack(&mut self) -> Result<Ack> {
         if let Some((idle, _)) = self.admin.take_if(|(_, used_at)| used_at.elapsed() > ADMIN_IDLE) {
             idle.close();
         }
-        let (producer, mark) = (self.producer.clone(), self.producer.mark());
-        Box::new(move || if producer.is_transactional() { producer.commit() } else { producer.settle(mark) })
+        let producer = self.producer.clone();
+        let mark = producer.mark();
+        Ok(Ack::pending(move || producer.settle(mark)))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.producer.commit()
     }
 }
 
@@ -201,20 +230,6 @@ impl Limits {
         let record = limit.filter(|_| !producer.compresses).unwrap_or(usize::MAX).min(producer.max_record_bytes);
         Self { record, narrow_batch: is_narrow.then_some(batch) }
     }
-}
-
-fn creation(settings: &KafkaSettings, topic: &str) -> Creation {
-    match &settings.creation {
-        Some(rules) => Creation::Shaped(rules.shape(topic).clone()),
-        None if settings.creates_topics => Creation::BrokerDefaults,
-        None => Creation::LeftToBroker,
-    }
-}
-
-fn state_spec(topic: &StateTopicSettings) -> CompactedSpec<'_> {
-    let option =
-        if topic.group.is_some() { "offset.storage.replication.factor" } else { "state.topic.replication.factor" };
-    CompactedSpec { name: &topic.name, partitions: 1, replication_factor: topic.replication_factor, option }
 }
 
 fn admin<'a>(

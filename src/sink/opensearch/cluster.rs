@@ -49,7 +49,12 @@ impl Cluster {
     }
 }
 
-/// For a whole request, or for one item of it.
+/// Whether the cluster is there, and asks for fewer requests.
+pub fn is_overload(fault: &Error) -> bool {
+    fault.code.as_deref() == Some(StatusCode::TOO_MANY_REQUESTS.as_str())
+}
+
+/// The error for a whole request, or for one item of it.
 pub fn refusal(status: StatusCode, error: &Value) -> Error {
     let kind = error["type"].as_str().unwrap_or_default();
     let words = error["reason"].as_str().map(|reason| http::quote(&format!("{kind}: {reason}")));
@@ -62,7 +67,9 @@ pub fn refusal(status: StatusCode, error: &Value) -> Error {
                 "Unless that ends by itself, lift the block, open the index or free some disk",
             );
         }
-        408 | 409 | 429 | 500.. => return Error::transient(cause, "See to the cluster's health and its free disk"),
+        code @ (408 | 409 | 429 | 500..) => {
+            return Error::transient(cause, "See to the cluster's health and its free disk").with_code(code);
+        }
         401 | 403 => "Give sink.url a user who may create and write the indexes",
         413 => "Raise the server's http.max_content_length, or leave the large column out",
         _ if kind.is_empty() => "See that sink.url is the root of the cluster's REST API",

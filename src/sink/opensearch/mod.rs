@@ -1,53 +1,68 @@
 //! Keeps an index for each captured table in OpenSearch or Elasticsearch.
 //!
 //! One request is under way at a time, and the server applies a document's items in order. No item takes a value from
-//! another document, so a replay after a crash ends in the same documents.
+//! another document, so a replay after a crash or a refusal ends in the same documents.
 
+mod bulk;
 mod cluster;
 mod document;
-
-use std::fmt::Write;
 
 use foldhash::HashMap;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Receipt, Sink};
+use super::shared::retry::{Progress, Retrying, Sent, SynchronousSink};
+use super::{ExpectedOutput, OpenSink, Refusals, SinkContext, SinkFactory, SinkInspector};
 use crate::client::Halt;
-use crate::config::sink::OpenSearchSettings;
-use crate::model::{Action, Error, Records, Result, Row, Table, TableName};
-use cluster::{Cluster, refusal};
+use crate::config::sink::{OpenSearchSettings, RowRules};
+use crate::model::{Action, Edit, Edits, Error, Result, Row, Rows, Table, TableName};
+use bulk::Bulk;
+use cluster::{Cluster, is_overload, refusal};
 
 /// A request is sent once it has so many bytes.
 const BULK_BYTES: usize = 4 << 20;
 const DURABILITY: &str = "index.translog.durability";
 
-pub struct OpenSearch {
+impl SinkFactory for OpenSearchSettings {
+    fn open(&self, context: &SinkContext<'_>) -> Result<OpenSink> {
+        Ok(OpenSink::rows(Retrying::new(OpenSearch::open(self, context.halt)?, context), RowRules::COPIES))
+    }
+
+    fn inspect(&self, halt: &Halt) -> Result<Box<dyn SinkInspector>> {
+        Ok(Box::new(OpenSearch::open(self, halt)?))
+    }
+}
+
+struct OpenSearch {
     settings: OpenSearchSettings,
     cluster: Cluster,
     /// The indexes that are known to exist.
     indexes: HashMap<TableName, String>,
-    /// Whose copy each index is.
+    /// The table that each index copies, so that two cannot share one.
     sources: HashMap<String, TableName>,
-    bulk: String,
-    items: usize,
+    bulk: Bulk,
 }
 
 impl OpenSearch {
     /// Sees that the cluster answers, and takes the login.
-    pub fn open(settings: &OpenSearchSettings, halt: &Halt) -> Result<Self> {
+    fn open(settings: &OpenSearchSettings, halt: &Halt) -> Result<Self> {
         let cluster = Cluster::new(&settings.endpoint, halt)?;
         match cluster.ask(Method::GET, &[], None, String::new())? {
             // A user may have rights on its own indexes only.
             (StatusCode::OK | StatusCode::FORBIDDEN, _) => {}
             (status, answer) => return Err(refusal(status, &answer["error"])),
         }
-        let (indexes, sources, bulk) = Default::default();
-        Ok(Self { settings: settings.clone(), cluster, indexes, sources, bulk, items: 0 })
+        Ok(Self {
+            settings: settings.clone(),
+            cluster,
+            indexes: HashMap::default(),
+            sources: HashMap::default(),
+            bulk: Bulk::default(),
+        })
     }
 
     /// Fails where the table could not be copied safely, and changes nothing. Gives its index, and whether that exists.
-    pub fn check(&mut self, table: &Table) -> Result<(String, bool)> {
+    fn check(&mut self, table: &Table) -> Result<(String, bool)> {
         let index = self.settings.index_of(&table.name);
         let first = self.sources.entry(index.clone()).or_insert_with(|| table.name.clone());
         if *first != table.name {
@@ -91,7 +106,7 @@ impl OpenSearch {
         }
     }
 
-    fn prepare(&mut self, table: &Table) -> Result<()> {
+    fn ensure_index(&mut self, table: &Table) -> Result<()> {
         if self.indexes.contains_key(&table.name) {
             return Ok(());
         }
@@ -111,10 +126,8 @@ impl OpenSearch {
         Ok(())
     }
 
-    fn item(&mut self, verb: &str, table: &Table, row: Row<'_>) {
-        let target = json!({"_index": self.indexes[&table.name], "_id": document::id(table, row)});
-        _ = writeln!(self.bulk, "{{\"{verb}\":{target}}}");
-        self.items += 1;
+    fn delete(&mut self, table: &Table, row: Row<'_>) {
+        self.bulk.push("delete", &self.indexes[&table.name], &document::id(table, row), None);
     }
 
     /// The values that the log left out stay as the document has them.
@@ -125,13 +138,11 @@ impl OpenSearch {
         } else {
             ("update", json!({"doc": fields, "doc_as_upsert": true}))
         };
-        self.item(verb, table, row);
-        _ = writeln!(self.bulk, "{body}");
+        self.bulk.push(verb, &self.indexes[&table.name], &document::id(table, row), Some(&body));
     }
 
     /// The index stays, with its settings. A query finds only what has been refreshed.
-    fn empty(&mut self, table: &Table) -> Result<()> {
-        self.send()?;
+    fn truncate(&self, table: &Table) -> Result<()> {
         let index = self.indexes[&table.name].as_str();
         let refreshed = self.cluster.demand(Method::POST, &[index, "_refresh"], None, String::new())?;
         let all = json!({"query": {"match_all": {}}}).to_string();
@@ -142,62 +153,62 @@ impl OpenSearch {
         Ok(())
     }
 
-    fn send(&mut self) -> Result<()> {
-        let (bulk, count) = (std::mem::take(&mut self.bulk), std::mem::take(&mut self.items));
-        if count == 0 {
-            return Ok(());
-        }
-        let wanted = "filter_path=error,items.*._index,items.*._id,items.*.status,items.*.error";
-        let answer = self.cluster.demand(Method::POST, &["_bulk"], Some(wanted), bulk)?;
-        let items = answer["items"].as_array().filter(|items| items.len() == count);
-        items.ok_or_else(|| Error::undecodable("OpenSearch's answer to _bulk"))?.iter().try_for_each(check_item)
-    }
-}
-
-fn check_item(item: &Value) -> Result<()> {
-    let read = || {
-        let (verb, result) = item.as_object()?.iter().next()?;
-        Some((verb, result, StatusCode::from_u16(result["status"].as_u64()?.try_into().ok()?).ok()?))
-    };
-    let (verb, result, status) = read().ok_or_else(|| Error::undecodable("an item of OpenSearch's answer to _bulk"))?;
-    if status.is_success() || verb == "delete" && status == StatusCode::NOT_FOUND {
-        return Ok(());
-    }
-    let doing = format!("writing the document {} of the index {}", result["_id"], result["_index"]);
-    Err(refusal(status, &result["error"]).during(doing))
-}
-
-impl Sink for OpenSearch {
-    fn write(&mut self, records: &Records) -> Result<()> {
-        let rows = &records.edits.rows;
-        for edit in &records.edits.list {
-            let table = &*edit.table;
-            self.prepare(table)?;
-            match edit.action {
-                Action::Declare => {}
-                Action::Read(row) | Action::Insert(row) => self.put(table, rows.row(row)),
-                Action::Delete(row) => self.item("delete", table, rows.row(row)),
-                Action::Update { before, after } => {
-                    let after = rows.row(after);
-                    if let Some(before) = before.map(|row| rows.row(row))
-                        && table.key.iter().all(|&column| before.get(column).is_known())
-                        && document::id(table, before) != document::id(table, after)
-                    {
-                        self.item("delete", table, before);
-                    }
-                    self.put(table, after);
+    /// Adds all of the edit's items to the bulk or, after an error, none.
+    fn apply(&mut self, edit: &Edit, rows: &Rows) -> Result<()> {
+        let table = &*edit.table;
+        self.ensure_index(table)?;
+        match edit.action {
+            Action::Declare => {}
+            Action::Read(row) | Action::Insert(row) => self.put(table, rows.row(row)),
+            Action::Delete(row) => self.delete(table, rows.row(row)),
+            Action::Update { before, after } => {
+                let after = rows.row(after);
+                if let Some(before) = before.map(|row| rows.row(row))
+                    && table.key.iter().all(|&column| before.get(column).is_known())
+                    && document::id(table, before) != document::id(table, after)
+                {
+                    self.delete(table, before);
                 }
-                Action::Truncate => self.empty(table)?,
+                self.put(table, after);
             }
-            if self.bulk.len() >= BULK_BYTES {
-                self.send()?;
-            }
+            Action::Truncate => self.truncate(table)?,
         }
-        self.send()
+        Ok(())
     }
 
-    /// Each write has waited for the server's log.
-    fn receipt(&mut self) -> Receipt {
-        Box::new(|| Ok(()))
+    /// The bulk holds what is unacknowledged of the edits before `progress.next`.
+    fn deliver(&mut self, edits: &Edits, progress: &mut Progress) -> Result<()> {
+        if !self.bulk.is_empty() {
+            // The cluster may be another by now, and would create a missing index without our mappings.
+            let sent = &edits.list[..progress.next];
+            sent.iter().try_for_each(|edit| self.ensure_index(&edit.table))?;
+        }
+        for edit in &edits.list[progress.next..] {
+            if self.bulk.size() >= BULK_BYTES || edit.action == Action::Truncate {
+                self.bulk.send(&self.cluster, &mut progress.acked)?;
+            }
+            self.apply(edit, &edits.rows)?;
+            progress.next += 1;
+        }
+        self.bulk.send(&self.cluster, &mut progress.acked)
+    }
+}
+
+impl SynchronousSink for OpenSearch {
+    type Batch = Edits;
+
+    fn send(&mut self, edits: &Edits, progress: &mut Progress) -> Result<Sent> {
+        let sent = self.deliver(edits, progress);
+        // An index may have been removed or restored during an outage. A busy cluster is spared those questions.
+        if sent.as_ref().is_err_and(|fault| !is_overload(fault)) {
+            self.indexes.clear();
+        }
+        sent.map(|()| Sent::All)
+    }
+}
+
+impl SinkInspector for OpenSearch {
+    fn review(&mut self, output: &ExpectedOutput<'_>, refusals: &mut Refusals) -> Result<()> {
+        output.tables.iter().try_for_each(|table| refusals.note(self.check(table)))
     }
 }

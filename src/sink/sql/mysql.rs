@@ -74,7 +74,8 @@ async fn cascading_keys(conn: &mut MysqlSession) -> Result<Vec<(TableName, Forei
     for ((id, parent), columns) in columns {
         for (index, operation) in [Operation::Delete, Operation::Update].into_iter().enumerate() {
             if !rules.get(&id).is_some_and(|rules| ["RESTRICT", "NO ACTION"].contains(&rules[index].as_str())) {
-                let ((child, name), cascade) = (id.clone(), Cascade { columns: columns.clone(), logged_by });
+                let (child, name) = id.clone();
+                let cascade = Cascade { columns: columns.clone(), logged_by };
                 keys.push((parent.clone(), ForeignKey { name, child, operation, cascade }));
             }
         }

@@ -33,9 +33,11 @@ pub async fn side_effects(settings: &PostgresSettings, selection: &Selection) ->
     let session = Session::connect(settings).await?;
     let mut effects = SideEffects::default();
     // A partition's changes may come under the name of any table above it.
-    let (mut parents, mut partitions) = (Links::default(), Links::default());
+    let mut parents = Links::default();
+    let mut partitions = Links::default();
     for [parent_schema, parent, schema, name, kind] in rows(&session, INHERITANCE).await? {
-        let (parent, child) = (TableName::new(parent_schema, parent), TableName::new(schema, name));
+        let parent = TableName::new(parent_schema, parent);
+        let child = TableName::new(schema, name);
         if kind == "p" {
             parents.entry(child.clone()).or_default().push(parent.clone());
             partitions.entry(parent).or_default().push(child);
@@ -79,7 +81,8 @@ type Links = HashMap<TableName, Vec<TableName>>;
 
 /// The table, and all that the links lead to from it.
 fn reach(links: &Links, table: TableName) -> Vec<TableName> {
-    let (mut found, mut next) = (vec![table], 0);
+    let mut found = vec![table];
+    let mut next = 0;
     while let Some(table) = found.get(next) {
         found.extend_from_slice(links.get(table).map_or(&[], Vec::as_slice));
         next += 1;

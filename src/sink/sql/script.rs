@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use crate::config::sink::SqlSettings;
 use crate::format::calendar;
 use crate::model::{Action, Edit, Engine, Error, LogLocation, Result, Row, Rows, Table, TableName};
-use crate::sink::statement::{Dialect, Statements};
+use crate::sink::shared::statement::{SqlDialect, Statements};
 
 const POSTGRES_SESSION: &str = "SET client_encoding = 'UTF8';";
 const MYSQL_SESSION: &str =
@@ -17,7 +17,7 @@ const POSTGRES_HAS_TRIGGERS: &str = "(EXISTS (SELECT FROM pg_trigger) \
     OR EXISTS (SELECT FROM pg_class WHERE relhasrules AND relkind IN ('r', 'p')))";
 
 pub struct Script {
-    dialect: Dialect,
+    dialect: SqlDialect,
     /// Each with the version of the table that it was made for.
     tables: HashMap<TableName, (Arc<Table>, Statements)>,
     /// The tables whose rows are found by all their values, though they have a key.
@@ -39,7 +39,7 @@ fn as_replica(condition: &str, scope: &str) -> String {
 
 impl Script {
     pub fn new(engine: Engine, settings: &SqlSettings) -> Self {
-        let dialect = Dialect::new(engine, engine);
+        let dialect = SqlDialect::new(engine, engine);
         let guarded = (!dialect.to_postgres && !settings.allows_inexact).then(HashSet::default);
         Self {
             dialect,
@@ -82,7 +82,7 @@ impl Script {
         if self.guarded.as_mut().is_some_and(|guarded| !guarded.contains(name) && guarded.insert(name.clone())) {
             let complaint = format!("the triggers of {name} would run a second time; drop them in this copy");
             let [schema, table, complaint] =
-                [&name.namespace, &name.name, &complaint].map(|it| self.dialect.quoted(it));
+                [&name.namespace, &name.name, &complaint].map(|it| self.dialect.quoting().literal(it));
             _ = writeln!(
                 out,
                 "SET sql_mode = IF(EXISTS (SELECT 1 FROM information_schema.triggers \
@@ -111,9 +111,10 @@ impl Script {
             Action::Insert(row) => insert(sql, rows.row(row), is_unsure, out),
             Action::Delete(row) => sql.delete(findable(sql, edit, Some(rows.row(row)))?, out),
             Action::Update { before, after } => {
-                let (before, after) = (before.map(|row| rows.row(row)), rows.row(after));
+                let before = before.map(|row| rows.row(row));
+                let after = rows.row(after);
                 let before = if sql.table.key.is_empty() { Some(findable(sql, edit, before)?) } else { before };
-                let (old, has_moved) = sql.old_self(before, after);
+                let (old, has_moved) = sql.old_row(before, after);
                 if is_unsure && sql.is_whole(after) {
                     if has_moved {
                         sql.delete(old, out);

@@ -65,7 +65,8 @@ impl SideEffects {
     /// For a key whose changes to the child do not reach the undo, for the reason `why`.
     pub fn add_cascade(&mut self, parent: TableName, key: &ForeignKey, why: &str, remedy: &str) {
         let cause = format!("its foreign key {} may have changed rows of {}, {why}", key.name, key.child);
-        let (operation, cascade) = (key.operation, Some(key.cascade.clone()));
+        let operation = key.operation;
+        let cascade = Some(key.cascade.clone());
         self.add(parent, SideEffect { operation, cascade, cause, remedy: remedy.into() });
     }
 

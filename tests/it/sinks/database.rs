@@ -58,7 +58,8 @@ impl<const IS_POSTGRES: bool> Destination for Target<IS_POSTGRES> {
 
 /// Transfers, key changes, deletes and truncates. Each transaction keeps the sum of `accounts.n` at 0.
 fn writes(step: usize) -> String {
-    let (one, other) = (step % 50, step * 7 % 50);
+    let one = step % 50;
+    let other = step * 7 % 50;
     let lines = match step % 5 {
         0 => format!("DELETE FROM items WHERE id = {}", step / 2),
         1 => format!("UPDATE items SET id = -{step}, kind = 'A ' WHERE id = {}", step.saturating_sub(2)),
@@ -132,7 +133,8 @@ fn mysql_to_mysql_stays_equal() {
 
 #[test]
 fn a_row_of_several_packets_is_read_by_a_snapshot_and_written_to_mysql() {
-    let (source, target) = (Database::mysql(), Database::mysql());
+    let source = Database::mysql();
+    let target = Database::mysql();
     source.sql(
         "CREATE TABLE t (note longtext, id int PRIMARY KEY);
          INSERT INTO t VALUES ('', 1), (REPEAT('0123456', 2500000), 2), ('last', 3)",
@@ -257,7 +259,8 @@ on_both!(
 
 #[test]
 fn a_key_that_is_only_spelt_anew_keeps_its_row_and_a_lower_scale_reaches_the_old_rows() {
-    let (source, target) = (Database::postgres(), Database::postgres());
+    let source = Database::postgres();
+    let target = Database::postgres();
     source.sql(
         "CREATE TABLE t (id numeric PRIMARY KEY, price numeric(6,3), body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
          INSERT INTO t SELECT id, 0.126, repeat(id::text, 9000) FROM generate_series(1, 4) id",
@@ -277,7 +280,8 @@ fn a_key_that_is_only_spelt_anew_keeps_its_row_and_a_lower_scale_reaches_the_old
 #[test]
 fn changes_keep_their_order_for_an_exclusion_constraint_and_a_deferrable_key_is_warned_of() {
     const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, span int4range, EXCLUDE USING gist (span WITH &&))";
-    let (source, target) = (Database::postgres(), Database::postgres());
+    let source = Database::postgres();
+    let target = Database::postgres();
     target.sql(TABLE);
     source.sql(&format!(
         "{TABLE}; INSERT INTO t VALUES (1, '[1,2)'), (2, '[2,3)');
@@ -297,7 +301,8 @@ fn changes_keep_their_order_for_an_exclusion_constraint_and_a_deferrable_key_is_
 
 #[test]
 fn an_identity_that_no_upsert_could_set_fails_the_check() {
-    let (source, target) = (Database::postgres(), Database::postgres());
+    let source = Database::postgres();
+    let target = Database::postgres();
     for db in [&source, &target] {
         db.sql("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int GENERATED ALWAYS AS IDENTITY)");
     }

@@ -14,7 +14,8 @@ fn with(rowtide: &Rowtide, name: &str, options: &str) -> Outcome {
 
 #[test]
 fn only_a_change_of_the_keys_bytes_is_refused() {
-    let (db, kafka) = (Database::postgres(), Kafka::shared());
+    let db = Database::postgres();
+    let kafka = Kafka::shared();
     db.sql(
         r#"CREATE TABLE prices (amount numeric(9,2) PRIMARY KEY, at timestamp NOT NULL, raw bytea);
            CREATE TABLE "odd one" ("my id" int PRIMARY KEY); CREATE TABLE later (id int PRIMARY KEY, n int NOT NULL);
@@ -58,7 +59,8 @@ fn only_a_change_of_the_keys_bytes_is_refused() {
 
 #[test]
 fn another_salt_for_a_key_is_refused_and_no_salt_is_stored() {
-    let (db, kafka) = (Database::mysql(), Kafka::shared());
+    let db = Database::mysql();
+    let kafka = Kafka::shared();
     db.sql("CREATE TABLE people (mail varchar(80) PRIMARY KEY, note text); INSERT INTO people VALUES ('a', 'b')");
     let rowtide = Rowtide::new(kafka.config(&db).set("state.topic", format!("{}-state", kafka.prefix)));
     let salts = |key: &str, other: &str| format!("{HASH}{key}=.*mail {HASH}{other}=.*note");
@@ -72,7 +74,8 @@ fn another_salt_for_a_key_is_refused_and_no_salt_is_stored() {
 
 #[test]
 fn an_adoption_goes_by_debeziums_last_keys_and_records_their_format() {
-    let (db, kafka) = (Database::postgres(), Kafka::shared());
+    let db = Database::postgres();
+    let kafka = Kafka::shared();
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
     let text = "org.apache.kafka.connect.storage.StringConverter";
     let debezium = Debezium::start(&kafka.config(&db).set("key.converter", text));

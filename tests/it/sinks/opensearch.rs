@@ -1,12 +1,15 @@
 //! The `opensearch` sink: the shared suite, and what becomes of keys and values.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use reqwest::Method;
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
 use super::suite::{Destination, suite};
-use super::unique_name;
-use crate::operate::{command, expect};
+use super::{copy_of, unique_name};
+use crate::operate::{Web, command, expect, watched};
 use crate::support::*;
 
 suite!(Index);
@@ -75,7 +78,8 @@ impl Destination for Index {
 
 #[test]
 fn toast_values_outlive_updates_and_moves_and_a_truncate_empties_the_index() {
-    let (index, db) = (Index::new(), Database::postgres());
+    let index = Index::new();
+    let db = Database::postgres();
     db.sql(
         "CREATE TABLE t (id text PRIMARY KEY, n numeric, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
          INSERT INTO t VALUES ('gone', 0, '2030-01-31')",
@@ -99,7 +103,8 @@ fn toast_values_outlive_updates_and_moves_and_a_truncate_empties_the_index() {
 
 #[test]
 fn mysqls_values_can_be_searched_by_their_types() {
-    let (index, db) = (Index::new(), Database::mysql());
+    let index = Index::new();
+    let db = Database::mysql();
     db.sql(
         "CREATE TABLE t (a int, b varchar(9), price decimal(5,2), made datetime(6), span time, raw blob,
                          big bigint unsigned, PRIMARY KEY (a, b));
@@ -116,7 +121,8 @@ fn mysqls_values_can_be_searched_by_their_types() {
 /// The server has no security plugin, so a front takes the handshake and the login.
 #[test]
 fn a_cluster_behind_tls_takes_a_login_and_a_client_certificate() {
-    let (index, db) = (Index::new(), Database::on("postgres-17 --tls"));
+    let index = Index::new();
+    let db = Database::on("postgres-17 --tls");
     let client = index.client.clone();
     let front = https_front(&db.server, move |request| {
         let url = format!("http://127.0.0.1:{}{}", port(), request.path.strip_prefix("/base").unwrap());
@@ -142,7 +148,8 @@ fn a_cluster_behind_tls_takes_a_login_and_a_client_certificate() {
 
 #[test]
 fn a_blocked_or_closed_index_is_waited_for() {
-    let (index, db) = (Index::new(), Database::postgres());
+    let index = Index::new();
+    let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)");
     let rowtide = Rowtide::streaming(&db, index.config(&db));
     rowtide.wait_until("the snapshot", || index.rows(&db, &rowtide) == ["1|0"]);
@@ -165,7 +172,8 @@ fn a_blocked_or_closed_index_is_waited_for() {
 
 #[test]
 fn an_index_that_answers_before_it_syncs_is_refused_unless_allowed() {
-    let (index, db) = (Index::new(), Database::postgres());
+    let index = Index::new();
+    let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)");
     index.ask(Method::PUT, "", r#"{"settings": {"index.translog.durability": "async"}}"#);
     let mut rowtide = Rowtide::new(index.config(&db));
@@ -179,10 +187,132 @@ fn an_index_that_answers_before_it_syncs_is_refused_unless_allowed() {
 
 #[test]
 fn other_key_columns_for_a_documents_id_are_refused() {
-    let (index, db) = (Index::new(), Database::postgres());
+    let index = Index::new();
+    let db = Database::postgres();
     db.sql("CREATE TABLE t (id int, n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 2)");
     let mut rowtide = Rowtide::new(index.config(&db).set("message.key.columns", "public.t:id"));
     rowtide.catch_up();
     rowtide.set("message.key.columns", "public.t:id,n");
     expect(command(&rowtide, "check", &[], ""), 1, &["message.key.columns was public.t:id"]);
+}
+
+/// A front before the cluster that answers 429 to so many more `_bulk` requests.
+#[derive(Default)]
+struct Overload {
+    whole_requests: AtomicUsize,
+    /// In these it refuses every third item, and passes the others on.
+    single_items: AtomicUsize,
+}
+
+impl Overload {
+    /// A connector that reaches the index through this front. The database's server has the certificates.
+    fn config(self: &Arc<Self>, index: &Index, db: &Database) -> Config {
+        let overload = self.clone();
+        let client = index.client.clone();
+        let front = https_front(&db.server, move |request| {
+            let pass_on = |body: String| {
+                let url = format!("http://127.0.0.1:{}{}", port(), request.path);
+                let passed = client.request(request.method.parse().unwrap(), url);
+                let response = passed.header("Content-Type", &request.media_type).body(body).send().unwrap();
+                (response.status().as_u16(), response.text().unwrap())
+            };
+            let body = String::from_utf8(request.body.clone()).unwrap();
+            if request.path.starts_with("/_bulk") { overload.answer(body, pass_on) } else { pass_on(body) }
+        });
+        index.config(db).set_all(&[
+            ("sink.url", &format!("https://cdc@localhost:{front}")),
+            ("sink.password", "s3:cr@t"),
+            ("sink.ssl.truststore.location", &db.server.certificate("ca.pem")),
+            ("sink.ssl.keystore.location", &db.server.certificate("client.p12")),
+            ("sink.ssl.keystore.password", "secret"),
+        ])
+    }
+
+    fn answer(&self, bulk: String, pass_on: impl Fn(String) -> (u16, String)) -> (u16, String) {
+        let take = |left: &AtomicUsize| left.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1));
+        let error = json!({"type": "rejected_execution_exception", "reason": "the queue is full"});
+        if take(&self.whole_requests).is_ok() {
+            return (429, json!({"error": error}).to_string());
+        }
+        if take(&self.single_items).is_err() {
+            return pass_on(bulk);
+        }
+        let mut lines = bulk.split_inclusive('\n');
+        let mut items = Vec::new();
+        while let Some(action) = lines.next() {
+            let source = if action.starts_with(r#"{"delete""#) { "" } else { lines.next().unwrap() };
+            items.push([action, source].concat());
+        }
+        let is_refused = |place: usize| place % 3 == 1;
+        let passed = items.iter().enumerate().filter(|(place, _)| !is_refused(*place));
+        let answer: Value = serde_json::from_str(&pass_on(passed.map(|(_, item)| &**item).collect()).1).unwrap();
+        let mut answers = answer["items"].as_array().unwrap().iter();
+        let refusal = json!({"index": {"status": 429, "error": error}});
+        let answers = (0..items.len()).map(|place| if is_refused(place) { &refusal } else { answers.next().unwrap() });
+        (200, json!({"items": Vec::from_iter(answers)}).to_string())
+    }
+}
+
+#[test]
+fn a_429_is_retried_in_order_while_the_source_stays_connected() {
+    let index = Index::new();
+    let db = Database::on("postgres-17 --tls");
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (0, 0)");
+    let overload = Arc::new(Overload::default());
+    let rowtide = Rowtide::streaming(&db, watched(overload.config(&index, &db)));
+    let web = Web::of(&rowtide);
+    let wait_until_equal = || {
+        let table = copy_of(&db, "SELECT id, n FROM t");
+        rowtide.wait_until("the index to equal the table", || {
+            let mut rows = index.rows(&db, &rowtide);
+            rows.sort();
+            rows == table
+        });
+    };
+    let walsender = || db.value("SELECT active_pid FROM pg_replication_slots");
+    wait_until_equal();
+    let connection = walsender();
+
+    overload.whole_requests.store(usize::MAX, Ordering::SeqCst);
+    let end = db.value("BEGIN; INSERT INTO t SELECT generate_series(1, 50), 0; COMMIT; SELECT pg_current_wal_lsn()");
+    web.wait_for_health("yellow", "retrying: OpenSearch answered 429");
+    rowtide.wait_until("a second try", || rowtide.stderr().matches("Trying again").count() > 1);
+    assert_eq!(db.value(&format!("SELECT (confirmed_flush_lsn >= '{end}')::int FROM pg_replication_slots")), "0");
+    overload.whole_requests.store(0, Ordering::SeqCst);
+    wait_until_equal();
+    web.wait_for_health("green", "caught up");
+
+    // Each document has several items in one request, so that later ones overtake those that are refused.
+    overload.single_items.store(3, Ordering::SeqCst);
+    db.sql(
+        "BEGIN; UPDATE t SET n = 1; DELETE FROM t WHERE id % 5 = 0; UPDATE t SET n = 2;
+         INSERT INTO t VALUES (5, 5), (10, 10); UPDATE t SET id = -id WHERE id % 7 = 1; COMMIT",
+    );
+    rowtide.wait_for_log("writing the document");
+    wait_until_equal();
+    web.wait_for_health("green", "caught up");
+    assert_eq!(walsender(), connection);
+}
+
+#[test]
+fn retries_end_at_a_stop_and_at_their_limit_and_lose_nothing() {
+    let index = Index::new();
+    let db = Database::on("postgres-17 --tls");
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, n int)");
+    let overload = Arc::new(Overload { whole_requests: usize::MAX.into(), ..Overload::default() });
+    let mut rowtide = Rowtide::streaming(&db, overload.config(&index, &db));
+    db.sql("INSERT INTO t VALUES (1, 2)");
+    rowtide.wait_for_log("429");
+    rowtide.stop();
+    assert!(!rowtide.stderr().contains("has not taken the last records"), "the stop waited out its grace");
+
+    overload.whole_requests.store(4, Ordering::SeqCst);
+    rowtide.set("errors.max.retries", 2);
+    rowtide.start_again();
+    let message = rowtide.wait_for_failure();
+    assert!(message.contains("errors.max.retries allows no further try"), "{message}");
+    assert_eq!(overload.whole_requests.load(Ordering::SeqCst), 1, "one try and two retries");
+
+    rowtide.catch_up();
+    assert_eq!(index.rows(&db, &rowtide), ["1|2"]);
 }

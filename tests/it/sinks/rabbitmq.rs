@@ -39,7 +39,8 @@ impl Destination for Queue {
     const REJECTION: &str = "is larger than configured max size";
 
     fn new() -> Self {
-        let (prefix, port) = (unique_name(), server().port());
+        let prefix = unique_name();
+        let port = server().port();
         let proxy = Proxy::to(port);
         block_on(async {
             let url = format!("amqp://cdc:secret@127.0.0.1:{port}");
@@ -98,10 +99,12 @@ impl Destination for Queue {
 
 #[test]
 fn each_refusal_names_its_remedy_and_the_row_then_arrives_over_tls() {
-    let (queue, db) = (Queue::new(), Database::postgres());
+    let queue = Queue::new();
+    let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)");
     let url = format!("amqps://cdc@localhost:{}", server().listener("SSL"));
-    let (trusted, other) = (server().certificate("ca.pem"), server().certificate("other-ca.pem"));
+    let trusted = server().certificate("ca.pem");
+    let other = server().certificate("other-ca.pem");
     let config = || {
         let tls = [("sink.ssl.truststore.type", "PEM"), ("sink.ssl.truststore.location", &trusted)];
         queue.config(&db).set("sink.url", &url).set("sink.password", "secret").set_all(&tls)
@@ -121,9 +124,11 @@ fn each_refusal_names_its_remedy_and_the_row_then_arrives_over_tls() {
 
 #[test]
 fn a_queue_that_is_shorter_than_a_batch_gets_all_of_it() {
-    let (queue, db) = (Queue::new(), Database::postgres());
+    let queue = Queue::new();
+    let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 12)");
-    let (name, mut limits) = (unique_name(), FieldTable::default());
+    let name = unique_name();
+    let mut limits = FieldTable::default();
     limits.insert("x-max-length".into(), AMQPValue::LongInt(3));
     limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
     block_on(declare(&queue.channel, &name, &queue.prefix, limits));

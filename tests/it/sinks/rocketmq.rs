@@ -49,7 +49,8 @@ impl Topics {
     fn read(&self, topic: &str) -> Vec<Record> {
         let record = |line: &str| {
             let [queue, key, own, op, body] = line.splitn(5, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
-            let (value, headers) = ((!body.is_empty()).then(|| body.into()), [("op".into(), Some(op.into()))]);
+            let value = (!body.is_empty()).then(|| body.into());
+            let headers = [("op".into(), Some(op.into()))];
             Record::new(own.into(), Some(key.into()), value, headers.into(), queue.parse().ok())
         };
         self.ask(Method::GET, topic, String::new()).lines().map(record).collect()
@@ -98,7 +99,8 @@ impl Destination for Topics {
 
 #[test]
 fn a_broker_that_waits_for_neither_its_disk_nor_a_replica_is_refused_unless_allowed() {
-    let (topics, db) = (Topics::take_turn(true), Database::postgres());
+    let topics = Topics::take_turn(true);
+    let db = Database::postgres();
     let connector = Rowtide::new(topics.config(&db));
     let is_refused = |settings: &str, allowed: bool| {
         topics.ask(Method::POST, &format!("set?{settings}"), String::new());
@@ -124,13 +126,15 @@ fn keys_keep_their_queues_while_a_broker_is_down() {
             self.0.ask(Method::POST, "second?stop", String::new());
         }
     }
-    let (topics, db) = (Topics::take_turn(true), Database::postgres());
+    let topics = Topics::take_turn(true);
+    let db = Database::postgres();
     let start_second = || {
         topics.ask(Method::POST, "second?start", String::new());
         Second(&topics)
     };
     db.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 40), 0");
-    let (second, topic) = (start_second(), format!("{}_public_t", topics.prefix));
+    let second = start_second();
+    let topic = format!("{}_public_t", topics.prefix);
     let mut rowtide = Rowtide::new(topics.config(&db));
     rowtide.catch_up();
 
@@ -150,7 +154,8 @@ fn keys_keep_their_queues_while_a_broker_is_down() {
 
 #[test]
 fn a_name_server_without_brokers_is_not_ready() {
-    let (topics, db) = (Topics::new(), Database::postgres());
+    let topics = Topics::new();
+    let db = Database::postgres();
     let connector =
         Rowtide::new(topics.config(&db).set("sink.url", format!("127.0.0.1:{}", server().listener("LONE"))));
     expect(command(&connector, "check", &[], ""), 1, &["no broker has registered"]);
@@ -158,9 +163,11 @@ fn a_name_server_without_brokers_is_not_ready() {
 
 #[test]
 fn a_config_of_rocketmq_connect_runs_and_takes_each_signal_once() {
-    let (topics, db) = (Topics::new(), Database::mysql());
+    let topics = Topics::new();
+    let db = Database::mysql();
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3), (4), (5), (6), (7), (8)");
-    let (servers, all) = (format!("127.0.0.1:{}", server().port()), format!("{}-all", topics.prefix));
+    let servers = format!("127.0.0.1:{}", server().port());
+    let all = format!("{}-all", topics.prefix);
     let signals = format!("{}-signals", topics.prefix);
     let config = db.config().without("sink.type").without("topic.prefix").set_all(&[
         ("connector.class", "org.apache.rocketmq.connect.debezium.mysql.DebeziumMysqlConnector"),

@@ -83,7 +83,8 @@ fn mysqls_cascades_are_refused_and_none_runs_in_an_undo() {
 
 #[test]
 fn the_cascades_that_mysql_9_logs_are_played_and_undone() {
-    let (db, copy) = (&Database::on("mysql-9.6"), Database::mysql());
+    let db = &Database::on("mysql-9.6");
+    let copy = Database::mysql();
     copy.sql(FAMILY);
     let rowtide = &mut family(db);
     play(&copy, &rowtide.lines());
@@ -133,7 +134,8 @@ fn postgresqls_triggers_are_turned_off_and_those_that_cannot_be_are_refused() {
 
     // A role that may not turn them off changes nothing, though psql goes on after the error.
     db.sql("CREATE ROLE clerk; GRANT ALL ON parent, child TO clerk; UPDATE parent SET n = 0");
-    let (rows, undo) = (state(db), printed(rowtide, &UNDO));
+    let rows = state(db);
+    let undo = printed(rowtide, &UNDO);
     let complaint = try_play(db, &[vec!["SET ROLE clerk;".into()], undo].concat()).unwrap_err();
     assert!(complaint.contains("session_replication_role"), "{complaint}");
     assert_eq!(state(db), rows);
@@ -146,7 +148,8 @@ fn postgresqls_triggers_are_turned_off_and_those_that_cannot_be_are_refused() {
 
 #[test]
 fn keys_that_pass_each_other_under_a_deferrable_constraint_are_undone() {
-    let (db, copy) = (&Database::postgres(), Database::postgres());
+    let db = &Database::postgres();
+    let copy = Database::postgres();
     let schema = "CREATE TABLE t (id int PRIMARY KEY DEFERRABLE, word text); ALTER TABLE t REPLICA IDENTITY FULL;
                   INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')";
     [db, &copy].iter().for_each(|db| db.sql(schema));

@@ -105,7 +105,8 @@ fn the_output_gives_the_table_and_its_undo_the_old_one(db: &Database) {
         let samples = [MYSQL, ONLY_IN_MYSQL].concat();
         (samples.clone(), "`a``; --\n\\q \"'`", "`k'\\`", "SET sql_mode = ''", format!("twice, {}", in_full(&samples)))
     };
-    let (columns, values) = (columns(&samples), values(&samples));
+    let columns = columns(&samples);
+    let values = values(&samples);
     let names = (0..samples.len()).map(|index| format!("c{index}")).collect::<Vec<_>>().join(", ");
     let own =
         if is_postgres { "serial int GENERATED ALWAYS AS IDENTITY" } else { "serial timestamp NULL ON UPDATE now()" };
@@ -205,7 +206,8 @@ fn a_range_starts_in_the_past_unless_ddl_has_made_its_columns_uncertain() {
     };
     let at_first = position();
     db.sql("CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t VALUES (1, 1, 2), (2, 3, 4)");
-    let (time, place) = (now(), position());
+    let time = now();
+    let place = position();
     db.sql("DELETE FROM t WHERE id = 1; FLUSH BINARY LOGS; UPDATE t SET a = 0");
 
     let mut rowtide = Rowtide::new(db.config().set("sink.type", "sql"));

@@ -25,7 +25,8 @@ fn a_read_only_target_is_waited_for(target: &Database) {
     run(open);
     rowtide.wait_until("the snapshot", || copy_of(target, "SELECT id FROM t") == ["1"]);
     let tries = || rowtide.stderr().matches("Unless this is a switchover").count();
-    let (earlier, mut last) = (tries(), 1);
+    let earlier = tries();
+    let mut last = 1;
     run(close);
     rowtide.wait_until("a write to be refused", || {
         last += 1;
@@ -49,7 +50,8 @@ fn a_standby_is_waited_for_until_it_is_promoted() {
 
 #[test]
 fn an_unlogged_copy_is_refused() {
-    let (db, target) = (Database::postgres(), Database::postgres());
+    let db = Database::postgres();
+    let target = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY)");
     target.sql("CREATE UNLOGGED TABLE t (id int PRIMARY KEY)");
     let rowtide = Rowtide::new(copying(&db, &target));

@@ -6,7 +6,8 @@ use crate::support::*;
 
 /// Copies `t` with the samples in the rows 1 and 2, and NULLs in the row 3.
 fn copied(source: &Database, target: &Database, samples: &[Sample]) -> Rowtide {
-    let (columns, values) = (columns(samples), values(samples));
+    let columns = columns(samples);
+    let values = values(samples);
     let lax = if source.engine() == Engine::Postgres { POSTGRES_TYPES } else { "SET sql_mode = ''" };
     let mut session = source.session();
     session.sql(&format!("{lax}; CREATE TABLE t (id int PRIMARY KEY, {columns}); INSERT INTO t VALUES (1, {values})"));
@@ -57,7 +58,9 @@ fn mysql_values_arrive_in_postgres_or_stop_the_run() {
 
 #[test]
 fn postgres_values_arrive_in_postgres_as_they_are() {
-    let (source, target, samples) = (Database::postgres(), Database::postgres(), [POSTGRES, ONLY_IN_POSTGRES].concat());
+    let source = Database::postgres();
+    let target = Database::postgres();
+    let samples = [POSTGRES, ONLY_IN_POSTGRES].concat();
     target.sql("CREATE EXTENSION hstore");
     copied(&source, &target, &samples);
     for (index, (name, ..)) in samples.iter().enumerate() {
@@ -68,7 +71,9 @@ fn postgres_values_arrive_in_postgres_as_they_are() {
 
 #[test]
 fn mysql_values_arrive_in_mysql_as_they_are() {
-    let (source, target, samples) = (Database::mysql(), Database::mysql(), [MYSQL, ONLY_IN_MYSQL].concat());
+    let source = Database::mysql();
+    let target = Database::mysql();
+    let samples = [MYSQL, ONLY_IN_MYSQL].concat();
     copied(&source, &target, &samples);
     assert_equal(&source, &target, &format!("SELECT {} FROM t", in_full(&samples)));
 }

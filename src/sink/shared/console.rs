@@ -6,12 +6,12 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::Receipt;
 use crate::model::{Error, Result};
+use crate::sink::Ack;
 
 pub struct Console {
     file: Arc<File>,
-    /// Of a regular file, before anything was written.
+    /// The length of a regular file before anything was written; `None` for a pipe or a terminal.
     length: Option<u64>,
 }
 
@@ -28,7 +28,7 @@ impl Console {
         if self.half_line().is_some() { self.write(b"\n") } else { Ok(()) }
     }
 
-    /// For lines whose half would spoil those that follow too.
+    /// Removes such a half line, for SQL, where it would run as a statement or spoil the next.
     pub fn drop_half_line(&mut self) -> Result<()> {
         let Some(start) = self.half_line() else { return Ok(()) };
         self.length = Some(start);
@@ -37,7 +37,8 @@ impl Console {
 
     /// Where the file's last line starts, if it has no end.
     fn half_line(&self) -> Option<u64> {
-        let (length, file) = (self.length?, File::open("/dev/stdout").ok()?);
+        let length = self.length?;
+        let file = File::open("/dev/stdout").ok()?;
         let (mut start, mut block) = (length, [0; 4096]);
         while start > 0 {
             let block = &mut block[..start.min(4096) as usize];
@@ -55,9 +56,13 @@ impl Console {
         self.file.write_all(text).map_err(unwritable)
     }
 
-    pub fn receipt(&self) -> Receipt {
-        let file = self.length.map(|_| self.file.clone());
-        Box::new(move || file.map_or(Ok(()), |file| file.sync_data().map_err(unwritable)))
+    /// A regular file is synced. What went into a pipe counts as delivered.
+    pub fn ack(&self) -> Ack {
+        if self.length.is_none() {
+            return Ack::DONE;
+        }
+        let file = self.file.clone();
+        Ack::pending(move || file.sync_data().map_err(unwritable))
     }
 }
 

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
-use super::{Receipt, Sink};
+use super::shared::retry::{Progress, Retrying, Sent, SynchronousSink};
+use super::{ExpectedOutput, OpenSink, Refusals, SinkContext, SinkFactory, SinkInspector};
 use crate::client::Halt;
 use crate::client::rocketmq::route::Queue;
 use crate::client::rocketmq::{Client, message_id, wire};
@@ -22,13 +23,25 @@ const STORED_OVERHEAD: usize = 512;
 /// With room for the header in a frame of 16 MiB.
 const MAX_BATCH_BYTES: usize = 15 << 20;
 
-pub struct RocketMq {
+impl SinkFactory for RocketMqSettings {
+    fn open(&self, context: &SinkContext<'_>) -> Result<OpenSink> {
+        Ok(OpenSink::messages(Retrying::new(RocketMq::open(self, context.halt)?, context)))
+    }
+
+    fn inspect(&self, halt: &Halt) -> Result<Box<dyn SinkInspector>> {
+        Ok(Box::new(RocketMq::open(self, halt)?))
+    }
+}
+
+struct RocketMq {
     settings: RocketMqSettings,
     client: Client,
-    /// By the records' own topics.
+    /// By the records' own topic names, which RocketMQ may spell otherwise.
     topics: HashMap<Arc<str>, Arc<Topic>>,
     /// The largest batch of each broker that has been inspected, by its address.
     limits: HashMap<String, usize>,
+    /// The last send failed, so the next asks the name servers for the routes again.
+    is_broken: bool,
     halt: Halt,
 }
 
@@ -46,9 +59,15 @@ struct Batch {
 
 impl RocketMq {
     /// Sees that a name server knows a broker, and inspects those that it can tell will be used.
-    pub fn open(settings: &RocketMqSettings, halt: &Halt) -> Result<Self> {
-        let (client, topics, limits) = (Client::new(&settings.name_servers), HashMap::default(), HashMap::default());
-        let mut sink = Self { settings: settings.clone(), client, topics, limits, halt: halt.clone() };
+    fn open(settings: &RocketMqSettings, halt: &Halt) -> Result<Self> {
+        let mut sink = Self {
+            settings: settings.clone(),
+            client: Client::new(&settings.name_servers),
+            topics: HashMap::default(),
+            limits: HashMap::default(),
+            is_broken: false,
+            halt: halt.clone(),
+        };
         halt.wait(async {
             for queue in sink.client.hosts(settings.topic.as_deref()).await? {
                 sink.limit(&queue).await?;
@@ -59,7 +78,7 @@ impl RocketMq {
     }
 
     /// Fails where the records of this topic could not be stored safely, and changes nothing.
-    pub fn check(&mut self, own: &str) -> Result<()> {
+    fn check(&mut self, own: &str) -> Result<()> {
         let name = self.name(own)?;
         self.halt.clone().wait(async {
             for queue in self.client.hosts(Some(&name)).await? {
@@ -110,14 +129,15 @@ impl RocketMq {
         Ok(topic)
     }
 
-    async fn send(&mut self, records: &Records) -> Result<()> {
+    async fn deliver(&mut self, records: &Records) -> Result<()> {
         let mut batches = BTreeMap::new();
         for record in records.iter() {
             let topic = self.topic(record.topic).await?;
             // Records without a key stay in order among their table's.
             let place = crc32fast::hash(record.key.unwrap_or(record.topic.as_bytes())) as usize % topic.queues.len();
             let queue = &topic.queues[place];
-            let (message, limit) = (message(record)?, self.limit(queue).await?);
+            let message = message(record)?;
+            let limit = self.limit(queue).await?;
             let size = message.len() + STORED_OVERHEAD;
             if size > limit {
                 return Err(Error::fatal(
@@ -140,20 +160,30 @@ impl RocketMq {
     }
 }
 
-impl Sink for RocketMq {
-    fn write(&mut self, records: &Records) -> Result<()> {
-        self.halt.clone().wait(self.send(records))?
-    }
+impl SynchronousSink for RocketMq {
+    type Batch = Records;
 
-    /// Each write has waited for the brokers.
-    fn receipt(&mut self) -> Receipt {
-        Box::new(|| Ok(()))
+    /// The queues' shares of a batch are interleaved, so a retry repeats all of it.
+    fn send(&mut self, records: &Records, _: &mut Progress) -> Result<Sent> {
+        if self.is_broken {
+            *self = Self::open(&self.settings, &self.halt)?;
+        }
+        let sent = self.halt.clone().wait(self.deliver(records))?;
+        self.is_broken = sent.is_err();
+        sent.map(|()| Sent::All)
+    }
+}
+
+impl SinkInspector for RocketMq {
+    fn review(&mut self, output: &ExpectedOutput<'_>, refusals: &mut Refusals) -> Result<()> {
+        (output.table_topics)().iter().try_for_each(|topic| refusals.note(self.check(&topic.name)))
     }
 }
 
 /// With the properties that RocketMQ Connect gives a record.
 fn message(record: Record<'_>) -> Result<Vec<u8>> {
-    let (id, key) = (message_id(), record.key.map(key_text));
+    let id = message_id();
+    let key = record.key.map(key_text);
     let headers = record.headers().filter_map(|it| Some(([b"connect-ext-", it.name].concat(), it.value?)));
     let headers: Vec<_> = headers.collect();
     let mut properties = vec![(&b"UNIQ_KEY"[..], id.as_bytes()), (b"connect-ext-topic", record.topic.as_bytes())];

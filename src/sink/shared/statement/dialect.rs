@@ -1,67 +1,25 @@
-//! Names and values as SQL text.
-//!
-//! No literal depends on how a session treats backslashes, and none spans lines. A value that the target's type cannot
-//! hold is spelt so that the server rejects it.
+//! Values as SQL literals. One that the target's type cannot hold is spelt so that the server rejects it.
 
 use std::fmt::Write;
 
+use crate::client::target::Quoting;
 use crate::format::calendar::{self, DAY};
-use crate::model::{Column, Engine, Kind, Row, TableName, Value};
+use crate::model::{Column, Engine, Kind, Row, Value};
 
 /// From which database the values come, and for which the SQL is.
 #[derive(Clone, Copy, Debug)]
-pub struct Dialect {
+pub struct SqlDialect {
     pub from_postgres: bool,
     pub to_postgres: bool,
 }
 
-impl Dialect {
+impl SqlDialect {
     pub fn new(source: Engine, target: Engine) -> Self {
         Self { from_postgres: source == Engine::Postgres, to_postgres: target == Engine::Postgres }
     }
 
-    pub fn identifier(self, name: &str) -> String {
-        if self.to_postgres {
-            format!("\"{}\"", name.replace('"', "\"\""))
-        } else {
-            format!("`{}`", name.replace('`', "``"))
-        }
-    }
-
-    pub fn table(self, name: &TableName) -> String {
-        format!("{}.{}", self.identifier(&name.namespace), self.identifier(&name.name))
-    }
-
-    pub fn quoted(self, text: &str) -> String {
-        let mut out = String::new();
-        self.text(text, &mut out);
-        out
-    }
-
-    pub fn text(self, text: &str, out: &mut String) {
-        if !text.bytes().any(|byte| byte == b'\\' || byte.is_ascii_control()) {
-            for piece in text.split('\'') {
-                out.extend(["'", piece, "'"]);
-            }
-        } else if self.to_postgres {
-            out.push_str("E'");
-            for character in text.chars() {
-                match character {
-                    '\\' | '\'' => out.extend([character; 2]),
-                    '\n' => out.push_str("\\n"),
-                    _ if character.is_ascii_control() => _ = write!(out, "\\x{:02x}", u32::from(character)),
-                    _ => out.push(character),
-                }
-            }
-            out.push('\'');
-        } else {
-            out.push_str("_utf8mb4 ");
-            self.bytes(text.as_bytes(), out);
-        }
-    }
-
-    pub fn bytes(self, bytes: &[u8], out: &mut String) {
-        out.extend([if self.to_postgres { "E'\\\\x" } else { "X'" }, &hex::encode(bytes), "'"]);
+    pub fn quoting(self) -> Quoting {
+        if self.to_postgres { Quoting::Postgres } else { Quoting::Mysql }
     }
 
     pub fn value(self, value: Value<'_>, column: &Column, out: &mut String) {
@@ -86,11 +44,11 @@ impl Dialect {
                 if is_number && (self.to_postgres || mysql_decimal(column).is_some()) {
                     out.push_str(digits);
                 } else {
-                    self.text(digits, out);
+                    self.quoting().text(digits, out);
                 }
             }
-            (Value::Text(text), _) => self.text(text, out),
-            (Value::Inexact(value), _) => self.text(value.text(), out),
+            (Value::Text(text), _) => self.quoting().text(text, out),
+            (Value::Inexact(value), _) => self.quoting().text(value.text(), out),
             (Value::Bytes(bytes), Kind::Bits { length }) => {
                 let bits = bytes.iter().rev().fold(0_u64, |bits, &byte| bits << 8 | u64::from(byte));
                 let width = length.unwrap_or(1) as usize;
@@ -100,7 +58,7 @@ impl Dialect {
                 let at = |start| bytes.get(start..).and_then(<[u8]>::first_chunk).map(|it| f64::from_le_bytes(*it));
                 _ = write!(out, "'({:?},{:?})'", at(9).unwrap_or(f64::NAN), at(17).unwrap_or(f64::NAN));
             }
-            (Value::Bytes(bytes), _) => self.bytes(bytes, out),
+            (Value::Bytes(bytes), _) => self.quoting().bytes(bytes, out),
             (Value::Date(i32::MAX) | Value::Timestamp(i64::MAX), _) => out.push_str("'infinity'"),
             (Value::Date(i32::MIN) | Value::Timestamp(i64::MIN), _) => out.push_str("'-infinity'"),
             (Value::Date(days), _) => self.date(days.into(), |_| {}, out),
@@ -155,7 +113,7 @@ impl Dialect {
         if self.to_postgres {
             _ = write!(out, "'{{{}}}'", floats.map(|float| format!("{float:?}")).collect::<Vec<_>>().join(","));
         } else {
-            self.bytes(&floats.flat_map(f32::to_le_bytes).collect::<Vec<_>>(), out);
+            self.quoting().bytes(&floats.flat_map(f32::to_le_bytes).collect::<Vec<_>>(), out);
         }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::catalog::Copy;
-use super::misfit::Misfit;
+use super::catalog::TargetTable;
+use super::unsupported::UnsupportedValue;
 use crate::model::{Action, Row, Rows};
 
 /// A longer list of keys costs both servers' planners more than it saves.
@@ -14,31 +14,38 @@ const KEYS_A_DELETE: usize = 500;
 /// PostgreSQL spends more on each row of a longer statement.
 const ROWS_AN_INSERT: usize = 200;
 
-pub struct Pending {
-    pub copy: Arc<Copy>,
-    pub misfit: Option<Misfit>,
-    /// Statements whose order is settled. They come before the folded rows.
+pub struct TableBuffer {
+    pub copy: Arc<TargetTable>,
+    pub unsupported: Option<UnsupportedValue>,
+    /// Statements whose order is fixed. They come before the folded rows.
     script: String,
     /// For each key, its place in `folded`.
     places: HashMap<Box<str>, usize>,
-    folded: Vec<Fate>,
+    folded: Vec<LastChange>,
     text: String,
     key: String,
 }
 
-/// With a range of the text: a key, or a row's values.
-enum Fate {
+/// What last happened to a key, with a range of `text`: the key, or the row's values.
+enum LastChange {
     Deleted(Range<usize>),
     Written(Range<usize>),
 }
 
-impl Pending {
-    pub fn new(copy: Arc<Copy>) -> Self {
-        let (script, places, folded, text, key) = Default::default();
-        Self { copy, misfit: None, script, places, folded, text, key }
+impl TableBuffer {
+    pub fn new(copy: Arc<TargetTable>) -> Self {
+        Self {
+            copy,
+            unsupported: None,
+            script: String::new(),
+            places: HashMap::default(),
+            folded: Vec::new(),
+            text: String::new(),
+            key: String::new(),
+        }
     }
 
-    /// Near that of the statements.
+    /// About the bytes of its statements.
     pub fn size(&self) -> usize {
         self.script.len() + self.text.len()
     }
@@ -58,7 +65,7 @@ impl Pending {
     }
 
     fn update(&mut self, before: Option<Row<'_>>, after: Row<'_>) {
-        let (old, has_moved) = self.copy.statements.old_self(before, after);
+        let (old, has_moved) = self.copy.statements.old_row(before, after);
         if self.copy.statements.is_whole(after) {
             if has_moved {
                 self.fold(old, false);
@@ -68,7 +75,7 @@ impl Pending {
         // The target alone has the values that the log left out, so its row is changed in place.
         // A folded key may be spelt otherwise than the new one, and yet be the same to the target.
         if self.copy.is_ordered || has_moved || self.place(old).is_some() {
-            self.settle();
+            self.flush_folded();
         }
         if has_moved {
             self.copy.statements.make_room(old, after, &mut self.script);
@@ -88,15 +95,15 @@ impl Pending {
     fn fold(&mut self, row: Row<'_>, exists: bool) {
         let mut place = self.place(row);
         if self.copy.is_ordered && place.take().is_some() {
-            self.settle();
+            self.flush_folded();
         }
         let start = self.text.len();
         let fate = if exists {
             self.copy.statements.values(row, &mut self.text);
-            Fate::Written(start..self.text.len())
+            LastChange::Written(start..self.text.len())
         } else {
             self.text.push_str(&self.key);
-            Fate::Deleted(start..self.text.len())
+            LastChange::Deleted(start..self.text.len())
         };
         match place {
             Some(place) => self.folded[place] = fate,
@@ -108,12 +115,13 @@ impl Pending {
     }
 
     /// Deletes come first, since they only ever make room in a unique index.
-    fn settle(&mut self) {
-        let (mut deleted, mut written) = (Vec::new(), Vec::new());
+    fn flush_folded(&mut self) {
+        let mut deleted = Vec::new();
+        let mut written = Vec::new();
         for fate in self.folded.drain(..) {
             match fate {
-                Fate::Deleted(key) => deleted.push(&self.text[key]),
-                Fate::Written(values) => written.push(&self.text[values]),
+                LastChange::Deleted(key) => deleted.push(&self.text[key]),
+                LastChange::Written(values) => written.push(&self.text[values]),
             }
         }
         let sql = &self.copy.statements;
@@ -130,7 +138,7 @@ impl Pending {
     }
 
     pub fn into_script(mut self) -> String {
-        self.settle();
+        self.flush_folded();
         self.script
     }
 }

@@ -3,28 +3,30 @@
 //! The target decides, since the user may have given the column a type that holds them. But it rejects a whole batch
 //! and names no row, so the first such value is noted on the way in.
 
-use super::catalog::Copy;
+use super::catalog::TargetTable;
 use crate::format::calendar::{self, DAY};
 use crate::model::{Column, Error, Kind, Row, Value};
-use crate::sink::statement::{Dialect, mysql_decimal};
+use crate::sink::shared::statement::{SqlDialect, mysql_decimal};
 
 /// MySQL's codes for a value that is out of range or not of its column's type. PostgreSQL's all start with 22.
 const BAD_VALUE: [&str; 5] = ["1264", "1265", "1292", "1366", "1367"];
 
-pub struct Misfit {
+pub struct UnsupportedValue {
     cause: String,
     remedy: String,
 }
 
-impl Misfit {
-    pub fn find(copy: &Copy, row: Row<'_>, dialect: Dialect) -> Option<Self> {
+impl UnsupportedValue {
+    pub fn find(copy: &TargetTable, row: Row<'_>, dialect: SqlDialect) -> Option<Self> {
         let table = &copy.statements.table;
         let mut cells = table.columns.iter().zip(row.iter()).enumerate();
         let (index, reason) =
             cells.find_map(|(index, (column, value))| Some((index, reason(column, value, dialect)?)))?;
-        let (column, mut key) = (&table.columns[index], String::new());
+        let column = &table.columns[index];
+        let mut key = String::new();
         copy.statements.key(row, &mut key);
-        let (target, name) = (dialect.table(&copy.name), dialect.identifier(&column.name));
+        let target = dialect.quoting().table(&copy.name);
+        let name = dialect.quoting().identifier(&column.name);
         let remedy = match (reason, dialect.to_postgres) {
             (NUL, _) => "PostgreSQL's text cannot hold it. Leave the column out with column.exclude.list".into(),
             (_, true) => format!("To keep the value, run ALTER TABLE {target} ALTER {name} TYPE text in the target"),
@@ -55,7 +57,7 @@ impl Misfit {
 const NUL: &str = "a NUL character";
 
 #[inline]
-fn reason<'a>(column: &Column, value: Value<'a>, dialect: Dialect) -> Option<&'a str> {
+fn reason<'a>(column: &Column, value: Value<'a>, dialect: SqlDialect) -> Option<&'a str> {
     let is_foreign_day = |days: i64| !(i64::from(dialect.to_postgres)..=9999).contains(&calendar::civil(days).0);
     let is_moment = matches!(column.kind, Kind::Date | Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. });
     let (lacks_it, reason) = match value {

@@ -5,12 +5,12 @@ mod dialect;
 use std::sync::Arc;
 
 use crate::model::{Error, Kind, Result, Row, Table, TableName, Value};
-pub use dialect::{Dialect, mysql_decimal};
+pub use dialect::{SqlDialect, mysql_decimal};
 
 /// The constant parts of the statements for one version of a table.
 pub struct Statements {
     pub table: Arc<Table>,
-    dialect: Dialect,
+    dialect: SqlDialect,
     /// These two are quoted.
     name: String,
     names: Vec<String>,
@@ -22,13 +22,13 @@ pub struct Statements {
 }
 
 impl Statements {
-    pub fn new(table: Arc<Table>, target: &TableName, written: Vec<usize>, dialect: Dialect) -> Result<Self> {
+    pub fn new(table: Arc<Table>, target: &TableName, written: Vec<usize>, dialect: SqlDialect) -> Result<Self> {
         let is_parsed = |kind: &Kind| matches!(kind, Kind::Array(_) | Kind::Map | Kind::DoubleVector);
         if let Some(column) = table.columns.iter().find(|column| is_parsed(&column.kind)) {
             return Err(Error::undecodable(format_args!("{}.{} for a sink of rows", table.name, column.name)));
         }
-        let name = dialect.table(target);
-        let names: Vec<_> = table.columns.iter().map(|column| dialect.identifier(&column.name)).collect();
+        let name = dialect.quoting().table(target);
+        let names: Vec<_> = table.columns.iter().map(|column| dialect.quoting().identifier(&column.name)).collect();
         let list = |columns: &[usize], each: &dyn Fn(&str) -> String| {
             columns.iter().map(|&column| each(&names[column])).collect::<Vec<_>>().join(", ")
         };
@@ -60,7 +60,7 @@ impl Statements {
     }
 
     /// The row by which an update's old self is found, and whether that has another key than the new.
-    pub fn old_self<'a>(&self, before: Option<Row<'a>>, after: Row<'a>) -> (Row<'a>, bool) {
+    pub fn old_row<'a>(&self, before: Option<Row<'a>>, after: Row<'a>) -> (Row<'a>, bool) {
         let key = &self.table.key;
         match before.filter(|before| key.iter().all(|&column| before.get(column).is_known())) {
             Some(before) => (before, key.iter().any(|&column| !self.is_same(before, after, column))),

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{State, Store, Stored, Update, segment};
+use super::{CheckpointUpdate, State, StorageBackend, StoredCheckpoint, segment};
 use crate::model::{Attachments, Error, Result};
 
 const VERSION: u32 = 1;
@@ -40,35 +40,42 @@ struct Segment {
 }
 
 pub struct CheckpointStore {
-    store: Box<dyn Store>,
+    backend: Box<dyn StorageBackend>,
     owner: Owner,
     segments: Vec<Segment>,
     attachments: Attachments,
     /// The store may hold segments that no checkpoint names.
-    has_strays: bool,
+    has_orphans: bool,
 }
 
 impl CheckpointStore {
     /// Replaces whatever the store holds.
-    pub fn restore<C: State>(store: Box<dyn Store>, owner: Owner, stored: &Stored<C>) -> Result<Self> {
-        let mut journal = Self::blank(store, owner);
+    pub fn restore<C: State>(
+        backend: Box<dyn StorageBackend>,
+        owner: Owner,
+        stored: &StoredCheckpoint<C>,
+    ) -> Result<Self> {
+        let mut store = Self::blank(backend, owner);
         let attachments = stored.attachments.iter().map(|(name, content)| (name.clone(), Some(content.clone())));
-        journal.save(&Update { state: stored.state.clone(), attachments: attachments.collect() })?;
-        Ok(journal)
+        store.save(&CheckpointUpdate { state: stored.state.clone(), attachments: attachments.collect() })?;
+        Ok(store)
     }
 
-    fn blank(store: Box<dyn Store>, owner: Owner) -> Self {
-        Self { store, owner, segments: Vec::new(), attachments: Attachments::new(), has_strays: true }
+    fn blank(backend: Box<dyn StorageBackend>, owner: Owner) -> Self {
+        Self { backend, owner, segments: Vec::new(), attachments: Attachments::new(), has_orphans: true }
     }
 
     /// Writes nothing, so a state that is refused stays as it was.
-    pub fn open<C: State>(store: Box<dyn Store>, owner: Owner) -> Result<(Self, Option<Stored<C>>)> {
-        let mut journal = Self::blank(store, owner);
-        let stored = journal.store.read_checkpoint()?.map(|content| journal.load(&content)).transpose()?;
-        Ok((journal, stored))
+    pub fn open<C: State>(
+        backend: Box<dyn StorageBackend>,
+        owner: Owner,
+    ) -> Result<(Self, Option<StoredCheckpoint<C>>)> {
+        let mut store = Self::blank(backend, owner);
+        let stored = store.backend.read_checkpoint()?.map(|content| store.load(&content)).transpose()?;
+        Ok((store, stored))
     }
 
-    fn load<C: State>(&mut self, content: &[u8]) -> Result<Stored<C>> {
+    fn load<C: State>(&mut self, content: &[u8]) -> Result<StoredCheckpoint<C>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -76,7 +83,7 @@ impl CheckpointStore {
         let Versioned { version } = serde_json::from_slice(content).map_err(|error| self.damaged(error))?;
         if version > VERSION {
             return Err(Error::fatal(
-                format!("the checkpoint in {} has format {version}, from a newer rowtide than this one", self.store),
+                format!("the checkpoint in {} has format {version}, from a newer rowtide than this one", self.backend),
                 "Run the release that wrote it, or a later one. The state was left as it is",
             ));
         }
@@ -84,12 +91,12 @@ impl CheckpointStore {
         self.check_owner(&envelope)?;
         let state = serde_json::from_str(envelope.state.get()).map_err(|error| {
             Error::fatal(
-                format!("the checkpoint in {} does not fit this connector ({error})", self.store),
+                format!("the checkpoint in {} does not fit this connector ({error})", self.backend),
                 "If it was made for another kind of database, give this connector a state of its own. It was left as it is",
             )
         })?;
         for Segment { name, length, crc32 } in &envelope.segments {
-            let content = self.store.read_segment(name)?;
+            let content = self.backend.read_segment(name)?;
             let changes = content
                 .filter(|content| content.len() == *length && crc32fast::hash(content) == *crc32)
                 .and_then(|content| segment::decode(&content))
@@ -97,14 +104,14 @@ impl CheckpointStore {
             changes.iter().for_each(|change| change.apply_to(&mut self.attachments));
         }
         self.segments = envelope.segments;
-        Ok(Stored { state, attachments: self.attachments.clone() })
+        Ok(StoredCheckpoint { state, attachments: self.attachments.clone() })
     }
 
     fn check_owner(&self, Envelope { connector, sink, .. }: &Envelope<&RawValue>) -> Result<()> {
-        let (store, owner) = (&self.store, &self.owner);
+        let Self { backend, owner, .. } = self;
         if *connector != owner.connector {
             return Err(Error::fatal(
-                format!("{store} holds the state of the connector `{connector}`, and this is `{}`", owner.connector),
+                format!("{backend} holds the state of the connector `{connector}`, and this is `{}`", owner.connector),
                 format!(
                     "Give each connector its own state.dir or state.topic. To go on from this state, set name={connector}"
                 ),
@@ -112,7 +119,7 @@ impl CheckpointStore {
         }
         if owner.sink_is_implied && sink != owner.sink {
             return Err(Error::fatal(
-                format!("the checkpoint in {store} was made for the sink `{sink}`, and this config names no sink"),
+                format!("the checkpoint in {backend} was made for the sink `{sink}`, and this config names no sink"),
                 format!(
                     "Set bootstrap.servers to go on into Kafka. With sink.type={} the changes are printed, and `{sink}` never gets them",
                     owner.sink
@@ -124,17 +131,17 @@ impl CheckpointStore {
 
     fn damaged(&self, how: impl std::fmt::Display) -> Error {
         Error::fatal(
-            format!("the state in {} is damaged ({how})", self.store),
+            format!("the state in {} is damaged ({how})", self.backend),
             "It was left as it is. Restore it from a copy, or remove it to start over with a new snapshot",
         )
     }
 
     pub fn verify(&mut self) -> Result<()> {
-        self.store.verify()
+        self.backend.verify()
     }
 
-    /// After an error the journal must not be used again.
-    pub fn save<C: State>(&mut self, update: &Update<C>) -> Result<()> {
+    /// After an error the store must not be used again.
+    pub fn save<C: State>(&mut self, update: &CheckpointUpdate<C>) -> Result<()> {
         let changes = update.attachments.iter().map(|(name, content)| (name, content.as_ref()));
         let changes: Vec<_> = changes.filter(|(name, content)| self.attachments.get(*name) != *content).collect();
         if !changes.is_empty() {
@@ -146,13 +153,13 @@ impl CheckpointStore {
             }
             let content = if self.is_worth_merging() {
                 self.segments.clear();
-                self.has_strays = true;
+                self.has_orphans = true;
                 segment::encode(self.attachments.iter().map(|(name, content)| (name, Some(content))))
             } else {
                 segment::encode(changes.iter().copied())
             };
             let name = uuid::Uuid::new_v4().simple().to_string();
-            self.store.write_segment(&name, &content)?;
+            self.backend.write_segment(&name, &content)?;
             self.segments.push(Segment { name, length: content.len(), crc32: crc32fast::hash(&content) });
         }
         let envelope = Envelope {
@@ -164,9 +171,9 @@ impl CheckpointStore {
         };
         let content = serde_json::to_vec(&envelope)
             .map_err(|error| Error::fatal(format!("cannot encode the checkpoint: {error}"), "Report this message"))?;
-        self.store.write_checkpoint(&content)?;
-        if std::mem::take(&mut self.has_strays) {
-            self.store.retain_segments(&self.segments.iter().map(|segment| &*segment.name).collect::<Vec<_>>())?;
+        self.backend.write_checkpoint(&content)?;
+        if std::mem::take(&mut self.has_orphans) {
+            self.backend.retain_segments(&self.segments.iter().map(|segment| &*segment.name).collect::<Vec<_>>())?;
         }
         Ok(())
     }

@@ -5,36 +5,35 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::checkpoint::{CheckpointStore, Claimants, Owner, State, StateTopic, Stored, Update};
+use crate::checkpoint::{CheckpointStore, CheckpointUpdate, Owner, State, StateTopic, StoredCheckpoint, TopicClaim};
 use crate::client::Halt;
-use crate::client::kafka::TopicIdentity;
-use crate::config::sink::{KafkaSettings, SinkSettings, StateLocation, StateTopicSettings, Target};
+use crate::client::kafka::{CompactedTopic, Producer, TopicIdentity};
+use crate::config::sink::{KafkaSettings, SinkSettings, StateStorage, StateTopicSettings};
 use crate::model::{Attachments, Error, Result};
-use crate::sink::kafka::Kafka;
 
-pub struct Memory<C>(Arc<Mutex<Known<C>>>);
+pub struct LastCheckpoint<C>(Arc<Mutex<Remembered<C>>>);
 
-struct Known<C> {
-    stored: Option<Stored<C>>,
+struct Remembered<C> {
+    stored: Option<StoredCheckpoint<C>>,
     topic: Option<TopicIdentity>,
     /// The topic is a new one, and holds nothing that counts until the state is written into it again.
     is_restoring: bool,
 }
 
-impl<C> Default for Memory<C> {
+impl<C> Default for LastCheckpoint<C> {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Known { stored: None, topic: None, is_restoring: false })))
+        Self(Arc::new(Mutex::new(Remembered { stored: None, topic: None, is_restoring: false })))
     }
 }
 
-impl<C> Clone for Memory<C> {
+impl<C> Clone for LastCheckpoint<C> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<C: State> Memory<C> {
-    fn known(&self) -> MutexGuard<'_, Known<C>> {
+impl<C: State> LastCheckpoint<C> {
+    fn known(&self) -> MutexGuard<'_, Remembered<C>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -42,7 +41,7 @@ impl<C: State> Memory<C> {
         self.known().stored.as_ref().map(|stored| stored.state.clone())
     }
 
-    pub(super) fn note(&self, update: &Update<C>) {
+    pub(super) fn note(&self, update: &CheckpointUpdate<C>) {
         let mut known = self.known();
         let mut attachments = known.stored.take().map_or_else(Attachments::new, |stored| stored.attachments);
         for (name, content) in &update.attachments {
@@ -51,11 +50,11 @@ impl<C: State> Memory<C> {
                 None => attachments.remove(name),
             };
         }
-        known.stored = Some(Stored { state: update.state.clone(), attachments });
+        known.stored = Some(StoredCheckpoint { state: update.state.clone(), attachments });
     }
 
     /// Takes note of what a store holds, and fails if that is nothing where it held a state.
-    pub(super) fn found(&self, stored: Option<&Stored<C>>) -> Result<()> {
+    pub(super) fn note_found(&self, stored: Option<&StoredCheckpoint<C>>) -> Result<()> {
         let mut known = self.known();
         if stored.is_none() && known.stored.is_some() {
             return Err(Error::fatal(
@@ -69,46 +68,45 @@ impl<C: State> Memory<C> {
 
     /// Whether the state is now only here, since its topic was deleted.
     pub async fn is_only_copy(&self, settings: &SinkSettings) -> bool {
-        let (StateLocation::Topic(topic), Target::Kafka(kafka)) = (&settings.state, &settings.target) else {
-            return false;
-        };
+        let StateStorage::Topic(topic, kafka) = settings.state_storage() else { return false };
         let identity = match &*self.known() {
-            Known { stored: Some(_), is_restoring: true, .. } => return true,
-            Known { stored: Some(_), topic: Some(identity), .. } => identity.clone(),
+            Remembered { stored: Some(_), is_restoring: true, .. } => return true,
+            Remembered { stored: Some(_), topic: Some(identity), .. } => identity.clone(),
             _ => return false,
         };
-        let (name, client) = (topic.name.clone(), kafka.producer.client.clone());
+        let name = topic.name.clone();
+        let client = kafka.producer.client.clone();
         tokio::task::spawn_blocking(move || identity.is_deleted(&name, &client)).await.unwrap_or(false)
     }
 
     /// Claims the state topic, and writes the state into it if it is a new one.
     pub(super) fn open_topic(
         &self,
-        sink: &mut Kafka,
-        (kafka, settings): (&KafkaSettings, &StateTopicSettings),
+        topic: CompactedTopic,
+        producer: Arc<Producer>,
+        settings: &StateTopicSettings,
+        kafka: &KafkaSettings,
         owner: Owner,
         halt: &Halt,
-    ) -> Result<(CheckpointStore, Option<Stored<C>>)> {
-        let (topic, producer) = sink.share_with_state(settings)?;
-        self.meet(&topic.identity, kafka, &settings.name)?;
-        let shared = (topic, producer.clone());
-        let store = StateTopic::claim(shared, settings, &owner.connector, &kafka.consumer, halt)?;
+    ) -> Result<(CheckpointStore, Option<StoredCheckpoint<C>>)> {
+        self.note_topic(&topic.identity, kafka, &settings.name)?;
+        let backend = StateTopic::claim(topic, producer.clone(), settings, &owner.connector, &kafka.consumer, halt)?;
         let remembered = {
             let known = self.known();
             // Older brokers give a topic no id.
-            known.stored.clone().filter(|_| known.is_restoring || !store.has_checkpoint())
+            known.stored.clone().filter(|_| known.is_restoring || !backend.has_checkpoint())
         };
-        let Some(stored) = remembered else { return CheckpointStore::open(Box::new(store), owner) };
+        let Some(stored) = remembered else { return CheckpointStore::open(Box::new(backend), owner) };
         self.known().is_restoring = true;
-        let journal = CheckpointStore::restore(Box::new(store), owner, &stored)?;
+        let store = CheckpointStore::restore(Box::new(backend), owner, &stored)?;
         producer.commit()?;
         self.known().is_restoring = false;
         tracing::warn!("the state topic {} was deleted, and a new one now has the last checkpoint", settings.name);
-        Ok((journal, Some(stored)))
+        Ok((store, Some(stored)))
     }
 
     /// Decides, before the claim, whether this topic has taken the place of the one that was known.
-    fn meet(&self, topic: &TopicIdentity, kafka: &KafkaSettings, name: &str) -> Result<()> {
+    fn note_topic(&self, topic: &TopicIdentity, kafka: &KafkaSettings, name: &str) -> Result<()> {
         let earlier = {
             let known = self.known();
             known.topic.clone().filter(|earlier| earlier != topic && known.stored.is_some())
@@ -123,7 +121,7 @@ impl<C: State> Memory<C> {
                     "Lead bootstrap.servers to that cluster again, or start again to fill this one from a snapshot",
                 ));
             }
-            if Claimants::of(name, &kafka.consumer)?.is_claimed {
+            if TopicClaim::of(name, &kafka.consumer)?.is_claimed {
                 return Err(StateTopic::fenced(name));
             }
         }

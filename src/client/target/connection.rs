@@ -2,17 +2,13 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::quoting::Quoting;
 use crate::client::Halt;
 use crate::client::mysql::{Connection as _, MAX_TIMEOUT_SECONDS, MysqlSession, Row};
 use crate::client::postgres::Session;
 use crate::config::SourceSettings;
-use crate::config::sink::DatabaseSettings;
+use crate::config::sink::{DatabaseSettings, MAX_IDLE_SECONDS};
 use crate::model::{Error, ErrorKind, Result};
-use crate::sink::statement::Dialect;
-
-/// The server ends a transaction that has been idle for so many seconds, so that an instance which hangs or is cut off
-/// cannot hold its successor up for ever.
-pub const MAX_IDLE_SECONDS: u64 = 120;
 
 /// A position is confirmed once its commit has returned, so that commit must be durable.
 const POSTGRES_SETUP: &str =
@@ -27,55 +23,64 @@ const MYSQL_SETUP: &str = "SET foreign_key_checks = 0, \
 /// the two of a member that has left its replication group.
 const READ_ONLY: [&str; 7] = ["25006", "1290", "1792", "1836", "3989", "3100", "3101"];
 
-enum Connection {
+enum Driver {
     Postgres(Box<Session>),
     Mysql(MysqlSession),
 }
 
 #[derive(Clone)]
-pub struct SharedLink(Arc<Mutex<Link>>);
+pub struct SharedConnection(Arc<Mutex<TargetConnection>>);
 
-impl SharedLink {
-    pub fn lock(&self) -> MutexGuard<'_, Link> {
+impl SharedConnection {
+    pub fn lock(&self) -> MutexGuard<'_, TargetConnection> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub struct Link {
-    pub dialect: Dialect,
+pub struct TargetConnection {
     /// A query that locks and returns one row for as long as this instance is the connector's only one.
     pub fence: Option<String>,
-    /// What is to run last in the transaction.
-    pub closing: Vec<String>,
-    connection: Connection,
+    /// The checkpoint's statements, which run last in the transaction.
+    pub before_commit: Vec<String>,
+    driver: Driver,
     in_transaction: bool,
     max_packet: usize,
     halt: Halt,
 }
 
-impl Link {
-    pub fn open(settings: &DatabaseSettings, halt: &Halt) -> Result<SharedLink> {
-        let connection = wait(halt, async {
+impl TargetConnection {
+    pub fn open(settings: &DatabaseSettings, halt: &Halt) -> Result<SharedConnection> {
+        let driver = wait(halt, async {
             match &*settings.server {
-                SourceSettings::Postgres(server) => {
-                    Session::connect(server).await.map(Box::new).map(Connection::Postgres)
-                }
-                SourceSettings::Mysql(server) => MysqlSession::connect(server).await.map(Connection::Mysql),
+                SourceSettings::Postgres(server) => Session::connect(server).await.map(Box::new).map(Driver::Postgres),
+                SourceSettings::Mysql(server) => MysqlSession::connect(server).await.map(Driver::Mysql),
             }
         })?;
-        let (dialect, halt) = (Dialect::new(settings.source, settings.engine()), halt.clone());
-        let (fence, closing, max_packet) = (None, Vec::new(), usize::MAX);
-        let mut link = Self { dialect, fence, closing, connection, in_transaction: false, max_packet, halt };
-        if dialect.to_postgres {
-            link.execute(&format!(
+        let mut connection = Self {
+            fence: None,
+            before_commit: Vec::new(),
+            driver,
+            in_transaction: false,
+            max_packet: usize::MAX,
+            halt: halt.clone(),
+        };
+        if connection.quoting() == Quoting::Postgres {
+            connection.execute(&format!(
                 "{POSTGRES_SETUP}; SET idle_in_transaction_session_timeout = '{MAX_IDLE_SECONDS}s'"
             ))?;
         } else {
-            link.execute(MYSQL_SETUP)?;
-            let limit = link.value("SELECT @@max_allowed_packet")?;
-            link.max_packet = limit.and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX);
+            connection.execute(MYSQL_SETUP)?;
+            let limit = connection.value("SELECT @@max_allowed_packet")?;
+            connection.max_packet = limit.and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX);
         }
-        Ok(SharedLink(Arc::new(Mutex::new(link))))
+        Ok(SharedConnection(Arc::new(Mutex::new(connection))))
+    }
+
+    pub fn quoting(&self) -> Quoting {
+        match self.driver {
+            Driver::Postgres(_) => Quoting::Postgres,
+            Driver::Mysql(_) => Quoting::Mysql,
+        }
     }
 
     /// Runs statements that are separated by semicolons.
@@ -87,9 +92,9 @@ impl Link {
             ));
         }
         wait(&self.halt, async {
-            match &mut self.connection {
-                Connection::Postgres(session) => session.execute(sql).await,
-                Connection::Mysql(conn) => conn.execute(sql).await,
+            match &mut self.driver {
+                Driver::Postgres(session) => session.execute(sql).await,
+                Driver::Mysql(conn) => conn.execute(sql).await,
             }
         })
     }
@@ -97,9 +102,9 @@ impl Link {
     /// The values as text, with NULL as the empty one.
     pub fn rows(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
         wait(&self.halt, async {
-            match &mut self.connection {
-                Connection::Postgres(session) => session.texts(sql).await,
-                Connection::Mysql(conn) => Ok(conn.rows(sql).await?.iter().map(Row::texts).collect()),
+            match &mut self.driver {
+                Driver::Postgres(session) => session.texts(sql).await,
+                Driver::Mysql(conn) => Ok(conn.rows(sql).await?.iter().map(Row::texts).collect()),
             }
         })
     }
@@ -113,7 +118,7 @@ impl Link {
     pub fn change(&mut self, sql: &str) -> Result<()> {
         if !std::mem::replace(&mut self.in_transaction, true) {
             let mysql = format!("SET wait_timeout = {MAX_IDLE_SECONDS}; BEGIN");
-            self.execute(if self.dialect.to_postgres { "BEGIN" } else { &mysql })?;
+            self.execute(if self.quoting() == Quoting::Postgres { "BEGIN" } else { &mysql })?;
             if let Some(fence) = self.fence.clone()
                 && self.value(&fence)?.is_none()
             {
@@ -127,10 +132,10 @@ impl Link {
     }
 
     pub fn commit(&mut self) -> Result<()> {
-        std::mem::take(&mut self.closing).iter().try_for_each(|sql| self.change(sql))?;
+        std::mem::take(&mut self.before_commit).iter().try_for_each(|sql| self.change(sql))?;
         if std::mem::take(&mut self.in_transaction) {
             let mysql = format!("COMMIT; SET wait_timeout = {MAX_TIMEOUT_SECONDS}");
-            self.execute(if self.dialect.to_postgres { "COMMIT" } else { &mysql })?;
+            self.execute(if self.quoting() == Quoting::Postgres { "COMMIT" } else { &mysql })?;
         }
         Ok(())
     }

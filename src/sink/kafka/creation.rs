@@ -1,0 +1,19 @@
+//! How the topics that the sink needs are created.
+
+use crate::client::kafka::admin::Creation;
+use crate::client::kafka::compacted::CompactedSpec;
+use crate::config::sink::{KafkaSettings, StateTopicSettings};
+
+pub fn creation(settings: &KafkaSettings, topic: &str) -> Creation {
+    match &settings.creation {
+        Some(rules) => Creation::Shaped(rules.shape(topic).clone()),
+        None if settings.creates_topics => Creation::BrokerDefaults,
+        None => Creation::LeftToBroker,
+    }
+}
+
+pub fn state_spec(topic: &StateTopicSettings) -> CompactedSpec<'_> {
+    let option =
+        if topic.group.is_some() { "offset.storage.replication.factor" } else { "state.topic.replication.factor" };
+    CompactedSpec { name: &topic.name, partitions: 1, replication_factor: topic.replication_factor, option }
+}

@@ -1,0 +1,175 @@
+//! Retries a sink's writes in place, so that the source stays connected through an outage or a 429.
+//!
+//! That is safe for a sink that has each batch acknowledged before it takes the next. All that is unacknowledged is then
+//! in the one batch at hand, nothing later can overtake it, and the bounded queue behind it holds the source back.
+//!
+//! A sink with transactions is not wrapped: a failure loses what it wrote of earlier batches too, so the run goes back
+//! to the stored state. Nor is Kafka's, whose client holds and resends its own records.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tracing::warn;
+
+use crate::client::{Backoff, Halt};
+use crate::config::pipeline::PipelineSettings;
+use crate::model::{Edits, Error, Records, Result};
+use crate::monitor::Monitor;
+use crate::sink::{Ack, Ending, MessageSink, RowSink, Sink, SinkContext};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// A slow consumer fills its queue again and again, and the log says so no more often than this.
+const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// A sink that has a batch durable when `send` gives [`Sent::All`].
+pub trait SynchronousSink: Send {
+    type Batch;
+
+    /// Sends what is left of the batch. After a transient error it is called again with the same arguments, and must
+    /// then connect anew if need be, and repeat each key's changes in order from its first unacknowledged one.
+    fn send(&mut self, batch: &Self::Batch, progress: &mut Progress) -> Result<Sent>;
+
+    /// The run ends in good order.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// How far a sink has come with one batch.
+#[derive(Default)]
+pub struct Progress {
+    /// The index in the batch at which the next try goes on.
+    pub next: usize,
+    /// Grows with each acknowledgement, so that only failures in a row count towards `errors.max.retries`.
+    pub acked: usize,
+}
+
+pub enum Sent {
+    All,
+    /// The destination works, but has no room until its consumer takes something. That is waited for without a limit.
+    #[cfg_attr(not(feature = "rabbitmq"), expect(dead_code))]
+    UntilFull(Error),
+}
+
+/// How long a run lets its sink wait, and where that shows.
+#[derive(Clone)]
+pub struct RetryPolicy {
+    max_retries: Option<u32>,
+    longest_pause: Duration,
+    monitor: Monitor,
+    stop: watch::Receiver<bool>,
+}
+
+impl RetryPolicy {
+    /// `stop` turns true when the run is asked to end.
+    pub fn new(settings: &PipelineSettings, monitor: &Monitor, stop: watch::Receiver<bool>) -> Self {
+        Self {
+            max_retries: settings.max_retries,
+            longest_pause: settings.longest_pause,
+            monitor: monitor.clone(),
+            stop,
+        }
+    }
+
+    /// Gives the fault back if it is worth another try after so many, and otherwise fails with it.
+    fn admit(&self, fault: Error, retries: u32) -> Result<Error> {
+        if !fault.is_transient() {
+            return Err(fault);
+        }
+        if self.max_retries.is_some_and(|max| retries >= max) {
+            let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
+            return Err(Error::fatal(cause, fault.remedy));
+        }
+        Ok(fault)
+    }
+}
+
+pub struct Retrying<S> {
+    sink: S,
+    policy: RetryPolicy,
+    halt: Halt,
+    warned_of_full_at: Option<Instant>,
+}
+
+impl<S: SynchronousSink> Retrying<S> {
+    pub fn new(sink: S, context: &SinkContext<'_>) -> Self {
+        Self { sink, policy: context.retry.clone(), halt: context.halt.clone(), warned_of_full_at: None }
+    }
+
+    fn deliver(&mut self, batch: &S::Batch) -> Result<()> {
+        let outcome = self.send_until_acked(batch);
+        self.policy.monitor.sink_retry_ended();
+        outcome
+    }
+
+    fn send_until_acked(&mut self, batch: &S::Batch) -> Result<()> {
+        let mut progress = Progress::default();
+        let mut backoff = Backoff::new(FIRST_PAUSE, self.policy.longest_pause);
+        let mut retries = 0;
+        loop {
+            let acked = progress.acked;
+            let outcome = self.sink.send(batch, &mut progress);
+            if progress.acked > acked {
+                backoff.reset();
+                retries = 0;
+            }
+            let (fault, is_logged) = match outcome {
+                Ok(Sent::All) => return Ok(()),
+                Ok(Sent::UntilFull(fault)) => {
+                    retries = 0;
+                    (fault, self.is_full_warning_due())
+                }
+                Err(fault) => {
+                    let fault = self.policy.admit(fault, retries)?;
+                    retries = retries.saturating_add(1);
+                    (fault, true)
+                }
+            };
+            let pause = backoff.next_pause();
+            self.policy.monitor.sink_retry(&fault);
+            if is_logged {
+                warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
+            }
+            if self.halt.wait(is_stopped_within(pause, &mut self.policy.stop))? {
+                return Err(fault);
+            }
+        }
+    }
+
+    fn is_full_warning_due(&mut self) -> bool {
+        let is_due = self.warned_of_full_at.is_none_or(|at| at.elapsed() >= FULL_WARNING_INTERVAL);
+        if is_due {
+            self.warned_of_full_at = Some(Instant::now());
+        }
+        is_due
+    }
+}
+
+async fn is_stopped_within(pause: Duration, stop: &mut watch::Receiver<bool>) -> bool {
+    tokio::select! {
+        Ok(_) = stop.wait_for(|&is_asked| is_asked) => true,
+        () = tokio::time::sleep(pause) => false,
+    }
+}
+
+impl<S: SynchronousSink> Sink for Retrying<S> {
+    fn ack(&mut self) -> Result<Ack> {
+        Ok(Ack::DONE)
+    }
+
+    fn end(&mut self, _ending: Ending) -> Result<()> {
+        self.sink.close()
+    }
+}
+
+impl<S: SynchronousSink<Batch = Records>> MessageSink for Retrying<S> {
+    fn write(&mut self, records: &Records) -> Result<()> {
+        self.deliver(records)
+    }
+}
+
+impl<S: SynchronousSink<Batch = Edits>> RowSink for Retrying<S> {
+    fn write(&mut self, edits: &Edits) -> Result<()> {
+        self.deliver(edits)
+    }
+}
