@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::config::ConfigArguments;
 use super::console::{Failure, print_line};
 use crate::source::with_source;
-use crate::verify::{self, Audit, Coverage, Finding, Verdict};
+use crate::verify::{self, Coverage, Report, TableReport, VerifyOptions};
 
 const LONGEST_KEY: usize = 200;
 
@@ -38,22 +38,22 @@ impl Arguments {
     pub async fn execute(self) -> Result<(), Failure> {
         let config = self.config.load()?;
         let [wait, settle] = [self.wait, self.settle].map(|seconds| Duration::from_secs(seconds.into()));
-        let audit = Audit { tables: self.tables, repair: self.repair, listed: self.list, wait, settle };
-        Ok(with_source!(config, source => verify::run(&config, &source, &audit, show).await)?)
+        let options = VerifyOptions { tables: self.tables, repair: self.repair, listed: self.list, wait, settle };
+        Ok(with_source!(config, source => verify::run(&config, &source, &options, show).await)?)
     }
 }
 
-fn show(verdict: &Verdict) {
-    if verdict.follows_repair {
+fn show(report: &Report) {
+    if report.follows_repair {
         print_line("after the repair:");
     }
-    for (table, reason) in &verdict.refusals {
+    for (table, reason) in &report.refusals {
         print_line(&format!("{table}: not compared, since {reason}"));
     }
-    for Finding { table, coverage: Coverage { rows, blanks }, counts, examples } in &verdict.findings {
-        let kinds = counts.iter().zip(Finding::KINDS).filter(|(count, _)| **count > 0);
+    for TableReport { table, coverage: Coverage { rows, blanks }, counts, examples } in &report.tables {
+        let kinds = counts.iter().zip(TableReport::KINDS).filter(|(count, _)| **count > 0);
         let kinds: Vec<_> = kinds.map(|(count, kind)| format!("{count} {kind}")).collect();
-        let summary = match (kinds.is_empty(), verdict.is_certain) {
+        let summary = match (kinds.is_empty(), report.is_certain) {
             (true, _) => "no difference".into(),
             (false, true) => kinds.join(", "),
             (false, false) => format!("{} (unconfirmed)", kinds.join(", ")),
@@ -61,7 +61,7 @@ fn show(verdict: &Verdict) {
         print_line(&format!("{table}: {}, {summary}", count_of_rows(*rows)));
         for (kind, _, key, columns) in examples {
             let columns = if columns.is_empty() { String::new() } else { format!(" in {}", columns.join(", ")) };
-            print_line(&format!("  {:<9} {}{columns}", Finding::KINDS[*kind], one_line(key)));
+            print_line(&format!("  {:<9} {}{columns}", TableReport::KINDS[*kind], one_line(key)));
         }
         let unlisted = counts.iter().sum::<u64>() - examples.len() as u64;
         if unlisted > 0 {

@@ -1,131 +1,85 @@
-//! Compares topics, folded, with their tables while writes go on. `docs/verify.md` explains why that raises no false alarm.
+//! `rowtide verify`: folds each topic to the last record of each key, and compares that with the table while writes go
+//! on. `comparison.rs` explains why that raises no false alarm.
 
-mod case;
-mod cell;
-mod choice;
+mod catch_up;
 mod comparison;
-mod connector;
-mod reading;
+mod digest;
+mod key_state;
+mod options;
+mod parser;
 mod repair;
+mod report;
+mod selection;
 mod settling;
 mod spill;
-mod subject;
+mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use crate::admin::signal;
 use crate::client::kafka::Replay;
 use crate::config::Config;
-use crate::model::{Error, Result, TableName};
+use crate::model::{Error, Result};
 use crate::source::Source;
-use choice::Choice;
-pub use comparison::Coverage;
+use catch_up::{ConnectorWatch, NotCaughtUp};
 use comparison::{Comparison, Suspects};
-use connector::{Connector, Suspect};
+pub use options::VerifyOptions;
+pub use report::{Coverage, Report, TableReport};
+use selection::TableSelection;
 use spill::Spill;
-use subject::{Difference, Subject};
 
-/// What to verify.
-pub struct Audit {
-    /// Names or patterns; all captured tables without any.
-    pub tables: Vec<String>,
-    pub repair: bool,
-    /// How many keys to list for each table and kind of difference.
-    pub listed: usize,
-    /// How long the connector may take to catch up.
-    pub wait: Duration,
-    /// How long nothing must happen before nothing more is expected.
-    pub settle: Duration,
-}
-
-#[derive(Default)]
-pub struct Verdict {
-    pub findings: Vec<Finding>,
-    /// The tables that were not compared, each with the reason.
-    pub refusals: Vec<(TableName, String)>,
-    /// Whether the connector is known to have passed the differences.
-    pub is_certain: bool,
-    pub follows_repair: bool,
-}
-
-pub struct Finding {
-    pub table: TableName,
-    pub coverage: Coverage,
-    /// By the names in [`Finding::KINDS`].
-    pub counts: [u64; 5],
-    /// Some of the keys, short ones first: the kind, the key's length, the key, and the columns that differ.
-    pub examples: BTreeSet<(usize, usize, String, Vec<String>)>,
-}
-
-impl Finding {
-    pub const KINDS: [&str; 5] = ["missing", "stale", "left over", "shared", "split"];
-
-    /// Keeps `listed` examples of each kind.
-    fn note(&mut self, subject: &Subject, key: &str, difference: Difference, listed: usize) {
-        let (kind, fields) = match difference {
-            Difference::Missing => (0, Vec::new()),
-            Difference::Stale(fields) => (1, fields),
-            Difference::LeftOver => (2, Vec::new()),
-            Difference::Shared => (3, Vec::new()),
-            Difference::Split => (4, Vec::new()),
-        };
-        self.counts[kind] += 1;
-        let columns = fields.into_iter().map(|field| subject.column_name(field).to_owned()).collect();
-        self.examples.insert((kind, key.len(), key.into(), columns));
-        if self.counts[kind] > listed as u64 {
-            let last = self.examples.range(..(kind + 1, 0, String::new(), Vec::new())).next_back().cloned();
-            last.map(|last| self.examples.remove(&last));
-        }
-    }
-}
-
-pub async fn run<S: Source>(config: &Config, source: &S, audit: &Audit, mut tell: impl FnMut(&Verdict)) -> Result<()> {
-    let kafka = choice::foldable(config)?;
-    let mut encoder = subject::encoder(config);
-    let Choice { subjects, refusals, topics } = choice::choose(config, source, &audit.tables, &mut encoder).await?;
+pub async fn run<S: Source>(
+    config: &Config,
+    source: &S,
+    options: &VerifyOptions,
+    mut show: impl FnMut(&Report),
+) -> Result<()> {
+    let kafka = selection::check_config(config)?;
+    let mut encoder = table::encoder(config);
+    let TableSelection { tables, refusals, topics } =
+        selection::select(config, source, &options.tables, &mut encoder).await?;
     let refused = refusals.len();
-    tell(&Verdict { refusals, ..Verdict::default() });
-    if subjects.is_empty() {
+    show(&Report { refusals, ..Report::default() });
+    if tables.is_empty() {
         let remedy = "Name tables whose topics fold to their rows, and check the include lists";
         return Err(Error::fatal("no table can be compared", remedy));
     }
 
-    let connector = Connector { config, source, audit };
+    let connector = ConnectorWatch { config, source, options };
     let has_checkpoint = connector.has_checkpoint()?;
-    if audit.repair && !has_checkpoint {
+    if options.repair && !has_checkpoint {
         let cause = "--repair needs rowtide to run this connector, and it has no checkpoint";
         return Err(Error::fatal(cause, "Start it, or give this command the name and the state that it runs with"));
     }
-    let room = if audit.repair { Some(signal::room(config, source).await?) } else { None };
+    let room = if options.repair { Some(signal::room(config, source).await?) } else { None };
     // A backlog's records would clear keys that are wrong for another reason.
     if has_checkpoint && connector.is_running().await? {
-        let tables = subjects.iter().map(|subject| &subject.table.name).collect();
-        connector.catch_up(&tables).await?.map_err(|Suspect(doubt)| {
-            Error::fatal(format!("nothing was compared, since {doubt}"), "Verify again later, or raise --wait")
+        let names = tables.iter().map(|compared| &compared.table.name).collect();
+        connector.catch_up(&names).await?.map_err(|NotCaughtUp(lag)| {
+            Error::fatal(format!("nothing was compared, since {lag}"), "Verify again later, or raise --wait")
         })?;
     }
 
     let replay = Replay::connect(&kafka.consumer, &config.connector.name)?;
-    let all = (0..subjects.len()).collect();
+    let all = (0..tables.len()).collect();
     let mut comparison =
-        Comparison { connector, watched: (!has_checkpoint).then_some(topics), subjects, encoder, replay };
-    let (verdict, suspects, doubt) = compare(&mut comparison, &all).await?;
-    tell(&verdict);
-    let Some(room) = room.filter(|_| doubt.is_none() && !suspects.tables.is_empty()) else {
-        return conclude(&verdict, refused, doubt, "Run it with --repair to have the connector publish them again");
+        Comparison { connector, watched: (!has_checkpoint).then_some(topics), tables, encoder, replay };
+    let (report, suspects, lag) = compare(&mut comparison, &all).await?;
+    show(&report);
+    let Some(room) = room.filter(|_| lag.is_none() && !suspects.tables.is_empty()) else {
+        return conclude(&report, refused, lag, "Run it with --repair to have the connector publish them again");
     };
-    comparison.repair(suspects.cases, room).await?;
-    let (mut verdict, _, doubt) = compare(&mut comparison, &suspects.tables).await?;
-    verdict.follows_repair = true;
-    tell(&verdict);
-    conclude(&verdict, refused, doubt, "The warnings above or the connector's log say why they were not repaired")
+    comparison.repair(suspects.states, room).await?;
+    let (mut report, _, lag) = compare(&mut comparison, &suspects.tables).await?;
+    report.follows_repair = true;
+    show(&report);
+    conclude(&report, refused, lag, "The warnings above or the connector's log say why they were not repaired")
 }
 
-fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Suspect>, remedy: &str) -> Result<()> {
-    let count: u64 = verdict.findings.iter().flat_map(|finding| finding.counts).sum();
+fn conclude(report: &Report, refused: usize, lag: Option<NotCaughtUp>, remedy: &str) -> Result<()> {
+    let count: u64 = report.tables.iter().flat_map(|table_report| table_report.counts).sum();
     let differ = if count == 1 { "1 key differs".into() } else { format!("{count} keys differ") };
-    match doubt {
+    match lag {
         _ if count == 0 && refused == 0 => Ok(()),
         _ if count == 0 => Err(Error::fatal(
             if refused == 1 {
@@ -136,8 +90,8 @@ fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Suspect>, remedy: &
             "To verify only the others, name them",
         )),
         None => Err(Error::fatal(differ, remedy)),
-        Some(Suspect(doubt)) => Err(Error::fatal(
-            format!("{differ}, which may be lag, since {doubt}"),
+        Some(NotCaughtUp(lag)) => Err(Error::fatal(
+            format!("{differ}, which may be lag, since {lag}"),
             "Verify again while the connector runs and has caught up, or raise --wait",
         )),
     }
@@ -146,24 +100,26 @@ fn conclude(verdict: &Verdict, refused: usize, doubt: Option<Suspect>, remedy: &
 async fn compare<S: Source>(
     comparison: &mut Comparison<'_, S>,
     tables: &BTreeSet<usize>,
-) -> Result<(Verdict, Suspects, Option<Suspect>)> {
-    let (mut findings, mut suspects) = (BTreeMap::new(), Suspects::new()?);
+) -> Result<(Report, Suspects, Option<NotCaughtUp>)> {
+    let mut reports = BTreeMap::new();
+    let mut suspects = Suspects::new()?;
     for &index in tables {
-        let coverage = comparison.screen(index, &mut suspects).await?;
-        let table = comparison.subjects[index].table.name.clone();
-        findings.insert(index, Finding { table, coverage, counts: [0; 5], examples: BTreeSet::new() });
+        let coverage = comparison.find_suspects(index, &mut suspects).await?;
+        let table = comparison.tables[index].table.name.clone();
+        reports.insert(index, TableReport { table, coverage, counts: [0; 5], examples: BTreeSet::new() });
     }
-    let (Suspects { cases, tables }, doubt) = comparison.confirm(suspects).await?;
-    let (mut parts, mut cases) = (cases.fold(), Spill::new()?);
+    let (Suspects { states, tables }, lag) = comparison.confirm(suspects).await?;
+    let mut parts = states.fold();
+    let mut states = Spill::new()?;
     while let Some(part) = parts.next_part()? {
-        for case in part {
-            let subject = &comparison.subjects[case.table];
-            if let Some((finding, difference)) = findings.get_mut(&case.table).zip(subject.difference(&case)) {
-                finding.note(subject, &case.key, difference, comparison.connector.audit.listed);
-                cases.push(&case)?;
+        for state in part {
+            let compared = &comparison.tables[state.table];
+            if let Some((table_report, difference)) = reports.get_mut(&state.table).zip(compared.difference(&state)) {
+                table_report.note(compared, &state.key, difference, comparison.connector.options.listed);
+                states.push(&state)?;
             }
         }
     }
-    let findings = findings.into_values().collect();
-    Ok((Verdict { findings, is_certain: doubt.is_none(), ..Verdict::default() }, Suspects { cases, tables }, doubt))
+    let report = Report { tables: reports.into_values().collect(), is_certain: lag.is_none(), ..Report::default() };
+    Ok((report, Suspects { states, tables }, lag))
 }

@@ -2,21 +2,21 @@
 
 use tracing::{info, warn};
 
+use super::catch_up::NotCaughtUp;
 use super::comparison::Comparison;
-use super::connector::Suspect;
 use super::spill::Spill;
-use super::subject::Subject;
+use super::table::ComparedTable;
 use crate::admin::signal;
 use crate::model::{Error, Key, Result};
 use crate::snapshot::{KeyList, Repair, Request};
 use crate::source::Source;
 
 /// The bytes of signals that may be under way, since the connector keeps their keys in its state.
-const MOST_BYTES: usize = 128 << 10;
+const MAX_PENDING_BYTES: usize = 128 << 10;
 
-fn request(subject: &Subject, keys: Vec<Key>) -> Request {
-    let rows = KeyList { columns: subject.table.column_names(&subject.key), keys };
-    Request::Repair(Repair { table: subject.table.name.clone(), rows })
+fn request(compared: &ComparedTable, keys: Vec<Key>) -> Request {
+    let rows = KeyList { columns: compared.table.column_names(&compared.key), keys };
+    Request::Repair(Repair { table: compared.table.name.clone(), rows })
 }
 
 fn size(data: &impl serde::Serialize) -> usize {
@@ -25,7 +25,8 @@ fn size(data: &impl serde::Serialize) -> usize {
 
 /// Lists of keys with their sizes, each of at most `room` bytes, and the number of keys that are too large by themselves.
 fn pack(keys: impl Iterator<Item = Key>, room: usize) -> (Vec<(Vec<Key>, usize)>, usize) {
-    let (mut lists, mut oversize) = (Vec::<(Vec<Key>, usize)>::new(), 0);
+    let mut lists = Vec::<(Vec<Key>, usize)>::new();
+    let mut oversize = 0;
     for key in keys {
         let size = size(&key) + 1;
         match lists.last_mut() {
@@ -41,25 +42,28 @@ fn pack(keys: impl Iterator<Item = Key>, room: usize) -> (Vec<(Vec<Key>, usize)>
 }
 
 impl<S: Source> Comparison<'_, S> {
-    /// Returns once the connector has done with all of them. A signal's data may have `room` bytes.
-    pub async fn repair(&mut self, cases: Spill, room: usize) -> Result<()> {
-        let (mut parts, mut last, mut under_way) = (cases.fold(), None, 0);
-        while let Some(cases) = parts.next_part()? {
-            for cases in cases.chunk_by(|one, other| one.table == other.table) {
-                let subject = &self.subjects[cases[0].table];
-                let (name, frame) = (&subject.table.name, size(&request(subject, Vec::new()).spell().1));
+    /// Returns once the connector has repaired all of them. A signal's data may have `room` bytes.
+    pub async fn repair(&mut self, states: Spill, room: usize) -> Result<()> {
+        let mut parts = states.fold();
+        let mut last = None;
+        let mut under_way = 0;
+        while let Some(states) = parts.next_part()? {
+            for states in states.chunk_by(|one, other| one.table == other.table) {
+                let compared = &self.tables[states[0].table];
+                let name = &compared.table.name;
+                let frame = size(&request(compared, Vec::new()).spell().1);
                 // A signal is published too, so it must not carry what a hash hides.
-                let keys: Vec<_> = cases
+                let keys: Vec<_> = states
                     .iter()
-                    .filter(|case| !subject.hides_key() && !case.is_split())
-                    .filter_map(|case| subject.values(case, &mut self.encoder))
+                    .filter(|state| !compared.hides_key() && !state.is_split())
+                    .filter_map(|state| compared.values(state, &mut self.encoder))
                     .collect();
-                if keys.len() < cases.len() {
+                if keys.len() < states.len() {
                     warn!(
                         "{} keys of {name} cannot be repaired, since they do not lead back to one row: a key may be hashed, \
                          rounded, null, shared, split, changed by decoding, or of other columns than today's. Write \
                          tombstones for the left-over ones and the old spellings, and take a snapshot for the others",
-                        cases.len() - keys.len()
+                        states.len() - keys.len()
                     );
                 }
                 let (lists, oversize) = pack(keys.into_iter(), room.saturating_sub(frame));
@@ -67,15 +71,18 @@ impl<S: Source> Comparison<'_, S> {
                     warn!("{oversize} keys of {name} do not fit in a signal of {room} bytes, and are not repaired");
                 }
                 for (keys, size) in lists {
-                    if under_way > MOST_BYTES {
+                    if under_way > MAX_PENDING_BYTES {
                         under_way = 0;
                         self.await_repair(last.take()).await?;
                     }
-                    let (id, count) = (uuid::Uuid::new_v4().to_string(), keys.len());
-                    let (config, source) = (self.connector.config, self.connector.source);
-                    let sent = signal::send(config, source, &id, &request(subject, keys)).await?;
+                    let id = uuid::Uuid::new_v4().to_string();
+                    let count = keys.len();
+                    let config = self.connector.config;
+                    let source = self.connector.source;
+                    let sent = signal::send(config, source, &id, &request(compared, keys)).await?;
                     info!("{sent}, for {count} keys of {name}");
-                    (last, under_way) = (Some(id), under_way + frame + size);
+                    last = Some(id);
+                    under_way = under_way + frame + size;
                 }
             }
         }
@@ -84,9 +91,9 @@ impl<S: Source> Comparison<'_, S> {
 
     async fn await_repair(&self, id: Option<String>) -> Result<()> {
         let Some(id) = id else { return Ok(()) };
-        self.connector.repair(&id).await?.map_err(|Suspect(doubt)| {
+        self.connector.repair(&id).await?.map_err(|NotCaughtUp(lag)| {
             let remedy = "The signals that were sent stay in force. Check the connector's log, and verify again later";
-            Error::fatal(format!("the repair is unfinished, since {doubt}"), remedy)
+            Error::fatal(format!("the repair is unfinished, since {lag}"), remedy)
         })
     }
 }

@@ -6,26 +6,30 @@ use std::time::{Duration, Instant};
 
 use tracing::info;
 
-use super::connector::{Connector, POLL, Suspect, Waited};
-use super::reading::commit_time;
+use super::catch_up::{ConnectorWatch, NotCaughtUp, POLL, Waited};
+use super::parser::commit_time;
 use crate::client::kafka::Replay;
 use crate::model::Result;
 use crate::pipeline::now;
 use crate::source::Source;
 
 /// The connector counts as caught up once the topics are quiet, or show a commit that is later than this call.
-pub async fn wait<S: Source>(connector: &Connector<'_, S>, replay: &Replay, topics: &[String]) -> Waited<()> {
-    let (settle, wait) = (connector.audit.settle, connector.audit.wait);
+pub async fn wait<S: Source>(connector: &ConnectorWatch<'_, S>, replay: &Replay, topics: &[String]) -> Waited<()> {
+    let settle = connector.options.settle;
+    let wait = connector.options.wait;
     info!("there is no rowtide checkpoint, so the topics get {} s to settle", settle.as_secs());
     // The margin is for the server's clock, and for records that overtake those of other partitions.
     let later = (Duration::from_nanos(now().cast_unsigned()) + settle).as_millis() as i64;
     let mut bookmarks = topics.iter().map(|topic| replay.end_of(topic)).collect::<Result<Vec<_>>>()?;
-    let (began, mut heard_at, mut last_commit) = (Instant::now(), Instant::now(), None);
+    let began = Instant::now();
+    let mut heard_at = Instant::now();
+    let mut last_commit = None;
     loop {
         let asked_at = Instant::now();
         for (topic, bookmark) in topics.iter().zip(&mut bookmarks) {
             replay.read(topic, bookmark, |record| {
-                (heard_at, last_commit) = (Instant::now(), last_commit.max(record.value.and_then(commit_time)));
+                heard_at = Instant::now();
+                last_commit = last_commit.max(record.value.and_then(commit_time));
                 Ok(())
             })?;
         }
@@ -34,10 +38,10 @@ pub async fn wait<S: Source>(connector: &Connector<'_, S>, replay: &Replay, topi
         }
         if asked_at >= heard_at + settle {
             let is_running = connector.is_running().await?;
-            return Ok(if is_running { Ok(()) } else { Err(Suspect("no connector reads the log".into())) });
+            return Ok(if is_running { Ok(()) } else { Err(NotCaughtUp("no connector reads the log".into())) });
         }
         if began.elapsed() >= wait + settle {
-            return Ok(Err(Suspect("the topics have neither fallen quiet nor shown a later commit".into())));
+            return Ok(Err(NotCaughtUp("the topics have neither fallen quiet nor shown a later commit".into())));
         }
         tokio::time::sleep(POLL).await;
     }

@@ -22,7 +22,7 @@ pub struct FieldMap {
     /// The key's fields. One without a name is the whole key.
     pub key: Vec<MappedField>,
     /// The names and JSON of the key's fields that are the same for all rows, by which merged tables are told apart.
-    pub marks: Vec<(String, String)>,
+    pub discriminators: Vec<(String, String)>,
     /// The row's fields, without those that a transform has added.
     pub row: Vec<MappedField>,
     /// Whether the row is the value's `after`, rather than the value itself.
@@ -128,15 +128,15 @@ impl FieldMap {
             Some(whole) => vec![whole],
             None => MappedField::all_in(key, json),
         });
-        let mark = |(name, field): (String, Data)| match &field.node {
+        let discriminator = |(name, field): (String, Data)| match &field.node {
             Node::Constant(constant) => Some((name, spell(&field.schema, constant, json))),
             _ => None,
         };
-        let marks = template.key.iter().flat_map(Data::fields).filter_map(mark).collect();
+        let discriminators = template.key.iter().flat_map(Data::fields).filter_map(discriminator).collect();
         Ok(Self {
             topic: template.topic.clone(),
             key: key.unwrap_or_default(),
-            marks,
+            discriminators,
             row,
             is_enveloped: after.is_some(),
         })

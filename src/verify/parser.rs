@@ -1,9 +1,10 @@
-//! What a record says of its row, whoever wrote it. The table's rows are encoded and then read in the same way.
+//! Parses records, rowtide's or Debezium's, into canonical keys and digests. The table's rows are encoded and then
+//! parsed in the same way.
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::cell::{Cell, Members, Spelling, members, unquoted};
+use super::digest::{Digest, Equivalence, Members, members, unquoted};
 use crate::model::{Engine, Key, Scalar, Table, TableName};
 use crate::record::{FieldMap, MappedField};
 
@@ -20,7 +21,7 @@ fn payload(json: &str) -> (&str, Option<Members<'_>>) {
 }
 
 #[derive(Default, Deserialize)]
-struct Source {
+struct SourceBlock {
     ts_ms: Option<i64>,
     lsn: Option<i64>,
     pos: Option<i64>,
@@ -30,7 +31,7 @@ struct Source {
     table: Option<String>,
 }
 
-impl Source {
+impl SourceBlock {
     fn of(envelope: &Members<'_>) -> Self {
         envelope.get("source").and_then(|source| serde_json::from_str(source.get()).ok()).unwrap_or_default()
     }
@@ -38,80 +39,91 @@ impl Source {
 
 /// When a streamed change was committed, in milliseconds since 1970.
 pub fn commit_time(value: &[u8]) -> Option<i64> {
-    let source = Source::of(&payload(&String::from_utf8_lossy(value)).1?);
+    let source = SourceBlock::of(&payload(&String::from_utf8_lossy(value)).1?);
     source.ts_ms.filter(|_| source.snapshot.is_none_or(|marker| marker == "false" || marker == false))
 }
 
 #[derive(Default)]
-pub struct Reading {
+pub struct ParsedValue {
     /// Empty for a delete.
-    pub cells: Vec<Cell>,
+    pub digests: Vec<Digest>,
     pub is_truncate: bool,
     /// When the connector made the record, in microseconds since 1970, and the change's offset in the log.
-    pub made: Option<(i64, i64)>,
+    pub created: Option<(i64, i64)>,
 }
 
-pub struct Field {
-    pub member: MappedField,
-    spelling: Spelling,
+pub struct ComparedField {
+    pub mapped: MappedField,
+    equivalence: Equivalence,
     /// What a null is published as.
-    pub default: Option<Cell>,
+    pub default: Option<Digest>,
 }
 
 /// Reads the records of one table.
 pub struct RecordParser {
     table: TableName,
-    key: Vec<Field>,
-    pub marks: Vec<(String, String)>,
-    pub row: Vec<Field>,
+    key: Vec<ComparedField>,
+    pub discriminators: Vec<(String, String)>,
+    pub row: Vec<ComparedField>,
     is_enveloped: bool,
     keys_are_json: bool,
 }
 
 impl RecordParser {
     pub fn new(field_map: FieldMap, table: &Table, engine: Engine, keys_are_json: bool) -> Self {
-        let field = |member: MappedField| {
-            let spelling = Spelling::of(&table.columns[member.column].kind, member.schema(), engine);
-            Field { default: member.default.as_ref().map(|json| Cell::of(json, spelling)), spelling, member }
+        let field = |mapped: MappedField| {
+            let equivalence = Equivalence::of(&table.columns[mapped.column].kind, mapped.schema(), engine);
+            ComparedField {
+                default: mapped.default.as_ref().map(|json| Digest::of(json, equivalence)),
+                equivalence,
+                mapped,
+            }
         };
         let [key, row] = [field_map.key, field_map.row].map(|members| members.into_iter().map(field).collect());
-        let marks = if keys_are_json { field_map.marks } else { Vec::new() };
-        Self { table: table.name.clone(), key, marks, row, is_enveloped: field_map.is_enveloped, keys_are_json }
+        let discriminators = if keys_are_json { field_map.discriminators } else { Vec::new() };
+        Self {
+            table: table.name.clone(),
+            key,
+            discriminators,
+            row,
+            is_enveloped: field_map.is_enveloped,
+            keys_are_json,
+        }
     }
 
     pub fn hides_key(&self) -> bool {
-        self.key.iter().any(|field| field.member.is_masked())
+        self.key.iter().any(|field| field.mapped.is_masked())
     }
 
     /// A text that is the same for every spelling of a key; `None` for that of another table in the same topic.
     pub fn key(&self, bytes: &[u8]) -> Option<String> {
         let text = String::from_utf8_lossy(bytes);
-        let plain = |name: Option<&str>, json: &str| {
-            let field = self.key.iter().find(|field| field.member.name.as_deref() == name);
-            field.map_or(Spelling::Exact, |field| field.spelling).plain(json).into_owned()
+        let canonical = |name: Option<&str>, json: &str| {
+            let field = self.key.iter().find(|field| field.mapped.name.as_deref() == name);
+            field.map_or(Equivalence::Exact, |field| field.equivalence).canonical(json).into_owned()
         };
         match self.keys_are_json.then(|| payload(&text)) {
-            None => Some(self.plain_text(&text).unwrap_or_else(|| text.to_string())),
-            Some((json, None)) => Some(plain(None, json)),
+            None => Some(self.canonical_text(&text).unwrap_or_else(|| text.to_string())),
+            Some((json, None)) => Some(canonical(None, json)),
             Some((_, Some(members))) => {
-                let is_other = |(name, mark): &(String, String)| {
-                    members.get(name).is_some_and(|json| unquoted(json.get()) != unquoted(mark))
+                let is_other = |(name, discriminator): &(String, String)| {
+                    members.get(name).is_some_and(|json| unquoted(json.get()) != unquoted(discriminator))
                 };
-                if self.marks.iter().any(is_other) {
+                if self.discriminators.iter().any(is_other) {
                     return None;
                 }
                 let members = members
                     .iter()
-                    .map(|(name, json)| format!("{}:{}", Json::from(name.as_str()), plain(Some(name), json.get())));
+                    .map(|(name, json)| format!("{}:{}", Json::from(name.as_str()), canonical(Some(name), json.get())));
                 Some(format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
             }
         }
     }
 
     /// For a key that a StringConverter wrote.
-    fn plain_text(&self, key: &str) -> Option<String> {
+    fn canonical_text(&self, key: &str) -> Option<String> {
         let fields = self.key.iter().zip(self.split(key)?);
-        let texts = fields.map(|(field, text)| (field.member.name.as_ref(), field.spelling.plain_text(text)));
+        let texts = fields.map(|(field, text)| (field.mapped.name.as_ref(), field.equivalence.canonical_text(text)));
         Some(match texts.collect::<Vec<_>>().as_slice() {
             [(None, whole)] => whole.to_string(),
             texts => {
@@ -125,11 +137,11 @@ impl RecordParser {
     pub fn invert(&self, key: &str, table: &Table, columns: &[usize]) -> Option<Key> {
         let texts = self.split(key)?;
         let value = |&column: &usize| -> Option<Scalar> {
-            let (field, text) = self.key.iter().zip(&texts).find(|(field, _)| field.member.column == column)?;
+            let (field, text) = self.key.iter().zip(&texts).find(|(field, _)| field.mapped.column == column)?;
             let kind = &table.columns[column].kind;
             match unquoted(text).filter(|_| self.keys_are_json) {
-                Some(content) => field.member.invert(kind, &content, true),
-                None => field.member.invert(kind, text, false),
+                Some(content) => field.mapped.invert(kind, &content, true),
+                None => field.mapped.invert(kind, text, false),
             }
         };
         columns.iter().map(value).collect::<Option<_>>().map(Key)
@@ -137,7 +149,7 @@ impl RecordParser {
 
     /// The text of each of the key's fields.
     fn split<'a>(&self, key: &'a str) -> Option<Vec<&'a str>> {
-        let Some(names) = self.key.iter().map(|field| field.member.name.as_ref()).collect::<Option<Vec<_>>>() else {
+        let Some(names) = self.key.iter().map(|field| field.mapped.name.as_ref()).collect::<Option<Vec<_>>>() else {
             return Some(vec![key]);
         };
         if self.keys_are_json {
@@ -155,46 +167,46 @@ impl RecordParser {
         Some(texts)
     }
 
-    pub fn value(&self, bytes: Option<&[u8]>) -> Reading {
+    pub fn value(&self, bytes: Option<&[u8]>) -> ParsedValue {
         let text = bytes.map_or("null".into(), String::from_utf8_lossy);
         let outer = match payload(&text) {
-            ("null", _) => return Reading::default(),
+            ("null", _) => return ParsedValue::default(),
             (_, outer) => outer.unwrap_or_default(),
         };
         let get = |name| outer.get(name).map(|raw| raw.get());
         if !self.is_enveloped {
-            let cells = if get("__deleted") == Some("\"true\"") { Vec::new() } else { self.cells(&outer) };
-            return Reading { cells, ..Reading::default() };
+            let digests = if get("__deleted") == Some("\"true\"") { Vec::new() } else { self.digests(&outer) };
+            return ParsedValue { digests, ..ParsedValue::default() };
         }
         let number = |name| get(name)?.parse::<i64>().ok();
-        let source = Source::of(&outer);
+        let source = SourceBlock::of(&outer);
         let is_own = || {
             let namespace = source.schema.as_deref().or(source.db.as_deref());
-            self.marks.is_empty()
+            self.discriminators.is_empty()
                 || namespace.zip(source.table.as_deref()) == Some((&self.table.namespace, &self.table.name))
         };
         let time = number("ts_us").or(number("ts_ms").map(|millis| millis.saturating_mul(1000)));
-        Reading {
-            cells: match get("after") {
+        ParsedValue {
+            digests: match get("after") {
                 Some("null") => Vec::new(),
-                after => self.cells(&after.and_then(members).unwrap_or_default()),
+                after => self.digests(&after.and_then(members).unwrap_or_default()),
             },
             is_truncate: get("op") == Some("\"t\"") && is_own(),
-            made: time.map(|time| (time, source.lsn.or(source.pos).unwrap_or(0))),
+            created: time.map(|time| (time, source.lsn.or(source.pos).unwrap_or(0))),
         }
     }
 
-    fn cells(&self, row: &Members<'_>) -> Vec<Cell> {
-        let find = |field: &Field| Some(row.get(field.member.name.as_ref()?)?.get());
+    fn digests(&self, row: &Members<'_>) -> Vec<Digest> {
+        let find = |field: &ComparedField| Some(row.get(field.mapped.name.as_ref()?)?.get());
         // Else anything at all would pass for a row whose columns were all added later.
         if self.row.iter().all(|field| find(field).is_none()) {
-            return vec![Cell::GARBLED; self.row.len()];
+            return vec![Digest::UNREADABLE; self.row.len()];
         }
-        let cell = |field: &Field| match find(field) {
-            None => Cell::UNKNOWN,
-            Some(json) if field.member.placeholder.as_deref() == Some(json) => Cell::UNCHANGED,
-            Some(json) => Cell::of(json, field.spelling),
+        let digest = |field: &ComparedField| match find(field) {
+            None => Digest::UNKNOWN,
+            Some(json) if field.mapped.placeholder.as_deref() == Some(json) => Digest::UNCHANGED,
+            Some(json) => Digest::of(json, field.equivalence),
         };
-        self.row.iter().map(cell).collect()
+        self.row.iter().map(digest).collect()
     }
 }

@@ -1,11 +1,11 @@
-//! Waiting for the connector, as its stored checkpoint shows it.
+//! Waits for the connector to catch up, by polling its stored checkpoint.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tracing::info;
 
-use super::Audit;
+use super::options::VerifyOptions;
 use crate::admin::read_state;
 use crate::config::Config;
 use crate::model::{Position, Result, TableName};
@@ -15,27 +15,27 @@ use crate::source::{Reader, Source, SourceAdmin};
 pub const POLL: Duration = Duration::from_millis(200);
 
 /// Why the topics are not known to be up to date, as a sentence.
-pub struct Suspect(pub String);
+pub struct NotCaughtUp(pub String);
 
-pub type Waited<T> = Result<std::result::Result<T, Suspect>>;
+pub type Waited<T> = Result<std::result::Result<T, NotCaughtUp>>;
 
-pub struct Connector<'a, S> {
+pub struct ConnectorWatch<'a, S> {
     pub config: &'a Config,
     pub source: &'a S,
-    pub audit: &'a Audit,
+    pub options: &'a VerifyOptions,
 }
 
-impl<S: Source> Connector<'_, S> {
+impl<S: Source> ConnectorWatch<'_, S> {
     pub fn has_checkpoint(&self) -> Result<bool> {
         Ok(read_state::<S::Position>(self.config)?.is_some())
     }
 
-    /// Whether somebody reads the log under this config, be it Debezium.
+    /// Whether any client, Debezium included, reads the log under this config.
     pub async fn is_running(&self) -> Result<bool> {
         Ok(self.source.admin().await?.server_objects().await?.reader.is_some())
     }
 
-    /// Waits until all that is committed by now is in the topics, and no snapshot owes rows of `tables`.
+    /// Waits until all that is committed by now is in the topics, and no snapshot of `tables` is unfinished.
     pub async fn catch_up(&self, tables: &BTreeSet<&TableName>) -> Waited<S::Position> {
         let end = self.source.reader().await?.end_of_log().await?;
         self.wait(|state| match (&state.position, state.snapshots.tables().find(|table| tables.contains(table))) {
@@ -57,13 +57,15 @@ impl<S: Source> Connector<'_, S> {
         .await
     }
 
-    /// `goal` says what is still in the way.
+    /// Polls the checkpoint until `goal` accepts it. The error of `goal` says what is still missing.
     async fn wait<T>(
         &self,
         goal: impl Fn(&ConnectorState<S::Position>) -> std::result::Result<T, String>,
     ) -> Waited<T> {
-        let (began, mut is_announced) = (Instant::now(), false);
-        let (mut last, mut moved_at) = (None, began);
+        let began = Instant::now();
+        let mut is_announced = false;
+        let mut last = None;
+        let mut moved_at = began;
         loop {
             let state = read_state(self.config)?.unwrap_or_default();
             let obstacle = match goal(&state) {
@@ -73,13 +75,13 @@ impl<S: Source> Connector<'_, S> {
             if last.replace(state.clone()).is_some_and(|last| last != state) {
                 moved_at = Instant::now();
             }
-            let is_late = began.elapsed() >= self.audit.wait;
-            if (is_late || moved_at.elapsed() >= self.audit.settle) && !self.is_running().await? {
-                return Ok(Err(Suspect(format!("the connector is stopped: {obstacle}"))));
+            let is_late = began.elapsed() >= self.options.wait;
+            if (is_late || moved_at.elapsed() >= self.options.settle) && !self.is_running().await? {
+                return Ok(Err(NotCaughtUp(format!("the connector is stopped: {obstacle}"))));
             }
             if is_late {
-                let seconds = self.audit.wait.as_secs();
-                return Ok(Err(Suspect(format!("the connector is still behind after {seconds} s: {obstacle}"))));
+                let seconds = self.options.wait.as_secs();
+                return Ok(Err(NotCaughtUp(format!("the connector is still behind after {seconds} s: {obstacle}"))));
             }
             if !std::mem::replace(&mut is_announced, true) {
                 info!("waiting for the connector: {obstacle}");

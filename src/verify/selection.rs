@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::subject::Subject;
+use super::table::ComparedTable;
 use crate::config::Config;
 use crate::config::record::{Converter, Skipped};
 use crate::config::sink::{KafkaSettings, ReadBack};
@@ -12,15 +12,15 @@ use crate::snapshot::TableList;
 use crate::source::{Reader, Source, SourceAdmin};
 
 #[derive(Default)]
-pub struct Choice {
-    pub subjects: Vec<Subject>,
+pub struct TableSelection {
+    pub tables: Vec<ComparedTable>,
     pub refusals: Vec<(TableName, String)>,
-    /// Those of all captured tables, asked for or not.
+    /// The topics of all captured tables, compared or not.
     pub topics: Vec<String>,
 }
 
 /// Refuses a config under which no topic folds to its table.
-pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
+pub fn check_config(config: &Config) -> Result<&KafkaSettings> {
     let refuse = |cause: &str, remedy: &str| Err(Error::fatal(format!("nothing can be compared: {cause}"), remedy));
     let Skipped { create, update, delete, .. } = config.record.skipped;
     match config.sink.read_back() {
@@ -44,8 +44,13 @@ pub fn foldable(config: &Config) -> Result<&KafkaSettings> {
     }
 }
 
-/// Among the tables that `names` match, or without any all captured ones.
-pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], encoder: &mut Encoder) -> Result<Choice> {
+/// Selects among the tables that `names` match, or without any among all captured ones.
+pub async fn select<S: Source>(
+    config: &Config,
+    source: &S,
+    names: &[String],
+    encoder: &mut Encoder,
+) -> Result<TableSelection> {
     let mut reader = source.reader().await?;
     let captured = reader.tables().await?;
     let list = TableList::parse(names).map_err(|why| Error::fatal(why, "Correct the list of tables"))?;
@@ -63,37 +68,43 @@ pub async fn choose<S: Source>(config: &Config, source: &S, names: &[String], en
     let mut by_topic = BTreeMap::<_, Vec<_>>::new();
     captured.iter().for_each(|name| by_topic.entry(encoder.topic_of(name)).or_default().push(name));
 
-    let mut choice = Choice { topics: by_topic.keys().flatten().cloned().collect(), ..Choice::default() };
+    let mut selected =
+        TableSelection { topics: by_topic.keys().flatten().cloned().collect(), ..TableSelection::default() };
     for sharers in by_topic.values().filter(|sharers| sharers.iter().any(|name| is_wanted(name))) {
         let mut outcomes = Vec::new();
         for &name in sharers {
-            outcomes.extend(reader.describe(name).await?.map(|table| (name, Subject::new(table, config, encoder))));
+            outcomes
+                .extend(reader.describe(name).await?.map(|table| (name, ComparedTable::new(table, config, encoder))));
         }
-        let marks_of = |outcome: &std::result::Result<Subject, _>| {
-            outcome.as_ref().map_or(Vec::new(), |subject| subject.marks().to_vec())
+        let discriminators_of = |outcome: &std::result::Result<ComparedTable, _>| {
+            outcome.as_ref().map_or(Vec::new(), |compared| compared.discriminators().to_vec())
         };
-        let marks: Vec<_> = outcomes.iter().map(|(name, outcome)| (*name, marks_of(outcome))).collect();
+        let discriminators: Vec<_> =
+            outcomes.iter().map(|(name, outcome)| (*name, discriminators_of(outcome))).collect();
         for (name, outcome) in outcomes.into_iter().filter(|(name, _)| is_wanted(name)) {
-            let own = marks_of(&outcome);
+            let own = discriminators_of(&outcome);
             let is_alike = |other: &[_]| own.is_empty() || own == other;
-            match (outcome, marks.iter().find(|(other, marks)| *other != name && is_alike(marks))) {
+            match (
+                outcome,
+                discriminators.iter().find(|(other, discriminators)| *other != name && is_alike(discriminators)),
+            ) {
                 _ if let Some(cause) = partly_streamed.get(name) => {
                     let reason = format!("{cause}, so its topic is not meant to hold the table");
-                    choice.refusals.push((name.clone(), reason));
+                    selected.refusals.push((name.clone(), reason));
                 }
-                (Ok(mut subject), None) => {
-                    subject.index = choice.subjects.len();
-                    choice.subjects.push(subject);
+                (Ok(mut compared), None) => {
+                    compared.index = selected.tables.len();
+                    selected.tables.push(compared);
                 }
-                (Ok(Subject { topic, .. }), Some((other, _))) => {
+                (Ok(ComparedTable { topic, .. }), Some((other, _))) => {
                     let reason = format!(
                         "it shares the topic {topic} with {other}, and no field of a JSON key tells them apart"
                     );
-                    choice.refusals.push((name.clone(), reason));
+                    selected.refusals.push((name.clone(), reason));
                 }
-                (Err(reason), _) => choice.refusals.push((name.clone(), reason)),
+                (Err(reason), _) => selected.refusals.push((name.clone(), reason)),
             }
         }
     }
-    Ok(choice)
+    Ok(selected)
 }

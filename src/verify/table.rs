@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use super::case::{Case, Place, Version};
-use super::reading::{Reading, RecordParser};
+use super::key_state::{KeyState, LastRecord, RecordPosition};
+use super::parser::{ParsedValue, RecordParser};
 use crate::client::kafka::{Bookmark, Replay};
 use crate::config::Config;
 use crate::config::record::Converter;
@@ -28,8 +28,8 @@ pub enum Difference {
     Split,
 }
 
-pub struct Subject {
-    /// Its place among those that are compared.
+pub struct ComparedTable {
+    /// Its index among the compared tables.
     pub index: usize,
     pub table: Arc<Table>,
     pub topic: String,
@@ -39,7 +39,7 @@ pub struct Subject {
     bookmark: Bookmark,
 }
 
-/// Its records leave out the schemas, which are not compared.
+/// An encoder whose records leave out the schemas, which are not compared.
 pub fn encoder(config: &Config) -> Encoder {
     let mut settings = config.record.clone();
     for converter in [&mut settings.key_converter, &mut settings.value_converter] {
@@ -50,7 +50,7 @@ pub fn encoder(config: &Config) -> Encoder {
     Encoder::new(&config.connector, &settings, &config.pipeline.database)
 }
 
-impl Subject {
+impl ComparedTable {
     /// The error says why the table cannot be compared.
     pub fn new(table: Arc<Table>, config: &Config, encoder: &mut Encoder) -> std::result::Result<Self, String> {
         let key = config.connector.selection.key_columns(&table);
@@ -64,18 +64,18 @@ impl Subject {
             return Err("its snapshot has a SELECT of its own, so its topic is not meant to hold the table".into());
         }
         let field_map = encoder.field_map(&table)?;
-        if field_map.key.iter().map(|member| member.column).collect::<BTreeSet<_>>() != key.iter().copied().collect() {
+        if field_map.key.iter().map(|mapped| mapped.column).collect::<BTreeSet<_>>() != key.iter().copied().collect() {
             return Err("a transform keys its records by other columns".into());
         }
-        let (topic, keys_are_json) =
-            (field_map.topic.clone(), matches!(config.record.key_converter, Converter::Json { .. }));
+        let topic = field_map.topic.clone();
+        let keys_are_json = matches!(config.record.key_converter, Converter::Json { .. });
         let parser = RecordParser::new(field_map, &table, config.connector.engine, keys_are_json);
         Ok(Self { index: 0, table, topic, key, parser, bookmark: Bookmark::default() })
     }
 
-    /// What tells its records from those of other tables in its topic.
-    pub fn marks(&self) -> &[(String, String)] {
-        &self.parser.marks
+    /// The key fields that tell its records from those of other tables in its topic.
+    pub fn discriminators(&self) -> &[(String, String)] {
+        &self.parser.discriminators
     }
 
     /// Whether its records show a hash in place of some of the key.
@@ -89,17 +89,17 @@ impl Subject {
     }
 
     /// Visits the records that have come since the last call. A truncate has no key.
-    pub fn read_on(
+    pub fn read_topic(
         &mut self,
         replay: &Replay,
-        mut visit: impl FnMut(Option<String>, Version) -> Result<()>,
+        mut visit: impl FnMut(Option<String>, LastRecord) -> Result<()>,
     ) -> Result<()> {
         replay.read(&self.topic, &mut self.bookmark, |record| {
-            let Reading { cells, is_truncate, made } = self.parser.value(record.value);
-            let made = made.unwrap_or((record.timestamp.saturating_mul(1000), 0));
-            let place = Place { partition: record.partition, offset: record.offset, made };
-            let spelling = BuildHasherDefault::<DefaultHasher>::new().hash_one(record.key) | 1;
-            let version = Version { spelling, place, cells, inherits: false };
+            let ParsedValue { digests, is_truncate, created } = self.parser.value(record.value);
+            let created = created.unwrap_or((record.timestamp.saturating_mul(1000), 0));
+            let position = RecordPosition { partition: record.partition, offset: record.offset, created };
+            let key_digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(record.key) | 1;
+            let version = LastRecord { key_digest, position, digests, inherits: false };
             match record.key.and_then(|key| self.parser.key(key)) {
                 _ if is_truncate => visit(None, version),
                 Some(key) => visit(Some(key), version),
@@ -123,42 +123,43 @@ impl Subject {
         }
     }
 
-    /// The cases of some rows that were read of `table`.
-    pub fn cases(&self, table: &Table, rows: &Rows, encoder: &mut Encoder) -> Result<Vec<Case>> {
+    /// The key states of rows that were read from `table`.
+    pub fn states(&self, table: &Table, rows: &Rows, encoder: &mut Encoder) -> Result<Vec<KeyState>> {
         if *table != *self.table {
             return Err(self.altered());
         }
-        let (mut records, mut cases) = (Records::default(), Vec::with_capacity(rows.len()));
+        let mut records = Records::default();
+        let mut states = Vec::with_capacity(rows.len());
         for row in rows.iter() {
             records.clear();
             encoder.sample_records(&self.table, [row].into_iter(), &mut records)?;
-            cases.extend(records.iter().map(|record| Case {
+            states.extend(records.iter().map(|record| KeyState {
                 table: self.index,
                 key: record.key.and_then(|key| self.parser.key(key)).unwrap_or_default(),
                 rows: 1,
-                cells: self.parser.value(record.value).cells,
+                digests: self.parser.value(record.value).digests,
                 values: serde_json::to_vec(&Key::of(row, &self.key)).unwrap_or_default(),
-                ..Case::default()
+                ..KeyState::default()
             }));
         }
-        Ok(cases)
+        Ok(states)
     }
 
     pub fn altered(&self) -> Error {
         Error::fatal(format!("{} was altered or dropped while it was compared", self.table.name), "Verify it again")
     }
 
-    pub fn difference(&self, case: &Case) -> Option<Difference> {
-        match (case.rows, case.record.cells.is_empty()) {
-            (1, false) if case.is_split() => Some(Difference::Split),
+    pub fn difference(&self, state: &KeyState) -> Option<Difference> {
+        match (state.rows, state.record.digests.is_empty()) {
+            (1, false) if state.is_split() => Some(Difference::Split),
             (1, false) => {
-                let cells = case.record.cells.iter().zip(&case.cells).zip(&self.parser.row).enumerate();
-                let stale = cells.filter(|(_, ((record, row), field))| !record.agrees_with(**row, field.default));
+                let digests = state.record.digests.iter().zip(&state.digests).zip(&self.parser.row).enumerate();
+                let stale = digests.filter(|(_, ((record, row), field))| !record.agrees_with(**row, field.default));
                 let stale: Vec<_> = stale.map(|(index, _)| index).collect();
                 (!stale.is_empty()).then_some(Difference::Stale(stale))
             }
             (0, true) => None,
-            _ if case.has_changed => None,
+            _ if state.has_changed => None,
             (0, false) => Some(Difference::LeftOver),
             (1, true) => Some(Difference::Missing),
             _ => Some(Difference::Shared),
@@ -166,29 +167,30 @@ impl Subject {
     }
 
     /// The fields of which the topic shows nothing to compare.
-    pub fn blanks(case: &Case) -> impl Iterator<Item = usize> {
-        let cells = case.record.cells.iter().zip(&case.cells).enumerate();
-        cells.filter(|(_, (record, row))| record.is_blank() || row.is_blank()).map(|(field, _)| field)
+    pub fn blanks(state: &KeyState) -> impl Iterator<Item = usize> {
+        let digests = state.record.digests.iter().zip(&state.digests).enumerate();
+        digests.filter(|(_, (record, row))| record.is_blank() || row.is_blank()).map(|(field, _)| field)
     }
 
     pub fn column_name(&self, field: usize) -> &str {
-        &self.table.columns[self.parser.row[field].member.column].name
+        &self.table.columns[self.parser.row[field].mapped.column].name
     }
 
-    /// The values by which the table can be asked for a key, where there are any.
-    pub fn values(&self, case: &Case, encoder: &mut Encoder) -> Option<Key> {
-        let key = match case.rows {
-            0 => {
-                self.parser.invert(&case.key, &self.table, &self.key).filter(|key| self.spells(key, &case.key, encoder))
-            }
-            1 => serde_json::from_slice(&case.values).ok()?,
+    /// The column values by which the key's row can be selected, if they can be recovered.
+    pub fn values(&self, state: &KeyState, encoder: &mut Encoder) -> Option<Key> {
+        let key = match state.rows {
+            0 => self
+                .parser
+                .invert(&state.key, &self.table, &self.key)
+                .filter(|key| self.encodes_to(key, &state.key, encoder)),
+            1 => serde_json::from_slice(&state.values).ok()?,
             _ => None,
         };
         key.filter(|key| !key.0.contains(&Scalar::Null))
     }
 
     /// Whether a row with these values gets this key.
-    fn spells(&self, values: &Key, key: &str, encoder: &mut Encoder) -> bool {
+    fn encodes_to(&self, values: &Key, key: &str, encoder: &mut Encoder) -> bool {
         let mut rows = Rows::default();
         for column in 0..self.table.columns.len() {
             match self.key.iter().zip(&values.0).find(|(index, _)| **index == column) {
@@ -197,6 +199,7 @@ impl Subject {
             }
         }
         rows.finish_row();
-        self.cases(&self.table, &rows, encoder).is_ok_and(|cases| cases.first().is_some_and(|case| case.key == key))
+        self.states(&self.table, &rows, encoder)
+            .is_ok_and(|states| states.first().is_some_and(|state| state.key == key))
     }
 }
