@@ -7,7 +7,7 @@ use crate::client::Halt;
 use crate::config::Config;
 use crate::config::sink::StateLocation;
 use crate::model::Result;
-use crate::pipeline::prerequisites::{self, Past, SinkAccess};
+use crate::pipeline::prerequisites::{self, PriorState, SinkAccess};
 use crate::sink::{self, SinkInspector};
 use crate::source::{Review, Source, SourceAdmin};
 
@@ -20,12 +20,13 @@ pub async fn check<S: Source>(config: &Arc<Config>, source: &S) -> Review {
         inspector.is_some() || !matches!(config.sink.state, StateLocation::Topic(_) | StateLocation::Table);
     let state =
         can_read_state.then(|| read_state::<S::Position>(config).map_err(|fault| review.add(fault)).ok()).flatten();
-    let past = state.map_or(Past::Unknown, Past::of);
+    let prior = state.map_or(PriorState::Unknown, PriorState::of);
     let sink = inspector.map_or(SinkAccess::Failed, SinkAccess::Opened);
-    review.extend(prerequisites::review(config, source, &past, sink).await);
+    review.extend(prerequisites::review(config, source, &prior, sink).await);
     // A running connector confirms new positions while this reads an old one. It stores each before it confirms it,
     // so the position is lost only if it is still the stored one.
-    let has_moved = || read_state::<S::Position>(config).is_ok_and(|now| Past::of(now).position() != past.position());
+    let has_moved =
+        || read_state::<S::Position>(config).is_ok_and(|now| PriorState::of(now).position() != prior.position());
     match review.lost.take().filter(|_| !has_moved()) {
         Some(lost) if config.snapshot.mode.starts_over => {
             review.warnings.push(format!("{}. The next run takes a new snapshot", lost.cause));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::config::ConfigArguments;
 use super::console::{Failure, confirmed, print_line};
 use crate::config::migration::{DebeziumStore, MigrationSettings};
-use crate::migrate::{self, Terms};
+use crate::migrate::{self, AdoptOptions};
 use crate::model::Error;
 use crate::source::with_source;
 
@@ -57,7 +57,7 @@ impl Arguments {
             history: self.history_file.map(DebeziumStore::File).or(configured.history),
             ..configured
         };
-        let terms = Terms {
+        let options = AdoptOptions {
             migration,
             from: self.from,
             trusts_slot: self.trust_slot,
@@ -69,7 +69,7 @@ impl Arguments {
             plan.iter().for_each(|line| print_line(&format!("  {line}")));
             self.yes || confirmed("Debezium must stay stopped from now on.")
         };
-        if !with_source!(config, source => migrate::adopt(&config, &source, &terms, confirm).await)? {
+        if !with_source!(config, source => migrate::adopt(&config, &source, &options, confirm).await)? {
             return Err(Error::fatal("nothing was adopted", "Answer yes, or pass --yes").into());
         }
         print_line("adopted; `rowtide run` goes on from there");

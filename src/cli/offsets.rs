@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::config::ConfigArguments;
 use super::console::{Failure, print_line};
-use crate::migrate::{self, Handover};
+use crate::migrate::{self, ExportedOffset};
 use crate::model::Error;
 use crate::source::with_source;
 
@@ -21,11 +21,11 @@ impl Arguments {
     pub fn execute(self) -> Result<(), Failure> {
         let config = self.config.load()?;
         let fault = match with_source!(config, source => migrate::offsets(&config, &source))? {
-            Some(Handover { entry, obstacle: None }) => {
+            Some(ExportedOffset { entry, obstacle: None }) => {
                 print_line(&json!({"offsets": [entry]}).to_string());
                 return Ok(());
             }
-            Some(Handover { obstacle: Some(obstacle), .. }) => {
+            Some(ExportedOffset { obstacle: Some(obstacle), .. }) => {
                 Error::fatal(format!("Debezium would miss rows: {obstacle}"), "Run rowtide until that is over")
             }
             None => Error::fatal("this config finds no stored position", "Check its state.dir and bootstrap.servers"),

@@ -6,17 +6,17 @@ use crate::client::kafka::Replay;
 use crate::config::Config;
 use crate::config::sink::ReadBack;
 use crate::model::{Error, Result};
-use crate::pipeline::prerequisites::specimen::{self, SpecimenKey};
+use crate::pipeline::prerequisites::sample_keys::{self, SampleKey};
 use crate::record::Encoder;
 use crate::source::{Reader, Source};
 
 /// A connector has one converter, so any topic with a key shows it.
-const MOST_TOPICS: usize = 50;
+const MAX_TOPICS: usize = 50;
 /// Reaches past the markers of transactions.
 const LAST_OFFSETS: i64 = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum KeyEncoding {
     Avro,
     JsonWithSchema,
     Json,
@@ -25,7 +25,7 @@ enum Form {
     Number,
 }
 
-impl Form {
+impl KeyEncoding {
     fn of(key: &[u8]) -> Self {
         match serde_json::from_slice(key) {
             _ if key.first() == Some(&0) => Self::Avro,
@@ -58,11 +58,11 @@ pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<St
     let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
     let replay = Replay::connect(&kafka.consumer, &config.connector.name)?;
     let ours = tables.iter().filter_map(|table| {
-        let SpecimenKey { topic, bytes, .. } = specimen::keys(table, &mut encoder).into_iter().next()??;
-        Some((topic, Form::of(&bytes?)))
+        let SampleKey { topic, bytes, .. } = sample_keys::keys(table, &mut encoder).into_iter().next()??;
+        Some((topic, KeyEncoding::of(&bytes?)))
     });
-    for (topic, ours) in ours.take(MOST_TOPICS) {
-        let theirs = match last_form(&replay, &topic) {
+    for (topic, ours) in ours.take(MAX_TOPICS) {
+        let theirs = match last_encoding(&replay, &topic) {
             Ok(None) => continue,
             Ok(Some(theirs)) => theirs,
             Err(fault) => {
@@ -70,8 +70,9 @@ pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<St
             }
         };
         // A key that is one bare text may be all digits.
-        let is_same = theirs == ours || ours == Form::Text && theirs == Form::Number;
-        let ((theirs, remedy), (ours, _)) = (theirs.describe(), ours.describe());
+        let is_same = theirs == ours || ours == KeyEncoding::Text && theirs == KeyEncoding::Number;
+        let (theirs, remedy) = theirs.describe();
+        let (ours, _) = ours.describe();
         let cause = format!("last key in the topic {topic} is {theirs}, and this config writes {ours}");
         return match (is_same, config.sink.keys.may_change) {
             (true, _) => Ok(Some(format!("The last key in the topic {topic} is {theirs}, as rowtide's will be"))),
@@ -88,11 +89,11 @@ pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<St
     Ok(None)
 }
 
-fn last_form(replay: &Replay, topic: &str) -> Result<Option<Form>> {
+fn last_encoding(replay: &Replay, topic: &str) -> Result<Option<KeyEncoding>> {
     let mut last = None;
     replay.read(topic, &mut replay.end_of(topic)?.rewound(LAST_OFFSETS), |record| {
         if let Some(key) = record.key.filter(|_| last.is_none_or(|(time, _)| record.timestamp >= time)) {
-            last = Some((record.timestamp, Form::of(key)));
+            last = Some((record.timestamp, KeyEncoding::of(key)));
         }
         Ok(())
     })?;

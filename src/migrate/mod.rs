@@ -16,13 +16,13 @@ use crate::config::sink::StateLocation;
 use crate::config::snapshot::When;
 use crate::model::{Error, Offset, Position, Result};
 use crate::monitor::Monitor;
-use crate::pipeline::prerequisites::{self, Past, SinkAccess};
+use crate::pipeline::prerequisites::{self, PriorState, SinkAccess};
 use crate::pipeline::{Advance, ConnectorState, Dispatcher, LagMonitor, Stop};
 use crate::source::{Adoption, DebeziumState, Source, SourceAdmin};
-use stores::Entry;
+use stores::OffsetEntry;
 
 /// What the user says of an adoption.
-pub struct Terms {
+pub struct AdoptOptions {
     pub migration: MigrationSettings,
     /// The connector's name in Connect, where it is not the config's.
     pub from: Option<String>,
@@ -32,7 +32,7 @@ pub struct Terms {
 }
 
 /// A connector's position in Debezium's terms.
-pub struct Handover {
+pub struct ExportedOffset {
     /// `partition` and `offset`, as in Connect's REST API.
     pub entry: Value,
     /// Why Debezium would miss rows if it went on from there.
@@ -43,18 +43,18 @@ pub struct Handover {
 pub async fn adopt<S: Source>(
     config: &Arc<Config>,
     source: &S,
-    terms: &Terms,
+    options: &AdoptOptions,
     confirm: impl FnOnce(&[String]) -> bool,
 ) -> Result<bool> {
     check_config(config)?;
-    let store = terms.migration.offsets.as_ref().ok_or_else(|| {
+    let store = options.migration.offsets.as_ref().ok_or_else(|| {
         Error::fatal(
             "the config does not say where Debezium keeps its offsets",
             "Pass --offsets-topic with the worker's offset.storage.topic, or --offsets-file",
         )
     })?;
     let earlier = read_unlocked::<ConnectorState<S::Position>>(config)?.and_then(|stored| stored.state.position);
-    if let Some(position) = earlier.as_ref().filter(|_| !terms.replaces) {
+    if let Some(position) = earlier.as_ref().filter(|_| !options.replaces) {
         return Err(Error::fatal(
             format!("rowtide has a state for this connector already, at {position}"),
             "`rowtide run` goes on from there. If Debezium has run since, pass --replace",
@@ -67,14 +67,14 @@ pub async fn adopt<S: Source>(
         ));
     }
 
-    let read_offset = || stores::offset(config, store, terms.from.as_deref());
+    let read_offset = || stores::offset(config, store, options.from.as_deref());
     let mut debezium = DebeziumState {
-        trusts_slot: terms.trusts_slot,
-        shares_account: terms.shares_account,
+        trusts_slot: options.trusts_slot,
+        shares_account: options.shares_account,
         ..debezium_state(config, read_offset()?)?
     };
     let mut plan = vec![format!("Debezium's offset in {store} is {}", debezium.offset)];
-    if let Some(store) = &terms.migration.history {
+    if let Some(store) = &options.migration.history {
         let history = stores::history(config, store)?;
         plan.push(match &history {
             Some(records) => format!("Its schema history in {store} has {} statements", records.len()),
@@ -87,7 +87,7 @@ pub async fn adopt<S: Source>(
     plan.append(&mut adoption.notes);
     plan.push(format!("Records go to {}", config.sink.describe()));
     plan.extend(keys::compare(config, source).await?);
-    for (converter, has_schemas) in &terms.migration.unnamed_converters {
+    for (converter, has_schemas) in &options.migration.unnamed_converters {
         plan.push(format!(
             "The config has no {converter}, so Debezium used its worker's. rowtide writes JSON {} schemas; if the \
              worker's differs, set it in the config first",
@@ -104,10 +104,10 @@ pub async fn adopt<S: Source>(
         plan.push(format!("The signals that are in the topic {} now count as handled", channel.topic));
     }
     let review =
-        prerequisites::review(config, source, &Past::at(adoption.position.clone()), SinkAccess::Unopened).await;
+        prerequisites::review(config, source, &PriorState::at(adoption.position.clone()), SinkAccess::Unopened).await;
     plan.extend(review.defaults);
     plan.extend(
-        review.faults.iter().map(|fault| format!("`rowtide run` will refuse to start until this is mended: {fault}")),
+        review.faults.iter().map(|fault| format!("`rowtide run` will refuse to start until this is fixed: {fault}")),
     );
     if !confirm(&plan) {
         return Ok(false);
@@ -117,7 +117,7 @@ pub async fn adopt<S: Source>(
     if read_offset()? != debezium.offset {
         return Err(Error::fatal("Debezium's offset has moved meanwhile", "Stop the connector, and adopt it again"));
     }
-    amend(config, |advance| {
+    edit_state(config, |advance| {
         if advance.position() != earlier.as_ref() {
             return Err(Error::fatal("rowtide has run meanwhile, so nothing was adopted", "Run the command again"));
         }
@@ -132,7 +132,7 @@ pub async fn adopt<S: Source>(
 }
 
 /// `None` while the connector has no position.
-pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
+pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<ExportedOffset>> {
     let Some(StoredCheckpoint { mut state, mut attachments }) = read_unlocked::<ConnectorState<S::Position>>(config)?
     else {
         return Ok(None);
@@ -140,7 +140,7 @@ pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<Handover>> {
     state.restore(&mut attachments)?;
     Ok(state.position.map(|position| {
         let (offset, obstacle) = S::export_offset(&position, &attachments);
-        Handover {
+        ExportedOffset {
             entry: json!({"partition": partition(config), "offset": offset}),
             obstacle: obstacle.or_else(|| state.snapshots.has_work().then(|| "a snapshot is unfinished".into())),
         }
@@ -153,14 +153,14 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
         return Ok(());
     }
     let offset = match serde_json::from_value(entry.clone()) {
-        Ok(Entry { partition: given, offset: Some(offset) }) if given == partition(config) => offset,
+        Ok(OffsetEntry { partition: given, offset: Some(offset) }) if given == partition(config) => offset,
         _ => {
             let remedy = format!(r#"Write {{"partition":{},"offset":{{...}}}}"#, partition(config));
             return Err(Error::fatal("this is not an offset of the connector's partition", remedy));
         }
     };
     let Adoption { position, attachments, .. } = source.adopt(&debezium_state(config, offset)?).await?;
-    amend(config, |advance| {
+    edit_state(config, |advance| {
         advance.restart_at(Some(position), attachments);
         Ok(())
     })
@@ -168,8 +168,8 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
 }
 
 /// What is left says only that the connector has been started, and so owns its slot.
-pub async fn forget<S: Source>(config: &Config, _: &S) -> Result<()> {
-    amend::<S::Position>(config, |advance| {
+pub async fn reset_offset<S: Source>(config: &Config, _: &S) -> Result<()> {
+    edit_state::<S::Position>(config, |advance| {
         advance.restart_at(None, Default::default());
         advance.snapshots.discard_all();
         Ok(())
@@ -206,7 +206,7 @@ fn check_config(config: &Config) -> Result<()> {
 }
 
 /// Locks or fences as a run does, and stores the state as `edit` leaves it.
-async fn amend<P: Position>(config: &Config, edit: impl FnOnce(&mut Advance<'_, P>) -> Result<()>) -> Result<()> {
+async fn edit_state<P: Position>(config: &Config, edit: impl FnOnce(&mut Advance<'_, P>) -> Result<()>) -> Result<()> {
     let lag_monitor = LagMonitor::new(Monitor::new(&config.connector.name, config.http.limits));
     let mut dispatcher = Dispatcher::open(config, &Stop::never(), &lag_monitor, &Default::default()).await?;
     let outcome = async {

@@ -18,7 +18,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// An offset with its source partition, as Connect's REST API has it.
 #[derive(Deserialize)]
-pub struct Entry {
+pub struct OffsetEntry {
     pub partition: Value,
     pub offset: Option<Offset>,
 }
@@ -35,8 +35,8 @@ pub fn offset(config: &Config, store: &DebeziumStore, from: Option<&str>) -> Res
             offsets = offsets_in_file(&read(path)?, prefix).map_err(|fault| fault.during(store))?
         }
         DebeziumStore::Topic(topic) => {
-            let enter = |key: &[u8], value: Option<&[u8]>| enter(&mut offsets, prefix, key, value);
-            if !survey(config, topic)?.scan(topic, enter)? {
+            let apply = |key: &[u8], value: Option<&[u8]>| apply(&mut offsets, prefix, key, value);
+            if !inspector(config, topic)?.scan(topic, apply)? {
                 return Err(Error::fatal(format!("{store} does not exist"), "Name the worker's offset.storage.topic"));
             }
         }
@@ -61,7 +61,7 @@ pub fn offset(config: &Config, store: &DebeziumStore, from: Option<&str>) -> Res
 /// `None` if there is no such topic or file.
 pub fn history(config: &Config, store: &DebeziumStore) -> Result<Option<Vec<HistoryRecord>>> {
     let mut records = Vec::new();
-    let mut enter = |text: &[u8]| {
+    let mut apply = |text: &[u8]| {
         if !text.trim_ascii().is_empty() {
             records.push(serde_json::from_slice(text).map_err(|error| {
                 let cause = format!("record {} of {store} is not one of a schema history ({error})", records.len() + 1);
@@ -72,15 +72,15 @@ pub fn history(config: &Config, store: &DebeziumStore) -> Result<Option<Vec<Hist
     };
     let exists = match store {
         DebeziumStore::File(path) if !path.exists() => false,
-        DebeziumStore::File(path) => read(path)?.split(|&byte| byte == b'\n').try_for_each(enter).map(|()| true)?,
+        DebeziumStore::File(path) => read(path)?.split(|&byte| byte == b'\n').try_for_each(apply).map(|()| true)?,
         DebeziumStore::Topic(topic) => {
-            survey(config, topic)?.scan(topic, |_, value| enter(value.unwrap_or_default()))?
+            inspector(config, topic)?.scan(topic, |_, value| apply(value.unwrap_or_default()))?
         }
     };
     Ok(exists.then_some(records))
 }
 
-fn survey(config: &Config, topic: &str) -> Result<ClusterInspector> {
+fn inspector(config: &Config, topic: &str) -> Result<ClusterInspector> {
     match &config.sink.target {
         Target::Kafka(kafka) => ClusterInspector::connect(&kafka.consumer, topic),
         _ => Err(Error::fatal(
@@ -99,8 +99,8 @@ fn read(path: &Path) -> Result<Bytes> {
 
 fn offsets_in_file(content: &[u8], prefix: &str) -> Result<Offsets> {
     #[derive(Deserialize)]
-    struct Answer {
-        offsets: Vec<Entry>,
+    struct RestOffsets {
+        offsets: Vec<OffsetEntry>,
     }
     let unknown = || {
         Error::fatal(
@@ -111,10 +111,10 @@ fn offsets_in_file(content: &[u8], prefix: &str) -> Result<Offsets> {
     let mut offsets = Offsets::new();
     if let Some(stream) = content.strip_prefix(JAVA_MAGIC) {
         for (key, value) in java_map(stream).ok_or_else(unknown)? {
-            enter(&mut offsets, prefix, key.unwrap_or_default(), value)?;
+            apply(&mut offsets, prefix, key.unwrap_or_default(), value)?;
         }
     } else {
-        let answer: Answer = serde_json::from_slice(content).map_err(|_| unknown())?;
+        let answer: RestOffsets = serde_json::from_slice(content).map_err(|_| unknown())?;
         let own = answer.offsets.into_iter().filter(|entry| entry.partition["server"] == prefix);
         offsets.extend(own.filter_map(|entry| Some((None, entry.offset?))));
     }
@@ -122,7 +122,7 @@ fn offsets_in_file(content: &[u8], prefix: &str) -> Result<Offsets> {
 }
 
 /// Takes in one record of an offset store. Its key is `[connector, partition]`, and other connectors share the store.
-fn enter(offsets: &mut Offsets, prefix: &str, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+fn apply(offsets: &mut Offsets, prefix: &str, key: &[u8], value: Option<&[u8]>) -> Result<()> {
     let key = payload(key).unwrap_or_default();
     let Some(name) = key[0].as_str().filter(|_| key[1]["server"] == prefix) else { return Ok(()) };
     let offset = value.map_or(Ok(None), |value| serde_json::from_value(payload(value)?)).map_err(|error| {
@@ -196,7 +196,7 @@ mod tests {
             (r#"["old",{"server":"shop"}]"#, None),
             ("another connector's", Some("bytes")),
         ] {
-            enter(&mut offsets, "shop", key.as_bytes(), value.map(str::as_bytes)).unwrap();
+            apply(&mut offsets, "shop", key.as_bytes(), value.map(str::as_bytes)).unwrap();
         }
         assert_eq!(offsets, [(Some("new".into()), Offset::default().with("lsn", 2))].into());
     }

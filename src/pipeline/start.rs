@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::consistent_snapshot;
 use super::context::RunContext;
 use super::dispatcher::Dispatcher;
-use super::prerequisites::{self, Past, SinkAccess};
+use super::prerequisites::{self, PriorState, SinkAccess};
 use super::stop::Interruptible;
 use super::until::{RunEnd, Until};
 use crate::config::snapshot::When;
@@ -101,9 +101,9 @@ impl<S: Source> Start<'_, S> {
         let RunContext { config, source, stop, .. } = self.context;
         let mut state = self.dispatcher.state().clone();
         state.position = self.position().cloned();
-        let past = Past::of(Some(state).filter(|state| !self.dispatcher.is_new() || state.position.is_some()));
+        let prior = PriorState::of(Some(state).filter(|state| !self.dispatcher.is_new() || state.position.is_some()));
         let review = stop
-            .unless(async { Ok(prerequisites::review(config, &**source, &past, SinkAccess::Unopened).await) })
+            .unless(async { Ok(prerequisites::review(config, &**source, &prior, SinkAccess::Unopened).await) })
             .await?;
         if let Some(fault) = review.transient.as_ref().or(review.lost.as_ref()) {
             return Err(fault.clone().into());

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::Past;
-use super::specimen::{self, SpecimenKey};
+use super::PriorState;
+use super::sample_keys::{self, SampleKey};
 use crate::config::Config;
 use crate::config::sink::{KeyFormat, Target};
 use crate::model::{Position, Result, Table};
@@ -16,16 +16,16 @@ use crate::source::{Reader, Review};
 pub async fn review<P: Position>(
     config: &Config,
     reader: &mut impl Reader,
-    past: &Past<P>,
+    prior: &PriorState<P>,
     review: &mut Review,
 ) -> Result<()> {
     let now = &config.sink.keys.format;
-    let Past::Stored(state) = past else { return Ok(()) };
+    let PriorState::Stored(state) = prior else { return Ok(()) };
     let Some(earlier) = state.keys.as_ref().filter(|it| *it != now && it.destination == now.destination) else {
         return Ok(());
     };
     let tables = reader.describe_all().await?;
-    let names = match respelt(config, &tables, earlier)[..] {
+    let names = match rekeyed_tables(config, &tables, earlier)[..] {
         [] => return Ok(()),
         [only] => only.name.to_string(),
         [first, ref others @ ..] => format!("{} and {} more", first.name, others.len()),
@@ -47,7 +47,7 @@ pub async fn review<P: Position>(
     Ok(())
 }
 
-fn respelt<'a>(config: &Config, tables: &'a [Arc<Table>], earlier: &KeyFormat) -> Vec<&'a Arc<Table>> {
+fn rekeyed_tables<'a>(config: &Config, tables: &'a [Arc<Table>], earlier: &KeyFormat) -> Vec<&'a Arc<Table>> {
     let settings = [earlier.settings(), config.sink.keys.format.settings()];
     let [old, new] = settings.each_ref().map(|(connector, _)| &connector.selection);
     let published = tables.iter().filter(|table| old.captures_table(&table.name) && !old.is_signal_table(&table.name));
@@ -62,16 +62,19 @@ fn respelt<'a>(config: &Config, tables: &'a [Arc<Table>], earlier: &KeyFormat) -
             let mut encoders = settings
                 .each_ref()
                 .map(|(connector, record)| Encoder::new(connector, record, &config.pipeline.database));
-            let is_respelt = |table: &&Arc<Table>| {
-                let [old, new] = encoders.each_mut().map(|encoder| specimen::keys(table, encoder));
-                old.into_iter().zip(new).filter_map(|(old, new)| old.zip(new)).any(|(old, new)| is_second(&old, &new))
+            let is_rekeyed = |table: &&Arc<Table>| {
+                let [old, new] = encoders.each_mut().map(|encoder| sample_keys::keys(table, encoder));
+                old.into_iter()
+                    .zip(new)
+                    .filter_map(|(old, new)| old.zip(new))
+                    .any(|(old, new)| is_second_key(&old, &new))
             };
-            published.filter(is_respelt).collect()
+            published.filter(is_rekeyed).collect()
         }
     }
 }
 
 /// A record without a key leaves none behind, and another topic does not have the old one.
-fn is_second(old: &SpecimenKey, new: &SpecimenKey) -> bool {
+fn is_second_key(old: &SampleKey, new: &SampleKey) -> bool {
     old.bytes.is_some() && old.topic == new.topic && old != new
 }

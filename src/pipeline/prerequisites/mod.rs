@@ -4,9 +4,9 @@
 
 mod keys;
 mod partitions;
+pub mod sample_keys;
 mod sink;
 mod source;
-pub mod specimen;
 mod tables;
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::source::{Review, Source};
 pub use sink::SinkAccess;
 
 /// What the store says of the connector.
-pub enum Past<P> {
+pub enum PriorState<P> {
     /// It has never stored a checkpoint.
     New,
     Stored(Box<ConnectorState<P>>),
@@ -25,7 +25,7 @@ pub enum Past<P> {
     Unknown,
 }
 
-impl<P> Past<P> {
+impl<P> PriorState<P> {
     pub fn of(state: Option<ConnectorState<P>>) -> Self {
         state.map_or(Self::New, |state| Self::Stored(state.into()))
     }
@@ -49,12 +49,17 @@ impl<P> Past<P> {
     }
 
     /// Notes what keeps a first start back, but is no reason to halt a stream that works without it.
-    fn refuse_at_first(&self, text: String, review: &mut Review) {
+    fn refuse_first_start(&self, text: String, review: &mut Review) {
         if self.position().is_some() { review.warnings.push(text) } else { review.faults.push(text) }
     }
 }
 
-pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::Position>, sink: SinkAccess) -> Review {
+pub async fn review<S: Source>(
+    config: &Arc<Config>,
+    source: &S,
+    prior: &PriorState<S::Position>,
+    sink: SinkAccess,
+) -> Review {
     let mut review = Review::default();
     // A server that cannot be reached is one fault, not one for each question.
     let (mut admin, mut reader) = match tokio::try_join!(source.admin(), source.reader()) {
@@ -64,17 +69,17 @@ pub async fn review<S: Source>(config: &Arc<Config>, source: &S, past: &Past<S::
             return review;
         }
     };
-    source::review(config, source, &mut admin, past, &mut review).await;
-    let tables = tables::review(config, &mut reader, past, &mut review).await.unwrap_or_else(|fault| {
+    source::review(config, source, &mut admin, prior, &mut review).await;
+    let tables = tables::review(config, &mut reader, prior, &mut review).await.unwrap_or_else(|fault| {
         review.add(fault);
         Vec::new()
     });
-    if let Err(fault) = keys::review(config, &mut reader, past, &mut review).await {
+    if let Err(fault) = keys::review(config, &mut reader, prior, &mut review).await {
         review.add(fault);
     }
     if let Err(fault) = partitions::review(config, &mut admin, &mut reader, &mut review).await {
         review.add(fault);
     }
-    sink::review(config, sink, tables, past.position().is_some(), &mut review).await;
+    sink::review(config, sink, tables, prior.position().is_some(), &mut review).await;
     review
 }

@@ -1,6 +1,6 @@
 //! The server's settings, our privileges, the stored position and the slot.
 
-use super::Past;
+use super::PriorState;
 use crate::config::Config;
 use crate::model::{Error, ErrorKind};
 use crate::source::{ExistingSlot, Review, Source, SourceAdmin};
@@ -9,13 +9,13 @@ pub async fn review<S: Source>(
     config: &Config,
     source: &S,
     admin: &mut S::Admin,
-    past: &Past<S::Position>,
+    prior: &PriorState<S::Position>,
     review: &mut Review,
 ) {
     let mode = config.snapshot.mode;
-    match source.inspect(past.position().filter(|_| mode.streams)).await {
+    match source.inspect(prior.position().filter(|_| mode.streams)).await {
         Ok(inspection) => {
-            let slot = inspection.existing_slot.filter(|_| past.is_new());
+            let slot = inspection.existing_slot.filter(|_| prior.is_new());
             review.faults.extend(slot.and_then(|slot| slot_fault(config, &slot)).map(|fault| fault.to_string()));
         }
         Err(fault) if fault.kind == ErrorKind::PositionLost => review.lost = Some(fault),
@@ -28,14 +28,14 @@ pub async fn review<S: Source>(
         let text = "A TRUNCATE is published as a record. To keep Debezium's default, set skipped.operations=t";
         review.defaults.push(text.into());
     }
-    match admin.review(past.is_new()).await {
+    match admin.review(prior.is_new()).await {
         Ok(found) => review.extend(found),
         Err(fault) => review.add(fault),
     }
     if let Some(watermarks) = &config.snapshot.window.watermarks {
         match admin.review_watermarks(watermarks).await {
             Ok(found) => {
-                found.faults.into_iter().for_each(|fault| past.refuse_at_first(fault, review));
+                found.faults.into_iter().for_each(|fault| prior.refuse_first_start(fault, review));
                 review.warnings.extend(found.warnings);
             }
             Err(fault) => review.add(fault),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Past;
+use super::PriorState;
 use crate::config::Config;
 use crate::model::{Position, Result, Table, TableName};
 use crate::pipeline::reselect;
@@ -13,7 +13,7 @@ use crate::source::{Reader, Review};
 pub async fn review<P: Position>(
     config: &Config,
     reader: &mut impl Reader,
-    past: &Past<P>,
+    prior: &PriorState<P>,
     review: &mut Review,
 ) -> Result<Vec<Arc<Table>>> {
     let selection = &config.connector.selection;
@@ -25,7 +25,7 @@ pub async fn review<P: Position>(
             None => reader.describe(wanted).await?,
         };
         if let Some(fault) = signal_table_fault(wanted, table.map(|table| table.columns.len())) {
-            past.refuse_at_first(fault, review);
+            prior.refuse_first_start(fault, review);
         }
     }
     let mut projector = config.sink.row_rules().map(|rules| RowProjector::new(config, rules));

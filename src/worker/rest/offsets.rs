@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn get(connector: &ConnectorResource) -> ApiResult {
     let read = async |config: &Config| {
-        Ok(with_source!(config, source => migrate::offsets(config, &source))?.map(|handover| handover.entry))
+        Ok(with_source!(config, source => migrate::offsets(config, &source))?.map(|exported| exported.entry))
     };
     ok(json!({ "offsets": Vec::from_iter(with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, read)?) }))
 }
@@ -36,7 +36,7 @@ pub fn alter(connector: &ConnectorResource, request: &ApiRequest) -> ApiResult {
     with_config(connector, StatusCode::BAD_REQUEST, async |config| {
         let partition = json!({ "server": config.connector.topic_prefix });
         match entry["offset"] {
-            Value::Null if entry["partition"] == partition => forget(config).await,
+            Value::Null if entry["partition"] == partition => reset_offset(config).await,
             Value::Null => Err(Error::fatal("the partition is not this connector's", format!("Use {partition}"))),
             _ => with_source!(config, source => migrate::set_offset(config, &source, entry).await),
         }
@@ -51,7 +51,7 @@ fn has_offset(entry: &Value) -> bool {
 
 pub fn reset(connector: &ConnectorResource) -> ApiResult {
     wait_until_stopped(connector)?;
-    with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, forget)?;
+    with_config(connector, StatusCode::INTERNAL_SERVER_ERROR, reset_offset)?;
     ok(json!({ "message": "The offsets for this connector have been reset successfully" }))
 }
 
@@ -91,6 +91,6 @@ fn with_config<T>(
     })
 }
 
-async fn forget(config: &Config) -> crate::model::Result<()> {
-    with_source!(config, source => migrate::forget(config, &source).await)
+async fn reset_offset(config: &Config) -> crate::model::Result<()> {
+    with_source!(config, source => migrate::reset_offset(config, &source).await)
 }

@@ -10,7 +10,7 @@ const LONGEST_TEXT: u32 = 4096;
 const POINT: [u8; 25] = *b"\0\0\0\0\x01\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
 #[derive(PartialEq)]
-pub struct SpecimenKey {
+pub struct SampleKey {
     pub topic: Arc<str>,
     pub bytes: Option<Vec<u8>>,
     partition: Option<i32>,
@@ -19,9 +19,10 @@ pub struct SpecimenKey {
 }
 
 /// For a row of ordinary values, and for one with NULL wherever that may be. `None` where no record is made.
-pub fn keys(table: &Arc<Table>, encoder: &mut Encoder) -> [Option<SpecimenKey>; 2] {
+pub fn keys(table: &Arc<Table>, encoder: &mut Encoder) -> [Option<SampleKey>; 2] {
     [false, true].map(|has_nulls| {
-        let (mut rows, mut records) = (Rows::default(), Records::default());
+        let mut rows = Rows::default();
+        let mut records = Records::default();
         for column in &table.columns {
             if has_nulls && column.nullable { rows.push(Value::Null) } else { push(&column.kind, column, &mut rows) }
         }
@@ -29,7 +30,7 @@ pub fn keys(table: &Arc<Table>, encoder: &mut Encoder) -> [Option<SpecimenKey>; 
         encoder.sample_records(table, rows.iter(), &mut records).ok()?;
         let subject = records.take_blanks().into_iter().find(|(_, subject)| subject.is_key);
         let record = records.iter().next()?;
-        Some(SpecimenKey {
+        Some(SampleKey {
             topic: record.topic.clone(),
             bytes: record.key.map(Vec::from),
             partition: record.partition,
