@@ -79,7 +79,9 @@ impl Connector {
                 || model::Error::fatal("the program did not take its records", "They come again in the next run");
             sent.and_then(|()| handled.recv().ok()).ok_or_else(refused)
         })));
-        let (name, readers, stopped) = (config.connector.name.clone(), config.snapshot.readers, stop.subscribe());
+        let name = config.connector.name.clone();
+        let readers = config.snapshot.readers;
+        let stopped = stop.subscribe();
         let monitor = Monitor::new(&name, config.http.limits);
         let run = ConnectorRuntime::start(&name, readers, async move {
             if let Some(address) = &config.http.listen {

@@ -43,7 +43,7 @@ fn no_channel() -> Error {
 
 pub async fn send<S: Source>(config: &Config, source: &S, id: &str, request: &Request) -> Result<String> {
     let (topic, file) = (config.sink.signal_topic.as_ref(), config.pipeline.signals.file.as_ref());
-    let (kind, data) = request.spell();
+    let (kind, data) = request.to_signal();
     let message = json!({"id": id, "type": kind, "data": data}).to_string();
     let channel = match (table(config), topic, &config.sink.signal_queues, file) {
         (Some(table), ..) => {

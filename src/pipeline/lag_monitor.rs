@@ -1,7 +1,7 @@
 //! Tells the monitor how far the checkpoint is from the log's end.
 //!
 //! It notes the log's end now and then, and keeps each one until a checkpoint has reached it. The oldest one's age
-//! is the lag, which so needs no clock but ours and is zero on an idle server. It runs apart from the stream,
+//! is the lag, which therefore needs no clock but ours and is zero on an idle server. It runs apart from the stream,
 //! and goes on while that is stuck.
 
 use std::collections::VecDeque;
@@ -17,7 +17,7 @@ use crate::model::{Error, Position, Result};
 use crate::monitor::{LagSample, Monitor};
 use crate::source::{Source, SourceAdmin};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const MEASURE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Beyond this many, every other end is forgotten.
 const MOST_ENDS: usize = 1024;
 
@@ -43,7 +43,7 @@ impl<P: Position> LagMonitor<P> {
         self.monitor.checkpoint_stored();
     }
 
-    /// Watches until the set is dropped, if anybody can look.
+    /// Samples the lag until the set is dropped. Without `http.listen` nobody could read it, so nothing is started.
     pub fn start<S: Source<Position = P>>(&self, config: &Config, source: &Arc<S>) -> JoinSet<()> {
         let mut task = JoinSet::new();
         if config.http.listen.is_some() {
@@ -55,15 +55,17 @@ impl<P: Position> LagMonitor<P> {
 
     /// A run that follows no log has no lag, and gives no `source`.
     async fn watch<S: Source<Position = P>>(self, interval: Duration, source: Option<Arc<S>>) {
-        let (mut ticks, mut checkpoint) = (tokio::time::interval(interval), self.checkpoint.subscribe());
+        let mut checkpoint = self.checkpoint.subscribe();
+        let mut ticks = tokio::time::interval(interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut ends, mut idle) = (Ends::<P>(VecDeque::new()), None);
+        let mut ends = UnreachedEnds::<P>(VecDeque::new());
+        let mut idle = None;
         loop {
             tokio::select! {
                 _ = ticks.tick() => {
                     if let Some(source) = &source {
-                        let measuring = timeout(PATIENCE, self.measure(&**source, idle, &mut ends));
-                        let outcome = measuring.await.unwrap_or_else(|_| Err(silence()));
+                        let measuring = timeout(MEASURE_TIMEOUT, self.measure(&**source, idle, &mut ends));
+                        let outcome = measuring.await.unwrap_or_else(|_| Err(timed_out()));
                         idle = outcome.map_err(|fault| self.monitor.lag_unreadable(fault)).ok();
                     }
                     self.monitor.sample_history();
@@ -78,7 +80,7 @@ impl<P: Position> LagMonitor<P> {
         &self,
         source: &S,
         idle: Option<S::Admin>,
-        ends: &mut Ends<P>,
+        ends: &mut UnreachedEnds<P>,
     ) -> Result<S::Admin> {
         let asked_at = Instant::now();
         let mut admin = match idle {
@@ -98,14 +100,14 @@ impl<P: Position> LagMonitor<P> {
     }
 }
 
-fn silence() -> Error {
-    Error::transient(format!("no answer in {} s", PATIENCE.as_secs()), "Check the server and the network")
+fn timed_out() -> Error {
+    Error::transient(format!("no answer in {} s", MEASURE_TIMEOUT.as_secs()), "Check the server and the network")
 }
 
 /// The ends of the log that no checkpoint has reached, each with when it was seen.
-struct Ends<P: Position>(VecDeque<(P::Mark, Instant)>);
+struct UnreachedEnds<P: Position>(VecDeque<(P::Mark, Instant)>);
 
-impl<P: Position> Ends<P> {
+impl<P: Position> UnreachedEnds<P> {
     fn push(&mut self, end: P::Mark, seen_at: Instant) {
         if self.0.len() >= MOST_ENDS {
             self.0 = self.0.drain(..).step_by(2).collect();

@@ -17,23 +17,23 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Decides whether a fault gets another try, and waits before it.
 pub struct Retries {
-    most: Option<u32>,
-    longest: Duration,
+    max_retries: Option<u32>,
+    longest_pause: Duration,
     backoff: Backoff,
     /// When the count was last reset by a connection that got nowhere, and the least pause that follows from it.
     recovered_at: Option<Instant>,
-    least: Duration,
+    least_pause: Duration,
     monitor: Monitor,
 }
 
 impl Retries {
     pub fn new(settings: &PipelineSettings, monitor: &Monitor) -> Self {
         Self {
-            most: settings.max_retries,
-            longest: settings.longest_pause,
+            max_retries: settings.max_retries,
+            longest_pause: settings.longest_pause,
             backoff: Backoff::new(FIRST_PAUSE, settings.longest_pause),
             recovered_at: None,
-            least: Duration::ZERO,
+            least_pause: Duration::ZERO,
             monitor: monitor.clone(),
         }
     }
@@ -42,11 +42,11 @@ impl Retries {
         self.backoff.reset();
     }
 
-    /// Says that the last try had its connection, although the source was idle. So its fault is the first of a new row.
+    /// Says that the last try did connect, although the source was idle. So its error begins a new series of failures.
     pub fn note_recovery(&mut self) {
         self.backoff.reset();
         let last = self.recovered_at.replace(Instant::now());
-        self.least = last.map_or(Duration::ZERO, |last| BETWEEN_RECOVERIES.saturating_sub(last.elapsed()));
+        self.least_pause = last.map_or(Duration::ZERO, |last| BETWEEN_RECOVERIES.saturating_sub(last.elapsed()));
     }
 
     /// Waits if the fault is worth another try, and otherwise gives it back.
@@ -54,11 +54,11 @@ impl Retries {
         if !fault.is_transient() {
             return Err(fault.into());
         }
-        if self.most.is_some_and(|most| self.backoff.failures() >= most) {
+        if self.max_retries.is_some_and(|max_retries| self.backoff.failures() >= max_retries) {
             let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
             return Err(Error::fatal(cause, fault.remedy).into());
         }
-        let pause = self.backoff.next_pause().max(std::mem::take(&mut self.least)).min(self.longest);
+        let pause = self.backoff.next_pause().max(std::mem::take(&mut self.least_pause)).min(self.longest_pause);
         self.monitor.retry(&fault);
         warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
         stop.sleep(pause).await

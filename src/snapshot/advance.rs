@@ -10,7 +10,8 @@ use tracing::{error, info, warn};
 use super::emission::{Emission, Slice};
 use super::progress::{Cause, KeyList, Progress, ReadMethod, StartedTask, Task};
 use super::report::{Activity, Milestone, Report, ScanOutcome};
-use super::signal::{Execute, Repair, TableList};
+use super::signal::{Execute, Repair};
+use super::table_list::TableList;
 use crate::config::snapshot::{SnapshotSettings, TableOrder};
 use crate::model::{Error, Key, Result, SourceInfo, TableName};
 use crate::source::{SnapshotTable, UnreadTable};
@@ -197,7 +198,7 @@ impl SnapshotAdvance {
         self.progress.paused &= !self.progress.windowed.is_empty();
     }
 
-    pub fn pause(&mut self, id: &str, paused: bool) {
+    pub fn set_paused(&mut self, id: &str, paused: bool) {
         let verb = if paused { "pause" } else { "resume" };
         let Some(task) = self.progress.windowed.tasks().next().filter(|_| self.progress.paused != paused).cloned()
         else {

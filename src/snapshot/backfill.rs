@@ -11,30 +11,32 @@ use std::time::Duration;
 use tracing::{debug, warn};
 
 use super::advance::SnapshotAdvance;
+use super::moved_rows::follow_move;
 use super::paging::Paging;
 use super::progress::{Cause, ReadMethod, StartedTask, Task};
 use super::report::{Milestone, ScanOutcome};
 use super::sizing::{CHUNK_BYTES, Sizing};
 use super::window::{Window, same_shape};
+use crate::client::Backoff;
 use crate::config::Selection;
 use crate::config::snapshot::WindowSettings;
 use crate::model::{
-    Batch, Change, Event, Key, Operation, Position, Result, RowId, Rows, SourceInfo, Table, TableChangeKind, TableName,
+    Batch, Change, Event, Operation, Position, Result, RowId, Rows, SourceInfo, Table, TableChangeKind, TableName,
     Value,
 };
-use crate::source::{Chunk, ChunkRequest, KeyRange, Part};
+use crate::source::{Chunk, ChunkRequest, KeyRange, Part, VisibilityWait};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
-/// Past this many rows to read again by key, the table is read from its start instead.
-const MOST_KEYS: usize = 2000;
+/// The pauses after reads that have failed for a passing reason.
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
+/// After so many spoiled windows in a row, the user is told.
+const WARN_AT_SPOILED: u32 = 20;
 
-pub const AWAITS_VISIBILITY: &str = "waits for a transaction that is in the log but not yet visible. \
-    Check whether commits wait for a synchronous standby";
-
+/// What the backfill asks of its [`ChunkReader`](super::ChunkReader).
 pub struct ChunkJob {
     /// How long to wait first.
     pub pause: Duration,
-    pub work: ChunkQuery,
+    pub query: ChunkQuery,
 }
 
 pub enum ChunkQuery {
@@ -68,78 +70,98 @@ struct InFlightChunk<P: Position> {
     watermark_passed: bool,
 }
 
+/// What the reader is doing. It takes one job at a time.
+#[derive(Clone, Copy, PartialEq)]
+enum ReaderState {
+    Idle,
+    Busy,
+    /// The window of its job has been given up, so the reply will be dropped.
+    Obsolete,
+}
+
 pub struct Backfill<P: Position> {
     settings: WindowSettings,
     selection: Arc<Selection>,
     /// Tells this run's watermarks from those of earlier runs and other connectors.
-    run: String,
+    id_prefix: String,
     serial: u64,
-    /// The task that the flights belong to, once its table has been described.
+    /// The task that the chunks in flight belong to, once its table has been described.
     task: Option<Task>,
-    flights: VecDeque<InFlightChunk<P>>,
-    /// An order is out; the flag says whether its reply is still wanted.
-    ordered: Option<bool>,
-    setbacks: u32,
+    in_flight: VecDeque<InFlightChunk<P>>,
+    reader: ReaderState,
+    /// How long each job waits first. It is zero unless the last read has failed, or has missed a streamed commit.
+    pause: Duration,
+    retries: Backoff,
+    visibility: VisibilityWait,
     /// The windows that have lost track since the last one closed.
-    spoiled: u32,
+    spoiled_windows: u32,
     sizing: Sizing,
+    /// A read has failed for a lasting reason, and no chunk has been published since.
     has_failed_once: bool,
     /// Two descriptions of the table that differ although no DDL lies between them.
-    tolerated: Option<[Arc<Table>; 2]>,
+    tolerated_shapes: Option<[Arc<Table>; 2]>,
 }
 
 impl<P: Position> Backfill<P> {
-    pub fn new(settings: WindowSettings, selection: Arc<Selection>, run: String) -> Self {
+    pub fn new(settings: WindowSettings, selection: Arc<Selection>, id_prefix: String) -> Self {
         Self {
             settings,
             selection,
-            run,
+            id_prefix,
             serial: 0,
             task: None,
-            flights: VecDeque::new(),
-            ordered: None,
-            setbacks: 0,
-            spoiled: 0,
+            in_flight: VecDeque::new(),
+            reader: ReaderState::Idle,
+            pause: Duration::ZERO,
+            retries: RETRIES,
+            visibility: VisibilityWait::new(),
+            spoiled_windows: 0,
             sizing: Sizing::default(),
             has_failed_once: false,
-            tolerated: None,
+            tolerated_shapes: None,
         }
     }
 
-    /// Forgets all that was read but not handed out.
+    /// Forgets all that was read but not published.
     pub fn rewind(&mut self) {
-        self.flights.clear();
+        self.in_flight.clear();
         self.task = None;
         self.sizing.note_setback();
-        self.ordered = self.ordered.map(|_| false);
+        self.drop_reply();
     }
 
-    /// The next thing to do, if any. All events up to `position` must have been observed.
+    fn drop_reply(&mut self) {
+        if self.reader == ReaderState::Busy {
+            self.reader = ReaderState::Obsolete;
+        }
+    }
+
+    /// The reader's next job, if any. All events up to `position` must have been observed.
     pub fn next_job(&mut self, advance: &mut SnapshotAdvance, position: &P) -> Option<ChunkJob> {
         let queue = &mut advance.progress.windowed;
-        if self.ordered.is_some() || self.flights.len() >= CHUNKS_IN_FLIGHT || advance.progress.paused {
+        if self.reader != ReaderState::Idle || self.in_flight.len() >= CHUNKS_IN_FLIGHT || advance.progress.paused {
             return None;
         }
         if queue.started.is_empty() {
             queue.start_next()?;
         }
         let started = &queue.started[0];
-        let work = match started.paging.as_ref().filter(|_| self.task.is_some()) {
-            Some(paging) => self.open(started, paging, position)?,
+        let query = match started.paging.as_ref().filter(|_| self.task.is_some()) {
+            Some(paging) => self.open_window(started, paging, position)?,
             None => ChunkQuery::Describe(started.task.table.clone()),
         };
-        self.ordered = Some(true);
-        let pause = Duration::from_millis(if self.setbacks == 0 { 0 } else { 10 << self.setbacks.min(9) });
-        Some(ChunkJob { pause, work })
+        self.reader = ReaderState::Busy;
+        Some(ChunkJob { pause: self.pause, query })
     }
 
     fn chunk_rows(&self) -> usize {
         self.sizing.rows.min(self.settings.chunk_rows)
     }
 
-    fn open(&mut self, started: &StartedTask, paging: &Paging, position: &P) -> Option<ChunkQuery> {
-        let ranges = self.flights.back().map_or(&started.ranges, |flight| &flight.ranges).clone();
-        let keys = match self.flights.iter().any(|flight| flight.keys > 0) {
+    /// Opens the window of the next chunk, and gives the query that reads it.
+    fn open_window(&mut self, started: &StartedTask, paging: &Paging, position: &P) -> Option<ChunkQuery> {
+        let ranges = self.in_flight.back().map_or(&started.ranges, |pending| &pending.ranges).clone();
+        let keys = match self.in_flight.iter().any(|pending| pending.keys > 0) {
             true => 0,
             false => started.keys.len().min(self.sizing.keys),
         };
@@ -150,7 +172,7 @@ impl<P: Position> Backfill<P> {
             _ => (paging.identity(), Part::Keys(started.keys[..keys].to_vec())),
         };
         self.serial += 1;
-        let id = format!("{}{:012x}", self.run, self.serial);
+        let id = format!("{}{:012x}", self.id_prefix, self.serial);
         let request = ChunkRequest {
             table: started.task.table.clone(),
             order,
@@ -161,7 +183,7 @@ impl<P: Position> Backfill<P> {
             max_bytes: CHUNK_BYTES,
             after_watermark: self.settings.watermarks.is_some(),
         };
-        self.flights.push_back(InFlightChunk {
+        self.in_flight.push_back(InFlightChunk {
             id: id.clone(),
             opened_at: position.clone(),
             window: Window::open(paging.clone(), self.settings.changes_are_withheld),
@@ -173,29 +195,26 @@ impl<P: Position> Backfill<P> {
         Some(ChunkQuery::Read { request, id, check_unique: !paging.is_unique })
     }
 
-    /// Takes the outcome of the last order. It fails only where the run must end.
+    /// Takes the outcome of the last job. It fails only where the run must end.
     pub fn receive(&mut self, advance: &mut SnapshotAdvance, reply: Result<ChunkReply<P>>) -> Result<()> {
-        let Some(started) = advance.progress.windowed.started.first().filter(|_| self.ordered == Some(true)) else {
-            self.ordered = None;
-            return Ok(());
-        };
-        self.ordered = None;
+        let is_wanted = std::mem::replace(&mut self.reader, ReaderState::Idle) == ReaderState::Busy;
+        let Some(started) = advance.progress.windowed.started.first().filter(|_| is_wanted) else { return Ok(()) };
         let name = started.task.table.clone();
         advance.activity.work.ranges_failed += u64::from(reply.is_err());
         match reply {
             Ok(ChunkReply::Described(_)) if !self.selection.captures_table(&name) => {
                 self.finish(advance, ScanOutcome::Gone)
             }
-            Ok(ChunkReply::Described(table)) => return self.plan(advance, &table),
-            Ok(ChunkReply::Read(chunk, mark)) => self.land(started, chunk, mark),
+            Ok(ChunkReply::Described(table)) => return self.choose_paging(advance, &table),
+            Ok(ChunkReply::Read(chunk, mark)) => self.accept_chunk(started, chunk, mark),
             Ok(ChunkReply::Gone) => self.finish(advance, ScanOutcome::Gone),
             Err(fault) if fault.is_transient() => {
                 warn!("snapshot of {name} will try again: {fault}");
-                self.setbacks += 1;
+                self.pause = self.retries.next_pause();
                 self.sizing.note_setback();
-                self.flights.pop_back_if(|flight| flight.read.is_none());
+                self.in_flight.pop_back_if(|pending| pending.read.is_none());
             }
-            // DDL may have taken away a column that the order named, so look at the table once more.
+            // DDL may have taken away a column that the query named, so look at the table once more.
             Err(_) if !std::mem::replace(&mut self.has_failed_once, true) => self.rewind(),
             Err(fault) => {
                 self.leave_table();
@@ -213,12 +232,13 @@ impl<P: Position> Backfill<P> {
         Paging::of(table, task.surrogate_key.as_deref(), &record_key)
     }
 
-    fn plan(&mut self, advance: &mut SnapshotAdvance, table: &Table) -> Result<()> {
+    /// Chooses the order in which the table is read, now that it has been described.
+    fn choose_paging(&mut self, advance: &mut SnapshotAdvance, table: &Table) -> Result<()> {
         let started = Arc::make_mut(&mut advance.progress.windowed.started[0]);
         match self.paging_of(&started.task, table) {
             Ok(paging) if started.paging.as_ref() == Some(&paging) => {}
             Ok(paging) => {
-                restart(started, "its key has changed");
+                started.restart("its key has changed");
                 started.paging = Some(paging);
             }
             Err(_) if started.task.cause != Cause::Incremental => {
@@ -234,34 +254,34 @@ impl<P: Position> Backfill<P> {
         Ok(())
     }
 
-    fn land(&mut self, started: &StartedTask, mut chunk: Chunk<P>, mark: P::Mark) {
+    /// Puts a chunk into its window, unless the read has missed a commit that was streamed before the window opened.
+    fn accept_chunk(&mut self, started: &StartedTask, mut chunk: Chunk<P>, mark: P::Mark) {
         if self.paging_of(&started.task, &chunk.table).ok() != started.paging {
             return self.rewind();
         }
-        let Some(mut flight) = self.flights.pop_back() else { return };
-        if !flight.opened_at.is_visible_in(&chunk.view) {
-            self.setbacks += 1;
-            if self.setbacks == 7 {
-                warn!("snapshot of {} {AWAITS_VISIBILITY}", started.task.table);
-            }
+        let Some(mut pending) = self.in_flight.pop_back() else { return };
+        if !pending.opened_at.is_visible_in(&chunk.view) {
+            self.pause = self.visibility.next_pause(format_args!("snapshot of {}", started.task.table));
             return;
         }
-        if flight.keys > 0 {
-            self.sizing.note_keys(flight.keys, chunk.rows.size());
+        if pending.keys > 0 {
+            self.sizing.note_keys(pending.keys, chunk.rows.size());
         } else {
             if chunk.more_after.is_some() {
                 self.sizing.note_full_chunk(self.chunk_rows(), chunk.rows.len(), chunk.rows.size());
             }
-            // Rows that come to lie past today's greatest key are the stream's business, so the range has an end.
-            let through = flight.ranges[0].through.take().or(chunk.greatest.take());
+            // Rows that come to lie past the present greatest key are the stream's business, so the range has an end.
+            let through = pending.ranges[0].through.take().or(chunk.greatest.take());
             match chunk.more_after.take() {
-                None => drop(flight.ranges.remove(0)),
-                after => flight.ranges[0] = KeyRange { after, through },
+                None => drop(pending.ranges.remove(0)),
+                after => pending.ranges[0] = KeyRange { after, through },
             }
         }
-        self.setbacks = 0;
-        flight.read = Some((chunk, mark));
-        self.flights.push_back(flight);
+        self.pause = Duration::ZERO;
+        self.retries.reset();
+        self.visibility = VisibilityWait::new();
+        pending.read = Some((chunk, mark));
+        self.in_flight.push_back(pending);
     }
 
     /// Notes a batch of the log, before it is published.
@@ -284,7 +304,7 @@ impl<P: Position> Backfill<P> {
                     for started in &mut advance.progress.windowed.started {
                         let is_collated = started.paging.as_ref().is_some_and(Paging::is_collated);
                         if is_collated && change.touched.contains(&started.task.table) {
-                            restart(Arc::make_mut(started), "DDL may have changed the order of its key");
+                            Arc::make_mut(started).restart("DDL may have changed the order of its key");
                         }
                     }
                     if change.touched.iter().any(|table| self.is_reading(table)) {
@@ -294,7 +314,7 @@ impl<P: Position> Backfill<P> {
                 _ => {}
             }
         }
-        if let Some(index) = self.flights.iter().position(|flight| flight.window.is_spoiled()) {
+        if let Some(index) = self.in_flight.iter().position(|pending| pending.window.is_spoiled()) {
             self.give_up_from(index);
         }
     }
@@ -302,17 +322,17 @@ impl<P: Position> Backfill<P> {
     /// Has the chunk of a spoiled window read again, smaller, and those after it. The ones before it still close.
     fn give_up_from(&mut self, index: usize) {
         debug!("a window lost track of the changes; its chunk is read again");
-        self.spoiled += 1;
-        if let (20, Some(task)) = (self.spoiled, &self.task) {
+        self.spoiled_windows += 1;
+        if let (WARN_AT_SPOILED, Some(task)) = (self.spoiled_windows, &self.task) {
             warn!(
                 "snapshot of {} is held up: the table changes faster than its chunks are read. Pause its bulk writes, or index the snapshot's filter",
                 task.table
             );
         }
-        let read = self.flights[index].read.as_ref().map(|(chunk, _)| chunk.rows.len());
+        let read = self.in_flight[index].read.as_ref().map(|(chunk, _)| chunk.rows.len());
         self.sizing.note_overflow(read.unwrap_or(self.chunk_rows()));
-        self.flights.truncate(index);
-        self.ordered = self.ordered.map(|_| false);
+        self.in_flight.truncate(index);
+        self.drop_reply();
         if index == 0 {
             self.rewind();
         }
@@ -325,7 +345,7 @@ impl<P: Position> Backfill<P> {
     fn observe_change(&mut self, advance: &mut SnapshotAdvance, change: &Change, rows: &Rows) {
         if self.is_reading(&change.table.name) {
             let keys = advance.progress.windowed.started.first().map_or(&[][..], |started| &started.keys);
-            for InFlightChunk { window, read, keys: asked, .. } in &mut self.flights {
+            for InFlightChunk { window, read, keys: asked, .. } in &mut self.in_flight {
                 if let Some((chunk, _)) = read.as_ref().filter(|_| window.wants_narrowing()) {
                     window.narrow(&chunk.table, keys.get(..*asked).unwrap_or(keys), &chunk.rows);
                 }
@@ -333,7 +353,7 @@ impl<P: Position> Backfill<P> {
             }
         }
         if let Some(id) = self.high_watermark(change, rows) {
-            self.flights.iter_mut().for_each(|flight| flight.watermark_passed |= flight.id == id);
+            self.in_flight.iter_mut().for_each(|pending| pending.watermark_passed |= pending.id == id);
         }
         let is_incomplete = |after| self.settings.changes_are_withheld || rows.row(after).has_unchanged();
         if change.operation == Operation::Update && change.after.is_some_and(is_incomplete) {
@@ -345,7 +365,7 @@ impl<P: Position> Backfill<P> {
                     if started.paging.as_ref().is_some_and(Paging::hides_moves) {
                         started.task.surrogate_key = None;
                     }
-                    restart(started, "too many of its rows have moved");
+                    started.restart("too many of its rows have moved");
                     if index == 0 {
                         self.rewind();
                     }
@@ -369,12 +389,12 @@ impl<P: Position> Backfill<P> {
 
     /// The mark that the oldest chunk waits for.
     pub fn awaited(&self) -> Option<&P::Mark> {
-        self.flights.front()?.read.as_ref().map(|(_, mark)| mark)
+        self.in_flight.front()?.read.as_ref().map(|(_, mark)| mark)
     }
 
     /// Whether the oldest chunk has been read, and the stream has passed its high watermark.
     pub fn can_close(&self, position: &P) -> bool {
-        let Some(InFlightChunk { read: Some((_, mark)), watermark_passed, .. }) = self.flights.front() else {
+        let Some(InFlightChunk { read: Some((_, mark)), watermark_passed, .. }) = self.in_flight.front() else {
             return false;
         };
         position.is_between_transactions() && (*watermark_passed || position.has_reached(mark))
@@ -390,31 +410,32 @@ impl<P: Position> Backfill<P> {
         logged: impl FnOnce(&TableName) -> Option<Arc<Table>>,
     ) {
         let can_close = self.can_close(position);
-        let Some(flight) = self.flights.pop_front_if(|_| can_close) else { return };
-        let Some((chunk, _)) = flight.read else { return };
+        let Some(pending) = self.in_flight.pop_front_if(|_| can_close) else { return };
+        let Some((chunk, _)) = pending.read else { return };
         let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
         let table =
             logged(&chunk.table.name).filter(|table| names(table) == names(&chunk.table)).unwrap_or(chunk.table);
-        if let Some(shape) = flight.window.shape().filter(|shape| !same_shape(shape, &table)) {
+        if let Some(shape) = pending.window.shape().filter(|shape| !same_shape(shape, &table)) {
             // DDL happens once. If the next window shows the same two shapes, log and SELECT just differ for this table.
             let pair = [shape.clone(), table.clone()];
             let is_known = |known: &[Arc<Table>; 2]| known.iter().zip(&pair).all(|(one, other)| same_shape(one, other));
-            if !self.tolerated.as_ref().is_some_and(is_known) {
-                self.tolerated = Some(pair);
+            if !self.tolerated_shapes.as_ref().is_some_and(is_known) {
+                self.tolerated_shapes = Some(pair);
                 return self.rewind();
             }
         }
 
-        (self.has_failed_once, self.spoiled) = (false, 0);
+        self.has_failed_once = false;
+        self.spoiled_windows = 0;
         advance.activity.work.ranges_done += 1;
         let started = Arc::make_mut(&mut advance.progress.windowed.started[0]);
-        let keys: Vec<_> = started.keys.drain(..flight.keys).collect();
-        let gone = started.task.repair.as_ref().and_then(|_| flight.window.absent(&table, &keys, &chunk.rows));
-        started.ranges = flight.ranges;
+        let keys: Vec<_> = started.keys.drain(..pending.keys).collect();
+        let gone = started.task.repair.as_ref().and_then(|_| pending.window.absent(&table, &keys, &chunk.rows));
+        started.ranges = pending.ranges;
         started.rows += chunk.rows.len() as u64;
         let is_done = started.ranges.is_empty() && started.keys.is_empty();
         let reached = started.ranges.first().cloned().or_else(|| {
-            let row = chunk.rows.row(RowId(chunk.rows.len().checked_sub(1).filter(|_| flight.keys == 0)?));
+            let row = chunk.rows.row(RowId(chunk.rows.len().checked_sub(1).filter(|_| pending.keys == 0)?));
             let last = started.paging.as_ref()?.key_of(&table, row);
             Some(KeyRange { after: last.clone(), through: last })
         });
@@ -425,7 +446,7 @@ impl<P: Position> Backfill<P> {
         if is_done {
             self.finish(advance, ScanOutcome::Succeeded);
         }
-        advance.publish(gone.into_iter().chain(flight.window.close(table, chunk.rows)).collect(), origin);
+        advance.publish(gone.into_iter().chain(pending.window.close(table, chunk.rows)).collect(), origin);
     }
 
     fn finish(&mut self, advance: &mut SnapshotAdvance, outcome: ScanOutcome) {
@@ -435,31 +456,8 @@ impl<P: Position> Backfill<P> {
 
     fn leave_table(&mut self) {
         self.rewind();
-        (self.has_failed_once, self.tolerated, self.sizing) = (false, None, Sizing::default());
+        self.has_failed_once = false;
+        self.tolerated_shapes = None;
+        self.sizing = Sizing::default();
     }
-}
-
-fn restart(started: &mut StartedTask, why: &str) {
-    if started.paging.is_some() && started.rows > 0 {
-        warn!("snapshot of {} starts over: {why}", started.task.table);
-    }
-    *started = StartedTask::new(started.task.clone());
-}
-
-/// An update that leaves values out may carry a row from where it is still owed to where nobody will read it.
-/// Notes such a row to be read by key; false if that cannot be done.
-fn follow_move(started: &mut Arc<StartedTask>, change: &Change, rows: &Rows) -> bool {
-    let Some(paging) = &started.paging else { return true };
-    let Some(columns) = paging.identity_in(&change.table) else { return false };
-    let identify = |row| Key::of(rows.row(row), &columns);
-    let Some(new) = change.after.and_then(identify) else { return false };
-    let Some(old) = change.before.map_or(Some(new.clone()), identify) else { return false };
-    let may_be_lost = match started.ranges.is_empty() {
-        false => old != new || (paging.hides_moves() && !started.keys.contains(&new)),
-        true => old != new && started.keys.contains(&old),
-    };
-    if may_be_lost {
-        Arc::make_mut(started).keys.push(new);
-    }
-    started.keys.len() <= MOST_KEYS
 }

@@ -1,4 +1,4 @@
-//! Carries out a backfill's orders on a connection of its own, beside the stream.
+//! Carries out a backfill's jobs on a connection of its own, beside the stream.
 
 use std::sync::Arc;
 
@@ -15,22 +15,24 @@ pub struct ChunkReader<S: Source> {
     source: Arc<S>,
     watermarks: Option<Watermarks>,
     idle: Option<S::Reader>,
-    working: JoinSet<Outcome<S>>,
+    running: JoinSet<Outcome<S>>,
 }
 
 impl<S: Source> ChunkReader<S> {
     pub fn new(source: Arc<S>, watermarks: Option<Watermarks>) -> Self {
-        Self { source, watermarks, idle: None, working: JoinSet::new() }
+        Self { source, watermarks, idle: None, running: JoinSet::new() }
     }
 
-    pub fn start(&mut self, order: ChunkJob) {
-        let (source, watermarks, idle) = (self.source.clone(), self.watermarks.clone(), self.idle.take());
-        self.working.spawn(async move {
-            if !order.pause.is_zero() {
-                tokio::time::sleep(order.pause).await;
+    pub fn start(&mut self, job: ChunkJob) {
+        let source = self.source.clone();
+        let watermarks = self.watermarks.clone();
+        let idle = self.idle.take();
+        self.running.spawn(async move {
+            if !job.pause.is_zero() {
+                tokio::time::sleep(job.pause).await;
             }
             let mut reader = source.reuse_or_open_reader(idle).await?;
-            let reply = match order.work {
+            let reply = match job.query {
                 ChunkQuery::Describe(table) => {
                     reader.describe(&table).await?.map_or(ChunkReply::Gone, ChunkReply::Described)
                 }
@@ -42,9 +44,9 @@ impl<S: Source> ChunkReader<S> {
         });
     }
 
-    /// The outcome of the order that was started; never, if there is none. It may be cancelled.
+    /// The outcome of the job that was started; never, if there is none. It may be cancelled.
     pub async fn reply(&mut self) -> Result<ChunkReply<S::Position>> {
-        let Some(outcome) = self.working.join_next().await else { return std::future::pending().await };
+        let Some(outcome) = self.running.join_next().await else { return std::future::pending().await };
         let (reader, reply) = outcome.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))?;
         self.idle = Some(reader);
         Ok(reply)
@@ -55,6 +57,7 @@ impl<S: Source> ChunkReader<S> {
     }
 }
 
+/// Reads a chunk between its low and high watermarks.
 async fn read<R: Reader>(
     reader: &mut R,
     request: &ChunkRequest,
@@ -62,7 +65,8 @@ async fn read<R: Reader>(
     check_unique: bool,
     watermarks: Option<&Watermarks>,
 ) -> Result<ChunkReply<R::Position>> {
-    let (low, opened) = (format!("{id}-open"), jiff::Timestamp::now());
+    let low = format!("{id}-open");
+    let opened = jiff::Timestamp::now();
     if let Some(Watermarks { table, .. }) = watermarks {
         let data = format!(r#"{{"openWindowTimestamp": "{opened}"}}"#);
         reader.insert_signal(table, &low, "snapshot-window-open", &data).await.map_err(unwritable)?;

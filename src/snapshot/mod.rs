@@ -10,6 +10,7 @@ mod chunks;
 mod consistent;
 mod emission;
 mod meter;
+mod moved_rows;
 mod notifier;
 mod paging;
 mod progress;
@@ -18,6 +19,7 @@ mod signal;
 #[cfg(test)]
 mod simulation;
 mod sizing;
+mod table_list;
 mod window;
 
 pub use advance::SnapshotAdvance;
@@ -29,4 +31,5 @@ pub use meter::ProgressMeter;
 pub use notifier::Notifier;
 pub use progress::{KeyList, Progress};
 pub use report::Activity;
-pub use signal::{Action, Repair, Request, Signal, TableList};
+pub use signal::{Action, Repair, Request, Signal};
+pub use table_list::{TableList, pattern_budget};

@@ -6,12 +6,14 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::paging::Paging;
 use crate::model::{AttachmentChange, Attachments, Error, Key, Result, TableName};
 use crate::monitor::SnapshotBacklog;
 use crate::source::KeyRange;
 
+/// Why a table is read. An initial snapshot's rows are owed whatever happens; the others are a signal's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -89,6 +91,14 @@ impl StartedTask {
         };
         Self { task, paging: None, ranges, keys, rows: 0 }
     }
+
+    /// Has all of its rows owed again.
+    pub(super) fn restart(&mut self, why: &str) {
+        if self.paging.is_some() && self.rows > 0 {
+            warn!("snapshot of {} starts over: {why}", self.task.table);
+        }
+        *self = Self::new(self.task.clone());
+    }
 }
 
 /// The tables that are read by one method.
@@ -159,7 +169,7 @@ pub struct Progress {
     pub last_repair: Option<Arc<str>>,
 }
 
-/// No source gives an attachment such a name.
+/// The attachments that hold the waiting tasks of the two queues. No source gives an attachment such a name.
 const LISTS: [&str; 2] = ["rowtide.snapshot.frozen", "rowtide.snapshot.windowed"];
 
 impl Progress {

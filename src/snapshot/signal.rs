@@ -1,23 +1,17 @@
 //! Debezium's signals and our own for repairs, from their JSON and to it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
 use super::progress::KeyList;
-use crate::config::{PatternBudget, Patterns};
+use super::table_list::{TableList, charge_patterns};
+use crate::config::PatternBudget;
 use crate::model::{Key, Row, Scalar, TableName, Value};
 
 /// The most bytes in one signal.
 const MOST_BYTES: usize = 1 << 20;
-/// Each pattern is compiled while the stream waits. Plain names cost nothing, and are not counted.
-const MOST_PATTERNS: usize = 1000;
-/// For the compiled patterns of all the signals that arrive together.
-const PATTERN_MEGABYTES: usize = 256;
-/// An ordinary pattern matches a name in microseconds. One that backtracks can hold the stream up for hours.
-const SLOW_MATCH: Duration = Duration::from_micros(500);
-const MOST_SLOW_MATCHING: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Signal {
@@ -59,93 +53,6 @@ pub struct Repair {
     pub rows: KeyList,
 }
 
-/// Each entry is a table's name, in quotes or not, or a pattern of names.
-#[derive(Debug)]
-pub struct TableList(Vec<Entry>);
-
-#[derive(Debug)]
-struct Entry {
-    given: String,
-    unquoted: String,
-    pattern: Option<Patterns>,
-}
-
-impl TableList {
-    /// For a command's arguments. It fails where the patterns cost too much.
-    pub fn parse(names: &[String]) -> Result<Self, String> {
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
-        afford(names.iter().copied(), &mut Signal::budget())?;
-        Ok(Self::of(&names))
-    }
-
-    /// The names have been through [`afford`].
-    fn of(names: &[&str]) -> Self {
-        // A name such as `t(1` is no pattern, and still names a table.
-        let entry = |name: &str| Entry {
-            given: name.into(),
-            unquoted: name.replace(['"', '`'], ""),
-            pattern: may_be_pattern(name).then(|| Patterns::of([name]).ok()).flatten(),
-        };
-        Self(names.iter().map(|name| entry(name.trim())).collect())
-    }
-
-    pub fn matches(&self, table: &TableName) -> bool {
-        self.position(table).is_some()
-    }
-
-    /// The place of the first entry that names the table.
-    pub fn position(&self, table: &TableName) -> Option<usize> {
-        let name = table.to_string();
-        self.0.iter().position(|entry| entry.matches(&name))
-    }
-
-    pub fn unmatched(&self, tables: &[TableName]) -> Vec<&str> {
-        let names: Vec<_> = tables.iter().map(TableName::to_string).collect();
-        let lonely = self.0.iter().filter(|entry| !names.iter().any(|name| entry.matches(name)));
-        lonely.map(|entry| entry.unquoted.as_str()).collect()
-    }
-
-    /// Tries its patterns on the names, and adds the time of the slow matches to `spent`.
-    fn time_matches(&self, names: &[String], spent: &mut Duration) -> Result<(), String> {
-        for entry in self.0.iter().filter(|entry| entry.pattern.is_some()) {
-            for name in names {
-                if *spent > MOST_SLOW_MATCHING {
-                    let given = &entry.given;
-                    return Err(format!("patterns such as `{given:.80}` take too long to match the tables' names"));
-                }
-                let began = Instant::now();
-                entry.matches(name);
-                *spent += Some(began.elapsed()).filter(|time| *time > SLOW_MATCH).unwrap_or_default();
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Entry {
-    fn matches(&self, name: &str) -> bool {
-        self.given.eq_ignore_ascii_case(name)
-            || self.unquoted.eq_ignore_ascii_case(name)
-            || self.pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
-    }
-}
-
-/// A single dot can only match the one that every table's name has.
-fn may_be_pattern(name: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-\"` ".contains(&byte);
-    !name.replacen('.', "", 1).bytes().all(is_plain)
-}
-
-/// Takes the patterns among a list's names out of the budget, before any is compiled.
-fn afford<'a>(names: impl Iterator<Item = &'a str>, budget: &mut PatternBudget) -> Result<(), String> {
-    let patterns: Vec<_> = names.map(str::trim).filter(|name| may_be_pattern(name)).collect();
-    let count = patterns.len();
-    if count > MOST_PATTERNS {
-        return Err(format!("it has {count} patterns of names in one list, and the limit is {MOST_PATTERNS}"));
-    }
-    budget.spend(patterns)
-}
-
 /// A JSON object whose keys match in any letter case.
 #[derive(Clone, Copy)]
 struct Fields<'a>(&'a Map<String, Json>);
@@ -172,7 +79,7 @@ impl<'a> Fields<'a> {
     fn tables(self, budget: &mut PatternBudget) -> Result<Option<TableList>, String> {
         let names = self.list("data-collections")?.iter().map(Json::as_str).collect::<Option<Vec<_>>>();
         let names = names.ok_or("`data-collections` holds something other than strings")?;
-        afford(names.iter().copied(), budget)?;
+        charge_patterns(names.iter().copied(), budget)?;
         Ok((!names.is_empty()).then(|| TableList::of(&names)))
     }
 }
@@ -185,11 +92,6 @@ fn parse(text: &[u8]) -> Result<Json, String> {
 }
 
 impl Signal {
-    /// For the patterns of the signals that are held at one time.
-    pub fn budget() -> PatternBudget {
-        PatternBudget::of(PATTERN_MEGABYTES)
-    }
-
     /// Refuses a signal whose patterns would hold the stream up. Signals that arrive together share `spent`.
     pub fn time_patterns<'a>(
         &self,
@@ -214,7 +116,8 @@ impl Signal {
             Value::Int(number) => number.to_string(),
             _ => String::new(),
         };
-        let (id, data) = (text(0), text(2));
+        let id = text(0);
+        let data = text(2);
         let data = if data.is_empty() { Ok(json!({})) } else { parse(data.as_bytes()) };
         let action = data.and_then(|data| action(&text(1), &data, budget));
         Self::named(id, action)
@@ -288,7 +191,7 @@ fn execute(data: Fields<'_>, budget: &mut PatternBudget) -> Result<Execute, Stri
     }
     // Debezium 2.0 to 2.3 had one condition for all tables.
     conditions.extend(data.text("additional-condition")?.map(|filter| (".*", filter)));
-    afford(conditions.iter().map(|(tables, _)| *tables), budget)?;
+    charge_patterns(conditions.iter().map(|(tables, _)| *tables), budget)?;
     let condition = |(tables, filter): (&str, &str)| (TableList::of(&[tables]), filter.trim_end_matches(';').into());
     Ok(Execute {
         tables: data.tables(budget)?.ok_or("`data-collections` names no table")?,
@@ -310,7 +213,7 @@ pub enum Request {
 
 impl Request {
     /// The signal's type and data.
-    pub fn spell(&self) -> (&'static str, Json) {
+    pub fn to_signal(&self) -> (&'static str, Json) {
         let mut data = json!({"type": "incremental"});
         let kind = match self {
             Self::Pause => "pause-snapshot",
@@ -340,9 +243,10 @@ impl Request {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::snapshot::table_list::{MOST_PATTERNS, pattern_budget};
 
     fn read(message: &str) -> Result<Signal, String> {
-        Signal::from_message(message.as_bytes(), &mut Signal::budget())
+        Signal::from_message(message.as_bytes(), &mut pattern_budget())
     }
 
     fn execute_of(message: &str) -> Execute {
@@ -381,8 +285,8 @@ mod tests {
     }
 
     #[test]
-    fn the_command_spells_what_is_read_back() {
-        let (kind, data) = Request::Snapshot { tables: vec!["s.t".into()], filter: Some("a = 'b'".into()) }.spell();
+    fn what_the_command_sends_is_read_back() {
+        let (kind, data) = Request::Snapshot { tables: vec!["s.t".into()], filter: Some("a = 'b'".into()) }.to_signal();
         let execute = execute_of(&json!({"type": kind, "data": data}).to_string());
         assert_eq!(execute.condition_for(&TableName::new("s", "t")), Some("a = 'b'"));
     }

@@ -23,11 +23,12 @@ const MOST_BYTES: usize = 2 * CHUNK_BYTES;
 /// The simulation's windows are tiny, and must be narrowed too.
 const NARROWED_BYTES: usize = if cfg!(test) { 100 } else { 64 << 10 };
 
+/// What the stream has published of a row that changed inside the window.
 #[derive(Clone, Copy)]
-enum Fate {
-    /// The stream has said all there is to say.
+enum RowChange {
+    /// All its values, or its deletion. The chunk's row is dropped.
     Published,
-    /// The row's latest values, in `Window::partial`.
+    /// Only some values. The latest are this row of `Window::partial`, and the chunk supplies the rest.
     Partial(RowId),
 }
 
@@ -36,7 +37,7 @@ pub struct Window {
     changes_are_withheld: bool,
     /// The table as the changes had it, and its identity's columns.
     shape: Option<(Arc<Table>, Vec<usize>)>,
-    changed: HashMap<Vec<u8>, Fate>,
+    changed: HashMap<Vec<u8>, RowChange>,
     partial: Rows,
     /// The identities of the chunk's rows and of the keys that were asked for, once it has been read.
     relevant: Option<HashSet<Vec<u8>>>,
@@ -49,13 +50,12 @@ pub struct Window {
 
 impl Window {
     pub fn open(paging: Paging, changes_are_withheld: bool) -> Self {
-        let (changed, partial) = Default::default();
         Self {
             paging,
             changes_are_withheld,
             shape: None,
-            changed,
-            partial,
+            changed: HashMap::default(),
+            partial: Rows::default(),
             relevant: None,
             size: 0,
             compact_at: MOST_BYTES,
@@ -74,7 +74,7 @@ impl Window {
     }
 
     pub fn observe(&mut self, change: &Change, rows: &Rows) {
-        self.spoiled = self.spoiled || self.note(change, rows).is_none();
+        self.spoiled = self.spoiled || self.track(change, rows).is_none();
         if !self.spoiled && self.size + self.partial.size() > self.compact_at {
             self.compact();
         }
@@ -97,8 +97,8 @@ impl Window {
     /// Keeps only each row's latest values, and gives up if even those are too many. One row always has room.
     fn compact(&mut self) {
         let all = std::mem::take(&mut self.partial);
-        for fate in self.changed.values_mut() {
-            if let Fate::Partial(row) = fate {
+        for row_change in self.changed.values_mut() {
+            if let RowChange::Partial(row) = row_change {
                 *row = self.partial.push_row(all.row(*row).iter());
             }
         }
@@ -112,7 +112,8 @@ impl Window {
         self.relevant.as_ref().is_none_or(|relevant| relevant.contains(identity))
     }
 
-    fn note(&mut self, change: &Change, rows: &Rows) -> Option<()> {
+    /// `None` where the change cannot be tracked: the table has another shape, or the row lacks its key.
+    fn track(&mut self, change: &Change, rows: &Rows) -> Option<()> {
         match &self.shape {
             None => self.shape = Some((change.table.clone(), self.paging.identity_in(&change.table)?)),
             Some((table, _)) if Arc::ptr_eq(table, &change.table) || same_shape(table, &change.table) => {}
@@ -120,10 +121,11 @@ impl Window {
         }
         let columns = &self.shape.as_ref()?.1;
         let identify = |row: Option<RowId>| row.map_or(Some(None), |row| identity(rows.row(row), columns).map(Some));
-        let (old, new) = (identify(change.before)?, identify(change.after)?);
+        let old = identify(change.before)?;
+        let new = identify(change.after)?;
         let moved = old.is_some() && old != new;
         if let Some(old) = old.filter(|old| moved && self.is_relevant(old)) {
-            self.settle(old, Fate::Published);
+            self.record(old, RowChange::Published);
         }
         let Some((new, after)) = new.zip(change.after) else { return moved.then_some(()) };
         if !self.is_relevant(&new) {
@@ -133,29 +135,29 @@ impl Window {
         let earlier = match (change.operation, self.changed.get(&new)) {
             (Operation::Insert, _) => None,
             // The chunk may hold another row under this identity. If values are missing, the row is read again by key.
-            _ if moved => Some(Fate::Published),
-            (_, fate) => fate.copied(),
+            _ if moved => Some(RowChange::Published),
+            (_, row_change) => row_change.copied(),
         };
-        let fate = match earlier {
-            Some(Fate::Published) => Fate::Published,
-            _ if !after.has_unchanged() && !self.changes_are_withheld => Fate::Published,
+        let row_change = match earlier {
+            Some(RowChange::Published) => RowChange::Published,
+            _ if !after.has_unchanged() && !self.changes_are_withheld => RowChange::Published,
             _ => {
                 for (column, value) in after.iter().enumerate() {
                     match (value, earlier) {
-                        (Value::Unchanged, Some(Fate::Partial(row))) => self.partial.push_same_as(row, column),
+                        (Value::Unchanged, Some(RowChange::Partial(row))) => self.partial.push_same_as(row, column),
                         _ => self.partial.push(value),
                     }
                 }
-                Fate::Partial(self.partial.finish_row())
+                RowChange::Partial(self.partial.finish_row())
             }
         };
-        self.settle(new, fate);
+        self.record(new, row_change);
         Some(())
     }
 
-    fn settle(&mut self, identity: Vec<u8>, fate: Fate) {
+    fn record(&mut self, identity: Vec<u8>, row_change: RowChange) {
         let size = entry_size(&identity);
-        if self.changed.insert(identity, fate).is_none() {
+        if self.changed.insert(identity, row_change).is_none() {
             self.size += size;
         }
     }
@@ -163,28 +165,31 @@ impl Window {
     /// The deletes for those of the `keys` that were asked for, and that no row has at the closing.
     pub fn absent(&self, table: &Arc<Table>, keys: &[Key], chunk: &Rows) -> Option<Emission> {
         let columns = self.paging.identity_in(table)?;
-        let mut settled: HashSet<_> = chunk.iter().map(|row| identity(row, &columns)).collect::<Option<_>>()?;
-        let (rows, mut picked) = (rows_of(keys, table, &columns), Vec::new());
+        let mut seen: HashSet<_> = chunk.iter().map(|row| identity(row, &columns)).collect::<Option<_>>()?;
+        let rows = rows_of(keys, table, &columns);
+        let mut picked = Vec::new();
         for row in (0..rows.len()).map(RowId) {
             let identity = identity(rows.row(row), &columns)?;
-            if !self.changed.contains_key(&identity) && settled.insert(identity) {
+            if !self.changed.contains_key(&identity) && seen.insert(identity) {
                 picked.push(row);
             }
         }
-        let (table, marker) = (table.clone(), SnapshotMarker::Incremental);
+        let table = table.clone();
+        let marker = SnapshotMarker::Incremental;
         (!picked.is_empty()).then(|| Emission { table, marker, are_gone: true, rows: Arc::new(rows), picked })
     }
 
     /// What to publish of a chunk of `table`.
     pub fn close(self, table: Arc<Table>, chunk: Rows) -> Vec<Emission> {
         let columns = self.paging.identity_in(&table).unwrap_or_default();
-        let (mut kept, mut completed) = (Vec::with_capacity(chunk.len()), Rows::default());
+        let mut kept = Vec::with_capacity(chunk.len());
+        let mut completed = Rows::default();
         for (index, row) in chunk.iter().enumerate() {
-            let fate = self.shape().and_then(|shape| Some((shape, self.changed.get(&identity(row, &columns)?)?)));
-            match fate {
+            let row_change = self.shape().and_then(|shape| Some((shape, self.changed.get(&identity(row, &columns)?)?)));
+            match row_change {
                 None => kept.push(RowId(index)),
-                Some((_, Fate::Published)) => {}
-                Some((shape, Fate::Partial(latest))) => {
+                Some((_, RowChange::Published)) => {}
+                Some((shape, RowChange::Partial(latest))) => {
                     let values = self.partial.row(*latest).iter().zip(&shape.columns);
                     completed.push_row(values.map(|(value, column)| match value {
                         Value::Unchanged => table.column_index(&column.name).map_or(value, |index| row.get(index)),
@@ -204,7 +209,7 @@ impl Window {
 }
 
 fn entry_size(identity: &[u8]) -> usize {
-    identity.len() + size_of::<(Vec<u8>, Fate)>()
+    identity.len() + size_of::<(Vec<u8>, RowChange)>()
 }
 
 /// Rows of `table` that hold nothing but the keys, in `columns`.

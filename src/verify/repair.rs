@@ -51,7 +51,7 @@ impl<S: Source> Comparison<'_, S> {
             for states in states.chunk_by(|one, other| one.table == other.table) {
                 let compared = &self.tables[states[0].table];
                 let name = &compared.table.name;
-                let frame = size(&request(compared, Vec::new()).spell().1);
+                let frame = size(&request(compared, Vec::new()).to_signal().1);
                 // A signal is published too, so it must not carry what a hash hides.
                 let keys: Vec<_> = states
                     .iter()

@@ -16,7 +16,7 @@ use crate::client::kafka::SignalTopic;
 use crate::client::rocketmq::SignalQueues;
 use crate::config::Config;
 use crate::model::{Batch, Event, Operation, Position, Result, TableName};
-use crate::snapshot::{Action, Backfill, Signal, SnapshotAdvance};
+use crate::snapshot::{Action, Backfill, Signal, SnapshotAdvance, pattern_budget};
 use crate::source::{Reader, Source};
 pub use file::unusable_signal_file;
 use file::{FilePrefix, SignalFile};
@@ -57,9 +57,9 @@ impl SignalChannels {
             Some(message) = async { Some(self.topic.as_mut()?.next().await) } => Ok(self.read(message?)),
             Some(message) = async { Some(self.queues.as_mut()?.next().await) } => Ok(self.read(message?)),
             Some(prefix) = async { Some(self.file.as_mut()?.next().await) } => {
-                let mut budget = Signal::budget();
-                let signals = prefix.messages().filter_map(|message| actionable(Signal::from_message(message, &mut budget)));
-                let signals = signals.collect();
+                let mut budget = pattern_budget();
+                let parsed = prefix.messages().map(|message| Signal::from_message(message, &mut budget));
+                let signals = parsed.filter_map(actionable).collect();
                 Ok((signals, SignalOrigin::File(prefix)))
             }
             else => std::future::pending().await,
@@ -73,7 +73,7 @@ impl SignalChannels {
             warn!("a signal without a key is ignored. Give it the key {:?}", self.topic_prefix);
         }
         let signals = ours
-            .and_then(|value| actionable(Signal::from_message(&value, &mut Signal::budget())))
+            .and_then(|value| actionable(Signal::from_message(&value, &mut pattern_budget())))
             .into_iter()
             .collect();
         (signals, SignalOrigin::Topic { partition, offset })
@@ -96,7 +96,7 @@ pub fn in_batch(batch: &Batch, config: &Config) -> Vec<Signal> {
         }
         _ => None,
     });
-    let mut budget = Signal::budget();
+    let mut budget = pattern_budget();
     inserted.filter_map(|row| actionable(Signal::from_row(batch.rows.row(row), &mut budget))).collect()
 }
 
@@ -136,10 +136,10 @@ impl Signals {
                     backfill.rewind();
                 }
                 Action::Pause => {
-                    advance.pause(id, true);
+                    advance.set_paused(id, true);
                     backfill.rewind();
                 }
-                Action::Resume => advance.pause(id, false),
+                Action::Resume => advance.set_paused(id, false),
                 Action::Repair(repair) => advance.repair(id, repair),
                 Action::Log(message) => info!("signal {id:?}: {message:?}"),
                 Action::Watermark => {}

@@ -248,7 +248,7 @@ impl World {
             }
         }
         if let Some(order) = self.backfill.next_job(&mut self.advance, &self.position) {
-            self.reading = Some(Reading::Ordered(order.work));
+            self.reading = Some(Reading::Ordered(order.query));
         }
         self.checkpoint();
     }

@@ -70,6 +70,26 @@ fn no_state_is_written_into_a_topic_that_was_made_again_without_compaction() {
 }
 
 #[test]
+fn the_start_after_a_lost_state_topic_needs_the_takeover_that_its_message_names() {
+    let (kafka, db) = (Kafka::shared(), Database::postgres());
+    let mut rowtide = forty_rows_published(&kafka, &db, kafka.config(&db));
+    kafka.replace_topic(&kafka.state_topic(), 1, "delete");
+    db.sql("DELETE FROM t WHERE id = 1");
+    let message = rowtide.wait_for_failure();
+    assert!(message.contains("a first one, and needs slot.takeover=true"), "{message}");
+
+    kafka.set_policy(&kafka.state_topic(), "compact");
+    wait_until("the run to be gone", || db.readers() == 0);
+    rowtide.start_again();
+    let message = rowtide.wait_for_failure();
+    assert!(message.contains("may be another reader's"), "{message}");
+    rowtide.set("slot.takeover", true);
+    rowtide.catch_up();
+    let reads = kafka.read(&kafka.topic(&db, "t")).into_iter().filter(|record| record.op() == "r");
+    assert_eq!(reads.count(), 40 + 39);
+}
+
+#[test]
 fn a_state_topic_that_stops_being_compacted_stops_the_run_and_keeps_its_state() {
     let (kafka, db) = (Kafka::shared(), Database::postgres());
     let mut rowtide = forty_rows_published(&kafka, &db, kafka.config(&db));
