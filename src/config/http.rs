@@ -21,10 +21,10 @@ pub struct HealthLimits {
 impl HttpSettings {
     pub fn read(options: &mut Options) -> Self {
         const LISTEN: &str = "http.listen";
-        options.section("Watching");
+        options.section("Monitoring");
         let given = options.optional(
             LISTEN,
-            "Serves health, metrics and the status page at this `host:port`; a port alone is on 127.0.0.1. Off if unset.",
+            "Serves health, metrics and the status page at `host:port`; a port alone means 127.0.0.1.",
         );
         let listen = given.and_then(|given| {
             address(&given).or_else(|| {
@@ -36,7 +36,7 @@ impl HttpSettings {
             "http.sample.interval.ms",
             5000,
             50..=3_600_000,
-            "How often the server is asked where its log ends, while `http.listen` is set.",
+            "How often lag is sampled, while `http.listen` is set.",
         );
         let limits = HealthLimits {
             lag: options.millis("http.health.lag.ms", 30_000, "Health is yellow while the lag is longer than this."),

@@ -34,7 +34,7 @@ pub struct MigrationSettings {
 
 impl MigrationSettings {
     pub fn read(options: &mut Options) -> Self {
-        options.section("Taking over from Debezium");
+        options.section("Moving from Debezium");
         let own = options.optional("offsets.storage.topic", "For `rowtide adopt`: the connector's own offsets topic.");
         let shared = options.optional("offset.storage.topic", "For `rowtide adopt`: the worker's offsets topic.");
         let file = options.optional("offset.storage.file.filename", "For `rowtide adopt`: the offsets file.");

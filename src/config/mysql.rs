@@ -135,14 +135,14 @@ impl MysqlSettings {
             query_timeout: options.millis(
                 "database.query.timeout.ms",
                 600_000,
-                "How long a query may stay silent before it is tried again on a new connection; 0 is no limit.",
+                "Retries a query on a new connection after this much silence; 0 never.",
             ),
             initial_statements: read_initial_statements(options),
             replica_id: Some(options.number(
                 "database.server.id",
                 0,
                 1..=u32::MAX,
-                "The replica id to read the binlog under, unique among the server's replicas. 0 takes a random one.",
+                "The binlog reader's unique replica id; 0 picks a random one.",
             ))
             .filter(|&id| id != 0),
             silence_limit: Duration::from_millis(
@@ -164,7 +164,7 @@ impl MysqlSettings {
             ignore_gtids: options.flag(
                 "gtid.ignore.on.recovery",
                 false,
-                "Resumes by file and offset although GTIDs are on, which rules out going on at another server.",
+                "Resumes by file and offset despite GTIDs, which rules out failover.",
             ),
             locking: options.choice(
                 "snapshot.locking.mode",
@@ -176,7 +176,7 @@ impl MysqlSettings {
                     ("minimal_percona_no_table_locks", Locking::PerconaNoTableLocks),
                     ("none", Locking::None),
                 ],
-                "The lock under which a snapshot's readers are lined up with the binlog.",
+                "The lock that aligns a snapshot with the binlog.",
             ),
             lock_timeout: options.millis("snapshot.lock.timeout.ms", 10_000, "How long to try for that lock."),
             publishing: read_publishing(options),

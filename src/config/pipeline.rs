@@ -88,7 +88,7 @@ impl PipelineSettings {
             "errors.max.retries",
             -1_i32,
             -1..=i32::MAX,
-            "How many times in a row a failed connection is tried again; -1 for ever.",
+            "The most consecutive retries; -1 is no limit.",
         );
         let heartbeat = options.millis("heartbeat.interval.ms", 0, "How often a heartbeat record is sent; 0 never.");
         Self {
@@ -97,7 +97,7 @@ impl PipelineSettings {
             longest_pause: options.millis(
                 "retriable.restart.connector.wait.ms",
                 10_000,
-                "The longest pause between two tries. Pauses start at 100 ms and double.",
+                "The longest pause between retries. Pauses start at 100 ms and double.",
             ),
             streaming_delay: options.millis("streaming.delay.ms", 0, "How long to wait after an initial snapshot."),
             heartbeat: Some(heartbeat).filter(|interval| !interval.is_zero()),

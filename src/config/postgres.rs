@@ -191,7 +191,7 @@ impl PostgresSettings {
             query_timeout: options.millis(
                 "database.query.timeout.ms",
                 600_000,
-                "How long a query may stay silent before it is tried again on a new connection; 0 is no limit.",
+                "Retries a query on a new connection after this much silence; 0 never.",
             ),
             plugin: options.choice(
                 "plugin.name",
@@ -276,7 +276,7 @@ fn read_tls(options: &mut Options) -> TlsSettings {
             "The authorities to verify the server with, in PEM, or `system`. Without it, `~/.postgresql/root.crt`.",
         ),
         revocation_list: path("database.sslcrl", "Revoked certificates, in PEM. Without it, `~/.postgresql/root.crl`."),
-        revocation_folder: path("database.sslcrldir", "A folder of such lists, prepared by `openssl rehash`."),
+        revocation_folder: path("database.sslcrldir", "A folder of revocation lists, prepared by `openssl rehash`."),
         certificate: path("database.sslcert", "The client's certificate, in PEM."),
         key: path("database.sslkey", "The client's key: PEM, PKCS #8 in DER, or PKCS #12 with the certificate."),
         key_password: options.secret("database.sslpassword", "The password of the client's key."),
@@ -284,7 +284,7 @@ fn read_tls(options: &mut Options) -> TlsSettings {
 }
 
 fn read_slot(options: &mut Options) -> SlotSettings {
-    let name = options.text("slot.name", "debezium", "The replication slot, which is made if it is missing.");
+    let name = options.text("slot.name", "debezium", "The replication slot; created if missing.");
     if name.len() > 63 || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
         options.fault("slot.name", format!("`{name}` is no slot name; use up to 63 small letters, digits and `_`"));
     }
@@ -305,13 +305,13 @@ fn read_slot(options: &mut Options) -> SlotSettings {
         takeover: options.flag(
             "slot.takeover",
             false,
-            "Lets a connector without a state take a slot that has been read. Its other reader loses the changes.",
+            "Lets a connector without state take a used slot, whose other reader then loses changes.",
         ),
         upgraded_from: options.optional(
             "slot.upgraded.from",
-            "The system identifier of the cluster before pg_upgrade. A position of that cluster goes on at the slot.",
+            "The cluster's system identifier before pg_upgrade, to resume at the slot afterwards.",
         ),
-        failover: options.flag("slot.failover", false, "Makes a slot that standbys keep a copy of (17 and later)."),
+        failover: options.flag("slot.failover", false, "Creates a failover slot (17 and later)."),
         confirm: options.choice(
             "lsn.flush.mode",
             if flush { "connector" } else { "manual" },
@@ -322,10 +322,10 @@ fn read_slot(options: &mut Options) -> SlotSettings {
             "status.update.interval.ms",
             10_000,
             1..=u64::from(u32::MAX),
-            "The longest time between status updates. A server that is silent for three of them is given up.",
+            "The longest time between status updates. Three silent intervals cause a reconnect.",
         )),
         report_xmin: !options
-            .millis("xmin.fetch.interval.ms", 0, "Above 0, `source.xmin` has the slot's, read every few seconds.")
+            .millis("xmin.fetch.interval.ms", 0, "Above 0, fills `source.xmin` from the slot every few seconds.")
             .is_zero(),
     }
 }
@@ -357,13 +357,12 @@ fn read_publication(options: &mut Options) -> PublicationSettings {
                 ("filtered", Autocreate::Filtered),
                 ("no_tables", Autocreate::NoTables),
             ],
-            "What a missing publication is made of. `filtered` also adds the captured tables that appear later. \
-             Debezium's default is `all_tables`.",
+            "Which tables a new publication lists. `filtered` also adds later ones.",
         ),
         via_root: options.flag(
             "publish.via.partition.root",
             false,
-            "Makes rowtide's publication name a partition's changes after its root table.",
+            "Publishes a partition's changes as its root table's.",
         ),
     }
 }

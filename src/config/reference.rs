@@ -12,8 +12,8 @@ const INTRODUCTION: &str = "\
 <!-- Generated from the code by `UPDATE_DOCS=1 cargo test --lib options_page`. -->
 
 Names and defaults are Debezium's. Each option is honoured, [without effect](#without-effect) or [refused](#refused).
-[Configuration](configuration.md) says how to write them, and [Transforms](transforms.md) has the options of each
-transform and predicate.
+[Configuration](reference/configuration.md) gives the syntax. [Transforms](reference/transforms.md),
+[Avro](reference/formats.md#avro) and [workers](reference/serve.md#worker-options) have further options.
 ";
 
 /// An option as the PostgreSQL and the MySQL connector declare it: one entry where they agree, else one each.
@@ -22,12 +22,12 @@ struct Entry {
     only: Option<&'static str>,
 }
 
-impl Entry {
-    fn name(&self) -> String {
-        let Declaration { section, support, .. } = &self.declaration;
-        let only = self.only.filter(|only| *support != Support::Honoured || !section.contains(only));
-        format!("`{}`{}", self.declaration.name, only.map(|only| format!(" ({only})")).unwrap_or_default())
-    }
+/// The names in one row, and their database unless both have them or the section's title names it.
+fn names(row: &[&Entry]) -> String {
+    let Declaration { section, support, .. } = &row[0].declaration;
+    let only = row[0].only.filter(|only| *support != Support::Honoured || !section.contains(only));
+    let names = code(row.iter().map(|entry| entry.declaration.name.as_str()));
+    format!("{names}{}", only.map(|only| format!(" ({only})")).unwrap_or_default())
 }
 
 fn entries() -> Vec<Entry> {
@@ -71,13 +71,13 @@ fn table<const N: usize>(
 }
 
 /// Groups in the order of their first members.
-fn grouped<'a>(
-    entries: impl Iterator<Item = &'a Entry>,
-    key: impl Fn(&Declaration) -> &'static str,
-) -> Vec<(&'static str, Vec<&'a Entry>)> {
+fn grouped<'a, K: PartialEq>(
+    entries: impl IntoIterator<Item = &'a Entry>,
+    key: impl Fn(&'a Entry) -> K,
+) -> Vec<(K, Vec<&'a Entry>)> {
     let mut groups: Vec<(_, Vec<_>)> = Vec::new();
     for entry in entries {
-        let key = key(&entry.declaration);
+        let key = key(entry);
         match groups.iter_mut().find(|(other, _)| *other == key) {
             Some((_, members)) => members.push(entry),
             None => groups.push((key, vec![entry])),
@@ -86,33 +86,38 @@ fn grouped<'a>(
     groups
 }
 
+/// Options that differ only in their names share a row.
+fn rows<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> impl Iterator<Item = (String, &'a Declaration)> {
+    let groups = grouped(entries, |Entry { declaration, only }| {
+        (declaration.doc, &declaration.default, &declaration.choices, only)
+    });
+    groups.into_iter().map(|(_, row)| (names(&row), &row[0].declaration))
+}
+
 fn page() -> String {
     let entries = entries();
     let with = |support| entries.iter().filter(move |entry| entry.declaration.support == support);
     let mut page = String::from(INTRODUCTION);
 
-    let mut sections = grouped(with(Support::Honoured), |declaration| declaration.section);
+    let mut sections = grouped(with(Support::Honoured), |entry| entry.declaration.section);
     sections.sort_by_key(|(title, _)| (*title != "Connector", !title.contains("SQL")));
     for (title, members) in sections {
-        let rows = members.into_iter().map(|entry| {
-            let Declaration { default, choices, doc, .. } = &entry.declaration;
+        let rows = rows(members).map(|(names, Declaration { default, choices, doc, .. })| {
             let meaning = match choices.as_slice() {
                 [] | ["true", "false"] => (*doc).into(),
                 choices => format!("{doc} Values: {}.", code(choices.iter().copied())),
             };
-            [entry.name(), code([default.as_str()]), meaning]
+            [names, code([default.as_str()]), meaning]
         });
         table(&mut page, title, ["option", "default", "meaning"], rows);
     }
 
-    let inert = grouped(with(Support::Inert), |declaration| declaration.doc)
-        .into_iter()
-        .map(|(why, members)| [members.into_iter().map(Entry::name).collect::<Vec<_>>().join(", "), why.into()]);
+    let inert = rows(with(Support::Inert)).map(|(names, declaration)| [names, declaration.doc.into()]);
     table(&mut page, "Without effect", ["options", "why"], inert);
 
-    let refused = with(Support::Refused)
-        .map(|entry| [entry.name(), code(entry.declaration.choices.iter().copied()), entry.declaration.doc.into()]);
-    table(&mut page, "Refused", ["option", "unless unset or", "why"], refused);
+    let refused = rows(with(Support::Refused))
+        .map(|(names, declaration)| [names, code(declaration.choices.iter().copied()), declaration.doc.into()]);
+    table(&mut page, "Refused", ["option", "accepted values", "why"], refused);
 
     let names = old_names::NAMES.iter().map(|(old, new)| [code([*old]), code([*new])]);
     let values = old_names::VALUES

@@ -183,8 +183,7 @@ impl Selection {
 
 fn read_keys(options: &mut Options) -> Vec<(Patterns, Vec<Patterns>)> {
     const NAME: &str = "message.key.columns";
-    let given = options
-        .optional(NAME, "Other key columns than the primary key's, as `table:column,column;table:column` in patterns.");
+    let given = options.optional(NAME, "Custom key columns, as `table:column,column;table:column` in patterns.");
     let mut keys = Vec::new();
     for entry in given.iter().flat_map(|given| given.split(';')).map(str::trim).filter(|entry| !entry.is_empty()) {
         match entry.rsplit_once(':') {

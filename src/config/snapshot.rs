@@ -68,8 +68,7 @@ impl SnapshotSettings {
                 "snapshot.max.threads",
                 1,
                 1..=64,
-                "How many connections read an initial or blocking snapshot, a key range each, and how many cores encode \
-                 the rows of any snapshot.",
+                "Connections that read an initial or blocking snapshot, and cores that encode any snapshot.",
             ),
             tables: options.patterns(
                 "snapshot.include.collection.list",
@@ -143,7 +142,7 @@ fn read_mode(options: &mut Options) -> Mode {
             ("schema_only_recovery", recovery),
             ("exported", initial),
         ],
-        "When the tables' rows are read; see [snapshots](snapshots.md#modes).",
+        "When the tables' rows are read; see [snapshots](reference/snapshots.md#modes).",
     )
 }
 
@@ -173,7 +172,7 @@ fn read_window(options: &mut Options, connector: &Connector) -> WindowSettings {
         "incremental.snapshot.watermarking.strategy",
         "insert_insert",
         &[("insert_insert", false), ("insert_delete", true)],
-        "Whether a high watermark is a second row in the signal table, or the deletion of the low one.",
+        "Whether the high watermark inserts a row or deletes the low one.",
     );
     let skipped = options.peek("skipped.operations").unwrap_or_default();
     let skips_rows = skipped.split(',').any(|operation| matches!(operation.trim(), "c" | "u" | "C" | "U"));
@@ -187,7 +186,7 @@ fn read_window(options: &mut Options, connector: &Connector) -> WindowSettings {
             "incremental.snapshot.chunk.size",
             8192,
             1..=i32::MAX as usize,
-            "The most rows in a chunk, which also ends at 4 MB. Debezium's default is 1024.",
+            "The most rows in a chunk, which also ends at 4 MB.",
         ),
     }
 }

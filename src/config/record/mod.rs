@@ -70,16 +70,9 @@ impl RecordSettings {
                 false,
                 "Publishes BEGIN and END records, and each change's place in its transaction.",
             ),
-            schema_changes: options.flag(
-                "include.schema.changes",
-                true,
-                "Publishes MySQL's DDL on the topic `topic.prefix`.",
-            ),
-            comments: options.flag(
-                "include.schema.comments",
-                false,
-                "Shows the comments of MySQL's tables and columns.",
-            ) && connector.engine != Engine::Postgres,
+            schema_changes: options.flag("include.schema.changes", true, "Applies only to MySQL."),
+            comments: options.flag("include.schema.comments", false, "Applies only to MySQL.")
+                && connector.engine != Engine::Postgres,
             context_headers: options.flag("extended.headers.enabled", true, "Adds the `__debezium.context.*` headers."),
             topics: Topics::read(options, connector),
             schema_names: Adjustment::read(options, "schema.name.adjustment.mode", "Makes schema names fit for Avro."),

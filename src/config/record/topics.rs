@@ -68,7 +68,7 @@ impl Topics {
         let class = options.text(
             NAME,
             &format!("io.debezium.schema.{own}TopicNamingStrategy"),
-            "One of Debezium's six: Schema or Default, each also with Unicode or Regex before TopicNamingStrategy.",
+            "Debezium's Schema or Default strategy, or their Unicode or Regex variants.",
         );
         let strategy = simple_name(&class).to_ascii_lowercase();
         let strategy = strategy.strip_suffix("topicnamingstrategy").unwrap_or_default();
@@ -78,8 +78,12 @@ impl Topics {
         }
 
         let delimiter = read_part(options, "topic.delimiter", ".", "Joins the parts of a topic's name.");
-        let old_prefix =
-            read_part(options, "heartbeat.topics.prefix", "__debezium-heartbeat", "The older name of the next option.");
+        let old_prefix = read_part(
+            options,
+            "heartbeat.topics.prefix",
+            "__debezium-heartbeat",
+            "The older name of `topic.heartbeat.prefix`.",
+        );
         let heartbeat = read_part(options, "topic.heartbeat.prefix", &old_prefix, "Starts the heartbeat topic's name.");
         let whole = read_part(options, "topic.heartbeat.name", "", "The heartbeat topic's whole name.");
         let transaction = read_part(options, "topic.transaction", "transaction", "Ends the transaction topic's name.");

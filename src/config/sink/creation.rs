@@ -39,7 +39,7 @@ impl TopicCreation {
         let names = options.list(
             "topic.creation.groups",
             "",
-            "Groups of topics. The first that matches a new topic shapes it, else `default`.",
+            "A new topic gets the settings of the first matching group, else of `default`.",
         );
         let mut rules = options.family(
             PREFIX,

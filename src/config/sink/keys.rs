@@ -36,7 +36,7 @@ impl KeySettings {
         let may_change = options.flag(
             "key.format.change",
             false,
-            "Accepts a config that gives rows other keys than the last run did. Set it for one start.",
+            "Accepts a config that changes the records' keys. Set it for one start.",
         );
         // What the records' settings read is what can shape a key, so there is no list of them to keep up.
         let mut trial = Options::new(options.values().clone());
