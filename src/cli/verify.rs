@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::config::ConfigArguments;
 use super::console::{Failure, print_line};
 use crate::source::with_source;
-use crate::verify::{self, Coverage, Report, TableReport, VerifyOptions};
+use crate::verify::{self, Coverage, Example, Report, TableReport, VerifyOptions};
 
 const LONGEST_KEY: usize = 200;
 
@@ -50,20 +50,21 @@ fn show(report: &Report) {
     for (table, reason) in &report.refusals {
         print_line(&format!("{table}: not compared, since {reason}"));
     }
-    for TableReport { table, coverage: Coverage { rows, blanks }, counts, examples } in &report.tables {
-        let kinds = counts.iter().zip(TableReport::KINDS).filter(|(count, _)| **count > 0);
-        let kinds: Vec<_> = kinds.map(|(count, kind)| format!("{count} {kind}")).collect();
+    for TableReport { table, coverage: Coverage { rows, blanks }, differences } in &report.tables {
+        let kinds: Vec<_> = differences.iter().map(|(kind, keys)| format!("{} {}", keys.count, kind.name())).collect();
         let summary = match (kinds.is_empty(), report.is_certain) {
             (true, _) => "no difference".into(),
             (false, true) => kinds.join(", "),
             (false, false) => format!("{} (unconfirmed)", kinds.join(", ")),
         };
         print_line(&format!("{table}: {}, {summary}", count_of_rows(*rows)));
-        for (kind, _, key, columns) in examples {
-            let columns = if columns.is_empty() { String::new() } else { format!(" in {}", columns.join(", ")) };
-            print_line(&format!("  {:<9} {}{columns}", TableReport::KINDS[*kind], one_line(key)));
+        for (kind, keys) in differences {
+            for Example { key, columns, .. } in &keys.examples {
+                let columns = if columns.is_empty() { String::new() } else { format!(" in {}", columns.join(", ")) };
+                print_line(&format!("  {:<9} {}{columns}", kind.name(), one_line(key)));
+            }
         }
-        let unlisted = counts.iter().sum::<u64>() - examples.len() as u64;
+        let unlisted: u64 = differences.values().map(|keys| keys.count - keys.examples.len() as u64).sum();
         if unlisted > 0 {
             print_line(&format!("  and {unlisted} more"));
         }

@@ -10,9 +10,9 @@ use crate::pipeline::prerequisites::sample_keys::{self, SampleKey};
 use crate::record::Encoder;
 use crate::source::{Reader, Source};
 
-/// A connector has one converter, so any topic with a key shows it.
+/// How many topics are tried. A connector has one key converter, so any topic with a key shows it.
 const MAX_TOPICS: usize = 50;
-/// Reaches past the markers of transactions.
+/// How far back a partition is read: far enough to get past Kafka's transaction markers.
 const LAST_OFFSETS: i64 = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +51,7 @@ impl KeyEncoding {
     }
 }
 
-/// Fails where rowtide would write them in another form. Gives a line of the plan, if there is something to say.
+/// Fails where rowtide would encode keys otherwise than Debezium did. Returns a line for the plan, if there is one.
 pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<String>> {
     let ReadBack::Topics(kafka) = config.sink.read_back() else { return Ok(None) };
     let tables = source.reader().await?.describe_all().await?;

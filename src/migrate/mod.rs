@@ -21,7 +21,7 @@ use crate::pipeline::{Advance, ConnectorState, Dispatcher, LagMonitor, Stop};
 use crate::source::{Adoption, DebeziumState, Source, SourceAdmin};
 use stores::OffsetEntry;
 
-/// What the user says of an adoption.
+/// The arguments of `rowtide adopt`.
 pub struct AdoptOptions {
     pub migration: MigrationSettings,
     /// The connector's name in Connect, where it is not the config's.
@@ -147,7 +147,7 @@ pub fn offsets<S: Source>(config: &Config, _: &S) -> Result<Option<ExportedOffse
     }))
 }
 
-/// Moves a stopped connector to an offset. Snapshots that it owes stay owed.
+/// Moves a stopped connector to an offset. Its unfinished snapshots stay queued.
 pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -> Result<()> {
     if offsets(config, source)?.is_some_and(|now| now.entry == *entry) {
         return Ok(());
@@ -167,7 +167,7 @@ pub async fn set_offset<S: Source>(config: &Config, source: &S, entry: &Value) -
     .await
 }
 
-/// What is left says only that the connector has been started, and so owns its slot.
+/// Clears the position. The remaining state says only that the connector has been started, and so owns its slot.
 pub async fn reset_offset<S: Source>(config: &Config, _: &S) -> Result<()> {
     edit_state::<S::Position>(config, |advance| {
         advance.restart_at(None, Default::default());
@@ -205,7 +205,7 @@ fn check_config(config: &Config) -> Result<()> {
     Err(Error::fatal(cause, remedy))
 }
 
-/// Locks or fences as a run does, and stores the state as `edit` leaves it.
+/// Locks or fences the state as a run does, and stores it as `edit` leaves it.
 async fn edit_state<P: Position>(config: &Config, edit: impl FnOnce(&mut Advance<'_, P>) -> Result<()>) -> Result<()> {
     let lag_monitor = LagMonitor::new(Monitor::new(&config.connector.name, config.http.limits));
     let mut dispatcher = Dispatcher::open(config, &Stop::never(), &lag_monitor, &Default::default()).await?;

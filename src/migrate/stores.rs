@@ -121,7 +121,7 @@ fn offsets_in_file(content: &[u8], prefix: &str) -> Result<Offsets> {
     Ok(offsets)
 }
 
-/// Takes in one record of an offset store. Its key is `[connector, partition]`, and other connectors share the store.
+/// Applies one record of an offset store. Its key is `[connector, partition]`, and other connectors share the store.
 fn apply(offsets: &mut Offsets, prefix: &str, key: &[u8], value: Option<&[u8]>) -> Result<()> {
     let key = payload(key).unwrap_or_default();
     let Some(name) = key[0].as_str().filter(|_| key[1]["server"] == prefix) else { return Ok(()) };

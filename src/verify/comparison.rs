@@ -20,6 +20,7 @@ use super::report::Coverage;
 use super::settling;
 use super::spill::Spill;
 use super::table::ComparedTable;
+use crate::client::Backoff;
 use crate::client::kafka::Replay;
 use crate::model::{Error, Position, Result};
 use crate::record::Encoder;
@@ -85,12 +86,12 @@ impl<S: Source> Comparison<'_, S> {
         }
         drop(reader);
 
-        let counts = |state: &KeyState| {
+        let survives_truncates = |state: &KeyState| {
             state.rows > 0 || !truncates.values().any(|position| state.record.position.precedes(position))
         };
         let mut parts = spill.fold();
         let mut blanks = BTreeMap::new();
-        while let Some(states) = parts.next_where(counts)? {
+        while let Some(states) = parts.next_where(survives_truncates)? {
             states
                 .iter()
                 .filter(|state| compared.difference(state).is_some())
@@ -212,9 +213,11 @@ impl<S: Source> Comparison<'_, S> {
                 state.values.clear();
                 continue;
             }
-            (state.rows, state.digests, state.values) = Default::default();
+            state.rows = 0;
+            state.digests.clear();
+            state.values.clear();
             for row in found.iter().filter(|row| row.key == state.key) {
-                state.rows = state.rows + 1;
+                state.rows += 1;
                 state.digests = row.digests.clone();
                 state.values = row.values.clone();
             }
@@ -231,7 +234,7 @@ async fn read<S: Source>(
     part: Part,
 ) -> Result<Chunk<S::Position>> {
     let request = compared.request(part);
-    let mut tries = 0;
+    let mut backoff = Backoff::new(2 * POLL, 16 * POLL);
     loop {
         let attempt = async {
             let mut reader = source.reuse_or_open_reader(idle.take()).await?;
@@ -239,11 +242,11 @@ async fn read<S: Source>(
             *idle = Some(reader);
             Ok::<_, Error>(chunk)
         };
-        tries += 1;
+        let pause = backoff.next_pause();
         match attempt.await {
-            Err(fault) if fault.is_transient() && tries < TRIES => warn!("{}. Trying again", fault.cause),
+            Err(fault) if fault.is_transient() && backoff.failures() < TRIES => warn!("{}. Trying again", fault.cause),
             outcome => return outcome,
         }
-        tokio::time::sleep(POLL * (1 << tries)).await;
+        tokio::time::sleep(pause).await;
     }
 }

@@ -24,7 +24,7 @@ use crate::source::Source;
 use catch_up::{ConnectorWatch, NotCaughtUp};
 use comparison::{Comparison, Suspects};
 pub use options::VerifyOptions;
-pub use report::{Coverage, Report, TableReport};
+pub use report::{Coverage, Example, Report, TableReport};
 use selection::TableSelection;
 use spill::Spill;
 
@@ -77,7 +77,7 @@ pub async fn run<S: Source>(
 }
 
 fn conclude(report: &Report, refused: usize, lag: Option<NotCaughtUp>, remedy: &str) -> Result<()> {
-    let count: u64 = report.tables.iter().flat_map(|table_report| table_report.counts).sum();
+    let count: u64 = report.tables.iter().map(TableReport::differing_keys).sum();
     let differ = if count == 1 { "1 key differs".into() } else { format!("{count} keys differ") };
     match lag {
         _ if count == 0 && refused == 0 => Ok(()),
@@ -106,7 +106,7 @@ async fn compare<S: Source>(
     for &index in tables {
         let coverage = comparison.find_suspects(index, &mut suspects).await?;
         let table = comparison.tables[index].table.name.clone();
-        reports.insert(index, TableReport { table, coverage, counts: [0; 5], examples: BTreeSet::new() });
+        reports.insert(index, TableReport { table, coverage, differences: BTreeMap::new() });
     }
     let (Suspects { states, tables }, lag) = comparison.confirm(suspects).await?;
     let mut parts = states.fold();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::table::{ComparedTable, Difference};
+use super::table::{ComparedTable, Difference, DifferenceKind};
 use crate::model::TableName;
 
 #[derive(Default)]
@@ -18,30 +18,39 @@ pub struct Report {
 pub struct TableReport {
     pub table: TableName,
     pub coverage: Coverage,
-    /// By the names in [`TableReport::KINDS`].
-    pub counts: [u64; 5],
-    /// Some of the keys, short ones first: the kind, the key's length, the key, and the columns that differ.
-    pub examples: BTreeSet<(usize, usize, String, Vec<String>)>,
+    /// Only the kinds that were found.
+    pub differences: BTreeMap<DifferenceKind, DifferingKeys>,
+}
+
+#[derive(Default)]
+pub struct DifferingKeys {
+    pub count: u64,
+    /// The shortest of them.
+    pub examples: BTreeSet<Example>,
+}
+
+/// Short keys sort first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Example {
+    length: usize,
+    pub key: String,
+    /// The columns that differ, for a stale key.
+    pub columns: Vec<String>,
 }
 
 impl TableReport {
-    pub const KINDS: [&str; 5] = ["missing", "stale", "left over", "shared", "split"];
+    pub fn differing_keys(&self) -> u64 {
+        self.differences.values().map(|keys| keys.count).sum()
+    }
 
     /// Keeps `listed` examples of each kind.
     pub(super) fn note(&mut self, compared: &ComparedTable, key: &str, difference: Difference, listed: usize) {
-        let (kind, fields) = match difference {
-            Difference::Missing => (0, Vec::new()),
-            Difference::Stale(fields) => (1, fields),
-            Difference::LeftOver => (2, Vec::new()),
-            Difference::Shared => (3, Vec::new()),
-            Difference::Split => (4, Vec::new()),
-        };
-        self.counts[kind] += 1;
-        let columns = fields.into_iter().map(|field| compared.column_name(field).to_owned()).collect();
-        self.examples.insert((kind, key.len(), key.into(), columns));
-        if self.counts[kind] > listed as u64 {
-            let last = self.examples.range(..(kind + 1, 0, String::new(), Vec::new())).next_back().cloned();
-            last.map(|last| self.examples.remove(&last));
+        let columns = difference.fields.into_iter().map(|field| compared.column_name(field).to_owned()).collect();
+        let keys = self.differences.entry(difference.kind).or_default();
+        keys.count += 1;
+        keys.examples.insert(Example { length: key.len(), key: key.into(), columns });
+        if keys.examples.len() > listed {
+            keys.examples.pop_last();
         }
     }
 }

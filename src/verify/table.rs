@@ -16,16 +16,35 @@ use crate::source::{ChunkRequest, Part};
 const CHUNK_ROWS: usize = 8192;
 const CHUNK_BYTES: usize = 4 << 20;
 
-#[derive(Debug, PartialEq)]
-pub enum Difference {
+pub struct Difference {
+    pub kind: DifferenceKind,
+    /// For a stale key, the indexes of the fields that differ.
+    pub fields: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DifferenceKind {
+    /// The table has the row, and the topic does not.
     Missing,
-    /// With the indexes of the fields that differ.
-    Stale(Vec<usize>),
+    Stale,
+    /// The topic has the row, and the table does not.
     LeftOver,
     /// Several rows have the key, so the topic can hold only one of them.
     Shared,
     /// The topic has the row under several spellings of its key.
     Split,
+}
+
+impl DifferenceKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Missing => "missing",
+            Self::Stale => "stale",
+            Self::LeftOver => "left over",
+            Self::Shared => "shared",
+            Self::Split => "split",
+        }
+    }
 }
 
 pub struct ComparedTable {
@@ -150,19 +169,20 @@ impl ComparedTable {
     }
 
     pub fn difference(&self, state: &KeyState) -> Option<Difference> {
+        let whole_row = |kind| Some(Difference { kind, fields: Vec::new() });
         match (state.rows, state.record.digests.is_empty()) {
-            (1, false) if state.is_split() => Some(Difference::Split),
+            (1, false) if state.is_split() => whole_row(DifferenceKind::Split),
             (1, false) => {
                 let digests = state.record.digests.iter().zip(&state.digests).zip(&self.parser.row).enumerate();
                 let stale = digests.filter(|(_, ((record, row), field))| !record.agrees_with(**row, field.default));
                 let stale: Vec<_> = stale.map(|(index, _)| index).collect();
-                (!stale.is_empty()).then_some(Difference::Stale(stale))
+                (!stale.is_empty()).then_some(Difference { kind: DifferenceKind::Stale, fields: stale })
             }
             (0, true) => None,
             _ if state.has_changed => None,
-            (0, false) => Some(Difference::LeftOver),
-            (1, true) => Some(Difference::Missing),
-            _ => Some(Difference::Shared),
+            (0, false) => whole_row(DifferenceKind::LeftOver),
+            (1, true) => whole_row(DifferenceKind::Missing),
+            _ => whole_row(DifferenceKind::Shared),
         }
     }
 

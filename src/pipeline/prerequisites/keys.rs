@@ -1,11 +1,11 @@
-//! A config that would give rows other keys than the last run's did.
+//! Refuses a config that would give rows other keys than the last run's did.
 //!
 //! Both configs are applied to the tables as they are today, so DDL makes no difference, and nor does an option that
 //! leaves the keys' bytes alone.
 
 use std::sync::Arc;
 
-use super::PriorState;
+use super::prior_state::PriorState;
 use super::sample_keys::{self, SampleKey};
 use crate::config::Config;
 use crate::config::sink::{KeyFormat, Target};
@@ -35,7 +35,7 @@ pub async fn review<P: Position>(
     if config.sink.keys.may_change {
         review.warnings.push(format!("{cause}. key.format.change=true accepts that; remove it after this start"));
     } else if matches!(config.sink.target, Target::Stdout(_)) {
-        // It keeps no keys, and is where options are tried out.
+        // Stdout keeps no keys, and is where options are tried out.
         review.warnings.push(cause);
     } else {
         review.faults.push(format!(
@@ -74,7 +74,8 @@ fn rekeyed_tables<'a>(config: &Config, tables: &'a [Arc<Table>], earlier: &KeyFo
     }
 }
 
-/// A record without a key leaves none behind, and another topic does not have the old one.
+/// Whether the row would have two keys in one topic. A record without a key leaves none behind, and another topic does
+/// not have the old one.
 fn is_second_key(old: &SampleKey, new: &SampleKey) -> bool {
     old.bytes.is_some() && old.topic == new.topic && old != new
 }

@@ -4,6 +4,7 @@
 
 mod keys;
 mod partitions;
+mod prior_state;
 pub mod sample_keys;
 mod sink;
 mod source;
@@ -11,48 +12,10 @@ mod tables;
 
 use std::sync::Arc;
 
-use super::state::ConnectorState;
 use crate::config::Config;
 use crate::source::{Review, Source};
+pub use prior_state::PriorState;
 pub use sink::SinkAccess;
-
-/// What the store says of the connector.
-pub enum PriorState<P> {
-    /// It has never stored a checkpoint.
-    New,
-    Stored(Box<ConnectorState<P>>),
-    /// A state that cannot be read is not known to be missing.
-    Unknown,
-}
-
-impl<P> PriorState<P> {
-    pub fn of(state: Option<ConnectorState<P>>) -> Self {
-        state.map_or(Self::New, |state| Self::Stored(state.into()))
-    }
-
-    /// A connector that has nothing but this position.
-    pub fn at(position: P) -> Self {
-        let mut state = ConnectorState::default();
-        state.position = Some(position);
-        Self::Stored(state.into())
-    }
-
-    fn is_new(&self) -> bool {
-        matches!(self, Self::New)
-    }
-
-    pub fn position(&self) -> Option<&P> {
-        match self {
-            Self::Stored(state) => state.position.as_ref(),
-            Self::New | Self::Unknown => None,
-        }
-    }
-
-    /// Notes what keeps a first start back, but is no reason to halt a stream that works without it.
-    fn refuse_first_start(&self, text: String, review: &mut Review) {
-        if self.position().is_some() { review.warnings.push(text) } else { review.faults.push(text) }
-    }
-}
 
 pub async fn review<S: Source>(
     config: &Arc<Config>,

@@ -1,4 +1,5 @@
-//! A mask or an exclusion that names only partitions, whose rows leave under their root's name.
+//! Refuses a mask or an exclusion that names only partitions: their rows are published under the root's name, where it
+//! would not apply.
 
 use crate::config::Config;
 use crate::model::Result;

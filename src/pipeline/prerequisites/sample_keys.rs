@@ -1,4 +1,5 @@
-//! The keys that a config gives to made-up rows of a table, by which two spellings are told apart without a real row.
+//! The keys that a config gives to made-up rows of a table. They show whether two configs encode keys alike, without
+//! reading a real row.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use crate::model::{Column, Interval, Kind, Records, Rows, Table, Value};
 use crate::record::Encoder;
 
 /// Long enough for a truncation to show.
-const LONGEST_TEXT: u32 = 4096;
+const MAX_TEXT: u32 = 4096;
 const POINT: [u8; 25] = *b"\0\0\0\0\x01\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
 #[derive(PartialEq)]
@@ -14,11 +15,11 @@ pub struct SampleKey {
     pub topic: Arc<str>,
     pub bytes: Option<Vec<u8>>,
     partition: Option<i32>,
-    /// Avro's, for which the bytes have only an id.
+    /// The key's Avro schema, of which `bytes` has only the id.
     schema: Option<Arc<[u8]>>,
 }
 
-/// For a row of ordinary values, and for one with NULL wherever that may be. `None` where no record is made.
+/// The key of a row of ordinary values, and of one with NULL wherever that may be. `None` where no record is made.
 pub fn keys(table: &Arc<Table>, encoder: &mut Encoder) -> [Option<SampleKey>; 2] {
     [false, true].map(|has_nulls| {
         let mut rows = Rows::default();
@@ -41,7 +42,7 @@ pub fn keys(table: &Arc<Table>, encoder: &mut Encoder) -> [Option<SampleKey>; 2]
 
 /// A value that every handling mode can hold, and that each spells in its own way.
 fn push(kind: &Kind, column: &Column, rows: &mut Rows) {
-    let length = column.source_type.length.filter(|&length| length > 0).unwrap_or(LONGEST_TEXT).min(LONGEST_TEXT);
+    let length = column.source_type.length.filter(|&length| length > 0).unwrap_or(MAX_TEXT).min(MAX_TEXT);
     match kind {
         Kind::Bool => rows.push(Value::Bool(true)),
         Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::Year => rows.push(Value::Int(2001)),

@@ -1,6 +1,6 @@
 //! The server's settings, our privileges, the stored position and the slot.
 
-use super::PriorState;
+use super::prior_state::PriorState;
 use crate::config::Config;
 use crate::model::{Error, ErrorKind};
 use crate::source::{ExistingSlot, Review, Source, SourceAdmin};

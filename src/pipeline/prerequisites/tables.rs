@@ -1,15 +1,15 @@
-//! The captured tables as they are today: whether their records can be made.
+//! Checks that each captured table can be encoded, or projected for a row sink.
 
 use std::sync::Arc;
 
-use super::PriorState;
+use super::prior_state::PriorState;
 use crate::config::Config;
 use crate::model::{Position, Result, Table, TableName};
 use crate::pipeline::reselect;
 use crate::record::{Encoder, RowProjector};
 use crate::source::{Reader, Review};
 
-/// Gives the tables that passed, for a sink of rows as it would get them.
+/// Returns the tables that passed. For a row sink they have only the columns that it would get.
 pub async fn review<P: Position>(
     config: &Config,
     reader: &mut impl Reader,

@@ -186,24 +186,24 @@ impl RowProjector {
             && *noted < Some(seen_in)
         {
             *noted = Some(seen_in);
-            let projection = projection.table.clone();
-            self.copied_columns.note(&projection, seen_in);
+            let projected = projection.table.clone();
+            self.copied_columns.note(&projected, seen_in);
         }
         Ok(())
     }
 
     fn table_state(&mut self, table: &Arc<Table>) -> Result<&mut TableState> {
         let earlier = self.tables.get(&table.name);
-        if !earlier.is_some_and(|known| std::ptr::eq(known.source.as_ptr(), &**table)) {
+        if !earlier.is_some_and(|state| std::ptr::eq(state.source.as_ptr(), &**table)) {
             let is_own = self.rules.selection.is_signal_table(&table.name) || table.name.name == STATE_TABLE;
             let mut projection = (!is_own).then(|| Projection::of(table, &self.rules)).transpose()?;
             if let Some((projection, earlier)) =
-                projection.as_mut().zip(earlier.and_then(|known| known.projection.as_ref()))
+                projection.as_mut().zip(earlier.and_then(|state| state.projection.as_ref()))
                 && projection.table == earlier.table
             {
                 projection.table = earlier.table.clone();
             }
-            let counts = earlier.map(|known| known.counts).unwrap_or_default();
+            let counts = earlier.map(|state| state.counts).unwrap_or_default();
             self.tables.insert(
                 table.name.clone(),
                 TableState { source: Arc::downgrade(table), projection, counts, noted: None },

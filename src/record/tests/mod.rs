@@ -1,6 +1,7 @@
 //! The encoder on made-up events. The recorded cases hold it to Debezium's bytes; these are for the rest.
 
 mod events;
+mod policy;
 mod transforms;
 mod values;
 
@@ -21,7 +22,7 @@ const WARN: (&str, &str) = ("event.converting.failure.handling.mode", "warn");
 const MYSQL: (&str, &str) = ("connector.class", "io.debezium.connector.mysql.MySqlConnector");
 
 /// PostgreSQL's, without schemas or context headers, unless `settings` say otherwise.
-fn encoder(settings: &[(&str, &str)]) -> Encoder {
+fn options(settings: &[(&str, &str)]) -> Options {
     let defaults = [
         ("connector.class", "io.debezium.connector.postgresql.PostgresConnector"),
         ("topic.prefix", "shop"),
@@ -30,7 +31,11 @@ fn encoder(settings: &[(&str, &str)]) -> Encoder {
         ("extended.headers.enabled", "false"),
     ];
     let values = defaults.iter().chain(settings).map(|&(name, value)| (name.into(), value.into()));
-    let mut options = Options::new(values.collect());
+    Options::new(values.collect())
+}
+
+fn encoder(settings: &[(&str, &str)]) -> Encoder {
+    let mut options = options(settings);
     let connector = Connector::read(&mut options, false);
     Encoder::new(&connector, &RecordSettings::read(&mut options, &connector), "inventory")
 }
