@@ -49,6 +49,7 @@ pub fn driver_error(error: mysql_async::Error) -> Error {
         Io(IoError::Tls(error)) => tls_error(error),
         Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => closed(),
         Driver(DriverError::NoClientSslFlagFromServer) => no_tls(),
+        Driver(DriverError::CleartextPluginDisabled) => unsupported_plugin("mysql_clear_password"),
         Driver(DriverError::LocalInfile(_)) => Error::fatal(
             "the server asked for a file of this machine, and none is ever sent",
             "Take LOAD DATA LOCAL out of the config's statements",

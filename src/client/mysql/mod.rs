@@ -15,6 +15,8 @@ mod login;
 mod raw;
 mod rows;
 mod session;
+#[cfg(test)]
+mod tests;
 mod timeouts;
 mod tls;
 mod wire;

@@ -70,6 +70,58 @@ fn passwords_work_without_tls_and_without_the_servers_cache() {
 }
 
 #[test]
+fn an_ed25519_account_snapshots_streams_and_writes_a_copy() {
+    let db = Database::on("mariadb-10.11 plugin-load-add=auth_ed25519");
+    db.sql(&format!("{TABLE}; INSERT INTO t VALUES (1, 'x')"));
+    let config = account(&db, "signer", "IDENTIFIED VIA ed25519 USING PASSWORD('secret')");
+    db.sql("GRANT ALL ON inventory.* TO signer");
+    let mut rowtide = Rowtide::new(config.set_all(&[
+        ("table.include.list", "inventory.t"),
+        ("sink.type", "database"),
+        ("sink.url", &format!("mysql://signer:secret@127.0.0.1:{}/inventory", db.server.port())),
+        ("sink.table.format", "copy_of_${table}"),
+        ("state.dir", ""),
+    ]));
+    rowtide.catch_up();
+    assert_eq!(db.rows("SELECT id FROM copy_of_t"), ["1"]);
+    db.sql("INSERT INTO t VALUES (2, 'x')");
+    rowtide.catch_up();
+    assert_eq!(db.rows("SELECT id FROM copy_of_t ORDER BY id"), ["1", "2"]);
+}
+
+#[test]
+fn a_sha256_password_account_works_with_and_without_tls() {
+    let db = Database::mysql();
+    db.sql(TABLE);
+    let config = account(&db, "hashed", "IDENTIFIED WITH sha256_password BY 'secret'");
+    for mode in ["required", "disabled"] {
+        assert_streams(&db, config.clone().set("database.ssl.mode", mode));
+    }
+}
+
+#[test]
+fn preferring_tls_aborts_no_handshake_with_a_server_that_has_none() {
+    let db = Database::on(MARIADB);
+    db.sql(TABLE);
+    assert_eq!(db.value("SELECT @@have_ssl"), "DISABLED");
+    let aborted = || db.rows("SHOW GLOBAL STATUS LIKE 'Aborted_connects'");
+    let before = aborted();
+    assert_streams(&db, config(&db));
+    assert_eq!(aborted(), before);
+}
+
+#[test]
+fn the_server_gets_no_local_file() {
+    let db = Database::on(MARIADB);
+    db.sql(TABLE);
+    let load = "LOAD DATA LOCAL INFILE 'rows.tsv' INTO TABLE inventory.t";
+    let mut rowtide = Rowtide::new(config(&db).set("database.initial.statements", load));
+    std::fs::write(rowtide.folder().join("rows.tsv"), "1\tx\n").unwrap();
+    assert_stops(&mut rowtide, &["database.initial.statements", "LOAD DATA LOCAL"]);
+    assert_eq!(db.value("SELECT COUNT(*) FROM t"), "0");
+}
+
+#[test]
 fn a_wrong_password_is_named_and_not_shown() {
     let db = Database::mysql();
     let mut rowtide = Rowtide::new(config(&db).set("database.password", "hunter2"));
