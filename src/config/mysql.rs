@@ -21,14 +21,14 @@ pub struct MysqlSettings {
     /// The id under which the log is read; the server ends an earlier reader that has the same.
     pub replica_id: Option<u32>,
     /// How long the log's connection may say nothing before it counts as dead.
-    pub silence_limit: Duration,
+    pub dump_idle_timeout: Duration,
     pub include_query: bool,
     pub gtid_sources: GtidSources,
     /// Go by file and offset although the position has GTIDs.
     pub ignore_gtids: bool,
-    pub locking: Locking,
+    pub locking: LockingMode,
     pub lock_timeout: Duration,
-    pub publishing: Publishing,
+    pub publishing: SchemaChangeSettings,
     /// The option that names it, and the zone.
     pub connection_time_zone: Option<(&'static str, String)>,
 }
@@ -64,7 +64,7 @@ pub struct StoreFile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Locking {
+pub enum LockingMode {
     Minimal,
     Extended,
     Percona,
@@ -74,7 +74,7 @@ pub enum Locking {
 
 /// What schema change records show.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Publishing {
+pub struct SchemaChangeSettings {
     pub comments: bool,
     pub only_captured_tables: bool,
     pub only_captured_databases: bool,
@@ -145,7 +145,7 @@ impl MysqlSettings {
                 "The binlog reader's unique replica id; 0 picks a random one.",
             ))
             .filter(|&id| id != 0),
-            silence_limit: Duration::from_millis(
+            dump_idle_timeout: Duration::from_millis(
                 options
                     .number(
                         "connect.keep.alive.interval.ms",
@@ -170,11 +170,11 @@ impl MysqlSettings {
                 "snapshot.locking.mode",
                 "minimal",
                 &[
-                    ("minimal", Locking::Minimal),
-                    ("extended", Locking::Extended),
-                    ("minimal_percona", Locking::Percona),
-                    ("minimal_percona_no_table_locks", Locking::PerconaNoTableLocks),
-                    ("none", Locking::None),
+                    ("minimal", LockingMode::Minimal),
+                    ("extended", LockingMode::Extended),
+                    ("minimal_percona", LockingMode::Percona),
+                    ("minimal_percona_no_table_locks", LockingMode::PerconaNoTableLocks),
+                    ("none", LockingMode::None),
                 ],
                 "The lock that aligns a snapshot with the binlog.",
             ),
@@ -246,8 +246,8 @@ fn read_connection_time_zone(options: &mut Options) -> Option<(&'static str, Str
     given.into_iter().flatten().next()
 }
 
-fn read_publishing(options: &mut Options) -> Publishing {
-    Publishing {
+fn read_publishing(options: &mut Options) -> SchemaChangeSettings {
+    SchemaChangeSettings {
         schema_changes: options.flag("include.schema.changes", true, "Publishes DDL on the topic `topic.prefix`."),
         comments: options.flag("include.schema.comments", false, "Shows the comments of tables and columns."),
         only_captured_tables: options.flag(

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use super::catalog::quote_table;
 use super::filters::{Filters, Findings};
-use super::grants;
 use super::hosting::Hosting;
-use super::position::{BinlogPosition, place};
-use super::resume::files;
-use super::server::Server;
+use super::position::{BinlogPosition, coordinates};
+use super::server::{Server, binlog_files, current_account};
 use super::time_zone;
 use crate::client::mysql::{Connection, MysqlSession, with_connect_timeout};
 use crate::config::Selection;
@@ -60,11 +58,14 @@ impl SourceAdmin for MysqlAdmin {
         let here = position.map(|it| &it.after).filter(|from| from.server == end.server && !from.file.is_empty());
         let lag_bytes = match here {
             None => None,
-            Some(from) if from.place() > end.place() => return Err(LogLag::<BinlogPosition>::beyond_end(from, &end)),
+            Some(from) if from.coordinates() > end.coordinates() => {
+                return Err(LogLag::<BinlogPosition>::beyond_end(from, &end));
+            }
             Some(from) if from.file == end.file => Some(end.offset - from.offset),
             Some(from) => {
-                let (between, files) = (from.place().0..end.place().0, files(&mut self.conn).await?);
-                let sizes = files.iter().filter(|(file, _)| between.contains(&place(file, 0).0)).map(|(_, size)| size);
+                let (between, files) = (from.coordinates().0..end.coordinates().0, binlog_files(&mut self.conn).await?);
+                let sizes =
+                    files.iter().filter(|(file, _)| between.contains(&coordinates(file, 0).0)).map(|(_, size)| size);
                 let is_kept = files.iter().any(|(file, _)| *file == *from.file);
                 is_kept
                     .then(|| sizes.fold(end.offset, |sum, size| sum.saturating_add(*size)).saturating_sub(from.offset))
@@ -132,7 +133,7 @@ impl SourceAdmin for MysqlAdmin {
         let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
         for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
             if self.conn.validate(&statement).await?.is_err_and(|error| matches!(error.code, 1044 | 1142 | 1143)) {
-                let account = grants::account(&mut self.conn).await?;
+                let account = current_account(&mut self.conn).await?;
                 review.faults.push(format!(
                         "the account may not write watermarks to {name}. Run GRANT INSERT, DELETE ON {table} TO {account}, or set read.only=true"
                     ));

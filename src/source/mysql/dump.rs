@@ -9,9 +9,8 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::gtid::GtidSet;
-use super::position::place;
-use super::resume::{files, lost};
-use super::server::Server;
+use super::position::{coordinates, position_lost};
+use super::server::{Server, binlog_files};
 use crate::client::mysql::cursor::Malformed;
 use crate::client::mysql::{
     Connection, MAX_TIMEOUT_SECONDS, MysqlSession, RawConnection, ServerError, connection_error, with_connect_timeout,
@@ -28,7 +27,7 @@ const THROUGH_GTID: u16 = 4;
 /// The offset of a file's first event.
 pub const FILE_START: u32 = 4;
 
-pub enum Request {
+pub enum DumpRequest {
     From {
         file: String,
         offset: u32,
@@ -37,7 +36,7 @@ pub enum Request {
     Without(GtidSet),
 }
 
-impl Request {
+impl DumpRequest {
     /// Also gives the offset up to which events will come again, since a request has only 32 bits for one; else 0.
     pub fn at(file: &str, offset: u64) -> (Self, u64) {
         let (offset, read_before) = u32::try_from(offset).map_or((FILE_START, offset), |offset| (offset, 0));
@@ -71,7 +70,7 @@ impl Dump {
         settings: &Arc<MysqlSettings>,
         server: &Server,
         replica_id: u32,
-        request: &Request,
+        request: &DumpRequest,
     ) -> Result<Self> {
         let connecting = async {
             let mut conn = RawConnection::log_in(settings).await?;
@@ -109,17 +108,17 @@ impl Dump {
     /// server then chooses the file, and comes back to this one if it has lost a transaction there.
     pub async fn pass_over(&mut self, file: &str, read: Option<GtidSet>) -> Result<()> {
         let mut conn = MysqlSession::connect(&self.settings).await?;
-        let files = with_connect_timeout(&self.settings, files(&mut conn)).await?;
+        let files = with_connect_timeout(&self.settings, binlog_files(&mut conn)).await?;
         drop(conn);
-        let next = files.into_iter().map(|(name, _)| name).find(|name| place(name, 0) > place(file, 0));
+        let next = files.into_iter().map(|(name, _)| name).find(|name| coordinates(name, 0) > coordinates(file, 0));
         let cause = format!("{file} ends in the middle of an event");
         let request = match (next, read) {
             (None, _) => return Err(Error::transient(cause, "Look at the server's error log and its free disk space")),
             _ if self.passed_over.as_deref() == Some(file) => {
-                return Err(lost(format_args!("{cause}, and the server has committed more")));
+                return Err(position_lost(format_args!("{cause}, and the server has committed more")));
             }
-            (Some(_), Some(read)) => Request::Without(read),
-            (Some(file), None) => Request::From { file, offset: FILE_START },
+            (Some(_), Some(read)) => DumpRequest::Without(read),
+            (Some(file), None) => DumpRequest::From { file, offset: FILE_START },
         };
         *self = Self::open(&self.settings, &self.server, self.replica_id, &request).await?;
         self.passed_over = Some(file.into());
@@ -129,7 +128,7 @@ impl Dump {
     /// Returns once there may be another event. It may be cancelled.
     pub async fn wait(&mut self) -> Result<()> {
         if !self.conn.wire().has_packet() {
-            let limit = self.settings.silence_limit;
+            let limit = self.settings.dump_idle_timeout;
             // After a long pause the heartbeats lie in the socket, which is looked at before the deadline.
             let filled = tokio::time::timeout_at(self.heard + limit, self.conn.wire().fill()).await;
             filled.unwrap_or_else(|_| {
@@ -175,27 +174,27 @@ impl Dump {
     }
 }
 
-fn session(settings: &MysqlSettings, server: &Server, request: &Request) -> String {
-    let heartbeat = (settings.silence_limit / 6).as_nanos();
+fn session(settings: &MysqlSettings, server: &Server, request: &DumpRequest) -> String {
+    let heartbeat = (settings.dump_idle_timeout / 6).as_nanos();
     let mut sql = format!(
         "SET net_write_timeout = {MAX_TIMEOUT_SECONDS}, @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', \
          @master_heartbeat_period = {heartbeat}, @source_heartbeat_period = {heartbeat}"
     );
     if server.mariadb {
         sql += ", @mariadb_slave_capability = 4";
-        if let Request::Without(gtids) = request {
+        if let DumpRequest::Without(gtids) = request {
             sql += &format!(", @slave_connect_state = '{gtids}', @slave_gtid_strict_mode = 0");
         }
     }
     sql
 }
 
-fn command(settings: &MysqlSettings, server: &Server, replica_id: u32, request: &Request) -> Vec<u8> {
+fn command(settings: &MysqlSettings, server: &Server, replica_id: u32, request: &DumpRequest) -> Vec<u8> {
     let id = replica_id.to_le_bytes();
     let (file, offset) = match request {
-        Request::From { file, offset } => (file.as_str(), *offset),
-        Request::Without(_) if server.mariadb => ("", FILE_START),
-        Request::Without(gtids) => {
+        DumpRequest::From { file, offset } => (file.as_str(), *offset),
+        DumpRequest::Without(_) if server.mariadb => ("", FILE_START),
+        DumpRequest::Without(gtids) => {
             let (gtids, no_file, offset) = (gtids.encode(), [0; 4], u64::from(FILE_START).to_le_bytes());
             let (flags, length) = (THROUGH_GTID.to_le_bytes(), (gtids.len() as u32).to_le_bytes());
             return [&[COM_BINLOG_DUMP_GTID][..], &flags, &id, &no_file, &offset, &length, &gtids].concat();
@@ -216,7 +215,7 @@ fn stopped(ServerError { code, text }: ServerError) -> Error {
             "Stop the other reader, or give this connector a database.server.id that no replica or connector has",
         ),
         1236 if says(&["purged", "Could not find", "not in the master's binlog", "more GTIDs", "> file size"]) => {
-            lost(cause)
+            position_lost(cause)
         }
         1236 if says(&["anonymous", "GTID_MODE"]) => Error::fatal(
             cause,

@@ -1,6 +1,5 @@
 //! What the account may do, by `SHOW GRANTS`, which includes what its active roles give it.
 
-use super::catalog::quote;
 use super::wildcard::is_like;
 use crate::client::mysql::{Connection, MysqlSession};
 use crate::model::{Result, TableName};
@@ -97,14 +96,6 @@ impl Grants {
         let is_revoked = self.revoked.iter().any(applies);
         self.granted.iter().any(|grant| applies(grant) && !(is_revoked && grant.database.is_none()))
     }
-}
-
-/// The account as a `GRANT` names it.
-pub async fn account(conn: &mut MysqlSession) -> Result<String> {
-    let account = conn.value("SELECT CURRENT_USER()").await?;
-    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-    let literal = |text: &str| if text.contains(['\'', '\\']) { quote(text) } else { format!("'{text}'") };
-    Ok(format!("{}@{}", literal(user), literal(host)))
 }
 
 #[cfg(test)]

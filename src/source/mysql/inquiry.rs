@@ -2,14 +2,13 @@
 
 use super::catalog::{Inquiry, Loader};
 use super::position::Mark;
-use super::scan::ddl_between;
-use super::xa_prepare_scan::XaPrepareScan;
+use super::scan::BinlogScanner;
 use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::model::Result;
 
 /// The transaction with the doubt ends at `offset` in `file`.
-pub async fn pursue(source: &XaPrepareScan, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
-    let XaPrepareScan { settings, selection, server } = source;
+pub async fn pursue(scanner: &BinlogScanner, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
+    let BinlogScanner { settings, selection, server } = scanner;
     let mut conn = MysqlSession::connect(settings).await?;
     let asking = async {
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
@@ -19,6 +18,6 @@ pub async fn pursue(source: &XaPrepareScan, inquiry: &mut Inquiry, file: &str, o
     let end = with_idle_timeout(settings.query_timeout, asking).await?;
     drop(conn);
     let from = Mark { server: server.identity.clone(), file: file.into(), offset, gtids: None };
-    let ddl = ddl_between(settings, selection, server, &from, &end).await?;
+    let ddl = scanner.ddl_between(&from, &end).await?;
     ddl.iter().try_for_each(|(_, statement)| statement.visit(|query| inquiry.follow(query)))
 }

@@ -9,6 +9,7 @@ use super::catalog::Visibility;
 use super::dump::Dump;
 use super::inquiry;
 use super::position::{BinlogPosition, Mark};
+use super::scan::BinlogScanner;
 use super::xa_prepare_scan::XaPrepareScan;
 use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::model::{Batch, Error, Result, SourceInfo, Table, TableName};
@@ -17,7 +18,7 @@ use crate::source::Log;
 pub struct Binlog {
     pub(super) dump: Dump,
     pub(super) decoder: Decoder,
-    pub(super) xa_prepare_scan: XaPrepareScan,
+    pub(super) scanner: BinlogScanner,
     /// Tasks that end only with a reason to stop.
     pub(super) watches: JoinSet<Error>,
 }
@@ -45,16 +46,16 @@ impl Log for Binlog {
                 Pause::Done => break,
                 Pause::NeedsPrepared(xid) => {
                     let (file, offset) = self.decoder.taken_in();
-                    let rows = self.xa_prepare_scan.prepared_rows(&xid, file, offset).await?;
+                    let rows = XaPrepareScan { scanner: &self.scanner, xid: &xid }.prepared_rows(file, offset).await?;
                     self.decoder.found_prepared(xid, rows);
                 }
                 Pause::NeedsAnswer(doubt) => {
                     let (mut inquiry, (file, offset)) = (self.decoder.inquire(doubt), self.decoder.taken_in());
-                    inquiry::pursue(&self.xa_prepare_scan, &mut inquiry, file, offset).await?;
+                    inquiry::pursue(&self.scanner, &mut inquiry, file, offset).await?;
                     self.decoder.conclude(&inquiry, batch)?;
                 }
                 Pause::NeedsVisibility => {
-                    let XaPrepareScan { settings, selection, .. } = &self.xa_prepare_scan;
+                    let BinlogScanner { settings, selection, .. } = &self.scanner;
                     let asking = async { Visibility::of(&mut MysqlSession::connect(settings).await?, selection).await };
                     self.decoder.found_visibility(with_idle_timeout(settings.query_timeout, asking).await?);
                 }

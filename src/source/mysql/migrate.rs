@@ -10,10 +10,9 @@ use tokio::sync::watch;
 use super::admin::DUMPS;
 use super::binlog::{OffsetLocator, PREPARED};
 use super::catalog::{Catalog, ServerVersion};
-use super::dump::{FILE_START, Request};
+use super::dump::{DumpRequest, FILE_START};
 use super::gtid::{Gtid, GtidSet};
-use super::position::{BinlogPosition, Mark, Unfinished, place};
-use super::scan::Scan;
+use super::position::{BinlogPosition, Mark, PartialTransaction, coordinates};
 use super::server::Server;
 use super::{MysqlSource, filters, resume};
 use crate::client::mysql::{Connection, MysqlSession, with_connect_timeout, with_idle_timeout};
@@ -53,17 +52,17 @@ impl MysqlSource {
         // With GTIDs, the file and the offset may be another server's.
         let (start_file, start) = if by_gtid { ("", 0) } else { (file, pos) };
         let start = Mark { server: server.identity.clone(), file: start_file.into(), offset: start, gtids }.into();
-        let resumption = with_connect_timeout(settings, resume::plan(&mut conn, &server, settings, &start)).await?;
+        let resume_plan = with_connect_timeout(settings, resume::plan(&mut conn, &server, settings, &start)).await?;
         let today = self.recover(&start).await?;
         let end = with_connect_timeout(settings, server.end_of_log(&mut conn)).await?;
         drop(conn);
 
         let request =
-            if by_gtid { resumption.request } else { Request::From { file: file.into(), offset: FILE_START } };
-        let mut scan = Scan::open(settings, &self.selection, &server, self.replica_id, &request).await?;
+            if by_gtid { resume_plan.request } else { DumpRequest::From { file: file.into(), offset: FILE_START } };
         let version = ServerVersion::parse(&server.version);
+        let mut scan = self.scanner(server).open(self.replica_id, &request).await?;
         let mut offset_locator = OffsetLocator::new(file, pos, events_done, by_gtid);
-        while scan.is_before(end.place()) || scan.assembler.transaction.is_some() {
+        while scan.is_before(end.coordinates()) || scan.assembler.transaction.is_some() {
             let size = scan.step().await?;
             offset_locator.note(&mut scan.assembler, size)?;
         }
@@ -74,7 +73,7 @@ impl MysqlSource {
             ));
         }
 
-        let mut after = resumption.position.after;
+        let mut after = resume_plan.position.after;
         (after.file, after.offset) = match &offset_locator.next {
             Some(next) => (next.file.clone(), next.start),
             None => (scan.assembler.frames.file.clone(), scan.assembler.frames.offset),
@@ -90,7 +89,7 @@ impl MysqlSource {
         {
             let rows = self.rows_before(&position, &attachments, (event, rows_done)).await?;
             let gtid = next.gtid.as_ref().map(Gtid::text);
-            position.unfinished = (!rows.is_empty()).then_some(Unfinished { gtid, rows, statements: 0 });
+            position.unfinished = (!rows.is_empty()).then_some(PartialTransaction { gtid, rows, statements: 0 });
         }
         let changed: Vec<_> = changed.iter().map(ToString::to_string).collect();
         let note = match changed.is_empty() {
@@ -123,7 +122,7 @@ impl MysqlSource {
                     _ => {}
                 }
             }
-            if log.position().after.place() > position.after.place() {
+            if log.position().after.coordinates() > position.after.coordinates() {
                 return Ok(rows);
             }
         }
@@ -160,7 +159,7 @@ fn up_to<'a>(history: &'a [HistoryRecord], mark: &Mark) -> Result<Vec<&'a Histor
             // A streamed statement's GTIDs leave out its own.
             (Some(recorded), Some(read)) => recorded.covers(read) && !(at.is_from_snapshot() && read.covers(&recorded)),
             (None, Some(_)) => false,
-            (_, None) => place(file, pos) > mark.place(),
+            (_, None) => coordinates(file, pos) > mark.coordinates(),
         };
         if !is_later && (at.is_from_snapshot() || seen.insert((file, pos, &record.ddl))) {
             before.push(record);

@@ -41,8 +41,9 @@ use dump::Dump;
 use log::Binlog;
 use position::BinlogPosition;
 use reader::MysqlReader;
+use rewind::Rewind;
+use scan::BinlogScanner;
 use server::Server;
-use xa_prepare_scan::XaPrepareScan;
 #[cfg(any(test, fuzzing))]
 pub use {
     crate::client::mysql::fuzzing::MYSQL_RESULTS,
@@ -75,6 +76,10 @@ impl MysqlSource {
         let server = with_connect_timeout(&self.settings, Server::identify(&mut conn)).await?;
         with_connect_timeout(&self.settings, prerequisites::check(&mut conn, &server, &self.settings)).await?;
         Ok((conn, server))
+    }
+
+    fn scanner(&self, server: Server) -> BinlogScanner {
+        BinlogScanner { settings: self.settings.clone(), selection: self.selection.clone(), server }
     }
 
     async fn hold_point(&self, readers: usize) -> Result<(Attachments, SnapshotPoint<Self>)> {
@@ -123,7 +128,12 @@ impl Source for MysqlSource {
     }
 
     async fn rewind(&self, since: &Since, until: Option<i64>) -> Result<(BinlogPosition, Attachments)> {
-        rewind::rewind(self, since, until).await
+        let Start { position: today, attachments, .. } = self.begin(0).await?;
+        let (mut conn, server) = self.connect().await?;
+        let files = server::binlog_files(&mut conn).await?;
+        drop(conn);
+        let rewind = Rewind { scanner: self.scanner(server), replica_id: self.replica_id, files, since, until };
+        Ok((rewind.find_start(today.after, &attachments).await?.into(), attachments))
     }
 
     async fn follow(
@@ -135,21 +145,21 @@ impl Source for MysqlSource {
         let (settings, selection) = (self.settings.clone(), self.selection.clone());
         let catalog = Catalog::from_attachments(attachments, selection.clone(), settings.publishing)?;
         let (mut conn, server) = self.connect().await?;
-        let resumption = with_connect_timeout(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
+        let resume_plan = with_connect_timeout(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
         let mut watches = JoinSet::new();
         if with_idle_timeout(settings.query_timeout, filters::check(&mut conn, &server, &selection)).await? {
             watches.spawn(filters::watch(settings.clone(), selection.clone()));
         }
         drop(conn);
-        let dump = Dump::open(&settings, &server, self.replica_id, &resumption.request).await?;
+        let dump = Dump::open(&settings, &server, self.replica_id, &resume_plan.request).await?;
         self.advised.call_once(|| drop(tokio::spawn(log_advice(settings.clone(), selection.clone()))));
         let version = ServerVersion::parse(&server.version);
-        let assembler = Assembler::new(&settings, selection.clone(), version, resumption.read_before);
-        let mut decoder = Decoder::new(assembler, catalog, resumption, attachments);
+        let assembler = Assembler::new(&settings, selection.clone(), version, resume_plan.read_before);
+        let mut decoder = Decoder::new(assembler, catalog, resume_plan, attachments);
         if server.is_alibabas() {
             decoder.expect_row_ids();
         }
-        Ok(Binlog { dump, decoder, xa_prepare_scan: XaPrepareScan { settings, selection, server }, watches })
+        Ok(Binlog { dump, decoder, scanner: self.scanner(server), watches })
     }
 
     async fn reader(&self) -> Result<MysqlReader> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::gtid::GtidSet;
-use crate::model::{LogLocation, Position, SourceInfo};
+use crate::model::{Error, LogLocation, Position, SourceInfo};
 
 /// A point between two transactions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,13 +26,22 @@ pub struct Mark {
 }
 
 /// Orders the places of one server. The number in a file's name outgrows its six digits.
-pub fn place(file: &str, offset: u64) -> (u64, u64) {
+pub fn coordinates(file: &str, offset: u64) -> (u64, u64) {
     (file.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0), offset)
 }
 
+/// The error for a position from which the server cannot go on.
+pub fn position_lost(cause: impl fmt::Display) -> Error {
+    Error::position_lost(
+        cause.to_string(),
+        "Changes may be missing. Point the connector at a server whose binlog has them, or snapshot again with \
+         snapshot.mode=when_needed, which does not publish the deletes that were missed",
+    )
+}
+
 impl Mark {
-    pub fn place(&self) -> (u64, u64) {
-        place(&self.file, self.offset)
+    pub fn coordinates(&self) -> (u64, u64) {
+        coordinates(&self.file, self.offset)
     }
 
     /// The `source` of a snapshot's records; `time` is in microseconds.
@@ -62,7 +71,7 @@ impl fmt::Display for Mark {
 
 /// How much has been read of the transaction that follows a position's mark.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Unfinished {
+pub struct PartialTransaction {
     /// Its GTID. Without one it is the transaction at the mark's offset.
     pub gtid: Option<String>,
     /// Rows by `database.table`. Counting each table by itself keeps the numbers true under another include list.
@@ -82,7 +91,7 @@ pub struct BinlogPosition {
     #[serde(default)]
     pub aligned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unfinished: Option<Unfinished>,
+    pub unfinished: Option<PartialTransaction>,
 }
 
 impl From<Mark> for BinlogPosition {
@@ -112,7 +121,8 @@ impl Position for BinlogPosition {
         if self.after.server != mark.server {
             return covered == Some(true);
         }
-        self.after.place() > mark.place() || (self.after.place() == mark.place() && covered != Some(false))
+        self.after.coordinates() > mark.coordinates()
+            || (self.after.coordinates() == mark.coordinates() && covered != Some(false))
     }
 
     fn is_visible_in(&self, view: &View) -> bool {
@@ -125,9 +135,9 @@ impl Position for BinlogPosition {
                     && unfinished.into_iter().all(|gtid| gtid.parse().is_ok_and(|gtid| executed.covers(&gtid)))
             }
             View::Before(mark) => {
-                let (file, offset) = self.after.place();
+                let (file, offset) = self.after.coordinates();
                 let needed = (file, offset.saturating_add(self.unfinished.is_some().into()));
-                mark.server == self.after.server && mark.place() >= needed
+                mark.server == self.after.server && mark.coordinates() >= needed
             }
         }
     }
@@ -192,7 +202,8 @@ mod tests {
             ]
         };
         assert!(views("1-5", 500).iter().all(|view| position.is_visible_in(view)));
-        position.unfinished = Some(Unfinished { gtid: Some(format!("{A}:6")), ..Unfinished::default() });
+        position.unfinished =
+            Some(PartialTransaction { gtid: Some(format!("{A}:6")), ..PartialTransaction::default() });
         assert!(!views("1-5", 500).iter().any(|view| position.is_visible_in(view)));
         assert!(views("1-6", 800).iter().all(|view| position.is_visible_in(view)));
     }

@@ -1,8 +1,8 @@
 //! The server's settings and our privileges, with every fault in one message.
 
-use super::grants::{self, Grants};
+use super::grants::Grants;
 use super::hosting::Hosting;
-use super::server::Server;
+use super::server::{Server, current_account};
 use crate::client::mysql::MysqlSession;
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
@@ -72,7 +72,7 @@ async fn privilege_fault(conn: &mut MysqlSession, server: &Server) -> Result<Opt
     if missing.is_empty() {
         return Ok(None);
     }
-    let (missing, account) = (missing.join(", "), grants::account(conn).await?);
+    let (missing, account) = (missing.join(", "), current_account(conn).await?);
     Ok(Some((format!("the account {account} lacks {missing}"), format!("Run GRANT {missing} ON *.* TO {account}"))))
 }
 

@@ -1,31 +1,21 @@
 //! Whether the server still has everything after a position, and how to ask for it.
 
-use std::fmt::Display;
-
-use super::dump::{FILE_START, Request};
+use super::dump::{DumpRequest, FILE_START};
 use super::gtid::GtidSet;
-use super::position::BinlogPosition;
-use super::server::Server;
+use super::position::{BinlogPosition, position_lost};
+use super::server::{Server, binlog_files};
 use crate::client::mysql::{Connection, MysqlSession};
 use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
-pub struct Resumption {
+pub struct ResumePlan {
     /// The stored position, in this server's terms.
     pub position: BinlogPosition,
-    pub request: Request,
+    pub request: DumpRequest,
     /// The offset up to which the dump repeats events, where it cannot start at the position itself; else 0.
     pub read_before: u64,
     /// The place from which on the position is aligned: no transaction that it has already can lie further on.
     pub aligned_from: (u64, u64),
-}
-
-pub fn lost(cause: impl Display) -> Error {
-    Error::position_lost(
-        cause.to_string(),
-        "Changes may be missing. Point the connector at a server whose binlog has them, or snapshot again with \
-         snapshot.mode=when_needed, which does not publish the deletes that were missed",
-    )
 }
 
 pub async fn plan(
@@ -33,7 +23,7 @@ pub async fn plan(
     server: &Server,
     settings: &MysqlSettings,
     stored: &BinlogPosition,
-) -> Result<Resumption> {
+) -> Result<ResumePlan> {
     match &stored.after.gtids {
         Some(read) if server.has_gtids && !settings.ignore_gtids => by_gtid(conn, server, settings, stored, read).await,
         _ => by_file(conn, server, stored).await,
@@ -46,7 +36,7 @@ async fn by_gtid(
     settings: &MysqlSettings,
     stored: &BinlogPosition,
     read: &GtidSet,
-) -> Result<Resumption> {
+) -> Result<ResumePlan> {
     let counts = |source: &str| settings.gtid_sources.includes(source);
     let end = server.end_of_log(conn).await?;
     let executed = end.gtids.clone().unwrap_or_default();
@@ -69,7 +59,7 @@ async fn by_gtid(
         return Err(if moved && server.is_read_only() {
             Error::transient(cause, "It is a replica and may yet catch up; else point the connector at the primary")
         } else {
-            lost(format_args!(
+            position_lost(format_args!(
                 "{cause}: it is another server, was reset or restored, or was promoted before it had them"
             ))
         });
@@ -88,7 +78,7 @@ async fn by_gtid(
         let is_own = |source: &str| source == own || source.split_once('-').is_some_and(|(_domain, id)| id == own);
         let reused = seen.without(&purged).of_sources(|source| counts(source) && is_own(source));
         if !reused.is_empty() {
-            return Err(lost(format_args!(
+            return Err(position_lost(format_args!(
                 "the server no longer has {} as it was read, and has given out some of the GTIDs {reused} a second \
                  time: it was reset or restored, or lost the end of its binlog in a crash",
                 stored.after.file
@@ -98,24 +88,26 @@ async fn by_gtid(
     let gone = purged.without(read);
     let missed = gone.of_sources(counts);
     if !missed.is_empty() {
-        return Err(lost(format_args!("the server has purged binlog files with unread transactions ({missed})")));
+        return Err(position_lost(format_args!(
+            "the server has purged binlog files with unread transactions ({missed})"
+        )));
     }
     let mut position = stored.clone();
     let mut read = read.clone();
     read.extend(&gone);
     position.after.gtids = Some(read.clone());
-    if moved || end.place() < stored.after.place() {
+    if moved || end.coordinates() < stored.after.coordinates() {
         tracing::info!("going on by GTID at the server {}, after {}", server.identity, stored.after.server);
         (position.after.server, position.after.file, position.after.offset) = (server.identity.clone(), "".into(), 0);
         (position.file_created, position.aligned) = (None, false);
     }
-    Ok(Resumption { position, request: Request::Without(read), read_before: 0, aligned_from: end.place() })
+    Ok(ResumePlan { position, request: DumpRequest::Without(read), read_before: 0, aligned_from: end.coordinates() })
 }
 
 /// Whether a file with the name of the position's is there, and long enough.
 async fn has_place(conn: &mut MysqlSession, stored: &BinlogPosition) -> Result<bool> {
     let needed = stored.after.offset + u64::from(stored.unfinished.is_some());
-    Ok(files(conn).await?.iter().any(|(name, size)| **name == *stored.after.file && *size >= needed))
+    Ok(binlog_files(conn).await?.iter().any(|(name, size)| **name == *stored.after.file && *size >= needed))
 }
 
 /// The transactions that are no longer in the server's files.
@@ -123,21 +115,23 @@ async fn purged(conn: &mut MysqlSession, server: &Server) -> Result<GtidSet> {
     if !server.mariadb {
         return conn.value("SELECT @@GLOBAL.gtid_purged").await?.parse();
     }
-    let oldest = files(conn).await?.into_iter().next().map(|(name, _)| name).unwrap_or_default();
+    let oldest = binlog_files(conn).await?.into_iter().next().map(|(name, _)| name).unwrap_or_default();
     server.gtids_before(conn, &oldest, FILE_START.into()).await.map(Option::unwrap_or_default)
 }
 
-async fn by_file(conn: &mut MysqlSession, server: &Server, stored: &BinlogPosition) -> Result<Resumption> {
+async fn by_file(conn: &mut MysqlSession, server: &Server, stored: &BinlogPosition) -> Result<ResumePlan> {
     let (file, offset) = (&stored.after.file, stored.after.offset);
     if stored.after.server != server.identity {
         return Err(another_server(server, stored, "without GTIDs a position holds on one server only"));
     }
-    match files(conn).await?.iter().find(|(name, _)| **name == **file) {
+    match binlog_files(conn).await?.iter().find(|(name, _)| **name == **file) {
         None => {
-            return Err(lost(format_args!("the binlog file {file} has been purged, or the server's logs were reset")));
+            return Err(position_lost(format_args!(
+                "the binlog file {file} has been purged, or the server's logs were reset"
+            )));
         }
         Some((_, size)) if *size < offset => {
-            return Err(lost(format_args!(
+            return Err(position_lost(format_args!(
                 "{file} ends before the stored offset {offset}: the server was reset or restored"
             )));
         }
@@ -147,17 +141,11 @@ async fn by_file(conn: &mut MysqlSession, server: &Server, stored: &BinlogPositi
     if !server.has_gtids {
         position.after.gtids = None;
     }
-    let (request, read_before) = Request::at(file, offset);
-    Ok(Resumption { position, request, read_before, aligned_from: (0, 0) })
+    let (request, read_before) = DumpRequest::at(file, offset);
+    Ok(ResumePlan { position, request, read_before, aligned_from: (0, 0) })
 }
 
 fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Error {
     let (found, expected) = (&server.identity, &stored.after.server);
-    lost(format_args!("another server answers at this address ({found}, not {expected}), and {why_not}"))
-}
-
-/// The binlog files with their sizes, oldest first.
-pub async fn files(conn: &mut MysqlSession) -> Result<Vec<(String, u64)>> {
-    let files = conn.rows("SHOW BINARY LOGS").await?;
-    Ok(files.iter().map(|file| (file.text(0), file.text(1).parse().unwrap_or(0))).collect())
+    position_lost(format_args!("another server answers at this address ({found}, not {expected}), and {why_not}"))
 }

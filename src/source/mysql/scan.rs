@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::binlog::{Assembler, LoggedStatement};
 use super::catalog::ServerVersion;
-use super::dump::{Dump, Request};
-use super::position::{Mark, place};
+use super::dump::{Dump, DumpRequest, FILE_START};
+use super::position::{Mark, coordinates};
 use super::server::Server;
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
@@ -16,32 +16,61 @@ use crate::model::Result;
 const WAITS_FOR_SYNC: usize = 100;
 const WAIT_FOR_SYNC: Duration = Duration::from_millis(50);
 
-pub struct Scan {
+/// A statement that may be DDL, with the coordinates after its transaction.
+pub type LoggedDdl = ((u64, u64), LoggedStatement);
+
+/// Opens scans of one server's binlog.
+#[derive(Clone)]
+pub struct BinlogScanner {
+    pub settings: Arc<MysqlSettings>,
+    pub selection: Arc<Selection>,
+    pub server: Server,
+}
+
+impl BinlogScanner {
+    /// See [`Dump::open`] for `replica_id`.
+    pub async fn open(&self, replica_id: u32, request: &DumpRequest) -> Result<BinlogScan> {
+        let version = ServerVersion::parse(&self.server.version);
+        let assembler = Assembler::new(&self.settings, self.selection.clone(), version, 0);
+        Ok(BinlogScan { dump: Dump::open(&self.settings, &self.server, replica_id, request).await?, assembler })
+    }
+
+    pub async fn open_file(&self, replica_id: u32, file: &str) -> Result<BinlogScan> {
+        self.open(replica_id, &DumpRequest::From { file: file.into(), offset: FILE_START }).await
+    }
+
+    pub async fn ddl_between(&self, from: &Mark, to: &Mark) -> Result<Vec<LoggedDdl>> {
+        if from.coordinates() >= to.coordinates() {
+            return Ok(Vec::new());
+        }
+        let (request, read_before) = DumpRequest::at(&from.file, from.offset);
+        let mut waits = 0;
+        loop {
+            let mut scan = self.open(0, &request).await?;
+            scan.assembler.keep_only_statements_after(read_before);
+            let mut found = Vec::new();
+            match scan.collect_ddl(to.coordinates(), &mut found).await {
+                Err(_) if scan.dump.has_run_out() && waits < WAITS_FOR_SYNC => waits += 1,
+                outcome => return outcome.map(|()| found),
+            }
+            tokio::time::sleep(WAIT_FOR_SYNC).await;
+        }
+    }
+}
+
+pub struct BinlogScan {
     dump: Dump,
     pub assembler: Assembler,
 }
 
-impl Scan {
-    /// See [`Dump::open`] for `replica_id`.
-    pub async fn open(
-        settings: &Arc<MysqlSettings>,
-        selection: &Arc<Selection>,
-        server: &Server,
-        replica_id: u32,
-        request: &Request,
-    ) -> Result<Self> {
-        let version = ServerVersion::parse(&server.version);
-        let assembler = Assembler::new(settings, selection.clone(), version, 0);
-        Ok(Self { dump: Dump::open(settings, server, replica_id, request).await?, assembler })
-    }
-
+impl BinlogScan {
     /// The place just after the last event.
-    pub fn place(&self) -> (u64, u64) {
-        place(&self.assembler.frames.file, self.assembler.frames.offset)
+    pub fn coordinates(&self) -> (u64, u64) {
+        coordinates(&self.assembler.frames.file, self.assembler.frames.offset)
     }
 
     pub fn is_before(&self, end: (u64, u64)) -> bool {
-        self.place() < end || self.assembler.is_inflating()
+        self.coordinates() < end || self.assembler.is_inflating()
     }
 
     /// Takes in one event, and returns its size.
@@ -59,12 +88,12 @@ impl Scan {
         }
     }
 
-    /// Adds the statements before `end` that may be DDL, each with the place after its transaction.
-    async fn collect_ddl(&mut self, end: (u64, u64), found: &mut Vec<((u64, u64), LoggedStatement)>) -> Result<()> {
+    /// Adds the statements before `end` that may be DDL.
+    async fn collect_ddl(&mut self, end: (u64, u64), found: &mut Vec<LoggedDdl>) -> Result<()> {
         while self.is_before(end) {
             self.step().await?;
             if self.assembler.has_release() {
-                let after = self.place();
+                let after = self.coordinates();
                 let Assembler { spool, frames, .. } = &mut self.assembler;
                 while let Some(entry) = spool.next()? {
                     let statement = LoggedStatement::of(entry, frames.version);
@@ -74,30 +103,5 @@ impl Scan {
             }
         }
         Ok(())
-    }
-}
-
-/// The DDL between two marks of one server, each statement with the place after it.
-pub async fn ddl_between(
-    settings: &Arc<MysqlSettings>,
-    selection: &Arc<Selection>,
-    server: &Server,
-    from: &Mark,
-    to: &Mark,
-) -> Result<Vec<((u64, u64), LoggedStatement)>> {
-    if from.place() >= to.place() {
-        return Ok(Vec::new());
-    }
-    let (request, read_before) = Request::at(&from.file, from.offset);
-    let mut waits = 0;
-    loop {
-        let mut scan = Scan::open(settings, selection, server, 0, &request).await?;
-        scan.assembler.keep_only_statements_after(read_before);
-        let mut found = Vec::new();
-        match scan.collect_ddl(to.place(), &mut found).await {
-            Err(_) if scan.dump.has_run_out() && waits < WAITS_FOR_SYNC => waits += 1,
-            outcome => return outcome.map(|()| found),
-        }
-        tokio::time::sleep(WAIT_FOR_SYNC).await;
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::ServerVersion;
+use super::catalog::{ServerVersion, quote};
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
 use crate::client::mysql::{Connection, MysqlSession, Row};
@@ -174,4 +174,18 @@ impl Server {
         let offset = offset.parse().map_err(|_| Error::undecodable(format_args!("the binlog offset `{offset}`")))?;
         Ok(Mark { server: self.identity.clone(), file: file.into(), offset, gtids })
     }
+}
+
+/// The binlog files with their sizes, oldest first.
+pub async fn binlog_files(conn: &mut MysqlSession) -> Result<Vec<(String, u64)>> {
+    let files = conn.rows("SHOW BINARY LOGS").await?;
+    Ok(files.iter().map(|file| (file.text(0), file.text(1).parse().unwrap_or(0))).collect())
+}
+
+/// The account as a `GRANT` names it.
+pub async fn current_account(conn: &mut MysqlSession) -> Result<String> {
+    let account = conn.value("SELECT CURRENT_USER()").await?;
+    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+    let literal = |text: &str| if text.contains(['\'', '\\']) { quote(text) } else { format!("'{text}'") };
+    Ok(format!("{}@{}", literal(user), literal(host)))
 }

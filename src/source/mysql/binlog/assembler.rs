@@ -21,7 +21,7 @@ use crate::config::mysql::{GtidSources, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::ServerVersion;
 use crate::source::mysql::gtid::{Gtid, GtidSet};
-use crate::source::mysql::resume::lost;
+use crate::source::mysql::position::position_lost;
 
 /// A prepared transaction's rows are kept in memory, and stored with the checkpoint.
 const MAX_PREPARED: u64 = 256 << 20;
@@ -204,7 +204,9 @@ impl Assembler {
             kind::INCIDENT => {
                 let message = frame.body.get(2..).and_then(|rest| Cursor(rest).prefixed(1).ok()).unwrap_or_default();
                 let message = String::from_utf8_lossy(message);
-                Err(lost(format_args!("the server logged an incident, so its binlog lacks changes ({message})")))
+                Err(position_lost(format_args!(
+                    "the server logged an incident, so its binlog lacks changes ({message})"
+                )))
             }
             kind::PREVIOUS_GTIDS => {
                 self.previous_gtids = Some(GtidSet::decode(frame.body)?);

@@ -13,8 +13,8 @@ use super::emitter::{Context, Emitter, location};
 use crate::model::{AttachmentChange, Attachments, Batch, Position, Result, SourceInfo, Table, TableName};
 use crate::source::mysql::catalog::{Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
-use crate::source::mysql::position::{self, BinlogPosition, Mark};
-use crate::source::mysql::resume::{Resumption, lost};
+use crate::source::mysql::position::{self, BinlogPosition, Mark, position_lost};
+use crate::source::mysql::resume::ResumePlan;
 
 /// How the attachment of a prepared XA transaction is named.
 pub const PREPARED: &str = "xa/";
@@ -50,14 +50,14 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(assembler: Assembler, catalog: Catalog, resumption: Resumption, attachments: &Attachments) -> Self {
+    pub fn new(assembler: Assembler, catalog: Catalog, resume_plan: ResumePlan, attachments: &Attachments) -> Self {
         let prepared =
             attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
         Self {
             emitter: Emitter::new(catalog),
             assembler,
-            position: resumption.position,
-            aligned_from: resumption.aligned_from,
+            position: resume_plan.position,
+            aligned_from: resume_plan.aligned_from,
             emitting: false,
             last: None,
             prepared: prepared.collect(),
@@ -273,9 +273,12 @@ impl Decoder {
         let (frames, position) = (&self.assembler.frames, &self.position);
         let created = position.file_created.zip(frames.file_created);
         if frames.file == position.after.file && created.is_some_and(|(stored, found)| stored != found) {
-            return Err(lost(format_args!("the server's {} is not the file of that name that was read", frames.file)));
+            return Err(position_lost(format_args!(
+                "the server's {} is not the file of that name that was read",
+                frames.file
+            )));
         }
-        if position::place(&frames.file, frames.offset) >= position.after.place() {
+        if position::coordinates(&frames.file, frames.offset) >= position.after.coordinates() {
             self.move_on();
             // A change of gtid_mode begins a file. The first transaction without a GTID drops the set again.
             let gtids = &mut self.position.after.gtids;
@@ -310,6 +313,6 @@ impl Decoder {
         }
         position.after.offset = frames.offset;
         position.file_created = frames.file_created.or(position.file_created);
-        position.aligned = position.aligned || position.after.place() >= self.aligned_from;
+        position.aligned = position.aligned || position.after.coordinates() >= self.aligned_from;
     }
 }

@@ -15,7 +15,7 @@ use crate::client::mysql::cursor::{Cursor, Malformed};
 use crate::model::{Batch, Change, Event, LogLocation, Result, Rows, SchemaChange, SourceInfo};
 use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::Gtid;
-use crate::source::mysql::position::Unfinished;
+use crate::source::mysql::position::PartialTransaction;
 
 #[derive(Default)]
 struct Count {
@@ -67,7 +67,7 @@ impl Emitter {
         }
     }
 
-    pub fn begin(&mut self, context: Context<'_>, earlier: Option<Unfinished>, batch: &mut Batch) {
+    pub fn begin(&mut self, context: Context<'_>, earlier: Option<PartialTransaction>, batch: &mut Batch) {
         for count in [&mut self.delivered, &mut self.repeated] {
             count.rows.clear();
             count.statements = 0;
@@ -91,8 +91,8 @@ impl Emitter {
         }
     }
 
-    pub fn progress(&self, transaction: &Transaction) -> Unfinished {
-        Unfinished {
+    pub fn progress(&self, transaction: &Transaction) -> PartialTransaction {
+        PartialTransaction {
             gtid: transaction.gtid.as_ref().map(Gtid::text),
             rows: self.delivered.rows.clone().into_iter().collect(),
             statements: self.delivered.statements,

@@ -11,10 +11,10 @@ use crate::config::{Connector, Options, Selection};
 use crate::fuzzing::Target;
 use crate::model::{Attachments, Batch, Engine, Event, Result, Value};
 use crate::source::mysql::catalog::{Catalog, Query, ServerVersion};
-use crate::source::mysql::dump::Request;
+use crate::source::mysql::dump::DumpRequest;
 use crate::source::mysql::gtid::GtidSet;
 use crate::source::mysql::position::{BinlogPosition, Mark};
-use crate::source::mysql::resume::Resumption;
+use crate::source::mysql::resume::ResumePlan;
 
 pub(super) const MYSQL: &[u8] = include_bytes!("recorded/mysql.binlog");
 pub(super) const MARIADB: &[u8] = include_bytes!("recorded/mariadb.binlog");
@@ -100,9 +100,9 @@ impl Run {
         let read_before = Some(self.position.after.offset).filter(|&offset| offset > 4).unwrap_or(0);
         let assembler = Assembler::new(&self.settings, self.selection.clone(), ServerVersion::default(), read_before);
         let catalog = Catalog::from_attachments(&self.attachments, self.selection.clone(), self.settings.publishing)?;
-        let (position, request) = (self.position.clone(), Request::Without(GtidSet::default()));
-        let resumption = Resumption { position, request, read_before, aligned_from: (0, 0) };
-        let mut decoder = Decoder::new(assembler, catalog, resumption, &self.attachments);
+        let (position, request) = (self.position.clone(), DumpRequest::Without(GtidSet::default()));
+        let resume_plan = ResumePlan { position, request, read_before, aligned_from: (0, 0) };
+        let mut decoder = Decoder::new(assembler, catalog, resume_plan, &self.attachments);
         decoder.found_visibility(Default::default());
         let mut events = events.iter().map(|event| Bytes::copy_from_slice(event));
         for _ in 0..batches {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::model::Error;
 use crate::source::mysql::gtid::{Gtid, GtidSet};
-use crate::source::mysql::resume::lost;
+use crate::source::mysql::position::position_lost;
 
 pub struct Tear {
     pub file: Arc<str>,
@@ -36,6 +36,6 @@ impl Tear {
     }
 
     pub fn lost(&self, why: &str) -> Error {
-        lost(format_args!("{} ends in the middle of a transaction, and {why}", self.file))
+        position_lost(format_args!("{} ends in the middle of a transaction, and {why}", self.file))
     }
 }

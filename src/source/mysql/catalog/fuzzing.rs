@@ -54,7 +54,7 @@ pub(super) fn open(attachments: &Attachments) -> Catalog {
         let mut options = Options::new(lists.map(|(name, value)| (name.into(), value.into())).into());
         Selection::read(&mut options, Engine::Mysql).into()
     });
-    let publishing = Publishing { schema_changes: true, ..Publishing::default() };
+    let publishing = SchemaChangeSettings { schema_changes: true, ..SchemaChangeSettings::default() };
     Catalog::from_attachments(attachments, SELECTION.clone(), publishing).unwrap()
 }
 

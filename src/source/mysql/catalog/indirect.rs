@@ -14,7 +14,7 @@ use super::write_targets::{Program, VIEW, WriteTargets, follow};
 use super::{Catalog, Loader, Query, Statement, parser, quote, quote_table};
 use crate::client::mysql::MysqlSession;
 use crate::config::Selection;
-use crate::config::mysql::Publishing;
+use crate::config::mysql::SchemaChangeSettings;
 use crate::model::{AttachmentChange, Error, Result, TableName};
 use crate::source::mysql::grants::Grants;
 
@@ -37,7 +37,7 @@ pub struct Visibility {
 impl Visibility {
     pub async fn of(conn: &mut MysqlSession, selection: &Arc<Selection>) -> Result<Self> {
         let mut visibility = Self { grants: Grants::of(conn).await?, programs: Store::default() };
-        let loader = Loader::new(conn, selection, Publishing::default()).await?;
+        let loader = Loader::new(conn, selection, SchemaChangeSettings::default()).await?;
         loader.load_programs(conn, &mut visibility.programs).await?;
         Ok(visibility)
     }

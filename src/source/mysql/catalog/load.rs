@@ -20,7 +20,7 @@ use super::write_targets::{Program, TRIGGER, VIEW};
 use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape, system_zone};
 use crate::client::mysql::{Connection, MysqlSession, Reply, Row};
 use crate::config::Selection;
-use crate::config::mysql::Publishing;
+use crate::config::mysql::SchemaChangeSettings;
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
 use crate::source::mysql::grants::Grants;
 
@@ -47,7 +47,7 @@ pub struct Loader {
     /// Debezium's first schema change.
     announcement: String,
     selection: Arc<Selection>,
-    publishing: Publishing,
+    publishing: SchemaChangeSettings,
     /// Each table that had to be asked about, as printed and as it is. Clones share them, so that they all agree.
     completed: Arc<Mutex<HashMap<TableName, (TableSpec, TableSpec)>>>,
 }
@@ -71,7 +71,11 @@ pub struct Loaded {
 }
 
 impl Loader {
-    pub async fn new(conn: &mut MysqlSession, selection: &Arc<Selection>, publishing: Publishing) -> Result<Self> {
+    pub async fn new(
+        conn: &mut MysqlSession,
+        selection: &Arc<Selection>,
+        publishing: SchemaChangeSettings,
+    ) -> Result<Self> {
         Self::set_up(conn).await?;
         let sql = "SELECT VERSION(), @@lower_case_table_names, @@character_set_server, @@collation_server, \
                    TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM')), \

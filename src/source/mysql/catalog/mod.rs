@@ -37,7 +37,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Selection;
-use crate::config::mysql::Publishing;
+use crate::config::mysql::SchemaChangeSettings;
 use crate::model::{Attachments, Error, Result, TableName};
 pub use apply::{Query, Statement};
 pub use charset::Charset;
@@ -94,18 +94,18 @@ pub struct Catalog {
     /// Of the tables that were asked for since they last changed.
     shapes: HashMap<TableName, Arc<Shape>>,
     selection: Arc<Selection>,
-    publishing: Publishing,
+    publishing: SchemaChangeSettings,
 }
 
 impl Catalog {
-    fn new(store: Store, server: ServerFacts, selection: Arc<Selection>, publishing: Publishing) -> Self {
+    fn new(store: Store, server: ServerFacts, selection: Arc<Selection>, publishing: SchemaChangeSettings) -> Self {
         Self { store, server, shapes: HashMap::new(), selection, publishing }
     }
 
     pub fn from_attachments(
         attachments: &Attachments,
         selection: Arc<Selection>,
-        publishing: Publishing,
+        publishing: SchemaChangeSettings,
     ) -> Result<Self> {
         let store = Store::of(attachments);
         let server = store.get(SERVER_KEY)?.ok_or_else(|| {

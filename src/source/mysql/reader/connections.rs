@@ -10,6 +10,7 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
 use crate::source::mysql::catalog::Loader;
+use crate::source::mysql::scan::BinlogScanner;
 use crate::source::mysql::server::Server;
 
 /// How long a read waits behind DDL before it is tried again.
@@ -39,6 +40,14 @@ impl ControlSession {
         set_variables(&mut conn).await?;
         let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
         Ok(Self { conn, server, loader, settings: settings.clone(), selection: selection.clone() })
+    }
+
+    pub fn scanner(&self) -> BinlogScanner {
+        BinlogScanner {
+            settings: self.settings.clone(),
+            selection: self.selection.clone(),
+            server: self.server.clone(),
+        }
     }
 
     /// Another connection to the same server.

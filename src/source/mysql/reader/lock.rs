@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::connections::LOCK_WAIT_SECONDS;
 use crate::client::mysql::{Connection, MAX_TIMEOUT_SECONDS, MysqlSession};
-use crate::config::mysql::{Locking, MysqlSettings};
+use crate::config::mysql::{LockingMode, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
 use crate::source::mysql::grants::Grants;
@@ -43,7 +43,7 @@ impl Locks {
     pub async fn permitted(conn: &mut MysqlSession, settings: &MysqlSettings, tables: &[TableName]) -> Result<Self> {
         let grants = Grants::of(conn).await?;
         let flushes = grants.everywhere("RELOAD") || grants.everywhere("FLUSH_TABLES");
-        let locks_tables = settings.locking != Locking::PerconaNoTableLocks && grants.anywhere("LOCK TABLES");
+        let locks_tables = settings.locking != LockingMode::PerconaNoTableLocks && grants.anywhere("LOCK TABLES");
         let names: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
         Ok(Self {
             // An account is shown only the use of tables on which it has a privilege.

@@ -19,7 +19,7 @@ use super::select::text_literal;
 use super::{MysqlReader, changed};
 use crate::client::mysql::MysqlSession;
 use crate::config::Selection;
-use crate::config::mysql::{Locking, MysqlSettings};
+use crate::config::mysql::{LockingMode, MysqlSettings};
 use crate::model::{Attachments, Result, TableName};
 use crate::source::mysql::catalog::{Listed, Loaded, Loader};
 use crate::source::mysql::position::{BinlogPosition, Mark};
@@ -94,7 +94,7 @@ async fn line_up(
     settings: &MysqlSettings,
     tables: &[TableName],
 ) -> Result<(Mark, Option<Lock>)> {
-    if settings.locking == Locking::None {
+    if settings.locking == LockingMode::None {
         return Ok((unlined(control, readers).await?, None));
     }
     if !(control.server.mariadb && readers.len() == 1) {

@@ -10,18 +10,15 @@ use super::super::connections::ControlSession;
 use super::conditions;
 use crate::client::mysql::Connection;
 use crate::model::{Error, Result, TableName};
-use crate::source::mysql::binlog::LoggedStatement;
 use crate::source::mysql::catalog::{Catalog, Listed, Loaded, Reading, is_missing, quote_table};
 use crate::source::mysql::position::Mark;
-use crate::source::mysql::scan::ddl_between;
+use crate::source::mysql::scan::LoggedDdl;
 
 /// Each reads only the tables that the last has left unknown, and nearly always leaves none.
 const ROUNDS: usize = 20;
 
 /// In place of the creation time of a table that the readers must not read. It equals no time.
 const NOT_AT_THE_POINT: &str = "changed";
-
-type Ddl = ((u64, u64), LoggedStatement);
 
 pub struct Settled {
     pub loaded: Loaded,
@@ -62,12 +59,12 @@ impl Settled {
         Ok(settled)
     }
 
-    async fn ddl_up_to(&self, control: &mut ControlSession, end: &Mark) -> Result<Vec<Ddl>> {
-        ddl_between(&control.settings, &control.selection, &control.server, &self.at, end).await
+    async fn ddl_up_to(&self, control: &mut ControlSession, end: &Mark) -> Result<Vec<LoggedDdl>> {
+        control.scanner().ddl_between(&self.at, end).await
     }
 
     /// Gives the tables that these statements touch.
-    fn follow(&mut self, ddl: &[Ddl]) -> Result<BTreeSet<TableName>> {
+    fn follow(&mut self, ddl: &[LoggedDdl]) -> Result<BTreeSet<TableName>> {
         let touched = replay(&mut self.loaded.catalog, ddl)?;
         self.touched.extend(touched.iter().cloned());
         Ok(touched)
@@ -87,7 +84,7 @@ impl Settled {
             round += 1;
             let mut sightings: Vec<Sighting> = Vec::new();
             for name in unknown {
-                let after = sightings.last().map_or(&self.at, |last| &last.to).place();
+                let after = sightings.last().map_or(&self.at, |last| &last.to).coordinates();
                 sightings.push(sight(control, name, after).await?);
             }
             let Some(end) = sightings.last().map(|last| last.to.clone()) else { return Ok(()) };
@@ -100,7 +97,7 @@ impl Settled {
                 if self.loaded.is_unknown(&name) {
                     withheld.insert(name.clone());
                 }
-                let meanwhile = self.follow(up_to(to.place()))?;
+                let meanwhile = self.follow(up_to(to.coordinates()))?;
                 if meanwhile.contains(&name) {
                     meanwhile.iter().for_each(|name| self.loaded.doubt(name));
                 }
@@ -138,7 +135,7 @@ impl Settled {
     }
 }
 
-fn replay(catalog: &mut Catalog, ddl: &[Ddl]) -> Result<BTreeSet<TableName>> {
+fn replay(catalog: &mut Catalog, ddl: &[LoggedDdl]) -> Result<BTreeSet<TableName>> {
     let mut touched = BTreeSet::new();
     ddl.iter().try_for_each(|(_, statement)| statement.visit(|query| catalog.replay(query, &mut touched)))?;
     Ok(touched)
@@ -157,5 +154,5 @@ async fn sight(control: &mut ControlSession, name: TableName, after: (u64, u64))
     };
     let to = server.end_of_log(conn).await?;
     conn.execute("COMMIT").await?;
-    Ok(Sighting { name, reading, from: if is_held { to.place() } else { after }, to })
+    Ok(Sighting { name, reading, from: if is_held { to.coordinates() } else { after }, to })
 }

@@ -45,7 +45,7 @@ pub async fn in_a_lull(control: &mut ControlSession, readers: &mut [MysqlReader]
         return Ok(None);
     }
     begin(readers).await?;
-    Ok(Some(server.end_of_log(conn).await?).filter(|after| after.place() == before.place()))
+    Ok(Some(server.end_of_log(conn).await?).filter(|after| after.coordinates() == before.coordinates()))
 }
 
 async fn as_told(control: &mut ControlSession, reader: &mut MysqlReader) -> Result<Option<Mark>> {
