@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::coverage::{Gap, Harm};
 use super::database::Database;
 use super::position::{Mark, WalPosition};
-use super::publication::{self, Occasion, Plan};
+use super::publication::{self, Plan};
 use super::{coverage, ownership, slot};
 use crate::client::postgres::{Lsn, Session, column, sql};
 use crate::config::postgres::{Autocreate, Plugin};
@@ -43,7 +43,7 @@ impl PostgresAdmin {
     }
 
     async fn review_tables(&self, first_run: bool, review: &mut Review) -> Result<()> {
-        let plan = Plan::make(&self.database, &self.session, Occasion::Start).await?;
+        let plan = Plan::preview(&self.database, &self.session).await?;
         for Gap { harm, text, .. } in plan.gaps {
             let list = match (harm, first_run) {
                 (Harm::Wrong, _) | (Harm::Missing | Harm::Blocked | Harm::AtFirst, true) => &mut review.faults,
@@ -115,8 +115,8 @@ impl SourceAdmin for PostgresAdmin {
 
     async fn partitions(&mut self) -> Result<Vec<(TableName, Vec<TableName>)>> {
         let inventory = match self.database.settings.snapshot_only {
-            true => self.database.inventory(&self.session).await?,
-            false => Plan::make(&self.database, &self.session, Occasion::Start).await?.inventory,
+            true => self.database.checked_inventory(&self.session).await?,
+            false => Plan::preview(&self.database, &self.session).await?.inventory,
         };
         let roots = inventory.to_read(&self.database.selection).into_iter().filter(|table| table.partitioned);
         let mut roots: BTreeMap<_, _> = roots.map(|root| (root.oid, (root.name.clone(), Vec::new()))).collect();

@@ -31,6 +31,8 @@ pub struct Database {
     charset: OnceCell<Arc<Charset>>,
     warned: Mutex<HashSet<String>>,
     restricted: Mutex<BTreeSet<TableName>>,
+    /// `Some` from `begin_checks` until the next fresh inventory.
+    checked_inventory: Mutex<Option<Arc<OnceCell<Inventory>>>>,
 }
 
 impl Database {
@@ -52,6 +54,7 @@ impl Database {
             charset: OnceCell::new(),
             warned: Mutex::default(),
             restricted: Mutex::default(),
+            checked_inventory: Mutex::default(),
         }
     }
 
@@ -65,8 +68,22 @@ impl Database {
         Some(PublishedColumns { publication: self.publication()?, is_streamed: !self.settings.snapshot_only })
     }
 
+    /// The tables as `session` sees them now. Whatever changes the server or is stored must go by this.
     pub async fn inventory(&self, session: &Session) -> Result<Inventory> {
+        *lock(&self.checked_inventory) = None;
         Inventory::take(session, &self.selection, self.publication()).await
+    }
+
+    /// Starts the checks that come before a connection, which share one inventory.
+    pub fn begin_checks(&self) {
+        *lock(&self.checked_inventory) = Some(Arc::default());
+    }
+
+    /// The inventory for a check. DDL that runs during the checks is then met like DDL that runs just after them.
+    /// At any other time this is a fresh one.
+    pub async fn checked_inventory(&self, session: &Session) -> Result<Inventory> {
+        let shared = lock(&self.checked_inventory).clone().unwrap_or_default();
+        shared.get_or_try_init(|| Inventory::take(session, &self.selection, self.publication())).await.cloned()
     }
 
     pub async fn charset(&self, session: &Session) -> Result<Arc<Charset>> {
@@ -75,7 +92,7 @@ impl Database {
 
     /// The tables that had a column list or a row filter, as the checkpoint has them. Only a person may publish them.
     pub fn restricted(&self) -> MutexGuard<'_, BTreeSet<TableName>> {
-        self.restricted.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.restricted)
     }
 
     pub fn warn_once(&self, warning: String) {
@@ -86,7 +103,7 @@ impl Database {
 
     /// Says whether the warning is new.
     pub fn note_warned(&self, warning: &str) -> bool {
-        self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.into())
+        lock(&self.warned).insert(warning.into())
     }
 
     pub async fn replication(&self) -> Result<Replication> {
@@ -102,4 +119,8 @@ impl Database {
     pub fn worker_application_name(&self) -> Option<String> {
         self.settings.slot.lineage.map(|lineage| format!("rowtide worker {lineage:08x}"))
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -51,7 +51,7 @@ pub async fn faults(
         return Ok(vec![Error::fatal(cause, "Use version 13 or later")]);
     }
     if first_run && settings.reads_all_tables {
-        let inventory = database.inventory(session).await?;
+        let inventory = database.checked_inventory(session).await?;
         let to_read = inventory.to_read(&database.selection);
         if session.encoding == "SQL_ASCII"
             && let Some(table) =
@@ -159,7 +159,7 @@ pub async fn faults(
             fault(format!("{user} may not make the publication {name}"), remedy);
         }
         if mode == Autocreate::Filtered {
-            let inventory = database.inventory(session).await?;
+            let inventory = database.checked_inventory(session).await?;
             let oids: Vec<_> = publication::wanted(database, &inventory).iter().map(|table| table.oid).collect();
             if let Some(tables) = lacking(session, &oids, "owned", true).await? {
                 let remedy = publication::make_by_hand(database, inventory);

@@ -79,7 +79,7 @@ impl PostgresSource {
             self.end_own_sender(&session, pid, state.last_sender).await?;
         }
         if !state.is_publication_prepared {
-            publication::prepare(database, &session).await?;
+            publication::prepare_if_needed(database, &session).await?;
             state.is_publication_prepared = true;
         }
         slot::start(&mut connection, settings, &session, from.lsn).await?;
@@ -149,6 +149,7 @@ impl Source for PostgresSource {
             return Err(temporary_slot_lost());
         }
         let session = Session::connect(settings).await?;
+        database.begin_checks();
         let slot = if session.version < 130_000 { None } else { slot::find(&session, name).await? };
         inspect::combine(inspect::faults(database, &session, slot.as_ref(), stored.is_none()).await?)?;
         if settings.snapshot_only {

@@ -12,7 +12,8 @@ use super::catalog::{self, Inventory, MADE_BY_ROWTIDE, Publication};
 use crate::client::postgres::{Session, column, sql};
 use crate::model::{Error, Result};
 use crate::source::postgres::database::{Database, EPHEMERAL_PREFIX};
-pub use plan::{Occasion, Plan, wanted};
+use plan::Occasion;
+pub use plan::{Plan, wanted};
 pub use roster::record_streamed_tables;
 pub use watch::watch;
 
@@ -68,6 +69,15 @@ pub async fn prepare(database: &Database, session: &Session) -> Result<bool> {
         }
     }
     Ok(creation.is_some())
+}
+
+/// As [`prepare`], where the slot exists. If the checks have found nothing to do, the tables are not read again:
+/// the watch meets what has changed since, as it would a moment later.
+pub async fn prepare_if_needed(database: &Database, session: &Session) -> Result<()> {
+    if !Plan::preview(database, session).await?.is_met() {
+        prepare(database, session).await?;
+    }
+    Ok(())
 }
 
 /// Sees to it that the publication exists, and says whether it has its tables too. One of them may have been dropped

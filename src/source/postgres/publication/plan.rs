@@ -50,11 +50,26 @@ struct Licence {
 }
 
 impl Plan {
+    /// A plan to carry out, by the tables as they are now.
     pub async fn make(database: &Database, session: &Session, occasion: Occasion<'_>) -> Result<Self> {
+        Self::of(database, session, database.inventory(session).await?, occasion).await
+    }
+
+    /// What a start would do, by the inventory that its checks share. It is never carried out.
+    pub async fn preview(database: &Database, session: &Session) -> Result<Self> {
+        Self::of(database, session, database.checked_inventory(session).await?, Occasion::Start).await
+    }
+
+    async fn of(database: &Database, session: &Session, inventory: Inventory, occasion: Occasion<'_>) -> Result<Self> {
         let server = session.query_one(SERVER, &[&database.settings.slot.name]).await?;
-        let (inventory, has_slot) = (database.inventory(session).await?, column(&server, "has_slot")?);
-        let (statements, entries, gaps) = Default::default();
-        let mut plan = Self { inventory, creation: None, has_slot, statements, entries, gaps };
+        let mut plan = Self {
+            inventory,
+            has_slot: column(&server, "has_slot")?,
+            statements: Vec::new(),
+            creation: None,
+            entries: Vec::new(),
+            gaps: Vec::new(),
+        };
         let is_start = matches!(occasion, Occasion::Start);
         if !column::<bool>(&server, "standby")? {
             let licence = licence(database, plan.inventory.publication.as_ref(), column(&server, "has_neighbours")?);
@@ -72,6 +87,12 @@ impl Plan {
         }
         plan.gaps.extend(coverage::gaps(database, &plan.inventory, &coverage::distributed(session).await?));
         Ok(plan)
+    }
+
+    /// Whether the server is as the config wants it already.
+    pub fn is_met(&self) -> bool {
+        let has_publication = self.inventory.sends_all || self.inventory.publication.is_some();
+        has_publication && self.creation.is_none() && self.statements.is_empty() && self.entries.is_empty()
     }
 
     pub fn entry_changes(&self) -> impl Iterator<Item = String> {

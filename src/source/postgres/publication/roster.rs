@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Occasion, Plan};
+use super::Plan;
 use crate::client::postgres::{Session, column};
 use crate::config::Selection;
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
@@ -187,7 +187,7 @@ pub async fn record_streamed_tables(database: &Database, attachments: &Attachmen
     roster.head.share(database);
     if let Some(earlier) = roster.earlier_selection(database) {
         let session = Session::connect(&database.settings).await?;
-        let Plan { inventory, gaps, .. } = Plan::make(database, &session, Occasion::Start).await?;
+        let Plan { inventory, gaps, .. } = Plan::preview(database, &session).await?;
         let is_newly_listed = |oid: &u32| {
             inventory.get(*oid).is_some_and(|table| table.captured && !catalog::is_captured(&earlier, &table.name))
         };

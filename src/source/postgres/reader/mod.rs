@@ -303,7 +303,7 @@ impl Reader for TableReader {
     }
 
     async fn describe_all(&mut self) -> Result<Vec<Arc<Table>>> {
-        let inventory = self.database.inventory(&self.session).await?;
+        let inventory = self.database.checked_inventory(&self.session).await?;
         let oids: Vec<_> = inventory.to_read(&self.database.selection).iter().map(|table| table.oid).collect();
         let described = catalog::describe(&self.session, &mut self.types, &oids, self.database.published()).await?;
         Ok(described.into_iter().map(|described| described.definition.table).collect())
