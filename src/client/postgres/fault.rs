@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
-use super::Refusal;
 use crate::model::{Error, ErrorKind};
 
 /// An ErrorResponse or a NoticeResponse.
@@ -48,11 +47,24 @@ impl Report {
             code if matches!(code.get(..2), Some("08" | "40" | "53" | "57" | "58")) => {
                 (Transient, "See the server's log if this repeats")
             }
-            _ => (Fatal, "Mend what the server names, and start again"),
+            _ => (Fatal, "Fix what the server names, and start again"),
         };
         let detail = self.detail.map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
         let hint = self.hint.map(|hint| format!(". The server hints: {hint}")).unwrap_or_default();
         Error::new(kind, format!("{}{detail}", self.message), format!("{remedy}{hint}")).with_code(self.code)
+    }
+}
+
+/// Why one attempt to connect failed.
+pub enum Refusal {
+    /// By `pg_hba.conf` or in the TLS handshake, so the opposite choice about TLS may succeed.
+    OfEncryption(Error),
+    Other(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
     }
 }
 
@@ -86,7 +98,8 @@ pub fn of_query(error: tokio_postgres::Error) -> Error {
     }
 }
 
-/// "Could not open relation" and "cache lookup failed" are internal errors, and a dropped enum's value is an invalid one.
+/// "Could not open relation" and "cache lookup failed" are internal errors, and a dropped enum's value is an invalid
+/// one.
 pub fn is_of_dropped_object(error: &tokio_postgres::Error) -> bool {
     error.code().is_some_and(|code| ["XX000", "42P01", "42703", "42704", "3F000", "22P03"].contains(&code.code()))
 }

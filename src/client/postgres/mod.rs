@@ -1,6 +1,7 @@
 //! Connections to the server: for queries, and for replication.
 
 mod certificates;
+mod connect;
 mod fault;
 mod lsn;
 mod pace;
@@ -11,78 +12,8 @@ pub mod sql;
 mod tls;
 mod wire;
 
-use std::time::Duration;
-
-use crate::config::postgres::{PostgresSettings, SslMode};
-use crate::model::{Error, Result};
 pub use lsn::Lsn;
 pub use pace::{Backlog, Pace};
 pub use replication::{Replication, SystemIdentity};
 pub use session::{Session, Text, column, text};
 pub use wire::{CopyData, Incoming, Outgoing};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Values are written and parsed as text, which follows these settings. The timeouts are lifted since a snapshot or a
-/// stalled sink may keep a connection busy or idle for hours, and a new slot waits for every open transaction; older
-/// servers lack some of them. Under SQL_ASCII the server converts nothing, and would only refuse a whole answer for
-/// one byte that is not UTF-8.
-const SETUP: &str = "SET statement_timeout = 0; SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
-    ('DateStyle', 'ISO'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('bytea_output', 'hex'),
-    ('extra_float_digits', '3'), ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'),
-    ('array_nulls', 'on'), ('xmloption', 'content'),
-    ('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
-    ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
-    ('transaction_timeout', '0'), ('client_min_messages', 'warning'), ('jit', 'off'), ('exit_on_error', 'off'),
-    ('default_transaction_isolation', 'read committed')
-) AS wanted (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
-
-#[derive(Clone, Copy, PartialEq)]
-enum Encryption {
-    Off,
-    IfOffered,
-    On,
-}
-
-/// Why one attempt to connect failed.
-enum Refusal {
-    /// By `pg_hba.conf` or in the TLS handshake, so the opposite choice about TLS may succeed.
-    OfEncryption(Error),
-    Other(Error),
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-/// Makes the one or two attempts that the `sslmode` stands for.
-async fn negotiate<T, F>(settings: &PostgresSettings, attempt: impl Fn(Encryption) -> F) -> Result<T>
-where
-    F: Future<Output = std::result::Result<T, Refusal>>,
-{
-    let (first, second) = match settings.tls.mode {
-        SslMode::Disable => (Encryption::Off, None),
-        SslMode::Allow => (Encryption::Off, Some(Encryption::On)),
-        SslMode::Prefer => (Encryption::IfOffered, Some(Encryption::Off)),
-        SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Encryption::On, None),
-    };
-    let attempts = async {
-        match (attempt(first).await, second) {
-            (Ok(connection), _) => Ok(connection),
-            (Err(Refusal::OfEncryption(error)), Some(second)) => attempt(second).await.map_err(|again| match again {
-                Refusal::OfEncryption(_) => error,
-                Refusal::Other(other) => other,
-            }),
-            (Err(Refusal::OfEncryption(error) | Refusal::Other(error)), _) => Err(error),
-        }
-    };
-    let outcome = tokio::time::timeout(CONNECT_TIMEOUT, attempts).await;
-    outcome.unwrap_or_else(|_| Err(fault::silent(CONNECT_TIMEOUT))).map_err(|error| {
-        error.during(format_args!(
-            "connecting to PostgreSQL at {}:{} as {}",
-            settings.host, settings.port, settings.user
-        ))
-    })
-}

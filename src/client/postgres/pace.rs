@@ -20,7 +20,8 @@ const LARGE_MESSAGE: usize = 4 << 10;
 const SHORT_REST: Duration = Duration::from_millis(1);
 /// It fills a congestion window, and still fits in the sockets' default buffers.
 const LONG_REST: Duration = Duration::from_millis(16);
-/// A narrow socket that has come nearer to the server than the first of these falls back to the second, in microseconds.
+/// A narrow socket that has come nearer to the server than the first of these falls back to the second, in
+/// microseconds.
 const NEAREST: i64 = 10_000;
 const FARTHEST: i64 = 14_000;
 

@@ -8,10 +8,12 @@ use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCR
 use postgres_protocol::message::frontend;
 use secrecy::ExposeSecret;
 
-use super::Lsn;
+use super::connect::{CONNECT_TIMEOUT, Encryption, SETUP, negotiate};
+use super::fault::{self, Refusal};
+use super::lsn::Lsn;
+use super::pace::Pace;
 use super::tls::Transport;
 use super::wire::{self, Incoming, Outgoing};
-use super::{CONNECT_TIMEOUT, Encryption, Pace, Refusal, SETUP, fault, negotiate};
 use crate::config::postgres::{Binding, PostgresSettings};
 use crate::model::{Error, Result};
 
@@ -32,14 +34,13 @@ pub struct SystemIdentity {
 }
 
 impl Replication {
-    /// `label` shows as `application_name`.
-    pub async fn connect(settings: &PostgresSettings, label: &str) -> Result<Self> {
-        negotiate(settings, |encryption| Self::attempt(settings, label, encryption)).await
+    pub async fn connect(settings: &PostgresSettings, application_name: &str) -> Result<Self> {
+        negotiate(settings, |encryption| Self::attempt(settings, application_name, encryption)).await
     }
 
     async fn attempt(
         settings: &PostgresSettings,
-        label: &str,
+        application_name: &str,
         encryption: Encryption,
     ) -> std::result::Result<Self, Refusal> {
         let pace = Pace::of_stream();
@@ -52,7 +53,7 @@ impl Replication {
             ("database", &settings.database),
             ("replication", "database"),
             ("client_encoding", "UTF8"),
-            ("application_name", label),
+            ("application_name", application_name),
         ];
         let options = settings.startup_options.as_deref().map(|options| ("options", options));
         this.outgoing.send(|out| frontend::startup_message(parameters.into_iter().chain(options), out)).await?;
@@ -131,7 +132,7 @@ impl Replication {
 
     /// Runs a command that answers at once, and returns the fields of its last row.
     pub async fn command(&mut self, command: &str) -> Result<Vec<String>> {
-        promptly(self.patient_command(command)).await
+        with_timeout(self.command_without_timeout(command)).await
     }
 
     /// Runs a command that is in the database's encoding, and has all later text sent as it is stored.
@@ -145,11 +146,11 @@ impl Replication {
             Ok(())
         };
         self.outgoing.send(query).await?;
-        promptly(self.answer()).await
+        with_timeout(self.answer()).await
     }
 
     /// As `command`, for however long it takes. It also returns when the command has started replication.
-    pub async fn patient_command(&mut self, command: &str) -> Result<Vec<String>> {
+    pub async fn command_without_timeout(&mut self, command: &str) -> Result<Vec<String>> {
         self.outgoing.send(|out| frontend::query(command, out)).await?;
         self.answer().await
     }
@@ -190,7 +191,7 @@ fn offers_binding(request: &[u8]) -> bool {
     mechanisms.split(|&byte| byte == 0).any(|name| name == SCRAM_SHA_256_PLUS.as_bytes())
 }
 
-async fn promptly<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(CONNECT_TIMEOUT, answer).await.unwrap_or_else(|_| Err(fault::silent(CONNECT_TIMEOUT)))
 }
 

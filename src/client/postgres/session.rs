@@ -14,9 +14,10 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, CopyOutStream, Row, SimpleQueryMessage, Statement};
 
-use super::fault::{self, Report};
+use super::connect::{Encryption, SETUP, negotiate};
+use super::fault::{self, Refusal, Report};
+use super::pace::Pace;
 use super::tls::{Negotiated, Transport};
-use super::{Encryption, Pace, Refusal, SETUP, negotiate};
 use crate::config::postgres::{Binding, Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 
@@ -30,7 +31,7 @@ pub struct Session {
     driver: JoinHandle<()>,
     statements: Mutex<HashMap<&'static str, Statement>>,
     /// How long the server may take to answer; zero is for ever.
-    patience: Duration,
+    timeout: Duration,
     pub pace: Pace,
     /// As `server_version_num` has it.
     pub version: u32,
@@ -79,7 +80,7 @@ impl Session {
             client,
             driver,
             statements: Mutex::default(),
-            patience: settings.query_timeout,
+            timeout: settings.query_timeout,
             pace,
             version: 0,
             encoding,
@@ -94,18 +95,18 @@ impl Session {
 
     /// Shortens the wait for each answer to `limit`.
     pub fn with_timeout_at_most(mut self, limit: Duration) -> Self {
-        self.patience = if self.patience.is_zero() { limit } else { self.patience.min(limit) };
+        self.timeout = if self.timeout.is_zero() { limit } else { self.timeout.min(limit) };
         self
     }
 
     /// Runs statements that return nothing of interest.
     pub async fn execute(&self, sql: &str) -> Result<()> {
-        within(self.patience, self.client.batch_execute(sql)).await
+        within(self.timeout, self.client.batch_execute(sql)).await
     }
 
     /// Runs statements, and returns the first value of the last row that they give.
     pub async fn value<T: std::str::FromStr>(&self, sql: &str) -> Result<T> {
-        let messages = within(self.patience, self.client.simple_query(sql)).await?;
+        let messages = within(self.timeout, self.client.simple_query(sql)).await?;
         let text = messages.iter().rev().find_map(|message| match message {
             SimpleQueryMessage::Row(row) => Some(row.try_get(0).ok().flatten()),
             _ => None,
@@ -122,7 +123,7 @@ impl Session {
             }
             _ => None,
         };
-        Ok(within(self.patience, self.client.simple_query(sql)).await?.into_iter().filter_map(texts).collect())
+        Ok(within(self.timeout, self.client.simple_query(sql)).await?.into_iter().filter_map(texts).collect())
     }
 
     pub async fn is_standby(&self) -> Result<bool> {
@@ -151,7 +152,7 @@ impl Session {
         };
         let mut race = None;
         for _ in 0..ATTEMPTS {
-            match within(self.patience, self.client.query(&statement, parameters).map(Ok)).await? {
+            match within(self.timeout, self.client.query(&statement, parameters).map(Ok)).await? {
                 Ok(rows) => return Ok(rows),
                 Err(error) if fault::is_of_dropped_object(&error) => race = Some(fault::of_query(error).cause),
                 Err(error) if race.is_some() && error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => break,
@@ -168,12 +169,12 @@ impl Session {
 
     /// Has the server parse `sql`, which fails unless it is one whole statement.
     pub async fn prepare(&self, sql: &str) -> Result<Statement> {
-        within(self.patience, self.client.prepare(sql)).await
+        within(self.timeout, self.client.prepare(sql)).await
     }
 
     pub async fn copy(&self, query: &str) -> Result<Copy> {
-        let lines = within(self.patience, self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT"))).await?;
-        Ok(Copy { lines: Box::pin(lines), patience: self.patience })
+        let lines = within(self.timeout, self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT"))).await?;
+        Ok(Copy { lines: Box::pin(lines), timeout: self.timeout })
     }
 }
 
@@ -190,14 +191,14 @@ impl Drop for Session {
 /// The output of a COPY, in which the server sends each row as one message.
 pub struct Copy {
     lines: Pin<Box<CopyOutStream>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Copy {
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         match self.lines.try_next().now_or_never() {
             Some(line) => line.map_err(fault::of_query),
-            None => within(self.patience, self.lines.try_next()).await,
+            None => within(self.timeout, self.lines.try_next()).await,
         }
     }
 }
@@ -224,11 +225,11 @@ pub fn text(row: &Row, name: &str) -> Result<String> {
 }
 
 async fn within<T>(
-    patience: Duration,
+    timeout: Duration,
     answer: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
 ) -> Result<T> {
-    if patience.is_zero() {
+    if timeout.is_zero() {
         return answer.await.map_err(fault::of_query);
     }
-    tokio::time::timeout(patience, answer).await.map_err(|_| fault::silent(patience))?.map_err(fault::of_query)
+    tokio::time::timeout(timeout, answer).await.map_err(|_| fault::silent(timeout))?.map_err(fault::of_query)
 }

@@ -15,7 +15,9 @@ pub fn command_string(text: &str) -> String {
 
 /// Splits a name as the server prints it, such as `public."Order Lines"`, into its unquoted parts.
 pub fn name_parts(printed: &str) -> Vec<String> {
-    let (mut parts, mut part, mut quoted) = (Vec::new(), String::new(), false);
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut quoted = false;
     let mut characters = printed.chars().peekable();
     while let Some(character) = characters.next() {
         match character {

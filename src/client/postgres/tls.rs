@@ -13,9 +13,11 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, R
 use tokio_openssl::SslStream;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
+use super::certificates;
+use super::connect::Encryption;
+use super::fault::{self, Refusal};
 use super::pace::Pace;
 use super::socket::Socket;
-use super::{Encryption, Refusal, certificates, fault};
 use crate::config::postgres::{Binding, PostgresSettings, SslMode};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::coverage::{Gap, Harm};
 use super::database::Database;
 use super::position::{Mark, WalPosition};
-use super::publication::{self, Plan};
-use super::{coverage, ownership, slot};
+use super::problems::{Problem, Severity};
+use super::publication::{self, PublicationPlan};
+use super::{ownership, problems, slot};
 use crate::client::postgres::{Lsn, Session, column, sql};
 use crate::config::postgres::{Autocreate, Plugin};
 use crate::config::snapshot::Watermarks;
@@ -43,12 +43,17 @@ impl PostgresAdmin {
     }
 
     async fn review_tables(&self, first_run: bool, review: &mut Review) -> Result<()> {
-        let plan = Plan::preview(&self.database, &self.session).await?;
-        for Gap { harm, text, .. } in plan.gaps {
-            let list = match (harm, first_run) {
-                (Harm::Wrong, _) | (Harm::Missing | Harm::Blocked | Harm::AtFirst, true) => &mut review.faults,
-                (Harm::Missing | Harm::Blocked, false) => &mut review.blockers,
-                (Harm::AtFirst, false) | (Harm::Awaited | Harm::Slight, _) => &mut review.warnings,
+        let plan = PublicationPlan::preview(&self.database, &self.session).await?;
+        for Problem { severity, text, .. } in plan.problems {
+            let list = match (severity, first_run) {
+                (Severity::WrongRecords, _)
+                | (Severity::MissingChanges | Severity::BlockedWrites | Severity::FirstStartOnly, true) => {
+                    &mut review.faults
+                }
+                (Severity::MissingChanges | Severity::BlockedWrites, false) => &mut review.blockers,
+                (Severity::FirstStartOnly, false) | (Severity::AwaitingTables | Severity::Warning, _) => {
+                    &mut review.warnings
+                }
             };
             self.database.note_warned(&text);
             list.push(text);
@@ -95,7 +100,8 @@ impl SourceAdmin for PostgresAdmin {
     }
 
     async fn review(&mut self, first_run: bool) -> Result<Review> {
-        let (settings, mut review) = (&self.database.settings, Review::default());
+        let settings = &self.database.settings;
+        let mut review = Review::default();
         self.review_tables(first_run, &mut review).await?;
         let name = &settings.slot.name;
         match slot::find(&self.session, name).await? {
@@ -116,7 +122,7 @@ impl SourceAdmin for PostgresAdmin {
     async fn partitions(&mut self) -> Result<Vec<(TableName, Vec<TableName>)>> {
         let inventory = match self.database.settings.snapshot_only {
             true => self.database.checked_inventory(&self.session).await?,
-            false => Plan::preview(&self.database, &self.session).await?.inventory,
+            false => PublicationPlan::preview(&self.database, &self.session).await?.inventory,
         };
         let roots = inventory.to_read(&self.database.selection).into_iter().filter(|table| table.partitioned);
         let mut roots: BTreeMap<_, _> = roots.map(|root| (root.oid, (root.name.clone(), Vec::new()))).collect();
@@ -130,7 +136,8 @@ impl SourceAdmin for PostgresAdmin {
 
     async fn review_watermarks(&mut self, watermarks: &Watermarks) -> Result<Review> {
         let mut review = Review::default();
-        let (table, user) = (&watermarks.table, sql::identifier(&self.database.settings.user));
+        let table = &watermarks.table;
+        let user = sql::identifier(&self.database.settings.user);
         let Some(row) = self.session.query(SIGNAL_RIGHTS, &[&table.namespace, &table.name]).await?.pop() else {
             return Ok(review);
         };
@@ -151,12 +158,15 @@ impl SourceAdmin for PostgresAdmin {
             Some(name) => publication::find(&self.session, name).await?,
             None => None,
         };
-        let Some(sieve) = coverage::sieve(&self.database, publication.as_ref()) else { return Ok(Vec::new()) };
-        Ok(tables.iter().map(|table| (table.clone(), sieve.clone())).collect())
+        let Some(change_filter) = problems::change_filter(&self.database, publication.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        Ok(tables.iter().map(|table| (table.clone(), change_filter.clone())).collect())
     }
 
     async fn server_objects(&mut self) -> Result<ServerObjects> {
-        let (settings, mut found) = (&self.database.settings, ServerObjects::default());
+        let settings = &self.database.settings;
+        let mut found = ServerObjects::default();
         let name = &settings.slot.name;
         match slot::find(&self.session, name).await? {
             None => {}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::catalog::{self, TypeCache};
 use super::database::Database;
-use super::service::{self, Service};
+use super::managed::{self, ManagedService};
 use super::slot::Slot;
 use super::{publication, synchronous};
 use crate::client::postgres::{Session, Text, column, sql, text};
@@ -43,7 +43,8 @@ pub async fn faults(
 ) -> Result<Vec<Error>> {
     let settings = &database.settings;
     let server = session.query_one(SERVER, &[]).await?;
-    let (user, standby) = (sql::identifier(&settings.user), column::<bool>(&server, "standby")?);
+    let user = sql::identifier(&settings.user);
+    let standby = column::<bool>(&server, "standby")?;
     let mut faults = Vec::new();
     let mut fault = |cause: String, remedy: String| faults.push(Error::fatal(cause, remedy));
     if session.version < 130_000 {
@@ -86,7 +87,7 @@ pub async fn faults(
         return Ok(faults);
     }
 
-    let service = Service::detect(session).await?;
+    let service = ManagedService::detect(session).await?;
     let level = column::<&str>(&server, "wal_level")?;
     if level != "logical" {
         fault(format!("wal_level is {level}"), service.enable_decoding());
@@ -108,7 +109,8 @@ pub async fn faults(
     if standby && session.version < 160_000 {
         fault("the server is a standby, which cannot decode before version 16".into(), "Connect to the primary".into());
     }
-    let (name, plugin) = (&settings.slot.name, settings.plugin.name());
+    let name = &settings.slot.name;
+    let plugin = settings.plugin.name();
     if let Some(allowed) = column::<Option<&str>>(&server, "plugins")?
         && settings.plugin != Plugin::Pgoutput
         && !allowed.split(',').any(|entry| entry.trim().trim_matches('"').trim_start_matches("$libdir/") == plugin)
@@ -139,14 +141,15 @@ pub async fn faults(
     }
 
     let Some(name) = database.publication() else { return Ok(faults) };
-    let (mode, quoted) = (settings.publication.autocreate, sql::identifier(name));
+    let mode = settings.publication.autocreate;
+    let quoted = sql::identifier(name);
     if publication::find(session, name).await?.is_some() {
         return Ok(faults);
     }
     if mode == Autocreate::Disabled || standby {
         faults.push(publication::missing(name));
     } else {
-        if mode == Autocreate::AllTables && !service::may_publish_all_tables(session).await? {
+        if mode == Autocreate::AllTables && !managed::may_publish_all_tables(session).await? {
             let remedy = format!(
                 "Have one run CREATE PUBLICATION {quoted} FOR ALL TABLES, or leave publication.autocreate.mode unset"
             );
@@ -218,6 +221,6 @@ pub fn combine(mut faults: Vec<Error>) -> Result<()> {
     let list: String = faults.iter().map(|fault| format!("\n  - {fault}")).collect();
     Err(Error::fatal(
         format!("PostgreSQL is not ready for capture, in {} ways", faults.len()),
-        format!("Mend each:{list}"),
+        format!("Fix each:{list}"),
     ))
 }

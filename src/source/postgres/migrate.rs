@@ -16,14 +16,16 @@ use crate::model::{Error, Offset, Result};
 use crate::source::{Adoption, DebeziumState};
 
 /// If the half-published transaction does not come in this time, it is published again whole.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Finds the position that the offset stands for.
 pub async fn adopt(database: &Database, debezium: &DebeziumState) -> Result<Adoption<WalPosition>> {
-    let (settings, offset) = (&database.settings, &debezium.offset);
+    let settings = &database.settings;
+    let offset = &debezium.offset;
     let lsn = |key| offset.number(key).map(|number| number.map(Lsn));
     let last = lsn("lsn")?.or(lsn("lsn_proc")?).ok_or_else(|| Offset::needs("lsn", "a whole number"))?;
-    let (commit, xid) = (lsn("lsn_commit")?, offset.number("txId")?);
+    let commit = lsn("lsn_commit")?;
+    let xid = offset.number("txId")?;
 
     let (session, mut connection) = tokio::try_join!(Session::connect(settings), database.replication())?;
     let name = &settings.slot.name;
@@ -34,7 +36,7 @@ pub async fn adopt(database: &Database, debezium: &DebeziumState) -> Result<Adop
     })?;
     let mut notes = vec![format!("It reads the slot {name}, as Debezium did")];
     let start = match commit {
-        // No transaction has been streamed whole, so all that the slot has is still owed.
+        // No transaction has been streamed whole, so all that the slot has is still to be published.
         None if xid.is_some() || offset.is_from_snapshot() => confirmed.min(last),
         _ => commit.unwrap_or(last),
     };
@@ -57,7 +59,7 @@ pub async fn adopt(database: &Database, debezium: &DebeziumState) -> Result<Adop
     {
         slot::start(&mut connection, settings, &session, position.lsn).await?;
         let counting = rows_before(&mut connection, settings.plugin, (xid as u32, last), identity.flushed);
-        position.unfinished = tokio::time::timeout(PATIENCE, counting).await.unwrap_or(Ok(None))?;
+        position.unfinished = tokio::time::timeout(TRANSACTION_TIMEOUT, counting).await.unwrap_or(Ok(None))?;
     }
     connection.close().await;
     Ok(Adoption { attachments: point::current_attachments(database).await?, position, notes })

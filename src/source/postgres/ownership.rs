@@ -1,15 +1,17 @@
 //! Whether a slot is some other reader's.
 //!
-//! The server records no owner of a slot, so a slot counts as unused only on evidence. From version 14 on it counts
-//! the transactions that each slot has decoded, but a crash or a promotion resets the count. Where the count is missing
-//! or younger than the slot, the slot must still stand where the record that made it consistent left it.
+//! The server records no owner of a slot, so a slot counts as unused only where the server shows that it is. From
+//! version 14 on it counts the transactions that each slot has decoded, but a crash or a promotion resets the count.
+//! Where the count is missing or younger than the slot, the slot must still stand where the record that made it
+//! consistent left it.
 
 use super::plugin;
 use crate::client::postgres::{Session, column, sql};
 use crate::config::postgres::PostgresSettings;
 use crate::model::Result;
 
-/// That record lists the running transactions. With none it takes 56 bytes, and more across a page's or a file's header.
+/// That record lists the running transactions. With none it takes 56 bytes, and more across a page's or a file's
+/// header.
 const IS_UNMOVED: &str = "SELECT coalesce(confirmed_flush_lsn - restart_lsn IN (56, 80, 96), false) AS unmoved
 FROM pg_catalog.pg_replication_slots WHERE slot_name = $1::text::name";
 

@@ -17,7 +17,7 @@ pub struct WalPosition {
     /// The cluster's system identifier, which its standbys and backups share.
     pub system: String,
     pub timeline: u32,
-    /// When the server was started, if it was a standby. Its stream goes on across a promotion without a word, so
+    /// When the server was started, if it was a standby. Its stream does not tell of a promotion, so
     /// `timeline` may lag; but for as long as one server runs, its history only grows.
     pub standby_started: Option<String>,
     pub lsn: Lsn,

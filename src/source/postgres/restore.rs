@@ -12,7 +12,7 @@ use super::charset::Charset;
 use super::database::Database;
 use super::plugin::{self, Frame, Message};
 use super::position::{Decoding, WalPosition};
-use super::slot::{self, CHOICES, Slot};
+use super::slot::{self, LOST_POSITION_REMEDY, Slot};
 use crate::client::postgres::{Incoming, Lsn, Replication, Session};
 use crate::model::{Error, Result};
 
@@ -38,9 +38,9 @@ pub async fn check(database: &Database, session: &Session, slot: &Slot, from: &W
     };
     let now = decoding(database, session, from).await?;
     let start = confirmed.max(now.since);
-    let case = Some((now.server_started.clone(), from.lsn));
-    let mut cleared = database.restore_checked.lock().await;
-    if now.server_started == then.server_started || start >= from.lsn || *cleared == case {
+    let subject = Some((now.server_started.clone(), from.lsn));
+    let mut checked = database.restore_checked.lock().await;
+    if now.server_started == then.server_started || start >= from.lsn || *checked == subject {
         return Ok(());
     }
     let mut connection = database.replication().await?;
@@ -53,19 +53,19 @@ pub async fn check(database: &Database, session: &Session, slot: &Slot, from: &W
              restored from a copy of its disk, or lost the end of its log",
             from.lsn
         );
-        return Err(Error::position_lost(cause, CHOICES));
+        return Err(Error::position_lost(cause, LOST_POSITION_REMEDY));
     }
-    *cleared = case;
+    *checked = subject;
     Ok(())
 }
 
 /// Where the stream's last commit up to `end` ends.
 async fn last_commit(database: &Database, connection: &mut Replication, end: Lsn) -> Result<Option<Lsn>> {
-    let patience = Some(database.settings.query_timeout).filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
+    let limit = Some(database.settings.query_timeout).filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
     let mut last = None;
     loop {
         let Some(data) = connection.incoming.take_copy_data()? else {
-            timeout(patience, connection.incoming.fill()).await.map_err(|_| Incoming::silence(patience))??;
+            timeout(limit, connection.incoming.fill()).await.map_err(|_| Incoming::silence(limit))??;
             continue;
         };
         match Frame::decode(data.bytes)? {

@@ -1,4 +1,4 @@
-//! The replication slot, and the proof that the log goes on from a stored position without a gap.
+//! The replication slot: making, starting and dropping it, and checking it and the timeline against a position.
 
 use std::time::Duration;
 
@@ -8,14 +8,14 @@ use crate::client::postgres::{Lsn, Replication, Session, SystemIdentity, column,
 use crate::config::postgres::{Plugin, PostgresSettings};
 use crate::model::{Error, Result};
 
-/// The detour through JSON is for the columns that older servers lack.
+/// The columns that older servers lack are read through JSON.
 const SLOT: &str = "SELECT plugin::text, database::text, active_pid, confirmed_flush_lsn::text AS confirmed,
     coalesce(more ->> 'invalidation_reason', CASE WHEN more ->> 'conflicting' = 'true' THEN 'a conflict with recovery'
         WHEN wal_status = 'lost' THEN 'wal_removed' END) AS invalid,
     coalesce(more ->> 'failover' = 'true', false) AS failover
 FROM pg_catalog.pg_replication_slots s, to_jsonb(s) AS more WHERE slot_name = $1::text::name";
 
-pub const CHOICES: &str = "The changes in between cannot be read. Point database.hostname at a server that has them, or set \
+pub const LOST_POSITION_REMEDY: &str = "The changes in between cannot be read. Point database.hostname at a server that has them, or set \
     snapshot.mode=when_needed to take a new snapshot, which does not show the rows that were deleted meanwhile";
 
 #[derive(Debug)]
@@ -65,7 +65,7 @@ pub async fn create(
         Lifetime::Lasting { failover: true } => ("LOGICAL", "(SNAPSHOT 'export', FAILOVER true)"),
     };
     let command = format!("CREATE_REPLICATION_SLOT {} {kind} {plugin} {options}", sql::identifier(name));
-    let mut answer = std::pin::pin!(connection.patient_command(&command));
+    let mut answer = std::pin::pin!(connection.command_without_timeout(&command));
     let fields = loop {
         match tokio::time::timeout(Duration::from_secs(10), &mut answer).await {
             Ok(fields) => break fields.map_err(|error| error.during(format_args!("making the slot {name}")))?,
@@ -127,14 +127,15 @@ pub async fn check_history(
     session: &Session,
     from: &WalPosition,
 ) -> Result<()> {
-    let lost = |cause: String| Err(Error::position_lost(cause, CHOICES));
+    let lost = |cause: String| Err(Error::position_lost(cause, LOST_POSITION_REMEDY));
     let needed = from.depends_on();
     if from.system.is_empty() {
         return lost("the stored position is that of a run that took only a snapshot, and made no slot".into());
     }
     if identity.timeline > from.timeline && from.standby_started != Some(session.started().await?) {
         let history = connection.command(&format!("TIMELINE_HISTORY {}", identity.timeline)).await?;
-        let (now, then) = (identity.timeline, from.timeline);
+        let now = identity.timeline;
+        let then = from.timeline;
         match history.get(1).and_then(|history| fork_from(history, then)) {
             None => {
                 return lost(format!(
@@ -188,5 +189,5 @@ pub fn check_continuity(slot: Option<&Slot>, name: &str, from: &WalPosition) -> 
             from.lsn
         ),
     };
-    Err(Error::position_lost(cause, CHOICES))
+    Err(Error::position_lost(cause, LOST_POSITION_REMEDY))
 }

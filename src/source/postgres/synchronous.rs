@@ -22,8 +22,8 @@ pub async fn conflict(database: &Database, session: &Session) -> Result<Option<E
     }
     let row = session.query_one(NAMES, &[]).await?;
     let names = column::<&str>(&row, "names")?;
-    let label = database.application_name();
-    Ok(matches(names, label.get(..LONGEST_NAME).unwrap_or(&label)).then(|| {
+    let application_name = database.application_name();
+    Ok(matches(names, application_name.get(..LONGEST_NAME).unwrap_or(&application_name)).then(|| {
         Error::fatal(
             format!(
                 "synchronous_standby_names is '{names}', which makes rowtide a synchronous standby: commits would wait \
@@ -34,8 +34,9 @@ pub async fn conflict(database: &Database, session: &Session) -> Result<Option<E
     }))
 }
 
-/// `label` has a space, so the setting can name it only in quotes. Keywords, counts and priorities change nothing.
-fn matches(setting: &str, label: &str) -> bool {
+/// `application_name` has a space, so the setting can name it only in quotes. Keywords, counts and priorities change
+/// nothing.
+fn matches(setting: &str, application_name: &str) -> bool {
     let mut characters = setting.chars().peekable();
     while let Some(character) = characters.next() {
         if character == '*' {
@@ -49,7 +50,7 @@ fn matches(setting: &str, label: &str) -> bool {
                 }
                 name.push(next);
             }
-            if name == "*" || name.eq_ignore_ascii_case(label) {
+            if name == "*" || name.eq_ignore_ascii_case(application_name) {
                 return true;
             }
         }

@@ -20,7 +20,7 @@ const END: &str = "SELECT pg_catalog.pg_current_snapshot()::text AS view,
 FROM pg_catalog.pg_is_in_recovery() AS standby";
 
 /// A standby shows a commit a moment before it reports the record as replayed.
-const GRACE: Duration = Duration::from_millis(5);
+const SETTLE_TIME: Duration = Duration::from_millis(5);
 
 struct WalSample {
     view: View,
@@ -31,17 +31,24 @@ struct WalSample {
 
 /// The last mark, which stays right for as long as no transaction ends but our own empty one.
 #[derive(Default)]
-pub struct WalEnd(Mutex<Option<(View, Option<u64>, Lsn)>>);
+pub struct WalEnd(Mutex<Option<LastMark>>);
+
+struct LastMark {
+    lsn: Lsn,
+    view: View,
+    /// The empty transaction that was committed to have it flushed.
+    own: Option<u64>,
+}
 
 impl WalEnd {
     pub async fn find(&self, session: &Session) -> Result<Lsn> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = look(session).await?;
+        let now = sample(session).await?;
         let Some(flushed) = now.flushed else {
-            tokio::time::sleep(GRACE).await;
-            return Ok(look(session).await?.inserted);
+            tokio::time::sleep(SETTLE_TIME).await;
+            return Ok(sample(session).await?.inserted);
         };
-        if let Some((view, own, mark)) = &*last()
+        if let Some(LastMark { lsn: mark, view, own }) = &*last()
             && view.horizon <= now.view.horizon
             && *mark <= now.inserted
             && now.view.adds_nothing_to(view, *own)
@@ -50,20 +57,21 @@ impl WalEnd {
         }
         let mut own = None;
         if flushed < now.inserted {
-            tokio::time::sleep(GRACE).await;
-            let later = look(session).await?;
+            tokio::time::sleep(SETTLE_TIME).await;
+            let later = sample(session).await?;
             if later.flushed < Some(now.inserted) && later.view.adds_nothing_to(&now.view, None) {
                 own = Some(session.value("SELECT pg_catalog.pg_current_xact_id()").await?);
             }
         }
-        *last() = Some((now.view, own, now.inserted));
+        *last() = Some(LastMark { lsn: now.inserted, view: now.view, own });
         Ok(now.inserted)
     }
 }
 
-async fn look(session: &Session) -> Result<WalSample> {
+async fn sample(session: &Session) -> Result<WalSample> {
     let row = session.query_one(END, &[]).await?;
-    let (page, segment) = (column::<i64>(&row, "page")? as u64, column::<i64>(&row, "segment")? as u64);
+    let page = column::<i64>(&row, "page")? as u64;
+    let segment = column::<i64>(&row, "segment")? as u64;
     Ok(WalSample {
         view: column::<&str>(&row, "view")?.parse()?,
         inserted: before_page_header(column::<&str>(&row, "inserted")?.parse()?, page, segment),

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn another_server_with_a_slot_of_the_same_name_stops_the_run() {
-    let (db, other) = (Database::postgres(), with_plugins());
+    let db = Database::postgres();
+    let other = with_plugins();
     other.sql("SELECT pg_create_logical_replication_slot('debezium', 'pgoutput')");
     let mut rowtide = begun(config(&db));
     rowtide.set("database.port", other.server.port());

@@ -62,7 +62,8 @@ fn a_kill_inside_a_transaction_loses_none_of_its_tail() {
 /// Waits until the same server process has had status updates for so long.
 #[track_caller]
 fn wait_for_updates(db: &Database, interval: &str) {
-    let (pid, start) = (db.value("SELECT pid FROM pg_stat_replication"), db.value("SELECT now()"));
+    let pid = db.value("SELECT pid FROM pg_stat_replication");
+    let start = db.value("SELECT now()");
     let query =
         format!("SELECT reply_time > timestamptz '{start}' + '{interval}' FROM pg_stat_replication WHERE pid = {pid}");
     wait_until("status updates", || {

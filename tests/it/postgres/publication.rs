@@ -92,7 +92,8 @@ fn two_connectors_that_share_a_publication_leave_each_others_tables_and_operatio
     let db = Database::postgres();
     db.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)");
     let of = |table| mode(&db, "filtered").set("slot.name", table).set("table.include.list", db.qualified(table));
-    let (mut a, mut b) = (begun(of("a")), begun(of("b").set("skipped.operations", "d")));
+    let mut a = begun(of("a"));
+    let mut b = begun(of("b").set("skipped.operations", "d"));
     for id in [1, 2] {
         db.sql(&format!("INSERT INTO a VALUES ({id}); INSERT INTO b VALUES ({id}); DELETE FROM a"));
         assert_eq!(a.catch_up().iter().map(Record::op).collect::<Vec<_>>(), ["c", "d", ""]);

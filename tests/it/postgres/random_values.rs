@@ -94,7 +94,8 @@ fn random_values_come_out_as_select_has_them() {
         for (record, id) in records.iter().zip(ids(&records)) {
             let expected: Value = serde_json::from_str(&expected[id as usize - 1]).unwrap();
             for (index, (name, ..)) in TYPES.iter().enumerate() {
-                let (printed, expected) = (&record.after()[format!("c{index}")], &expected[format!("c{index}")]);
+                let printed = &record.after()[format!("c{index}")];
+                let expected = &expected[format!("c{index}")];
                 let same = match (*name, printed.as_f64().zip(expected.as_f64())) {
                     ("float4", Some((printed, expected))) => printed as f32 == expected as f32,
                     ("float8", Some((printed, expected))) => printed == expected,

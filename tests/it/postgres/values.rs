@@ -89,7 +89,8 @@ fn the_databases_own_formats_change_nothing() {
 fn postgis_and_pgvector_values_are_read() {
     let db = Database::on("postgres-extensions");
     db.sql("CREATE EXTENSION postgis; CREATE EXTENSION vector");
-    let (with_srid, without) = ("AQEAACDmEAAAAAAAAAAA8D8AAAAAAAAAQA==", "AQEAAAAAAAAAAADwPwAAAAAAAABA");
+    let with_srid = "AQEAACDmEAAAAAAAAAAA8D8AAAAAAAAAQA==";
+    let without = "AQEAAAAAAAAAAADwPwAAAAAAAABA";
     let cases = [
         ("geometry", "'POINT(1 2)'", json!({"wkb": without, "srid": null})),
         ("geography", "'SRID=4326;POINT(1 2)'", json!({"wkb": with_srid, "srid": 4326})),

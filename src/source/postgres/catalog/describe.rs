@@ -81,7 +81,7 @@ FROM walk, LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = at OFFSET 0) AS
 ORDER BY asked, step DESC";
 
 /// The columns that a publication sends, for the tables of which it leaves some out: by a column list or, with `$3`,
-/// for being generated. The detour through JSON is for servers that have neither setting.
+/// for being generated. Both settings are read through JSON, since older servers lack their columns.
 const COLUMN_LISTS: &str = "
 SELECT * FROM (SELECT c.oid AS prrelid, coalesce(
     (SELECT to_jsonb(r) ->> 'prattrs' FROM pg_catalog.pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = c.oid),
@@ -178,13 +178,17 @@ fn assemble(
     known: &HashMap<u32, Type>,
     published: Option<&Vec<i16>>,
 ) -> Result<DescribedTable> {
-    let (mut columns, mut numbers, mut types, mut changed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut columns = Vec::new();
+    let mut numbers = Vec::new();
+    let mut types = Vec::new();
+    let mut changed = Vec::new();
     for row in rows {
         let Some(number) = column::<Option<i16>>(row, "attnum")? else { continue };
         if published.is_some_and(|published| !published.contains(&number)) {
             continue;
         }
-        let (type_oid, modifier) = (column(row, "atttypid")?, column(row, "atttypmod")?);
+        let type_oid = column(row, "atttypid")?;
+        let modifier = column(row, "atttypmod")?;
         let of_type = known.get(&type_oid).cloned().unwrap_or_default();
         let (kind, source_type) = of_type.describe(modifier);
         let mut described = Column {

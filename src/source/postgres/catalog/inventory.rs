@@ -10,12 +10,12 @@ use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 
 use super::publications::{self, Publication, PublicationEntry};
-use crate::client::postgres::{Session, Text, column, text};
+use crate::client::postgres::{Session, Text, column, sql, text};
 use crate::config::Selection;
 use crate::model::{Error, Result, TableName};
 
-/// One statement, so that a table and its entries are of one moment. The detour through JSON in `entries` is for
-/// servers that have no column lists or row filters.
+/// One statement, so that a table and its entries are of one moment. `entries` reads its row as JSON, since older
+/// servers have no columns for column lists or row filters.
 const TABLES: &str = "
 SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind::text AS kind, c.relpersistence = 'p' AS logged,
     c.relfilenode, c.relreplident::text AS identity, c.reltuples::int8 AS rows, c.relispartition, c.relhassubclass,
@@ -66,7 +66,7 @@ pub struct CatalogTable {
     pub parent: Option<u32>,
     /// That one, or those that it inherits from.
     pub parents: Vec<u32>,
-    pub has_heirs: bool,
+    pub has_children: bool,
     pub logged: bool,
     /// It changes when the table is truncated or rewritten.
     pub file: u32,
@@ -88,7 +88,8 @@ pub struct CatalogTable {
 impl CatalogTable {
     fn read(row: &Row, selection: &Selection) -> Result<Self> {
         let name = TableName::new(text(row, "nspname")?, text(row, "relname")?);
-        let (partitioned, parents) = (column::<&str>(row, "kind")? == "p", column::<Vec<u32>>(row, "parents")?);
+        let partitioned = column::<&str>(row, "kind")? == "p";
+        let parents = column::<Vec<u32>>(row, "parents")?;
         let columns = names(row, "columns")?;
         let columns: Vec<_> = columns.iter().map(String::as_str).collect();
         Ok(Self {
@@ -99,7 +100,7 @@ impl CatalogTable {
             partitioned,
             parent: if column(row, "relispartition")? { parents.first().copied() } else { None },
             parents,
-            has_heirs: !partitioned && column(row, "relhassubclass")?,
+            has_children: !partitioned && column(row, "relhassubclass")?,
             logged: column(row, "logged")?,
             file: column(row, "relfilenode")?,
             identity: column(row, "identity")?,
@@ -154,7 +155,7 @@ fn list<T: DeserializeOwned>(row: &Row, name: &str) -> Result<Vec<T>> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
     tables: BTreeMap<u32, CatalogTable>,
-    /// The foreign tables that are partitions or heirs of others.
+    /// The foreign tables that are partitions or children of others.
     pub foreign: Vec<CatalogTable>,
     /// The plugin sends every table, and reads no publication.
     pub sends_all: bool,
@@ -235,7 +236,11 @@ impl Inventory {
     }
 
     /// The OIDs of the catalog rows through which the publication has the table.
-    pub fn ways_into<'a>(&'a self, publication: &'a Publication, table: &'a CatalogTable) -> impl Iterator<Item = u32> {
+    pub fn entry_oids<'a>(
+        &'a self,
+        publication: &'a Publication,
+        table: &'a CatalogTable,
+    ) -> impl Iterator<Item = u32> {
         let listed = self.lineage(table).flat_map(|above| {
             [above.entry(publication).map(|entry| entry.oid), publication.schemas.get(&above.schema).copied()]
         });
@@ -243,7 +248,7 @@ impl Inventory {
     }
 
     pub fn is_in(&self, publication: &Publication, table: &CatalogTable) -> bool {
-        self.ways_into(publication, table).next().is_some()
+        self.entry_oids(publication, table).next().is_some()
     }
 
     /// The entry whose column list and row filter the publication applies to the table's rows.
@@ -269,7 +274,7 @@ impl Inventory {
         let above_captured: BTreeSet<u32> =
             self.captured().flat_map(|table| self.lineage(table).skip(1)).map(|ancestor| ancestor.oid).collect();
         let holds_rows = |table: &&CatalogTable| match self.streamed_as(table) {
-            Some(carrier) if carrier.captured => carrier.oid == table.oid,
+            Some(logged_as) if logged_as.captured => logged_as.oid == table.oid,
             _ => !above_captured.contains(&table.oid),
         };
         let mut tables: Vec<_> = self.captured().filter(holds_rows).collect();
@@ -281,4 +286,11 @@ impl Inventory {
 /// Like Debezium, this leaves out PostGIS's list of coordinate systems.
 pub fn is_captured(selection: &Selection, table: &TableName) -> bool {
     table.name != "spatial_ref_sys" && selection.captures_table(table)
+}
+
+/// The tables as a publication's statements list them.
+pub fn table_list<'a>(tables: impl IntoIterator<Item = &'a CatalogTable>) -> String {
+    let item =
+        |table: &CatalogTable| format!("{}{}", if table.has_children { "ONLY " } else { "" }, sql::table(&table.name));
+    tables.into_iter().map(item).collect::<Vec<_>>().join(", ")
 }

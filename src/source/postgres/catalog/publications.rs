@@ -12,7 +12,7 @@ pub const MADE_BY_ROWTIDE: &str = "Made and kept up by rowtide";
 
 pub const OPERATIONS: [&str; 4] = ["insert", "update", "delete", "truncate"];
 
-/// The detour through JSON is for servers before 18.
+/// `pubgencols` is read through JSON, since servers before 18 lack it.
 const PUBLICATIONS: &str = "SELECT oid, pubname::text, puballtables, pubviaroot,
     pubinsert, pubupdate, pubdelete, pubtruncate, coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) AS generated,
     pg_catalog.pg_has_role(pubowner, 'USAGE') AS owned,

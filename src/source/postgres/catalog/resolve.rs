@@ -1,4 +1,4 @@
-//! A table as of a position, from three witnesses.
+//! A table as of a position, from three sources.
 //!
 //! The log has the columns' names and types as they were, and is always believed. For the rest there is the catalog,
 //! which shows today, and the stored definition, which shows an earlier position. A catalog row names the transaction
@@ -96,7 +96,8 @@ impl<'a> DefinitionResolver<'a> {
             let columns =
                 definition.table.columns.iter().zip(&definition.types).filter_map(|(column, &(type_oid, _))| {
                     given.next_if(|given| given.name == column.name).cloned().or_else(|| {
-                        let (name, printed_name) = (column.name.clone(), sql::identifier(&column.name).into_bytes());
+                        let name = column.name.clone();
+                        let printed_name = sql::identifier(&column.name).into_bytes();
                         existed(&name).then(|| RelationColumn {
                             name,
                             type_oid,

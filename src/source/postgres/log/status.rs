@@ -2,7 +2,7 @@
 //! unread for as long as a sink stalls. Nothing but a checkpointed position is ever reported.
 //!
 //! The same report makes a synchronous standby of us if the server's setting has changed. So a position is reported as
-//! flushed only after a look at that setting, and the connection is closed once it matches.
+//! flushed only after that setting has been checked, and the connection is closed once it matches.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -21,10 +21,10 @@ use crate::source::postgres::synchronous;
 
 /// The least time between two updates. A server that is shutting down answers each with a request for another.
 const GAP: Duration = Duration::from_millis(20);
-/// How often the setting is looked at while the position stands still.
+/// How often the setting is checked while the position stands still.
 const RECHECK: Duration = Duration::from_secs(1);
-/// How long an update waits for that look. Without an answer it goes out all the same, and confirms nothing.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long an update waits for that check. Without an answer it goes out all the same, and confirms nothing.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Shared {
@@ -40,7 +40,7 @@ pub struct StatusSender {
 }
 
 impl StatusSender {
-    /// A position that is reported as written but not as flushed leaves the slot where it is, and us no standby.
+    /// A position that is reported as written but not as flushed neither moves the slot nor makes us a standby.
     pub fn start(
         mut outgoing: Outgoing,
         from: &WalPosition,
@@ -50,9 +50,12 @@ impl StatusSender {
         session: Arc<Session>,
     ) -> Self {
         let shared = Arc::new(Shared { read: from.lsn.0.into(), ..Shared::default() });
-        let (mut task, state, system) = (JoinSet::new(), shared.clone(), from.system.clone());
+        let mut task = JoinSet::new();
+        let state = shared.clone();
+        let system = from.system.clone();
         task.spawn(async move {
-            let (mut durable, mut next_ping) = (Lsn(0), Instant::now());
+            let mut durable = Lsn(0);
+            let mut next_ping = Instant::now();
             let mut flushed = Lsn(0);
             let mut next_check = Instant::now();
             loop {
@@ -65,8 +68,8 @@ impl StatusSender {
                 if !database.settings.slot.confirm {
                     next_check = Instant::now() + interval;
                 } else if flushed != durable || Instant::now() >= next_check {
-                    let patience = if closing { PATIENCE } else { interval.clamp(PATIENCE / 8, PATIENCE) };
-                    flushed = match timeout(patience, synchronous::conflict(&database, &session)).await {
+                    let limit = if closing { CHECK_TIMEOUT } else { interval.clamp(CHECK_TIMEOUT / 8, CHECK_TIMEOUT) };
+                    flushed = match timeout(limit, synchronous::conflict(&database, &session)).await {
                         Ok(Ok(None)) => durable,
                         Ok(Ok(Some(conflict))) => {
                             tracing::error!("leaving the replication stream: {conflict}");
@@ -95,6 +98,7 @@ impl StatusSender {
         Self { shared, task }
     }
 
+    /// A checkpoint past `lsn` is not of this stream, and is not confirmed.
     pub fn note_read(&self, lsn: Lsn) {
         self.shared.read.store(lsn.0, Ordering::Release);
     }
@@ -103,12 +107,13 @@ impl StatusSender {
         self.shared.wake.notify_one();
     }
 
+    /// Has the server say how far it has sent.
     pub fn request_keepalive(&self) {
         self.shared.wants_reply.store(true, Ordering::Release);
         self.reply();
     }
 
-    /// Sends the last update, and says goodbye.
+    /// Sends the last update and the Terminate message.
     pub async fn close(&mut self) {
         self.shared.closing.store(true, Ordering::Release);
         self.reply();

@@ -21,11 +21,15 @@ impl Frame {
     pub fn decode(mut bytes: Bytes) -> Result<Self> {
         match bytes.try_get_u8() {
             Ok(b'w') if bytes.len() >= 24 => {
-                let (lsn, _, sent) = (Lsn(bytes.get_u64()), bytes.get_u64(), bytes.get_i64());
+                let lsn = Lsn(bytes.get_u64());
+                let _ = bytes.get_u64();
+                let sent = bytes.get_i64();
                 Ok(Self::Data { lsn, sent: sent.saturating_add(SERVER_EPOCH), payload: bytes })
             }
             Ok(b'k') if bytes.len() >= 17 => {
-                let (lsn, _, reply) = (Lsn(bytes.get_u64()), bytes.get_i64(), bytes.get_u8());
+                let lsn = Lsn(bytes.get_u64());
+                let _ = bytes.get_i64();
+                let reply = bytes.get_u8();
                 Ok(Self::Keepalive { lsn, wants_reply: reply != 0 })
             }
             _ => Err(Error::undecodable("a frame of the replication stream")),

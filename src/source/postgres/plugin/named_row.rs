@@ -74,7 +74,8 @@ impl NamedRow {
 
     /// Whether the row is of a table with these columns. A `partial` row may leave some out.
     pub fn fits(&self, columns: &[RelationColumn], partial: bool) -> bool {
-        let (fields, mut columns_left) = (self.fields(), columns.iter());
+        let fields = self.fields();
+        let mut columns_left = columns.iter();
         (partial || fields.len() == columns.len())
             && fields.iter().enumerate().all(|(index, field)| {
                 columns_left.find(|column| column.printed_name == field.name()).is_some_and(|column| {
@@ -138,7 +139,8 @@ fn modifier(printed: &str) -> Option<i32> {
 }
 
 fn tuple(fields: &[Field], layout: &RelationLayout, writer: &mut RowWriter<'_>, image: Image) -> Result<RowId> {
-    let (table, mut fields) = (writer.table, fields.iter().peekable());
+    let table = writer.table;
+    let mut fields = fields.iter().peekable();
     for (index, (column, laid_out)) in table.columns.iter().zip(&layout.columns).enumerate() {
         let field = fields.next_if(|field| laid_out.printed_name == field.name());
         match field.map(|field| (&field.datum, field.type_oid())) {

@@ -36,12 +36,15 @@ fn parse(mut bytes: Bytes, charset: &Charset) -> Option<Message> {
         b'O' => Message::Origin { lsn: Lsn(bytes.try_get_u64().ok()?), name: string(&mut bytes, charset)? },
         b'R' => Message::Relation(Box::new(relation(bytes, charset)?)),
         b'T' => {
-            let (count, _options) = (bytes.try_get_u32().ok()?, bytes.try_get_u8().ok()?);
+            let count = bytes.try_get_u32().ok()?;
+            let _options = bytes.try_get_u8().ok()?;
             Message::Truncate((0..count).map(|_| bytes.try_get_u32().ok().map(RelationId::Oid)).collect::<Option<_>>()?)
         }
         b'M' => {
-            let (flags, _lsn) = (bytes.try_get_u8().ok()?, bytes.try_get_u64().ok()?);
-            let (prefix, length) = (string(&mut bytes, charset)?, bytes.try_get_u32().ok()?);
+            let flags = bytes.try_get_u8().ok()?;
+            let _lsn = bytes.try_get_u64().ok()?;
+            let prefix = string(&mut bytes, charset)?;
+            let length = bytes.try_get_u32().ok()?;
             Message::Logical { transactional: flags & 1 != 0, prefix, content: bytes.get(..length as usize)?.into() }
         }
         // A type's name, which the catalog has too; and the abort of a streamed transaction, which some servers send
@@ -54,7 +57,8 @@ fn parse(mut bytes: Bytes, charset: &Charset) -> Option<Message> {
 fn relation(mut bytes: Bytes, charset: &Charset) -> Option<RelationLayout> {
     let oid = bytes.try_get_u32().ok()?;
     let name = TableName::new(string(&mut bytes, charset)?, string(&mut bytes, charset)?);
-    let (identity, count) = (bytes.try_get_u8().ok()?, bytes.try_get_u16().ok()?);
+    let identity = bytes.try_get_u8().ok()?;
+    let count = bytes.try_get_u16().ok()?;
     let column = |_| {
         Some(RelationColumn {
             in_identity: bytes.try_get_u8().ok()? & 1 != 0,

@@ -16,7 +16,9 @@ impl TupleChange {
     /// Returns the old row and the new one.
     #[inline]
     pub fn write(&self, writer: &mut RowWriter<'_>) -> Result<(Option<RowId>, Option<RowId>)> {
-        let (mut bytes, mut old, mut new) = (&self.tuples[..], None, None);
+        let mut bytes = &self.tuples[..];
+        let mut old = None;
+        let mut new = None;
         if let [kind @ (b'K' | b'O'), rest @ ..] = bytes {
             bytes = rest;
             old = Some(tuple(&mut bytes, writer, Image::Old { whole: *kind == b'O' })?);

@@ -6,14 +6,14 @@ use crate::source::postgres::charset::Charset;
 use crate::source::postgres::types;
 
 /// Reads lines whose fields are some of a table's columns, in the table's order.
-pub struct Lines<'a> {
+pub struct CopyParser<'a> {
     table: &'a Table,
     /// For each column, whether the lines have it.
     selected: Vec<bool>,
     unescaped: String,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> CopyParser<'a> {
     pub fn new(table: &'a Table, selected: Vec<bool>) -> Self {
         Self { table, selected, unescaped: String::new() }
     }

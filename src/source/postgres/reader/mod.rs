@@ -18,8 +18,8 @@ use crate::client::postgres::{Backlog, Session, column, sql};
 use crate::model::{Error, Key, Result, Rows, Table, TableName};
 use crate::source::postgres::database::Database;
 use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
-use copy::Lines;
-use order::Order;
+use copy::CopyParser;
+use order::KeyOrder;
 
 /// A policy would hide rows in silence; with `row_security` off it is an error. A key's comparison must find the
 /// operators of an extension's type, or it would fall back on those of `text`, which order otherwise than the index.
@@ -70,11 +70,11 @@ pub struct TableReader {
     described: HashMap<TableName, (String, DescribedTable)>,
     types: TypeCache,
     /// The table that a search for a boundary has left open.
-    held: Option<Opened>,
+    held: Option<LockedTable>,
 }
 
 /// A table that is locked, in a transaction that can read it.
-struct Opened {
+struct LockedTable {
     oid: u32,
     version: String,
     view: View,
@@ -86,7 +86,7 @@ struct Opened {
 }
 
 impl TableReader {
-    /// With a `snapshot` that another connection has exported, the reader is frozen.
+    /// With a `snapshot` that another connection has exported, every read sees that snapshot.
     pub async fn connect(database: Arc<Database>, snapshot: Option<&str>) -> Result<Self> {
         let session = Session::connect(&database.settings).await?;
         session.execute(SETUP).await?;
@@ -98,12 +98,18 @@ impl TableReader {
             );
             session.execute(&import).await?;
         }
-        let (described, types) = Default::default();
-        Ok(Self { database, session, holds_snapshot: snapshot.is_some(), described, types, held: None })
+        Ok(Self {
+            database,
+            session,
+            holds_snapshot: snapshot.is_some(),
+            described: HashMap::new(),
+            types: TypeCache::default(),
+            held: None,
+        })
     }
 
     /// `None` if there is no such table, in which case nothing is left open.
-    async fn open(&self, name: &TableName) -> Result<Option<Opened>> {
+    async fn open(&self, name: &TableName) -> Result<Option<LockedTable>> {
         let table = sql::table(name);
         let begin = if self.holds_snapshot { "" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" };
         let publication = self.database.publication();
@@ -139,7 +145,7 @@ impl TableReader {
         {
             published = format!("({})", column::<&str>(&row, "filter")?);
         }
-        Ok(Some(Opened {
+        Ok(Some(LockedTable {
             published,
             oid: column(&state, "oid")?,
             version: column(&state, "version")?,
@@ -156,7 +162,7 @@ impl TableReader {
     }
 
     /// The description that goes with an open table.
-    async fn description(&mut self, name: &TableName, opened: &Opened) -> Result<Arc<Table>> {
+    async fn description(&mut self, name: &TableName, opened: &LockedTable) -> Result<Arc<Table>> {
         if self.described.get(name).is_none_or(|(version, _)| *version != opened.version) {
             let described = catalog::describe(&self.session, &mut self.types, &[opened.oid], self.database.published())
                 .await?
@@ -173,7 +179,7 @@ impl TableReader {
     }
 
     /// Opens a table that must still have the columns of `table`.
-    async fn open_as(&mut self, table: &Table) -> Result<Opened> {
+    async fn open_as(&mut self, table: &Table) -> Result<LockedTable> {
         if let Some(held) = self.held.take() {
             return Ok(held);
         }
@@ -191,7 +197,8 @@ impl TableReader {
 
     /// The key that a query of at most one row selects.
     async fn select_key(&self, table: &Table, query: &str) -> Result<Option<Key>> {
-        let (mut copy, mut key) = (self.session.copy(query).await?, None);
+        let mut copy = self.session.copy(query).await?;
+        let mut key = None;
         while let Some(line) = copy.next().await? {
             key = Some(copy::key(table, &line)?);
         }
@@ -199,9 +206,9 @@ impl TableReader {
     }
 
     async fn scan_rows(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
-        let Opened { mut from, published, .. } = self.open_as(table).await?;
+        let LockedTable { mut from, published, .. } = self.open_as(table).await?;
         let mut selected = self.database.selection.columns_to_read(table);
-        let order = Order { table, columns: &table.key };
+        let order = KeyOrder { table, columns: &table.key };
         match scan {
             Scan::Range(range) => from += &format!(" WHERE {published} AND {}", order.within(range)),
             Scan::Page(range, rows) => from += &format!(" WHERE {published} AND {}", order.first(range, rows)),
@@ -214,12 +221,12 @@ impl TableReader {
                 from = format!("({query}\n) AS overridden WHERE {published}");
             }
         }
-        let mut lines = Lines::new(table, selected);
-        let mut copy = self.session.copy(&format!("SELECT {} FROM {from}", lines.select_list())).await?;
+        let mut parser = CopyParser::new(table, selected);
+        let mut copy = self.session.copy(&format!("SELECT {} FROM {from}", parser.select_list())).await?;
         let mut rows = Rows::default();
         let abandoned = |_| Error::transient("nobody takes the rows any more", "They will be read again");
         while let Some(line) = copy.next().await? {
-            lines.push(&line, &mut rows)?;
+            parser.push(&line, &mut rows)?;
             if rows.size() >= PIECE_BYTES {
                 self.session.pace.set(Backlog::Short);
                 out.send(rows.take()).await.map_err(abandoned)?;
@@ -235,13 +242,14 @@ impl TableReader {
 
     async fn read_chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<WalPosition>>> {
         let Some(opened) = self.open(&request.table).await? else { return Ok(None) };
-        let (table, from) = (self.description(&request.table, &opened).await?, &opened.from);
+        let table = self.description(&request.table, &opened).await?;
+        let from = &opened.from;
         let column = |name: &String| {
             let cause = || format!("it has no column {name} to be read by");
             table.column_index(name).ok_or_else(|| Error::fatal(cause(), "Ask for the snapshot again"))
         };
         let columns = request.order.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let order = Order { table: &table, columns: &columns };
+        let order = KeyOrder { table: &table, columns: &columns };
         let filter = request.filter.as_deref().unwrap_or("true");
         if request.filter.is_some() {
             // With no parentheses around it, the condition parses only if it closes none that it did not open.
@@ -255,14 +263,15 @@ impl TableReader {
 
         let mut selected = self.database.selection.columns_to_read(&table);
         columns.iter().for_each(|&column| selected[column] = true);
-        let mut lines = Lines::new(&table, selected);
-        let mut copy = self.session.copy(&format!("SELECT {} {source} AND {part}", lines.select_list())).await?;
-        let (mut rows, mut more_after) = (Rows::default(), None);
+        let mut parser = CopyParser::new(&table, selected);
+        let mut copy = self.session.copy(&format!("SELECT {} {source} AND {part}", parser.select_list())).await?;
+        let mut rows = Rows::default();
+        let mut more_after = None;
         while let Some(line) = copy.next().await? {
             if more_after.is_none() {
-                lines.push(&line, &mut rows)?;
+                parser.push(&line, &mut rows)?;
                 if rows.len() >= max_rows || rows.size() >= max_bytes {
-                    more_after = Some(lines.key(&line, &columns)?);
+                    more_after = Some(parser.key(&line, &columns)?);
                 }
             }
         }
@@ -311,12 +320,13 @@ impl Reader for TableReader {
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
         let opened = self.open_as(table).await?;
-        let Opened { from, most_rows, .. } = self.held.insert(opened);
+        let LockedTable { from, most_rows, .. } = self.held.insert(opened);
         if most_rows.is_some_and(|most| most < rows) {
             return Ok(None);
         }
-        let order = Order { table, columns: &table.key };
-        let (list, range) = (order.list(""), order.within(&KeyRange { after: after.cloned(), through: None }));
+        let order = KeyOrder { table, columns: &table.key };
+        let list = order.list("");
+        let range = order.within(&KeyRange { after: after.cloned(), through: None });
         let skipped = rows.saturating_sub(1);
         let query = format!("SELECT {list} FROM {from} WHERE {range} ORDER BY {list} OFFSET {skipped} LIMIT 1");
         self.select_key(table, &query).await

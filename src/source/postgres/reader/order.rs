@@ -5,12 +5,12 @@ use crate::model::{Column, Key, Kind, Scalar, Table};
 use crate::source::KeyRange;
 use crate::source::postgres::types;
 
-pub struct Order<'a> {
+pub struct KeyOrder<'a> {
     pub table: &'a Table,
     pub columns: &'a [usize],
 }
 
-impl Order<'_> {
+impl KeyOrder<'_> {
     /// The columns, each followed by `suffix`.
     pub fn list(&self, suffix: &str) -> String {
         self.columns().map(|column| sql::identifier(&column.name) + suffix).collect::<Vec<_>>().join(", ")
@@ -57,7 +57,8 @@ fn literal(value: &Scalar, column: &Column) -> String {
 
 /// The model's value lacks some of what the server compares: an array's shape, a time's zone, a bit string's length.
 fn decodes_to((value, column): (&Scalar, &Column)) -> String {
-    let (name, literal) = (sql::identifier(&column.name), literal(value, column));
+    let name = sql::identifier(&column.name);
+    let literal = literal(value, column);
     let [one, other] = match (&column.kind, value) {
         (Kind::Array(kind), Scalar::Array(items)) => match as_published("item", kind, column) {
             Some(item) => [name, literal]
@@ -65,10 +66,12 @@ fn decodes_to((value, column): (&Scalar, &Column)) -> String {
             None if items.is_empty() => [name, literal],
             // Arrays are ordered by their items before their shapes, so an index has all shapes side by side.
             None => {
-                let (count, first) = (items.len() as i64, i64::from(i32::MIN));
+                let count = items.len() as i64;
+                let first = i64::from(i32::MIN);
                 let least = format!("[{first}:{}]={}", first + count - 1, types::text(value, &column.kind));
                 let longer = Scalar::Array([items, &[Scalar::Null][..]].concat());
-                let (least, longer) = (sql::literal(&least), types::literal(&longer, &column.kind));
+                let least = sql::literal(&least);
+                let longer = types::literal(&longer, &column.kind);
                 return format!("{name} BETWEEN {least} AND {longer} AND pg_catalog.cardinality({name}) = {count}");
             }
         },

@@ -2,21 +2,23 @@
 
 use std::borrow::Cow;
 
-use super::parse;
 use crate::model::{Kind, Rows, SourceType, Value};
 
+/// Pushes one item, from its text.
+type ParseItem = fn(&mut Rows, &Kind, &SourceType, &str) -> Option<()>;
+
 /// The model's arrays have one dimension, counted from 1.
-pub fn push_array(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str) -> Option<()> {
+pub fn push_array(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str, parse: ParseItem) -> Option<()> {
     let reason = match text.as_bytes() {
         [b'[', ..] => "an array that does not start at 1",
         [b'{', b'{', ..] => "an array of several dimensions",
-        _ => return push_items(rows, item, source, text),
+        _ => return push_items(rows, item, source, text, parse),
     };
-    rows.push_inexact_with(reason, text, |rows| push_items(rows, item, source, text))
+    rows.push_inexact_with(reason, text, |rows| push_items(rows, item, source, text, parse))
 }
 
 /// Pushes the items of all dimensions in one run. Braces are only counted, so nesting costs no stack.
-fn push_items(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str) -> Option<()> {
+fn push_items(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str, parse: ParseItem) -> Option<()> {
     let delimiter = match item {
         Kind::Geometry | Kind::Geography => ':',
         Kind::Unknown if source.name == "_BOX" => ';',
@@ -28,8 +30,14 @@ fn push_items(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str) -> 
         let mut depth = 1_usize;
         while depth > 0 {
             match rest.chars().next()? {
-                '{' => (depth, rest) = (depth + 1, &rest[1..]),
-                '}' => (depth, rest) = (depth - 1, &rest[1..]),
+                '{' => {
+                    depth += 1;
+                    rest = &rest[1..];
+                }
+                '}' => {
+                    depth -= 1;
+                    rest = &rest[1..];
+                }
                 '"' => parse(rows, item, source, &take_quoted(&mut rest)?)?,
                 next if next == delimiter => rest = &rest[1..],
                 _ => {
@@ -64,7 +72,7 @@ pub fn push_hstore(rows: &mut Rows, mut rest: &str) -> Option<()> {
     })
 }
 
-pub fn push_vector(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str) -> Option<()> {
+pub fn push_vector(rows: &mut Rows, item: &Kind, source: &SourceType, text: &str, parse: ParseItem) -> Option<()> {
     let mut numbers = text.strip_prefix('[')?.strip_suffix(']')?.split_terminator(',');
     rows.push_array_with(|rows| numbers.try_for_each(|number| parse(rows, item, source, number)))
 }

@@ -1,6 +1,7 @@
 //! A column's default as a record's schema shows it.
 
-use super::{Type, parse};
+use super::describe::Type;
+use super::parse::{is_decimal, parse};
 use crate::model::{Column, Kind, Rows, Scalar};
 
 /// `expression` is as `pg_get_expr` prints it. Like Debezium, this gives a constant its value and a function call the
@@ -52,7 +53,7 @@ fn is_call(expression: &str) -> bool {
 /// The text of `12.5`, `true` or `'it''s'::text`. The server puts any expression with an operator in parentheses.
 fn constant(expression: &str) -> Option<String> {
     let Some(quoted) = expression.strip_prefix('\'') else {
-        let is_bare = matches!(expression, "true" | "false") || super::is_decimal(expression);
+        let is_bare = matches!(expression, "true" | "false") || is_decimal(expression);
         return is_bare.then(|| expression.into());
     };
     let mut text = String::new();

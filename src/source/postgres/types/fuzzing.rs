@@ -1,8 +1,9 @@
 //! The readers of values' text on arbitrary bytes.
 
-use super::*;
+use super::describe::Type;
+use super::parse::parse;
 use crate::fuzzing::Target;
-use crate::model::Scalar;
+use crate::model::{Kind, Rows, Scalar, SourceType};
 
 pub(super) fn described(base: &str, modifier: i32) -> (Kind, SourceType) {
     let (base, dimensions) = base.strip_suffix("[]").map_or((base, 0), |item| (item, 1));

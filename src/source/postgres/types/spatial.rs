@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::append_hex;
+use super::bytes::append_hex;
 use crate::model::Rows;
 
 pub fn push_point(rows: &mut Rows, x: f64, y: f64) {

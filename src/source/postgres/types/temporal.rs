@@ -20,11 +20,14 @@ impl Cursor<'_> {
 
     /// A number of at most `most` digits, and how many it has.
     fn digits(&mut self, most: u32) -> Option<(i64, u32)> {
-        let (mut number, mut count) = (0, 0);
+        let mut number = 0;
+        let mut count = 0;
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0
             && count < most
         {
-            (number, count, self.0) = (number * 10 + i64::from(digit - b'0'), count + 1, rest);
+            number = number * 10 + i64::from(digit - b'0');
+            count = count + 1;
+            self.0 = rest;
         }
         (count > 0).then_some((number, count))
     }
@@ -35,9 +38,12 @@ impl Cursor<'_> {
 
     /// Days since 1970, counted in years that start in March so that the leap day comes last.
     fn date(&mut self, before_christ: bool) -> Option<i64> {
-        let (year, month, day) = (self.digits(7)?.0, self.after(b'-')?, self.after(b'-')?);
+        let year = self.digits(7)?.0;
+        let month = self.after(b'-')?;
+        let day = self.after(b'-')?;
         let year = if before_christ { 1 - year } else { year } - i64::from(month <= 2);
-        let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
+        let era = year.div_euclid(400);
+        let year = year.rem_euclid(400);
         let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
         Some(era * ERA + year * 365 + year / 4 - year / 100 + in_year - EPOCH)
     }
@@ -139,11 +145,13 @@ pub fn parse_interval(text: &str) -> Option<Interval> {
 
 /// A date as the server reads it, with `time` between the day and the era.
 pub fn print_date(days: i64, time: &str) -> String {
-    let (era, day) = ((days + EPOCH).div_euclid(ERA), (days + EPOCH).rem_euclid(ERA));
+    let era = (days + EPOCH).div_euclid(ERA);
+    let day = (days + EPOCH).rem_euclid(ERA);
     let year = (day - day / 1460 + day / 36_524 - day / (ERA - 1)) / 365;
     let in_year = day - (365 * year + year / 4 - year / 100);
     let since_march = (5 * in_year + 2) / 153;
-    let (month, day) = ((since_march + 2) % 12 + 1, in_year - (153 * since_march + 2) / 5 + 1);
+    let month = (since_march + 2) % 12 + 1;
+    let day = in_year - (153 * since_march + 2) / 5 + 1;
     let year = era * 400 + year + i64::from(month <= 2);
     let (year, era) = if year > 0 { (year, "") } else { (1 - year, " BC") };
     format!("{year:04}-{month:02}-{day:02}{time}{era}")
@@ -159,9 +167,11 @@ pub fn print_time(micros: i64) -> String {
 pub fn print_wrapped(micros: i64, is_zoned: bool) -> Option<String> {
     const FIRST_DAY: i64 = -2_440_588;
     (i64::MIN + 1..FIRST_DAY * DAY).contains(&micros).then(|| {
-        let (micros, day) = (micros.cast_unsigned(), DAY.cast_unsigned());
+        let micros = micros.cast_unsigned();
+        let day = DAY.cast_unsigned();
         let time = print_time((micros % day).cast_signed());
-        let (time, zone) = (time.trim_end_matches('0').trim_end_matches('.'), if is_zoned { "+00" } else { "" });
+        let time = time.trim_end_matches('0').trim_end_matches('.');
+        let zone = if is_zoned { "+00" } else { "" };
         print_date((micros / day).cast_signed(), &format!(" {time}{zone}"))
     })
 }

@@ -1,6 +1,6 @@
 use super::fuzzing::{described, read};
-use super::*;
-use crate::model::{Interval, Scalar};
+use super::{literal, temporal};
+use crate::model::{Interval, Scalar, SourceType};
 
 #[test]
 fn nesting_costs_no_stack_and_must_be_closed() {

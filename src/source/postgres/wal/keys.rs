@@ -3,7 +3,7 @@
 use crate::client::postgres::sql;
 use crate::model::{Error, Result, Row, Table};
 use crate::source::postgres::catalog::{Definition, DescribedTable};
-use crate::source::postgres::coverage::generated_key;
+use crate::source::postgres::problems::generated_key;
 
 /// Fails if a delete's old row lacks one of the columns in `key`.
 #[inline]

@@ -1,7 +1,8 @@
 //! The position, as the stream's messages move it.
 //!
 //! Its LSN moves only between transactions, so confirming it never gives up a part of one. Inside a transaction,
-//! rows are counted; after a restart the server sends the transaction again from its start, and as many are passed over.
+//! rows are counted; after a restart the server sends the transaction again from its start, and as many are passed
+//! over.
 
 use crate::client::postgres::Lsn;
 use crate::model::{Error, Result};

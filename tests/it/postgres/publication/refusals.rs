@@ -8,7 +8,8 @@ const TWICE: &str = "CREATE TABLE t (id int PRIMARY KEY, n int, g int GENERATED 
 
 #[track_caller]
 fn assert_refused(db: &Database, options: &[(&str, &str)], parts: &[&str]) {
-    let (before, rowtide) = (db.value(ON_SERVER), Rowtide::new(config(db).set_all(options)));
+    let before = db.value(ON_SERVER);
+    let rowtide = Rowtide::new(config(db).set_all(options));
     expect(command(&rowtide, "check", &[], ""), 1, parts);
     expect(command(&rowtide, "run", &["--until", "caught-up"], ""), 1, parts);
     assert_eq!(db.value(ON_SERVER), before);

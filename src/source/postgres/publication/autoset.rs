@@ -3,8 +3,8 @@
 use crate::client::postgres::sql;
 use crate::config::postgres::ReplicaIdentity;
 use crate::source::postgres::catalog::{CatalogTable, Inventory};
-use crate::source::postgres::coverage;
 use crate::source::postgres::database::Database;
+use crate::source::postgres::problems;
 
 /// The table as its rule would leave it, with the statement that does; `None` if it is so already. The error says why
 /// the rule cannot be applied.
@@ -46,8 +46,8 @@ pub fn autoset(
     // Any publication can come to block the table's writes, not only the connector's.
     let publications = inventory.publication.iter().chain(&inventory.other_publications);
     for publication in publications.filter(|publication| !table.partitioned && inventory.is_in(publication, table)) {
-        if let Some(blockage) = coverage::blockage(inventory, publication, &after) {
-            return Err(format!("with {clause} from {OPTION}, {blockage}; or change that option"));
+        if let Some(reason) = problems::blocked_writes(inventory, publication, &after) {
+            return Err(format!("with {clause} from {OPTION}, {reason}; or change that option"));
         }
     }
     let change = format!("{} REPLICA IDENTITY {clause}", sql::table(&table.name));

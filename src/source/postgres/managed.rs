@@ -11,7 +11,7 @@ const ROLES: &str = "SELECT rolname::text, pg_catalog.pg_has_role(oid, 'MEMBER')
     FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($1::text[])";
 
 #[derive(Clone, Copy)]
-pub struct Service {
+pub struct ManagedService {
     roles: &'static [&'static str],
     /// Where the server's settings are changed. `None` is ALTER SYSTEM.
     settings: Option<&'static str>,
@@ -19,46 +19,50 @@ pub struct Service {
     logical: &'static str,
 }
 
-const SELF_HOSTED: Service = Service { roles: &[], settings: None, logical: "" };
+const SELF_HOSTED: ManagedService = ManagedService { roles: &[], settings: None, logical: "" };
 
-const RDS: Service = Service {
+const RDS: ManagedService = ManagedService {
     roles: &["rds_superuser", "rds_replication"],
     settings: Some("the DB parameter group (Aurora: the cluster's)"),
     logical: "rds.logical_replication to 1",
 };
 
 /// AlloyDB may have Cloud SQL's role too.
-const SERVICES: [Service; 7] = [
+const SERVICES: [ManagedService; 7] = [
     RDS,
-    Service {
+    ManagedService {
         roles: &["alloydbsuperuser"],
         settings: Some("the instance's database flags"),
         logical: "alloydb.logical_decoding to on",
     },
-    Service {
+    ManagedService {
         roles: &["cloudsqlsuperuser"],
         settings: Some("the instance's database flags"),
         logical: "cloudsql.logical_decoding to on",
     },
-    Service { roles: &["azure_pg_admin"], settings: Some("the server parameters"), logical: "wal_level to logical" },
-    Service {
+    ManagedService {
+        roles: &["azure_pg_admin"],
+        settings: Some("the server parameters"),
+        logical: "wal_level to logical",
+    },
+    ManagedService {
         roles: &["pg_rds_superuser"],
         settings: Some("the instance's parameters"),
         logical: "wal_level to logical",
     },
-    Service {
+    ManagedService {
         roles: &["neon_superuser"],
         settings: Some("the project's settings"),
         logical: "logical replication to on",
     },
-    Service {
+    ManagedService {
         roles: &["supabase_admin", "supabase_privileged_role"],
         settings: Some("the project's Postgres configuration"),
         logical: "wal_level to logical",
     },
 ];
 
-impl Service {
+impl ManagedService {
     pub async fn detect(session: &Session) -> Result<Self> {
         let found = roles(session).await?;
         let is_there = |service: &Self| found.iter().any(|(name, _)| service.roles.contains(&name.as_str()));

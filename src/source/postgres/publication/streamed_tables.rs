@@ -1,7 +1,7 @@
 //! The tables of which the stream has had every change since their rows were read, as the checkpoint stores them.
 //!
-//! A table enters the roster in the same checkpoint that owes its rows. So one that is in the publication but not in
-//! the roster still has to be read, whoever added it and whenever the run was killed.
+//! A table is recorded here in the same checkpoint that queues its snapshot. So one that is in the publication but not
+//! recorded still has to be read, whoever added it and whenever the run was killed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,16 +9,17 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::plan::PublicationPlan;
 use crate::client::postgres::{Session, column};
 use crate::config::Selection;
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
 use crate::source::postgres::catalog::{self, CatalogTable, Inventory};
-use crate::source::postgres::coverage::Harm;
 use crate::source::postgres::database::Database;
+use crate::source::postgres::problems::Severity;
 
-const HEAD: &str = "roster";
-const MEMBER: &str = "roster ";
+/// The attachments' stored names. Each table has one of its own, which ends with its OID.
+const HEADER_ATTACHMENT: &str = "roster";
+const TABLE_ATTACHMENT_PREFIX: &str = "roster ";
 
 /// A system column's catalog row is written once, with the table. Renaming or moving the table writes its row type's
 /// anew, and attaching it writes those of its own columns. With `$2`, the index that is its replica identity must be
@@ -36,35 +37,38 @@ WHERE c.oid = ANY ($1) AND c.relfilenode = c.oid AND t.xmin = made.xmin AND t.cm
 
 /// A table with rows of its own, so a partition rather than its root.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
+pub struct StreamedTable {
     /// The table that the log names its changes after.
-    pub carrier: u32,
+    #[serde(rename = "carrier")]
+    pub logged_as: u32,
     pub name: TableName,
     /// The catalog rows through which the publication has it. While one of them lasts, no change is missed. Without
     /// any, some have been.
-    pub ways: Vec<u32>,
-    /// Its rows were read when it joined. That reading may not have found it under this name any more.
-    pub joined_late: bool,
+    #[serde(rename = "ways")]
+    pub entry_oids: Vec<u32>,
+    /// Its rows were read when it joined. That snapshot may not have found it under this name any more.
+    #[serde(rename = "joined_late")]
+    pub was_read_on_joining: bool,
 }
 
-impl Member {
+impl StreamedTable {
     /// The table as it stands, if its changes are streamed and captured.
     pub fn of(inventory: &Inventory, leaf: &CatalogTable) -> Option<Self> {
-        let carrier = inventory.streamed_as(leaf).filter(|carrier| carrier.captured && leaf.logged)?;
-        let ways = inventory.publication.as_ref().map_or(vec![0], |it| inventory.ways_into(it, leaf).collect());
-        Some(Self { carrier: carrier.oid, name: carrier.name.clone(), ways, joined_late: false })
+        let logged_as = inventory.streamed_as(leaf).filter(|logged_as| logged_as.captured && leaf.logged)?;
+        let entry_oids = inventory.publication.as_ref().map_or(vec![0], |it| inventory.entry_oids(it, leaf).collect());
+        Some(Self { logged_as: logged_as.oid, name: logged_as.name.clone(), entry_oids, was_read_on_joining: false })
     }
 
-    pub fn goes_on_as(&self, now: &Self, is_renumbered: bool) -> bool {
-        self.carrier == now.carrier
-            && self.ways.iter().any(|way| is_renumbered || now.ways.contains(way))
-            && (self.name == now.name || !self.joined_late)
+    pub fn continues_as(&self, now: &Self, is_renumbered: bool) -> bool {
+        self.logged_as == now.logged_as
+            && self.entry_oids.iter().any(|entry_oid| is_renumbered || now.entry_oids.contains(entry_oid))
+            && (self.name == now.name || !self.was_read_on_joining)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Head {
-    /// The include and exclude lists under which the roster was last complete.
+pub struct Header {
+    /// The include and exclude lists under which all tables were last recorded.
     pub lists: [[String; 2]; 2],
     /// `pg_upgrade` gives a publication and its entries new OIDs, and no change is missed for that. One that was
     /// made anew cannot have missed any either, since the server cannot decode a change from when there was none.
@@ -75,7 +79,7 @@ pub struct Head {
     pub restricted: BTreeSet<TableName>,
 }
 
-impl Head {
+impl Header {
     pub fn now(database: &Database, inventory: &Inventory, mut restricted: BTreeSet<TableName>) -> Self {
         if let Some(publication) = &inventory.publication {
             for table in inventory.all().filter(|table| table.entry(publication).is_some()) {
@@ -89,56 +93,56 @@ impl Head {
         Self { lists: database.selection.lists(), publication, restricted }
     }
 
-    /// Tells the plans that are made from now on.
+    /// Keeps later plans from adding the restricted tables.
     pub fn share(&self, database: &Database) {
         database.restricted().clone_from(&self.restricted);
     }
 }
 
 #[derive(Clone)]
-pub struct Roster {
-    pub head: Head,
-    members: BTreeMap<u32, Member>,
+pub struct StreamedTables {
+    pub header: Header,
+    tables: BTreeMap<u32, StreamedTable>,
     changes: Vec<AttachmentChange>,
 }
 
-impl Roster {
+impl StreamedTables {
     pub fn restore(attachments: &Attachments) -> Result<Option<Self>> {
-        let Some(head) = attachments.get(HEAD) else { return Ok(None) };
-        let mut members = BTreeMap::new();
+        let Some(header) = attachments.get(HEADER_ATTACHMENT) else { return Ok(None) };
+        let mut tables = BTreeMap::new();
         for (name, content) in attachments {
-            if let Some(oid) = name.strip_prefix(MEMBER).and_then(|oid| oid.parse().ok()) {
-                members.insert(oid, parse(content)?);
+            if let Some(oid) = name.strip_prefix(TABLE_ATTACHMENT_PREFIX).and_then(|oid| oid.parse().ok()) {
+                tables.insert(oid, parse(content)?);
             }
         }
-        Ok(Some(Self { head: parse(head)?, members, changes: Vec::new() }))
+        Ok(Some(Self { header: parse(header)?, tables, changes: Vec::new() }))
     }
 
-    pub fn get(&self, oid: u32) -> Option<&Member> {
-        self.members.get(&oid)
+    pub fn get(&self, oid: u32) -> Option<&StreamedTable> {
+        self.tables.get(&oid)
     }
 
     pub fn oids(&self) -> Vec<u32> {
-        self.members.keys().copied().collect()
+        self.tables.keys().copied().collect()
     }
 
-    pub fn put(&mut self, oid: u32, member: Member) {
-        if self.get(oid) != Some(&member) {
-            self.changes.push(attachment(format!("{MEMBER}{oid}"), &member));
-            self.members.insert(oid, member);
+    pub fn put(&mut self, oid: u32, table: StreamedTable) {
+        if self.get(oid) != Some(&table) {
+            self.changes.push(attachment(format!("{TABLE_ATTACHMENT_PREFIX}{oid}"), &table));
+            self.tables.insert(oid, table);
         }
     }
 
     pub fn remove(&mut self, oid: u32) {
-        if self.members.remove(&oid).is_some() {
-            self.changes.push(AttachmentChange { name: format!("{MEMBER}{oid}"), content: None });
+        if self.tables.remove(&oid).is_some() {
+            self.changes.push(AttachmentChange { name: format!("{TABLE_ATTACHMENT_PREFIX}{oid}"), content: None });
         }
     }
 
-    pub fn set_head(&mut self, head: Head) {
-        if self.head != head {
-            self.changes.push(attachment(HEAD.into(), &head));
-            self.head = head;
+    pub fn set_header(&mut self, header: Header) {
+        if self.header != header {
+            self.changes.push(attachment(HEADER_ATTACHMENT.into(), &header));
+            self.header = header;
         }
     }
 
@@ -148,12 +152,12 @@ impl Roster {
 
     /// The selection of the last run, if that was another.
     pub fn earlier_selection(&self, database: &Database) -> Option<Selection> {
-        (self.head.lists != database.selection.lists()).then(|| database.selection.with_lists(&self.head.lists))
+        (self.header.lists != database.selection.lists()).then(|| database.selection.with_lists(&self.header.lists))
     }
 }
 
 fn attachment(name: String, content: &impl Serialize) -> AttachmentChange {
-    AttachmentChange { name, content: Some(serde_json::to_vec(content).expect("a roster is plain data").into()) }
+    AttachmentChange { name, content: Some(serde_json::to_vec(content).expect("it is plain data").into()) }
 }
 
 fn parse<T: DeserializeOwned>(content: &Bytes) -> Result<T> {
@@ -164,13 +168,13 @@ fn parse<T: DeserializeOwned>(content: &Bytes) -> Result<T> {
 }
 
 /// Those of the tables that have been streamed under their present names since they were made.
-pub async fn streamed_from_birth(
+pub async fn streamed_since_creation(
     session: &Session,
     inventory: &Inventory,
     leaves: &[&CatalogTable],
 ) -> Result<BTreeSet<u32>> {
     let is_older = |leaf: &CatalogTable| {
-        let is_older = |publication| inventory.ways_into(publication, leaf).any(|way| way < leaf.oid);
+        let is_older = |publication| inventory.entry_oids(publication, leaf).any(|entry_oid| entry_oid < leaf.oid);
         inventory.publication.as_ref().is_none_or(is_older)
     };
     let oids: Vec<_> = leaves.iter().filter(|leaf| is_older(leaf)).map(|leaf| leaf.oid).collect();
@@ -180,40 +184,63 @@ pub async fn streamed_from_birth(
     session.query(UNTOUCHED, &[&oids, &inventory.sends_all]).await?.iter().map(|row| column(row, "oid")).collect()
 }
 
-/// What a checkpoint must hold before the publication is touched: a first roster, if there is none.
+/// What a checkpoint must hold before the publication is touched: the streamed tables, if it has none yet.
 /// It also refuses a table that the lists have been changed to capture, and whose changes cannot arrive.
 pub async fn record_streamed_tables(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
-    let Some(roster) = Roster::restore(attachments)? else { return first_roster(database, attachments).await };
-    roster.head.share(database);
-    if let Some(earlier) = roster.earlier_selection(database) {
+    let Some(streamed) = StreamedTables::restore(attachments)? else {
+        return first_record(database, attachments).await;
+    };
+    streamed.header.share(database);
+    if let Some(earlier) = streamed.earlier_selection(database) {
         let session = Session::connect(&database.settings).await?;
-        let Plan { inventory, gaps, .. } = Plan::preview(database, &session).await?;
+        let PublicationPlan { inventory, problems, .. } = PublicationPlan::preview(database, &session).await?;
         let is_newly_listed = |oid: &u32| {
             inventory.get(*oid).is_some_and(|table| table.captured && !catalog::is_captured(&earlier, &table.name))
         };
-        let gaps = gaps.iter().filter(|gap| gap.harm == Harm::Missing && gap.tables.iter().any(is_newly_listed));
-        let list: String = gaps.map(|gap| format!("\n- {}", gap.text)).collect();
+        let problems = problems.iter().filter(|problem| {
+            problem.severity == Severity::MissingChanges && problem.tables.iter().any(is_newly_listed)
+        });
+        let list: String = problems.map(|problem| format!("\n- {}", problem.text)).collect();
         if !list.is_empty() {
-            return Err(Error::fatal("a newly captured table is not ready", format!("Mend this:{list}")));
+            return Err(Error::fatal("a newly captured table is not ready", format!("Fix this:{list}")));
         }
     }
     Ok(Vec::new())
 }
 
 /// A table that has a stored definition was there for the first snapshot, or has been streamed since.
-async fn first_roster(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
+async fn first_record(database: &Database, attachments: &Attachments) -> Result<Vec<AttachmentChange>> {
     let defined: BTreeSet<_> = catalog::stored_definitions(attachments)?.values().map(|stored| stored.oid).collect();
     let inventory = database.inventory(&Session::connect(&database.settings).await?).await?;
-    let head = Head::now(database, &inventory, BTreeSet::new());
-    head.share(database);
-    let mut roster = Roster { changes: vec![attachment(HEAD.into(), &head)], head, members: BTreeMap::new() };
+    let header = Header::now(database, &inventory, BTreeSet::new());
+    header.share(database);
+    let mut streamed = StreamedTables {
+        changes: vec![attachment(HEADER_ATTACHMENT.into(), &header)],
+        header,
+        tables: BTreeMap::new(),
+    };
     for leaf in inventory.leaves() {
-        // Any other is left for the watch to judge, unless it would be wrong to read one that is merely old.
+        // Any other is left for the watch, which may have it read, unless the config wants no old table read.
         let is_known =
-            |member: &Member| defined.contains(&member.carrier) || !database.settings.publication.fills_listed;
-        if let Some(member) = Member::of(&inventory, leaf).filter(is_known) {
-            roster.put(leaf.oid, member);
+            |table: &StreamedTable| defined.contains(&table.logged_as) || !database.settings.publication.fills_listed;
+        if let Some(table) = StreamedTable::of(&inventory, leaf).filter(is_known) {
+            streamed.put(leaf.oid, table);
         }
     }
-    Ok(roster.take_changes())
+    Ok(streamed.take_changes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_tables_still_open() {
+        let table = r#"{"carrier":16400,"name":{"namespace":"public","name":"t"},"ways":[16410],"joined_late":true}"#;
+        let header = r#"{"lists":[["",""],["",""]],"publication":16409}"#;
+        let attachments = Attachments::from([("roster".into(), header.into()), ("roster 16401".into(), table.into())]);
+        let streamed = StreamedTables::restore(&attachments).unwrap().unwrap();
+        assert_eq!(streamed.header.publication, Some(16409));
+        assert_eq!(serde_json::to_string(streamed.get(16401).unwrap()).unwrap(), table);
+    }
 }

@@ -1,44 +1,46 @@
-//! Why a table cannot be streamed as it is: the server would refuse its writes, or the log would not name its rows.
+//! Problems of replica identities and keys: the server would refuse a table's writes, or the log would not say
+//! which row has changed.
 
-use super::Harm;
+use super::problem::Severity;
 use crate::client::postgres::sql;
 use crate::source::postgres::catalog::{CatalogTable, Inventory, Publication};
 use crate::source::postgres::database::Database;
 
-/// What is wrong with streaming the rows of `leaf` under the name of `carrier`, whether they are or not.
-pub fn flaw(
+/// What is wrong with streaming the rows of `leaf` under the name of `logged_as`, whether they are or not.
+pub fn identity_problem(
     database: &Database,
     inventory: &Inventory,
     publication: Option<&Publication>,
     leaf: &CatalogTable,
-    carrier: &CatalogTable,
-) -> Option<(Harm, String)> {
-    let (name, settings) = (&leaf.name, &database.settings);
+    logged_as: &CatalogTable,
+) -> Option<(Severity, String)> {
+    let name = &leaf.name;
+    let settings = &database.settings;
     let needs = |operation| settings.publication.needed.contains(&operation);
-    if let Some(text) = unlogged_column(database, inventory, publication, leaf, carrier) {
-        return Some((Harm::Wrong, text));
+    if let Some(text) = unlogged_column(database, inventory, publication, leaf, logged_as) {
+        return Some((Severity::WrongRecords, text));
     }
     match publication {
-        Some(publication) if let Some(text) = blockage(inventory, publication, leaf) => {
-            return Some((Harm::Blocked, text));
+        Some(publication) if let Some(text) = blocked_writes(inventory, publication, leaf) => {
+            return Some((Severity::BlockedWrites, text));
         }
         None if !leaf.has_identity() && (needs("update") || needs("delete")) => {
             let cause =
                 format!("{name} has no replica identity, so the plugin sends nothing of its updates and deletes");
-            return Some((Harm::Missing, format!("{cause}. {}", give_identity(leaf))));
+            return Some((Severity::MissingChanges, format!("{cause}. {}", give_identity(leaf))));
         }
         _ => {}
     }
     let identity = leaf.identity_index().filter(|_| needs("delete"))?;
-    let column = key(database, carrier).iter().find(|column| !identity.columns.contains(column))?;
+    let column = key(database, logged_as).iter().find(|column| !identity.columns.contains(column))?;
     let text = format!(
         "the replica identity of {name} lacks {column}, a column of its records' key, so a delete could not name the \
          row. Set message.key.columns={}:{}, or run ALTER TABLE {} REPLICA IDENTITY FULL",
-        carrier.name,
+        logged_as.name,
         identity.columns.join(","),
         sql::table(name)
     );
-    Some((Harm::Wrong, text))
+    Some((Severity::WrongRecords, text))
 }
 
 /// The columns by which the sink knows a row.
@@ -72,10 +74,10 @@ fn unlogged_column(
     inventory: &Inventory,
     publication: Option<&Publication>,
     leaf: &CatalogTable,
-    carrier: &CatalogTable,
+    logged_as: &CatalogTable,
 ) -> Option<String> {
-    let name = &carrier.name;
-    let key = key(database, carrier);
+    let name = &logged_as.name;
+    let key = key(database, logged_as);
     if let Some(column) = unsent(inventory, publication, leaf).find(|column| key.contains(column)) {
         return Some(generated_key(&name.to_string(), column));
     }
@@ -107,11 +109,12 @@ fn give_identity(table: &CatalogTable) -> String {
 }
 
 /// Why the server refuses to update or delete the table's rows while the publication has it, with the remedy.
-pub fn blockage(inventory: &Inventory, publication: &Publication, table: &CatalogTable) -> Option<String> {
+pub fn blocked_writes(inventory: &Inventory, publication: &Publication, table: &CatalogTable) -> Option<String> {
     if !publication.needs_identity() {
         return None;
     }
-    let (quoted, entry) = (sql::table(&table.name), inventory.entry_over(publication, table));
+    let quoted = sql::table(&table.name);
+    let entry = inventory.entry_over(publication, table);
     let identity = table.identity_index().map_or(&[][..], |index| &index.columns);
     let in_identity = |column: &&String| table.logs_whole_rows() || identity.contains(column);
     let list = entry.and_then(|entry| entry.columns.as_ref());
