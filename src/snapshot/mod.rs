@@ -1,4 +1,4 @@
-//! Snapshots, once for both databases. `docs/snapshots.md` explains the algorithm and why it is right.
+//! Snapshots, once for both databases. `docs/architecture.md` explains the algorithm and why it is right.
 //!
 //! [`Progress`] says which rows are still owed. A [`ConsistentSnapshot`] reads them at one point in time while the
 //! stream waits; a [`Backfill`] reads them through watermark windows while it runs. Both hand their rows over in the

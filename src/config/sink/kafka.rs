@@ -168,7 +168,7 @@ fn read_dead_letter_topic(options: &mut Options) -> Option<String> {
 impl SignalTopicSettings {
     pub(super) fn read(options: &mut Options, connector: &Connector, producer: &JavaProperties) -> Option<Self> {
         const SERVERS: &str = "signal.kafka.bootstrap.servers";
-        options.section("Signals from Kafka");
+        options.section("Signals and notifications");
         let topic = topic_name(
             options,
             "signal.kafka.topic",

@@ -19,7 +19,7 @@ impl OpenSearchSettings {
         let trusts_async_translog = options.flag(
             "sink.opensearch.allow.async.translog",
             false,
-            "Accepts an index that answers before a document is on disk, and so may lose it.",
+            "Accepts `index.translog.durability=async`, which may lose acknowledged documents.",
         );
         let address = chosen?.address;
         refuse_record_options(options);

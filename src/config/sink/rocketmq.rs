@@ -66,8 +66,8 @@ impl SinkDeclaration for RocketMqSettings {
 impl RocketMqSignals {
     pub(super) fn read(options: &mut Options, sink: Option<&RocketMqSettings>) -> Option<Self> {
         const SERVERS: &str = "signal.name.srv.addr";
-        options.section("Signals from RocketMQ");
-        let topic = read_topic(options, "signal.rocketmq.topic", "Turns the channel on, and names its topic.");
+        options.section("Signals and notifications");
+        let topic = read_topic(options, "signal.rocketmq.topic", "Enables signals from this RocketMQ topic.");
         let servers = options.optional(SERVERS, "That topic's name servers. If unset, the sink's.");
         let topic = topic?;
         let name_servers = match (servers, sink) {

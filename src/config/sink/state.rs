@@ -64,10 +64,7 @@ pub(super) struct StateOptions {
 
 impl StateOptions {
     pub fn read(options: &mut Options) -> Self {
-        let directory = options.optional(
-        "state.dir",
-        "Keeps the state in files there. Without it the state goes to `state.topic`, or for other sinks to `./rowtide-state/NAME`.",
-    );
+        let directory = options.optional("state.dir", "Keeps the state in files in this directory.");
         let topic = topic_name(
             options,
             "state.topic",
