@@ -48,7 +48,8 @@ impl SignalFile {
                 Err(_) | Ok(0) => {}
                 Ok(size) if size as u64 > MOST_BYTES => {
                     if std::mem::replace(&mut self.unfinished, content) != self.unfinished {
-                        let (path, limit) = (self.path.display(), MOST_BYTES >> 20);
+                        let path = self.path.display();
+                        let limit = MOST_BYTES >> 20;
                         warn!(
                             "the signal file {path} is ignored: it is larger than the limit of {limit} MiB. Shorten it"
                         );

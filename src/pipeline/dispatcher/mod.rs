@@ -8,6 +8,9 @@
 //! filled it may have moved on from its rows, and a later checkpoint would skip them. So the dispatcher then refuses
 //! any further advance, and the run can only go on from the stored state.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use tokio::sync::watch;
