@@ -96,6 +96,12 @@ impl ClientContext for ConnectionHealth {
 
 impl ConsumerContext for ConnectionHealth {}
 
+/// The time since `last_tick`, which moves to now. No try takes longer than the cap, so the rest was a suspension.
+pub fn lap(last_tick: &mut Instant) -> Duration {
+    let now = Instant::now();
+    (now - std::mem::replace(last_tick, now)).min(REQUEST_TIMEOUT + TICK)
+}
+
 /// One wait for the cluster, which is logged if it lasts.
 pub struct Wait<'a> {
     health: &'a ConnectionHealth,
@@ -108,8 +114,8 @@ impl Wait<'_> {
     /// To be called after each try that failed. Gives the time waited, less any that the process was suspended.
     pub fn tick(&mut self) -> Result<Duration> {
         self.health.halt.check()?;
-        let now = Instant::now();
-        self.waited += (now - std::mem::replace(&mut self.last_tick, now)).min(REQUEST_TIMEOUT + TICK);
+        self.waited += lap(&mut self.last_tick);
+        let now = self.last_tick;
         if self.waited >= FIRST_WARNING {
             let note = self.health.last_error_note();
             let mut errors = lock(&self.health.errors);

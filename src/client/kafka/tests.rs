@@ -70,3 +70,18 @@ fn a_request_to_create_a_topic_that_times_out_is_not_taken_for_a_refusal() {
     let outcome = admin.create([("t", TopicShape::of_broker())].into());
     assert_eq!(outcome.unwrap_err().kind, ErrorKind::Transient);
 }
+
+#[test]
+fn a_transaction_is_given_up_when_several_short_waits_near_its_timeout() {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.create_topic("t", 1, 1).unwrap();
+    let client = ClientSettings { servers: cluster.bootstrap_servers(), ..ClientSettings::default() };
+    let transactions = Transactions { id: "shop".into(), interval: Duration::ZERO, timeout: Duration::from_secs(6) };
+    let producer = Producer::new(&ProducerSettings::plain(client), Some(&transactions), &Halt::default()).unwrap();
+    producer.fence().unwrap();
+    let write = || producer.send_one("t", Some(0), b"key", None).and_then(|_| producer.settle(producer.mark()));
+    write().unwrap();
+    cluster.broker_round_trip_time(1, Duration::from_secs(1)).unwrap();
+    let error = (0..6).try_for_each(|_| write()).unwrap_err();
+    assert!(error.is_transient() && error.cause.contains("no answer"), "{error}");
+}

@@ -6,7 +6,7 @@ mod native;
 mod pacer;
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, Producer as _};
@@ -17,7 +17,7 @@ use self::delivery::{Client, DeliveryContext, DeliveryCounts, failure};
 pub use self::native::Handle;
 use super::config::{client_config, create_client};
 use super::describe::{self, is_missing};
-use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait};
+use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait, lap};
 use super::{CompactedTopic, lock};
 use crate::client::Halt;
 use crate::config::sink::{ProducerSettings, Transactions};
@@ -30,7 +30,21 @@ pub struct Producer {
     inner: Arc<Client>,
     buffer_bytes: usize,
     transactions: Option<Transactions>,
-    in_transaction: Mutex<bool>,
+    transaction: Mutex<Option<OpenTransaction>>,
+}
+
+/// How long a transaction has waited for the broker, over all its waits.
+struct OpenTransaction {
+    waited: Duration,
+    counted_at: Instant,
+}
+
+impl OpenTransaction {
+    /// Adds the part of a wait that is not counted yet, so two threads that wait at once count once. Gives the sum.
+    fn count_wait(&mut self, this_wait: Duration) -> Duration {
+        self.waited += lap(&mut self.counted_at).min(this_wait);
+        self.waited
+    }
 }
 
 impl Producer {
@@ -71,7 +85,7 @@ impl Producer {
         std::thread::spawn(move || pacer::run(&client, linger));
         let transactions = transactions.cloned();
         let buffer_bytes = settings.buffer_bytes;
-        Ok(Self { inner, buffer_bytes, transactions, in_transaction: Mutex::new(false) })
+        Ok(Self { inner, buffer_bytes, transactions, transaction: Mutex::default() })
     }
 
     pub(super) fn health(&self) -> &ConnectionHealth {
@@ -142,10 +156,18 @@ impl Producer {
     }
 
     fn open_batch(&self, bytes: usize, offset: Option<Offset>) -> Result<OpenBatch> {
-        if self.is_transactional() && !std::mem::replace(&mut lock(&self.in_transaction), true) {
+        if self.is_transactional() && self.note_transaction_start() {
             self.inner.begin_transaction().map_err(|error| self.explain(&error))?;
         }
         Ok(self.acks().open_batch(bytes, offset))
+    }
+
+    /// False if one is open already.
+    fn note_transaction_start(&self) -> bool {
+        let mut transaction = lock(&self.transaction);
+        let is_new = transaction.is_none();
+        transaction.get_or_insert_with(|| OpenTransaction { waited: Duration::ZERO, counted_at: Instant::now() });
+        is_new
     }
 
     #[inline]
@@ -192,7 +214,7 @@ impl Producer {
     /// Waits for all acknowledgements and commits the open transaction, if there is one.
     pub fn commit(&self) -> Result<()> {
         self.settle(self.mark())?;
-        if !*lock(&self.in_transaction) {
+        if !self.in_transaction() {
             return Ok(());
         }
         // The last report may not be freed yet, and a commit that finds it sleeps for 100 ms.
@@ -200,7 +222,7 @@ impl Producer {
             std::thread::sleep(Duration::from_micros(100));
         }
         self.retry("commit a transaction", || self.inner.commit_transaction(REQUEST_TIMEOUT))?;
-        *lock(&self.in_transaction) = false;
+        *lock(&self.transaction) = None;
         Ok(())
     }
 
@@ -244,14 +266,18 @@ impl Producer {
         if let Some((code, reason)) = self.inner.client().fatal_error() {
             return Err(self.classify(code, reason));
         }
-        match &self.transactions {
-            Some(transactions) if waited > transactions.timeout / 2 && *lock(&self.in_transaction) => Err(self
-                .classify(
-                    Code::OperationTimedOut,
-                    format!("no answer for {} s{}", waited.as_secs(), self.health().last_error_note()),
-                )),
-            _ => Ok(()),
+        let Some(Transactions { timeout, .. }) = self.transactions else { return Ok(()) };
+        let Some(in_all) = lock(&self.transaction).as_mut().map(|open| open.count_wait(waited)) else { return Ok(()) };
+        // The broker's clock runs from the transaction's start, so several short waits can use the timeout up too.
+        if waited > timeout / 2 || in_all > timeout * 2 / 3 {
+            let reason = format!("no answer for {} s{}", waited.max(in_all).as_secs(), self.health().last_error_note());
+            return Err(self.classify(Code::OperationTimedOut, reason));
         }
+        Ok(())
+    }
+
+    fn in_transaction(&self) -> bool {
+        lock(&self.transaction).is_some()
     }
 
     fn explain(&self, error: &KafkaError) -> Error {
@@ -281,9 +307,9 @@ impl Producer {
     }
 
     /// A broker that is fencing this producer may refuse it without saying why, and a new start would then fence the
-    /// successor. Its answer to an abort tells. `in_transaction` stays set, so nothing more can be sent or committed.
+    /// successor. Its answer to an abort tells. `transaction` stays set, so nothing more can be sent or committed.
     fn unless_fenced(&self, error: Error) -> Error {
-        if error.kind != ErrorKind::Transient || !*lock(&self.in_transaction) {
+        if error.kind != ErrorKind::Transient || !self.in_transaction() {
             return error;
         }
         let refusal = self.inner.abort_transaction(REQUEST_TIMEOUT).err().and(self.inner.client().fatal_error());
@@ -344,7 +370,7 @@ impl Drop for Producer {
     /// An open transaction would hold `read_committed` consumers up until it times out.
     fn drop(&mut self) {
         self.acks().close();
-        if *lock(&self.in_transaction)
+        if self.in_transaction()
             && let Err(error) = self.inner.abort_transaction(Duration::from_secs(1))
         {
             tracing::debug!("a transaction that is still open is left to the next start or its timeout: {error}");
