@@ -53,7 +53,8 @@ pub enum Patience {
 impl Admin {
     pub fn new(settings: &ClientSettings, patience: Patience, halt: &Halt) -> Result<Self> {
         let mut config = client_config(settings)?;
-        config.set("allow.auto.create.topics", "true").remove("socket.timeout.ms");
+        // `socket.timeout.ms` stays, to replace a silent connection. CreateTopics outlasts it by its operation timeout.
+        config.set("allow.auto.create.topics", "true");
         Ok(Self {
             client: create_client(&config, ConnectionHealth::new(settings, halt))?,
             patience,

@@ -46,6 +46,23 @@ fn an_absent_broker_holds_the_source_back_in_bounded_memory_and_nothing_is_lost(
 }
 
 #[test]
+fn a_silent_admin_connection_is_replaced_after_its_request_timeout() {
+    let proxy = Proxy::to(0);
+    let kafka = Kafka::private(&format!("advertised.listeners=PLAINTEXT://127.0.0.1:{}", proxy.port()));
+    proxy.redirect(kafka.server.port());
+    let db = Database::postgres();
+    db.sql("CREATE TABLE later (id int PRIMARY KEY)");
+    let timeouts = [("admin.request.timeout.ms", "1500"), ("producer.request.timeout.ms", "1500")];
+    let rowtide = one_row_published(&kafka, &db, kafka.config(&db).set_all(&timeouts));
+    proxy.freeze();
+    db.sql("INSERT INTO later VALUES (1)");
+    kafka.wait_for_records(&rowtide, &kafka.topic(&db, "later"), 1);
+    // A wait of the default minute is logged twice.
+    let log = rowtide.stderr();
+    assert!(log.matches("to describe topics").count() < 2, "{log}");
+}
+
+#[test]
 fn two_frozen_brokers_of_three_leave_no_gap_and_no_record_out_of_order() {
     let (mut records, log) = freeze_two_brokers_of_three(Kafka::config);
     assert!(log.contains("has answered"), "{log}");
