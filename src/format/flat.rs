@@ -1,7 +1,8 @@
 //! The writer of canal's and river's flat JSON, which shows rows as the database spells them, with no Connect schema.
 
 use super::json::{self, quoted_if};
-use super::{Input, Node, calendar, float};
+use super::{Input, Node, float, iso8601};
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Kind, Rows, Value};
 
 /// A column of a row.
@@ -155,18 +156,18 @@ fn temporal_text(kind: &Kind, value: Value<'_>) -> String {
     };
     let mut text = String::with_capacity(32);
     match value {
-        Value::Date(days) => calendar::date(days.into(), &mut text),
+        Value::Date(days) => iso8601::date(days.into(), &mut text),
         Value::Timestamp(micros) => {
-            calendar::date(micros.div_euclid(calendar::DAY), &mut text);
+            iso8601::date(micros.div_euclid(MICROS_PER_DAY), &mut text);
             text.push(' ');
-            calendar::time(micros, digits, &mut text);
+            iso8601::time(micros, digits, &mut text);
         }
         Value::Time(micros) => {
             let sign = if micros < 0 { "-" } else { "" };
             let size = micros.saturating_abs();
             let seconds = size / 1_000_000;
             text = format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-            calendar::fraction(size % 1_000_000, digits, &mut text);
+            iso8601::fraction(size % 1_000_000, digits, &mut text);
         }
         _ => {}
     }

@@ -4,12 +4,12 @@
 //! that description for one converter, so that a record costs only its own values.
 
 mod avro;
-pub mod calendar;
 mod constant;
 mod data;
 pub mod decimal;
 pub mod flat;
 mod float;
+pub mod iso8601;
 pub mod json;
 mod prerendered;
 mod schema;

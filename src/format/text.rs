@@ -1,9 +1,10 @@
 //! Values as plain text, in the two ways that Kafka Connect has.
 
-use super::calendar::{self, DAY};
+use super::iso8601;
 use super::json::{base64, integer, quoted_if};
 use super::{Schema, Type, decimal, float, names};
 use crate::config::record::ReplaceNull;
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days};
 use crate::model::{Row, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +29,7 @@ impl TextStyle {
             Value::Bytes(bytes) => quoted_if(quoted, out, |out| base64(bytes, out)),
             Value::Bool(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
             Value::Int(number) => match schema.name.as_deref() {
-                Some(names::DATE) => self.write_moment(number.saturating_mul(DAY), out),
+                Some(names::DATE) => self.write_moment(number.saturating_mul(MICROS_PER_DAY), out),
                 Some(names::TIME | names::TIMESTAMP) => self.write_moment(number.saturating_mul(1000), out),
                 _ => integer(number, out),
             },
@@ -85,21 +86,21 @@ impl TextStyle {
     fn write_moment(self, micros: i64, out: &mut Vec<u8>) {
         const WEEKDAYS: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
         const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-        let days = micros.div_euclid(DAY);
+        let days = micros.div_euclid(MICROS_PER_DAY);
         let mut text = String::new();
         if self == Self::ToString {
-            let (year, month, day) = calendar::civil(days);
-            calendar::time(micros - micros.rem_euclid(1_000_000), 0, &mut text);
+            let (year, month, day) = civil_from_days(days);
+            iso8601::time(micros - micros.rem_euclid(1_000_000), 0, &mut text);
             let weekday = WEEKDAYS[days.rem_euclid(7) as usize];
             let month = MONTHS[month as usize - 1];
             text = format!("{weekday} {month} {day:02} {text} UTC {year}");
         } else if days == 0 {
-            calendar::time(micros, 3, &mut text);
+            iso8601::time(micros, 3, &mut text);
             text.push('Z');
-        } else if micros % DAY == 0 {
-            calendar::date(days, &mut text);
+        } else if micros % MICROS_PER_DAY == 0 {
+            iso8601::date(days, &mut text);
         } else {
-            calendar::timestamp(micros, 3, &mut text);
+            iso8601::timestamp(micros, 3, &mut text);
             text.push('Z');
         }
         out.extend_from_slice(text.as_bytes());

@@ -1,6 +1,7 @@
 //! The types that every other part shares: tables, values, events, positions, records and errors. This module imports
 //! no other.
 
+pub mod calendar;
 mod edits;
 mod error;
 mod event;

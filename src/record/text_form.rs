@@ -4,7 +4,8 @@
 
 use std::fmt::Write;
 
-use crate::format::calendar::{self, DAY};
+use crate::format::iso8601;
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days};
 use crate::model::{Column, Engine, Interval, Kind, Row, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,9 +55,9 @@ impl TextForm {
             Value::Timestamp(micros) => {
                 let time = |out: &mut String| {
                     out.push(' ');
-                    self.write_time(kind, micros.rem_euclid(DAY), out);
+                    self.write_time(kind, micros.rem_euclid(MICROS_PER_DAY), out);
                 };
-                self.write_date(micros.div_euclid(DAY), time, out);
+                self.write_date(micros.div_euclid(MICROS_PER_DAY), time, out);
             }
             Value::Time(micros) => self.write_time(kind, micros, out),
             Value::Interval(interval) => write_interval(interval, out),
@@ -87,7 +88,7 @@ impl TextForm {
     }
 
     fn write_date(&self, days: i64, time: impl FnOnce(&mut String), out: &mut String) {
-        let (year, month, day) = calendar::civil(days);
+        let (year, month, day) = civil_from_days(days);
         let is_before_christ = year <= 0 && self.engine == Engine::Postgres;
         _ = write!(out, "{:04}-{month:02}-{day:02}", if is_before_christ { 1 - year } else { year });
         time(out);
@@ -104,7 +105,7 @@ impl TextForm {
         let sign = if micros < 0 { "-" } else { "" };
         let seconds = (micros / 1_000_000).abs();
         _ = write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-        calendar::fraction((micros % 1_000_000).abs(), if is_postgres { 0 } else { digits }, out);
+        iso8601::fraction((micros % 1_000_000).abs(), if is_postgres { 0 } else { digits }, out);
         out.extend((is_postgres && matches!(kind, Kind::ZonedTime | Kind::ZonedTimestamp { .. })).then_some("+00"));
     }
 
@@ -175,7 +176,7 @@ fn write_interval(interval: Interval, out: &mut String) {
     if micros != 0 || out.len() == start {
         out.extend((out.len() > start).then_some(' '));
         out.extend((follows_negative && micros > 0).then_some('+'));
-        calendar::duration(micros, out);
+        iso8601::duration(micros, out);
     }
 }
 

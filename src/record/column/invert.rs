@@ -13,8 +13,8 @@ use super::convert::{Conversion, DOUBLE_DIGITS};
 use super::plan::ColumnPlan;
 use super::temporal::{INFINITY, NEGATIVE_INFINITY, Temporal, TimeForm};
 use crate::config::record::{BinaryMode, DecimalMode};
-use crate::format::calendar::DAY;
 use crate::format::{Type, decimal};
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Kind, Scalar};
 
 impl ColumnPlan {
@@ -102,7 +102,7 @@ fn moment(temporal: Temporal, kind: &Kind, text: &str) -> Option<Scalar> {
     };
     Some(match temporal {
         Temporal::Date { iso: false, .. } => Scalar::Date(text.parse().ok()?),
-        Temporal::Date { .. } => Scalar::Date((iso("", "T00:00:00")? / DAY).try_into().ok()?),
+        Temporal::Date { .. } => Scalar::Date((iso("", "T00:00:00")? / MICROS_PER_DAY).try_into().ok()?),
         // The server tells two zones' times apart, and the record has only UTC.
         Temporal::Time(_) if *kind == Kind::ZonedTime => return None,
         Temporal::Time(form) => Scalar::Time(micros(form, "1970-01-01T")?),

@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::unfit::ValueContext;
-use crate::format::calendar::{self, DAY};
+use crate::format::iso8601;
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Interval, Rows, Value};
 
 /// The microseconds that Debezium has from PostgreSQL's JDBC driver for the two infinities.
@@ -11,7 +12,7 @@ pub(super) const INFINITY: i64 = 9_223_372_036_825_200_000;
 pub(super) const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
 
 /// 30.4375 days.
-const MONTH: i64 = DAY * 487 / 16;
+const MONTH: i64 = MICROS_PER_DAY * 487 / 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TimeForm {
@@ -50,14 +51,16 @@ impl Temporal {
     pub fn number(self, value: Value<'_>) -> Option<i64> {
         match (self, value) {
             (Self::Date { iso: false, adjust }, Value::Date(days)) => Some(day(days, adjust)),
-            (Self::Time(TimeForm::Millis), Value::Time(micros)) => (0..=DAY).contains(&micros).then_some(micros / 1000),
+            (Self::Time(TimeForm::Millis), Value::Time(micros)) => {
+                (0..=MICROS_PER_DAY).contains(&micros).then_some(micros / 1000)
+            }
             (Self::Time(form), Value::Time(micros)) => counted(micros, form),
             (Self::Timestamp { form: TimeForm::Nanos, .. }, Value::Timestamp(limit @ (i64::MIN | i64::MAX))) => {
                 Some(limit)
             }
             (Self::Timestamp { form, adjust }, Value::Timestamp(micros)) => counted(moment(micros, adjust), form),
             (Self::Duration { exact: true }, Value::Interval(Interval { months, days, micros })) => {
-                let whole_days = i128::from(months) * i128::from(MONTH) + i128::from(days) * i128::from(DAY);
+                let whole_days = i128::from(months) * i128::from(MONTH) + i128::from(days) * i128::from(MICROS_PER_DAY);
                 (whole_days + i128::from(micros)).try_into().ok()
             }
             (Self::Duration { .. }, Value::Interval(interval)) => {
@@ -77,22 +80,22 @@ impl Temporal {
             (Self::Zoned { digits, trimmed_in_snapshots }, Value::Timestamp(micros)) => {
                 // A key has the stream's spelling, or a delete would miss the snapshot's row.
                 let digits = if trimmed_in_snapshots && context.in_snapshot && !context.in_key { 0 } else { digits };
-                push_utc(rows, |text| calendar::timestamp(micros, digits, text));
+                push_utc(rows, |text| iso8601::timestamp(micros, digits, text));
             }
             (Self::Date { adjust, .. }, Value::Date(days)) => {
-                push_utc(rows, |text| calendar::date(day(days, adjust), text))
+                push_utc(rows, |text| iso8601::date(day(days, adjust), text))
             }
             (Self::Timestamp { form: TimeForm::Iso, adjust }, Value::Timestamp(micros)) => {
-                push_utc(rows, |text| calendar::timestamp(moment(micros, adjust), 0, text));
+                push_utc(rows, |text| iso8601::timestamp(moment(micros, adjust), 0, text));
             }
             (Self::Timestamp { .. }, Value::Timestamp(_)) => {
                 context.push_null_for_unfit("a timestamp outside 1677 to 2262", rows)
             }
             (Self::Time(TimeForm::Iso), Value::Time(micros)) => {
-                if !(0..DAY).contains(&micros) {
+                if !(0..MICROS_PER_DAY).contains(&micros) {
                     context.report("a time outside the day");
                 }
-                push_utc(rows, |text| calendar::time(micros, 0, text));
+                push_utc(rows, |text| iso8601::time(micros, 0, text));
             }
             (Self::Time(_), Value::Time(_)) => context.push_null_for_unfit("a time outside the day", rows),
             (Self::Duration { .. }, Value::Interval(interval)) => {
@@ -193,7 +196,7 @@ fn moment(micros: i64, adjust: bool) -> i64 {
     match micros {
         i64::MAX => INFINITY,
         i64::MIN => NEGATIVE_INFINITY,
-        ..0 if adjust => micros + adjustment(micros.div_euclid(DAY)) * DAY,
+        ..0 if adjust => micros + adjustment(micros.div_euclid(MICROS_PER_DAY)) * MICROS_PER_DAY,
         _ => micros,
     }
 }
@@ -216,6 +219,6 @@ fn iso_interval(Interval { months, days, micros }: Interval, out: &mut String) {
     let sign = if micros < 0 { "-" } else { "" };
     let micros = micros.abs();
     let _ = write!(out, "P{}Y{}M{days}DT{hours}H{minutes}M{sign}{}", months / 12, months % 12, micros / 1_000_000);
-    calendar::fraction(micros % 1_000_000, 0, out);
+    iso8601::fraction(micros % 1_000_000, 0, out);
     out.push('S');
 }

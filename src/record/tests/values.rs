@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::format::Constant;
-use crate::format::calendar::DAY;
 use crate::model::Value::{Date, Decimal, Int, Null, Text, Time, Timestamp, Unchanged};
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Interval, Scalar};
 
 fn shown_in(settings: &[(&str, &str)], column: Column, value: Value<'_>) -> Json {
@@ -47,7 +47,7 @@ fn array_items_take_the_form_of_their_scalars() {
     assert_eq!(shown_items(Kind::Money, &[Decimal("1.00")]), json!(["ZA=="]));
     assert_eq!(
         shown_items(Kind::Interval, &[Value::Interval(Interval { months: 0, days: 1, micros: 0 })]),
-        json!([DAY])
+        json!([MICROS_PER_DAY])
     );
 }
 
@@ -60,8 +60,8 @@ fn a_logged_null_is_not_made_a_zero() {
 fn the_adjuster_moves_only_mysqls_first_century() {
     let adjuster = ("enable.time.adjuster", "true");
     assert_eq!(shown(&[MYSQL, adjuster], Kind::Date, Date(-719_162)), 11_323);
-    let last = Timestamp(-683_003 * DAY - 1);
-    assert_eq!(shown(&[MYSQL, adjuster], Kind::Timestamp { precision: 6 }, last), 10_957 * DAY - 1);
+    let last = Timestamp(-683_003 * MICROS_PER_DAY - 1);
+    assert_eq!(shown(&[MYSQL, adjuster], Kind::Timestamp { precision: 6 }, last), 10_957 * MICROS_PER_DAY - 1);
     assert_eq!(shown(&[MYSQL, adjuster], Kind::Date, Date(-683_003)), -683_003);
     assert_eq!(shown(&[adjuster], Kind::Date, Date(-719_162)), -719_162);
     assert_eq!(shown(&[MYSQL, adjuster], Kind::Year, Int(0)), 0);

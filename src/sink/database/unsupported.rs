@@ -4,7 +4,7 @@
 //! and names no row, so the first such value is noted on the way in.
 
 use super::catalog::TargetTable;
-use crate::format::calendar::{self, DAY};
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days};
 use crate::model::{Column, Error, Kind, Row, Value};
 use crate::sink::shared::statement::{SqlDialect, mysql_decimal};
 
@@ -58,14 +58,14 @@ const NUL: &str = "a NUL character";
 
 #[inline]
 fn reason<'a>(column: &Column, value: Value<'a>, dialect: SqlDialect) -> Option<&'a str> {
-    let is_foreign_day = |days: i64| !(i64::from(dialect.to_postgres)..=9999).contains(&calendar::civil(days).0);
+    let is_foreign_day = |days: i64| !(i64::from(dialect.to_postgres)..=9999).contains(&civil_from_days(days).0);
     let is_moment = matches!(column.kind, Kind::Date | Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. });
     let (lacks_it, reason) = match value {
         Value::Inexact(value) => (true, value.reason()),
         Value::Text(_) if is_moment => (true, "a date with a zero in it"),
         Value::Text(text) => (dialect.to_postgres && text.contains('\0'), NUL),
         Value::Date(days) => (is_foreign_day(days.into()), "a year that the target lacks"),
-        Value::Timestamp(micros) => (is_foreign_day(micros.div_euclid(DAY)), "a year that the target lacks"),
+        Value::Timestamp(micros) => (is_foreign_day(micros.div_euclid(MICROS_PER_DAY)), "a year that the target lacks"),
         Value::Float(number) => (!number.is_finite(), "a NaN or an infinity"),
         Value::Double(number) => (!number.is_finite(), "a NaN or an infinity"),
         Value::Decimal(digits) => (digits == "NaN" && mysql_decimal(column).is_some(), "a NaN"),

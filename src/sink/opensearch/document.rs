@@ -5,7 +5,7 @@ use std::fmt::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value as Json, json};
 
-use crate::format::calendar;
+use crate::format::iso8601;
 use crate::model::{Kind, Row, Table, Value};
 
 const MAX_ID_BYTES: usize = 512;
@@ -62,18 +62,18 @@ fn field(value: Value<'_>, kind: &Kind) -> Json {
         Value::Bytes(bytes) => BASE64_STANDARD.encode_string(bytes, &mut text),
         Value::Date(i32::MAX) | Value::Timestamp(i64::MAX) => text.push_str("infinity"),
         Value::Date(i32::MIN) | Value::Timestamp(i64::MIN) => text.push_str("-infinity"),
-        Value::Date(days) => calendar::date(days.into(), &mut text),
+        Value::Date(days) => iso8601::date(days.into(), &mut text),
         Value::Timestamp(micros) => {
-            calendar::timestamp(micros, 0, &mut text);
+            iso8601::timestamp(micros, 0, &mut text);
             text.extend(matches!(kind, Kind::ZonedTimestamp { .. }).then_some('Z'));
         }
         Value::Time(micros) => {
-            calendar::duration(micros, &mut text);
+            iso8601::duration(micros, &mut text);
             text.extend((*kind == Kind::ZonedTime).then_some('Z'));
         }
         Value::Interval(span) => {
             _ = write!(text, "{} mons {} days ", span.months, span.days);
-            calendar::duration(span.micros, &mut text);
+            iso8601::duration(span.micros, &mut text);
         }
     }
     text.into()

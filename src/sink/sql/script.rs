@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::config::sink::SqlSettings;
-use crate::format::calendar;
+use crate::format::iso8601;
 use crate::model::{Action, Edit, Engine, Error, LogLocation, Result, Row, Rows, Table, TableName};
 use crate::sink::shared::statement::{SqlDialect, Statements};
 
@@ -189,7 +189,7 @@ fn whole<'a>(sql: &Statements, edit: &Edit, row: Option<Row<'a>>) -> Result<Row<
 
 fn end_line(edit: &Edit, out: &mut String) {
     out.push_str("; -- ");
-    calendar::timestamp(edit.origin.time, 6, out);
+    iso8601::timestamp(edit.origin.time, 6, out);
     let note = match edit.action {
         Action::Read(_) => " snapshot",
         Action::Truncate => " truncate",

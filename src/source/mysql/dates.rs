@@ -1,6 +1,7 @@
 //! Dates and timestamps as the model's values. The server also stores some that are on no calendar.
 
-use super::catalog::calendar::{Civil, MICROS_A_DAY};
+use super::catalog::calendar::Civil;
+use crate::model::calendar::{MICROS_PER_DAY, days_in_month};
 use crate::model::{Rows, Value};
 
 /// A timestamp has a `precision`, and a date has none.
@@ -8,21 +9,13 @@ use crate::model::{Rows, Value};
 pub fn push(civil: Civil, precision: Option<u8>, rows: &mut Rows) {
     let Some(days) = civil.days() else { return rows.push_text_with(|text| civil.spell(precision, text)) };
     let value = match precision {
-        Some(_) => Value::Timestamp(i64::from(days) * MICROS_A_DAY + civil.micros),
+        Some(_) => Value::Timestamp(i64::from(days) * MICROS_PER_DAY + civil.micros),
         None => Value::Date(days),
     };
-    if civil.day <= 28 || civil.day <= days_in_month(civil) {
+    if civil.day <= 28 || civil.day <= days_in_month(civil.year.into(), civil.month) {
         rows.push(value)
     } else {
         push_overrunning(civil, precision, value, rows)
-    }
-}
-
-fn days_in_month(Civil { year, month, .. }: Civil) -> u32 {
-    match month {
-        2 => 28 + u32::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-        4 | 6 | 9 | 11 => 30,
-        _ => 31,
     }
 }
 

@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use crate::client::target::Quoting;
-use crate::format::calendar::{self, DAY};
+use crate::format::iso8601;
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days};
 use crate::model::{Column, Engine, Kind, Row, Value};
 
 /// From which database the values come, and for which the SQL is.
@@ -66,14 +67,14 @@ impl SqlDialect {
                 let is_zoned = self.to_postgres && matches!(kind, Kind::ZonedTimestamp { .. });
                 let time = |out: &mut String| {
                     out.push(' ');
-                    calendar::time(micros, 0, out);
+                    iso8601::time(micros, 0, out);
                     out.extend(is_zoned.then_some("+00"));
                 };
-                self.date(micros.div_euclid(DAY), time, out);
+                self.date(micros.div_euclid(MICROS_PER_DAY), time, out);
             }
             (Value::Time(micros), kind) => {
                 out.push('\'');
-                calendar::duration(micros, out);
+                iso8601::duration(micros, out);
                 out.push_str(if self.to_postgres && *kind == Kind::ZonedTime { "+00'" } else { "'" });
             }
             (Value::Interval(span), _) => {
@@ -90,12 +91,12 @@ impl SqlDialect {
     }
 
     fn date(self, days: i64, time: impl FnOnce(&mut String), out: &mut String) {
-        let (year, month, day) = calendar::civil(days);
+        let (year, month, day) = civil_from_days(days);
         let is_plain = (i64::from(self.to_postgres)..=9999).contains(&year);
         let (year, era) = if year > 0 { (year, "AD") } else { (1 - year, "BC") };
         out.push('\'');
         match (is_plain, self.to_postgres) {
-            (true, _) => calendar::date(days, out),
+            (true, _) => iso8601::date(days, out),
             (false, true) => _ = write!(out, "{year:04}-{month:02}-{day:02}"),
             // MySQL would make some other date of these digits, but rejects a leading word.
             (false, false) => _ = write!(out, "{era} {year:04}-{month:02}-{day:02}"),

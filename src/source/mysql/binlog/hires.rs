@@ -5,7 +5,8 @@
 use super::temporal::{self, SECOND};
 use crate::client::mysql::cursor::big_endian;
 use crate::model::Rows;
-use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
+use crate::model::calendar::MICROS_PER_DAY;
+use crate::source::mysql::catalog::calendar::Civil;
 use crate::source::mysql::dates;
 
 /// What a TIME is raised by, so that the least is positive.
@@ -34,7 +35,7 @@ pub fn time(stored: &[u8], precision: u8) -> i64 {
 
 /// It counts in years of 13 months, each of 32 days.
 pub fn push_datetime(stored: &[u8], precision: u8, rows: &mut Rows) {
-    let (packed, day) = (micros(stored, precision), MICROS_A_DAY as u64);
+    let (packed, day) = (micros(stored, precision), MICROS_PER_DAY as u64);
     let (days, micros) = ((packed / day) as u32, (packed % day) as i64);
     let civil = Civil { year: days / 32 / 13 % 10_000, month: days / 32 % 13, day: days % 32, micros };
     dates::push(civil, Some(precision), rows);

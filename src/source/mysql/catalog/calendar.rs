@@ -1,18 +1,10 @@
-//! Dates and times as the server spells them, in the proleptic Gregorian calendar.
+//! MySQL's dates and times: their fields, and their text in literals and results.
 
 use std::fmt::Write;
 
-pub const MICROS_A_DAY: i64 = 86_400_000_000;
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days, days_from_civil};
 
-/// Days since 1970-01-01. A day past its month's end runs on into the next month.
-#[inline]
-pub fn days_from_civil(year: u32, month: u32, day: u32) -> i32 {
-    // Years are counted from March, so that the leap day is the last, and from 400 before 0, so that none is negative.
-    let (year, month) = if month <= 2 { (year + 399, month + 9) } else { (year + 400, month - 3) };
-    let days = year * 365 + year / 4 - year / 100 + year / 400 + (month * 153 + 2) / 5 + day;
-    days as i32 - 865_566
-}
-
+/// A date and time by its fields, which may be zero or past the end of the month.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Civil {
     pub year: u32,
@@ -26,30 +18,29 @@ impl Civil {
     /// `None` for a date with a zero part, which is on no calendar.
     #[inline]
     pub fn days(&self) -> Option<i32> {
-        (self.month != 0 && self.day != 0).then(|| days_from_civil(self.year, self.month, self.day))
+        (self.month != 0 && self.day != 0).then(|| days_from_civil(self.year.into(), self.month, self.day) as i32)
     }
 
     #[inline]
     pub fn timestamp(&self) -> Option<i64> {
-        self.days().map(|days| i64::from(days) * MICROS_A_DAY + self.micros)
+        self.days().map(|days| i64::from(days) * MICROS_PER_DAY + self.micros)
     }
 
     /// The inverse of [`Civil::timestamp`], for the years 0 to 9999.
     pub fn at(timestamp: i64) -> Option<Self> {
-        let days = jiff::Span::new().try_days(timestamp.div_euclid(MICROS_A_DAY)).ok()?;
-        let date = jiff::civil::date(1970, 1, 1).checked_add(days).ok()?;
-        Some(Self {
-            year: date.year().try_into().ok()?,
-            month: date.month().try_into().ok()?,
-            day: date.day().try_into().ok()?,
-            micros: timestamp.rem_euclid(MICROS_A_DAY),
+        let (year, month, day) = civil_from_days(timestamp.div_euclid(MICROS_PER_DAY));
+        (0..=9999).contains(&year).then(|| Self {
+            year: year as u32,
+            month: month as u32,
+            day: day as u32,
+            micros: timestamp.rem_euclid(MICROS_PER_DAY),
         })
     }
 
     /// The day past the end of the month before that has this timestamp too, if the server can store one.
     pub fn overrunning(timestamp: i64) -> Option<Self> {
         let day = Self::at(timestamp)?.day;
-        let last = Self::at(timestamp - i64::from(day) * MICROS_A_DAY)?;
+        let last = Self::at(timestamp - i64::from(day) * MICROS_PER_DAY)?;
         Some(Self { day: last.day + day, ..last }).filter(|civil| civil.day <= 31)
     }
 

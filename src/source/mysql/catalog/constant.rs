@@ -1,10 +1,11 @@
 //! What a column holds once the server has stored a literal in it.
 
-use super::calendar::{self, Civil, MICROS_A_DAY};
+use super::calendar::{self, Civil};
 use super::parser::syntax::Literal;
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, same_name};
 use super::{Charset, address};
 use crate::model::Scalar;
+use crate::model::calendar::MICROS_PER_DAY;
 
 /// The session's `time_zone`, in which a TIMESTAMP literal is meant.
 #[derive(Clone, Copy, Debug, Default)]
@@ -191,9 +192,9 @@ fn time(text: &str, zone: Zone) -> Option<i64> {
         return calendar::parse_time(text);
     }
     Some(match Civil::parse(text)? {
-        (Civil { year: 0, month: 0, day, micros }, _) => i64::from(day) * MICROS_A_DAY + micros,
+        (Civil { year: 0, month: 0, day, micros }, _) => i64::from(day) * MICROS_PER_DAY + micros,
         (civil, Some(given)) => {
-            (civil.micros + (zone.offset(civil.timestamp()?) - given) * 1_000_000).rem_euclid(MICROS_A_DAY)
+            (civil.micros + (zone.offset(civil.timestamp()?) - given) * 1_000_000).rem_euclid(MICROS_PER_DAY)
         }
         (civil, None) => civil.micros,
     })
@@ -209,7 +210,7 @@ fn moment(text: &str, column: &ColumnSpec, rules: Rules) -> Option<Scalar> {
         return Some(Scalar::Text(spelt));
     };
     Some(match (column.base, given_offset) {
-        (BaseType::Date, _) => Scalar::Date(local.div_euclid(MICROS_A_DAY).try_into().ok()?),
+        (BaseType::Date, _) => Scalar::Date(local.div_euclid(MICROS_PER_DAY).try_into().ok()?),
         (BaseType::Timestamp, given) => {
             Scalar::Timestamp(local - given.unwrap_or_else(|| zone.offset(local)) * 1_000_000)
         }

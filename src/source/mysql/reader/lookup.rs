@@ -9,8 +9,9 @@ use foldhash::HashMap;
 use super::select::{Paging, text_literal};
 use super::values::Decoder;
 use crate::client::mysql::RawConnection;
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Key, Result, Rows, Scalar, Value};
-use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY};
+use crate::source::mysql::catalog::calendar::Civil;
 use crate::source::mysql::catalog::{BaseType, Field};
 
 /// By column and decoded text, the cursors that the table has for it.
@@ -113,7 +114,7 @@ fn stored<'a>(field: &Field, value: &'a Scalar) -> Stored<'a> {
             Some(bytes) if field.charset.round_trips(&bytes) => None,
             Some(bytes) => return Stored::OneOf(vec![Scalar::Bytes(bytes)]),
         },
-        (&Scalar::Date(days), BaseType::Date) => overrun(i64::from(days).checked_mul(MICROS_A_DAY), None),
+        (&Scalar::Date(days), BaseType::Date) => overrun(i64::from(days).checked_mul(MICROS_PER_DAY), None),
         (&Scalar::Timestamp(micros), BaseType::DateTime) => overrun(Some(micros), Some(6)),
         _ => None,
     };

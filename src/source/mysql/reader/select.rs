@@ -6,9 +6,10 @@
 
 use super::values::cursor;
 use crate::client::mysql::BinaryRow;
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Error, Key, Result, Scalar};
 use crate::source::KeyRange;
-use crate::source::mysql::catalog::calendar::{Civil, MICROS_A_DAY, spell_time};
+use crate::source::mysql::catalog::calendar::{Civil, spell_time};
 use crate::source::mysql::catalog::{BaseType, Field, Shape, quote, quote_table};
 
 pub fn text_literal(text: &str) -> String {
@@ -143,7 +144,7 @@ fn literal(field: &Field, value: &Scalar) -> Option<String> {
             is_plain.then(|| digits.clone())?
         }
         (&Scalar::Date(days), _) => {
-            let civil = Civil::at(i64::from(days).checked_mul(MICROS_A_DAY)?)?;
+            let civil = Civil::at(i64::from(days).checked_mul(MICROS_PER_DAY)?)?;
             quoted(&|text| civil.spell(None, text))
         }
         (&Scalar::Timestamp(micros), _) => {

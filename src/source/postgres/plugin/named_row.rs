@@ -2,6 +2,7 @@
 
 use super::row_writer::{Image, RowWriter};
 use crate::client::postgres::sql;
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Column, Error, Kind, Operation, Result, RowId, TableName, Value};
 use crate::source::postgres::catalog::{RelationColumn, RelationLayout};
 use crate::source::postgres::charset::Charset;
@@ -183,7 +184,7 @@ fn push_binary(writer: &mut RowWriter<'_>, column: &Column, datum: &Datum) -> Op
             _ => days,
         }),
         (&Datum::Int64(micros), Kind::Time { .. }) => Value::Time(micros),
-        (&Datum::Double(micros), Kind::ZonedTime) => Value::Time((micros as i64).rem_euclid(types::DAY)),
+        (&Datum::Double(micros), Kind::ZonedTime) => Value::Time((micros as i64).rem_euclid(MICROS_PER_DAY)),
         (&Datum::Int64(micros), Kind::Timestamp { .. } | Kind::ZonedTimestamp { .. }) => {
             types::push_micros(writer.rows, &column.kind, micros);
             return Some(());

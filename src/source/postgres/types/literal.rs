@@ -1,7 +1,8 @@
 //! A key's values as SQL, which the server reads as the type of the column that they are compared with.
 
-use super::temporal::{DAY, print_date, print_time};
+use super::temporal::{print_date, print_time};
 use crate::client::postgres::sql;
+use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Interval, Kind, Scalar};
 
 pub fn literal(value: &Scalar, kind: &Kind) -> String {
@@ -32,9 +33,10 @@ pub fn text(value: &Scalar, kind: &Kind) -> String {
         (Scalar::Date(i32::MIN) | Scalar::Timestamp(i64::MIN), _) => "-infinity".into(),
         (Scalar::Date(days), _) => print_date((*days).into(), ""),
         (Scalar::Time(micros), _) => print_time(*micros),
-        (Scalar::Timestamp(micros), _) => {
-            print_date(micros.div_euclid(DAY), &format!(" {}", print_time(micros.rem_euclid(DAY))))
-        }
+        (Scalar::Timestamp(micros), _) => print_date(
+            micros.div_euclid(MICROS_PER_DAY),
+            &format!(" {}", print_time(micros.rem_euclid(MICROS_PER_DAY))),
+        ),
         (Scalar::Interval(Interval { micros: i64::MAX, .. }), _) => "infinity".into(),
         (Scalar::Interval(Interval { micros: i64::MIN, .. }), _) => "-infinity".into(),
         (Scalar::Interval(Interval { months, days, micros }), _) => {

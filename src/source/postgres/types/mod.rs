@@ -21,4 +21,4 @@ pub use describe::Type;
 pub use literal::{literal, text};
 pub use parse::{push, push_micros, push_money, undecodable};
 pub use spatial::push_point;
-pub use temporal::{DAY, parse_zoned_timestamp};
+pub use temporal::parse_zoned_timestamp;

@@ -1,13 +1,9 @@
 //! Dates, times and intervals, as printed with `DateStyle=ISO` and `IntervalStyle=postgres`.
 
 use crate::model::Interval;
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days, days_from_civil};
 
 const SECOND: i64 = 1_000_000;
-/// In microseconds.
-pub const DAY: i64 = 86_400 * SECOND;
-/// The days of 400 years, and those from 0000-03-01 to 1970-01-01.
-const ERA: i64 = 146_097;
-const EPOCH: i64 = 719_468;
 
 struct Cursor<'a>(&'a [u8]);
 
@@ -36,16 +32,13 @@ impl Cursor<'_> {
         self.skip(separator).then(|| Some(self.digits(2)?.0))?
     }
 
-    /// Days since 1970, counted in years that start in March so that the leap day comes last.
+    /// Days since 1970.
     fn date(&mut self, before_christ: bool) -> Option<i64> {
         let year = self.digits(7)?.0;
         let month = self.after(b'-')?;
         let day = self.after(b'-')?;
-        let year = if before_christ { 1 - year } else { year } - i64::from(month <= 2);
-        let era = year.div_euclid(400);
-        let year = year.rem_euclid(400);
-        let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-        Some(era * ERA + year * 365 + year / 4 - year / 100 + in_year - EPOCH)
+        let year = if before_christ { 1 - year } else { year };
+        Some(days_from_civil(year, month as u32, day as u32))
     }
 
     /// `H:MM:SS.ffffff` in microseconds, where an interval's hours may have ten digits.
@@ -97,7 +90,7 @@ pub fn parse_time(text: &str) -> Option<i64> {
 pub fn parse_zoned_time(text: &str) -> Option<i64> {
     let mut cursor = Cursor(text.as_bytes());
     let time = i64::try_from(cursor.clock()? - cursor.zone()?).ok()?;
-    cursor.end(time.rem_euclid(DAY))
+    cursor.end(time.rem_euclid(MICROS_PER_DAY))
 }
 
 /// Also reads a timestamp without a zone, and a bare date. PostgreSQL's last thirty years, from 294247 on, do not
@@ -108,7 +101,7 @@ pub fn parse_zoned_timestamp(text: &str) -> Option<i64> {
         "-infinity" => Some(i64::MIN),
         _ => {
             let (mut cursor, before_christ) = without_era(text);
-            let mut micros = i128::from(cursor.date(before_christ)?) * i128::from(DAY);
+            let mut micros = i128::from(cursor.date(before_christ)?) * i128::from(MICROS_PER_DAY);
             if cursor.skip(b' ') {
                 micros += cursor.clock()? - cursor.zone()?;
             }
@@ -145,14 +138,7 @@ pub fn parse_interval(text: &str) -> Option<Interval> {
 
 /// A date as the server reads it, with `time` between the day and the era.
 pub fn print_date(days: i64, time: &str) -> String {
-    let era = (days + EPOCH).div_euclid(ERA);
-    let day = (days + EPOCH).rem_euclid(ERA);
-    let year = (day - day / 1460 + day / 36_524 - day / (ERA - 1)) / 365;
-    let in_year = day - (365 * year + year / 4 - year / 100);
-    let since_march = (5 * in_year + 2) / 153;
-    let month = (since_march + 2) % 12 + 1;
-    let day = in_year - (153 * since_march + 2) / 5 + 1;
-    let year = era * 400 + year + i64::from(month <= 2);
+    let (year, month, day) = civil_from_days(days);
     let (year, era) = if year > 0 { (year, "") } else { (1 - year, " BC") };
     format!("{year:04}-{month:02}-{day:02}{time}{era}")
 }
@@ -166,9 +152,9 @@ pub fn print_time(micros: i64) -> String {
 #[inline]
 pub fn print_wrapped(micros: i64, is_zoned: bool) -> Option<String> {
     const FIRST_DAY: i64 = -2_440_588;
-    (i64::MIN + 1..FIRST_DAY * DAY).contains(&micros).then(|| {
+    (i64::MIN + 1..FIRST_DAY * MICROS_PER_DAY).contains(&micros).then(|| {
         let micros = micros.cast_unsigned();
-        let day = DAY.cast_unsigned();
+        let day = MICROS_PER_DAY.cast_unsigned();
         let time = print_time((micros % day).cast_signed());
         let time = time.trim_end_matches('0').trim_end_matches('.');
         let zone = if is_zoned { "+00" } else { "" };

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::calendar::{Civil, days_from_civil};
+use super::calendar::Civil;
 use super::fuzzing::{Bench, MARIADB, MYSQL, open};
 use super::*;
+use crate::model::calendar::{MICROS_PER_DAY, days_from_civil};
 use crate::model::{Kind, Scalar};
 
 fn name(table: &str) -> TableName {
@@ -92,7 +93,7 @@ fn a_statement_rewrites_only_its_own_attachment_among_ten_thousand() {
 fn days_are_counted_in_the_proleptic_gregorian_calendar() {
     assert_eq!([days_from_civil(1970, 1, 1), days_from_civil(1, 1, 1)], [0, -719_162]);
     for days in (-719_528..2_932_896).step_by(97) {
-        let civil = Civil::at(i64::from(days) * calendar::MICROS_A_DAY).unwrap();
+        let civil = Civil::at(i64::from(days) * MICROS_PER_DAY).unwrap();
         assert_eq!(civil.days(), Some(days));
     }
 }

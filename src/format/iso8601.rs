@@ -1,22 +1,8 @@
-//! Dates and times as ISO 8601 text. PostgreSQL's years run far past those that date libraries take.
+//! Dates and times as ISO 8601 text.
 
 use std::fmt::Write;
 
-pub const DAY: i64 = 86_400_000_000;
-
-/// The proleptic Gregorian year, month and day of a count of days since 1970.
-pub fn civil(days: i64) -> (i64, i64, i64) {
-    // Counted from 1 March of the year 0, a leap day is the last of its year, its century and its 400 years.
-    let days = days + 719_468;
-    let (cycles, day) = (days.div_euclid(146_097), days.rem_euclid(146_097));
-    let centuries = (day / 36_524).min(3);
-    let day = day - centuries * 36_524;
-    let years = (4 * day + 3) / 1461;
-    let day = day - years * 1461 / 4;
-    let months = (5 * day + 2) / 153;
-    let year = cycles * 400 + centuries * 100 + years + i64::from(months >= 10);
-    (year, (months + 2) % 12 + 1, day - (153 * months + 2) / 5 + 1)
-}
+use crate::model::calendar::{MICROS_PER_DAY, civil_from_days};
 
 #[inline]
 fn two_digits(number: i64, out: &mut String) {
@@ -25,7 +11,7 @@ fn two_digits(number: i64, out: &mut String) {
 }
 
 pub fn date(days: i64, out: &mut String) {
-    let (year, month, day) = civil(days);
+    let (year, month, day) = civil_from_days(days);
     if (0..=9999).contains(&year) {
         two_digits(year / 100, out);
         two_digits(year % 100, out);
@@ -40,7 +26,7 @@ pub fn date(days: i64, out: &mut String) {
 
 /// The time of day, with at least `digits` fraction digits and no trailing zero beyond them.
 pub fn time(micros: i64, digits: u8, out: &mut String) {
-    let micros = micros.rem_euclid(DAY);
+    let micros = micros.rem_euclid(MICROS_PER_DAY);
     let seconds = micros / 1_000_000;
     two_digits(seconds / 3600, out);
     out.push(':');
@@ -70,7 +56,7 @@ pub fn fraction(micros: i64, digits: u8, out: &mut String) {
 }
 
 pub fn timestamp(micros: i64, digits: u8, out: &mut String) {
-    date(micros.div_euclid(DAY), out);
+    date(micros.div_euclid(MICROS_PER_DAY), out);
     out.push('T');
     time(micros, digits, out);
 }
@@ -80,19 +66,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn dates_agree_with_a_calendar_library() {
-        let epoch = jiff::civil::date(1970, 1, 1);
-        for days in (-4_000_000..2_900_000).step_by(367).chain(10_000..12_000).chain(-26_000..-25_000) {
-            let date = epoch.checked_add(jiff::SignedDuration::from_hours(24 * days)).unwrap();
-            assert_eq!(civil(days), (date.year().into(), date.month().into(), date.day().into()));
-        }
-    }
-
-    #[test]
     fn far_years_take_a_sign() {
         let cases = [
             (9_223_372_036_825_200_000, "+294247-01-10T04:00:25.2"),
-            (-735_160 * DAY, "-0043-03-15T00:00:00"),
+            (-735_160 * MICROS_PER_DAY, "-0043-03-15T00:00:00"),
             (-1, "1969-12-31T23:59:59.999999"),
         ];
         for (micros, expected) in cases {
