@@ -2,6 +2,7 @@
 //!
 //! After a fault it must publish a later write with no help, but for a new start where it was ended.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -41,6 +42,8 @@ pub struct Trial<'a> {
     streamed_after: Option<i64>,
     /// The phase that each fault met.
     pub struck: Vec<Phase>,
+    /// Set while it plays or is audited, so that only the trial that failed shows its log.
+    is_at_work: AtomicBool,
 }
 
 impl<'a> Trial<'a> {
@@ -74,7 +77,21 @@ impl<'a> Trial<'a> {
         };
         let tail = tail(&broker.kafka, &format!("{name}.{}", db.qualified("ledger")));
         let (rowtide, log, struck) = (Rowtide::new(config), String::new(), Vec::new());
-        Self { broker, db, guarantee, seed, random, rowtide, proxy, tail, log, streamed_after: None, struck }
+        let is_at_work = AtomicBool::new(true);
+        Self {
+            broker,
+            db,
+            guarantee,
+            seed,
+            random,
+            rowtide,
+            proxy,
+            tail,
+            log,
+            streamed_after: None,
+            struck,
+            is_at_work,
+        }
     }
 
     pub fn play(mut self, hand: &[Fault]) -> Self {
@@ -104,19 +121,22 @@ impl<'a> Trial<'a> {
             let drop = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots";
             wait_until("the slot to be free", || db.try_sql(drop).is_ok());
         }
+        self.is_at_work.store(false, Ordering::Relaxed);
         self
     }
 
     pub fn audit(&self) {
+        self.is_at_work.store(true, Ordering::Relaxed);
         let read = |table: &str| self.broker.kafka.read(&format!("{}.{}", self.name(), self.db.qualified(table)));
         // The last transaction becomes visible a moment after its commit is acknowledged.
         let deadline = Instant::now() + PATIENCE / 6;
         loop {
             match audit(self.db, read, self.guarantee, self.streamed_after.unwrap()) {
-                Ok(tally) => return self.report(json!({ "audit": tally })),
+                Ok(tally) => break self.report(json!({ "audit": tally })),
                 Err(fault) => assert!(Instant::now() < deadline, "{}: {fault}", self.name()),
             }
         }
+        self.is_at_work.store(false, Ordering::Relaxed);
     }
 
     fn name(&self) -> &str {
@@ -210,7 +230,7 @@ impl<'a> Trial<'a> {
 
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if std::thread::panicking() && *self.is_at_work.get_mut() {
             eprintln!("{}\n{}{}", self.rowtide.config.to_json(), self.log, self.rowtide.stderr());
         }
     }
