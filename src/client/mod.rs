@@ -9,6 +9,7 @@ pub mod postgres;
 pub mod registry;
 pub mod rocketmq;
 pub mod target;
+pub mod temp_file;
 pub mod tls;
 
 pub use backoff::Backoff;

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::digest::Digest;
 use super::key_state::{KeyState, LastRecord, RecordPosition};
+use crate::client::temp_file;
 use crate::model::{Error, Result};
 
 const PART_BYTES: u64 = 4 << 20;
@@ -23,10 +24,7 @@ pub struct Spill {
 }
 
 fn unusable(error: io::Error) -> Error {
-    Error::fatal(
-        format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()),
-        "Make room there, or set TMPDIR to another folder",
-    )
+    temp_file::unusable("the keys to compare", error)
 }
 
 impl Spill {

@@ -8,7 +8,6 @@ mod postgres;
 mod redo;
 mod script;
 mod side_effects;
-mod spool;
 mod undo;
 
 use super::{OpenSink, SinkContext, SinkFactory};

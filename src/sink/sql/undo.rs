@@ -2,9 +2,9 @@
 
 use super::script::Script;
 use super::side_effects::SideEffects;
-use super::spool::Spool;
 use super::{mysql, postgres};
 use crate::client::Halt;
+use crate::client::temp_file::{self, FileDeque};
 use crate::config::sink::SqlSettings;
 use crate::config::{Connector, SourceSettings};
 use crate::model::{Edits, Error, Result};
@@ -14,7 +14,7 @@ use crate::sink::{Ack, Ending, RowSink, Sink};
 /// Prints nothing until its range has ended, and so nothing if any change in it cannot be undone.
 pub struct Undo {
     script: Script,
-    spool: Spool,
+    spool: FileDeque,
     side_effects: SideEffects,
     is_exact: bool,
     /// Whether a table in the range has a trigger that can be turned off.
@@ -33,7 +33,7 @@ impl Undo {
         let mut script = Script::new(connector.engine, settings);
         let mut side_effects = side_effects?;
         script.loosely_keyed = std::mem::take(&mut side_effects.loosely_keyed);
-        Ok(Self { script, spool: Spool::new()?, side_effects, is_exact, has_triggers: false })
+        Ok(Self { script, spool: FileDeque::default(), side_effects, is_exact, has_triggers: false })
     }
 }
 
@@ -47,7 +47,7 @@ impl RowSink for Undo {
             }
             self.has_triggers = self.has_triggers || self.side_effects.triggered.contains(&edit.table.name);
         }
-        if text.is_empty() { Ok(()) } else { self.spool.push(text.as_bytes()) }
+        if text.is_empty() { Ok(()) } else { self.spool.push_back(|out| out.extend(text.as_bytes())).map_err(unusable) }
     }
 }
 
@@ -68,10 +68,14 @@ impl Sink for Undo {
         console.end_half_line()?;
         let [opening, closing] = self.script.undo_frame(self.has_triggers);
         console.write(opening.as_bytes())?;
-        while let Some(piece) = self.spool.pop()? {
-            console.write(&piece)?;
+        while let Some(piece) = self.spool.pop_back().map_err(unusable)? {
+            console.write(piece)?;
         }
         console.write(closing.as_bytes())?;
         console.ack().wait()
     }
+}
+
+fn unusable(error: std::io::Error) -> Error {
+    temp_file::unusable("the undo", error)
 }

@@ -1,45 +1,27 @@
-//! A queue of rows in a temporary file, for a read that must not wait for the sink.
+//! A queue of rows in a temporary file, for a query that must not wait for the sink.
 //!
-//! The file has no name, so it goes with the process. Only this process reads it, so its form is no interface.
+//! Only this process reads the file, so its encoding may change freely.
 
-use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use bytes::Buf;
 
+use crate::client::temp_file::FileDeque;
 use crate::model::{Interval, Row, Rows, Value};
 
 #[derive(Default)]
-pub struct RowSpool {
-    file: Option<File>,
-    /// Where each piece starts, and its length.
-    pieces: VecDeque<(u64, usize)>,
-    buffer: Vec<u8>,
-}
+pub struct RowSpool(FileDeque);
 
 impl RowSpool {
     /// After an error the earlier pieces are still there.
     pub fn push(&mut self, rows: &Rows) -> io::Result<()> {
-        self.buffer.clear();
-        rows.iter().for_each(|row| write_row(row, &mut self.buffer));
-        let file = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(tempfile::tempfile()?),
-        };
-        let start = self.pieces.back().map_or(0, |&(start, length)| start + length as u64);
-        file.write_all_at(&self.buffer, start)?;
-        self.pieces.push_back((start, self.buffer.len()));
-        Ok(())
+        self.0.push_back(|out| rows.iter().for_each(|row| write_row(row, out)))
     }
 
     /// The oldest piece.
     pub fn pop(&mut self) -> io::Result<Option<Rows>> {
-        let (Some(file), Some((start, length))) = (&self.file, self.pieces.pop_front()) else { return Ok(None) };
-        self.buffer.resize(length, 0);
-        file.read_exact_at(&mut self.buffer, start)?;
-        let (mut input, mut rows) = (&self.buffer[..], Rows::default());
+        let Some(mut input) = self.0.pop_front()? else { return Ok(None) };
+        let mut rows = Rows::default();
         while !input.is_empty() {
             read_values(&mut input, &mut rows).ok_or(io::ErrorKind::InvalidData)?;
             rows.finish_row();

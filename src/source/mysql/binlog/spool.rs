@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::frames::Frame;
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed};
+use crate::client::temp_file;
 use crate::model::{Error, Result};
 
 const IN_MEMORY: usize = 8 << 20;
@@ -164,8 +165,5 @@ fn load(file: &mut BufReader<File>, first: bool, entry: &mut Vec<u8>) -> io::Res
 }
 
 fn no_room(error: io::Error) -> Error {
-    Error::fatal(
-        format!("cannot hold a large transaction in {}: {error}", std::env::temp_dir().display()),
-        "Point TMPDIR at a writable folder with room for the transaction",
-    )
+    temp_file::unusable("a large transaction", error)
 }
