@@ -15,12 +15,12 @@ pub struct MysqlSettings {
     pub password: Option<SecretString>,
     pub tls: TlsSettings,
     pub connect_timeout: Duration,
-    /// How long a connection for queries may say nothing; zero is no limit.
+    /// How long a query may go without a byte from the server; zero is no limit.
     pub query_timeout: Duration,
     pub initial_statements: Vec<String>,
-    /// The id under which the log is read; the server ends an earlier reader that has the same.
+    /// The server id under which the binlog is read; the server ends an earlier reader that has the same.
     pub replica_id: Option<u32>,
-    /// How long the log's connection may say nothing before it counts as dead.
+    /// How long the dump may go without an event or a heartbeat before it counts as dead.
     pub dump_idle_timeout: Duration,
     pub include_query: bool,
     pub gtid_sources: GtidSources,
@@ -29,7 +29,7 @@ pub struct MysqlSettings {
     pub locking: LockingMode,
     pub lock_timeout: Duration,
     pub publishing: SchemaChangeSettings,
-    /// The option that names it, and the zone.
+    /// The option that was set, and the zone that it names.
     pub connection_time_zone: Option<(&'static str, String)>,
 }
 
@@ -81,7 +81,7 @@ pub struct SchemaChangeSettings {
     pub schema_changes: bool,
 }
 
-/// Whose transactions count, by server UUID (MariaDB: `domain-server`).
+/// The servers whose transactions are followed, by server UUID (MariaDB: `domain-server`).
 #[derive(Clone, Debug, Default)]
 pub struct GtidSources {
     include: Patterns,

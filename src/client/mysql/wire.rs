@@ -13,8 +13,8 @@ pub const MAX_PACKET: usize = 1 << 30;
 const FULL: usize = 0xff_ffff;
 pub const READ_SIZE: usize = 256 << 10;
 
-pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
+pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for T {}
 
 pub struct Wire {
     pub socket: Box<dyn Socket>,

@@ -1,9 +1,9 @@
-//! The binlog's lag, and what the binlog will not show or keep.
+//! The admin connection: measures the lag, and warns of changes that the binlog will not show or keep.
 
 use std::sync::Arc;
 
 use super::catalog::quote_table;
-use super::filters::{Filters, Findings};
+use super::filters::{FilterFindings, ServerFilters};
 use super::hosting::Hosting;
 use super::position::{BinlogPosition, coordinates};
 use super::server::{Server, binlog_files, current_account};
@@ -39,8 +39,9 @@ impl MysqlAdmin {
 
     /// The server drops a replica's connection when another reader comes with its id, and the two then take turns.
     async fn replica_with_our_id(&mut self) -> Option<String> {
-        let (id, replicas) = (self.settings.replica_id?, self.server.replicas(&mut self.conn).await.ok()?);
-        // Those of rowtide register with no port.
+        let id = self.settings.replica_id?;
+        let replicas = self.server.replicas(&mut self.conn).await.ok()?;
+        // rowtide's dumps register with no port.
         replicas.iter().any(|replica| replica.text(0) == id.to_string() && replica.text(2) != "0").then(|| {
             format!(
                 "database.server.id is {id}, which is the id of one of the server's replicas. \
@@ -63,7 +64,8 @@ impl SourceAdmin for MysqlAdmin {
             }
             Some(from) if from.file == end.file => Some(end.offset - from.offset),
             Some(from) => {
-                let (between, files) = (from.coordinates().0..end.coordinates().0, binlog_files(&mut self.conn).await?);
+                let between = from.coordinates().0..end.coordinates().0;
+                let files = binlog_files(&mut self.conn).await?;
                 let sizes =
                     files.iter().filter(|(file, _)| between.contains(&coordinates(file, 0).0)).map(|(_, size)| size);
                 let is_kept = files.iter().any(|(file, _)| *file == *from.file);
@@ -78,7 +80,8 @@ impl SourceAdmin for MysqlAdmin {
         let mut review = Review::default();
         review.faults.extend(self.replica_with_our_id().await);
         let Self { conn, server, settings, selection } = self;
-        let Findings { faults, warnings } = Filters::of(conn, server).await?.examine(conn, server, selection).await?;
+        let FilterFindings { faults, warnings } =
+            ServerFilters::of(conn, server).await?.examine(conn, server, selection).await?;
         let line = |(cause, remedy)| format!("{cause}. {remedy}");
         review.faults.extend(faults.into_iter().map(line));
         review.warnings.extend(warnings.into_iter().map(line));
@@ -129,7 +132,8 @@ impl SourceAdmin for MysqlAdmin {
     /// Preparing a statement checks its privileges, and runs nothing.
     async fn review_watermarks(&mut self, watermarks: &Watermarks) -> Result<Review> {
         let mut review = Review::default();
-        let (name, table) = (&watermarks.table, quote_table(&watermarks.table));
+        let name = &watermarks.table;
+        let table = quote_table(name);
         let delete = watermarks.closes_by_delete.then(|| format!("DELETE FROM {table} WHERE 0"));
         for statement in [format!("INSERT INTO {table} VALUES ('', '', '')")].into_iter().chain(delete) {
             if self.conn.validate(&statement).await?.is_err_and(|error| matches!(error.code, 1044 | 1142 | 1143)) {

@@ -28,10 +28,8 @@ const THROUGH_GTID: u16 = 4;
 pub const FILE_START: u32 = 4;
 
 pub enum DumpRequest {
-    From {
-        file: String,
-        offset: u32,
-    },
+    /// From a file and an offset.
+    From { file: String, offset: u32 },
     /// Every transaction but these.
     Without(GtidSet),
 }
@@ -45,23 +43,23 @@ impl DumpRequest {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum DumpState {
     Sending,
     /// The file ends in the middle of an event, and the server sends no more.
-    CutShort,
+    Truncated,
     /// The server has sent all that it will, and said so.
-    RunOut,
+    Ended,
 }
 
 pub struct Dump {
     conn: RawConnection,
-    state: State,
-    heard: Instant,
+    state: DumpState,
+    last_received: Instant,
     settings: Arc<MysqlSettings>,
     server: Server,
     replica_id: u32,
-    /// The last file that was found cut short.
-    passed_over: Option<String>,
+    /// The last file that was found truncated.
+    skipped_file: Option<String>,
 }
 
 impl Dump {
@@ -75,38 +73,37 @@ impl Dump {
         let connecting = async {
             let mut conn = RawConnection::log_in(settings).await?;
             server.check_identity(&mut conn).await?;
-            conn.execute(&session(settings, server, request)).await?;
+            conn.execute(&variables(settings, server, request)).await?;
             if replica_id != 0 {
                 // So that SHOW REPLICAS lists us. The host, user, password, port, rank and source stay empty.
                 conn.command(&[&[COM_REGISTER_SLAVE], &replica_id.to_le_bytes(), &[0; 13]]).await?;
             }
             conn.send(&[&command(settings, server, replica_id, request)]).await?;
-            let (settings, server) = (settings.clone(), server.clone());
             Ok(Self {
                 conn,
-                state: State::Sending,
-                heard: Instant::now(),
-                settings,
-                server,
+                state: DumpState::Sending,
+                last_received: Instant::now(),
+                settings: settings.clone(),
+                server: server.clone(),
                 replica_id,
-                passed_over: None,
+                skipped_file: None,
             })
         };
         with_connect_timeout(settings, connecting).await
     }
 
-    /// Whether [`Self::pass_over`] must be called before there are more events.
-    pub fn is_cut_short(&self) -> bool {
-        self.state == State::CutShort
+    /// Whether [`Self::skip_truncated_file`] must be called before there are more events.
+    pub fn is_truncated(&self) -> bool {
+        self.state == DumpState::Truncated
     }
 
-    pub fn has_run_out(&self) -> bool {
-        self.state == State::RunOut
+    pub fn has_ended(&self) -> bool {
+        self.state == DumpState::Ended
     }
 
-    /// Goes on after `file`, which is cut short. `read` is for a position whose GTIDs may also lie in later files: the
+    /// Goes on after `file`, which is truncated. `read` is for a position whose GTIDs may also lie in later files: the
     /// server then chooses the file, and comes back to this one if it has lost a transaction there.
-    pub async fn pass_over(&mut self, file: &str, read: Option<GtidSet>) -> Result<()> {
+    pub async fn skip_truncated_file(&mut self, file: &str, read: Option<GtidSet>) -> Result<()> {
         let mut conn = MysqlSession::connect(&self.settings).await?;
         let files = with_connect_timeout(&self.settings, binlog_files(&mut conn)).await?;
         drop(conn);
@@ -114,14 +111,14 @@ impl Dump {
         let cause = format!("{file} ends in the middle of an event");
         let request = match (next, read) {
             (None, _) => return Err(Error::transient(cause, "Look at the server's error log and its free disk space")),
-            _ if self.passed_over.as_deref() == Some(file) => {
+            _ if self.skipped_file.as_deref() == Some(file) => {
                 return Err(position_lost(format_args!("{cause}, and the server has committed more")));
             }
             (Some(_), Some(read)) => DumpRequest::Without(read),
             (Some(file), None) => DumpRequest::From { file, offset: FILE_START },
         };
         *self = Self::open(&self.settings, &self.server, self.replica_id, &request).await?;
-        self.passed_over = Some(file.into());
+        self.skipped_file = Some(file.into());
         Ok(())
     }
 
@@ -130,11 +127,11 @@ impl Dump {
         if !self.conn.wire().has_packet() {
             let limit = self.settings.dump_idle_timeout;
             // After a long pause the heartbeats lie in the socket, which is looked at before the deadline.
-            let filled = tokio::time::timeout_at(self.heard + limit, self.conn.wire().fill()).await;
+            let filled = tokio::time::timeout_at(self.last_received + limit, self.conn.wire().fill()).await;
             filled.unwrap_or_else(|_| {
                 Err(connection_error(format_args!("the server sent not even a heartbeat for {limit:?}")))
             })?;
-            self.heard = Instant::now();
+            self.last_received = Instant::now();
         }
         Ok(())
     }
@@ -152,21 +149,21 @@ impl Dump {
             }
             let Some(filled) = self.conn.wire().fill().now_or_never() else { return Ok(None) };
             filled?;
-            self.heard = Instant::now();
+            self.last_received = Instant::now();
         }
     }
 
-    /// Takes a message that is no event.
+    /// Handles the packet that ends the dump: an error, or EOF.
     #[cold]
     fn end(&mut self, message: &[u8]) -> Result<()> {
         match ServerError::read(message) {
             Some(ServerError { code: 1236, text }) if text.contains("truncated in the middle of event") => {
-                self.state = State::CutShort;
+                self.state = DumpState::Truncated;
                 Ok(())
             }
-            Some(error) => Err(stopped(error)),
+            Some(error) => Err(dump_error(error)),
             None if message.first() == Some(&0xfe) => {
-                self.state = State::RunOut;
+                self.state = DumpState::Ended;
                 Err(connection_error("the server ended the binlog stream"))
             }
             None => Err(Malformed("a packet of the binlog stream").into()),
@@ -174,7 +171,7 @@ impl Dump {
     }
 }
 
-fn session(settings: &MysqlSettings, server: &Server, request: &DumpRequest) -> String {
+fn variables(settings: &MysqlSettings, server: &Server, request: &DumpRequest) -> String {
     let heartbeat = (settings.dump_idle_timeout / 6).as_nanos();
     let mut sql = format!(
         "SET net_write_timeout = {MAX_TIMEOUT_SECONDS}, @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', \
@@ -195,18 +192,21 @@ fn command(settings: &MysqlSettings, server: &Server, replica_id: u32, request: 
         DumpRequest::From { file, offset } => (file.as_str(), *offset),
         DumpRequest::Without(_) if server.mariadb => ("", FILE_START),
         DumpRequest::Without(gtids) => {
-            let (gtids, no_file, offset) = (gtids.encode(), [0; 4], u64::from(FILE_START).to_le_bytes());
-            let (flags, length) = (THROUGH_GTID.to_le_bytes(), (gtids.len() as u32).to_le_bytes());
+            let flags = THROUGH_GTID.to_le_bytes();
+            let no_file = [0; 4];
+            let offset = u64::from(FILE_START).to_le_bytes();
+            let gtids = gtids.encode();
+            let length = (gtids.len() as u32).to_le_bytes();
             return [&[COM_BINLOG_DUMP_GTID][..], &flags, &id, &no_file, &offset, &length, &gtids].concat();
         }
     };
     // From 11.4 on, a transaction's inner events do not tell their offsets. These are counted, so none may be left out.
-    let needs_annotations = server.mariadb && (settings.include_query || server.number >= 11_04_00);
+    let needs_annotations = server.mariadb && (settings.include_query || server.version_number >= 11_04_00);
     let flags = if needs_annotations { SEND_ANNOTATIONS } else { 0 };
     [&[COM_BINLOG_DUMP][..], &offset.to_le_bytes(), &flags.to_le_bytes(), &id, file.as_bytes()].concat()
 }
 
-fn stopped(ServerError { code, text }: ServerError) -> Error {
+fn dump_error(ServerError { code, text }: ServerError) -> Error {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let cause = format!("the server stopped sending its binlog: {text}");
     match code {

@@ -47,7 +47,8 @@ fn identifier(text: &str) -> Option<(Option<String>, &str)> {
         return Some((None, rest));
     }
     let mark = text.chars().next().filter(|mark| ['`', '"'].contains(mark))?;
-    let (mut name, mut rest) = (String::new(), text.strip_prefix(mark)?);
+    let mut name = String::new();
+    let mut rest = text.strip_prefix(mark)?;
     loop {
         let (part, after) = rest.split_once(mark)?;
         name += part;

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::{Error, Result};
 
-/// What MySQL numbers transactions within. The untagged sorts first, as the text form needs.
+/// A server UUID and an optional tag, within which MySQL numbers transactions. The untagged sorts first, as the text form needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Series {
     pub uuid: Uuid,
@@ -169,7 +169,8 @@ impl GtidSet {
     /// The inverse of [`GtidSet::encode`], which is also the form of the event at the head of each file.
     pub fn decode(bytes: &[u8]) -> Decoded<Self> {
         const MALFORMED: Malformed = Malformed("a GTID set");
-        let (mut input, mut set) = (Cursor(bytes), Self::default());
+        let mut input = Cursor(bytes);
+        let mut set = Self::default();
         let head = input.u64()?;
         let tagged = head >> 56 == 1;
         for _ in 0..if tagged { head << 8 >> 16 } else { head } {
@@ -179,7 +180,8 @@ impl GtidSet {
                 series.tag = Some(parse_tag(utf8(input.take(tag_length.into())?)?).ok_or(MALFORMED)?);
             }
             for _ in 0..input.u64()? {
-                let (first, last) = (input.u64()?, input.u64()?.saturating_sub(1));
+                let first = input.u64()?;
+                let last = input.u64()?.saturating_sub(1);
                 set.insert_checked(&series, first, last).ok_or(MALFORMED)?;
             }
         }
@@ -188,7 +190,8 @@ impl GtidSet {
 
     /// The event at the head of each of MariaDB's files, in which a domain's latest GTID comes last.
     pub fn decode_list(bytes: &[u8]) -> Decoded<Self> {
-        let (mut input, mut set) = (Cursor(bytes), Self::default());
+        let mut input = Cursor(bytes);
+        let mut set = Self::default();
         for _ in 0..input.u32()? & 0x0fff_ffff {
             set.insert(&Gtid::Mariadb { domain: input.u32()?, server: input.u32()?, sequence: input.u64()? });
         }
@@ -202,7 +205,8 @@ impl GtidSet {
     fn parse_item(&mut self, item: &str) -> Option<()> {
         let Some((uuid, parts)) = item.split_once(':') else {
             let mut numbers = item.splitn(3, '-');
-            let (domain, server) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
+            let domain = numbers.next()?.parse().ok()?;
+            let server = numbers.next()?.parse().ok()?;
             self.insert(&Gtid::Mariadb { domain, server, sequence: numbers.next()?.parse().ok()? });
             return Some(());
         };
@@ -240,7 +244,8 @@ impl FromStr for GtidSet {
 
 impl fmt::Display for GtidSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut previous, mut comma) = (None, "");
+        let mut previous = None;
+        let mut comma = "";
         for (series, intervals) in &self.intervals {
             if previous.replace(series.uuid) != Some(series.uuid) {
                 write!(f, "{}{}", std::mem::replace(&mut comma, ","), series.uuid)?;
@@ -315,7 +320,8 @@ mod tests {
 
     #[test]
     fn a_hole_is_not_covered() {
-        let (read, executed) = (set(&format!("{A}:1-100:200-300")), set(&format!("{A}:1-150:200-300,{B}:1")));
+        let read = set(&format!("{A}:1-100:200-300"));
+        let executed = set(&format!("{A}:1-150:200-300,{B}:1"));
         assert_eq!(executed.without(&read).to_string(), format!("{A}:101-150,{B}:1"));
         assert!(executed.covers(&read) && !read.covers(&executed));
         assert!(!set(&format!("{A}:1-5")).covers(&set(&format!("{A}:t:1"))));

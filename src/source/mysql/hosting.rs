@@ -4,7 +4,7 @@ use super::server::Server;
 use crate::client::mysql::{Connection, MysqlSession};
 use crate::model::Result;
 
-/// Long enough to mend on Monday what broke on Friday.
+/// Long enough to fix on Monday what broke on Friday.
 const SAFE_RETENTION_HOURS: f64 = 72.0;
 
 const RDS_RETENTION: &str = "binlog retention hours";
@@ -12,7 +12,7 @@ const RDS_REMEDY: &str = "Run CALL mysql.rds_set_configuration('binlog retention
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hosting {
-    Own,
+    SelfManaged,
     /// Aurora too.
     AmazonRds,
     CloudSql,
@@ -27,17 +27,17 @@ impl Hosting {
             || rds_retention(conn).await?.is_some();
         Ok(match server.version.as_str() {
             _ if is_rds => Self::AmazonRds,
-            _ if server.is_alibabas() => Self::AlibabaRds,
+            _ if server.is_alibaba_rds() => Self::AlibabaRds,
             version if version.contains("-google") => Self::CloudSql,
             version if version.contains("-azure") => Self::Azure,
-            _ => Self::Own,
+            _ => Self::SelfManaged,
         })
     }
 
     /// Where the service keeps the server's settings.
     fn settings(self) -> Option<&'static str> {
         match self {
-            Self::Own => None,
+            Self::SelfManaged => None,
             Self::AmazonRds => Some("the DB parameter group (Aurora: the cluster's)"),
             Self::CloudSql => Some("the instance's database flags"),
             Self::Azure => Some("the server parameters"),
@@ -46,7 +46,7 @@ impl Hosting {
     }
 
     /// How to change a setting that a running server takes.
-    pub fn to_set(self, name: &str, value: &str) -> String {
+    pub fn remedy_to_set(self, name: &str, value: &str) -> String {
         match self.settings() {
             Some(settings) => format!("Set {name} to {value} in {settings}"),
             None => format!("Run SET GLOBAL {name} = {value}, and put it in the server's config"),
@@ -54,20 +54,22 @@ impl Hosting {
     }
 
     /// How to change a setting that the server reads when it starts.
-    pub fn to_restart_with(self, setting: &str) -> String {
+    pub fn remedy_to_restart_with(self, setting: &str) -> String {
         match self.settings() {
             Some(settings) => format!("Put {setting} in {settings}, and restart the server"),
             None => format!("Restart the server with {setting}"),
         }
     }
 
-    pub fn to_keep_a_binlog(self) -> &'static str {
+    pub fn remedy_to_enable_binlog(self) -> &'static str {
         match self {
             Self::AmazonRds => {
                 "Turn on automated backups; on Aurora, set binlog_format to ROW in the cluster's parameter group and reboot"
             }
             Self::CloudSql => "Run gcloud sql instances patch INSTANCE --enable-bin-log",
-            Self::Own | Self::Azure | Self::AlibabaRds => "Restart the server with log_bin=binlog and a server_id",
+            Self::SelfManaged | Self::Azure | Self::AlibabaRds => {
+                "Restart the server with log_bin=binlog and a server_id"
+            }
         }
     }
 
@@ -91,7 +93,7 @@ impl Hosting {
                 (hours > 0.0 || self == Self::Azure) && server.variable("binlog_expire_logs_auto_purge") != Some("OFF");
             let (name, week) =
                 if seconds.is_some() { ("binlog_expire_logs_seconds", "604800") } else { ("expire_logs_days", "7") };
-            (purges.then_some(hours), self.to_set(name, week))
+            (purges.then_some(hours), self.remedy_to_set(name, week))
         };
         Ok(hours.filter(|hours| *hours < SAFE_RETENTION_HOURS).map(|hours| match hours > 0.0 {
             true => format!("the server keeps its binlog for {hours:.1} hours, so a longer stop loses the position. {remedy}"),

@@ -19,8 +19,8 @@ pub struct Binlog {
     pub(super) dump: Dump,
     pub(super) decoder: Decoder,
     pub(super) scanner: BinlogScanner,
-    /// Tasks that end only with a reason to stop.
-    pub(super) watches: JoinSet<Error>,
+    /// Polls the server's filters, and ends only with an error that stops the run.
+    pub(super) filter_watch: JoinSet<Error>,
 }
 
 impl Log for Binlog {
@@ -33,7 +33,7 @@ impl Log for Binlog {
         let has_work = self.decoder.has_work();
         tokio::select! {
             biased;
-            Some(Ok(fault)) = self.watches.join_next() => Err(fault),
+            Some(Ok(error)) = self.filter_watch.join_next() => Err(error),
             // A large transaction comes from its spool with no wait at all, and other tasks need their turn.
             () = tokio::task::yield_now(), if has_work => Ok(()),
             ready = self.dump.wait(), if !has_work => ready,
@@ -50,21 +50,22 @@ impl Log for Binlog {
                     self.decoder.found_prepared(xid, rows);
                 }
                 Pause::NeedsAnswer(doubt) => {
-                    let (mut inquiry, (file, offset)) = (self.decoder.inquire(doubt), self.decoder.taken_in());
+                    let mut inquiry = self.decoder.inquire(doubt);
+                    let (file, offset) = self.decoder.taken_in();
                     inquiry::pursue(&self.scanner, &mut inquiry, file, offset).await?;
                     self.decoder.conclude(&inquiry, batch)?;
                 }
                 Pause::NeedsVisibility => {
                     let BinlogScanner { settings, selection, .. } = &self.scanner;
-                    let asking = async { Visibility::of(&mut MysqlSession::connect(settings).await?, selection).await };
-                    self.decoder.found_visibility(with_idle_timeout(settings.query_timeout, asking).await?);
+                    let query = async { Visibility::of(&mut MysqlSession::connect(settings).await?, selection).await };
+                    self.decoder.found_visibility(with_idle_timeout(settings.query_timeout, query).await?);
                 }
             }
         }
-        if self.dump.is_cut_short() {
+        if self.dump.is_truncated() {
             let position = self.decoder.position();
             let read = position.after.gtids.filter(|_| !position.aligned);
-            self.dump.pass_over(self.decoder.taken_in().0, read).await?;
+            self.dump.skip_truncated_file(self.decoder.taken_in().0, read).await?;
             self.decoder.tear_off();
         }
         Ok(())
@@ -78,7 +79,7 @@ impl Log for Binlog {
         self.decoder.origin(jiff::Timestamp::now().as_microsecond())
     }
 
-    /// The server sends all that a mark can lie behind unasked.
+    /// The server sends every event up to any mark without being asked.
     fn expect(&mut self, _mark: &Mark) {}
 
     fn end_at(&mut self, time: i64) {

@@ -37,7 +37,8 @@ impl MysqlSource {
         let settings = &self.settings;
         let file = offset.text("file")?.ok_or_else(|| Offset::needs("file", "a string"))?;
         let pos = offset.number("pos")?.ok_or_else(|| Offset::needs("pos", "a whole number"))?;
-        let (events_done, rows_done) = (offset.number("event")?.unwrap_or(0), offset.number("row")?.unwrap_or(0));
+        let events_done = offset.number("event")?.unwrap_or(0);
+        let rows_done = offset.number("row")?.unwrap_or(0);
         let (mut conn, server) = self.connect().await?;
         with_idle_timeout(settings.query_timeout, filters::check(&mut conn, &server, &self.selection)).await?;
         if !shares_account {
@@ -81,8 +82,9 @@ impl MysqlSource {
         after.gtids.iter_mut().for_each(|gtids| offset_locator.passed.iter().for_each(|gtid| gtids.insert(gtid)));
         let mut today = Catalog::from_attachments(&today, self.selection.clone(), settings.publishing)?;
         let (catalog, changed) =
-            today.rewind(&up_to(history, &after)?, version, &|visit| offset_locator.statements(visit))?;
-        let (mut position, attachments) = (BinlogPosition::from(after), catalog.into_attachments());
+            today.rewind(&history_up_to(history, &after)?, version, &|visit| offset_locator.statements(visit))?;
+        let mut position = BinlogPosition::from(after);
+        let attachments = catalog.into_attachments();
 
         if let Some((next, Some(event))) = offset_locator.next.as_ref().map(|next| (next, next.reached))
             && !whole_transactions
@@ -131,7 +133,7 @@ impl MysqlSource {
 
 /// The server does not tell a reader's id unless it has registered, so Debezium is known only by its account.
 async fn check_stopped(conn: &mut MysqlSession, server: &Server) -> Result<()> {
-    // Those of rowtide register with no port.
+    // rowtide's dumps register with no port.
     let own = server.replicas(conn).await?.iter().filter(|replica| replica.text(2) == "0").count();
     let readers: Vec<_> = conn.rows(DUMPS).await?.iter().map(|reader| reader.text(0)).collect();
     if readers.len() <= own {
@@ -150,11 +152,13 @@ fn gtids_of(offset: &Offset) -> Result<Option<GtidSet>> {
 }
 
 /// The records that lie before `mark`, each once. Debezium records a statement again whenever it reads it again.
-fn up_to<'a>(history: &'a [HistoryRecord], mark: &Mark) -> Result<Vec<&'a HistoryRecord>> {
-    let (mut before, mut seen) = (Vec::new(), HashSet::new());
+fn history_up_to<'a>(history: &'a [HistoryRecord], mark: &Mark) -> Result<Vec<&'a HistoryRecord>> {
+    let mut before = Vec::new();
+    let mut seen = HashSet::new();
     for record in history {
         let at = &record.position;
-        let (file, pos) = (at.text("file")?.unwrap_or_default(), at.number("pos")?.unwrap_or(0));
+        let file = at.text("file")?.unwrap_or_default();
+        let pos = at.number("pos")?.unwrap_or(0);
         let is_later = match (gtids_of(at)?, &mark.gtids) {
             // A streamed statement's GTIDs leave out its own.
             (Some(recorded), Some(read)) => recorded.covers(read) && !(at.is_from_snapshot() && read.covers(&recorded)),

@@ -57,6 +57,7 @@ pub struct MysqlSource {
     selection: Arc<Selection>,
     /// The same for every connection of a run, so that each ends the dump thread of the one before.
     replica_id: u32,
+    /// The warnings about cascades are logged once a run.
     advised: Once,
 }
 
@@ -82,7 +83,7 @@ impl MysqlSource {
         BinlogScanner { settings: self.settings.clone(), selection: self.selection.clone(), server }
     }
 
-    async fn hold_point(&self, readers: usize) -> Result<(Attachments, SnapshotPoint<Self>)> {
+    async fn point_and_catalog(&self, readers: usize) -> Result<(Attachments, SnapshotPoint<Self>)> {
         with_idle_timeout(self.settings.query_timeout, reader::open_point(&self.settings, &self.selection, readers))
             .await
     }
@@ -115,16 +116,16 @@ impl Source for MysqlSource {
     }
 
     async fn begin(&self, readers: usize) -> Result<Start<Self>> {
-        let (attachments, point) = self.hold_point(readers).await?;
+        let (attachments, point) = self.point_and_catalog(readers).await?;
         Ok(Start { position: point.mark.clone().into(), attachments, point })
     }
 
     async fn open_point(&self, readers: usize) -> Result<SnapshotPoint<Self>> {
-        Ok(self.hold_point(readers).await?.1)
+        Ok(self.point_and_catalog(readers).await?.1)
     }
 
     async fn recover(&self, _at: &BinlogPosition) -> Result<Attachments> {
-        with_idle_timeout(self.settings.query_timeout, reader::recover(&self.settings, &self.selection)).await
+        with_idle_timeout(self.settings.query_timeout, reader::load_catalog(&self.settings, &self.selection)).await
     }
 
     async fn rewind(&self, since: &Since, until: Option<i64>) -> Result<(BinlogPosition, Attachments)> {
@@ -142,13 +143,14 @@ impl Source for MysqlSource {
         attachments: &Attachments,
         _checkpointed: watch::Receiver<Option<BinlogPosition>>,
     ) -> Result<Binlog> {
-        let (settings, selection) = (self.settings.clone(), self.selection.clone());
+        let settings = self.settings.clone();
+        let selection = self.selection.clone();
         let catalog = Catalog::from_attachments(attachments, selection.clone(), settings.publishing)?;
         let (mut conn, server) = self.connect().await?;
         let resume_plan = with_connect_timeout(&settings, resume::plan(&mut conn, &server, &settings, from)).await?;
-        let mut watches = JoinSet::new();
+        let mut filter_watch = JoinSet::new();
         if with_idle_timeout(settings.query_timeout, filters::check(&mut conn, &server, &selection)).await? {
-            watches.spawn(filters::watch(settings.clone(), selection.clone()));
+            filter_watch.spawn(filters::watch(settings.clone(), selection.clone()));
         }
         drop(conn);
         let dump = Dump::open(&settings, &server, self.replica_id, &resume_plan.request).await?;
@@ -156,10 +158,10 @@ impl Source for MysqlSource {
         let version = ServerVersion::parse(&server.version);
         let assembler = Assembler::new(&settings, selection.clone(), version, resume_plan.read_before);
         let mut decoder = Decoder::new(assembler, catalog, resume_plan, attachments);
-        if server.is_alibabas() {
+        if server.is_alibaba_rds() {
             decoder.expect_row_ids();
         }
-        Ok(Binlog { dump, decoder, scanner: self.scanner(server), watches })
+        Ok(Binlog { dump, decoder, scanner: self.scanner(server), filter_watch })
     }
 
     async fn reader(&self) -> Result<MysqlReader> {
@@ -172,7 +174,8 @@ impl Source for MysqlSource {
 
     async fn adopt(&self, debezium: &DebeziumState) -> Result<Adoption<BinlogPosition>> {
         // Under the connector's own id, a dump that the server has not yet given up would look like Debezium's.
-        let (settings, selection) = (self.settings.clone(), self.selection.clone());
+        let settings = self.settings.clone();
+        let selection = self.selection.clone();
         Self { settings, selection, replica_id: random_replica_id(), advised: Once::new() }.locate(debezium).await
     }
 

@@ -1,4 +1,4 @@
-//! Places in a binlog.
+//! Positions in a binlog.
 //!
 //! A file and an offset mean something on one server only; GTIDs mean the same on all. The server writes a
 //! transaction to the file before it counts its GTID as executed, so a mark's GTIDs may trail its offset, and a
@@ -25,7 +25,7 @@ pub struct Mark {
     pub gtids: Option<GtidSet>,
 }
 
-/// Orders the places of one server. The number in a file's name outgrows its six digits.
+/// The file's number and the offset, which order the positions of one server. The number in a file's name outgrows its six digits.
 pub fn coordinates(file: &str, offset: u64) -> (u64, u64) {
     (file.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0), offset)
 }
@@ -84,7 +84,7 @@ pub struct PartialTransaction {
 pub struct BinlogPosition {
     /// Just after the last whole transaction.
     pub after: Mark,
-    /// When the mark's file was begun, in seconds, which tells it from a namesake made after a reset of the logs.
+    /// When the mark's file was begun, in seconds, which tells it from one of the same name after a reset of the logs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file_created: Option<u32>,
     /// Whether the mark's GTIDs are known to be exactly the transactions before its offset, so that either will do.
@@ -102,11 +102,11 @@ impl From<Mark> for BinlogPosition {
 
 #[derive(Debug)]
 pub enum View {
-    /// The read followed a commit of the same connection, and commits become visible in the log's order.
+    /// The read followed the reader's own commit of a watermark, and commits become visible in the log's order.
     All,
     /// The read sees the transactions that have these GTIDs.
     Executed(GtidSet),
-    /// The read sees the transactions before this place.
+    /// The read sees the transactions before this position.
     Before(Mark),
     /// Some logged transactions were not visible, and nothing says which.
     Unknown,

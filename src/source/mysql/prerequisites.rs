@@ -11,16 +11,17 @@ use crate::model::{Error, Result};
 pub type Fault = (String, String);
 
 pub async fn check(conn: &mut MysqlSession, server: &Server, settings: &MysqlSettings) -> Result<()> {
-    let mut faults = setting_faults(server, settings, Hosting::Own);
+    let mut faults = setting_faults(server, settings, Hosting::SelfManaged);
     // Only the remedies depend on who runs the server, so a server without faults is not asked.
     if !faults.is_empty() {
         faults = setting_faults(server, settings, Hosting::of(conn, server).await?);
     }
     faults.extend(privilege_fault(conn, server).await?);
-    verdict(faults)
+    ensure_no_faults(faults)
 }
 
-pub fn verdict(faults: Vec<Fault>) -> Result<()> {
+/// One error for all the faults.
+pub fn ensure_no_faults(faults: Vec<Fault>) -> Result<()> {
     if faults.is_empty() {
         return Ok(());
     }
@@ -30,14 +31,14 @@ pub fn verdict(faults: Vec<Fault>) -> Result<()> {
 
 fn setting_faults(server: &Server, settings: &MysqlSettings, hosting: Hosting) -> Vec<Fault> {
     let mut faults = Vec::new();
-    if server.number < if server.mariadb { 10_02_00 } else { 5_07_00 } {
+    if server.version_number < if server.mariadb { 10_02_00 } else { 5_07_00 } {
         faults.push((
             format!("the server's version is {}", server.version),
             "Upgrade to MySQL 5.7 or MariaDB 10.11 at least".into(),
         ));
     }
     if server.variable("log_bin") != Some("ON") {
-        faults.push(("log_bin is OFF".into(), hosting.to_keep_a_binlog().into()));
+        faults.push(("log_bin is OFF".into(), hosting.remedy_to_enable_binlog().into()));
     }
     // From MariaDB 12.3 on. Such a binlog has no offsets to go on from.
     if let Some(engine) = server.variable("binlog_storage_engine").filter(|engine| !engine.is_empty()) {
@@ -48,7 +49,7 @@ fn setting_faults(server: &Server, settings: &MysqlSettings, hosting: Hosting) -
     }
     for (name, needed) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
         if let Some(found) = server.variable(name).filter(|found| *found != needed) {
-            let remedy = format!("{}; then have writers reconnect", hosting.to_set(name, needed));
+            let remedy = format!("{}; then have writers reconnect", hosting.remedy_to_set(name, needed));
             faults.push((format!("{name} is {found}, not {needed}"), remedy));
         }
     }
@@ -72,7 +73,8 @@ async fn privilege_fault(conn: &mut MysqlSession, server: &Server) -> Result<Opt
     if missing.is_empty() {
         return Ok(None);
     }
-    let (missing, account) = (missing.join(", "), current_account(conn).await?);
+    let missing = missing.join(", ");
+    let account = current_account(conn).await?;
     Ok(Some((format!("the account {account} lacks {missing}"), format!("Run GRANT {missing} ON *.* TO {account}"))))
 }
 
@@ -90,7 +92,7 @@ mod tests {
         let faults = |engine: &str| {
             let variables = [("version", "12.3.1-MariaDB"), ("log_bin", "ON"), ("binlog_storage_engine", engine)];
             let server = Server::with(variables.map(|(name, value)| (name.into(), value.into())).into());
-            setting_faults(&server, &settings, Hosting::Own)
+            setting_faults(&server, &settings, Hosting::SelfManaged)
         };
         assert_eq!(faults(""), []);
         assert!(matches!(&faults("innodb")[..], [(cause, _)] if cause.starts_with("binlog_storage_engine is innodb")));

@@ -14,7 +14,7 @@ pub struct ResumePlan {
     pub request: DumpRequest,
     /// The offset up to which the dump repeats events, where it cannot start at the position itself; else 0.
     pub read_before: u64,
-    /// The place from which on the position is aligned: no transaction that it has already can lie further on.
+    /// From these coordinates on the position is aligned: no transaction in its GTID set can lie further on.
     pub aligned_from: (u64, u64),
 }
 
@@ -49,10 +49,10 @@ async fn by_gtid(
         return Err(another_server(server, stored, "no transaction shows that they share a history"));
     }
 
-    // A server sends a transaction before it counts it as executed, so on the same one the files have a say.
-    let is_whole = !moved && has_place(conn, stored).await?;
+    // A server sends a transaction before it counts it as executed, so on the same server the files count too.
+    let file_is_intact = !moved && has_file(conn, stored).await?;
     // The dump then checks that it is the same file.
-    let in_files = is_whole && stored.file_created.is_some();
+    let in_files = file_is_intact && stored.file_created.is_some();
     let lacking = seen.without(&executed).of_sources(counts);
     if !lacking.is_empty() && !in_files {
         let cause = format!("the server {} lacks the transactions {lacking}, which were read", server.identity);
@@ -73,7 +73,7 @@ async fn by_gtid(
     let purged = purged(conn, server).await?;
     // Files are purged in order, so what was read went with the position's file at the latest. If the server still has
     // GTIDs of its own that were read, it has lost that part of its history and counted anew.
-    if !moved && !is_whole && !stored.after.file.is_empty() {
+    if !moved && !file_is_intact && !stored.after.file.is_empty() {
         let own = &*server.identity;
         let is_own = |source: &str| source == own || source.split_once('-').is_some_and(|(_domain, id)| id == own);
         let reused = seen.without(&purged).of_sources(|source| counts(source) && is_own(source));
@@ -98,14 +98,17 @@ async fn by_gtid(
     position.after.gtids = Some(read.clone());
     if moved || end.coordinates() < stored.after.coordinates() {
         tracing::info!("going on by GTID at the server {}, after {}", server.identity, stored.after.server);
-        (position.after.server, position.after.file, position.after.offset) = (server.identity.clone(), "".into(), 0);
-        (position.file_created, position.aligned) = (None, false);
+        position.after.server = server.identity.clone();
+        position.after.file = "".into();
+        position.after.offset = 0;
+        position.file_created = None;
+        position.aligned = false;
     }
     Ok(ResumePlan { position, request: DumpRequest::Without(read), read_before: 0, aligned_from: end.coordinates() })
 }
 
 /// Whether a file with the name of the position's is there, and long enough.
-async fn has_place(conn: &mut MysqlSession, stored: &BinlogPosition) -> Result<bool> {
+async fn has_file(conn: &mut MysqlSession, stored: &BinlogPosition) -> Result<bool> {
     let needed = stored.after.offset + u64::from(stored.unfinished.is_some());
     Ok(binlog_files(conn).await?.iter().any(|(name, size)| **name == *stored.after.file && *size >= needed))
 }
@@ -120,7 +123,8 @@ async fn purged(conn: &mut MysqlSession, server: &Server) -> Result<GtidSet> {
 }
 
 async fn by_file(conn: &mut MysqlSession, server: &Server, stored: &BinlogPosition) -> Result<ResumePlan> {
-    let (file, offset) = (&stored.after.file, stored.after.offset);
+    let file = &stored.after.file;
+    let offset = stored.after.offset;
     if stored.after.server != server.identity {
         return Err(another_server(server, stored, "without GTIDs a position holds on one server only"));
     }

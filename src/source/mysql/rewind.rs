@@ -1,4 +1,4 @@
-//! Finds the place in the past at which `--from` starts, reading the binlog from there to its end once.
+//! Finds the binlog position in the past at which `--from` starts, reading the binlog from there to its end once.
 
 use super::binlog::SchemaValidity;
 use super::catalog::Catalog;

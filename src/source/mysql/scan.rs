@@ -12,7 +12,7 @@ use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
 
-/// The server names a place as its log's end a moment before it will send up to there.
+/// The server reports a position as its binlog's end a moment before it will send up to there.
 const WAITS_FOR_SYNC: usize = 100;
 const WAIT_FOR_SYNC: Duration = Duration::from_millis(50);
 
@@ -50,7 +50,7 @@ impl BinlogScanner {
             scan.assembler.keep_only_statements_after(read_before);
             let mut found = Vec::new();
             match scan.collect_ddl(to.coordinates(), &mut found).await {
-                Err(_) if scan.dump.has_run_out() && waits < WAITS_FOR_SYNC => waits += 1,
+                Err(_) if scan.dump.has_ended() && waits < WAITS_FOR_SYNC => waits += 1,
                 outcome => return outcome.map(|()| found),
             }
             tokio::time::sleep(WAIT_FOR_SYNC).await;
@@ -64,7 +64,7 @@ pub struct BinlogScan {
 }
 
 impl BinlogScan {
-    /// The place just after the last event.
+    /// The coordinates just after the last event.
     pub fn coordinates(&self) -> (u64, u64) {
         coordinates(&self.assembler.frames.file, self.assembler.frames.offset)
     }
@@ -73,14 +73,14 @@ impl BinlogScan {
         self.coordinates() < end || self.assembler.is_inflating()
     }
 
-    /// Takes in one event, and returns its size.
+    /// Reads one event, and returns its size.
     pub async fn step(&mut self) -> Result<usize> {
         loop {
             if let Some(size) = self.assembler.step(|| self.dump.next())? {
                 return Ok(size);
             }
-            if self.dump.is_cut_short() {
-                self.dump.pass_over(&self.assembler.frames.file, None).await?;
+            if self.dump.is_truncated() {
+                self.dump.skip_truncated_file(&self.assembler.frames.file, None).await?;
                 self.assembler.tear_off();
             } else {
                 self.dump.wait().await?;

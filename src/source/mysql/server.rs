@@ -1,4 +1,4 @@
-//! Who the server is, and where its binlog ends.
+//! The server's identity and global variables, its binlog's end, and which commits are visible.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::model::{Error, Result};
 /// A logged commit has at most this many groups to wait for, its own included: one in each of the sync and commit
 /// stages, and one in the queue of each.
 const COMMIT_GROUPS: usize = 4;
-const LOOKS_AT_COMMITS: usize = 100;
+const COMMIT_POLLS: usize = 100;
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', \
     'gtid_mode', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_storage_engine', 'binlog_order_commits', \
@@ -22,14 +22,14 @@ const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version'
     'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys', 'basedir', 'aurora_version', 'rds_release_date', \
     'implicit_primary_key')";
 
-/// What holds for as long as a connection lasts.
+/// Read once for a connection: a restart or a failover ends that too.
 #[derive(Clone, Debug)]
 pub struct Server {
     pub mariadb: bool,
     /// `VERSION()`.
     pub version: String,
     /// 8.4.2 is 80402.
-    pub number: u32,
+    pub version_number: u32,
     pub id: u32,
     /// See [`Mark::server`].
     pub identity: Arc<str>,
@@ -50,7 +50,7 @@ impl Server {
         let ServerVersion { mariadb, number } = ServerVersion::parse(&version);
         Self {
             mariadb,
-            number,
+            version_number: number,
             id: value("server_id").parse().unwrap_or(0),
             identity: value(if mariadb { "server_id" } else { "server_uuid" }).into(),
             has_gtids: mariadb || value("gtid_mode") == "ON",
@@ -82,13 +82,13 @@ impl Server {
     }
 
     /// Whether it is Alibaba's RDS, which gives a table without a key a hidden one.
-    pub fn is_alibabas(&self) -> bool {
+    pub fn is_alibaba_rds(&self) -> bool {
         ["rds_release_date", "implicit_primary_key"].iter().any(|name| self.variable(name).is_some())
     }
 
     /// The statement that shows the binlog's end and its filters.
     pub fn log_status(&self) -> &'static str {
-        if !self.mariadb && self.number >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" }
+        if !self.mariadb && self.version_number >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" }
     }
 
     /// A mark past every visible transaction. Under a lock that holds commits back, it is past no other.
@@ -105,30 +105,30 @@ impl Server {
     /// What a snapshot that starts after this call will see. Call it outside a transaction.
     pub async fn view(&self, conn: &mut MysqlSession) -> Result<View> {
         if self.mariadb {
-            self.snapshot_place(conn).await.map(View::Before)
+            self.snapshot_position(conn).await.map(View::Before)
         } else if self.has_gtids {
             self.executed(conn).await.map(View::Executed)
         } else {
             let end = self.end_of_log(conn).await?;
-            Ok(if self.outwait_commits(conn).await? { View::Before(end) } else { View::Unknown })
+            Ok(if self.wait_for_commits(conn).await? { View::Before(end) } else { View::Unknown })
         }
     }
 
-    /// MariaDB's place for what the connection's transaction sees, without its GTIDs.
-    pub async fn snapshot_place(&self, conn: &mut impl Connection) -> Result<Mark> {
+    /// MariaDB's binlog position for what the connection's transaction sees, without its GTIDs.
+    pub async fn snapshot_position(&self, conn: &mut impl Connection) -> Result<Mark> {
         let status = conn.rows("SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'").await?;
         let find = |name| status.iter().find(|row| row.text(0).ends_with(name)).map(|row| row.text(1));
         self.mark(&find("file").unwrap_or_default(), &find("position").unwrap_or_default(), None)
     }
 
-    /// MariaDB's GTIDs before a place, for which it reads the file up to there; `None` if it cannot.
+    /// MariaDB's GTIDs before a position, for which it reads the file up to there; `None` if it cannot.
     pub async fn gtids_before(&self, conn: &mut MysqlSession, file: &str, offset: u64) -> Result<Option<GtidSet>> {
         let sql = format!("SELECT IFNULL(BINLOG_GTID_POS(X'{}', {offset}), '?')", hex::encode(file));
         Some(conn.value(&sql).await?).filter(|gtids| gtids != "?").map(|gtids| gtids.parse()).transpose()
     }
 
-    /// How many of MySQL's transactions may be logged but not visible yet. It counts them from before the one to
-    /// after the other, those with a GTID apart from the rest.
+    /// How many of MySQL's transactions may be logged but not visible yet. The server counts one from before
+    /// it is logged until it is visible: in `gtid_owned` if it has a GTID, and else as an anonymous transaction.
     pub async fn commits_under_way(&self, conn: &mut MysqlSession) -> Result<usize> {
         let status = conn.rows("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
         let anonymous = status.first().and_then(|row| row.text(1).parse().ok()).unwrap_or(0);
@@ -146,9 +146,10 @@ impl Server {
 
     /// Waits a moment for the transactions that are logged by now to become visible; false if they may not have.
     /// On a busy server their count is never zero, but each fall shows that a group has ended.
-    async fn outwait_commits(&self, conn: &mut MysqlSession) -> Result<bool> {
-        let (mut before, mut falls) = (0, 0);
-        for _ in 0..LOOKS_AT_COMMITS {
+    async fn wait_for_commits(&self, conn: &mut MysqlSession) -> Result<bool> {
+        let mut before = 0;
+        let mut falls = 0;
+        for _ in 0..COMMIT_POLLS {
             let ongoing = self.commits_under_way(conn).await?;
             falls += usize::from(ongoing < before && self.commits_in_order());
             if ongoing == 0 || falls == COMMIT_GROUPS {
@@ -162,7 +163,8 @@ impl Server {
 
     /// The id, host and port of each reader of the binlog that has registered. rowtide does, and Debezium does not.
     pub async fn replicas(&self, conn: &mut MysqlSession) -> Result<Vec<Row>> {
-        conn.rows(if !self.mariadb && self.number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" }).await
+        conn.rows(if !self.mariadb && self.version_number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" })
+            .await
     }
 
     pub async fn executed(&self, conn: &mut MysqlSession) -> Result<GtidSet> {

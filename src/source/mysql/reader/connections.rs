@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
+use crate::client::mysql::{Connection, MysqlSession, RawConnection, with_idle_timeout};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
@@ -17,6 +17,10 @@ use crate::source::mysql::server::Server;
 pub const LOCK_WAIT_SECONDS: u32 = 60;
 /// The error that such a wait ends with.
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
+
+/// Starts a reader's transaction. A rollback to the savepoint releases its metadata locks and keeps its snapshot.
+/// MariaDB would log the savepoint, under a GTID of its own, if the transaction ended in any way but a rollback.
+pub const BEGIN: &str = "ROLLBACK; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
 
 /// No limit of the server's may end a read that waits for a slow sink, and a sort must look at all of a long key.
 const VARIABLES: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
@@ -51,6 +55,11 @@ impl ControlSession {
     }
 
     /// Another connection to the same server.
+    pub async fn open_raw(&self) -> Result<RawConnection> {
+        open(&self.settings, &self.server).await
+    }
+
+    /// One that is opened when it is needed.
     pub fn lazy<C>(&self) -> LazyConnection<C> {
         LazyConnection { conn: None, settings: self.settings.clone(), server: self.server.clone() }
     }

@@ -1,13 +1,13 @@
-//! Finding rows by keys that came from decoded rows.
+//! Finds rows by keys that came from decoded rows.
 //!
 //! Decoding can make one value of several: a letter with two codes, a code without a letter, two labels alike, or the
-//! 31st of February and a day in March. The server would take the decoded value for only one of them. So a key is asked
-//! for by all that is stored as it, and where that cannot be listed, the table is asked first what it has.
+//! 31st of February and a day in March. The server would take the decoded value for only one of them. So a key is looked
+//! up by every stored value that decodes to it, and where those cannot be listed, the table is queried for them first.
 
 use foldhash::HashMap;
 
 use super::select::{Paging, text_literal};
-use super::values::Decoder;
+use super::values::RowDecoder;
 use crate::client::mysql::RawConnection;
 use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Key, Result, Rows, Scalar, Value};
@@ -15,35 +15,43 @@ use crate::source::mysql::catalog::calendar::Civil;
 use crate::source::mysql::catalog::{BaseType, Field};
 
 /// By column and decoded text, the cursors that the table has for it.
-type Survey = HashMap<(usize, String), Vec<Scalar>>;
+type Candidates = HashMap<(usize, String), Vec<Scalar>>;
 
-enum Stored<'a> {
+/// What the table may store for one decoded value of a key.
+enum StoredForms<'a> {
     OneOf(Vec<Scalar>),
-    Unclear(&'a str),
+    /// Only the table can tell what decodes to this text.
+    Ambiguous(&'a str),
 }
 
 /// The condition for the rows whose keys decode to one of `keys`.
-pub async fn among(conn: &mut RawConnection, paging: &Paging<'_>, keys: &[Key]) -> Result<String> {
-    let (mut survey, mut unclear) = (Survey::default(), Vec::new());
+pub async fn keys_condition(conn: &mut RawConnection, paging: &Paging<'_>, keys: &[Key]) -> Result<String> {
+    let mut candidates = Candidates::default();
+    let mut ambiguous = Vec::new();
     for key in keys {
         for (column, value) in paging.parts(key)? {
-            if let Stored::Unclear(text) = stored(&paging.shape.fields[column], value) {
-                survey.insert((column, text.into()), Vec::new());
-                unclear.push(key);
+            if let StoredForms::Ambiguous(text) = stored_forms(&paging.shape.fields[column], value) {
+                candidates.insert((column, text.into()), Vec::new());
+                ambiguous.push(key);
             }
         }
     }
-    if !unclear.is_empty() {
+    if !ambiguous.is_empty() {
         let selected = paging.columns_and_cursors(&vec![false; paging.shape.fields.len()]);
-        let sql = format!("SELECT {} {}", selected.join(", "), paging.source(&[condition(paging, unclear, None)?]));
+        let sql = format!(
+            "SELECT {} {}",
+            selected.join(", "),
+            paging.table_expression(&[condition(paging, ambiguous, None)?])
+        );
         let mut result = conn.select(&sql).await?;
-        let (decoder, mut decoded) = (Decoder::new(paging.shape, &result.columns), Rows::default());
+        let decoder = RowDecoder::new(paging.shape, &result.columns);
+        let mut decoded = Rows::default();
         while let Some(row) = result.next().await? {
             decoded.clear();
             decoder.push(row, &mut decoded)?;
             for (&column, cursor) in paging.order.iter().zip(paging.key(&selected, row)?.0) {
                 if let Some(Value::Text(text)) = decoded.iter().next().map(|row| row.get(column))
-                    && let Some(found) = survey.get_mut(&(column, text.into()))
+                    && let Some(found) = candidates.get_mut(&(column, text.into()))
                     && !found.contains(&cursor)
                 {
                     found.push(cursor);
@@ -52,14 +60,14 @@ pub async fn among(conn: &mut RawConnection, paging: &Paging<'_>, keys: &[Key]) 
         }
         result.finish().await?;
     }
-    condition(paging, keys, Some(&survey))
+    condition(paging, keys, Some(&candidates))
 }
 
-/// Without a survey, it lets more rows pass than have the keys.
+/// Without `candidates`, it lets more rows pass than have the keys.
 fn condition<'k>(
     paging: &Paging<'_>,
     keys: impl IntoIterator<Item = &'k Key>,
-    survey: Option<&Survey>,
+    candidates: Option<&Candidates>,
 ) -> Result<String> {
     let any = |alternatives: Vec<String>| match alternatives.is_empty() {
         true => "FALSE".into(),
@@ -67,13 +75,15 @@ fn condition<'k>(
     };
     let part = |(column, value): (usize, &Scalar)| {
         let field = &paging.shape.fields[column];
-        let cursors = match (stored(field, value), survey) {
-            (Stored::OneOf(cursors), _) => cursors,
-            (Stored::Unclear(text), Some(survey)) => survey.get(&(column, text.into())).cloned().unwrap_or_default(),
-            (Stored::Unclear(_), None) if matches!(field.base, BaseType::Enum | BaseType::Set) => {
+        let cursors = match (stored_forms(field, value), candidates) {
+            (StoredForms::OneOf(cursors), _) => cursors,
+            (StoredForms::Ambiguous(text), Some(candidates)) => {
+                candidates.get(&(column, text.into())).cloned().unwrap_or_default()
+            }
+            (StoredForms::Ambiguous(_), None) if matches!(field.base, BaseType::Enum | BaseType::Set) => {
                 return Ok("TRUE".into());
             }
-            (Stored::Unclear(text), None) => return Ok(resembles(&paging.name(column), field, text)),
+            (StoredForms::Ambiguous(text), None) => return Ok(prefilter(&paging.name(column), field, text)),
         };
         cursors.iter().map(|cursor| paging.compare(column, "=", cursor)).collect::<Result<_>>().map(any)
     };
@@ -82,7 +92,7 @@ fn condition<'k>(
 }
 
 /// A condition that an index serves, and that all which decodes to `text` passes.
-fn resembles(name: &str, field: &Field, text: &str) -> String {
+fn prefilter(name: &str, field: &Field, text: &str) -> String {
     if let Some(spellings) = field.charset.spellings(text) {
         // They name no character set, since MySQL 8 would then refuse the surrogates.
         let equals = |bytes| format!("{name} = x'{}'", hex::encode(bytes));
@@ -95,9 +105,9 @@ fn resembles(name: &str, field: &Field, text: &str) -> String {
     format!("{name} LIKE {}", text_literal(&(prefix + "%")))
 }
 
-fn stored<'a>(field: &Field, value: &'a Scalar) -> Stored<'a> {
+fn stored_forms<'a>(field: &Field, value: &'a Scalar) -> StoredForms<'a> {
     let count = |label: &str| field.labels.iter().filter(|other| *other == label).count();
-    let is_clear = |label: &str| !label.is_empty() && count(label) == 1;
+    let is_unique = |label: &str| !label.is_empty() && count(label) == 1;
     let overrun = |timestamp: Option<i64>, precision| {
         let mut text = String::new();
         timestamp.and_then(Civil::overrunning)?.spell(precision, &mut text);
@@ -105,18 +115,18 @@ fn stored<'a>(field: &Field, value: &'a Scalar) -> Stored<'a> {
     };
     let other = match (value, field.base) {
         // An invalid value reads as the empty label.
-        (Scalar::Text(label), BaseType::Enum) if !is_clear(label) => return Stored::Unclear(label),
-        (Scalar::Text(labels), BaseType::Set) if !field.labels.iter().all(|label| is_clear(label)) => {
-            return Stored::Unclear(labels);
+        (Scalar::Text(label), BaseType::Enum) if !is_unique(label) => return StoredForms::Ambiguous(label),
+        (Scalar::Text(labels), BaseType::Set) if !field.labels.iter().all(|label| is_unique(label)) => {
+            return StoredForms::Ambiguous(labels);
         }
         (Scalar::Text(text), BaseType::Char | BaseType::VarChar | BaseType::Text) => match field.charset.encode(text) {
-            None => return Stored::Unclear(text),
+            None => return StoredForms::Ambiguous(text),
             Some(bytes) if field.charset.round_trips(&bytes) => None,
-            Some(bytes) => return Stored::OneOf(vec![Scalar::Bytes(bytes)]),
+            Some(bytes) => return StoredForms::OneOf(vec![Scalar::Bytes(bytes)]),
         },
         (&Scalar::Date(days), BaseType::Date) => overrun(i64::from(days).checked_mul(MICROS_PER_DAY), None),
         (&Scalar::Timestamp(micros), BaseType::DateTime) => overrun(Some(micros), Some(6)),
         _ => None,
     };
-    Stored::OneOf([value.clone()].into_iter().chain(other).collect())
+    StoredForms::OneOf([value.clone()].into_iter().chain(other).collect())
 }

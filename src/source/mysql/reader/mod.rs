@@ -1,43 +1,43 @@
-//! Reading MySQL tables, at a frozen point or in the present.
+//! Reads MySQL tables, at a consistent snapshot's point or in the present.
 //!
 //! Every read first takes its table's metadata lock and then reads the definition, so the columns that it names are
-//! those of the rows that it gets. It gives the lock back when it ends: DDL waits for one range, never for a snapshot.
-//! MariaDB does not take a frozen reader's locks back, so there a [`Watchdog`] sees to that.
+//! those of the rows that it gets. It releases the lock when it ends: DDL waits for one range, never for a snapshot.
+//! MariaDB keeps the locks of a reader that stays in its transaction, so there a [`DdlWatchdog`] sees to that.
 
+mod chunk;
 mod connections;
-mod lock;
 mod lookup;
 mod point;
 mod select;
+mod signal_table;
+mod table_swap;
 mod values;
 mod watchdog;
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 
-use super::catalog::{Loader, Shape, is_missing, quote, quote_table};
+use super::catalog::{Loader, Shape, is_missing, quote_table};
 use super::position::{BinlogPosition, Mark, View};
 use super::server::Server;
 use crate::client::mysql::{Connection, MysqlSession, RawConnection, with_idle_timeout};
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
-use crate::model::{Error, Key, Result, Rows, Table, TableName};
-use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Part, Reader, Scan};
-use connections::{ControlSession, LOCK_WAIT_SECONDS, LOCK_WAIT_TIMEOUT, LazyConnection};
-use point::Witness;
-pub use point::{open_point, recover};
-use select::{Paging, text_literal};
-use values::Decoder;
-use watchdog::Watchdog;
+use crate::model::{Attachments, Error, Key, Result, Rows, Table, TableName};
+use crate::source::{Chunk, ChunkRequest, KeyRange, PIECE_BYTES, Reader, Scan, SnapshotPoint, Source};
+use chunk::{one_key, read_chunk};
+use connections::{BEGIN, ControlSession, LOCK_WAIT_SECONDS, LOCK_WAIT_TIMEOUT, LazyConnection};
+use point::ConsistentPoint;
+use select::Paging;
+use signal_table::SignalTable;
+use table_swap::{TableSwapDetector, changed_by_ddl};
+use values::RowDecoder;
+use watchdog::DdlWatchdog;
 
 const TABLES_PER_REQUEST: usize = 100;
-
-/// MariaDB would log the savepoint, under a GTID of its own, if the transaction ended in any way but a rollback.
-const BEGIN: &str = "ROLLBACK; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked";
 
 pub struct MysqlReader {
     /// For all that is outside a read's transaction: the catalog, binlog positions, watermarks and the heartbeat query.
@@ -49,24 +49,45 @@ pub struct MysqlReader {
     server: Server,
     loader: Loader,
     selection: Arc<Selection>,
-    /// Set if the connection is in a transaction that holds a frozen point.
-    witness: Option<Arc<Witness>>,
-    watchdog: Option<Watchdog>,
-    last: Option<Arc<Described>>,
-    /// The table that a search for a boundary has left open.
-    held: Option<Arc<Described>>,
-    /// The signal table and its three columns, quoted.
-    signals: Option<(TableName, Vec<String>)>,
+    /// Set if `raw` stays in the transaction of a consistent snapshot.
+    swap_detector: Option<Arc<TableSwapDetector>>,
+    watchdog: Option<DdlWatchdog>,
+    last_described: Option<Arc<SelectedTable>>,
+    /// The table that a search for a boundary has left locked for the scan.
+    locked_table: Option<Arc<SelectedTable>>,
+    signal_table: Option<SignalTable>,
 }
 
-struct Described {
+struct SelectedTable {
     shape: Shape,
     /// For each column, whether it is read.
     wanted: Vec<bool>,
 }
 
-fn changed(table: impl Display) -> Error {
-    Error::transient(format!("DDL changed {table} during the snapshot"), "If this persists, pause the migrations")
+/// The catalog as it is now.
+pub async fn load_catalog(settings: &Arc<MysqlSettings>, selection: &Arc<Selection>) -> Result<Attachments> {
+    let mut control = ControlSession::connect(settings, selection).await?;
+    Ok(control.loader.load(&mut control.conn).await?.catalog.into_attachments())
+}
+
+/// A consistent snapshot's point with up to so many readers, and the catalog as of it.
+pub async fn open_point<S: Source<Position = BinlogPosition, Reader = MysqlReader>>(
+    settings: &Arc<MysqlSettings>,
+    selection: &Arc<Selection>,
+    readers: usize,
+) -> Result<(Attachments, SnapshotPoint<S>)> {
+    let mut control = ControlSession::connect(settings, selection).await?;
+    let ConsistentPoint { mark, loaded, tables, created, connections } =
+        ConsistentPoint::take(&mut control, readers).await?;
+    let mut readers: Vec<_> = connections.iter().map(|_| MysqlReader::beside(&control)).collect();
+    let swap_detector = Arc::new(TableSwapDetector::new(control, created));
+    for (reader, conn) in readers.iter_mut().zip(connections) {
+        reader.raw.set(conn);
+        reader.swap_detector = Some(swap_detector.clone());
+    }
+    let origin = mark.origin(jiff::Timestamp::now().as_microsecond());
+    let point = SnapshotPoint { mark, origin, tables, schema_changes: loaded.schema_changes()?, readers };
+    Ok((loaded.catalog.into_attachments(), point))
 }
 
 impl MysqlReader {
@@ -87,40 +108,42 @@ impl MysqlReader {
             server: control.server.clone(),
             loader: control.loader.clone(),
             selection: control.selection.clone(),
-            witness: None,
+            swap_detector: None,
             watchdog: None,
-            last: None,
-            held: None,
-            signals: None,
+            last_described: None,
+            locked_table: None,
+            signal_table: None,
         }
     }
 
     /// The definition of a table that the transaction has locked.
-    async fn look_up(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
+    async fn describe_locked(&mut self, name: &TableName) -> Result<Option<Arc<SelectedTable>>> {
         let shape = self.loader.describe(self.raw.get().await?, name).await?;
         Ok(shape.map(|shape| self.intern(shape)))
     }
 
     /// A definition that has not changed stays the same `Arc`, and its columns are selected once.
-    fn intern(&mut self, shape: Shape) -> Arc<Described> {
-        let described = self.last.take().filter(|last| last.shape == shape).unwrap_or_else(|| {
+    fn intern(&mut self, shape: Shape) -> Arc<SelectedTable> {
+        let described = self.last_described.take().filter(|last| last.shape == shape).unwrap_or_else(|| {
             let wanted = self.selection.columns_to_read(&shape.table);
-            Arc::new(Described { shape, wanted })
+            Arc::new(SelectedTable { shape, wanted })
         });
-        self.last.insert(described).clone()
+        self.last_described.insert(described).clone()
     }
 
-    /// Starts a read of the table, which [`Self::leave`] ends. The statement that takes its lock also says
+    /// Starts a read of the table, which [`Self::end_read`] ends. The statement that takes its lock also says
     /// whether it has so many `rows`. `None` if there is no such table.
     async fn lock(&mut self, name: &TableName, rows: u64) -> Result<Option<bool>> {
-        if self.witness.is_none() {
+        if self.swap_detector.is_none() {
             self.raw.execute(BEGIN).await?;
         } else if self.server.mariadb && self.watchdog.is_none() {
-            self.watchdog = Some(Watchdog::start(self.settings.clone(), self.raw.get().await?).await?);
+            self.watchdog = Some(DdlWatchdog::start(self.settings.clone(), self.raw.get().await?).await?);
         }
-        self.watchdog.iter().try_for_each(|watchdog| watchdog.enter(name))?;
-        // An index may be younger than the frozen point, and then cannot be read at it.
-        let (table, limit, skipped) = (quote_table(name), rows.min(1), rows.saturating_sub(1));
+        self.watchdog.iter().try_for_each(|watchdog| watchdog.begin_read(name))?;
+        // An index may be younger than the snapshot, and then cannot be read at it.
+        let table = quote_table(name);
+        let limit = rows.min(1);
+        let skipped = rows.saturating_sub(1);
         let sql = format!("SELECT 1 FROM {table} USE INDEX () LIMIT {limit} OFFSET {skipped}");
         match self.raw.get().await?.try_rows(&sql).await? {
             Ok(found) => Ok(Some(!found.is_empty() || rows == 0)),
@@ -129,113 +152,42 @@ impl MysqlReader {
         }
     }
 
-    async fn enter(&mut self, name: &TableName) -> Result<Option<Arc<Described>>> {
-        if self.lock(name, 0).await?.is_some() { self.look_up(name).await } else { Ok(None) }
+    async fn begin_read(&mut self, name: &TableName) -> Result<Option<Arc<SelectedTable>>> {
+        if self.lock(name, 0).await?.is_some() { self.describe_locked(name).await } else { Ok(None) }
     }
 
-    /// Enters a table that must still be the one that the caller knows, and says whether it may have so many `rows`.
-    async fn enter_same(&mut self, table: &Table, rows: u64) -> Result<(Arc<Described>, bool)> {
-        let has_rows = self.lock(&table.name, rows).await?.ok_or_else(|| changed(&table.name))?;
-        let witness = self.witness.clone();
-        let confirming = OptionFuture::from(witness.as_ref().map(|witness| witness.confirm(&table.name)));
-        // Neither is cancelled, since the witness serves other readers too.
-        let (now, confirmed) = tokio::join!(self.look_up(&table.name), confirming);
-        let holds_snapshot = confirmed.transpose()?.is_some();
+    /// Starts a read of a table that must still be the one that the caller knows, and says whether it may have so many `rows`.
+    async fn begin_read_of_unchanged(&mut self, table: &Table, rows: u64) -> Result<(Arc<SelectedTable>, bool)> {
+        let has_rows = self.lock(&table.name, rows).await?.ok_or_else(|| changed_by_ddl(&table.name))?;
+        let detector = self.swap_detector.clone();
+        let swap_check = OptionFuture::from(detector.as_ref().map(|detector| detector.check(&table.name)));
+        // Neither is cancelled, since the detector serves other readers too.
+        let (now, checked) = tokio::join!(self.describe_locked(&table.name), swap_check);
+        let holds_snapshot = checked.transpose()?.is_some();
         let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
         let is_same = |now: &Table| {
             if holds_snapshot { now == table } else { names(now) == names(table) && now.key == table.key }
         };
-        let now = now?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed(&table.name))?;
+        let now = now?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed_by_ddl(&table.name))?;
         // The rows of a table's history were not counted.
         let may_have_rows = has_rows || now.shape.versioned;
         Ok((now, may_have_rows))
     }
 
-    async fn leave(&mut self) -> Result<()> {
-        self.raw.execute(if self.witness.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "ROLLBACK" }).await?;
-        self.watchdog.iter().for_each(Watchdog::leave);
+    async fn end_read(&mut self) -> Result<()> {
+        self.raw
+            .execute(if self.swap_detector.is_some() { "ROLLBACK TO SAVEPOINT unlocked" } else { "ROLLBACK" })
+            .await?;
+        self.watchdog.iter().for_each(DdlWatchdog::end_read);
         Ok(())
     }
 
-    /// The key of one row, chosen by `ending`.
-    async fn one_key(&mut self, paging: &Paging<'_>, conditions: &[String], ending: &str) -> Result<Option<Key>> {
-        let selected = paging.cursors();
-        let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(conditions));
-        let mut result = self.raw.get().await?.select(&sql).await?;
-        let key = result.next().await?.map(|row| paging.key(&selected, row));
-        result.finish().await?;
-        key.transpose()
-    }
-
-    async fn read_chunk(
-        &mut self,
-        described: &Described,
-        request: &ChunkRequest,
-        view: View,
-    ) -> Result<Chunk<BinlogPosition>> {
-        let Described { shape, wanted } = described;
-        let order: Option<Vec<_>> = request.order.iter().map(|name| shape.table.column_index(name)).collect();
-        let mut chunk =
-            Chunk { table: shape.table.clone(), rows: Rows::default(), more_after: None, greatest: None, view };
-        let order = order.ok_or_else(|| changed(&request.table))?;
-        let paging = Paging { shape, order: &order };
-        let mut conditions = Vec::new();
-        if let Some(filter) = &request.filter {
-            // With no parentheses around it, the condition parses only if it closes none that it did not open.
-            // The line breaks end a comment at its end.
-            let bare = format!("SELECT 1 {}", paging.source(&[format!("{filter}\n"), "TRUE".into()]));
-            self.raw.get().await?.validate(&bare).await??;
-            conditions.push(format!("({filter}\n)"));
-        }
-        if request.find_greatest {
-            chunk.greatest =
-                self.one_key(&paging, &conditions, &format!("{} LIMIT 1", paging.order_by("DESC"))).await?;
-        }
-        let (max_rows, max_bytes, ending) = match &request.part {
-            Part::Range(range) => {
-                conditions.extend(paging.range(range)?);
-                (request.max_rows, request.max_bytes, format!("{} LIMIT {}", paging.order_by("ASC"), request.max_rows))
-            }
-            Part::Keys(keys) => {
-                conditions.push(lookup::among(self.raw.get().await?, &paging, keys).await?);
-                (usize::MAX, usize::MAX, paging.order_by("ASC"))
-            }
+    async fn signal_table(&mut self, name: &TableName) -> Result<&SignalTable> {
+        let table = match self.signal_table.take().filter(|known| known.name == *name) {
+            Some(known) => known,
+            None => SignalTable::new(name, self.describe(name).await?.as_deref())?,
         };
-        let selected = paging.columns_and_cursors(wanted);
-        let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.source(&conditions));
-
-        let mut result = self.raw.get().await?.select(&sql).await?;
-        let decoder = Decoder::new(shape, &result.columns);
-        while let Some(row) = result.next().await? {
-            decoder.push(row, &mut chunk.rows)?;
-            if chunk.rows.len() >= max_rows || chunk.rows.size() >= max_bytes {
-                chunk.more_after = Some(paging.key(&selected, row)?);
-                break;
-            }
-        }
-        result.finish().await.map(|()| chunk)
-    }
-
-    async fn signal_columns(&mut self, table: &TableName) -> Result<Vec<String>> {
-        if let Some((_, columns)) = self.signals.as_ref().filter(|(known, _)| known == table) {
-            return Ok(columns.clone());
-        }
-        let shape =
-            with_idle_timeout(self.query_timeout, self.loader.describe(self.session.get().await?, table)).await?;
-        // A primary key that the server generated comes first, and is none of the three.
-        let declared = shape.iter().flat_map(|shape| &shape.table.columns).filter(|column| column.name != "my_row_id");
-        let columns: Vec<_> = declared.take(3).map(|column| quote(&column.name)).collect();
-        if columns.len() < 3 {
-            return Err(Error::fatal(
-                format!("the signal table {table} does not exist, or has fewer than three columns"),
-                format!(
-                    "Run CREATE TABLE {} (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data varchar(2048))",
-                    quote_table(table)
-                ),
-            ));
-        }
-        self.signals = Some((table.clone(), columns.clone()));
-        Ok(columns)
+        Ok(self.signal_table.insert(table))
     }
 }
 
@@ -270,28 +222,29 @@ impl Reader for MysqlReader {
 
     async fn boundary(&mut self, table: &Table, after: Option<&Key>, rows: u64) -> Result<Option<Key>> {
         let counted = if after.is_none() { rows } else { 0 };
-        let (described, may_have_rows) = with_idle_timeout(self.query_timeout, self.enter_same(table, counted)).await?;
-        self.held = Some(described.clone());
+        let (described, may_have_rows) =
+            with_idle_timeout(self.query_timeout, self.begin_read_of_unchanged(table, counted)).await?;
+        self.locked_table = Some(described.clone());
         if !may_have_rows {
             return Ok(None);
         }
         let paging = Paging { shape: &described.shape, order: &table.key };
         let conditions = paging.range(&KeyRange { after: after.cloned(), through: None })?;
         let ending = format!("{} LIMIT 1 OFFSET {}", paging.order_by("ASC"), rows.saturating_sub(1));
-        with_idle_timeout(self.query_timeout, self.one_key(&paging, &conditions, &ending)).await
+        with_idle_timeout(self.query_timeout, one_key(self.raw.get().await?, &paging, &conditions, &ending)).await
     }
 
     async fn scan(&mut self, table: &Table, scan: Scan<'_>, out: &mpsc::Sender<Rows>) -> Result<()> {
         let query_timeout = self.query_timeout;
-        let described = match self.held.take() {
-            Some(held) => held,
-            None => with_idle_timeout(query_timeout, self.enter_same(table, 0)).await?.0,
+        let described = match self.locked_table.take() {
+            Some(locked) => locked,
+            None => with_idle_timeout(query_timeout, self.begin_read_of_unchanged(table, 0)).await?.0,
         };
         let paging = Paging { shape: &described.shape, order: &table.key };
         let select = |range| -> Result<_> {
             let columns = paging.columns(&described.wanted);
             let columns = if columns.is_empty() { "NULL".into() } else { columns.join(", ") };
-            Ok(format!("SELECT {columns} {}", paging.source(&paging.range(range)?)))
+            Ok(format!("SELECT {columns} {}", paging.table_expression(&paging.range(range)?)))
         };
         let sql = match scan {
             Scan::Query(sql) => sql.to_owned(),
@@ -302,8 +255,8 @@ impl Reader for MysqlReader {
             async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
 
         let mut result = with_idle_timeout(query_timeout, self.raw.get().await?.select(&sql)).await?;
-        let decoder = Decoder::new(&described.shape, &result.columns);
-        // The time that the sink takes over a piece is no silence of the server's.
+        let decoder = RowDecoder::new(&described.shape, &result.columns);
+        // The time that the sink takes over a piece does not count against the query timeout.
         let mut rows = Rows::default();
         loop {
             let piece = async {
@@ -321,20 +274,21 @@ impl Reader for MysqlReader {
             send(rows.take()).await?;
         }
         with_idle_timeout(query_timeout, result.finish()).await?;
-        self.leave().await?;
+        self.end_read().await?;
         if rows.is_empty() { Ok(()) } else { send(rows).await }
     }
 
     async fn chunk(&mut self, request: &ChunkRequest) -> Result<Option<Chunk<BinlogPosition>>> {
         let sees_all = request.after_watermark && self.server.commits_in_order();
         let view = if sees_all { View::All } else { self.view().await? };
-        let chunk = match with_idle_timeout(self.query_timeout, self.enter(&request.table)).await? {
+        let chunk = match with_idle_timeout(self.query_timeout, self.begin_read(&request.table)).await? {
             Some(described) => {
-                Some(with_idle_timeout(self.query_timeout, self.read_chunk(&described, request, view)).await?)
+                let reading = read_chunk(self.raw.get().await?, &described.shape, &described.wanted, request, view);
+                Some(with_idle_timeout(self.query_timeout, reading).await?)
             }
             None => None,
         };
-        self.leave().await.map(|()| chunk)
+        self.end_read().await.map(|()| chunk)
     }
 
     async fn view(&mut self) -> Result<View> {
@@ -346,16 +300,13 @@ impl Reader for MysqlReader {
     }
 
     async fn insert_signal(&mut self, table: &TableName, id: &str, kind: &str, data: &str) -> Result<()> {
-        let (columns, values) =
-            (self.signal_columns(table).await?.join(", "), [id, kind, data].map(text_literal).join(", "));
-        self.session.execute(&format!("INSERT INTO {} ({columns}) VALUES ({values})", quote_table(table))).await
+        let sql = self.signal_table(table).await?.insert(id, kind, data);
+        self.session.execute(&sql).await
     }
 
     async fn delete_signal(&mut self, table: &TableName, id: &str) -> Result<()> {
-        let columns = self.signal_columns(table).await?;
-        self.session
-            .execute(&format!("DELETE FROM {} WHERE {} = {}", quote_table(table), columns[0], text_literal(id)))
-            .await
+        let sql = self.signal_table(table).await?.delete(id);
+        self.session.execute(&sql).await
     }
 
     async fn execute(&mut self, sql: &str) -> Result<()> {
@@ -363,17 +314,17 @@ impl Reader for MysqlReader {
     }
 
     async fn release(&mut self) -> Result<()> {
-        self.held = None;
-        self.watchdog.iter().try_for_each(Watchdog::check)?;
-        self.leave().await
+        self.locked_table = None;
+        self.watchdog.iter().try_for_each(DdlWatchdog::check)?;
+        self.end_read().await
     }
 
     /// A read queues behind DDL that waits. No other way to see it is open to every account.
     async fn has_lock_waiter(&mut self, table: &TableName) -> Result<bool> {
         self.session.execute("SET lock_wait_timeout = 1").await?;
         let read = format!("SELECT 1 FROM {} LIMIT 0", quote_table(table));
-        let answer = with_idle_timeout(self.query_timeout, self.session.get().await?.try_rows(&read)).await?;
+        let reply = with_idle_timeout(self.query_timeout, self.session.get().await?.try_rows(&read)).await?;
         self.session.execute(&format!("SET lock_wait_timeout = {LOCK_WAIT_SECONDS}")).await?;
-        Ok(answer.is_err_and(|error| error.code == LOCK_WAIT_TIMEOUT))
+        Ok(reply.is_err_and(|error| error.code == LOCK_WAIT_TIMEOUT))
     }
 }

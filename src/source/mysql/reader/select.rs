@@ -28,7 +28,7 @@ impl Paging<'_> {
     }
 
     /// The `FROM` and `WHERE` for the rows that pass all `conditions`.
-    pub fn source(&self, conditions: &[String]) -> String {
+    pub fn table_expression(&self, conditions: &[String]) -> String {
         let history = if self.shape.versioned { " FOR SYSTEM_TIME ALL" } else { "" };
         let filter = if conditions.is_empty() { "" } else { " WHERE " };
         format!("FROM {}{history}{filter}{}", quote_table(&self.shape.table.name), conditions.join(" AND "))
@@ -77,7 +77,8 @@ impl Paging<'_> {
 
     /// `(a, b) > (1, 2)` as `a > 1 OR (a = 1 AND b > 2)`, the only form for which MySQL seeks in an index.
     fn bound(&self, key: &Key, operator: &str, last_operator: &str) -> Result<String> {
-        let (mut equal, mut alternatives) = (String::new(), Vec::new());
+        let mut equal = String::new();
+        let mut alternatives = Vec::new();
         for (index, (column, value)) in self.parts(key)?.enumerate() {
             let operator = if index + 1 == self.order.len() { last_operator } else { operator };
             alternatives.push(format!("({equal}{})", self.compare(column, operator, value)?));
@@ -88,14 +89,15 @@ impl Paging<'_> {
 
     pub fn parts<'k>(&self, key: &'k Key) -> Result<impl Iterator<Item = (usize, &'k Scalar)>> {
         if key.0.len() != self.order.len() || self.order.is_empty() {
-            return Err(self.misfit());
+            return Err(self.key_mismatch());
         }
         Ok(self.order.iter().copied().zip(&key.0))
     }
 
     pub fn compare(&self, column: usize, operator: &str, value: &Scalar) -> Result<String> {
-        let (name, field) = (self.name(column), &self.shape.fields[column]);
-        let literal = literal(field, value).ok_or_else(|| self.misfit())?;
+        let name = self.name(column);
+        let field = &self.shape.fields[column];
+        let literal = literal(field, value).ok_or_else(|| self.key_mismatch())?;
         // An index on an ENUM serves only equality, so the numbers on that side are listed.
         if let (BaseType::Enum, Ok(number), false) = (field.base, literal.parse::<usize>(), operator == "=") {
             let is_wanted = |other: &usize| match operator {
@@ -109,7 +111,7 @@ impl Paging<'_> {
         Ok(format!("{name} {operator} {literal}"))
     }
 
-    fn misfit(&self) -> Error {
+    fn key_mismatch(&self) -> Error {
         let cause = format!("a key does not fit the key columns that {} has now", self.shape.table.name);
         Error::fatal(cause, "Start the table's snapshot again")
     }

@@ -10,8 +10,8 @@ use crate::source::mysql::catalog::{BaseType, Charset, Field, Shape};
 use crate::source::mysql::dates;
 
 #[derive(Clone, Copy)]
-struct Source {
-    /// The place in the result.
+struct ColumnDecoder {
+    /// The index in the result.
     at: usize,
     base: BaseType,
     unsigned: bool,
@@ -20,34 +20,34 @@ struct Source {
     size: u8,
 }
 
-/// How to make a table's rows from one result.
-pub struct Decoder<'a> {
+/// Makes a table's rows from those of one result.
+pub struct RowDecoder<'a> {
     shape: &'a Shape,
     /// For each of the table's columns.
-    sources: Vec<Option<Source>>,
+    columns: Vec<Option<ColumnDecoder>>,
 }
 
-impl<'a> Decoder<'a> {
+impl<'a> RowDecoder<'a> {
     /// Columns are matched by name.
     pub fn new(shape: &'a Shape, result: &[Column]) -> Self {
         let names: Vec<_> = result.iter().map(|column| column.name.to_lowercase()).collect();
-        let source = |column: usize| {
+        let find = |column: usize| {
             let name = shape.table.columns[column].name.to_lowercase();
             let at = names.iter().position(|candidate| *candidate == name)?;
             let charset = Charset::of_collation(result[at].collation);
-            let own = source(shape, column, at);
-            Some(Source { charset: charset.unwrap_or(own.charset), ..own })
+            let own = column_decoder(shape, column, at);
+            Some(ColumnDecoder { charset: charset.unwrap_or(own.charset), ..own })
         };
-        Self { shape, sources: (0..shape.fields.len()).map(source).collect() }
+        Self { shape, columns: (0..shape.fields.len()).map(find).collect() }
     }
 
     #[inline]
     pub fn push(&self, row: &BinaryRow, rows: &mut Rows) -> Result<()> {
-        for (column, source) in self.sources.iter().enumerate() {
-            if let Some(source) = source
-                && let Some(value) = row.get(source.at)
+        for (column, decoder) in self.columns.iter().enumerate() {
+            if let Some(decoder) = decoder
+                && let Some(value) = row.get(decoder.at)
             {
-                let Some(()) = push(source, value, rows) else { return Err(misfit(self.shape, column)) };
+                let Some(()) = push(decoder, value, rows) else { return Err(type_mismatch(self.shape, column)) };
             } else {
                 rows.push(Value::Absent);
             }
@@ -57,42 +57,43 @@ impl<'a> Decoder<'a> {
     }
 }
 
-fn source(shape: &Shape, column: usize, at: usize) -> Source {
+fn column_decoder(shape: &Shape, column: usize, at: usize) -> ColumnDecoder {
     let Field { base, unsigned, charset, length, .. } = shape.fields[column];
     let size = match shape.table.columns[column].kind {
         Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => precision,
         _ => length.min(64) as u8,
     };
-    Source { at, base, unsigned, charset, size }
+    ColumnDecoder { at, base, unsigned, charset, size }
 }
 
 #[cold]
-fn misfit(shape: &Shape, column: usize) -> Error {
-    let (table, column) = (&shape.table.name, &shape.table.columns[column]);
+fn type_mismatch(shape: &Shape, column: usize) -> Error {
+    let table = &shape.table.name;
+    let column = &shape.table.columns[column];
     Error::fatal(
         format!("a value read for {table}.{} is not a valid {}", column.name, column.source_type.name),
-        "If a select override computes the column, CAST it to the column's type; otherwise mend the value",
+        "If a select override computes the column, CAST it to the column's type; otherwise fix the value",
     )
 }
 
 /// `None` if the value is not of the column's type.
 #[inline(always)]
-fn push(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
+fn push(decoder: &ColumnDecoder, value: Datum, rows: &mut Rows) -> Option<()> {
     use BaseType::{BigInt, Int, MediumInt, SmallInt, TinyInt, Year};
-    let value = match (value, source.base) {
+    let value = match (value, decoder.base) {
         (Datum::Null, _) => Value::Null,
-        (Datum::Int(number), BigInt) if source.unsigned => Value::UInt(number.try_into().ok()?),
-        (Datum::UInt(number), BigInt) if source.unsigned => Value::UInt(number),
+        (Datum::Int(number), BigInt) if decoder.unsigned => Value::UInt(number.try_into().ok()?),
+        (Datum::UInt(number), BigInt) if decoder.unsigned => Value::UInt(number),
         (Datum::Int(number), TinyInt | SmallInt | MediumInt | Int | BigInt | Year) => Value::Int(number),
-        (Datum::Bytes(bytes), _) => return push_bytes(source, bytes, rows),
+        (Datum::Bytes(bytes), _) => return push_bytes(decoder, bytes, rows),
         (Datum::Float(number), BaseType::Float) => Value::Float(number),
         (Datum::Double(number), BaseType::Double) => Value::Double(number),
         (Datum::Time { micros, .. }, BaseType::Time) => Value::Time(micros),
         (Datum::Date { .. }, BaseType::Date | BaseType::DateTime | BaseType::Timestamp) => {
-            dates::push(civil(value)?, (source.base != BaseType::Date).then_some(source.size), rows);
+            dates::push(civil(value)?, (decoder.base != BaseType::Date).then_some(decoder.size), rows);
             return Some(());
         }
-        _ => return push_as_text(source, value, rows),
+        _ => return push_as_text(decoder, value, rows),
     };
     rows.push(value);
     Some(())
@@ -100,7 +101,7 @@ fn push(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
 
 /// A select override may compute a column, and give a value of another type.
 #[cold]
-fn push_as_text(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
+fn push_as_text(decoder: &ColumnDecoder, value: Datum, rows: &mut Rows) -> Option<()> {
     let mut text = String::new();
     match value {
         Datum::Int(number) => text = number.to_string(),
@@ -111,14 +112,14 @@ fn push_as_text(source: &Source, value: Datum, rows: &mut Rows) -> Option<()> {
         Datum::Time { micros, precision } => spell_time(micros, precision, &mut text),
         Datum::Null | Datum::Bytes(_) => return None,
     }
-    push_bytes(source, text.as_bytes(), rows)
+    push_bytes(decoder, text.as_bytes(), rows)
 }
 
 #[inline]
-fn push_bytes(source: &Source, bytes: &[u8], rows: &mut Rows) -> Option<()> {
+fn push_bytes(decoder: &ColumnDecoder, bytes: &[u8], rows: &mut Rows) -> Option<()> {
     let text = || simdutf8::basic::from_utf8(bytes).ok();
-    match source.base {
-        BaseType::Char | BaseType::VarChar | BaseType::Text | BaseType::Enum | BaseType::Set => match source.charset {
+    match decoder.base {
+        BaseType::Char | BaseType::VarChar | BaseType::Text | BaseType::Enum | BaseType::Set => match decoder.charset {
             Charset::BINARY => rows.push(Value::Text(&String::from_utf8_lossy(bytes))),
             charset => rows.push_text_with(|text| charset.decode(bytes, text)).ok()?,
         },
@@ -130,12 +131,12 @@ fn push_bytes(source: &Source, bytes: &[u8], rows: &mut Rows) -> Option<()> {
             rows.push(Value::Decimal(text().filter(|_| is_plain)?.get(padding..)?));
         }
         BaseType::Binary | BaseType::VarBinary | BaseType::Blob | BaseType::Geometry => rows.push(Value::Bytes(bytes)),
-        BaseType::Bit if source.size == 1 => rows.push(Value::Bool(bytes.iter().any(|&byte| byte & 1 != 0))),
+        BaseType::Bit if decoder.size == 1 => rows.push(Value::Bool(bytes.iter().any(|&byte| byte & 1 != 0))),
         BaseType::Bit => rows.push_bytes_with(|bits| bits.extend(bytes.iter().rev())),
         BaseType::Vector => rows.push_array_with(|rows| {
             bytes.as_chunks().0.iter().for_each(|&item| rows.push(Value::Float(f32::from_le_bytes(item))));
         }),
-        BaseType::BigInt if source.unsigned => rows.push(Value::UInt(text()?.parse().ok()?)),
+        BaseType::BigInt if decoder.unsigned => rows.push(Value::UInt(text()?.parse().ok()?)),
         BaseType::TinyInt
         | BaseType::SmallInt
         | BaseType::MediumInt
@@ -157,15 +158,15 @@ fn civil(value: Datum) -> Option<Civil> {
     Some(Civil { year: year.into(), month: month.into(), day: day.into(), micros })
 }
 
-/// A key column's value in a form that names its place in the server's order exactly. That is the row's own value,
+/// A key column's value in a form that names its position in the server's order exactly. That is the row's own value,
 /// but for text whose conversion loses something, a date that is on no calendar, and a label, which comes as a number.
 pub fn cursor(shape: &Shape, column: usize, value: Datum) -> Result<Scalar> {
-    let source = source(shape, column, 0);
-    match (value, source.base) {
+    let decoder = column_decoder(shape, column, 0);
+    match (value, decoder.base) {
         (Datum::Int(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index.cast_unsigned())),
         (Datum::UInt(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index)),
         (Datum::Bytes(bytes), BaseType::Char | BaseType::VarChar | BaseType::Text)
-            if !source.charset.round_trips(bytes) =>
+            if !decoder.charset.round_trips(bytes) =>
         {
             return Ok(Scalar::Bytes(bytes.to_vec()));
         }
@@ -173,10 +174,10 @@ pub fn cursor(shape: &Shape, column: usize, value: Datum) -> Result<Scalar> {
     }
     if let Some(civil) = civil(value).filter(|civil| civil.timestamp().and_then(Civil::at) != Some(*civil)) {
         let mut text = String::new();
-        civil.spell((source.base != BaseType::Date).then_some(source.size), &mut text);
+        civil.spell((decoder.base != BaseType::Date).then_some(decoder.size), &mut text);
         return Ok(Scalar::Text(text));
     }
     let mut rows = Rows::default();
-    let pushed = push(&source, value, &mut rows).map(|()| rows.finish_row());
-    pushed.and_then(|row| Scalar::of(rows.row(row).get(0))).ok_or_else(|| misfit(shape, column))
+    let pushed = push(&decoder, value, &mut rows).map(|()| rows.finish_row());
+    pushed.and_then(|row| Scalar::of(rows.row(row).get(0))).ok_or_else(|| type_mismatch(shape, column))
 }

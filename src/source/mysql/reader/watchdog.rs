@@ -1,8 +1,8 @@
-//! Ends a frozen reader's transaction on MariaDB once DDL waits for one of its tables.
+//! Ends a consistent snapshot's transaction on MariaDB once DDL waits for one of its tables.
 //!
 //! While its binlog is on, MariaDB keeps every metadata lock until the transaction ends, whatever is rolled back. So a
-//! frozen reader still holds the tables that it has finished with, also while it waits for the sink. The reader may
-//! be anywhere then, so its connection is ended from another one. The rest of the snapshot goes through windows.
+//! snapshot's reader still holds the tables that it has finished with, also while it waits for the sink. The reader may
+//! be blocked then, so its connection is killed from another one. The rest goes through the watermark window.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,50 +17,51 @@ use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
-/// For a read that is under way, whose rows would otherwise be published twice.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The kill waits so long for a read that is under way, whose rows would otherwise be published twice.
 const GRACE: Duration = Duration::from_secs(3);
-const TABLES_IN_A_LOOK: usize = 100;
+const TABLES_PER_REQUEST: usize = 100;
 
 #[derive(Default)]
-struct State {
-    /// Quoted.
+struct WatchState {
+    /// The tables that the reader has locked, quoted.
     locked: BTreeSet<String>,
     is_reading: bool,
-    is_awaited: bool,
+    ddl_waits: bool,
 }
 
 #[derive(Clone, Default)]
-struct Shared(Arc<Mutex<State>>);
+struct SharedState(Arc<Mutex<WatchState>>);
 
-impl Shared {
-    fn get(&self) -> MutexGuard<'_, State> {
+impl SharedState {
+    fn get(&self) -> MutexGuard<'_, WatchState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub struct Watchdog {
-    state: Shared,
+pub struct DdlWatchdog {
+    state: SharedState,
     /// Dropping it ends the watch.
     _task: JoinSet<()>,
 }
 
-impl Watchdog {
+impl DdlWatchdog {
     pub async fn start(settings: Arc<MysqlSettings>, watched: &mut RawConnection) -> Result<Self> {
         let id = watched.value("SELECT CONNECTION_ID()").await?;
         let id: u64 = id.parse().map_err(|_| Error::undecodable("the connection's id"))?;
-        let (state, mut task) = (Shared::default(), JoinSet::new());
+        let state = SharedState::default();
+        let mut task = JoinSet::new();
         let shared = state.clone();
         task.spawn(async move {
-            while let Err(fault) = watch(&settings, &shared, id).await {
-                debug!("cannot see whether DDL waits for the snapshot: {}", fault.cause);
+            while let Err(error) = watch(&settings, &shared, id).await {
+                debug!("cannot see whether DDL waits for the snapshot: {}", error.cause);
             }
         });
         Ok(Self { state, _task: task })
     }
 
     /// Before a table is locked.
-    pub fn enter(&self, table: &TableName) -> Result<()> {
+    pub fn begin_read(&self, table: &TableName) -> Result<()> {
         let mut state = self.state.get();
         state.check()?;
         state.locked.insert(quote_table(table));
@@ -68,7 +69,7 @@ impl Watchdog {
         Ok(())
     }
 
-    pub fn leave(&self) {
+    pub fn end_read(&self) {
         self.state.get().is_reading = false;
     }
 
@@ -78,39 +79,39 @@ impl Watchdog {
     }
 }
 
-impl State {
+impl WatchState {
     fn check(&self) -> Result<()> {
-        if self.is_awaited {
+        if self.ddl_waits {
             return Err(Error::transient("DDL waits for a table that the snapshot has read", "The rest is read anew"));
         }
         Ok(())
     }
 }
 
-async fn watch(settings: &MysqlSettings, state: &Shared, id: u64) -> Result<()> {
-    tokio::time::sleep(BETWEEN_LOOKS).await;
+async fn watch(settings: &MysqlSettings, state: &SharedState, id: u64) -> Result<()> {
+    tokio::time::sleep(POLL_INTERVAL).await;
     let mut conn = MysqlSession::connect(settings).await?;
     with_idle_timeout(settings.query_timeout, conn.execute("SET lock_wait_timeout = 0")).await?;
-    while !state.get().is_awaited {
+    while !state.get().ddl_waits {
         let began = Instant::now();
         let tables: Vec<_> = state.get().locked.iter().cloned().collect();
-        if with_idle_timeout(settings.query_timeout, is_any_awaited(&mut conn, &tables)).await? {
-            state.get().is_awaited = true;
+        if with_idle_timeout(settings.query_timeout, has_lock_waiter(&mut conn, &tables)).await? {
+            state.get().ddl_waits = true;
         } else {
-            tokio::time::sleep(BETWEEN_LOOKS.max(2 * began.elapsed())).await;
+            tokio::time::sleep(POLL_INTERVAL.max(2 * began.elapsed())).await;
         }
     }
     let began = Instant::now();
     while state.get().is_reading && began.elapsed() < GRACE {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    // The only refusal to expect is that the connection has ended already.
+    // The only error to expect is that the connection has ended already.
     with_idle_timeout(settings.query_timeout, conn.try_rows(&format!("KILL CONNECTION {id}"))).await.map(drop)
 }
 
 /// A read queues behind DDL that waits.
-async fn is_any_awaited(conn: &mut MysqlSession, tables: &[String]) -> Result<bool> {
-    for tables in tables.chunks(TABLES_IN_A_LOOK) {
+async fn has_lock_waiter(conn: &mut MysqlSession, tables: &[String]) -> Result<bool> {
+    for tables in tables.chunks(TABLES_PER_REQUEST) {
         let reads: Vec<_> = tables.iter().map(|table| format!("SELECT 1 FROM {table} LIMIT 0")).collect();
         if let Err(error) = conn.try_rows(&reads.join("; ")).await? {
             if error.code == LOCK_WAIT_TIMEOUT {

@@ -1,42 +1,42 @@
-//! The catalog as of one place in the binlog, however much DDL runs while it is read.
+//! The catalog as of one position in the binlog, however much DDL runs while it is read.
 //!
 //! All tables are read once, with no lock. The binlog then shows which of them DDL has touched meanwhile, and only those
-//! are read again. From there on the catalog follows the binlog, so it can be brought to any later place.
+//! are read again. From there on the catalog follows the binlog, so it can be brought to any later position.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::super::changed;
 use super::super::connections::ControlSession;
-use super::conditions;
+use super::super::select::text_literal;
+use super::super::table_swap::changed_by_ddl;
 use crate::client::mysql::Connection;
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::{Catalog, Listed, Loaded, Reading, is_missing, quote_table};
 use crate::source::mysql::position::Mark;
 use crate::source::mysql::scan::LoggedDdl;
 
-/// Each reads only the tables that the last has left unknown, and nearly always leaves none.
+/// A round reads only the tables that the one before has left unknown, and nearly always leaves none.
 const ROUNDS: usize = 20;
 
 /// In place of the creation time of a table that the readers must not read. It equals no time.
 const NOT_AT_THE_POINT: &str = "changed";
 
-pub struct Settled {
+pub struct AlignedCatalog {
     pub loaded: Loaded,
     /// The tables that DDL has touched since the first was read.
     pub touched: BTreeSet<TableName>,
-    /// The catalog's place.
+    /// The catalog's position.
     at: Mark,
 }
 
-/// A table as it was at some place after `from` and up to `to`.
-struct Sighting {
+/// A table as it was at some position after `from` and up to `to`.
+struct DefinitionSample {
     name: TableName,
     reading: Reading,
     from: (u64, u64),
     to: Mark,
 }
 
-impl Settled {
+impl AlignedCatalog {
     pub async fn load(control: &mut ControlSession) -> Result<Self> {
         let ControlSession { conn, loader, server, .. } = control;
         let at = server.end_of_log(conn).await?;
@@ -47,16 +47,16 @@ impl Settled {
         let touched = names(&listed).symmetric_difference(&names(&loaded.tables)).cloned().collect();
         let end = server.end_of_log(conn).await?;
 
-        let mut settled = Self { loaded, touched, at };
-        let ddl = settled.ddl_up_to(control, &end).await?;
+        let mut aligned = Self { loaded, touched, at };
+        let ddl = aligned.ddl_up_to(control, &end).await?;
         if !ddl.is_empty() {
-            settled.touched.extend(replay(&mut settled.loaded.catalog.copy(), &ddl)?);
+            aligned.touched.extend(replay(&mut aligned.loaded.catalog.copy(), &ddl)?);
         }
-        settled.touched.iter().for_each(|name| settled.loaded.doubt(name));
-        settled.follow(&ddl)?;
-        settled.at = end;
-        settled.read_unknown(control).await?;
-        Ok(settled)
+        aligned.touched.iter().for_each(|name| aligned.loaded.doubt(name));
+        aligned.follow(&ddl)?;
+        aligned.at = end;
+        aligned.read_unknown(control).await?;
+        Ok(aligned)
     }
 
     async fn ddl_up_to(&self, control: &mut ControlSession, end: &Mark) -> Result<Vec<LoggedDdl>> {
@@ -72,30 +72,30 @@ impl Settled {
 
     async fn read_unknown(&mut self, control: &mut ControlSession) -> Result<()> {
         // The server will not show these, as to an account without the privilege.
-        let mut withheld = BTreeSet::new();
+        let mut hidden = BTreeSet::new();
         let mut round = 0;
         loop {
-            let is_unknown = |name: &&TableName| self.loaded.is_unknown(name) && !withheld.contains(*name);
+            let is_unknown = |name: &&TableName| self.loaded.is_unknown(name) && !hidden.contains(*name);
             let unknown: Vec<_> = self.touched.iter().filter(is_unknown).cloned().collect();
             if round == ROUNDS {
                 let captured = unknown.iter().find(|name| control.selection.captures_table(name));
-                return captured.map_or(Ok(()), |name| Err(changed(name)));
+                return captured.map_or(Ok(()), |name| Err(changed_by_ddl(name)));
             }
             round += 1;
-            let mut sightings: Vec<Sighting> = Vec::new();
+            let mut samples: Vec<DefinitionSample> = Vec::new();
             for name in unknown {
-                let after = sightings.last().map_or(&self.at, |last| &last.to).coordinates();
-                sightings.push(sight(control, name, after).await?);
+                let after = samples.last().map_or(&self.at, |last| &last.to).coordinates();
+                samples.push(sample(control, name, after).await?);
             }
-            let Some(end) = sightings.last().map(|last| last.to.clone()) else { return Ok(()) };
+            let Some(end) = samples.last().map(|last| last.to.clone()) else { return Ok(()) };
             let ddl = self.ddl_up_to(control, &end).await?;
             let mut left = &ddl[..];
-            let mut up_to = |place| left.split_off(..left.partition_point(|(at, _)| *at <= place)).unwrap_or_default();
-            for Sighting { name, reading, from, to } in sightings {
+            let mut up_to = |end| left.split_off(..left.partition_point(|(at, _)| *at <= end)).unwrap_or_default();
+            for DefinitionSample { name, reading, from, to } in samples {
                 self.follow(up_to(from))?;
                 self.loaded.take(&name, &reading);
                 if self.loaded.is_unknown(&name) {
-                    withheld.insert(name.clone());
+                    hidden.insert(name.clone());
                 }
                 let meanwhile = self.follow(up_to(to.coordinates()))?;
                 if meanwhile.contains(&name) {
@@ -108,7 +108,12 @@ impl Settled {
 
     /// The catalog as of `mark`. `holds_touched` says whether the readers' view is that of the mark for all tables, or
     /// only for those that no DDL has touched.
-    pub async fn reach(mut self, control: &mut ControlSession, mark: &Mark, holds_touched: bool) -> Result<Loaded> {
+    pub async fn advance_to(
+        mut self,
+        control: &mut ControlSession,
+        mark: &Mark,
+        holds_touched: bool,
+    ) -> Result<Loaded> {
         let ddl = self.ddl_up_to(control, mark).await?;
         self.follow(&ddl)?;
         self.at = mark.clone();
@@ -116,7 +121,8 @@ impl Settled {
             return Ok(self.loaded);
         }
         let ControlSession { conn, loader, server, .. } = control;
-        let (mut created, mut readings) = (BTreeMap::new(), Vec::new());
+        let mut created = BTreeMap::new();
+        let mut readings = Vec::new();
         for condition in conditions(&self.touched) {
             let listed = loader.list(conn, &condition, false).await?;
             created.extend(listed.into_iter().map(|table| (table.name, table.created)));
@@ -141,18 +147,31 @@ fn replay(catalog: &mut Catalog, ddl: &[LoggedDdl]) -> Result<BTreeSet<TableName
     Ok(touched)
 }
 
-/// DDL is logged while it has a table to itself, so an open table is as of the log's end. Nothing holds an absent one.
-async fn sight(control: &mut ControlSession, name: TableName, after: (u64, u64)) -> Result<Sighting> {
+/// DDL is logged under an exclusive metadata lock, so a table that we hold open is as of the binlog's end. An absent
+/// table cannot be locked, so it is only known to have been absent at some time since `after`.
+async fn sample(control: &mut ControlSession, name: TableName, after: (u64, u64)) -> Result<DefinitionSample> {
     let ControlSession { conn, loader, server, .. } = control;
     conn.execute("START TRANSACTION READ ONLY").await?;
     let opened = conn.try_rows(&format!("SELECT 1 FROM {} LIMIT 0", quote_table(&name))).await?;
     let is_held = opened.is_ok();
     let reading = match opened.map_err(|error| (is_missing(error.code), Error::from(error))) {
         Err((true, _)) => Reading::default(),
-        Err((_, fault)) if fault.is_transient() => return Err(fault),
+        Err((_, error)) if error.is_transient() => return Err(error),
         Ok(_) | Err(_) => loader.read(conn, &name).await?,
     };
     let to = server.end_of_log(conn).await?;
     conn.execute("COMMIT").await?;
-    Ok(Sighting { name, reading, from: if is_held { to.coordinates() } else { after }, to })
+    Ok(DefinitionSample { name, reading, from: if is_held { to.coordinates() } else { after }, to })
+}
+
+/// A condition on `information_schema.tables` for each database. The server opens each table that it is asked about.
+pub fn conditions<'a>(tables: impl IntoIterator<Item = &'a TableName>) -> Vec<String> {
+    let mut names = BTreeMap::<_, Vec<_>>::new();
+    for table in tables {
+        names.entry(table.namespace.as_str()).or_default().push(text_literal(&table.name));
+    }
+    let condition = |(database, names): (_, Vec<_>)| {
+        format!("table_schema = {} AND table_name IN ({})", text_literal(database), names.join(", "))
+    };
+    names.into_iter().map(condition).collect()
 }

@@ -1,4 +1,4 @@
-//! Holding commits back for a moment.
+//! The read lock that holds commits back for a moment, while the readers begin their transactions.
 //!
 //! A lock that waits makes later writers wait behind it, so no request lasts more than a second. The server ends the
 //! session if we fall silent while we hold one.
@@ -8,15 +8,15 @@
 
 use std::time::Duration;
 
-use super::connections::LOCK_WAIT_SECONDS;
+use super::super::connections::LOCK_WAIT_SECONDS;
 use crate::client::mysql::{Connection, MAX_TIMEOUT_SECONDS, MysqlSession};
 use crate::config::mysql::{LockingMode, MysqlSettings};
 use crate::model::{Error, Result, TableName};
 use crate::source::mysql::catalog::quote_table;
 use crate::source::mysql::grants::Grants;
 
-const LOOKS: usize = 20;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
+const IDLE_POLLS: usize = 20;
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lock {
@@ -33,7 +33,7 @@ pub struct Locks {
     by_table: Option<String>,
 }
 
-enum Outcome {
+enum LockOutcome {
     Granted,
     Busy,
     Refused,
@@ -52,7 +52,7 @@ impl Locks {
         })
     }
 
-    pub fn are_none(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         !self.global && self.by_table.is_none()
     }
 
@@ -65,16 +65,16 @@ impl Locks {
         conn.execute("SET lock_wait_timeout = 1, wait_timeout = 10").await?;
         if self.global && is_idle(conn).await? {
             match request(conn, "FLUSH TABLES WITH READ LOCK").await? {
-                Outcome::Granted => return Ok(Some(Lock::Global)),
-                Outcome::Busy => {}
-                Outcome::Refused => self.global = false,
+                LockOutcome::Granted => return Ok(Some(Lock::Global)),
+                LockOutcome::Busy => {}
+                LockOutcome::Refused => self.global = false,
             }
         }
         if let Some(sql) = &self.by_table {
             match request(conn, sql).await? {
-                Outcome::Granted => return Ok(Some(Lock::Tables)),
-                Outcome::Busy => {}
-                Outcome::Refused => self.by_table = None,
+                LockOutcome::Granted => return Ok(Some(Lock::Tables)),
+                LockOutcome::Busy => {}
+                LockOutcome::Refused => self.by_table = None,
             }
         }
         release(conn).await.map(|()| None)
@@ -91,23 +91,23 @@ pub async fn release(conn: &mut MysqlSession) -> Result<()> {
 /// Waits briefly for a moment at which no table is in use. Unlike the process list, this needs no `PROCESS`, and also
 /// shows an idle session's `LOCK TABLES`.
 async fn is_idle(conn: &mut MysqlSession) -> Result<bool> {
-    for _ in 0..LOOKS {
+    for _ in 0..IDLE_POLLS {
         if conn.try_rows("SHOW OPEN TABLES WHERE In_use > 0").await?.is_ok_and(|in_use| in_use.is_empty()) {
             return Ok(true);
         }
-        tokio::time::sleep(BETWEEN_LOOKS).await;
+        tokio::time::sleep(IDLE_POLL_INTERVAL).await;
     }
     Ok(false)
 }
 
-/// A table that has been dropped since it was named also makes a refusal.
-async fn request(conn: &mut MysqlSession, sql: &str) -> Result<Outcome> {
+/// A table that has been dropped since it was named also counts as `Refused`.
+async fn request(conn: &mut MysqlSession, sql: &str) -> Result<LockOutcome> {
     match conn.try_rows(sql).await? {
-        Ok(_) => Ok(Outcome::Granted),
-        Err(error) if matches!(error.code, 1205 | 1213) => Ok(Outcome::Busy),
+        Ok(_) => Ok(LockOutcome::Granted),
+        Err(error) if matches!(error.code, 1205 | 1213) => Ok(LockOutcome::Busy),
         Err(error) => match Error::from(error) {
             error if error.is_transient() => Err(error),
-            _ => Ok(Outcome::Refused),
+            _ => Ok(LockOutcome::Refused),
         },
     }
 }
