@@ -66,8 +66,15 @@ pub struct ReselectSettings {
 impl ReselectSettings {
     /// For a sink that keeps unchanged values by itself, but cannot carry them to another key.
     pub fn for_moves() -> Self {
-        let (include, exclude) = Default::default();
-        Self { include, exclude, unavailable: true, nulls: false, by_event_key: false, fails: false, only_moves: true }
+        Self {
+            include: Patterns::default(),
+            exclude: Patterns::default(),
+            unavailable: true,
+            nulls: false,
+            by_event_key: false,
+            fails: false,
+            only_moves: true,
+        }
     }
 
     pub fn covers(&self, table: &TableName, column: &str) -> bool {

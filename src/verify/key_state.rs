@@ -51,11 +51,11 @@ impl KeyState {
     pub fn merge(&mut self, later: Self) {
         self.has_changed |= later.has_changed;
         if later.rows > 0 {
-            self.rows = self.rows + later.rows;
+            self.rows += later.rows;
             self.digests = later.digests;
             self.values = later.values;
         } else {
-            [later.record].into_iter().chain(later.others).for_each(|version| self.follow_with(version));
+            [later.record].into_iter().chain(later.others).for_each(|record| self.apply(record));
         }
     }
 
@@ -64,10 +64,10 @@ impl KeyState {
         self.others.iter().any(|other| !other.digests.is_empty())
     }
 
-    fn follow_with(&mut self, next: LastRecord) {
-        let mut versions = std::iter::once(&mut self.record).chain(&mut self.others);
-        match versions.find(|version| [0, next.key_digest].contains(&version.key_digest)) {
-            Some(version) => version.follow_with(next),
+    fn apply(&mut self, next: LastRecord) {
+        let mut records = std::iter::once(&mut self.record).chain(&mut self.others);
+        match records.find(|record| [0, next.key_digest].contains(&record.key_digest)) {
+            Some(record) => record.apply(next),
             None => self.others.push(next),
         }
         if self.record.digests.is_empty()
@@ -94,7 +94,7 @@ impl LastRecord {
         self
     }
 
-    fn follow_with(&mut self, mut next: Self) {
+    fn apply(&mut self, mut next: Self) {
         if next.position.precedes(&self.position) {
             // The key has been in two partitions, so this record may lie between those that were joined.
             if self.inherits {

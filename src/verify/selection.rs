@@ -84,10 +84,8 @@ pub async fn select<S: Source>(
         for (name, outcome) in outcomes.into_iter().filter(|(name, _)| is_wanted(name)) {
             let own = discriminators_of(&outcome);
             let is_alike = |other: &[_]| own.is_empty() || own == other;
-            match (
-                outcome,
-                discriminators.iter().find(|(other, discriminators)| *other != name && is_alike(discriminators)),
-            ) {
+            let twin = discriminators.iter().find(|(other, theirs)| *other != name && is_alike(theirs));
+            match (outcome, twin) {
                 _ if let Some(cause) = partly_streamed.get(name) => {
                     let reason = format!("{cause}, so its topic is not meant to hold the table");
                     selected.refusals.push((name.clone(), reason));

@@ -132,13 +132,13 @@ fn read(file: &mut BufReader<File>) -> io::Result<Option<KeyState>> {
         digests: read_cells(digests, file)?,
         key: String::from_utf8(read_bytes(key, file)?).map_err(io::Error::other)?,
         values: read_bytes(values, file)?,
-        record: read_version(file)?,
-        others: (0..others).map(|_| read_version(file)).collect::<io::Result<_>>()?,
+        record: read_record(file)?,
+        others: (0..others).map(|_| read_record(file)).collect::<io::Result<_>>()?,
         has_changed: has_changed != 0,
     }))
 }
 
-fn read_version(file: &mut impl Read) -> io::Result<LastRecord> {
+fn read_record(file: &mut impl Read) -> io::Result<LastRecord> {
     let ([partition, digests, inherits], large) = read_numbers(file)?;
     let [key_digest, offset, time, log_offset] = large.map(u64::cast_signed);
     let position = RecordPosition { partition: partition.cast_signed(), offset, created: (time, log_offset) };

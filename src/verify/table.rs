@@ -118,10 +118,10 @@ impl ComparedTable {
             let created = created.unwrap_or((record.timestamp.saturating_mul(1000), 0));
             let position = RecordPosition { partition: record.partition, offset: record.offset, created };
             let key_digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(record.key) | 1;
-            let version = LastRecord { key_digest, position, digests, inherits: false };
+            let last = LastRecord { key_digest, position, digests, inherits: false };
             match record.key.and_then(|key| self.parser.key(key)) {
-                _ if is_truncate => visit(None, version),
-                Some(key) => visit(Some(key), version),
+                _ if is_truncate => visit(None, last),
+                Some(key) => visit(Some(key), last),
                 None => Ok(()),
             }
         })

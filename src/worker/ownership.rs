@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::control_record::ControlRecord;
+use super::shared::blocking;
 use crate::checkpoint::TopicClaim;
 use crate::client::kafka::ClusterInspector;
 use crate::config::sink::{ClientSettings, StateStorage, StateTopicSettings};
@@ -72,7 +73,7 @@ impl Ownership {
     pub async fn check_until_answered(self) -> Result<()> {
         loop {
             let this = self.clone();
-            match crate::worker::shared::blocking(move || this.check()).await {
+            match blocking(move || this.check()).await {
                 Err(fault) if fault.is_transient() => tracing::warn!("{fault}"),
                 outcome => return outcome,
             }

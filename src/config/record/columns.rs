@@ -36,7 +36,7 @@ pub struct ColumnRules {
     pub propagated_columns: Patterns,
     pub propagated_types: Patterns,
     /// Some source type is propagated, and the stream is pgoutput's.
-    pub shows_announced_types: bool,
+    pub shows_pgoutput_types: bool,
 }
 
 impl ColumnRules {
@@ -69,9 +69,9 @@ impl ColumnRules {
         );
         let propagated_types =
             options.patterns("datatype.propagate.source.type", "The same, by patterns of `schema.table.type` names.");
-        let shows_announced_types = !(propagated_columns.is_empty() && propagated_types.is_empty())
+        let shows_pgoutput_types = !(propagated_columns.is_empty() && propagated_types.is_empty())
             && options.peek("plugin.name").is_some_and(|plugin| plugin.eq_ignore_ascii_case("pgoutput"));
-        Self { masks, text_columns, text_list, propagated_columns, propagated_types, shows_announced_types }
+        Self { masks, text_columns, text_list, propagated_columns, propagated_types, shows_pgoutput_types }
     }
 }
 

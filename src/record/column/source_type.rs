@@ -15,15 +15,15 @@ pub enum TypeOrigin {
 }
 
 pub fn shown(column: &Column, origin: TypeOrigin) -> SourceType {
-    let is_announced = origin == TypeOrigin::Pgoutput;
+    let is_pgoutput = origin == TypeOrigin::Pgoutput;
     let mut source = column.source_type.clone();
     match (column.kind.item(), source.name.as_str()) {
         (Kind::Money, _) => source.scale = Some(0),
-        (Kind::Decimal { scale: None, .. }, "NUMERIC") if !is_announced => source.scale = None,
+        (Kind::Decimal { scale: None, .. }, "NUMERIC") if !is_pgoutput => source.scale = None,
         (Kind::Decimal { scale: None, .. }, _) => source.length = Some(WIDEST_NUMERIC),
-        (_, "SMALLSERIAL") if is_announced => source.name = "INT2".into(),
-        (_, "SERIAL") if is_announced => source.name = "INT4".into(),
-        (_, "BIGSERIAL") if is_announced => source.name = "INT8".into(),
+        (_, "SMALLSERIAL") if is_pgoutput => source.name = "INT2".into(),
+        (_, "SERIAL") if is_pgoutput => source.name = "INT4".into(),
+        (_, "BIGSERIAL") if is_pgoutput => source.name = "INT8".into(),
         _ => {}
     }
     source

@@ -29,17 +29,22 @@ enum Decision {
     Unknown,
     Dropped,
     Compiled(Box<CompiledRecord>),
-    Depends(Box<(Question, HashMap<Vec<u8>, Decision>)>),
+    Depends(Box<Branch>),
+}
+
+struct Branch {
+    question: Question,
+    by_answer: HashMap<Vec<u8>, Decision>,
 }
 
 impl Decision {
     fn insert(&mut self, mut answers: impl Iterator<Item = (Question, Vec<u8>)>, outcome: Self) {
         let Some((question, answer)) = answers.next() else { return *self = outcome };
         if !matches!(self, Self::Depends(_)) {
-            *self = Self::Depends(Box::new((question, HashMap::default())));
+            *self = Self::Depends(Box::new(Branch { question, by_answer: HashMap::default() }));
         }
         if let Self::Depends(branch) = self {
-            branch.1.entry(answer).or_default().insert(answers, outcome);
+            branch.by_answer.entry(answer).or_default().insert(answers, outcome);
         }
     }
 }
@@ -51,7 +56,8 @@ struct CompiledRecord {
     /// The headers' names and constant values.
     header_bytes: Vec<u8>,
     /// The epoch in which `header_bytes` last went to the output, and where: that epoch's records share them.
-    placed: (u64, usize),
+    placed_in_epoch: u64,
+    placed_at: usize,
     headers: Vec<(Range<usize>, HeaderValue)>,
     partition: Node,
     timestamp: Node,
@@ -66,10 +72,11 @@ impl CompiledRecord {
     fn write(&mut self, context: &RowContext<'_>, scratch: &mut Rows, out: &mut Records) -> Result<()> {
         let key = write_part(&mut self.key, context, scratch, out)?;
         let value = write_part(&mut self.value, context, scratch, out)?;
-        if self.placed.0 != context.epoch {
-            self.placed = (context.epoch, out.append(&self.header_bytes).start);
+        if self.placed_in_epoch != context.epoch {
+            self.placed_in_epoch = context.epoch;
+            self.placed_at = out.append(&self.header_bytes).start;
         }
-        let placed = |range: &Range<usize>| self.placed.1 + range.start..self.placed.1 + range.end;
+        let placed = |range: &Range<usize>| self.placed_at + range.start..self.placed_at + range.end;
         for (name, value) in &mut self.headers {
             let value = match value {
                 HeaderValue::Constant(range) => range.as_ref().map(placed),
@@ -112,7 +119,7 @@ fn number(node: &Node, context: &RowContext<'_>, scratch: &mut Rows) -> Option<i
 
 /// The topic name and schema texts that a table's compiled records share.
 #[derive(Default)]
-pub struct TableShared {
+pub struct SharedTexts {
     topic: Option<Arc<str>>,
     schemas: Vec<Arc<[u8]>>,
 }
@@ -135,7 +142,7 @@ impl RecordWriter {
     pub fn publish(
         &mut self,
         cache: &mut RecordCache,
-        shared: &mut TableShared,
+        shared: &mut SharedTexts,
         template: impl FnOnce() -> Result<RecordTemplate>,
         context: &RowContext<'_>,
         out: &mut Records,
@@ -146,16 +153,16 @@ impl RecordWriter {
         self.compile_and_write(cache, shared, template()?, context, out)
     }
 
-    /// Fails where no row could make a record of this template. `context` has no row.
-    pub fn check(&mut self, template: RecordTemplate, context: &RowContext<'_>) -> Result<()> {
+    /// Fails where no row could make a record of this template.
+    pub fn check(&mut self, template: RecordTemplate) -> Result<()> {
         let doing = format!("making a record for topic {}", template.topic);
-        let mut probe = Probe::new(context, &mut self.scratch);
-        let transformed = Chain::new(&self.settings).apply(&self.settings.transforms, template, &mut probe);
-        if !probe.answers.is_empty() {
+        let preview = Chain::preview(&self.settings, &self.settings.transforms, template);
+        if preview.depends_on_row {
             return Ok(());
         }
-        let compile = |template| self.compile(template, &mut TableShared::default(), context);
-        transformed
+        let compile = |template| self.compile(template, &mut SharedTexts::default(), &RowContext::without_row());
+        preview
+            .outcome
             .and_then(|template| template.map(compile).transpose())
             .map(drop)
             .map_err(|error| error.during(doing))
@@ -169,11 +176,9 @@ impl RecordWriter {
             Decision::Unknown => return Ok(false),
             Decision::Depends(branch) => {
                 self.answer.clear();
-                branch.0.answer(context, &mut self.scratch, &mut self.answer);
-                return branch
-                    .1
-                    .get_mut(&self.answer)
-                    .map_or(Ok(false), |decision| self.write_cached(decision, context, out));
+                branch.question.answer(context, &mut self.scratch, &mut self.answer);
+                let Some(next) = branch.by_answer.get_mut(&self.answer) else { return Ok(false) };
+                return self.write_cached(next, context, out);
             }
         }
         Ok(true)
@@ -183,7 +188,7 @@ impl RecordWriter {
     fn compile_and_write(
         &mut self,
         cache: &mut RecordCache,
-        shared: &mut TableShared,
+        shared: &mut SharedTexts,
         template: RecordTemplate,
         context: &RowContext<'_>,
         out: &mut Records,
@@ -207,7 +212,7 @@ impl RecordWriter {
     fn compile(
         &mut self,
         template: RecordTemplate,
-        shared: &mut TableShared,
+        shared: &mut SharedTexts,
         context: &RowContext<'_>,
     ) -> Result<Box<CompiledRecord>> {
         let mut compile = |converter: &Converter, data: Data| -> Result<_> {
@@ -240,8 +245,17 @@ impl RecordWriter {
         // Sinks tell a run of one topic by its address.
         let known = shared.topic.take().filter(|known| **known == template.topic);
         let topic = shared.topic.insert(known.unwrap_or_else(|| template.topic.into())).clone();
-        let partition = template.partition;
-        let timestamp = template.timestamp;
-        Ok(Box::new(CompiledRecord { topic, key, value, header_bytes, placed: (0, 0), headers, partition, timestamp }))
+
+        Ok(Box::new(CompiledRecord {
+            topic,
+            key,
+            value,
+            header_bytes,
+            placed_in_epoch: 0,
+            placed_at: 0,
+            headers,
+            partition: template.partition,
+            timestamp: template.timestamp,
+        }))
     }
 }

@@ -10,7 +10,7 @@ use crate::model::{Engine, Value};
 use crate::record::column::ColumnPlanner;
 use crate::record::naming;
 use crate::record::policy::ColumnPolicy;
-use crate::record::template::{Data, Leaf, Node, Shared, Unit};
+use crate::record::template::{Data, EpochValue, Leaf, Node, Unit};
 
 static RUN_ID: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
@@ -37,8 +37,8 @@ pub struct ConnectorPlan {
     pub context_headers: Vec<(String, Data)>,
 }
 
-fn shared(schema: Schema, shared: Shared) -> Data {
-    Data::leaf(schema, Leaf::Shared(shared))
+fn per_epoch(schema: Schema, per_epoch: EpochValue) -> Data {
+    Data::leaf(schema, Leaf::PerEpoch(per_epoch))
 }
 
 pub fn zero() -> Node {
@@ -78,7 +78,7 @@ impl ConnectorPlan {
             settings,
             source,
             transaction: transaction.named("event.block", Some(1)).optional(),
-            clock: clock.map(|(name, unit)| (name, shared(Type::Int64.optional(), Shared::Now(unit)))),
+            clock: clock.map(|(name, unit)| (name, per_epoch(Type::Int64.optional(), EpochValue::Now(unit)))),
             context_headers,
         }
     }
@@ -104,9 +104,9 @@ impl ConnectorPlan {
             source.set("row", zero());
         }
         if matches!(source_kind, SourceKind::Snapshot | SourceKind::Incremental) {
-            source.set("snapshot", Node::Leaf(Leaf::Shared(Shared::Marker)));
-            source.set("sequence", Node::Leaf(Leaf::Shared(Shared::Sequence)));
-            source.set(if self.is_postgres() { "lsn" } else { "pos" }, Node::Leaf(Leaf::Shared(Shared::Offset)));
+            source.set("snapshot", Node::Leaf(Leaf::PerEpoch(EpochValue::Marker)));
+            source.set("sequence", Node::Leaf(Leaf::PerEpoch(EpochValue::Sequence)));
+            source.set(if self.is_postgres() { "lsn" } else { "pos" }, Node::Leaf(Leaf::PerEpoch(EpochValue::Offset)));
         }
         if source_kind == SourceKind::Incremental {
             ["txId", "lsn", "xmin"].into_iter().for_each(|name| source.set(name, Node::Null));
@@ -148,36 +148,36 @@ fn source(connector: &Connector, database: &str) -> Data {
         ("version", Data::text(env!("CARGO_PKG_VERSION"))),
         ("connector", Data::text(name)),
         ("name", Data::text(&connector.topic_prefix)),
-        ("ts_ms", shared(Type::Int64.required(), Shared::Time(Unit::Millis))),
+        ("ts_ms", per_epoch(Type::Int64.required(), EpochValue::Time(Unit::Millis))),
         ("snapshot", Data::new(marker, Node::Null)),
         ("db", Data::text(database)),
         (
             "sequence",
             Data::new(Type::String.optional(), if is_postgres { Node::Leaf(Leaf::Sequence) } else { Node::Null }),
         ),
-        ("ts_us", shared(Type::Int64.optional(), Shared::Time(Unit::Micros))),
-        ("ts_ns", shared(Type::Int64.optional(), Shared::Time(Unit::Nanos))),
+        ("ts_us", per_epoch(Type::Int64.optional(), EpochValue::Time(Unit::Micros))),
+        ("ts_ns", per_epoch(Type::Int64.optional(), EpochValue::Time(Unit::Nanos))),
     ];
     let own = if is_postgres {
         vec![
             ("schema", Data::text("")),
             ("table", Data::text("")),
-            ("txId", shared(Type::Int64.optional(), Shared::Xid)),
+            ("txId", per_epoch(Type::Int64.optional(), EpochValue::Xid)),
             ("lsn", Data::leaf(Type::Int64.optional(), Leaf::Offset)),
-            ("xmin", shared(Type::Int64.optional(), Shared::Xmin)),
-            ("origin", shared(Type::String.optional(), Shared::ReplicationOrigin)),
-            ("origin_lsn", shared(Type::Int64.optional(), Shared::ReplicationLsn)),
+            ("xmin", per_epoch(Type::Int64.optional(), EpochValue::Xmin)),
+            ("origin", per_epoch(Type::String.optional(), EpochValue::ReplicationOrigin)),
+            ("origin_lsn", per_epoch(Type::Int64.optional(), EpochValue::ReplicationLsn)),
         ]
     } else {
         vec![
             ("table", Data::text("").optional()),
-            ("server_id", shared(Type::Int64.required(), Shared::ServerId)),
-            ("gtid", shared(Type::String.optional(), Shared::Gtid)),
-            ("file", shared(Type::String.required(), Shared::File)),
+            ("server_id", per_epoch(Type::Int64.required(), EpochValue::ServerId)),
+            ("gtid", per_epoch(Type::String.optional(), EpochValue::Gtid)),
+            ("file", per_epoch(Type::String.required(), EpochValue::File)),
             ("pos", Data::leaf(Type::Int64.required(), Leaf::Offset)),
             ("row", Data::leaf(Type::Int32.required(), Leaf::Row)),
-            ("thread", shared(Type::Int64.optional(), Shared::Thread)),
-            ("query", shared(Type::String.optional(), Shared::Query)),
+            ("thread", per_epoch(Type::Int64.optional(), EpochValue::Thread)),
+            ("query", per_epoch(Type::String.optional(), EpochValue::Query)),
         ]
     };
     Data::structure(common.into_iter().chain(own)).named(format!("io.debezium.connector.{name}.Source"), Some(1))

@@ -10,11 +10,11 @@ use super::table_plan::TablePlan;
 use crate::config::record::{Converter, Step, Transform};
 use crate::format::json::Json;
 use crate::format::{Constant, Schema};
-use crate::model::{Kind, Rows, Scalar, TableName};
+use crate::model::{Kind, Scalar, TableName};
 use crate::record::column::ColumnPlan;
 use crate::record::naming;
 use crate::record::op::Op;
-use crate::record::template::{Data, Derivation, Leaf, Node, Probe, RecordTemplate, RowContext};
+use crate::record::template::{Data, Derivation, Leaf, Node, RecordTemplate};
 use crate::record::transform::Chain;
 
 pub struct FieldMap {
@@ -82,26 +82,25 @@ fn column_of(leaf: &Leaf) -> Option<&Arc<ColumnPlan>> {
 }
 
 impl FieldMap {
-    pub(super) fn of(plan: &TablePlan, connector: &ConnectorPlan, context: &RowContext<'_>) -> Result<Self, String> {
+    pub(super) fn of(plan: &TablePlan, connector: &ConnectorPlan) -> Result<Self, String> {
         let settings = &connector.settings;
         let Converter::Json { replace_null, numeric_decimals, .. } = settings.value_converter else {
             return Err("its values are not JSON".into());
         };
         let json = Json { replace_null, numeric_decimals };
-        let made = |op| {
-            let mut scratch = Rows::default();
-            let mut probe = Probe::new(context, &mut scratch);
+        let transformed = |op| {
             let template = plan.template(op, connector).map_err(|error| error.cause)?;
-            let template =
-                Chain::new(settings).apply(&settings.transforms, template, &mut probe).map_err(|error| error.cause)?;
-            if probe.answers.is_empty() {
-                Ok(template)
-            } else {
+            let preview = Chain::preview(settings, &settings.transforms, template);
+            let template = preview.outcome.map_err(|error| error.cause)?;
+            if preview.depends_on_row {
                 Err("a transform depends on its rows' values".to_owned())
+            } else {
+                Ok(template)
             }
         };
         let dropped = "a transform drops its records";
-        let templates = [made(Op::Update)?, made(Op::Create)?, made(Op::Read)?, made(Op::Incremental)?];
+        let templates =
+            [transformed(Op::Update)?, transformed(Op::Create)?, transformed(Op::Read)?, transformed(Op::Incremental)?];
         let [Some(template), Some(_), Some(_), Some(_)] = &templates else { return Err(dropped.into()) };
         let value = template.value.as_ref().ok_or(dropped)?;
         let after = value.field("after").filter(|after| matches!(after.node, Node::Struct(_)));
@@ -110,7 +109,7 @@ impl FieldMap {
             return Err("its values have no field that shows a column".into());
         }
 
-        let tombstone = if settings.tombstones { made(Op::Tombstone)? } else { None };
+        let tombstone = if settings.tombstones { transformed(Op::Tombstone)? } else { None };
         let deletes = |delete: &RecordTemplate| {
             let is_marked = |value: &Data| match after {
                 Some(_) => value.field("after").is_some_and(|after| after.is_null()),
@@ -118,7 +117,7 @@ impl FieldMap {
             };
             delete.topic == template.topic && (delete.is_tombstone() || delete.value.as_ref().is_some_and(is_marked))
         };
-        if !tombstone.or(made(Op::Delete)?).as_ref().is_some_and(deletes) {
+        if !tombstone.or(transformed(Op::Delete)?).as_ref().is_some_and(deletes) {
             return Err("a transform drops its deletes".into());
         }
         if templates.iter().flatten().any(|other| other.topic != template.topic) {
@@ -143,7 +142,7 @@ impl FieldMap {
     }
 }
 
-pub(super) fn topic(table: &TableName, connector: &ConnectorPlan, context: &RowContext<'_>) -> Option<String> {
+pub(super) fn topic(table: &TableName, connector: &ConnectorPlan) -> Option<String> {
     let settings = &connector.settings;
     let (_, topic) = naming::topic(&connector.topic_prefix, &settings.topics, table);
     let merged = settings.topics.reroute.as_ref().and_then(|reroute| reroute.topic.apply(&topic));
@@ -151,6 +150,5 @@ pub(super) fn topic(table: &TableName, connector: &ConnectorPlan, context: &RowC
         RecordTemplate::new(&merged.filter(|topic| !topic.is_empty()).unwrap_or(topic), None, Some(Data::text("")));
     let routes = |step: &&Step| matches!(step.transform, Transform::RegexRouter(_) | Transform::LogicalTable(..));
     let routers: Vec<_> = settings.transforms.iter().filter(routes).cloned().collect();
-    let routed = Chain::new(settings).apply(&routers, template, &mut Probe::new(context, &mut Rows::default()));
-    Some(routed.ok()??.topic)
+    Some(Chain::preview(settings, &routers, template).outcome.ok()??.topic)
 }

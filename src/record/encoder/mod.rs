@@ -15,7 +15,7 @@ use foldhash::HashMap;
 
 use super::column::changed_defaults;
 use super::op::Op;
-use super::template::{Probe, RecordTemplate, RowContext};
+use super::template::{RecordTemplate, RowContext};
 use super::transform::Chain;
 use crate::config::Connector;
 use crate::config::pipeline::PipelineSettings;
@@ -25,7 +25,7 @@ use crate::model::{
     SourceInfo, Table, TableName,
 };
 use crate::monitor::Monitor;
-use compiled::{RecordCache, RecordWriter, TableShared};
+use compiled::{RecordCache, RecordWriter, SharedTexts};
 use envelope::ConnectorPlan;
 pub use field_map::{FieldMap, MappedField};
 use non_row::NonRowRecord;
@@ -38,7 +38,7 @@ pub struct Encoder {
     connector: ConnectorPlan,
     record_writer: RecordWriter,
     tables: TablePlans,
-    non_row: HashMap<NonRowRecord, (RecordCache, TableShared)>,
+    non_row: HashMap<NonRowRecord, (RecordCache, SharedTexts)>,
     /// The last `SourceInfo` that the log gave.
     source_info: SourceInfo,
     /// Where the open transaction began, if its records are counted.
@@ -136,7 +136,7 @@ impl Encoder {
     /// Fails where the table's records could not be made, whatever its rows hold.
     pub fn check(&mut self, table: &Arc<Table>) -> Result<()> {
         let template = self.tables.get(table, &self.connector).template(Op::Create, &self.connector)?;
-        self.record_writer.check(template, &RowContext::new(1, &SourceInfo::NONE, 0))
+        self.record_writer.check(template)
     }
 
     /// The defaults that differ from Debezium's in these tables, each with the setting that keeps Debezium's.
@@ -146,16 +146,12 @@ impl Encoder {
 
     /// How the table's records are read back. The error says why they do not fold to its rows.
     pub fn field_map(&mut self, table: &Arc<Table>) -> std::result::Result<FieldMap, String> {
-        FieldMap::of(
-            self.tables.get(table, &self.connector),
-            &self.connector,
-            &RowContext::new(1, &SourceInfo::NONE, 0),
-        )
+        FieldMap::of(self.tables.get(table, &self.connector), &self.connector)
     }
 
     /// Where the routers send a table's records.
     pub fn topic_of(&self, table: &TableName) -> Option<String> {
-        field_map::topic(table, &self.connector, &RowContext::new(1, &SourceInfo::NONE, 0))
+        field_map::topic(table, &self.connector)
     }
 
     /// The topic of each kind of record that the table's rows make, and whether it has a key. Those that depend on a
@@ -187,7 +183,7 @@ impl Encoder {
         non_row
             .into_iter()
             .flatten()
-            .filter_map(|non_row_record| destination(non_row_record.template(&self.connector), &self.connector))
+            .filter_map(|record| destination(record.template(&self.connector), &self.connector))
             .collect()
     }
 
@@ -204,16 +200,14 @@ impl Encoder {
     }
 
     pub fn heartbeat(&mut self, now: i64, out: &mut Records) -> Result<()> {
-        let no_source = SourceInfo::NONE;
-        let context = self.new_epoch(&no_source, now);
-        self.non_row_record(NonRowRecord::Heartbeat, |_, _| {}, context, out)
+        let context = self.new_epoch(&SourceInfo::NONE, now);
+        self.write_non_row(NonRowRecord::Heartbeat, |_, _| {}, context, out)
     }
 
     pub fn notification(&mut self, topic: &str, report: &Notification, now: i64, out: &mut Records) -> Result<()> {
-        let no_source = SourceInfo::NONE;
-        let context = self.new_epoch(&no_source, now);
-        let non_row_record = NonRowRecord::Notification { topic: topic.into() };
-        self.non_row_record(non_row_record, |_, cells| non_row::push_notification(report, cells), context, out)
+        let context = self.new_epoch(&SourceInfo::NONE, now);
+        let record = NonRowRecord::Notification { topic: topic.into() };
+        self.write_non_row(record, |_, cells| non_row::push_notification(report, cells), context, out)
     }
 
     /// Reports the records that were made since the last call.
@@ -249,15 +243,15 @@ impl Encoder {
                 }
                 self.transaction_counts = TransactionCounts::default();
                 let context = RowContext { offset, begin: offset, ..context };
-                self.non_row_record(NonRowRecord::Transaction, |_, cells| non_row::push_begin(cells), context, out)
+                self.write_non_row(NonRowRecord::Transaction, |_, cells| non_row::push_begin(cells), context, out)
             }
             Event::Commit { offset } if self.begin.is_some() => {
                 self.begin = None;
-                let transaction_counts = std::mem::take(&mut self.transaction_counts);
+                let counts = std::mem::take(&mut self.transaction_counts);
                 let context = RowContext { offset, ..context };
-                self.non_row_record(
+                self.write_non_row(
                     NonRowRecord::Transaction,
-                    |_, cells| non_row::push_end(&transaction_counts, cells),
+                    |_, cells| non_row::push_end(&counts, cells),
                     context,
                     out,
                 )
@@ -323,7 +317,7 @@ impl Encoder {
         let is_counted = message.transactional && self.begin.is_some();
         let order = if is_counted { self.transaction_counts.count(&"LOGICAL_DECODING_MESSAGE".into()) } else { (0, 0) };
         let context = RowContext { offset: message.offset, order, ..context };
-        self.non_row_record(
+        self.write_non_row(
             NonRowRecord::Message { is_counted },
             |connector, cells| non_row::push_message(message, connector, cells),
             context,
@@ -336,12 +330,12 @@ impl Encoder {
             return Ok(());
         }
         let push = |connector: &ConnectorPlan, cells: &mut _| non_row::push_schema_change(change, connector, cells);
-        self.non_row_record(NonRowRecord::SchemaChange { in_snapshot: context.marker.is_some() }, push, context, out)
+        self.write_non_row(NonRowRecord::SchemaChange { in_snapshot: context.marker.is_some() }, push, context, out)
     }
 
-    fn non_row_record(
+    fn write_non_row(
         &mut self,
-        non_row_record: NonRowRecord,
+        record: NonRowRecord,
         push_cells: impl FnOnce(&ConnectorPlan, &mut Rows),
         context: RowContext<'_>,
         out: &mut Records,
@@ -350,9 +344,9 @@ impl Encoder {
         cells.clear();
         push_cells(&self.connector, cells);
         let row = cells.finish_row();
-        let (cache, shared) = self.non_row.entry(non_row_record.clone()).or_default();
+        let (cache, shared) = self.non_row.entry(record.clone()).or_default();
         let context = RowContext { after: Some(cells.row(row)), ..context };
-        self.record_writer.publish(cache, shared, || Ok(non_row_record.template(&self.connector)), &context, out)
+        self.record_writer.publish(cache, shared, || Ok(record.template(&self.connector)), &context, out)
     }
 
     #[cfg(test)]
@@ -362,11 +356,7 @@ impl Encoder {
 }
 
 fn destination(template: RecordTemplate, connector: &ConnectorPlan) -> Option<(String, bool)> {
-    let no_source = SourceInfo::NONE;
-    let mut scratch = Rows::default();
-    let context = RowContext::new(1, &no_source, 0);
-    let mut probe = Probe::new(&context, &mut scratch);
-    let template =
-        Chain::new(&connector.settings).apply(&connector.settings.transforms, template, &mut probe).ok()??;
-    probe.answers.is_empty().then(|| (template.topic, template.key.is_some_and(|key| !key.is_null())))
+    let preview = Chain::preview(&connector.settings, &connector.settings.transforms, template);
+    let template = preview.outcome.ok()??;
+    (!preview.depends_on_row).then(|| (template.topic, template.key.is_some_and(|key| !key.is_null())))
 }

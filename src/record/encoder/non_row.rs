@@ -9,7 +9,7 @@ use crate::model::{
     TableName, Value,
 };
 use crate::record::column::{binary_schema, push_binary};
-use crate::record::template::{Data, Leaf, Node, RecordTemplate, Shared, Unit};
+use crate::record::template::{Data, EpochValue, Leaf, Node, RecordTemplate, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NonRowRecord {
@@ -25,7 +25,7 @@ fn cell(schema: Schema, index: usize) -> Data {
 }
 
 fn now(schema: Schema) -> Data {
-    Data::leaf(schema, Leaf::Shared(Shared::Now(Unit::Millis)))
+    Data::leaf(schema, Leaf::PerEpoch(EpochValue::Now(Unit::Millis)))
 }
 
 fn text(text: Option<&str>) -> Value<'_> {
@@ -59,7 +59,7 @@ fn transaction(connector: &ConnectorPlan) -> RecordTemplate {
         ("id", id.clone()),
         ("event_count", cell(Type::Int64.optional(), 1)),
         ("data_collections", cell(Type::array(table.named("event.collection").optional()).optional(), 2)),
-        ("ts_ms", Data::leaf(Type::Int64.required(), Leaf::Shared(Shared::Time(Unit::Millis)))),
+        ("ts_ms", Data::leaf(Type::Int64.required(), Leaf::PerEpoch(EpochValue::Time(Unit::Millis)))),
     ]);
     let key = ("TransactionMetadataKey", Data::structure([("id", id)]));
     common(&connector.settings.topics.transaction, key, ("TransactionMetadataValue", value))

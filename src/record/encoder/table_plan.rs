@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use super::compiled::{RecordCache, RecordWriter, TableShared};
+use super::compiled::{RecordCache, RecordWriter, SharedTexts};
 use super::envelope::{ConnectorPlan, SourceKind};
 use crate::model::{Error, Records, Result, Row, Rows, Table, TableName};
 use crate::monitor::Counts;
@@ -74,7 +74,7 @@ pub struct TablePlan {
     pub label: Arc<str>,
     parts: TemplateParts,
     cache: Vec<(RecordShape, RecordCache)>,
-    shared: TableShared,
+    shared: SharedTexts,
     has_warned_of_key: bool,
     counts: Counts,
     is_used: bool,
@@ -92,7 +92,7 @@ struct TemplateParts {
     identifier: Option<(String, String)>,
     columns: Vec<Arc<ColumnPlan>>,
     /// The columns of streamed records, where their source types may not be a snapshot's.
-    announced: Option<Vec<Arc<ColumnPlan>>>,
+    pgoutput_columns: Option<Vec<Arc<ColumnPlan>>>,
 }
 
 impl TablePlan {
@@ -107,7 +107,8 @@ impl TablePlan {
             plans.map(|plan| shared.share(plan)).collect()
         };
         let columns = value_fields(TypeOrigin::Catalog);
-        let announced = connector.settings.columns.shows_announced_types.then(|| value_fields(TypeOrigin::Pgoutput));
+        let pgoutput_columns =
+            connector.settings.columns.shows_pgoutput_types.then(|| value_fields(TypeOrigin::Pgoutput));
         let key = published.key().map(|column| Ok(shared.share(connector.columns.key_field(column)?)));
         let key = key.collect::<Result<Vec<_>>>();
         let parts = TemplateParts {
@@ -118,14 +119,14 @@ impl TablePlan {
             key: key.unwrap_or_default(),
             identifier: reroute.and_then(|reroute| Some((reroute.key_field.clone()?, reroute.identify(&spelt)))),
             columns,
-            announced,
+            pgoutput_columns,
         };
         let label = table.name.to_string().into();
         Self {
             label,
             parts,
             cache: Vec::new(),
-            shared: TableShared::default(),
+            shared: SharedTexts::default(),
             has_warned_of_key: false,
             counts: Counts::default(),
             is_used: false,
@@ -231,7 +232,7 @@ impl TemplateParts {
             Op::Delete | Op::Tombstone => ("d", SourceKind::Rows),
             Op::Truncate => ("t", SourceKind::Statement),
         };
-        let columns = self.announced.as_ref().filter(|_| code != "r").unwrap_or(&self.columns);
+        let columns = self.pgoutput_columns.as_ref().filter(|_| code != "r").unwrap_or(&self.columns);
         let row = |image, is_present| -> Result<_> {
             let row = Data::distinct(fields(columns, image))
                 .map_err(|error| error.during(format_args!("making a record of {}", self.name)))?

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use super::envelope::ConnectorPlan;
 use super::field_map;
 use crate::config::Config;
-use crate::model::{SourceInfo, Table, TableName};
+use crate::model::{Table, TableName};
 use crate::record::column::TypeOrigin;
-use crate::record::template::RowContext;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnchangedToast {
@@ -38,6 +37,6 @@ impl ToastFields {
 
     /// Where the routers send the table's records.
     pub fn topic(&self, table: &TableName) -> Option<String> {
-        field_map::topic(table, &self.0, &RowContext::new(1, &SourceInfo::NONE, 0))
+        field_map::topic(table, &self.0)
     }
 }

@@ -42,7 +42,7 @@ pub enum Unit {
 
 /// A value that all records of an epoch share.
 #[derive(Clone, Copy, Debug)]
-pub enum Shared {
+pub enum EpochValue {
     Now(Unit),
     Time(Unit),
     Marker,
@@ -63,7 +63,7 @@ pub enum Shared {
 #[derive(Clone, Debug)]
 pub enum Leaf {
     Column(Image, Arc<ColumnPlan>),
-    Shared(Shared),
+    PerEpoch(EpochValue),
     Offset,
     Sequence,
     Row,
@@ -119,32 +119,37 @@ impl<'a> RowContext<'a> {
         }
     }
 
-    fn shared(&self, shared: Shared, scratch: &'a mut Rows) -> Value<'a> {
+    /// For questions about a table's records that no row decides.
+    pub fn without_row() -> Self {
+        Self::new(1, &SourceInfo::NONE, 0)
+    }
+
+    fn epoch_value(&self, epoch_value: EpochValue, scratch: &'a mut Rows) -> Value<'a> {
         let number = |number: Option<u64>| number.map_or(Value::Null, |number| Value::Int(number as i64));
         let text = |text: Option<&'a str>| text.map_or(Value::Null, Value::Text);
-        match (shared, &self.source_info.location) {
-            (Shared::Now(Unit::Millis), _) => Value::Int(self.now / 1_000_000),
-            (Shared::Now(Unit::Micros), _) => Value::Int(self.now / 1000),
-            (Shared::Now(Unit::Nanos), _) => Value::Int(self.now),
-            (Shared::Time(Unit::Millis), _) => Value::Int(self.source_info.time.div_euclid(1000)),
-            (Shared::Time(Unit::Micros), _) => Value::Int(self.source_info.time),
-            (Shared::Time(Unit::Nanos), _) => Value::Int(self.source_info.time.saturating_mul(1000)),
-            (Shared::Marker, _) => text(self.marker.map(marker_name)),
-            (Shared::Offset, _) => number(Some(self.source_info.offset)),
-            (Shared::Sequence, _) => self.sequence(self.source_info.offset, scratch),
-            (Shared::Xid, LogLocation::Postgres { xid, .. }) => number(*xid),
-            (Shared::Xmin, LogLocation::Postgres { xmin, .. }) => number(*xmin),
-            (Shared::ReplicationOrigin, LogLocation::Postgres { replication_origin: Some((name, _)), .. }) => {
+        match (epoch_value, &self.source_info.location) {
+            (EpochValue::Now(Unit::Millis), _) => Value::Int(self.now / 1_000_000),
+            (EpochValue::Now(Unit::Micros), _) => Value::Int(self.now / 1000),
+            (EpochValue::Now(Unit::Nanos), _) => Value::Int(self.now),
+            (EpochValue::Time(Unit::Millis), _) => Value::Int(self.source_info.time.div_euclid(1000)),
+            (EpochValue::Time(Unit::Micros), _) => Value::Int(self.source_info.time),
+            (EpochValue::Time(Unit::Nanos), _) => Value::Int(self.source_info.time.saturating_mul(1000)),
+            (EpochValue::Marker, _) => text(self.marker.map(marker_name)),
+            (EpochValue::Offset, _) => number(Some(self.source_info.offset)),
+            (EpochValue::Sequence, _) => self.sequence(self.source_info.offset, scratch),
+            (EpochValue::Xid, LogLocation::Postgres { xid, .. }) => number(*xid),
+            (EpochValue::Xmin, LogLocation::Postgres { xmin, .. }) => number(*xmin),
+            (EpochValue::ReplicationOrigin, LogLocation::Postgres { replication_origin: Some((name, _)), .. }) => {
                 Value::Text(name)
             }
-            (Shared::ReplicationLsn, LogLocation::Postgres { replication_origin: Some((_, lsn)), .. }) => {
+            (EpochValue::ReplicationLsn, LogLocation::Postgres { replication_origin: Some((_, lsn)), .. }) => {
                 number(Some(*lsn))
             }
-            (Shared::ServerId, LogLocation::Mysql { server_id, .. }) => Value::Int((*server_id).into()),
-            (Shared::Gtid, LogLocation::Mysql { gtid, .. }) => text(gtid.as_deref()),
-            (Shared::File, LogLocation::Mysql { file, .. }) => Value::Text(file),
-            (Shared::Thread, LogLocation::Mysql { thread, .. }) => number(thread.map(u64::from)),
-            (Shared::Query, LogLocation::Mysql { query, .. }) => text(query.as_deref()),
+            (EpochValue::ServerId, LogLocation::Mysql { server_id, .. }) => Value::Int((*server_id).into()),
+            (EpochValue::Gtid, LogLocation::Mysql { gtid, .. }) => text(gtid.as_deref()),
+            (EpochValue::File, LogLocation::Mysql { file, .. }) => Value::Text(file),
+            (EpochValue::Thread, LogLocation::Mysql { thread, .. }) => number(thread.map(u64::from)),
+            (EpochValue::Query, LogLocation::Mysql { query, .. }) => text(query.as_deref()),
             _ => Value::Null,
         }
     }
@@ -174,7 +179,7 @@ impl<'a> RowContext<'a> {
     fn read_other(&self, leaf: &'a Leaf, scratch: &'a mut Rows) -> Value<'a> {
         match leaf {
             Leaf::Column(image, column) => self.column(*image, column, scratch),
-            Leaf::Shared(shared) => self.shared(*shared, scratch),
+            Leaf::PerEpoch(epoch_value) => self.epoch_value(*epoch_value, scratch),
             Leaf::Offset => Value::Int(self.offset as i64),
             Leaf::Sequence => self.sequence(self.offset, scratch),
             Leaf::Row => Value::Int(self.row.into()),
@@ -218,7 +223,7 @@ impl Input<Leaf> for RowContext<'_> {
     }
 
     fn is_per_epoch(leaf: &Leaf) -> bool {
-        matches!(leaf, Leaf::Shared(_))
+        matches!(leaf, Leaf::PerEpoch(_))
     }
 
     fn epoch(&self) -> u64 {

@@ -5,6 +5,6 @@ mod json_payload;
 mod probe;
 mod record;
 
-pub use context::{Derivation, Image, Leaf, RowContext, Shared, Unit};
+pub use context::{Derivation, EpochValue, Image, Leaf, RowContext, Unit};
 pub use probe::{Probe, Question};
 pub use record::{Data, Node, RecordTemplate};

@@ -8,18 +8,34 @@ mod outbox;
 mod route;
 mod unwrap;
 
-use super::template::{Probe, RecordTemplate};
+use super::template::{Probe, RecordTemplate, RowContext};
 use crate::config::record::{Predicate, RecordSettings, ReplaceNull, Step, Transform};
-use crate::model::Result;
+use crate::model::{Result, Rows};
 
 pub struct Chain {
     outbox_defaults: ReplaceNull,
     outbox_names: outbox::SchemaNames,
 }
 
+/// What a chain makes of a template when there is no row.
+pub struct Preview {
+    /// `None` where a step drops the record.
+    pub outcome: Result<Option<RecordTemplate>>,
+    /// A step looked at the row, so a real row may have another outcome.
+    pub depends_on_row: bool,
+}
+
 impl Chain {
     pub fn new(settings: &RecordSettings) -> Self {
         Self { outbox_defaults: settings.value_converter.replace_null(), outbox_names: outbox::SchemaNames::default() }
+    }
+
+    pub fn preview(settings: &RecordSettings, steps: &[Step], template: RecordTemplate) -> Preview {
+        let context = RowContext::without_row();
+        let mut scratch = Rows::default();
+        let mut probe = Probe::new(&context, &mut scratch);
+        let outcome = Self::new(settings).apply(steps, template, &mut probe);
+        Preview { outcome, depends_on_row: !probe.answers.is_empty() }
     }
 
     /// `None` where a step drops the record.

@@ -21,7 +21,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::control_record::TargetState;
-use super::shared::Worker;
+use super::shared::{Worker, blocking};
 use crate::config::worker::RestSettings;
 use crate::http;
 use connectors::ConnectorResource;
@@ -55,7 +55,7 @@ async fn answer(State(worker): State<Arc<Worker>>, request: Request) -> Result<R
     if !request.body.is_empty() && !request.header(CONTENT_TYPE).to_ascii_lowercase().starts_with("application/json") {
         return Err(ApiError::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE));
     }
-    crate::worker::shared::blocking(move || Ok(route(&worker, &request))).await?
+    blocking(move || Ok(route(&worker, &request))).await?
 }
 
 fn route(worker: &Worker, request: &ApiRequest) -> ApiResult {
