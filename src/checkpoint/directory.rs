@@ -137,5 +137,5 @@ fn failure(verb: &str, path: &Path, error: io::Error) -> Error {
         }
         _ => "Set state.dir to a directory that this user can read and write",
     };
-    Error::fatal(format!("cannot {verb} the state at {}: {error}", path.display()), remedy)
+    Error::fatal(format!("cannot {verb} the state at {}: {error}", path.display()), remedy).caused_by(error)
 }

@@ -79,6 +79,7 @@ fn execute(command: Command) -> Result<(), Failure> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build().map_err(|error| {
             Error::fatal(format!("cannot start: {error}"), "Raise the limits on threads and open files")
+                .caused_by(error)
         })?;
     let outcome = runtime.block_on(async {
         match command {

@@ -63,8 +63,9 @@ impl Arguments {
 
 pub(super) fn stop_on_signal() -> Result<watch::Receiver<bool>> {
     let listen = |kind| {
-        signal(kind)
-            .map_err(|error| Error::fatal(format!("cannot listen for signals: {error}"), "Allow signal handlers"))
+        signal(kind).map_err(|error| {
+            Error::fatal(format!("cannot listen for signals: {error}"), "Allow signal handlers").caused_by(error)
+        })
     };
     let mut terminate = listen(SignalKind::terminate())?;
     let mut interrupt = listen(SignalKind::interrupt())?;

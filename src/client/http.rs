@@ -6,7 +6,7 @@ use reqwest::{Certificate, Client, Identity};
 
 use crate::client::tls::CertificateStore;
 use crate::config::sink::ClientSettings;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, ErrorSource, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -16,6 +16,7 @@ const QUOTED_CHARACTERS: usize = 600;
 pub fn client(tls: &ClientSettings, prefix: &str) -> Result<Client> {
     let unusable = |error: reqwest::Error| {
         Error::fatal(format!("cannot set up TLS: {}", causes(&error)), format!("Correct {prefix}ssl.*"))
+            .with_code(ErrorCode::Tls)
     };
     let checks_host = tls.properties.get("ssl.endpoint.identification.algorithm");
     let mut builder = Client::builder()
@@ -36,14 +37,21 @@ pub fn client(tls: &ClientSettings, prefix: &str) -> Result<Client> {
     builder.build().map_err(unusable)
 }
 
-/// Transient, unless the server's certificate is at fault.
+impl ErrorSource for reqwest::Error {}
+
+/// A request that got no response.
+pub fn request_error(server: &str, error: reqwest::Error, prefix: &str) -> Error {
+    unavailable(server, &causes(&error), prefix).caused_by(error.without_url())
+}
+
+/// Transient, unless the server's certificate is at fault, which the libraries tell only in OpenSSL's words.
 pub fn unavailable(server: &str, why: &str, prefix: &str) -> Error {
     let cause = format!("{server} is unavailable: {why}");
     if why.contains("certificate verify failed") {
         let remedy = "to the authority that signed its certificate, and use a host name that it has";
-        return Error::fatal(cause, format!("Set {prefix}ssl.truststore.location {remedy}"));
+        return Error::fatal(cause, format!("Set {prefix}ssl.truststore.location {remedy}")).with_code(ErrorCode::Tls);
     }
-    Error::transient(cause, format!("Start it, or correct {prefix}url"))
+    Error::transient(cause, format!("Start it, or correct {prefix}url")).with_code(ErrorCode::Connection)
 }
 
 /// A server's own words, in brackets after a space.
@@ -53,7 +61,7 @@ pub fn quote(message: &str) -> String {
 }
 
 /// The outermost error only repeats the URL, and each of the others may quote the next.
-pub fn causes(error: &reqwest::Error) -> String {
+fn causes(error: &reqwest::Error) -> String {
     let first = std::error::Error::source(error);
     let mut text = String::new();
     for cause in std::iter::successors(first, |cause| (*cause).source()).map(|cause| cause.to_string()) {

@@ -4,9 +4,9 @@ use reqwest::{Client, Method, StatusCode, Url};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use crate::client::http::{self, causes};
+use crate::client::http;
 use crate::config::record::RegistrySettings;
-use crate::model::{Error, Result, SchemaSubject};
+use crate::model::{Error, ErrorCode, Result, SchemaSubject};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
@@ -61,7 +61,8 @@ impl Registry {
             }
             _ => return Err(self.status_error(status, &answer).during(format_args!("asking for the subject {name}"))),
         };
-        Err(Error::fatal(format!("{cause}{}", quoted_message(&answer)), remedy))
+        Err(Error::fatal(format!("{cause}{}", quoted_message(&answer)), remedy)
+            .with_code(ErrorCode::Http(status.as_u16())))
     }
 
     fn status_error(&self, status: StatusCode, answer: &Value) -> Error {
@@ -75,6 +76,7 @@ impl Registry {
         };
         let url = &self.settings.urls[self.current];
         Error::fatal(format!("the schema registry at {url} answered {status}{}", quoted_message(answer)), remedy)
+            .with_code(ErrorCode::Http(status.as_u16()))
     }
 
     /// Goes through the servers until one is able to answer. A request with a body is a POST.
@@ -107,13 +109,14 @@ impl Registry {
             request = request.basic_auth(user, Some(password.expose_secret()));
         }
         let prefix = format!("{}.schema.registry.", self.settings.converter);
-        let unavailable = |why: String| http::unavailable(&format!("the schema registry at {server}"), &why, &prefix);
-        let response = request.send().await.map_err(|error| unavailable(causes(&error)))?;
+        let place = format!("the schema registry at {server}");
+        let response = request.send().await.map_err(|error| http::request_error(&place, error, &prefix))?;
         let status = response.status();
-        let content = response.bytes().await.map_err(|error| unavailable(causes(&error)))?;
+        let content = response.bytes().await.map_err(|error| http::request_error(&place, error, &prefix))?;
         let answer: Value = serde_json::from_slice(&content).unwrap_or_default();
         if status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) {
-            return Err(unavailable(format!("it answered {status}{}", quoted_message(&answer))));
+            let why = format!("it answered {status}{}", quoted_message(&answer));
+            return Err(http::unavailable(&place, &why, &prefix).with_code(ErrorCode::Http(status.as_u16())));
         }
         Ok((status, answer))
     }

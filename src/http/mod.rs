@@ -49,6 +49,7 @@ pub async fn serve(address: &str, monitor: Monitor) -> Result<()> {
     let routes = routes("/", Arc::new(move || Overview { monitors: vec![monitor.clone()], trouble: None }));
     let refused = |error| {
         Error::fatal(format!("cannot listen on {address}: {error}"), "Set http.listen to a free port of this machine")
+            .caused_by(error)
     };
     let listener = TcpListener::bind(address).await.map_err(refused)?;
     tracing::info!("health, metrics and the status page are at http://{}/", listener.local_addr().map_err(refused)?);

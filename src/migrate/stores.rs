@@ -93,6 +93,7 @@ fn inspector(config: &Config, topic: &str) -> Result<ClusterInspector> {
 fn read(path: &Path) -> Result<Bytes> {
     let content = Bytes::from(std::fs::read(path).map_err(|error| {
         Error::fatal(format!("cannot read {}: {error}", path.display()), "Check the path and its permissions")
+            .caused_by(error)
     })?);
     Ok(content.slice(if content.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }..))
 }

@@ -16,7 +16,7 @@ mod table;
 mod value;
 
 pub use edits::{Action, Edit, Edits};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorCode, ErrorKind, ErrorSource, Result};
 pub use event::{Batch, Change, Event, LogLocation, Message, Operation, SourceInfo};
 pub use key::{Key, Scalar};
 pub use offset::{HistoryRecord, Offset};

@@ -274,7 +274,7 @@ impl<S: Source> Runner<S> {
                 Ok(())
             }
             // A config that has never worked is more likely wrong than its server is down.
-            ErrorKind::Transient if session.dispatcher.is_new() => Err(Error::fatal(fault.cause, fault.remedy).into()),
+            ErrorKind::Transient if session.dispatcher.is_new() => Err(fault.with_kind(ErrorKind::Fatal).into()),
             ErrorKind::Transient => {
                 session.stream = None;
                 session.source_retries.pause(fault, stop).await

@@ -22,8 +22,10 @@ pub struct ConnectorRuntime {
 impl ConnectorRuntime {
     /// `tasks` says how many of its tasks can be busy at once.
     pub fn start(name: &str, tasks: usize, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<Self> {
-        let refused =
-            |error| Error::fatal(format!("cannot start: {error}"), "Raise the limits on threads and open files");
+        let refused = |error| {
+            Error::fatal(format!("cannot start: {error}"), "Raise the limits on threads and open files")
+                .caused_by(error)
+        };
         let (cancel, cancelled) = oneshot::channel();
         let span = tracing::error_span!("connector", name);
         let run = move || {

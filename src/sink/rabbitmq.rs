@@ -17,9 +17,9 @@ use super::shared::retry::{Progress, Retrying, Sent, SynchronousSink};
 use super::{OpenSink, SinkContext, SinkFactory, SinkInspector};
 use crate::client::Halt;
 use crate::client::http;
-use crate::client::tls::pem;
+use crate::client::tls::CertificateStore;
 use crate::config::sink::{Endpoint, RabbitMqSettings};
-use crate::model::{Error, Record, Records, Result};
+use crate::model::{Error, ErrorCode, Record, Records, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const PERSISTENT: u8 = 2;
@@ -194,11 +194,17 @@ fn uri(endpoint: &Endpoint) -> Result<AMQPUri> {
 }
 
 fn tls(endpoint: &Endpoint) -> Result<OwnedTLSConfig> {
-    let trust = endpoint.tls.trust.as_ref().map(|trust| pem::read(trust, false)).transpose()?;
-    let identity = endpoint.tls.identity.as_ref().map(|identity| pem::read(identity, true)).transpose()?;
+    let trust =
+        endpoint.tls.trust.as_ref().map(|trust| CertificateStore::from(trust).certificates_as_pem()).transpose()?;
+    let identity = endpoint
+        .tls
+        .identity
+        .as_ref()
+        .map(|identity| CertificateStore::from(identity).identity_as_pem())
+        .transpose()?;
     Ok(OwnedTLSConfig {
-        identity: identity.map(|(chain, key)| OwnedIdentity::PKCS8 { pem: chain.into(), key: key.into() }),
-        cert_chain: trust.map(|(authorities, _)| authorities),
+        identity: identity.map(|pem| OwnedIdentity::PKCS8 { pem: pem.chain.into(), key: pem.key.into() }),
+        cert_chain: trust,
     })
 }
 
@@ -215,4 +221,5 @@ fn explain(settings: &RabbitMqSettings, error: &lapin::Error) -> Error {
         _ => return unavailable(settings, &error.to_string()),
     };
     Error::fatal(format!("RabbitMQ refuses{}", http::quote(refusal.get_message().as_str())), remedy)
+        .with_code(ErrorCode::Amqp(refusal.get_id()))
 }

@@ -95,9 +95,9 @@ async fn read<R: Reader>(
 }
 
 fn unwritable(fault: Error) -> Error {
-    let remedy = "Create the signal table and grant INSERT and DELETE on it, as in sql/, or set read.only=true".into();
+    let remedy = "Create the signal table and grant INSERT and DELETE on it, as in sql/, or set read.only=true";
     let fault = fault.during("cannot write a watermark");
-    if fault.is_transient() { fault } else { Error { remedy, ..fault } }
+    if fault.is_transient() { fault } else { fault.with_remedy(remedy) }
 }
 
 /// Rows that share a key would evict each other, and those past a chunk's end would be skipped.

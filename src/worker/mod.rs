@@ -34,6 +34,7 @@ pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) ->
             format!("cannot listen on {}: {error}", rest.listen),
             "Set listeners to a free port of this machine",
         )
+        .caused_by(error)
     };
     let listener = TcpListener::bind(&rest.listen).await.map_err(refused)?;
     let address = listener.local_addr().map_err(refused)?;

@@ -15,7 +15,7 @@ use super::describe::{self, Answers, Request, Settings, TopicDescription, is_den
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait};
 use crate::client::Halt;
 use crate::config::sink::{ClientSettings, TOPIC_NAME_RULE, TopicShape, is_topic_name};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// How often the brokers may say that a topic does not exist, before it is believed: for about 15 s. Time would also
@@ -282,8 +282,9 @@ impl Admin {
 
     fn block_on<T>(&self, answer: impl Future<Output = T>, wait: &mut Wait<'_>) -> Result<T> {
         let runtime = Builder::new_current_thread().enable_time().build();
-        let runtime =
-            runtime.map_err(|error| Error::fatal(format!("cannot start a timer: {error}"), "Report this message"))?;
+        let runtime = runtime.map_err(|error| {
+            Error::fatal(format!("cannot start a timer: {error}"), "Report this message").caused_by(error)
+        })?;
         let mut answer = pin!(answer);
         loop {
             match runtime.block_on(async { tokio::time::timeout(TICK, &mut answer).await }) {
@@ -306,7 +307,8 @@ impl Admin {
             Patience::Limited(limit) if wait.tick()? > *limit => Err(Error::transient(
                 self.health().no_answer(),
                 "Check bootstrap.servers, security.protocol and admin.*",
-            )),
+            )
+            .with_code(ErrorCode::Connection)),
             Patience::Endless | Patience::Limited(_) => wait.tick().map(drop),
         }
     }
@@ -342,14 +344,14 @@ pub fn cannot_create(topic: &str, code: Code) -> Error {
         Code::InvalidReplicationFactor => "Start more brokers, or lower its replication factor in topic.creation.*",
         _ => "Create it yourself, or check its partitions, replication factor and settings against the cluster",
     };
-    Error::fatal(format!("cannot create the topic {topic}: {code}"), remedy)
+    Error::fatal(format!("cannot create the topic {topic}: {code}"), remedy).with_code(code.into())
 }
 
 pub fn cannot_use(topic: &str, code: Code) -> Error {
     Error::fatal(
         format!("cannot use the topic {topic}: {code}"),
         "Grant this user Write and Describe on it, and check that no topic differs from it only in dots and underscores",
-    )
+    ).with_code(code.into())
 }
 
 pub fn absent(topic: &str) -> Error {

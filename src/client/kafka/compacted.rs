@@ -134,6 +134,7 @@ impl CompactedSpec<'_> {
             format!("cannot create the topic {name}: {wanted}, and the cluster has fewer brokers"),
             format!("Start the other brokers, or set {option} to their number"),
         )
+        .with_code(code.into())
     }
 }
 

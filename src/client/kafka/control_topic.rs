@@ -12,8 +12,8 @@ use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 use super::admin::{Admin, Patience};
 use super::compacted::CompactedSpec;
 use super::config::{client_config, create_client};
+use super::errors::{is_final, unreadable};
 use super::health::{ConnectionHealth, TICK};
-use super::reader::{is_final, unreadable};
 use super::{CompactedTopic, Producer};
 use crate::client::Halt;
 use crate::config::sink::ProducerSettings;
@@ -131,11 +131,11 @@ impl ControlTopic {
         for (key, value) in records {
             let record = BaseRecord::with_opaque_to(&self.topic.name, Box::new(sender.clone())).partition(partition);
             let record = BaseRecord { payload: value.as_ref(), ..record.key(&key) };
-            self.producer.send(record).map_err(|(error, _)| self.failure("write to", &error))?;
+            self.producer.send(record).map_err(|(error, _)| self.failure("write to", error))?;
         }
         drop(sender);
         let end = reports.iter().try_fold(0, |end: i64, offset| offset.map(|offset| end.max(offset + 1)));
-        end.map_err(|error| self.failure("write to", &error))
+        end.map_err(|error| self.failure("write to", error))
     }
 
     /// Fails once the topic was deleted, or is no longer compacted.
@@ -162,16 +162,17 @@ impl ControlTopic {
             });
             ends.collect::<KafkaResult<_>>()
         };
-        ask().map_err(|error| self.failure("read", &error))
+        ask().map_err(|error| self.failure("read", error))
     }
 
     pub fn cluster_id(&self) -> Option<String> {
         self.metadata_client.client().fetch_cluster_id(TICK)
     }
 
-    fn failure(&self, task: &str, error: &KafkaError) -> Error {
+    fn failure(&self, task: &str, error: KafkaError) -> Error {
         let cause = format!("cannot {task} the topic {}: {error}", self.topic.name);
         Error::transient(cause, "Check that the brokers are up, and that this user has Read and Write on it")
+            .caused_by(error)
     }
 }
 

@@ -89,7 +89,8 @@ impl ClientContext for ConnectionHealth {
         };
         lock(&self.errors).last = Some(reason.into());
         if let Some(remedy) = remedy {
-            lock(&self.errors).handshake = Some(Error::fatal(format!("cannot connect to Kafka: {reason}"), remedy));
+            lock(&self.errors).handshake =
+                Some(Error::fatal(format!("cannot connect to Kafka: {reason}"), remedy).caused_by(error));
         }
     }
 }

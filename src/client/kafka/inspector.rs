@@ -11,11 +11,11 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::Producer;
 use super::config::{client_config, create_client};
 use super::describe::is_denied;
+use super::errors::is_final;
 use super::health::{ConnectionHealth, TICK};
-use super::reader::is_final;
 use crate::client::Halt;
 use crate::config::sink::{ClientSettings, KafkaSettings, ProducerSettings};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, ErrorCode, ErrorKind, Result};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -51,7 +51,8 @@ impl ClusterInspector {
             while consumer.poll(Duration::from_millis(10)).is_some() && began.elapsed() < PATIENCE {}
             health.check_handshake()?;
             if began.elapsed() > PATIENCE {
-                return Err(Error::transient(health.no_answer(), "Check bootstrap.servers and security.protocol"));
+                return Err(Error::transient(health.no_answer(), "Check bootstrap.servers and security.protocol")
+                    .with_code(ErrorCode::Connection));
             }
         }
         Ok(Self { consumer })
@@ -178,4 +179,5 @@ fn configure(settings: &ClientSettings) -> Result<rdkafka::ClientConfig> {
 fn failure(task: &str, error: KafkaError) -> Error {
     let kind = if is_final(&error) { ErrorKind::Fatal } else { ErrorKind::Transient };
     Error::new(kind, format!("cannot {task}: {error}"), "Check that the brokers are up, and this user's ACLs")
+        .caused_by(error)
 }

@@ -13,9 +13,9 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::config::create_client;
 use super::control_topic::{consumer_config, list};
+use super::errors::is_final;
 use super::health::ConnectionHealth;
 use super::lock;
-use super::reader::is_final;
 use crate::client::Halt;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
@@ -79,7 +79,7 @@ impl Member {
         let health = ConnectionHealth::new(&settings.client, &Halt::default());
         let context = RebalanceContext { health, rebalances: Mutex::default(), is_leaving: AtomicBool::new(false) };
         let member = Self { consumer: create_client(&config, context)?, topic: settings.name.clone() };
-        member.consumer.subscribe(&[&settings.name]).map_err(|error| member.refused(&error))?;
+        member.consumer.subscribe(&[&settings.name]).map_err(|error| member.refused(error))?;
         Ok(member)
     }
 
@@ -88,7 +88,7 @@ impl Member {
             let code = error.rdkafka_error_code();
             let is_unfit = matches!(code, Some(Code::InvalidSessionTimeout | Code::InconsistentGroupProtocol));
             if is_unfit || code == Some(Code::GroupAuthorizationFailed) || is_final(&error) {
-                return Err(self.refused(&error));
+                return Err(self.refused(error));
             }
         }
         Ok(lock(&self.consumer.context().rebalances).pop_front())
@@ -105,7 +105,7 @@ impl Member {
                 Rebalance::Revoked(_) | Rebalance::Lost(_) => self.consumer.incremental_unassign(&list),
             }
         };
-        accept().map_err(|error| self.refused(&error))
+        accept().map_err(|error| self.refused(error))
     }
 
     /// Asks the broker whether this member still has its partitions: it takes no commit from one that was replaced.
@@ -115,11 +115,12 @@ impl Member {
         list.and_then(|list| self.consumer.commit(&list, CommitMode::Sync)).is_ok()
     }
 
-    fn refused(&self, error: &KafkaError) -> Error {
+    fn refused(&self, error: KafkaError) -> Error {
         Error::fatal(
             format!("cannot take part in the group {}: {error}", self.topic),
             "Check that this user has Read on the group, and that session.timeout.ms is within the broker's limits",
         )
+        .caused_by(error)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod compacted;
 mod config;
 mod control_topic;
 pub mod describe;
+mod errors;
 mod health;
 pub mod inspector;
 mod member;

@@ -6,10 +6,11 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::config::{client_config, create_client};
+use super::errors::{is_final, unreadable};
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK};
 use crate::client::Halt;
 use crate::config::sink::ClientSettings;
-use crate::model::{Error, Result};
+use crate::model::Result;
 
 pub struct Reader {
     consumer: BaseConsumer<ConnectionHealth>,
@@ -91,17 +92,4 @@ impl Reader {
         self.health().note_request_error(error);
         Ok(())
     }
-}
-
-pub(super) fn unreadable(topic: &str, error: KafkaError) -> Error {
-    Error::fatal(format!("cannot read the topic {topic}: {error}"), "Check that this user has Read on it")
-}
-
-/// The client retries by itself, but it would step over records that it cannot decode.
-pub(super) fn is_final(error: &KafkaError) -> bool {
-    matches!(error, KafkaError::MessageConsumptionFatal(_))
-        || matches!(
-            error.rdkafka_error_code(),
-            Some(Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented)
-        )
 }

@@ -7,9 +7,9 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::errors::is_final;
 use super::health::TICK;
 use super::inspector::{ClusterInspector, PATIENCE, unreadable};
-use super::reader::is_final;
 use crate::config::sink::ClientSettings;
 use crate::model::{Error, Result};
 

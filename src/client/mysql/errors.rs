@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use mysql_async::{DriverError, IoError};
 
-use crate::model::Error;
+use crate::model::{Error, ErrorCode};
 
 pub const ACCESS_DENIED: u16 = 1045;
 
@@ -30,7 +30,7 @@ impl ServerError {
 
 impl From<ServerError> for Error {
     fn from(ServerError { code, text }: ServerError) -> Self {
-        server_error(code, &text).with_code(code)
+        server_error(code, &text).with_code(ErrorCode::Mysql(code))
     }
 }
 
@@ -45,7 +45,7 @@ pub fn driver_error(error: mysql_async::Error) -> Error {
     match error {
         Server(error) => ServerError::from(error).into(),
         Io(IoError::Io(error)) if error.kind() == ErrorKind::UnexpectedEof => closed(),
-        Io(IoError::Io(error)) => connection_error(error),
+        Io(IoError::Io(error)) => connection_error(&error).caused_by(error),
         Io(IoError::Tls(error)) => tls_error(error),
         Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => closed(),
         Driver(DriverError::NoClientSslFlagFromServer) => no_tls(),
@@ -68,10 +68,12 @@ pub fn cancelled() -> Error {
 
 pub fn connection_error(cause: impl Display) -> Error {
     Error::transient(cause.to_string(), "Check that the server runs, and database.hostname and database.port")
+        .with_code(ErrorCode::Connection)
 }
 
 pub fn no_tls() -> Error {
     Error::fatal("the server offers no TLS", "Give the server a certificate, or set database.ssl.mode=preferred")
+        .with_code(ErrorCode::Tls)
 }
 
 pub fn unsupported_plugin(name: &str) -> Error {
@@ -80,6 +82,7 @@ pub fn unsupported_plugin(name: &str) -> Error {
         "Use caching_sha2_password, mysql_native_password or MariaDB's ed25519; mysql_clear_password needs \
          database.ssl.mode=required or stricter",
     )
+    .with_code(ErrorCode::Login)
 }
 
 /// OpenSSL tells a failed verification from a cut connection only in its text.
@@ -90,7 +93,8 @@ pub fn tls_error(error: impl Display) -> Error {
             cause,
             "Check that database.ssl.truststore holds the server's authority, that under verify_identity its \
              certificate names database.hostname, and that it speaks TLS 1.2 or later; or change database.ssl.mode",
-        );
+        )
+        .with_code(ErrorCode::Tls);
     }
     connection_error(cause)
 }

@@ -7,7 +7,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use super::errors::connection_error;
 use crate::config::mysql::MysqlSettings;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 /// The most that the server's timeouts can be set to on every platform. A slow sink then costs no connection.
 pub const MAX_TIMEOUT_SECONDS: u32 = 2_147_483;
@@ -37,7 +37,8 @@ pub async fn with_idle_timeout<T>(timeout: Duration, queries: impl Future<Output
     Err(Error::transient(
         format!("the server said nothing for {timeout:?}"),
         "Check the server and the network, or raise database.query.timeout.ms",
-    ))
+    )
+    .with_code(ErrorCode::Connection))
 }
 
 /// Bounds a step of connecting by `connect.timeout.ms`, and names the server in its error.

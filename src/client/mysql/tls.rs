@@ -89,4 +89,5 @@ fn to_pkcs12(identity: &Identity) -> std::result::Result<Vec<u8>, ErrorStack> {
 
 fn setup_error(error: ErrorStack) -> Error {
     Error::fatal(format!("cannot set up TLS: {error}"), "Check database.ssl.truststore and database.ssl.keystore")
+        .caused_by(error)
 }

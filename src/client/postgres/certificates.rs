@@ -13,7 +13,7 @@ use openssl::x509::verify::X509VerifyFlags;
 use crate::client;
 use crate::client::tls::{CertificateStore, Identity};
 use crate::config::postgres::{PostgresSettings, SslMode, TlsSettings};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 /// The session verifies the chain whenever there is an authority to do so with. The name is left to [`names`].
 pub fn session(settings: &PostgresSettings) -> Result<Ssl> {
@@ -49,7 +49,9 @@ fn load_roots(context: &mut SslContextBuilder, tls: &TlsSettings) -> Result<bool
         // Anybody can get a certificate from a public authority, so without the name those prove nothing.
         (None, SslMode::VerifyCa) => {
             let remedy = "Set database.sslrootcert, or database.sslmode=verify-full to use the system's authorities";
-            return Err(Error::fatal("there is no authority to verify the server with", remedy));
+            return Err(
+                Error::fatal("there is no authority to verify the server with", remedy).with_code(ErrorCode::Tls)
+            );
         }
         _ => return Ok(false),
     }
@@ -65,6 +67,7 @@ fn load_revocation_lists(context: &mut SslContextBuilder, tls: &TlsSettings) -> 
     let store = context.cert_store_mut();
     let unreadable = |option, path: &Path| {
         Error::fatal(format!("cannot read revocation lists from {}", path.display()), format!("Correct {option}"))
+            .with_code(ErrorCode::Tls)
     };
     if let Some(file) = &file {
         let lookup = store.add_lookup(X509Lookup::file()).map_err(unusable)?;
@@ -117,7 +120,8 @@ fn client_identity(tls: &TlsSettings) -> Result<Option<Identity>> {
     if let Some(path) = &tls.certificate {
         chain = store("database.sslcert", path, tls).certificates()?;
     }
-    let missing = || Error::fatal("the client's key has no certificate", "Set database.sslcert");
+    let missing =
+        || Error::fatal("the client's key has no certificate", "Set database.sslcert").with_code(ErrorCode::Tls);
     Identity::new(key, chain).ok_or_else(missing).map(Some)
 }
 
@@ -126,6 +130,7 @@ pub fn unusable(error: ErrorStack) -> Error {
         format!("cannot set TLS up: {error}"),
         "Check that database.sslcert and database.sslkey belong together",
     )
+    .caused_by(error)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
-use crate::model::{Error, ErrorKind};
+use crate::model::{Error, ErrorCode, ErrorKind, ErrorSource};
 
 /// An ErrorResponse or a NoticeResponse.
 #[derive(Debug, Default)]
@@ -51,7 +51,8 @@ impl Report {
         };
         let detail = self.detail.map(|detail| format!(" ({})", detail.trim_end_matches('.'))).unwrap_or_default();
         let hint = self.hint.map(|hint| format!(". The server hints: {hint}")).unwrap_or_default();
-        Error::new(kind, format!("{}{detail}", self.message), format!("{remedy}{hint}")).with_code(self.code)
+        let code = self.code.as_bytes().try_into().map_or(ErrorCode::General, ErrorCode::Postgres);
+        Error::new(kind, format!("{}{detail}", self.message), format!("{remedy}{hint}")).with_code(code)
     }
 }
 
@@ -86,16 +87,19 @@ impl From<&tokio_postgres::error::DbError> for Report {
     }
 }
 
+impl ErrorSource for tokio_postgres::Error {}
+
 pub fn of_query(error: tokio_postgres::Error) -> Error {
     let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
     let is_cut = |source: &io::Error| !matches!(source.kind(), io::ErrorKind::InvalidInput);
-    match error.as_db_error() {
+    let explained = match error.as_db_error() {
         Some(error) => Report::from(error).into_error(),
         None if error.is_closed() || error.source().and_then(|source| source.downcast_ref()).is_some_and(is_cut) => {
             cut(cause)
         }
         None => Error::fatal(cause, "Check that the address is a PostgreSQL server's, and the options for logging in"),
-    }
+    };
+    explained.caused_by(error)
 }
 
 /// "Could not open relation" and "cache lookup failed" are internal errors, and a dropped enum's value is an invalid
@@ -109,6 +113,7 @@ pub fn cut(cause: impl Display) -> Error {
         cause.to_string(),
         "Check that the server runs, and that database.hostname and database.port reach it",
     )
+    .with_code(ErrorCode::Connection)
 }
 
 pub fn silent(waited: Duration) -> Error {
@@ -116,12 +121,12 @@ pub fn silent(waited: Duration) -> Error {
 }
 
 pub fn no_password() -> Error {
-    Error::fatal("the server asks for a password", "Set database.password")
+    Error::fatal("the server asks for a password", "Set database.password").with_code(ErrorCode::Login)
 }
 
 pub fn no_tls() -> Refusal {
     let remedy = "Set ssl=on on the server, or database.sslmode=prefer to go without";
-    Refusal::OfEncryption(Error::fatal("the server does not offer TLS", remedy))
+    Refusal::OfEncryption(Error::fatal("the server does not offer TLS", remedy).with_code(ErrorCode::Tls))
 }
 
 pub fn wrong_name() -> Error {
@@ -129,6 +134,7 @@ pub fn wrong_name() -> Error {
         "the TLS handshake failed: the server's certificate is for another host (name mismatch)",
         "Set database.hostname to a name in the certificate, or database.sslmode=verify-ca",
     )
+    .with_code(ErrorCode::Tls)
 }
 
 pub fn unbound() -> Error {
@@ -136,6 +142,7 @@ pub fn unbound() -> Error {
         "channel binding is required, and the server did not use it",
         "Connect with TLS, and let pg_hba.conf admit this role by scram-sha-256; or set database.channelBinding=prefer",
     )
+    .with_code(ErrorCode::Login)
 }
 
 pub fn handshake(error: &openssl::ssl::Error, verdict: impl Display) -> Refusal {
@@ -147,6 +154,7 @@ pub fn handshake(error: &openssl::ssl::Error, verdict: impl Display) -> Refusal 
                 "Check that database.sslrootcert has the authority of the server's certificate, and that the server \
                  trusts database.sslcert",
             )
+            .with_code(ErrorCode::Tls)
         }
         _ => cut(format_args!("the TLS handshake was cut: {error}")),
     })

@@ -15,7 +15,7 @@ use super::pace::Pace;
 use super::tls::Transport;
 use super::wire::{self, Incoming, Outgoing};
 use crate::config::postgres::{Binding, PostgresSettings};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 pub struct Replication {
     pub incoming: Incoming,
@@ -126,7 +126,8 @@ impl Replication {
             (method, _) => Err(Error::fatal(
                 format!("the server asks for a way of logging in that is not supported (number {method})"),
                 "Let pg_hba.conf admit this role by scram-sha-256, md5, password or cert",
-            )),
+            )
+            .with_code(ErrorCode::Login)),
         }
     }
 
@@ -197,7 +198,7 @@ async fn with_timeout<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
 
 fn unproven(why: impl std::fmt::Display) -> Error {
     let cause = format!("the server did not prove that it knows the password: {why}");
-    Error::fatal(cause, "Check that database.hostname reaches the right server")
+    Error::fatal(cause, "Check that database.hostname reaches the right server").with_code(ErrorCode::Login)
 }
 
 /// A DataRow's fields, with the empty text for NULL.

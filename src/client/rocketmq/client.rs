@@ -13,7 +13,7 @@ use super::durability::BrokerConfig;
 use super::route::{PIN_NAMESPACE, Queue, QueueCounts, Route, how_to_unpin};
 use super::wire::{self, Response};
 use crate::client::http::quote;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Servers close a connection that has been idle for two minutes.
@@ -209,6 +209,8 @@ impl Client {
                 format!("RocketMQ at {address} is unavailable: {error}"),
                 "Start it, or correct its address",
             )
+            .with_code(ErrorCode::Connection)
+            .caused_by(error)
         })?;
         self.idle.insert(address.into(), (stream, Instant::now()));
         response
@@ -224,12 +226,13 @@ fn no_broker_has(topic: &str) -> Error {
 pub fn response_error(response: &Response) -> Error {
     let remark = response.remark.as_deref().map(quote).unwrap_or_default();
     let cause = format!("RocketMQ answered with the code {}{remark}", response.code);
-    match response.code {
+    let error = match response.code {
         MESSAGE_ILLEGAL => {
             Error::fatal(cause, "Nothing was skipped. Raise the broker's limit, or leave the column out")
         }
         // A broker is made read-only before it is taken down.
         NO_PERMISSION => Error::transient(cause, "Allow it in the topic's and the broker's permissions"),
         _ => Error::transient(cause, "See the broker's log"),
-    }
+    };
+    error.with_code(ErrorCode::RocketMq(response.code as i16))
 }

@@ -8,7 +8,8 @@ use crate::client::mysql::{Connection as _, MAX_TIMEOUT_SECONDS, MysqlSession, R
 use crate::client::postgres::Session;
 use crate::config::SourceSettings;
 use crate::config::sink::{DatabaseSettings, MAX_IDLE_SECONDS};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::ErrorCode::{Mysql, Postgres};
+use crate::model::{Error, ErrorCode, ErrorKind, Result};
 
 /// A position is confirmed once its commit has returned, so that commit must be durable.
 const POSTGRES_SETUP: &str =
@@ -21,7 +22,8 @@ const MYSQL_SETUP: &str = "SET foreign_key_checks = 0, \
 /// What a server answers that is not the primary at the moment; the next connection may lead to the one that is.
 /// PostgreSQL's code, then MySQL's for `read_only`, a read-only transaction, read-only mode, a read-only schema, and
 /// the two of a member that has left its replication group.
-const READ_ONLY: [&str; 7] = ["25006", "1290", "1792", "1836", "3989", "3100", "3101"];
+const READ_ONLY: [ErrorCode; 7] =
+    [Postgres(*b"25006"), Mysql(1290), Mysql(1792), Mysql(1836), Mysql(3989), Mysql(3100), Mysql(3101)];
 
 enum Driver {
     Postgres(Box<Session>),
@@ -147,19 +149,27 @@ fn wait<T>(halt: &Halt, work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// The sources' connections advise on the source's options and privileges.
 fn of_target(mut error: Error) -> Error {
-    let code = error.code.as_deref().unwrap_or_default();
-    if READ_ONLY.contains(&code) {
+    if READ_ONLY.contains(&error.code) {
         error.kind = ErrorKind::Transient;
         error.remedy = "Unless this is a switchover, make the server writable, or put the primary in sink.url".into();
-    } else if code == "1048" {
+    } else if error.code == Mysql(1048) {
         // The guard of an upsert fails in this way.
         error.remedy = "Allow NULL there. If that column is in the key, another row of the target collides with this \
                         one in a unique index: remove that row, or that index"
             .into();
-    } else if ["database.", "GRANT", "read.only", "slot"].iter().any(|word| error.remedy.contains(word)) {
+    } else if is_about_access(error.code) {
         error.remedy = "Check that the server runs and takes writes, that sink.url has its address, the account and \
                         the TLS parameters, and that the account may create, alter and write the tables"
             .into();
     }
     error.during("in the target database")
+}
+
+/// Whether it is about the address, TLS, the login, the database's name or a privilege.
+fn is_about_access(code: ErrorCode) -> bool {
+    match code {
+        Postgres(state) => matches!(&state, b"28000" | b"28P01" | b"3D000" | b"42501" | b"53400" | b"55006"),
+        Mysql(number) => matches!(number, 1044 | 1045 | 1142 | 1143 | 1227 | 1698 | 3159),
+        other => matches!(other, ErrorCode::Connection | ErrorCode::Tls | ErrorCode::Login),
+    }
 }

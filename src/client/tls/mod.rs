@@ -2,7 +2,6 @@
 //!
 //! Which files count, and what is verified, is each protocol's own rule.
 
-pub mod pem;
 mod store;
 
 use openssl::error::ErrorStack;
@@ -10,7 +9,14 @@ use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslVe
 use openssl::x509::X509;
 use openssl::x509::verify::X509CheckFlags;
 
+use crate::model::{ErrorCode, ErrorSource};
 pub use store::{CertificateStore, Identity};
+
+impl ErrorSource for ErrorStack {
+    fn code(&self) -> Option<ErrorCode> {
+        Some(ErrorCode::Tls)
+    }
+}
 
 /// It trusts no authority and verifies nothing yet. `SslConnector` would parse all the system's authorities for each
 /// connection, which takes longer than the rest of a start.

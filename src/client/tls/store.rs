@@ -13,7 +13,7 @@ use openssl::x509::X509;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::sink::{TlsMaterial, TlsSource};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const PEM_BEGIN: &str = "-----BEGIN ";
@@ -164,8 +164,9 @@ impl<'a> CertificateStore<'a> {
 
     fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
         let name = path.display();
-        let bytes = std::fs::read(path)
-            .map_err(|error| self.error(format_args!("{name}: {error}"), "Check the path and its permissions"))?;
+        let bytes = std::fs::read(path).map_err(|error| {
+            self.error(format_args!("{name}: {error}"), "Check the path and its permissions").caused_by(error)
+        })?;
         if bytes.starts_with(&JKS_MAGIC) {
             let remedy = format!(
                 "Convert it: keytool -importkeystore -srckeystore {name} -destkeystore {name}.p12 -deststoretype PKCS12"
@@ -176,7 +177,7 @@ impl<'a> CertificateStore<'a> {
     }
 
     fn error(&self, why: impl Display, remedy: impl Into<String>) -> Error {
-        Error::fatal(format!("cannot use {}: {why}", self.option), remedy)
+        Error::fatal(format!("cannot use {}: {why}", self.option), remedy).with_code(ErrorCode::Tls)
     }
 
     fn lacks(&self, part: &str) -> Error {
@@ -192,6 +193,7 @@ impl<'a> CertificateStore<'a> {
             self.password_name
         );
         self.error(format_args!("the password is wrong, or the content is not what was expected ({reason})"), remedy)
+            .caused_by(errors)
     }
 
     fn name(&self) -> String {

@@ -5,11 +5,11 @@
 
 use super::catalog::TargetTable;
 use crate::model::calendar::{MICROS_PER_DAY, civil_from_days};
-use crate::model::{Column, Error, Kind, Row, Value};
+use crate::model::{Column, Error, ErrorCode, Kind, Row, Value};
 use crate::sink::shared::statement::{SqlDialect, mysql_decimal};
 
 /// MySQL's codes for a value that is out of range or not of its column's type. PostgreSQL's all start with 22.
-const BAD_VALUE: [&str; 5] = ["1264", "1265", "1292", "1366", "1367"];
+const BAD_VALUE: [u16; 5] = [1264, 1265, 1292, 1366, 1367];
 
 pub struct UnsupportedValue {
     cause: String,
@@ -42,11 +42,12 @@ impl UnsupportedValue {
 
     /// Adds itself to the target's error, if that is about a value.
     pub fn explain(self, mut error: Error) -> Error {
-        if error
-            .code
-            .as_deref()
-            .is_some_and(|code| code.starts_with("22") && code.len() == 5 || BAD_VALUE.contains(&code))
-        {
+        let is_about_value = match error.code {
+            ErrorCode::Postgres(state) => state.starts_with(b"22"),
+            ErrorCode::Mysql(number) => BAD_VALUE.contains(&number),
+            _ => false,
+        };
+        if is_about_value {
             error.cause = format!("{}; {}", error.cause.trim_end_matches('.'), self.cause);
             error.remedy = format!("Nothing was skipped. {}, and start again", self.remedy);
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::client::Halt;
 use crate::client::http;
 use crate::config::sink::Endpoint;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorCode, Result};
 
 pub struct Cluster {
     endpoint: Endpoint,
@@ -45,13 +45,13 @@ impl Cluster {
             Ok((response.status(), serde_json::from_slice(&response.bytes().await?).unwrap_or_default()))
         })?;
         let place = format!("OpenSearch at {}", self.endpoint.url);
-        answer.map_err(|error| http::unavailable(&place, &http::causes(&error), "sink."))
+        answer.map_err(|error| http::request_error(&place, error, "sink."))
     }
 }
 
 /// Whether the cluster is there, and asks for fewer requests.
 pub fn is_overload(fault: &Error) -> bool {
-    fault.code.as_deref() == Some(StatusCode::TOO_MANY_REQUESTS.as_str())
+    fault.code == ErrorCode::Http(StatusCode::TOO_MANY_REQUESTS.as_u16())
 }
 
 /// The error for a whole request, or for one item of it.
@@ -68,7 +68,8 @@ pub fn refusal(status: StatusCode, error: &Value) -> Error {
             );
         }
         code @ (408 | 409 | 429 | 500..) => {
-            return Error::transient(cause, "See to the cluster's health and its free disk").with_code(code);
+            return Error::transient(cause, "See to the cluster's health and its free disk")
+                .with_code(ErrorCode::Http(code));
         }
         401 | 403 => "Give sink.url a user who may create and write the indexes",
         413 => "Raise the server's http.max_content_length, or leave the large column out",
@@ -78,5 +79,5 @@ pub fn refusal(status: StatusCode, error: &Value) -> Error {
              column.exclude.list, and start again"
         }
     };
-    Error::fatal(cause, remedy)
+    Error::fatal(cause, remedy).with_code(ErrorCode::Http(status.as_u16()))
 }

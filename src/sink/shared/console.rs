@@ -71,5 +71,5 @@ fn unwritable(error: io::Error) -> Error {
         io::ErrorKind::BrokenPipe => "The program that read it has ended. Start again with a reader that stays",
         _ => "Make room, or send the output elsewhere, and start again",
     };
-    Error::fatal(format!("cannot write to standard output: {error}"), remedy)
+    Error::fatal(format!("cannot write to standard output: {error}"), remedy).caused_by(error)
 }

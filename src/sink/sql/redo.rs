@@ -70,4 +70,5 @@ impl Sink for Redo {
 
 fn unmarkable(error: std::io::Error) -> Error {
     Error::fatal(format!("cannot write in state.dir: {error}"), "Set it to a directory that this user can write")
+        .caused_by(error)
 }

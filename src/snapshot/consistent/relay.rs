@@ -116,5 +116,5 @@ fn stopped() -> Error {
 
 /// Transient, since the range can be read again.
 fn unreadable(error: io::Error) -> Error {
-    Error::transient(format!("cannot read spooled rows back: {error}"), "Check the disk of TMPDIR")
+    Error::transient(format!("cannot read spooled rows back: {error}"), "Check the disk of TMPDIR").caused_by(error)
 }

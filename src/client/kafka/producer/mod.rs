@@ -21,7 +21,7 @@ use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait, lap};
 use super::{CompactedTopic, lock};
 use crate::client::Halt;
 use crate::config::sink::{ProducerSettings, Transactions};
-use crate::model::{Error, ErrorKind, Record, Result};
+use crate::model::{Error, ErrorCode, ErrorKind, Record, Result};
 
 /// The most that librdkafka allows. The pacer sends long before.
 const MAX_LINGER: Duration = Duration::from_secs(900);
@@ -116,7 +116,8 @@ impl Producer {
             self.health().check_handshake()?;
             let waited = wait.tick()?;
             if timeout.is_some_and(|timeout| waited > timeout) {
-                return Err(Error::fatal(self.health().no_answer(), "Check the address and security.protocol"));
+                return Err(Error::fatal(self.health().no_answer(), "Check the address and security.protocol")
+                    .with_code(ErrorCode::Connection));
             }
         }
         wait.done();
@@ -293,10 +294,13 @@ impl Producer {
             return self.explain(&cause.unwrap_or(KafkaError::MessageProduction(code)));
         }
         if is_missing(code) || (code == Code::UnknownPartition && self.is_topic_missing(&topic)) {
-            return self.unless_fenced(Error::transient(
-                format!("the topic {topic} was deleted while it was in use"),
-                "It is created again, and the work goes on from the last checkpoint",
-            ));
+            return self.unless_fenced(
+                Error::transient(
+                    format!("the topic {topic} was deleted while it was in use"),
+                    "It is created again, and the work goes on from the last checkpoint",
+                )
+                .with_code(code.into()),
+            );
         }
         self.unless_fenced(self.classify(code, format!("{code}, for {record}")))
     }
@@ -327,7 +331,7 @@ impl Producer {
                         "this instance was fenced: another has taken over the transactional id `{id}`, or a transaction timed out"
                     ),
                     "Run one instance for each connector name. If this is the only one, start it again",
-                );
+                ).with_code(code.into());
             }
             (Code::MessageSizeTooLarge | Code::MessageBatchTooLarge, _) => {
                 "Raise the topic's max.message.bytes, or lower producer.batch.size and producer.max.request.size to it"
@@ -358,11 +362,12 @@ impl Producer {
                 return Error::transient(
                     cause,
                     "The transaction is given up, and the work goes on from the last checkpoint",
-                );
+                )
+                .with_code(code.into());
             }
             (_, None) => "Nothing was lost. Look at the broker's log, and start again",
         };
-        Error::fatal(cause, remedy)
+        Error::fatal(cause, remedy).with_code(code.into())
     }
 }
 
