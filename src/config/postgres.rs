@@ -93,8 +93,8 @@ pub struct SlotSettings {
     pub takeover: bool,
     /// The system identifier of the cluster that pg_upgrade made this one of.
     pub upgraded_from: Option<String>,
-    /// Marks the connections of a connector that workers hand on, so that each can end its predecessor's.
-    pub lineage: Option<u32>,
+    /// In the `application_name` under `serve`, so that a worker can end the connection of the one before it.
+    pub worker_tag: Option<u32>,
     pub failover: bool,
     /// Passed to the plugin beside our own.
     pub parameters: Vec<(String, String)>,
@@ -109,17 +109,17 @@ pub struct SlotSettings {
 pub struct PublicationSettings {
     pub name: String,
     /// The config gives the name, so that even a run that leaves nothing behind uses it.
-    pub named: bool,
+    pub name_is_set: bool,
     pub autocreate: Autocreate,
     pub autocreate_is_set: bool,
     pub via_root: bool,
     /// The operations that a publication of our making publishes, as SQL names them.
     pub operations: Vec<&'static str>,
-    /// Those that any publication has to.
-    pub needed: Vec<&'static str>,
+    /// Those that any publication has to publish.
+    pub required_operations: Vec<&'static str>,
     pub operations_are_set: bool,
     /// Whether an old table is read when the lists are changed to capture it.
-    pub fills_listed: bool,
+    pub reads_newly_listed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -300,7 +300,7 @@ fn read_slot(options: &mut Options) -> SlotSettings {
     SlotSettings {
         name,
         parameters,
-        lineage: None,
+        worker_tag: None,
         drop_on_stop: options.flag("slot.drop.on.stop", false, "Drops the slot when the run ends."),
         takeover: options.flag(
             "slot.takeover",
@@ -342,11 +342,11 @@ fn read_publication(options: &mut Options) -> PublicationSettings {
     PublicationSettings {
         // Watermarks and signals are rows too, whatever is skipped.
         operations: but_skipped(if has_signals { &["c", "u", "d"] } else { &[] }),
-        needed: but_skipped(if has_signals { &["c"] } else { &[] }),
+        required_operations: but_skipped(if has_signals { &["c"] } else { &[] }),
         operations_are_set: !skipped.is_empty(),
         autocreate_is_set,
-        fills_listed: !autocreate_is_set && reads_rows(options),
-        named: options.peek("publication.name").is_some(),
+        reads_newly_listed: !autocreate_is_set && reads_rows(options),
+        name_is_set: options.peek("publication.name").is_some(),
         name: options.text("publication.name", "dbz_publication", "The publication that pgoutput reads."),
         autocreate: options.choice(
             "publication.autocreate.mode",

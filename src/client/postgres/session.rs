@@ -172,9 +172,9 @@ impl Session {
         within(self.timeout, self.client.prepare(sql)).await
     }
 
-    pub async fn copy(&self, query: &str) -> Result<Copy> {
+    pub async fn copy(&self, query: &str) -> Result<CopyOut> {
         let lines = within(self.timeout, self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT"))).await?;
-        Ok(Copy { lines: Box::pin(lines), timeout: self.timeout })
+        Ok(CopyOut { lines: Box::pin(lines), timeout: self.timeout })
     }
 }
 
@@ -189,12 +189,12 @@ impl Drop for Session {
 }
 
 /// The output of a COPY, in which the server sends each row as one message.
-pub struct Copy {
+pub struct CopyOut {
     lines: Pin<Box<CopyOutStream>>,
     timeout: Duration,
 }
 
-impl Copy {
+impl CopyOut {
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         match self.lines.try_next().now_or_never() {
             Some(line) => line.map_err(fault::of_query),

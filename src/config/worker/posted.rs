@@ -200,7 +200,7 @@ impl AdmissionPolicy {
                     transactions.id = format!("{}@{}", transactions.id, topic.name);
                 }
                 if let SourceSettings::Postgres(source) = &mut config.source {
-                    source.slot.lineage = Some(crc32fast::hash(format!("{} {}", self.group, topic.name).as_bytes()));
+                    source.slot.worker_tag = Some(crc32fast::hash(format!("{} {}", self.group, topic.name).as_bytes()));
                 }
             }
             _ => options.fault("name", "is too long to name a state topic; shorten it, or set state.topic"),

@@ -40,7 +40,7 @@ impl Database {
         let mut settings = settings.clone();
         if connector.ephemeral {
             settings.slot.name = ephemeral_name();
-            if !settings.publication.named {
+            if !settings.publication.name_is_set {
                 settings.publication.name = settings.slot.name.clone();
                 settings.publication.autocreate = Autocreate::Filtered;
             }
@@ -117,7 +117,7 @@ impl Database {
 
     /// The one that all workers give the connector, so that each can end its predecessor's connection.
     pub fn worker_application_name(&self) -> Option<String> {
-        self.settings.slot.lineage.map(|lineage| format!("rowtide worker {lineage:08x}"))
+        self.settings.slot.worker_tag.map(|tag| format!("rowtide worker {tag:08x}"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Publications and partitions: what is made, and what is said of rows that the stream cannot show.
 
-mod newcomers;
+mod new_tables;
 mod refusals;
 
 use serde_json::json;

@@ -180,8 +180,9 @@ impl<'a> ProblemFinder<'a> {
     fn check_options(&mut self, publication: &Publication) {
         let settings = &self.database.settings.publication;
         let quoted = sql::identifier(&publication.name);
-        let lacks =
-            |operation: &&str| settings.needed.contains(operation) && !publication.operations.contains(operation);
+        let lacks = |operation: &&str| {
+            settings.required_operations.contains(operation) && !publication.operations.contains(operation)
+        };
         let lacking: Vec<_> = OPERATIONS.into_iter().filter(lacks).collect();
         if !lacking.is_empty() {
             let all: Vec<_> =

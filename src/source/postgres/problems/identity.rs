@@ -16,7 +16,7 @@ pub fn identity_problem(
 ) -> Option<(Severity, String)> {
     let name = &leaf.name;
     let settings = &database.settings;
-    let needs = |operation| settings.publication.needed.contains(&operation);
+    let needs = |operation| settings.publication.required_operations.contains(&operation);
     if let Some(text) = unlogged_column(database, inventory, publication, leaf, logged_as) {
         return Some((Severity::WrongRecords, text));
     }

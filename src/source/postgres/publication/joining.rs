@@ -75,7 +75,7 @@ impl JoiningTables {
                 || (streamed_since_creation.contains(&leaf.oid) && !is_newly_listed)
             {
                 streamed.put(leaf.oid, table);
-            } else if is_as_debezium || (is_newly_listed && !settings.fills_listed) {
+            } else if is_as_debezium || (is_newly_listed && !settings.reads_newly_listed) {
                 database.warn_once(format!(
                     "{name} has joined the stream, which lacks its earlier rows. Run `rowtide snapshot CONFIG {name}`"
                 ));

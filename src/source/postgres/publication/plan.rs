@@ -242,7 +242,7 @@ fn allowed_changes(database: &Database, publication: Option<&Publication>, has_n
     AllowedChanges {
         // A subscription stops at a table that it does not know, so another's publication grows only if none can read
         // it.
-        add_tables: keeps_list && (is_ours || is_explicit || is_alone || !settings.named),
+        add_tables: keeps_list && (is_ours || is_explicit || is_alone || !settings.name_is_set),
         drop_tables: keeps_list && is_alone && (is_ours || is_explicit),
         widen_options: is_ours,
         narrow_options: is_ours && is_alone,

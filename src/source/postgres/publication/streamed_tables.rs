@@ -221,8 +221,9 @@ async fn first_record(database: &Database, attachments: &Attachments) -> Result<
     };
     for leaf in inventory.leaves() {
         // Any other is left for the watch, which may have it read, unless the config wants no old table read.
-        let is_known =
-            |table: &StreamedTable| defined.contains(&table.logged_as) || !database.settings.publication.fills_listed;
+        let is_known = |table: &StreamedTable| {
+            defined.contains(&table.logged_as) || !database.settings.publication.reads_newly_listed
+        };
         if let Some(table) = StreamedTable::of(&inventory, leaf).filter(is_known) {
             streamed.put(leaf.oid, table);
         }

@@ -49,7 +49,7 @@ pub struct Emitter {
 
 impl Emitter {
     pub fn new(settings: &PostgresSettings, relations: Relations, charset: Arc<Charset>) -> Self {
-        let checks_deletes = !settings.verbatim && settings.publication.needed.contains(&"delete");
+        let checks_deletes = !settings.verbatim && settings.publication.required_operations.contains(&"delete");
         Self { relations, charset, plugin: settings.plugin, checks_deletes, paused: None }
     }
 

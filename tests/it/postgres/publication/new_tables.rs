@@ -231,7 +231,7 @@ fn a_table_that_is_dropped_while_the_publication_is_made_stops_nothing() {
 }
 
 #[test]
-fn a_state_without_a_roster_goes_on_with_its_publication() {
+fn a_state_without_streamed_tables_goes_on_with_its_publication() {
     let db = Database::postgres();
     db.sql(&format!("{ITEMS}; INSERT INTO items VALUES (7); CREATE TABLE keyless (id int)"));
     let mut rowtide = begun(mode(&db, "all_tables"));
