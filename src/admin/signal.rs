@@ -13,25 +13,25 @@ use crate::pipeline::unusable_signal_file;
 use crate::snapshot::Request;
 use crate::source::{Reader, Source};
 
-/// What MySQL's `text` holds, with some to spare.
-const ROOM: usize = 60_000;
+/// The most data that a signal gets: what MySQL's `text` holds, with some to spare.
+const MAX_DATA_BYTES: usize = 60_000;
 
 /// The signal table, if signals are sent by it.
-fn table(config: &Config) -> Option<&TableName> {
+fn signal_table(config: &Config) -> Option<&TableName> {
     let channels = &config.pipeline.signals;
-    let is_alone = !config.sink.has_signal_topic() && channels.file.is_none();
-    channels.table.as_ref().filter(|_| !channels.read_only || is_alone)
+    let is_only_channel = !config.sink.has_signal_topic() && channels.file.is_none();
+    channels.table.as_ref().filter(|_| !channels.read_only || is_only_channel)
 }
 
 /// How many bytes of data a signal may have. It fails where there is no channel.
 pub async fn room<S: Source>(config: &Config, source: &S) -> Result<usize> {
-    let Some(table) = table(config) else {
+    let Some(table) = signal_table(config) else {
         let has_channel = config.sink.has_signal_topic() || config.pipeline.signals.file.is_some();
-        return if has_channel { Ok(ROOM) } else { Err(no_channel()) };
+        return if has_channel { Ok(MAX_DATA_BYTES) } else { Err(no_channel()) };
     };
     let table = source.reader().await?.describe(table).await?;
     let length = table.and_then(|table| table.columns.last()?.source_type.length).filter(|&length| length > 0);
-    Ok(length.map_or(ROOM, |length| ROOM.min(length as usize)))
+    Ok(length.map_or(MAX_DATA_BYTES, |length| MAX_DATA_BYTES.min(length as usize)))
 }
 
 fn no_channel() -> Error {
@@ -41,11 +41,13 @@ fn no_channel() -> Error {
     )
 }
 
+/// Says where the signal went.
 pub async fn send<S: Source>(config: &Config, source: &S, id: &str, request: &Request) -> Result<String> {
-    let (topic, file) = (config.sink.signal_topic.as_ref(), config.pipeline.signals.file.as_ref());
+    let topic = config.sink.signal_topic.as_ref();
+    let file = config.pipeline.signals.file.as_ref();
     let (kind, data) = request.to_signal();
     let message = json!({"id": id, "type": kind, "data": data}).to_string();
-    let channel = match (table(config), topic, &config.sink.signal_queues, file) {
+    let channel = match (signal_table(config), topic, &config.sink.signal_queues, file) {
         (Some(table), ..) => {
             check_tables(source, request).await?;
             source.reader().await?.insert_signal(table, id, kind, &data.to_string()).await?;
@@ -73,6 +75,7 @@ pub async fn send<S: Source>(config: &Config, source: &S, id: &str, request: &Re
     Ok(format!("sent {kind} {id} to {channel}"))
 }
 
+/// Refuses a snapshot of tables that the connector does not capture.
 async fn check_tables<S: Source>(source: &S, request: &Request) -> Result<()> {
     if !matches!(request, Request::Snapshot { .. }) {
         return Ok(());

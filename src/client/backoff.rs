@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::model::{Error, Result};
+
 /// Up to this share of each pause is left out at random, so that connectors which lost one server do not return in step.
 const JITTER: f64 = 0.1;
 
@@ -33,6 +35,19 @@ impl Backoff {
     pub fn reset(&mut self) {
         self.failures = 0;
     }
+}
+
+/// Gives the fault back if it is worth another try after so many `retries`, and otherwise fails with it.
+/// `max_retries` is the value of `errors.max.retries`.
+pub fn admit_retry(fault: Error, retries: u32, max_retries: Option<u32>) -> Result<Error> {
+    if !fault.is_transient() {
+        return Err(fault);
+    }
+    if max_retries.is_some_and(|max_retries| retries >= max_retries) {
+        let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
+        return Err(Error::fatal(cause, fault.remedy));
+    }
+    Ok(fault)
 }
 
 #[cfg(test)]

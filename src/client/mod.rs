@@ -12,7 +12,7 @@ pub mod target;
 pub mod temp_file;
 pub mod tls;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, admit_retry};
 pub use halt::{Halt, HaltGuard};
 
 /// From a signal topic: partition, offset, key and value.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::stop::{Interruptible, Stop};
-use crate::client::Backoff;
+use crate::client::{Backoff, admit_retry};
 use crate::config::pipeline::PipelineSettings;
 use crate::model::Error;
 use crate::monitor::Monitor;
@@ -51,13 +51,7 @@ impl Retries {
 
     /// Waits if the fault is worth another try, and otherwise gives it back.
     pub async fn pause(&mut self, fault: Error, stop: &Stop) -> Interruptible {
-        if !fault.is_transient() {
-            return Err(fault.into());
-        }
-        if self.max_retries.is_some_and(|max_retries| self.backoff.failures() >= max_retries) {
-            let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
-            return Err(Error::fatal(cause, fault.remedy).into());
-        }
+        let fault = admit_retry(fault, self.backoff.failures(), self.max_retries)?;
         let pause = self.backoff.next_pause().max(std::mem::take(&mut self.least_pause)).min(self.longest_pause);
         self.monitor.retry(&fault);
         warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());

@@ -38,7 +38,7 @@ impl KeySettings {
             false,
             "Accepts a config that changes the records' keys. Set it for one start.",
         );
-        // What the records' settings read is what can shape a key, so there is no list of them to keep up.
+        // Only an option that the records' settings read can shape a key. A trial reading finds those.
         let mut trial = Options::new(options.values().clone());
         read_settings(&mut trial);
         let mut shaping = options.values().clone();
@@ -74,7 +74,7 @@ impl KeyFormat {
         read_settings(&mut Options::new(self.options.clone()))
     }
 
-    /// Says of each option that `now` has changed what it was.
+    /// A line for each option that differs in `now`, with its earlier value.
     pub fn changes(&self, now: &Self) -> Vec<String> {
         let added = now.options.keys().filter(|name| !self.options.contains_key(*name)).map(|name| (name, "unset"));
         let changed = self.options.iter().filter(|(name, value)| now.options.get(*name) != Some(value));

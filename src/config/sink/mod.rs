@@ -124,7 +124,8 @@ struct Chosen<'a> {
     address: &'a Address,
 }
 
-/// What a sink is and can do. The defaults are those of a sink of messages that has nothing but acknowledgements.
+/// What a sink is and can do. By default it takes messages, has no transactions, leaves the state to a directory and
+/// cannot be read back.
 trait SinkDeclaration {
     /// Its name in `sink.type`. Checkpoints store it.
     fn name(&self) -> &'static str;

@@ -41,6 +41,7 @@ impl<C: State> LastCheckpoint<C> {
         self.known().stored.as_ref().map(|stored| stored.state.clone())
     }
 
+    /// Follows an update that has become durable.
     pub(super) fn note(&self, update: &CheckpointUpdate<C>) {
         let mut known = self.known();
         let mut attachments = known.stored.take().map_or_else(Attachments::new, |stored| stored.attachments);
@@ -93,7 +94,7 @@ impl<C: State> LastCheckpoint<C> {
         let backend = StateTopic::claim(topic, producer.clone(), settings, &owner.connector, &kafka.consumer, halt)?;
         let remembered = {
             let known = self.known();
-            // Older brokers give a topic no id.
+            // Older brokers give a topic no id, so there only the missing checkpoint shows that it is a new one.
             known.stored.clone().filter(|_| known.is_restoring || !backend.has_checkpoint())
         };
         let Some(stored) = remembered else { return CheckpointStore::open(Box::new(backend), owner) };

@@ -36,9 +36,9 @@ struct TargetColumn {
 pub struct TargetCatalog {
     settings: DatabaseSettings,
     dialect: SqlDialect,
-    /// MySQL's strictest.
+    /// MySQL's strictest collation, for the strings of a key.
     collation: String,
-    /// Whose copy each table is.
+    /// The source table that each table of the target copies, so that two cannot share one.
     sources: HashMap<TableName, TableName>,
 }
 
@@ -70,7 +70,7 @@ impl TargetCatalog {
             self.check_isolated(&name, connection)?;
             self.check_logged(&name, connection)?;
             for (index, column) in table.columns.iter().enumerate() {
-                match existing.iter().find(|it| self.fold(&it.name) == self.fold(&column.name)) {
+                match existing.iter().find(|it| self.comparable(&it.name) == self.comparable(&column.name)) {
                     Some(found) if found.is_generated => written.retain(|&other| other != index),
                     Some(found) => self.check_type(table, index, &name, found)?,
                     None => ddl.push(format!(
@@ -107,7 +107,8 @@ impl TargetCatalog {
         Ok(name)
     }
 
-    fn fold(&self, column: &str) -> String {
+    /// MySQL's column names ignore letter case.
+    fn comparable(&self, column: &str) -> String {
         if self.dialect.to_postgres { column.into() } else { column.to_lowercase() }
     }
 
@@ -189,9 +190,9 @@ impl TargetCatalog {
         let mut indexes: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for [index, column] in connection.rows(&query)?.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok())
         {
-            indexes.entry(index).or_default().push(self.fold(&column));
+            indexes.entry(index).or_default().push(self.comparable(&column));
         }
-        let key: Vec<_> = table.column_names(&table.key).iter().map(|name| self.fold(name)).collect();
+        let key: Vec<_> = table.column_names(&table.key).iter().map(|name| self.comparable(name)).collect();
         if indexes.values().any(|index| index.len() == key.len() && key.iter().all(|name| index.contains(name))) {
             return Ok(indexes.len() > 1);
         }

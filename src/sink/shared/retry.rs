@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::warn;
 
-use crate::client::{Backoff, Halt};
+use crate::client::{Backoff, Halt, admit_retry};
 use crate::config::pipeline::PipelineSettings;
 use crate::model::{Edits, Error, Records, Result};
 use crate::monitor::Monitor;
@@ -70,18 +70,6 @@ impl RetryPolicy {
             stop,
         }
     }
-
-    /// Gives the fault back if it is worth another try after so many, and otherwise fails with it.
-    fn admit(&self, fault: Error, retries: u32) -> Result<Error> {
-        if !fault.is_transient() {
-            return Err(fault);
-        }
-        if self.max_retries.is_some_and(|max| retries >= max) {
-            let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
-            return Err(Error::fatal(cause, fault.remedy));
-        }
-        Ok(fault)
-    }
 }
 
 pub struct Retrying<S> {
@@ -120,7 +108,7 @@ impl<S: SynchronousSink> Retrying<S> {
                     (fault, self.is_full_warning_due())
                 }
                 Err(fault) => {
-                    let fault = self.policy.admit(fault, retries)?;
+                    let fault = admit_retry(fault, retries, self.policy.max_retries)?;
                     retries = retries.saturating_add(1);
                     (fault, true)
                 }
@@ -130,6 +118,7 @@ impl<S: SynchronousSink> Retrying<S> {
             if is_logged {
                 warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
             }
+            // At a stop the delivery fails, so the batch is not confirmed and the next run reads it again.
             if self.halt.wait(is_stopped_within(pause, &mut self.policy.stop))? {
                 return Err(fault);
             }

@@ -51,7 +51,7 @@ pub async fn side_effects(settings: &PostgresSettings, selection: &Selection) ->
     }
     for [schema, name, what, events] in rows(&session, TRIGGERS).await? {
         let events: u16 = events.parse().map_err(|_| Error::undecodable("a trigger's events"))?;
-        for table in reach(&parents, TableName::new(schema, name)) {
+        for table in reachable(&parents, TableName::new(schema, name)) {
             for (_, played) in EVENTS.into_iter().filter(|(bit, _)| events & bit != 0) {
                 let remedy = "It is enabled for replicas too, so disable it until the undo has been played";
                 effects.add_trigger(table.clone(), &what, played, remedy);
@@ -60,9 +60,10 @@ pub async fn side_effects(settings: &PostgresSettings, selection: &Selection) ->
         }
     }
     for [schema, name] in rows(&session, DEFERRABLE_KEYS).await? {
-        effects.loosely_keyed.extend(reach(&parents, TableName::new(schema, name)));
+        effects.loosely_keyed.extend(reachable(&parents, TableName::new(schema, name)));
     }
-    let family = |table: &TableName| [reach(&parents, table.clone()), reach(&partitions, table.clone())].concat();
+    let family =
+        |table: &TableName| [reachable(&parents, table.clone()), reachable(&partitions, table.clone())].concat();
     for [parent_schema, parent, schema, child, name, column, event] in rows(&session, CASCADES).await? {
         let child = TableName::new(schema, child);
         if family(&child).iter().any(|table| selection.captures_table(table)) {
@@ -80,7 +81,7 @@ pub async fn side_effects(settings: &PostgresSettings, selection: &Selection) ->
 type Links = HashMap<TableName, Vec<TableName>>;
 
 /// The table, and all that the links lead to from it.
-fn reach(links: &Links, table: TableName) -> Vec<TableName> {
+fn reachable(links: &Links, table: TableName) -> Vec<TableName> {
     let mut found = vec![table];
     let mut next = 0;
     while let Some(table) = found.get(next) {

@@ -24,8 +24,8 @@ pub struct Script {
     pub loosely_keyed: HashSet<TableName>,
     /// MySQL's `foreign_key_checks`, as the lines so far leave it.
     checks_foreign_keys: bool,
-    /// The tables whose copies have been asked for triggers; `None` where none are.
-    guarded: Option<HashSet<TableName>>,
+    /// The tables for which the script has checked that the copy has no trigger; `None` where it checks none.
+    trigger_checked: Option<HashSet<TableName>>,
 }
 
 /// Turns PostgreSQL's triggers, rules and foreign keys off, whose work is in the log already. That takes a privilege,
@@ -40,13 +40,13 @@ fn as_replica(condition: &str, scope: &str) -> String {
 impl Script {
     pub fn new(engine: Engine, settings: &SqlSettings) -> Self {
         let dialect = SqlDialect::new(engine, engine);
-        let guarded = (!dialect.to_postgres && !settings.allows_inexact).then(HashSet::default);
+        let trigger_checked = (!dialect.to_postgres && !settings.allows_inexact).then(HashSet::default);
         Self {
             dialect,
             tables: HashMap::default(),
             loosely_keyed: HashSet::default(),
             checks_foreign_keys: true,
-            guarded,
+            trigger_checked,
         }
     }
 
@@ -76,10 +76,14 @@ impl Script {
 
     /// MySQL's binlog lacks the rows of cascades, so the copy must run them where the source did, and nowhere else.
     /// Its triggers cannot be turned off, so a copy that has one makes the script fail.
-    fn prepare_mysql(&mut self, edit: &Edit, is_unsure: bool, out: &mut String) {
+    fn prepare_mysql(&mut self, edit: &Edit, may_repeat: bool, out: &mut String) {
         let LogLocation::Mysql { checks_foreign_keys, .. } = edit.origin.location else { return };
         let name = &edit.table.name;
-        if self.guarded.as_mut().is_some_and(|guarded| !guarded.contains(name) && guarded.insert(name.clone())) {
+        if self
+            .trigger_checked
+            .as_mut()
+            .is_some_and(|trigger_checked| !trigger_checked.contains(name) && trigger_checked.insert(name.clone()))
+        {
             let complaint = format!("the triggers of {name} would run a second time; drop them in this copy");
             let [schema, table, complaint] =
                 [&name.namespace, &name.name, &complaint].map(|it| self.dialect.quoting().literal(it));
@@ -91,31 +95,31 @@ impl Script {
         }
         // Rows that are read, or that overtake those, may come before their parents.
         let is_in_order = match edit.action {
-            Action::Insert(_) | Action::Update { .. } => !is_unsure,
+            Action::Insert(_) | Action::Update { .. } => !may_repeat,
             Action::Delete(_) => true,
             Action::Declare | Action::Read(_) | Action::Truncate => false,
         };
         self.check_foreign_keys(checks_foreign_keys && is_in_order, out);
     }
 
-    /// With `is_unsure`, the copy may lack the row or have it already.
-    pub fn redo(&mut self, edit: &Edit, rows: &Rows, is_unsure: bool, out: &mut String) -> Result<()> {
+    /// With `may_repeat`, the copy may lack the row or have it already.
+    pub fn redo(&mut self, edit: &Edit, rows: &Rows, may_repeat: bool, out: &mut String) -> Result<()> {
         if edit.action != Action::Declare {
-            self.prepare_mysql(edit, is_unsure, out);
+            self.prepare_mysql(edit, may_repeat, out);
         }
         let sql = self.statements(edit)?;
-        let is_unsure = is_unsure && !sql.table.key.is_empty();
+        let may_repeat = may_repeat && !sql.table.key.is_empty();
         match edit.action {
             Action::Declare => return Ok(()),
             Action::Read(row) => insert(sql, rows.row(row), true, out),
-            Action::Insert(row) => insert(sql, rows.row(row), is_unsure, out),
-            Action::Delete(row) => sql.delete(findable(sql, edit, Some(rows.row(row)))?, out),
+            Action::Insert(row) => insert(sql, rows.row(row), may_repeat, out),
+            Action::Delete(row) => sql.delete(identifying_row(sql, edit, Some(rows.row(row)))?, out),
             Action::Update { before, after } => {
                 let before = before.map(|row| rows.row(row));
                 let after = rows.row(after);
-                let before = if sql.table.key.is_empty() { Some(findable(sql, edit, before)?) } else { before };
+                let before = if sql.table.key.is_empty() { Some(identifying_row(sql, edit, before)?) } else { before };
                 let (old, has_moved) = sql.old_row(before, after);
-                if is_unsure && sql.is_whole(after) {
+                if may_repeat && sql.is_whole(after) {
                     if has_moved {
                         sql.delete(old, out);
                         out.push_str("; ");
@@ -174,7 +178,7 @@ fn insert(sql: &Statements, row: Row<'_>, may_exist: bool, out: &mut String) {
 }
 
 /// An old row that has a key, or else all its values.
-fn findable<'a>(sql: &Statements, edit: &Edit, row: Option<Row<'a>>) -> Result<Row<'a>> {
+fn identifying_row<'a>(sql: &Statements, edit: &Edit, row: Option<Row<'a>>) -> Result<Row<'a>> {
     row.filter(|_| !sql.table.key.is_empty()).map_or_else(|| whole(sql, edit, row), Ok)
 }
 
