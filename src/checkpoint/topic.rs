@@ -23,7 +23,8 @@ use rdkafka::Message;
 use super::StorageBackend;
 use crate::client::Halt;
 use crate::client::kafka::{ClusterInspector, CompactedTopic, Isolation, Offset, Producer, Reader};
-use crate::config::sink::{ClientSettings, StateTopicSettings};
+use crate::config::client::ClientSettings;
+use crate::config::sink::StateTopicSettings;
 use crate::model::{Error, Result};
 
 const CLAIM: &str = "claim";

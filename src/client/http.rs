@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{Certificate, Client, Identity};
 
 use crate::client::tls::CertificateStore;
-use crate::config::sink::ClientSettings;
+use crate::config::client::ClientSettings;
 use crate::model::{Error, ErrorCode, ErrorSource, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

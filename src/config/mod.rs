@@ -3,6 +3,7 @@
 //! `load` reads a file or URL into plain values, resolves `${...}` and translates other products' option names. Each
 //! part then reads its settings from [`Options`], which also declares them for the reference.
 
+pub mod client;
 mod connector;
 mod debezium_server;
 mod file;

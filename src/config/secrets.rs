@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use super::Values;
-use super::sink::jaas;
+use super::client::jaas;
 
 pub const MASK: &str = "********";
 const SALT: &str = ".salt.";

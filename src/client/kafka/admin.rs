@@ -14,7 +14,8 @@ use super::config::{client_config, create_client};
 use super::describe::{self, Answers, Request, Settings, TopicDescription, is_denied, is_missing};
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait};
 use crate::client::Halt;
-use crate::config::sink::{ClientSettings, TOPIC_NAME_RULE, TopicShape, is_topic_name};
+use crate::config::client::ClientSettings;
+use crate::config::sink::{TOPIC_NAME_RULE, TopicShape, is_topic_name};
 use crate::model::{Error, ErrorCode, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(20);

@@ -15,7 +15,8 @@ use super::describe::{self, Settings, TopicDescription, is_denied, is_missing};
 use super::health::TICK;
 use super::{Producer, lock, oversize};
 use crate::client::Halt;
-use crate::config::sink::{ClientSettings, TopicShape};
+use crate::config::client::ClientSettings;
+use crate::config::sink::TopicShape;
 use crate::model::{Error, Result};
 
 /// The broker that is asked need not be one that the writes depend on, so they do not wait long for it.

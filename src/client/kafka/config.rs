@@ -6,7 +6,7 @@ use rdkafka::{ClientConfig, ClientContext};
 use secrecy::ExposeSecret;
 
 use crate::client::tls::CertificateStore;
-use crate::config::sink::ClientSettings;
+use crate::config::client::ClientSettings;
 use crate::model::{Error, Result};
 
 pub fn client_config(settings: &ClientSettings) -> Result<ClientConfig> {

@@ -16,7 +16,7 @@ use super::errors::{is_final, unreadable};
 use super::health::{ConnectionHealth, TICK};
 use super::{CompactedTopic, Producer};
 use crate::client::Halt;
-use crate::config::sink::ProducerSettings;
+use crate::config::client::ProducerSettings;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
 

@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::lock;
 use crate::client::Halt;
-use crate::config::sink::ClientSettings;
+use crate::config::client::ClientSettings;
 use crate::model::{Error, Result};
 
 /// The longest that a wait blocks before it looks whether to go on.

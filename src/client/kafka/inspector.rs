@@ -14,7 +14,8 @@ use super::describe::is_denied;
 use super::errors::is_final;
 use super::health::{ConnectionHealth, TICK};
 use crate::client::Halt;
-use crate::config::sink::{ClientSettings, KafkaSettings, ProducerSettings};
+use crate::config::client::{ClientSettings, ProducerSettings};
+use crate::config::sink::KafkaSettings;
 use crate::model::{Error, ErrorCode, ErrorKind, Result};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);

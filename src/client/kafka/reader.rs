@@ -9,7 +9,7 @@ use super::config::{client_config, create_client};
 use super::errors::{is_final, unreadable};
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK};
 use crate::client::Halt;
-use crate::config::sink::ClientSettings;
+use crate::config::client::ClientSettings;
 use crate::model::Result;
 
 pub struct Reader {

@@ -10,7 +10,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::errors::is_final;
 use super::health::TICK;
 use super::inspector::{ClusterInspector, PATIENCE, unreadable};
-use crate::config::sink::ClientSettings;
+use crate::config::client::ClientSettings;
 use crate::model::{Error, Result};
 
 /// Longer than Kafka's default timeout of a transaction.

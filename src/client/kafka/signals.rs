@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::admin::{Admin, Creation, Patience};
 use super::{Isolation, Producer, Reader};
 use crate::client::{Halt, HaltGuard, SignalRecord};
-use crate::config::sink::{ProducerSettings, SignalTopicSettings, TopicShape};
+use crate::config::client::ProducerSettings;
+use crate::config::sink::{SignalTopicSettings, TopicShape};
 use crate::model::{Error, Result};
 
 /// How often to look for new partitions.

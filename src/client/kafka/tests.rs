@@ -8,7 +8,8 @@ use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Answer};
 use super::admin::{Admin, Patience};
 use super::{ClusterInspector, Producer};
 use crate::client::Halt;
-use crate::config::sink::{ClientSettings, ProducerSettings, TopicShape, Transactions};
+use crate::config::client::{ClientSettings, ProducerSettings};
+use crate::config::sink::{TopicShape, Transactions};
 use crate::model::ErrorKind;
 
 const UNEXPLAINED: Answer = Answer::RD_KAFKA_RESP_ERR_UNKNOWN;

@@ -12,7 +12,7 @@ use openssl::ssl::SslContextBuilder;
 use openssl::x509::X509;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::sink::{TlsMaterial, TlsSource};
+use crate::config::client::{TlsMaterial, TlsSource};
 use crate::model::{Error, ErrorCode, Result};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];

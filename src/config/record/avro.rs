@@ -6,7 +6,7 @@ use url::Url;
 
 use super::{ReplaceNull, simple_name};
 use crate::config::Options;
-use crate::config::sink::ClientSettings;
+use crate::config::client::ClientSettings;
 
 #[derive(Clone, Copy, Debug)]
 pub enum SubjectNaming {

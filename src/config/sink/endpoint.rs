@@ -4,8 +4,9 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::{AddressUse, ClientSettings};
+use super::AddressUse;
 use crate::config::Options;
+use crate::config::client::ClientSettings;
 
 /// `sink.url` and `sink.password`, for the sinks that take them. No message may quote either.
 pub(super) struct Address {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::client::JavaProperties;
 use super::names::topic_name;
-use super::{ClientSettings, CommitMode, ProducerSettings, ReadBack, SinkDeclaration, StateHome, TopicCreation};
+use super::{CommitMode, ReadBack, SinkDeclaration, StateHome, TopicCreation};
+use crate::config::client::{ClientSettings, JavaProperties, ProducerSettings};
 use crate::config::{Connector, Options};
 
 #[derive(Clone, Debug)]

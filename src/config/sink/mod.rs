@@ -3,11 +3,9 @@
 //! Each sink has a file here that reads its options and implements [`SinkDeclaration`]. The rest of rowtide asks that
 //! declaration what the sink can do.
 
-mod client;
 mod creation;
 mod database;
 mod endpoint;
-pub(super) mod jaas;
 mod kafka;
 mod keys;
 mod names;
@@ -24,10 +22,9 @@ mod tests;
 
 use std::time::Duration;
 
+use super::client::JavaProperties;
 use super::record::RecordSettings;
 use super::{Connector, Options};
-use client::JavaProperties;
-pub use client::{ClientSettings, ProducerSettings, TlsMaterial, TlsSource};
 pub use creation::{TopicCreation, TopicShape};
 pub use database::{DatabaseSettings, MAX_IDLE_SECONDS, STATE_TABLE};
 use endpoint::Address;

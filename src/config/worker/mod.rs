@@ -8,7 +8,8 @@ mod tests;
 
 use std::path::Path;
 
-use super::sink::{ClientSettings, TOPIC_NAME_RULE, escape, is_topic_name};
+use super::client::ClientSettings;
+use super::sink::{TOPIC_NAME_RULE, escape, is_topic_name};
 use super::{Environment, Findings, Options, Values, file, providers};
 pub use posted::{Admission, AdmissionPolicy, is_reserved};
 pub use rest::RestSettings;

@@ -20,7 +20,8 @@ use super::describe::{self, is_missing};
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait, lap};
 use super::{CompactedTopic, lock};
 use crate::client::Halt;
-use crate::config::sink::{ProducerSettings, Transactions};
+use crate::config::client::ProducerSettings;
+use crate::config::sink::Transactions;
 use crate::model::{Error, ErrorCode, ErrorKind, Record, Result};
 
 /// The most that librdkafka allows. The pacer sends long before.

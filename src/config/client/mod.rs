@@ -1,4 +1,7 @@
-//! The properties of Kafka's Java clients, translated to librdkafka's.
+//! How a client reaches its server: the properties of Kafka's Java clients, translated to librdkafka's. Other clients
+//! take their TLS settings from the same `ssl.*` properties.
+
+pub(super) mod jaas;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,7 +14,6 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use secrecy::SecretString;
 
-use super::jaas;
 use crate::config::Options;
 
 /// Java's name and librdkafka's, for properties that mean the same in both.
@@ -104,7 +106,7 @@ pub struct ClientSettings {
 
 impl ClientSettings {
     /// A worker's own connection, which `producer.*` and the like do not change.
-    pub(in crate::config) fn read_worker(options: &mut Options, group: &str) -> Self {
+    pub(super) fn read_worker(options: &mut Options, group: &str) -> Self {
         JavaProperties::read_connection(options).client(options, group)
     }
 
