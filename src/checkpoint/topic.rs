@@ -22,7 +22,7 @@ use rdkafka::Message;
 
 use super::StorageBackend;
 use crate::client::Halt;
-use crate::client::kafka::{ClusterInspector, CompactedTopic, Isolation, Offset, Producer, Reader};
+use crate::client::kafka::{AckedOffset, ClusterInspector, CompactedTopic, Isolation, PartitionReader, Producer};
 use crate::config::client::ClientSettings;
 use crate::config::sink::StateTopicSettings;
 use crate::model::{Error, Result};
@@ -45,7 +45,7 @@ pub struct StateTopic {
     epoch: i64,
     /// The offset of this instance's last acknowledged write, and those of the writes since.
     last_offset: i64,
-    unacked: Vec<Offset>,
+    unacked: Vec<AckedOffset>,
     unacked_bytes: usize,
     /// The live keys. A value is kept from the start until it is read.
     keys: BTreeMap<String, Vec<u8>>,
@@ -92,7 +92,7 @@ impl StateTopic {
         }
         let epoch = loop {
             let claim = producer.send_one(&topic.name, Some(0), CLAIM.as_bytes(), Some(connector.as_bytes()))?;
-            if let Some(offset) = producer.settle_one(&claim, &topic)? {
+            if let Some(offset) = producer.wait_for_offset(&claim, || topic.verify(producer.client()))? {
                 break offset;
             }
         };
@@ -140,12 +140,12 @@ impl StateTopic {
         mut visit: impl FnMut(&str, Option<&[u8]>),
     ) -> Result<()> {
         let name = &self.topic.name;
-        let reader = Reader::new(&self.consumer, name, name, isolation, &self.halt)?;
+        let reader = PartitionReader::new(&self.consumer, name, name, isolation, &self.halt)?;
         // Without the leader at hand, the client would wait half a second before it asks.
         reader.partition_count()?;
         reader.follow(0, last)?;
         loop {
-            let message = reader.next(|| self.producer.verify(&self.topic))?;
+            let message = reader.next(|| self.topic.verify(self.producer.client()))?;
             let key = String::from_utf8_lossy(message.key().unwrap_or_default());
             if key == CLAIM && message.offset() > self.epoch {
                 return Err(Self::fenced(name));
@@ -194,7 +194,8 @@ impl StateTopic {
     /// Waits for the writes so far, and makes sure that they went on from the last, with no claim before any of them.
     fn wait_for_acks(&mut self) -> Result<()> {
         while let Some(last) = self.unacked.last() {
-            let Some(offset) = self.producer.settle_one(last, &self.topic)? else {
+            let Some(offset) = self.producer.wait_for_offset(last, || self.topic.verify(self.producer.client()))?
+            else {
                 self.unacked.push(self.producer.send_one(&self.topic.name, Some(0), b"probe", None)?);
                 continue;
             };
@@ -296,7 +297,7 @@ impl StorageBackend for StateTopic {
 
     fn verify(&mut self) -> Result<()> {
         self.verified_at = Instant::now();
-        self.producer.verify(&self.topic)
+        self.topic.verify(self.producer.client())
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 
 use crate::model::{Error, Result};
 
-/// Ends the waits that have no deadline, such as that for an absent broker.
+/// A cancellation flag. It ends the waits that have no deadline, such as that for an absent broker.
 #[derive(Clone, Debug, Default)]
 pub struct Halt(Arc<AtomicBool>);
 

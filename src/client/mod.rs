@@ -2,15 +2,22 @@
 
 mod backoff;
 mod halt;
-pub mod http;
-pub mod kafka;
 pub mod mysql;
 pub mod postgres;
-pub mod registry;
-pub mod rocketmq;
-pub mod target;
 pub mod temp_file;
 pub mod tls;
+
+// The fuzzers reach only the databases.
+#[cfg(not(fuzzing))]
+pub mod http;
+#[cfg(not(fuzzing))]
+pub mod kafka;
+#[cfg(not(fuzzing))]
+pub mod registry;
+#[cfg(not(fuzzing))]
+pub mod rocketmq;
+#[cfg(not(fuzzing))]
+pub mod target;
 
 pub use backoff::{Backoff, admit_retry};
 pub use halt::{Halt, HaltGuard};

@@ -34,7 +34,7 @@ impl Registry {
     }
 
     /// The schema's id. Asking again is harmless, since a subject does not take the same schema twice.
-    pub async fn identify(&mut self, subject: &SchemaSubject) -> Result<u32> {
+    pub async fn schema_id(&mut self, subject: &SchemaSubject) -> Result<u32> {
         let path = ["subjects", subject.name.as_str(), "versions"];
         let name = &subject.name;
         let path = if self.settings.registers { &path[..] } else { &path[..2] };

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::client::kafka::Replay;
+use crate::client::kafka::TopicScanner;
 use crate::config::Config;
 use crate::config::sink::ReadBack;
 use crate::model::{Error, Result};
@@ -56,13 +56,13 @@ pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<St
     let ReadBack::Topics(kafka) = config.sink.read_back() else { return Ok(None) };
     let tables = source.reader().await?.describe_all().await?;
     let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
-    let replay = Replay::connect(&kafka.consumer, &config.connector.name)?;
+    let scanner = TopicScanner::connect(&kafka.consumer, &config.connector.name)?;
     let ours = tables.iter().filter_map(|table| {
         let SampleKey { topic, bytes, .. } = sample_keys::keys(table, &mut encoder).into_iter().next()??;
         Some((topic, KeyEncoding::of(&bytes?)))
     });
     for (topic, ours) in ours.take(MAX_TOPICS) {
-        let theirs = match last_encoding(&replay, &topic) {
+        let theirs = match last_encoding(&scanner, &topic) {
             Ok(None) => continue,
             Ok(Some(theirs)) => theirs,
             Err(fault) => {
@@ -89,9 +89,9 @@ pub async fn compare<S: Source>(config: &Config, source: &S) -> Result<Option<St
     Ok(None)
 }
 
-fn last_encoding(replay: &Replay, topic: &str) -> Result<Option<KeyEncoding>> {
+fn last_encoding(scanner: &TopicScanner, topic: &str) -> Result<Option<KeyEncoding>> {
     let mut last = None;
-    replay.read(topic, &mut replay.end_of(topic)?.rewound(LAST_OFFSETS), |record| {
+    scanner.read(topic, &mut scanner.end_of(topic)?.rewound(LAST_OFFSETS), |record| {
         if let Some(key) = record.key.filter(|_| last.is_none_or(|(time, _)| record.timestamp >= time)) {
             last = Some((record.timestamp, KeyEncoding::of(key)));
         }

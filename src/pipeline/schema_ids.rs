@@ -58,7 +58,7 @@ impl SchemaIdResolver {
         // A stopping run waits for its registry as long as for its sink, and then drops this future.
         let never = Stop::never();
         let id = loop {
-            let fault = match registry.identify(subject).await {
+            let fault = match registry.schema_id(subject).await {
                 Ok(id) => break id,
                 Err(fault) => fault,
             };

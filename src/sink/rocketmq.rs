@@ -69,7 +69,7 @@ impl RocketMq {
             halt: halt.clone(),
         };
         halt.wait(async {
-            for queue in sink.client.hosts(settings.topic.as_deref()).await? {
+            for queue in sink.client.usable_queues(settings.topic.as_deref()).await? {
                 sink.limit(&queue).await?;
             }
             Ok::<_, Error>(())
@@ -81,7 +81,7 @@ impl RocketMq {
     fn check(&mut self, own: &str) -> Result<()> {
         let name = self.name(own)?;
         self.halt.clone().wait(async {
-            for queue in self.client.hosts(Some(&name)).await? {
+            for queue in self.client.usable_queues(Some(&name)).await? {
                 self.limit(&queue).await?;
             }
             Ok(())
@@ -104,7 +104,7 @@ impl RocketMq {
             return Ok(limit);
         }
         let config = self.client.broker_config(address).await?;
-        if let Some(lacking) = config.lacks().filter(|_| !self.settings.trusts_async_flush) {
+        if let Some(lacking) = config.missing_durability().filter(|_| !self.settings.trusts_async_flush) {
             return Err(Error::fatal(
                 format!("the RocketMQ broker {} answers before a message is durable", queue.broker),
                 format!("Give it {lacking}. Or take the risk with sink.rocketmq.allow.async.flush=true"),
@@ -123,7 +123,7 @@ impl RocketMq {
         let name = self.name(own)?;
         let topic = match self.topics.values().find(|topic| topic.name == name) {
             Some(shared) => shared.clone(),
-            None => Arc::new(Topic { queues: self.client.provide(&name).await?, name }),
+            None => Arc::new(Topic { queues: self.client.ensure_topic(&name).await?, name }),
         };
         self.topics.insert(own.clone(), topic.clone());
         Ok(topic)

@@ -21,7 +21,7 @@ use super::settling;
 use super::spill::Spill;
 use super::table::ComparedTable;
 use crate::client::Backoff;
-use crate::client::kafka::Replay;
+use crate::client::kafka::TopicScanner;
 use crate::model::{Error, Position, Result};
 use crate::record::Encoder;
 use crate::source::{Chunk, KeyRange, Part, Reader, Source, VisibilityWait};
@@ -35,7 +35,7 @@ pub struct Comparison<'a, S> {
     pub watched: Option<Vec<String>>,
     pub tables: Vec<ComparedTable>,
     pub encoder: Encoder,
-    pub replay: Replay,
+    pub scanner: TopicScanner,
 }
 
 /// The keys that differ so far, and the indexes of their tables.
@@ -63,7 +63,7 @@ impl<S: Source> Comparison<'_, S> {
         info!("comparing {} with the topic {}", compared.table.name, compared.topic);
         let mut truncates = HashMap::default();
         compared.rewind();
-        compared.read_topic(&self.replay, |key, record| {
+        compared.read_topic(&self.scanner, |key, record| {
             let Some(key) = key else {
                 truncates.insert(record.position.partition, record.position);
                 return Ok(());
@@ -124,7 +124,7 @@ impl<S: Source> Comparison<'_, S> {
             return Ok((suspects, Ok(None)));
         }
         let waited = match &self.watched {
-            Some(topics) => settling::wait(&self.connector, &self.replay, topics).await?.map(|()| None),
+            Some(topics) => settling::wait(&self.connector, &self.scanner, topics).await?.map(|()| None),
             None => {
                 let tables = suspects.tables.iter().map(|&index| &self.tables[index].table.name).collect();
                 self.connector.catch_up(&tables).await?.map(Some)
@@ -132,7 +132,7 @@ impl<S: Source> Comparison<'_, S> {
         };
         let mut truncated = BTreeSet::new();
         for &table in &suspects.tables {
-            self.tables[table].read_topic(&self.replay, |key, record| {
+            self.tables[table].read_topic(&self.scanner, |key, record| {
                 let Some(key) = key else {
                     truncated.insert(table);
                     return Ok(());

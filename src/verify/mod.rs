@@ -17,7 +17,7 @@ mod table;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::admin::signal;
-use crate::client::kafka::Replay;
+use crate::client::kafka::TopicScanner;
 use crate::config::Config;
 use crate::model::{Error, Result};
 use crate::source::Source;
@@ -60,10 +60,10 @@ pub async fn run<S: Source>(
         })?;
     }
 
-    let replay = Replay::connect(&kafka.consumer, &config.connector.name)?;
+    let scanner = TopicScanner::connect(&kafka.consumer, &config.connector.name)?;
     let all = (0..tables.len()).collect();
     let mut comparison =
-        Comparison { connector, watched: (!has_checkpoint).then_some(topics), tables, encoder, replay };
+        Comparison { connector, watched: (!has_checkpoint).then_some(topics), tables, encoder, scanner };
     let (report, suspects, lag) = compare(&mut comparison, &all).await?;
     show(&report);
     let Some(room) = room.filter(|_| lag.is_none() && !suspects.tables.is_empty()) else {

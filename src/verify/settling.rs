@@ -8,26 +8,30 @@ use tracing::info;
 
 use super::catch_up::{ConnectorWatch, NotCaughtUp, POLL, Waited};
 use super::parser::commit_time;
-use crate::client::kafka::Replay;
+use crate::client::kafka::TopicScanner;
 use crate::model::Result;
 use crate::pipeline::now;
 use crate::source::Source;
 
 /// The connector counts as caught up once the topics are quiet, or show a commit that is later than this call.
-pub async fn wait<S: Source>(connector: &ConnectorWatch<'_, S>, replay: &Replay, topics: &[String]) -> Waited<()> {
+pub async fn wait<S: Source>(
+    connector: &ConnectorWatch<'_, S>,
+    scanner: &TopicScanner,
+    topics: &[String],
+) -> Waited<()> {
     let settle = connector.options.settle;
     let wait = connector.options.wait;
     info!("there is no rowtide checkpoint, so the topics get {} s to settle", settle.as_secs());
     // The margin is for the server's clock, and for records that overtake those of other partitions.
     let later = (Duration::from_nanos(now().cast_unsigned()) + settle).as_millis() as i64;
-    let mut bookmarks = topics.iter().map(|topic| replay.end_of(topic)).collect::<Result<Vec<_>>>()?;
+    let mut bookmarks = topics.iter().map(|topic| scanner.end_of(topic)).collect::<Result<Vec<_>>>()?;
     let began = Instant::now();
     let mut heard_at = Instant::now();
     let mut last_commit = None;
     loop {
         let asked_at = Instant::now();
-        for (topic, bookmark) in topics.iter().zip(&mut bookmarks) {
-            replay.read(topic, bookmark, |record| {
+        for (topic, read_up_to) in topics.iter().zip(&mut bookmarks) {
+            scanner.read(topic, read_up_to, |record| {
                 heard_at = Instant::now();
                 last_commit = last_commit.max(record.value.and_then(commit_time));
                 Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::key_state::{KeyState, LastRecord, RecordPosition};
 use super::parser::{ParsedValue, RecordParser};
-use crate::client::kafka::{Bookmark, Replay};
+use crate::client::kafka::{TopicOffsets, TopicScanner};
 use crate::config::Config;
 use crate::config::record::Converter;
 use crate::model::{Error, Key, Records, Result, Rows, Scalar, Table, Value};
@@ -55,7 +55,7 @@ pub struct ComparedTable {
     /// The columns of the record's key.
     pub key: Vec<usize>,
     parser: RecordParser,
-    bookmark: Bookmark,
+    read_up_to: TopicOffsets,
 }
 
 /// An encoder whose records leave out the schemas, which are not compared.
@@ -89,7 +89,7 @@ impl ComparedTable {
         let topic = field_map.topic.clone();
         let keys_are_json = matches!(config.record.key_converter, Converter::Json { .. });
         let parser = RecordParser::new(field_map, &table, config.connector.engine, keys_are_json);
-        Ok(Self { index: 0, table, topic, key, parser, bookmark: Bookmark::default() })
+        Ok(Self { index: 0, table, topic, key, parser, read_up_to: TopicOffsets::default() })
     }
 
     /// The key fields that tell its records from those of other tables in its topic.
@@ -104,16 +104,16 @@ impl ComparedTable {
 
     /// Has the topic read from its beginning again.
     pub fn rewind(&mut self) {
-        self.bookmark = Bookmark::default();
+        self.read_up_to = TopicOffsets::default();
     }
 
     /// Visits the records that have come since the last call. A truncate has no key.
     pub fn read_topic(
         &mut self,
-        replay: &Replay,
+        scanner: &TopicScanner,
         mut visit: impl FnMut(Option<String>, LastRecord) -> Result<()>,
     ) -> Result<()> {
-        replay.read(&self.topic, &mut self.bookmark, |record| {
+        scanner.read(&self.topic, &mut self.read_up_to, |record| {
             let ParsedValue { digests, is_truncate, created } = self.parser.value(record.value);
             let created = created.unwrap_or((record.timestamp.saturating_mul(1000), 0));
             let position = RecordPosition { partition: record.partition, offset: record.offset, created };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::control_record::{ControlRecord, ReportedStatus, TargetState, partition_of};
 use crate::client::Halt;
-use crate::client::kafka::{ControlTopic, Feed, Notice};
+use crate::client::kafka::{ControlEvent, ControlReader, ControlTopic};
 use crate::config::Values;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
@@ -71,11 +71,11 @@ pub struct ControlStore {
 impl ControlStore {
     /// Returns once it has read the topic, and follows it from then on.
     pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<Arc<Self>> {
-        let (control_topic, feed) = ControlTopic::open(settings, halt)?;
+        let (control_topic, reader) = ControlTopic::open(settings, halt)?;
         let control = Arc::new(Self { control_topic, view: Mutex::default(), changed: Condvar::new() });
         let follower = control.clone();
         std::thread::spawn(move || {
-            let Err(fault) = follower.follow(&feed);
+            let Err(fault) = follower.follow(&reader);
             follower.view().failure = Some(fault);
             follower.changed.notify_all();
         });
@@ -87,12 +87,12 @@ impl ControlStore {
         Ok(control)
     }
 
-    fn follow(&self, feed: &Feed) -> Result<std::convert::Infallible> {
+    fn follow(&self, reader: &ControlReader) -> Result<std::convert::Infallible> {
         loop {
-            let (partition, end) = match feed.poll()? {
+            let (partition, end) = match reader.poll()? {
                 None => continue,
-                Some(Notice::End { partition, offset }) => (partition, offset),
-                Some(Notice::Record { partition, offset, key, value }) => {
+                Some(ControlEvent::End { partition, offset }) => (partition, offset),
+                Some(ControlEvent::Record { partition, offset, key, value }) => {
                     match ControlRecord::decode(&key, value.as_deref())? {
                         Some((name, record)) => self.apply(name, record, partition, offset)?,
                         None => {

@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::client::Halt;
-use crate::client::kafka::Member;
+use crate::client::kafka::GroupMember;
 use crate::config::worker::{RestSettings, WorkerSettings};
 
 use crate::model::{Error, Result};
@@ -50,7 +50,7 @@ pub async fn serve(settings: WorkerSettings, mut stop: watch::Receiver<bool>) ->
     let worker = Arc::new(Worker { id: id(&rest, address), group, policy, control, overview, editing: Mutex::new(()) });
     tokio::spawn(axum::serve(listener, rest::routes(&worker, rest)).into_future());
     tracing::info!("the REST API and the status page are at http://{address}/");
-    blocking(move || Supervisor::new(&worker, Member::join(&worker.group)?).run(&stop)).await
+    blocking(move || Supervisor::new(&worker, GroupMember::join(&worker.group)?).run(&stop)).await
 }
 
 /// The `worker_id` that statuses show. Nothing is routed by it.

@@ -14,7 +14,7 @@ use super::control::ConnectorEntry;
 use super::control_record::{ControlRecord, ReportedState, ReportedStatus, TargetState};
 use super::shared::Worker;
 use super::task::Task;
-use crate::client::kafka::{Member, Rebalance};
+use crate::client::kafka::{GroupMember, Rebalance};
 use crate::http::Overview;
 use crate::model::Result;
 
@@ -24,7 +24,7 @@ const VERIFY_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Supervisor<'a> {
     worker: &'a Worker,
-    member: Member,
+    member: GroupMember,
     /// `None` while this worker is not in the group.
     partitions: Option<BTreeSet<i32>>,
     tasks: BTreeMap<String, Task>,
@@ -34,7 +34,7 @@ pub struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(worker: &'a Worker, member: Member) -> Self {
+    pub fn new(worker: &'a Worker, member: GroupMember) -> Self {
         Self { worker, member, partitions: None, tasks: BTreeMap::new(), is_behind: false, verified_at: Instant::now() }
     }
 

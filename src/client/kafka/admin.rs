@@ -11,7 +11,7 @@ use tokio::runtime::Builder;
 
 use super::Producer;
 use super::config::{client_config, create_client};
-use super::describe::{self, Answers, Request, Settings, TopicDescription, is_denied, is_missing};
+use super::describe::{self, Answers, Request, ResourceConfig, TopicDescription, is_denied, is_missing};
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait};
 use crate::client::Halt;
 use crate::config::client::ClientSettings;
@@ -28,7 +28,7 @@ const TOPICS_PER_REQUEST: usize = 200;
 
 /// How a missing topic comes to be.
 #[derive(Clone)]
-pub enum Creation {
+pub enum TopicCreation {
     Shaped(TopicShape),
     /// The broker gets the first try, since a controller that is asked outright may have other defaults.
     BrokerDefaults,
@@ -38,27 +38,27 @@ pub enum Creation {
 /// Its calls block.
 pub struct Admin {
     client: AdminClient<ConnectionHealth>,
-    patience: Patience,
+    wait_limit: WaitLimit,
     /// The broker has turned out not to create topics by itself.
     must_create: bool,
 }
 
 /// How long a request waits for a cluster that does not answer.
-pub enum Patience {
+pub enum WaitLimit {
     /// As long as the producer would, whose open transaction must not time out meanwhile.
-    Of(Arc<Producer>),
-    Endless,
-    Limited(Duration),
+    OfProducer(Arc<Producer>),
+    Unlimited,
+    AtMost(Duration),
 }
 
 impl Admin {
-    pub fn new(settings: &ClientSettings, patience: Patience, halt: &Halt) -> Result<Self> {
+    pub fn new(settings: &ClientSettings, wait_limit: WaitLimit, halt: &Halt) -> Result<Self> {
         let mut config = client_config(settings)?;
         // `socket.timeout.ms` stays, to replace a silent connection. CreateTopics outlasts it by its operation timeout.
         config.set("allow.auto.create.topics", "true");
         Ok(Self {
             client: create_client(&config, ConnectionHealth::new(settings, halt))?,
-            patience,
+            wait_limit,
             must_create: false,
         })
     }
@@ -75,8 +75,8 @@ impl Admin {
         &mut self,
         producer: &Producer,
         topics: &[&str],
-        creation: impl Fn(&Self, &str) -> Result<Creation>,
-    ) -> Result<Vec<Settings>> {
+        creation: impl Fn(&Self, &str) -> Result<TopicCreation>,
+    ) -> Result<Vec<ResourceConfig>> {
         topics.iter().try_for_each(|topic| check_name(topic))?;
         let mut all = Vec::new();
         for topics in topics.chunks(TOPICS_PER_REQUEST) {
@@ -90,7 +90,7 @@ impl Admin {
         &mut self,
         producer: &Producer,
         topics: &[&str],
-        creation: impl Fn(&Self, &str) -> Result<Creation>,
+        creation: impl Fn(&Self, &str) -> Result<TopicCreation>,
     ) -> Result<()> {
         let found = topics.iter().zip(self.describe(topics)?);
         let mut missing = Vec::from_iter(found.filter(|(_, found)| found.is_err()).map(|(topic, _)| *topic));
@@ -131,15 +131,15 @@ impl Admin {
     fn try_to_create<'a>(
         &mut self,
         topics: &[&'a str],
-        creation: impl Fn(&Self, &str) -> Result<Creation>,
+        creation: impl Fn(&Self, &str) -> Result<TopicCreation>,
         broker_has_tried: bool,
     ) -> Result<BTreeMap<&'a str, Code>> {
         let mut shaped = BTreeMap::new();
         let mut plain = BTreeMap::new();
         for &topic in topics {
             match creation(self, topic)? {
-                Creation::Shaped(shape) => _ = shaped.insert(topic, shape),
-                Creation::BrokerDefaults if broker_has_tried || self.must_create => {
+                TopicCreation::Shaped(shape) => _ = shaped.insert(topic, shape),
+                TopicCreation::BrokerDefaults if broker_has_tried || self.must_create => {
                     plain.insert(topic, TopicShape::of_broker());
                 }
                 // Asking has the broker create it, where it does that.
@@ -159,7 +159,7 @@ impl Admin {
     }
 
     /// Another broker than the producer's may not know of a new topic yet.
-    fn await_settings(&self, topics: &[&str]) -> Result<Vec<Settings>> {
+    fn await_settings(&self, topics: &[&str]) -> Result<Vec<ResourceConfig>> {
         let mut wait = self.health().wait("describe a new topic");
         let mut answers = self.settings(topics)?;
         for _ in 0..MAX_NOT_FOUND {
@@ -177,12 +177,12 @@ impl Admin {
         self.ask_in_chunks(topics, |topics| describe::topics(self.client.inner(), topics))
     }
 
-    pub fn settings(&self, topics: &[&str]) -> Result<Answers<Settings>> {
+    pub fn settings(&self, topics: &[&str]) -> Result<Answers<ResourceConfig>> {
         self.ask_in_chunks(topics, |topics| describe::topic_settings(self.client.inner(), topics))
     }
 
     /// Empty where this user may not read them.
-    pub fn broker_settings(&self) -> Result<Settings> {
+    pub fn broker_settings(&self) -> Result<ResourceConfig> {
         let answers = self.ask("describe a broker", 1, || describe::broker_settings(self.client.inner(), TICK))?;
         Ok(answers.into_iter().flatten().next().unwrap_or_default())
     }
@@ -296,21 +296,21 @@ impl Admin {
     }
 
     fn health(&self) -> &ConnectionHealth {
-        match &self.patience {
-            Patience::Of(producer) => producer.health(),
-            Patience::Endless | Patience::Limited(_) => self.client.inner().context(),
+        match &self.wait_limit {
+            WaitLimit::OfProducer(producer) => producer.health(),
+            WaitLimit::Unlimited | WaitLimit::AtMost(_) => self.client.inner().context(),
         }
     }
 
     fn tick(&self, wait: &mut Wait<'_>) -> Result<()> {
-        match &self.patience {
-            Patience::Of(producer) => producer.tick(wait),
-            Patience::Limited(limit) if wait.tick()? > *limit => Err(Error::transient(
+        match &self.wait_limit {
+            WaitLimit::OfProducer(producer) => producer.tick(wait),
+            WaitLimit::AtMost(limit) if wait.tick()? > *limit => Err(Error::transient(
                 self.health().no_answer(),
                 "Check bootstrap.servers, security.protocol and admin.*",
             )
             .with_code(ErrorCode::Connection)),
-            Patience::Endless | Patience::Limited(_) => wait.tick().map(drop),
+            WaitLimit::Unlimited | WaitLimit::AtMost(_) => wait.tick().map(drop),
         }
     }
 }

@@ -10,10 +10,10 @@ use rdkafka::ClientContext;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::admin::{Admin, Creation, Patience, cannot_create, cannot_use};
-use super::describe::{self, Settings, TopicDescription, is_denied, is_missing};
+use super::admin::{Admin, TopicCreation, WaitLimit, cannot_create, cannot_use};
+use super::describe::{self, ResourceConfig, TopicDescription, is_denied, is_missing};
 use super::health::TICK;
-use super::{Producer, lock, oversize};
+use super::{Producer, lock};
 use crate::client::Halt;
 use crate::config::client::ClientSettings;
 use crate::config::sink::TopicShape;
@@ -57,7 +57,7 @@ impl CompactedSpec<'_> {
         let mut wait = producer.health().wait("describe the state topic");
         // The settings are this topic's only if it had the same id before they were read.
         let (id, settings) = loop {
-            admin.ensure(producer, &[name], |admin, _| self.shape(admin).map(Creation::Shaped))?;
+            admin.ensure(producer, &[name], |admin, _| self.shape(admin).map(TopicCreation::Shaped))?;
             let before = admin.describe(&[name])?.pop();
             let settings = admin.settings(&[name])?.pop();
             let after = admin.describe(&[name])?.pop();
@@ -76,7 +76,7 @@ impl CompactedSpec<'_> {
         Ok(CompactedTopic {
             name: name.into(),
             identity: TopicIdentity { cluster: producer.client().fetch_cluster_id(TIMEOUT), id },
-            batch_bytes: oversize::batch_limit(&settings).unwrap_or(oversize::DEFAULT_BATCH_LIMIT),
+            batch_bytes: describe::batch_limit(&settings).unwrap_or(describe::DEFAULT_BATCH_LIMIT),
             policy_seen_at: Mutex::new(Some(Instant::now())),
         })
     }
@@ -139,7 +139,7 @@ impl CompactedSpec<'_> {
     }
 }
 
-fn check_policy(topic: &str, settings: &Settings) -> Result<()> {
+fn check_policy(topic: &str, settings: &ResourceConfig) -> Result<()> {
     match settings.get("cleanup.policy") {
         Some(policy) if policy.split(',').all(|part| part.trim() == "compact") => Ok(()),
         Some(policy) => Err(Error::fatal(
@@ -195,7 +195,7 @@ impl TopicIdentity {
 
     /// Whether a broker says soon that this topic is gone, or that another has its name. It blocks.
     pub fn is_deleted(&self, name: &str, client: &ClientSettings) -> bool {
-        let answers = Admin::new(client, Patience::Limited(3 * TIMEOUT), &Halt::default())
+        let answers = Admin::new(client, WaitLimit::AtMost(3 * TIMEOUT), &Halt::default())
             .and_then(|admin| admin.describe(&[name]).inspect(|_| admin.close()));
         answers.is_ok_and(|answers| answers.into_iter().any(|answer| self.differs_from(answer)))
     }

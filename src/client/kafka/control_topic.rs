@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
-use super::admin::{Admin, Patience};
+use super::admin::{Admin, WaitLimit};
 use super::compacted::CompactedSpec;
 use super::config::{client_config, create_client};
 use super::errors::{is_final, unreadable};
@@ -33,14 +33,14 @@ pub struct ControlTopic {
 }
 
 /// Reads every partition of the control topic from its beginning.
-pub struct Feed {
+pub struct ControlReader {
     consumer: BaseConsumer<ConnectionHealth>,
     topic: String,
     /// Where each partition ended when the topic was opened.
     first_ends: Vec<(i32, i64)>,
 }
 
-pub enum Notice {
+pub enum ControlEvent {
     Record {
         partition: i32,
         offset: i64,
@@ -83,7 +83,7 @@ pub(super) fn consumer_config(settings: &ControlSettings) -> Result<ClientConfig
 
 impl ControlTopic {
     /// Waits for a broker, and creates the topic if it is missing.
-    pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<(Self, Feed)> {
+    pub fn open(settings: &ControlSettings, halt: &Halt) -> Result<(Self, ControlReader)> {
         let topic = &settings.name;
         let health = || ConnectionHealth::new(&settings.client, halt);
         let creator = Arc::new(Producer::new(&ProducerSettings::plain(settings.client.clone()), None, halt)?);
@@ -94,7 +94,7 @@ impl ControlTopic {
             replication_factor: settings.replication_factor,
             option: "config.storage.replication.factor",
         };
-        let mut admin = Admin::new(&settings.client, Patience::Of(creator.clone()), halt)?;
+        let mut admin = Admin::new(&settings.client, WaitLimit::OfProducer(creator.clone()), halt)?;
         let compacted = spec.ensure(&mut admin, &creator)?;
 
         let mut config = client_config(&settings.client)?;
@@ -118,10 +118,10 @@ impl ControlTopic {
             };
         };
         wait.done();
-        let feed = Feed { consumer, topic: topic.clone(), first_ends };
+        let reader = ControlReader { consumer, topic: topic.clone(), first_ends };
         let all = list(topic, 0..control_topic.partitions, Offset::Beginning);
-        all.and_then(|all| feed.consumer.assign(&all)).map_err(|error| unreadable(topic, error))?;
-        Ok((control_topic, feed))
+        all.and_then(|all| reader.consumer.assign(&all)).map_err(|error| unreadable(topic, error))?;
+        Ok((control_topic, reader))
     }
 
     /// Writes the records in order, and gives the offset after them. After an error some may be written all the same.
@@ -184,12 +184,12 @@ pub(super) fn list(topic: &str, partitions: impl Iterator<Item = i32>, at: Offse
     Ok(list)
 }
 
-impl Feed {
+impl ControlReader {
     /// Waits a tick at most.
-    pub fn poll(&self) -> Result<Option<Notice>> {
+    pub fn poll(&self) -> Result<Option<ControlEvent>> {
         match self.consumer.poll(TICK) {
             None => Ok(None),
-            Some(Ok(message)) => Ok(Some(Notice::Record {
+            Some(Ok(message)) => Ok(Some(ControlEvent::Record {
                 partition: message.partition(),
                 offset: message.offset(),
                 key: message.key().unwrap_or_default().into(),
@@ -199,7 +199,7 @@ impl Feed {
                 let positions = self.consumer.position().map_err(|error| unreadable(&self.topic, error))?;
                 let position = positions.find_partition(&self.topic, partition).and_then(|it| it.offset().to_raw());
                 let first_end = self.first_ends.iter().find(|(other, _)| *other == partition).map(|(_, end)| *end);
-                Ok(Some(Notice::End { partition, offset: position.max(first_end).unwrap_or(0) }))
+                Ok(Some(ControlEvent::End { partition, offset: position.max(first_end).unwrap_or(0) }))
             }
             Some(Err(error)) if is_final(&error) => Err(unreadable(&self.topic, error)),
             Some(Err(_)) => Ok(None),

@@ -14,7 +14,17 @@ use rdkafka::client::Client;
 use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
 
 /// A topic's or a broker's settings.
-pub type Settings = BTreeMap<String, String>;
+pub type ResourceConfig = BTreeMap<String, String>;
+
+/// What Kafka's format adds to a batch.
+const BATCH_FRAMING: usize = 61;
+/// What the records of a batch may take under Kafka's own `message.max.bytes`.
+pub const DEFAULT_BATCH_LIMIT: usize = (1 << 20) + 12 - BATCH_FRAMING;
+
+/// What the records of a batch may take in a topic with these settings.
+pub fn batch_limit(topic: &ResourceConfig) -> Option<usize> {
+    Some(topic.get("max.message.bytes")?.parse::<usize>().ok()?.saturating_sub(BATCH_FRAMING))
+}
 
 /// For each name that was asked for, in their order.
 pub type Answers<T> = Vec<Result<T, Code>>;
@@ -82,12 +92,12 @@ pub fn topics<'a, C: ClientContext>(client: &'a Client<C>, names: &[&str]) -> Re
     request
 }
 
-pub fn topic_settings<'a, C: ClientContext>(client: &'a Client<C>, names: &[&str]) -> Request<'a, Settings> {
+pub fn topic_settings<'a, C: ClientContext>(client: &'a Client<C>, names: &[&str]) -> Request<'a, ResourceConfig> {
     settings(client, RD_KAFKA_RESOURCE_TOPIC, names)
 }
 
 /// Those of any one broker.
-pub fn broker_settings<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<Request<'_, Settings>> {
+pub fn broker_settings<C: ClientContext>(client: &Client<C>, timeout: Duration) -> Option<Request<'_, ResourceConfig>> {
     // SAFETY: the client is alive.
     let id = unsafe { c::rd_kafka_controllerid(client.native_ptr(), timeout.as_millis() as c_int) };
     (id >= 0).then(|| settings(client, RD_KAFKA_RESOURCE_BROKER, &[&id.to_string()]))
@@ -97,7 +107,7 @@ fn settings<'a, C: ClientContext>(
     client: &'a Client<C>,
     kind: c::rd_kafka_ResourceType_t,
     names: &[&str],
-) -> Request<'a, Settings> {
+) -> Request<'a, ResourceConfig> {
     let request = Request::new(client, read_settings);
     // SAFETY: as in `topics`. No name is empty, so no resource is null. Null options stand for the defaults.
     unsafe {
@@ -156,7 +166,7 @@ unsafe fn read_topics(event: *mut c::rd_kafka_event_t) -> Answers<TopicDescripti
 
 /// # Safety
 /// The event must be a live result of DescribeConfigs, without an error.
-unsafe fn read_settings(event: *mut c::rd_kafka_event_t) -> Answers<Settings> {
+unsafe fn read_settings(event: *mut c::rd_kafka_event_t) -> Answers<ResourceConfig> {
     // SAFETY: all that is read belongs to the event. A resource that got no answer is null, as is a hidden value.
     unsafe {
         let text = |text: *const c_char| (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());

@@ -18,7 +18,7 @@ use crate::config::client::{ClientSettings, ProducerSettings};
 use crate::config::sink::KafkaSettings;
 use crate::model::{Error, ErrorCode, ErrorKind, Result};
 
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Its calls block.
 pub struct ClusterInspector {
@@ -49,9 +49,9 @@ impl ClusterInspector {
         let began = Instant::now();
         while consumer.client().fetch_cluster_id(TICK).is_none() {
             // Errors of the handshake reach the context only during a poll.
-            while consumer.poll(Duration::from_millis(10)).is_some() && began.elapsed() < PATIENCE {}
+            while consumer.poll(Duration::from_millis(10)).is_some() && began.elapsed() < TIMEOUT {}
             health.check_handshake()?;
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > TIMEOUT {
                 return Err(Error::transient(health.no_answer(), "Check bootstrap.servers and security.protocol")
                     .with_code(ErrorCode::Connection));
             }
@@ -62,7 +62,7 @@ impl ClusterInspector {
     /// The topics that this user may see.
     pub fn topics(&self) -> Result<Vec<String>> {
         let metadata =
-            self.consumer.fetch_metadata(None, PATIENCE).map_err(|error| failure("list the topics", error))?;
+            self.consumer.fetch_metadata(None, TIMEOUT).map_err(|error| failure("list the topics", error))?;
         Ok(metadata.topics().iter().map(|topic| topic.name().into()).collect())
     }
 
@@ -88,7 +88,7 @@ impl ClusterInspector {
         let mut list = TopicPartitionList::new();
         let mut unfinished = BTreeMap::new();
         for partition in partitions {
-            let (_, end) = self.consumer.fetch_watermarks(topic, partition, PATIENCE).map_err(unreadable)?;
+            let (_, end) = self.consumer.fetch_watermarks(topic, partition, TIMEOUT).map_err(unreadable)?;
             unfinished.insert(partition, end);
             list.add_partition_offset(topic, partition, Offset::Beginning).map_err(unreadable)?;
         }
@@ -110,7 +110,7 @@ impl ClusterInspector {
                 Some(Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed))) | None => {}
                 Some(Err(error)) => last_error = error,
             }
-            if received_at.elapsed() > PATIENCE {
+            if received_at.elapsed() > TIMEOUT {
                 return Err(unreadable(last_error));
             }
         }
@@ -121,7 +121,7 @@ impl ClusterInspector {
     pub fn last_offsets(&self, topic: &str) -> Result<BTreeMap<i32, i64>> {
         let mut offsets = BTreeMap::new();
         for partition in self.partitions(topic)?.unwrap_or_default() {
-            let marks = self.consumer.fetch_watermarks(topic, partition, PATIENCE);
+            let marks = self.consumer.fetch_watermarks(topic, partition, TIMEOUT);
             let (_, end) = marks.map_err(|error| unreadable(topic, error))?;
             offsets.extend((end > 0).then_some((partition, end - 1)));
         }
@@ -129,7 +129,7 @@ impl ClusterInspector {
     }
 
     pub(super) fn partitions(&self, topic: &str) -> Result<Option<Vec<i32>>> {
-        let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(|error| unreadable(topic, error))?;
+        let metadata = self.consumer.fetch_metadata(Some(topic), TIMEOUT).map_err(|error| unreadable(topic, error))?;
         let Some(found) = metadata.topics().first() else { return Ok(None) };
         match found.error().map(Code::from) {
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
@@ -148,7 +148,7 @@ pub async fn delete_topic(kafka: &KafkaSettings, topic: &str) -> Result<()> {
     let settings = &kafka.admin;
     let admin: AdminClient<ConnectionHealth> =
         create_client(&configure(settings)?, ConnectionHealth::new(settings, &Halt::default()))?;
-    let options = AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE));
+    let options = AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT));
     let answer = admin.delete_topics(&[topic], &options).await.and_then(|results| {
         results.into_iter().try_for_each(|result| result.map(drop).map_err(|(_, code)| KafkaError::AdminOp(code)))
     });

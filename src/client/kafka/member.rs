@@ -20,7 +20,7 @@ use crate::client::Halt;
 use crate::config::worker::ControlSettings;
 use crate::model::{Error, Result};
 
-/// A change of this member's partitions. The group waits until it is given to [`Member::accept`].
+/// A change of this member's partitions. The group waits until it is given to [`GroupMember::accept`].
 pub enum Rebalance {
     Gained(BTreeSet<i32>),
     /// No other member gets them until it is accepted.
@@ -30,12 +30,12 @@ pub enum Rebalance {
 }
 
 /// Its calls block. Dropping it leaves the group.
-pub struct Member {
+pub struct GroupMember {
     consumer: BaseConsumer<RebalanceContext>,
     topic: String,
 }
 
-/// Queues rebalances for [`Member::poll`].
+/// Queues rebalances for [`GroupMember::poll`].
 struct RebalanceContext {
     health: ConnectionHealth,
     rebalances: Mutex<VecDeque<Rebalance>>,
@@ -68,7 +68,7 @@ impl ConsumerContext for RebalanceContext {
     }
 }
 
-impl Member {
+impl GroupMember {
     pub fn join(settings: &ControlSettings) -> Result<Self> {
         let mut config = consumer_config(settings)?;
         config
@@ -124,7 +124,7 @@ impl Member {
     }
 }
 
-impl Drop for Member {
+impl Drop for GroupMember {
     fn drop(&mut self) {
         self.consumer.context().is_leaving.store(true, Ordering::Relaxed);
     }

@@ -9,10 +9,10 @@ mod errors;
 mod health;
 pub mod inspector;
 mod member;
-pub mod oversize;
 mod producer;
 mod reader;
-mod replay;
+pub mod record_summary;
+mod scanner;
 mod signals;
 #[cfg(test)]
 mod tests;
@@ -20,12 +20,12 @@ mod tests;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use compacted::{CompactedTopic, TopicIdentity};
-pub use control_topic::{ControlTopic, Feed, Notice};
+pub use control_topic::{ControlEvent, ControlReader, ControlTopic};
 pub use inspector::{ClusterInspector, delete_topic};
-pub use member::{Member, Rebalance};
-pub use producer::{Handle, Offset, Producer};
-pub use reader::{Isolation, Reader};
-pub use replay::{Bookmark, Replay};
+pub use member::{GroupMember, Rebalance};
+pub use producer::{AckedOffset, Producer, TopicHandle};
+pub use reader::{Isolation, PartitionReader};
+pub use scanner::{TopicOffsets, TopicScanner};
 pub use signals::SignalTopic;
 
 /// No lock here guards anything that a panic could leave half changed.

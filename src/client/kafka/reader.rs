@@ -12,7 +12,8 @@ use crate::client::Halt;
 use crate::config::client::ClientSettings;
 use crate::model::Result;
 
-pub struct Reader {
+/// Its calls block.
+pub struct PartitionReader {
     consumer: BaseConsumer<ConnectionHealth>,
     topic: String,
 }
@@ -24,7 +25,7 @@ pub enum Isolation {
     Uncommitted,
 }
 
-impl Reader {
+impl PartitionReader {
     /// The client insists on a `group`, though it neither joins it nor commits to it, and needs no ACL on it.
     pub fn new(settings: &ClientSettings, topic: &str, group: &str, isolation: Isolation, halt: &Halt) -> Result<Self> {
         let isolation = match isolation {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use rdkafka::Message;
 use tokio::sync::{mpsc, oneshot};
 
-use super::admin::{Admin, Creation, Patience};
-use super::{Isolation, Producer, Reader};
+use super::admin::{Admin, TopicCreation, WaitLimit};
+use super::{Isolation, PartitionReader, Producer};
 use crate::client::{Halt, HaltGuard, SignalRecord};
 use crate::config::client::ProducerSettings;
 use crate::config::sink::{SignalTopicSettings, TopicShape};
@@ -26,7 +26,8 @@ impl SignalTopic {
     /// Reads each partition after its last handled offset, or from its beginning. It does not wait for the broker.
     pub async fn open(settings: &SignalTopicSettings, handled: &BTreeMap<i32, i64>) -> Result<Self> {
         let halt = Halt::default();
-        let reader = Reader::new(&settings.client, &settings.topic, &settings.group, Isolation::Committed, &halt)?;
+        let reader =
+            PartitionReader::new(&settings.client, &settings.topic, &settings.group, Isolation::Committed, &halt)?;
         let (sender, records) = mpsc::channel(1);
         let settings = settings.clone();
         let handled = handled.clone();
@@ -53,8 +54,8 @@ impl SignalTopic {
         let publish = move || {
             let producer = Producer::new(&ProducerSettings::plain(settings.client.clone()), None, &halt)?;
             producer.connect(Some(PUBLISH_TIMEOUT))?;
-            let mut admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_TIMEOUT), &halt)?;
-            admin.ensure(&producer, &[&settings.topic], |_, _| Ok(Creation::BrokerDefaults))?;
+            let mut admin = Admin::new(&settings.client, WaitLimit::AtMost(PUBLISH_TIMEOUT), &halt)?;
+            admin.ensure(&producer, &[&settings.topic], |_, _| Ok(TopicCreation::BrokerDefaults))?;
             producer.send_one(&settings.topic, None, &key, Some(&value))?;
             producer.commit()
         };
@@ -70,7 +71,7 @@ fn ended() -> Error {
 
 /// Where that is not allowed, the reader waits for somebody else to do it.
 fn create(settings: &SignalTopicSettings, halt: &Halt) -> Result<()> {
-    let admin = Admin::new(&settings.client, Patience::Limited(PUBLISH_TIMEOUT), halt)?;
+    let admin = Admin::new(&settings.client, WaitLimit::AtMost(PUBLISH_TIMEOUT), halt)?;
     if admin.describe(&[&settings.topic])?.iter().any(|found| found.is_err()) {
         admin.create([(&*settings.topic, TopicShape::of_broker())].into())?;
     }
@@ -79,7 +80,7 @@ fn create(settings: &SignalTopicSettings, halt: &Halt) -> Result<()> {
 }
 
 fn forward(
-    reader: &Reader,
+    reader: &PartitionReader,
     handled: &BTreeMap<i32, i64>,
     sender: &mpsc::Sender<Result<SignalRecord>>,
     create: impl Fn() -> Result<()>,

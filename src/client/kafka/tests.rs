@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Answer};
 
-use super::admin::{Admin, Patience};
+use super::admin::{Admin, WaitLimit};
 use super::{ClusterInspector, Producer};
 use crate::client::Halt;
 use crate::config::client::{ClientSettings, ProducerSettings};
@@ -67,7 +67,7 @@ fn a_request_to_create_a_topic_that_times_out_is_not_taken_for_a_refusal() {
     let properties = Default::default();
     let settings = ClientSettings { servers, properties, login: None, trust: None, identity: None };
     // It outlasts the first request.
-    let admin = Admin::new(&settings, Patience::Limited(Duration::from_secs(23)), &Halt::default()).unwrap();
+    let admin = Admin::new(&settings, WaitLimit::AtMost(Duration::from_secs(23)), &Halt::default()).unwrap();
     let outcome = admin.create([("t", TopicShape::of_broker())].into());
     assert_eq!(outcome.unwrap_err().kind, ErrorKind::Transient);
 }
@@ -80,7 +80,7 @@ fn a_transaction_is_given_up_when_several_short_waits_near_its_timeout() {
     let transactions = Transactions { id: "shop".into(), interval: Duration::ZERO, timeout: Duration::from_secs(6) };
     let producer = Producer::new(&ProducerSettings::plain(client), Some(&transactions), &Halt::default()).unwrap();
     producer.fence().unwrap();
-    let write = || producer.send_one("t", Some(0), b"key", None).and_then(|_| producer.settle(producer.mark()));
+    let write = || producer.send_one("t", Some(0), b"key", None).and_then(|_| producer.wait_for_acks(producer.mark()));
     write().unwrap();
     cluster.broker_round_trip_time(1, Duration::from_secs(1)).unwrap();
     let error = (0..6).try_for_each(|_| write()).unwrap_err();

@@ -75,7 +75,7 @@ impl Client {
     }
 
     /// A topic's queues, or else those of the brokers that would create it. Fails where no record could be stored.
-    pub async fn hosts(&mut self, topic: Option<&str>) -> Result<Vec<Queue>> {
+    pub async fn usable_queues(&mut self, topic: Option<&str>) -> Result<Vec<Queue>> {
         if self.queues(SELF_TEST_TOPIC).await?.is_empty() {
             let cause = format!("no broker has registered with RocketMQ at {}", self.name_servers.join(";"));
             return Err(Error::transient(cause, "Start one, with that address as its namesrvAddr"));
@@ -91,7 +91,7 @@ impl Client {
 
     /// The queues that keys are spread over, whether their brokers are up or not. A new topic is created on every
     /// broker that allows it.
-    pub async fn provide(&mut self, topic: &str) -> Result<Vec<Queue>> {
+    pub async fn ensure_topic(&mut self, topic: &str) -> Result<Vec<Queue>> {
         // Asked first, since a broker that registers in between would seem to lack a topic that it has.
         let hosts = self.route(TEMPLATE_TOPIC).await?;
         let mut route = self.route(topic).await?;

@@ -13,7 +13,7 @@ impl BrokerConfig {
     }
 
     /// `None` where it waits for its disk or for a replica; else the settings that would make it.
-    pub fn lacks(&self) -> Option<String> {
+    pub fn missing_durability(&self) -> Option<String> {
         // DLedger waits for a majority of its group, and never for a disk.
         if self.is_on("enableDLegerCommitLog") {
             let peers = self.get("dLegerPeers").unwrap_or_default().split_terminator(';').count();
@@ -52,7 +52,7 @@ mod tests {
             ("flushDiskType=SYNC_FLUSH enableDLegerCommitLog=true dLegerPeers=n0-a:1", false),
         ] {
             let config = BrokerConfig(format!("brokerRole=SYNC_MASTER {settings}").replace(' ', "\n"));
-            assert_eq!(config.lacks().is_none(), is_durable, "{settings}");
+            assert_eq!(config.missing_durability().is_none(), is_durable, "{settings}");
         }
     }
 }

@@ -56,7 +56,7 @@ impl SignalQueues {
         let message = wire::message(&[(b"UNIQ_KEY", message_id().as_bytes()), (b"KEYS", key)], value)
             .ok_or_else(|| Error::fatal("the topic prefix is too long for a key in RocketMQ", "Shorten it"))?;
         let mut client = Client::new(&settings.name_servers);
-        let queues = client.provide(&settings.topic).await?;
+        let queues = client.ensure_topic(&settings.topic).await?;
         client.send(&settings.topic, &queues[0], &message).await
     }
 }

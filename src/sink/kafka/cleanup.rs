@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use crate::client::kafka::admin::{Admin, Patience};
-use crate::client::kafka::describe::{Settings, is_missing};
+use crate::client::kafka::admin::{Admin, WaitLimit};
+use crate::client::kafka::describe::{ResourceConfig, is_missing};
 use crate::client::kafka::lock;
 use crate::client::{Halt, HaltGuard};
 use crate::config::sink::{KafkaSettings, SinkSettings, Target};
@@ -26,12 +26,12 @@ pub enum Cleanup {
 }
 
 impl Cleanup {
-    pub(super) fn of(settings: &Settings) -> Self {
+    pub(super) fn of(settings: &ResourceConfig) -> Self {
         Self::named(settings.get("cleanup.policy"))
     }
 
     /// What a missing topic will get. `broker` has the broker's settings, if this user may read them.
-    pub(super) fn forecast(topic: &str, kafka: &KafkaSettings, broker: &Settings) -> Self {
+    pub(super) fn forecast(topic: &str, kafka: &KafkaSettings, broker: &ResourceConfig) -> Self {
         let shaped = kafka.creation.as_ref().and_then(|rules| rules.shape(topic).configs.get("cleanup.policy"));
         shaped.or(broker.get("log.cleanup.policy")).map_or(Self::Delete, |policy| Self::named(Some(policy)))
     }
@@ -98,7 +98,8 @@ impl Compaction {
 impl Lookup {
     fn ask(&self, topic: &str) -> Result<(Cleanup, Duration)> {
         let mut slot = lock(&self.admin);
-        let admin = slot.take().map_or_else(|| Admin::new(&self.settings.admin, Patience::Endless, &self.halt), Ok)?;
+        let admin =
+            slot.take().map_or_else(|| Admin::new(&self.settings.admin, WaitLimit::Unlimited, &self.halt), Ok)?;
         let admin = slot.insert(admin);
         Ok(match admin.settings(&[topic])?.pop() {
             Some(Ok(settings)) => (Cleanup::of(&settings), LIFETIME),

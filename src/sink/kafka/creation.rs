@@ -1,14 +1,14 @@
 //! How the topics that the sink needs are created.
 
-use crate::client::kafka::admin::Creation;
+use crate::client::kafka::admin::TopicCreation;
 use crate::client::kafka::compacted::CompactedSpec;
 use crate::config::sink::{KafkaSettings, StateTopicSettings};
 
-pub fn creation(settings: &KafkaSettings, topic: &str) -> Creation {
+pub fn creation(settings: &KafkaSettings, topic: &str) -> TopicCreation {
     match &settings.creation {
-        Some(rules) => Creation::Shaped(rules.shape(topic).clone()),
-        None if settings.creates_topics => Creation::BrokerDefaults,
-        None => Creation::LeftToBroker,
+        Some(rules) => TopicCreation::Shaped(rules.shape(topic).clone()),
+        None if settings.creates_topics => TopicCreation::BrokerDefaults,
+        None => TopicCreation::LeftToBroker,
     }
 }
 

@@ -8,9 +8,9 @@ use super::cleanup::{Cleanup, keyless};
 use super::creation::{creation, state_spec};
 use crate::client::Halt;
 use crate::client::kafka::ClusterInspector;
-use crate::client::kafka::admin::{Admin, Creation, Patience, absent, cannot_create, cannot_use, check_name};
-use crate::client::kafka::describe::{Settings, is_denied, is_missing};
-use crate::client::kafka::inspector::PATIENCE;
+use crate::client::kafka::admin::{Admin, TopicCreation, WaitLimit, absent, cannot_create, cannot_use, check_name};
+use crate::client::kafka::describe::{ResourceConfig, is_denied, is_missing};
+use crate::client::kafka::inspector::TIMEOUT;
 use crate::config::sink::{KafkaSettings, StateTopicSettings, TopicShape};
 use crate::model::Result;
 use crate::sink::{ExpectedOutput, Refusals, SinkInspector};
@@ -46,7 +46,7 @@ fn review(
     halt: &Halt,
     refusals: &mut Refusals,
 ) -> Result<()> {
-    let connect = |client| Admin::new(client, Patience::Limited(PATIENCE), halt);
+    let connect = |client| Admin::new(client, WaitLimit::AtMost(TIMEOUT), halt);
     let writer = connect(&kafka.producer.client)?;
     let admin = connect(&kafka.admin)?;
     refusals.note(state.map_or(Ok(()), |state| state_spec(state).review(&admin)))?;
@@ -87,17 +87,17 @@ fn review_creation(
     kafka: &KafkaSettings,
     missing: &[&str],
     admin: &Admin,
-    broker: &Settings,
+    broker: &ResourceConfig,
     refusals: &mut Refusals,
 ) -> Result<()> {
     let broker_refuses = broker.get("auto.create.topics.enable").is_some_and(|creates| creates == "false");
     let mut wanted = Vec::new();
     for &name in missing {
         match creation(kafka, name) {
-            Creation::Shaped(shape) => wanted.push((name, shape)),
-            Creation::LeftToBroker if broker_refuses => refusals.permanent.push(absent(name)),
+            TopicCreation::Shaped(shape) => wanted.push((name, shape)),
+            TopicCreation::LeftToBroker if broker_refuses => refusals.permanent.push(absent(name)),
             // A broker that creates a topic by itself asks for the same ACL, and applies the same policy.
-            Creation::BrokerDefaults | Creation::LeftToBroker => wanted.push((name, TopicShape::of_broker())),
+            TopicCreation::BrokerDefaults | TopicCreation::LeftToBroker => wanted.push((name, TopicShape::of_broker())),
         }
     }
     for (name, code) in admin.validate(&wanted)? {

@@ -3,6 +3,7 @@
 mod cleanup;
 mod creation;
 mod inspector;
+mod oversize;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,9 +13,9 @@ use foldhash::HashMap;
 
 use super::{Ack, MessageSink, OpenSink, Sink, SinkContext, SinkFactory, SinkInspector, StateClient};
 use crate::client::Halt;
-use crate::client::kafka::admin::{Admin, Patience};
-use crate::client::kafka::describe::Settings;
-use crate::client::kafka::{Handle, Producer, oversize};
+use crate::client::kafka::admin::{Admin, WaitLimit};
+use crate::client::kafka::describe::{DEFAULT_BATCH_LIMIT, ResourceConfig, batch_limit};
+use crate::client::kafka::{Producer, TopicHandle, record_summary};
 use crate::config::sink::{KafkaSettings, StateTopicSettings};
 use crate::model::{Record, Records, Result};
 use cleanup::Cleanup;
@@ -40,7 +41,7 @@ struct Kafka {
 }
 
 struct Topic {
-    handle: Handle,
+    handle: TopicHandle,
     limits: Limits,
     cleanup: Cleanup,
 }
@@ -126,7 +127,7 @@ impl Kafka {
         let topic = record.topic;
         match (cleanup, truncated) {
             (Cleanup::Compact, None) => {
-                let described = oversize::describe(topic, None, record.value, oversize::size(record));
+                let described = record_summary::describe(topic, None, record.value, oversize::size(record));
                 return Err(cleanup::keyless(topic, &described));
             }
             (Cleanup::Compact, Some(table)) => tracing::warn!(
@@ -144,7 +145,7 @@ impl Kafka {
 
     fn dead_letter(&self, record: Record<'_>, limit: usize) -> Result<()> {
         let Some(topic) = &self.settings.dead_letter_topic else { return Err(oversize::error(record, limit)) };
-        let described = oversize::describe(record.topic, record.key, record.value, oversize::size(record));
+        let described = record_summary::describe(record.topic, record.key, record.value, oversize::size(record));
         tracing::warn!("{described} is too large for Kafka, which takes {limit}; a stub goes to {topic} in its place");
         let room = self.topics[&**topic].limits.record;
         let key = record.key.filter(|key| key.len() < room / 2).unwrap_or(record.topic.as_bytes());
@@ -168,7 +169,7 @@ impl MessageSink for Kafka {
         let memory = records.iter().map(|record| oversize::size(record) + RECORD_OVERHEAD).sum();
         let mut name = first.topic;
         let mut topic = &self.topics[first.topic];
-        let mut batch = self.producer.admit(memory)?;
+        let mut batch = self.producer.begin_batch(memory)?;
         // The client would read the clock for each record.
         let now = jiff::Timestamp::now().as_millisecond();
         for (index, mut record) in records.iter().enumerate() {
@@ -189,8 +190,8 @@ impl MessageSink for Kafka {
                 self.narrow_bytes += size;
                 if self.narrow_bytes > narrow_batch {
                     drop(batch);
-                    self.producer.settle(self.producer.mark())?;
-                    batch = self.producer.admit(memory)?;
+                    self.producer.wait_for_acks(self.producer.mark())?;
+                    batch = self.producer.begin_batch(memory)?;
                     self.narrow_bytes = size;
                 }
             }
@@ -207,7 +208,7 @@ impl Sink for Kafka {
         }
         let producer = self.producer.clone();
         let mark = producer.mark();
-        Ok(Ack::pending(move || producer.settle(mark)))
+        Ok(Ack::pending(move || producer.wait_for_acks(mark)))
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -216,10 +217,10 @@ impl Sink for Kafka {
 }
 
 impl Limits {
-    fn of(topic: &str, config: &Settings, settings: &KafkaSettings) -> Self {
+    fn of(topic: &str, config: &ResourceConfig, settings: &KafkaSettings) -> Self {
         let producer = &settings.producer;
-        let limit = oversize::batch_limit(config);
-        let batch = limit.unwrap_or(oversize::DEFAULT_BATCH_LIMIT);
+        let limit = batch_limit(config);
+        let batch = limit.unwrap_or(DEFAULT_BATCH_LIMIT);
         let is_narrow = batch < producer.batch_bytes.min(producer.max_record_bytes.max(1 << 20));
         if is_narrow && limit.is_some() {
             tracing::warn!(
@@ -238,7 +239,7 @@ fn admin<'a>(
     producer: &Arc<Producer>,
     halt: &Halt,
 ) -> Result<&'a mut Admin> {
-    let connect = || Admin::new(&settings.admin, Patience::Of(producer.clone()), halt);
+    let connect = || Admin::new(&settings.admin, WaitLimit::OfProducer(producer.clone()), halt);
     let admin = slot.take().map_or_else(connect, |(admin, _)| Ok(admin))?;
     Ok(&mut slot.insert((admin, Instant::now())).0)
 }

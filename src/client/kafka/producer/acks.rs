@@ -47,7 +47,7 @@ pub struct DeliveryFailure {
 }
 
 /// Filled in when a record is acknowledged. It is negative where the broker's answer, to a repeated request, had none.
-pub type Offset = Arc<OnceLock<i64>>;
+pub type AckedOffset = Arc<OnceLock<i64>>;
 
 /// A batch with records that have no delivery report yet. Dropping the last reference takes it off the list.
 pub struct PendingBatch {
@@ -55,14 +55,14 @@ pub struct PendingBatch {
     number: u64,
     bytes: usize,
     /// For a batch of one record whose offset is wanted.
-    pub offset: Option<Offset>,
+    pub offset: Option<AckedOffset>,
 }
 
 /// The sender's reference to a batch, held while it hands the records to the client.
 pub struct OpenBatch(pub Arc<PendingBatch>);
 
 impl Acks {
-    pub fn open_batch(self: &Arc<Self>, bytes: usize, offset: Option<Offset>) -> OpenBatch {
+    pub fn open_batch(self: &Arc<Self>, bytes: usize, offset: Option<AckedOffset>) -> OpenBatch {
         let mut in_flight = lock(&self.in_flight);
         in_flight.latest += 1;
         in_flight.open_batches += 1;

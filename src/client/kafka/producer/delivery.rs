@@ -12,7 +12,7 @@ use rdkafka::{ClientContext, Message};
 
 use super::acks::{Acks, DeliveryFailure, PendingBatch};
 use crate::client::kafka::health::ConnectionHealth;
-use crate::client::kafka::oversize;
+use crate::client::kafka::record_summary;
 
 pub type Client = ThreadedProducer<DeliveryContext>;
 
@@ -56,7 +56,7 @@ pub fn failure(error: &KafkaError, topic: &str, key: Option<&[u8]>, value: Optio
     DeliveryFailure {
         code: error.rdkafka_error_code().unwrap_or(Code::Unknown),
         topic: topic.into(),
-        record: oversize::describe(topic, key, value, size),
+        record: record_summary::describe(topic, key, value, size),
     }
 }
 

@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, Producer as _};
 
-pub use self::acks::Offset;
+pub use self::acks::AckedOffset;
 use self::acks::{Acks, DeliveryFailure, InFlight, OpenBatch};
 use self::delivery::{Client, DeliveryContext, DeliveryCounts, failure};
-pub use self::native::Handle;
+pub use self::native::TopicHandle;
 use super::config::{client_config, create_client};
 use super::describe::{self, is_missing};
 use super::health::{ConnectionHealth, REQUEST_TIMEOUT, TICK, Wait, lap};
-use super::{CompactedTopic, lock};
+use super::lock;
 use crate::client::Halt;
 use crate::config::client::ProducerSettings;
 use crate::config::sink::Transactions;
@@ -93,13 +93,8 @@ impl Producer {
         &self.inner.context().health
     }
 
-    pub(super) fn client(&self) -> &rdkafka::client::Client<DeliveryContext> {
+    pub fn client(&self) -> &rdkafka::client::Client<DeliveryContext> {
         self.inner.client()
-    }
-
-    /// See [`CompactedTopic::verify`].
-    pub fn verify(&self, topic: &CompactedTopic) -> Result<()> {
-        topic.verify(self.client())
     }
 
     fn acks(&self) -> &Arc<Acks> {
@@ -145,19 +140,20 @@ impl Producer {
         Ok(error)
     }
 
-    pub fn handle(&self, topic: &str) -> Result<Handle> {
-        Handle::new(&self.inner, topic).ok_or_else(|| self.explain(&KafkaError::MessageProduction(Code::InvalidTopic)))
+    pub fn handle(&self, topic: &str) -> Result<TopicHandle> {
+        TopicHandle::new(&self.inner, topic)
+            .ok_or_else(|| self.explain(&KafkaError::MessageProduction(Code::InvalidTopic)))
     }
 
     /// Begins a batch that takes `bytes` of memory, once there is room for it.
-    pub fn admit(&self, bytes: usize) -> Result<OpenBatch> {
+    pub fn begin_batch(&self, bytes: usize) -> Result<OpenBatch> {
         self.wait_until(|in_flight| {
             !in_flight.is_flushing && (in_flight.bytes == 0 || in_flight.bytes + bytes <= self.buffer_bytes)
         })?;
         self.open_batch(bytes, None)
     }
 
-    fn open_batch(&self, bytes: usize, offset: Option<Offset>) -> Result<OpenBatch> {
+    fn open_batch(&self, bytes: usize, offset: Option<AckedOffset>) -> Result<OpenBatch> {
         if self.is_transactional() && self.note_transaction_start() {
             self.inner.begin_transaction().map_err(|error| self.explain(&error))?;
         }
@@ -173,15 +169,21 @@ impl Producer {
     }
 
     #[inline]
-    pub fn send(&self, batch: &OpenBatch, topic: &Handle, record: Record<'_>) -> Result<()> {
+    pub fn send(&self, batch: &OpenBatch, topic: &TopicHandle, record: Record<'_>) -> Result<()> {
         topic.produce(record, &batch.0).or_else(|code| {
             self.fail(failure(&KafkaError::MessageProduction(code), record.topic, record.key, record.value))
         })
     }
 
     /// Sends one record by itself. It does not wait for room, which a busy stream could deny a checkpoint for ever.
-    pub fn send_one(&self, topic: &str, partition: Option<i32>, key: &[u8], payload: Option<&[u8]>) -> Result<Offset> {
-        let offset = Offset::default();
+    pub fn send_one(
+        &self,
+        topic: &str,
+        partition: Option<i32>,
+        key: &[u8],
+        payload: Option<&[u8]>,
+    ) -> Result<AckedOffset> {
+        let offset = AckedOffset::default();
         let key = Some(key);
         let batch = self.open_batch(payload.map_or(0, <[u8]>::len), Some(offset.clone()))?;
         let delivery_opaque = batch.0.clone();
@@ -196,26 +198,26 @@ impl Producer {
         self.wait_until(|_| true)
     }
 
-    /// A mark for [`Producer::settle`] that stands for all records sent so far.
+    /// A mark for [`Producer::wait_for_acks`] that stands for all records sent so far.
     pub fn mark(&self) -> u64 {
         self.acks().latest()
     }
 
     /// Waits until the records up to the mark are acknowledged.
-    pub fn settle(&self, mark: u64) -> Result<()> {
+    pub fn wait_for_acks(&self, mark: u64) -> Result<()> {
         self.wait_until(|in_flight| in_flight.is_acknowledged_up_to(mark))
     }
 
-    /// Waits until one record of the topic is acknowledged, and gives its offset if the broker did.
-    pub fn settle_one(&self, offset: &Offset, topic: &CompactedTopic) -> Result<Option<i64>> {
-        // The client would hold a deleted topic's record for half a minute.
-        self.wait_checking(|_| offset.get().is_some(), || self.verify(topic))?;
+    /// Waits until one record is acknowledged, and gives its offset if the broker did. `check` runs meanwhile, to fail
+    /// the wait: the client would hold a deleted topic's record for half a minute.
+    pub fn wait_for_offset(&self, offset: &AckedOffset, check: impl Fn() -> Result<()>) -> Result<Option<i64>> {
+        self.wait_checking(|_| offset.get().is_some(), check)?;
         Ok(offset.get().copied().filter(|offset| *offset >= 0))
     }
 
     /// Waits for all acknowledgements and commits the open transaction, if there is one.
     pub fn commit(&self) -> Result<()> {
-        self.settle(self.mark())?;
+        self.wait_for_acks(self.mark())?;
         if !self.in_transaction() {
             return Ok(());
         }

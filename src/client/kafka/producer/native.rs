@@ -18,16 +18,16 @@ use super::acks::PendingBatch;
 use super::delivery::Client;
 use crate::model::Record;
 
-pub struct Handle {
+pub struct TopicHandle {
     topic: NonNull<c::rd_kafka_topic_t>,
     /// A topic must not outlive its client.
     client: Arc<Client>,
 }
 
 // SAFETY: librdkafka's topics may be used from any thread.
-unsafe impl Send for Handle {}
+unsafe impl Send for TopicHandle {}
 
-impl Handle {
+impl TopicHandle {
     pub(super) fn new(client: &Arc<Client>, topic: &str) -> Option<Self> {
         let name = CString::new(topic).ok()?;
         // SAFETY: the client is alive and the name is copied. A null configuration stands for the client's.
@@ -79,7 +79,7 @@ impl Handle {
     }
 }
 
-impl Drop for Handle {
+impl Drop for TopicHandle {
     fn drop(&mut self) {
         // SAFETY: this gives back the one reference that `new` took, while the client is still alive.
         unsafe { c::rd_kafka_topic_destroy(self.topic.as_ptr()) }

@@ -9,7 +9,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::errors::is_final;
 use super::health::TICK;
-use super::inspector::{ClusterInspector, PATIENCE, unreadable};
+use super::inspector::{ClusterInspector, TIMEOUT, unreadable};
 use crate::config::client::ClientSettings;
 use crate::model::{Error, Result};
 
@@ -17,7 +17,7 @@ use crate::model::{Error, Result};
 const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 /// Its calls block.
-pub struct Replay {
+pub struct TopicScanner {
     committed: ClusterInspector,
     /// It only asks where partitions end, open transactions included.
     uncommitted: ClusterInspector,
@@ -25,10 +25,10 @@ pub struct Replay {
 
 /// The next offset of each partition of a topic.
 #[derive(Default)]
-pub struct Bookmark(Vec<i64>);
+pub struct TopicOffsets(Vec<i64>);
 
-impl Bookmark {
-    /// So many offsets earlier in each partition.
+impl TopicOffsets {
+    /// Moves back by `count` offsets in each partition.
     pub fn rewound(self, count: i64) -> Self {
         Self(self.0.into_iter().map(|offset| (offset - count).max(0)).collect())
     }
@@ -43,7 +43,7 @@ pub struct ScannedRecord<'a> {
     pub timestamp: i64,
 }
 
-impl Replay {
+impl TopicScanner {
     pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self> {
         let reading = [
             ("auto.offset.reset", "earliest"),
@@ -60,25 +60,25 @@ impl Replay {
     }
 
     /// Past all that has been written so far.
-    pub fn end_of(&self, topic: &str) -> Result<Bookmark> {
+    pub fn end_of(&self, topic: &str) -> Result<TopicOffsets> {
         let partitions = 0..self.committed.partitions(topic)?.unwrap_or_default().len() as i32;
-        partitions.map(|partition| self.end(topic, partition)).collect::<Result<_>>().map(Bookmark)
+        partitions.map(|partition| self.end(topic, partition)).collect::<Result<_>>().map(TopicOffsets)
     }
 
-    /// Visits every committed record from `offsets` on that was written before this call. A missing topic is empty.
+    /// Visits every committed record from `read_up_to` on that was written before this call. A missing topic is empty.
     pub fn read(
         &self,
         topic: &str,
-        bookmark: &mut Bookmark,
+        read_up_to: &mut TopicOffsets,
         mut visit: impl FnMut(ScannedRecord<'_>) -> Result<()>,
     ) -> Result<()> {
         let consumer = &self.committed.consumer;
         let unreadable = |error| unreadable(topic, error);
-        let Bookmark(ends) = self.end_of(topic)?;
+        let TopicOffsets(ends) = self.end_of(topic)?;
         let mut list = TopicPartitionList::new();
         let mut unfinished = BTreeSet::new();
         for (index, &end) in ends.iter().enumerate() {
-            let next = bookmark.0.get(index).copied();
+            let next = read_up_to.0.get(index).copied();
             if next.unwrap_or(0) < end {
                 let offset = next.map_or(Offset::Beginning, Offset::Offset);
                 list.add_partition_offset(topic, index as i32, offset).map_err(unreadable)?;
@@ -118,14 +118,14 @@ impl Replay {
                 return Err(unreadable(last_error));
             }
         }
-        bookmark.0 = ends;
+        read_up_to.0 = ends;
         consumer.unassign().map_err(unreadable)
     }
 
     /// Where the partition ends now. It waits for the transactions before that, since a checkpoint that commits with
     /// them may show in its own topic first.
     fn end(&self, topic: &str, partition: i32) -> Result<i64> {
-        let end = |inspector: &ClusterInspector| match inspector.consumer.fetch_watermarks(topic, partition, PATIENCE) {
+        let end = |inspector: &ClusterInspector| match inspector.consumer.fetch_watermarks(topic, partition, TIMEOUT) {
             Ok((_, end)) => Ok(end),
             Err(error) => Err(unreadable(topic, error)),
         };

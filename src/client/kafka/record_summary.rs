@@ -1,0 +1,45 @@
+//! What a message says of a record: its size, table, topic and key, and never its columns.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+const SHOWN_KEY_CHARACTERS: usize = 200;
+
+pub fn describe(topic: &str, key: Option<&[u8]>, value: Option<&[u8]>, size: usize) -> String {
+    let source = source_block(value);
+    let table = source["table"].as_str().map(|table| format!("the table {table}, ")).unwrap_or_default();
+    format!(
+        "a record of {size} bytes ({table}the topic {topic}, the key {})",
+        key_excerpt(key).as_deref().unwrap_or("null")
+    )
+}
+
+/// The start of a key, without the schema that may be embedded in it.
+pub fn key_excerpt(key: Option<&[u8]>) -> Option<String> {
+    let key = key?;
+    let text = match serde_json::from_slice::<Value>(key) {
+        Ok(Value::Object(parts))
+            if parts.len() == 2 && parts.contains_key("schema") && parts.contains_key("payload") =>
+        {
+            parts["payload"].to_string()
+        }
+        _ => String::from_utf8_lossy(key).replace(char::is_control, " "),
+    };
+    Some(text.chars().take(SHOWN_KEY_CHARACTERS).collect())
+}
+
+/// The `source` block of a change event in JSON, else null.
+pub fn source_block(value: Option<&[u8]>) -> Value {
+    #[derive(Deserialize)]
+    struct Event {
+        op: Option<String>,
+        source: Option<Value>,
+        payload: Option<Box<Event>>,
+    }
+    let event = value.and_then(|value| serde_json::from_slice::<Event>(value).ok());
+    let event = event.map(|mut event| event.payload.take().map_or(event, |payload| *payload));
+    event
+        .and_then(|event| event.op.and(event.source))
+        .filter(|source| source.get("connector").is_some())
+        .unwrap_or_default()
+}
