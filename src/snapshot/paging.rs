@@ -1,4 +1,6 @@
 //! The columns by which a table is read in chunks, and those by which its rows are recognised in the log.
+//!
+//! Only the server orders keys, by its own collations. We compare them for equality alone.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +9,11 @@ use crate::model::{Error, Key, Kind, Result, Row, Table};
 /// Stored keys mean something only while the table still gives an equal `Paging`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paging {
+    /// The ORDER BY columns.
     order: Vec<(String, Kind)>,
+    /// The columns that identify a row in the log.
     identity: Vec<(String, Kind)>,
-    /// Those that the order's columns have of their own, by their place in it.
+    /// The explicit collations of the order's columns, each with the column's index in the order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     collations: Vec<(usize, u32)>,
     /// Whether the server guarantees that the columns are unique.
@@ -57,7 +61,7 @@ impl Paging {
         Ok(Self { order: named(&order), identity: named(identity), collations, is_unique: !table.key.is_empty() })
     }
 
-    /// For a repair, which knows rows as their records do. `wanted` names the columns that its keys are made of.
+    /// For a repair, which names rows by their records' keys. `wanted` has the columns that those are made of.
     pub fn by_record_key(table: &Table, record_key: &[usize], wanted: &[String]) -> Result<Self> {
         if table.column_names(record_key) != wanted {
             return Err(Error::fatal(
@@ -79,7 +83,7 @@ impl Paging {
         self.identity.iter().map(|(name, _)| name.clone()).collect()
     }
 
-    /// Where this version of the table has the identity's columns.
+    /// The indexes of the identity's columns in this version of the table.
     pub fn identity_in(&self, table: &Table) -> Option<Vec<usize>> {
         self.identity.iter().map(|(name, _)| table.column_index(name)).collect()
     }

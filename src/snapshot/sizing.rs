@@ -1,19 +1,24 @@
-//! How much of a table to ask for at a time, learnt from the chunks read so far, since a query has no limit in bytes.
+//! The size of the next chunk, learnt from the chunks read so far, since a query can be limited in rows but not in bytes.
+//!
+//! A table's first query asks for 1,024 rows. The number then doubles with each chunk, until a chunk fills
+//! [`CHUNK_BYTES`]. It falls back after a failed read, and is halved when a window overflows.
 
+/// A chunk ends with the row that reaches this size.
 pub const CHUNK_BYTES: usize = 4 << 20;
 const FIRST_ROWS: usize = 1024;
+const FIRST_KEYS: usize = 8;
 const MOST_KEYS: usize = 100;
 
 pub struct Sizing {
-    /// For a chunk of a range. The rows past the limit in bytes are sent for nothing.
+    /// The LIMIT for a chunk of a range. Rows past the limit in bytes are transferred and thrown away.
     pub rows: usize,
-    /// For a chunk of single rows, which holds them all, whatever their size.
+    /// The number of keys in a chunk that is read by key. It keeps all their rows, whatever their size.
     pub keys: usize,
 }
 
 impl Default for Sizing {
     fn default() -> Self {
-        Self { rows: FIRST_ROWS, keys: 8 }
+        Self { rows: FIRST_ROWS, keys: FIRST_KEYS }
     }
 }
 
@@ -35,7 +40,7 @@ impl Sizing {
         self.keys = self.keys.div_ceil(2);
     }
 
-    /// So many keys gave so many bytes.
+    /// A chunk that was read by `keys` keys came to `bytes`.
     pub fn note_keys(&mut self, keys: usize, bytes: usize) {
         let fitting = keys * CHUNK_BYTES / bytes.max(1);
         self.keys = fitting.clamp(1, MOST_KEYS.min(self.keys * 2));
