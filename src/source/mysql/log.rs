@@ -45,13 +45,13 @@ impl Log for Binlog {
             match self.decoder.decode(|| self.dump.next(), batch, limit)? {
                 Pause::Done => break,
                 Pause::NeedsPrepared(xid) => {
-                    let (file, offset) = self.decoder.taken_in();
+                    let (file, offset) = self.decoder.read_up_to();
                     let rows = XaPrepareScan { scanner: &self.scanner, xid: &xid }.prepared_rows(file, offset).await?;
                     self.decoder.found_prepared(xid, rows);
                 }
                 Pause::NeedsAnswer(doubt) => {
                     let mut inquiry = self.decoder.inquire(doubt);
-                    let (file, offset) = self.decoder.taken_in();
+                    let (file, offset) = self.decoder.read_up_to();
                     inquiry::pursue(&self.scanner, &mut inquiry, file, offset).await?;
                     self.decoder.conclude(&inquiry, batch)?;
                 }
@@ -65,8 +65,8 @@ impl Log for Binlog {
         if self.dump.is_truncated() {
             let position = self.decoder.position();
             let read = position.after.gtids.filter(|_| !position.aligned);
-            self.dump.skip_truncated_file(self.decoder.taken_in().0, read).await?;
-            self.decoder.tear_off();
+            self.dump.skip_truncated_file(self.decoder.read_up_to().0, read).await?;
+            self.decoder.note_torn_file();
         }
         Ok(())
     }

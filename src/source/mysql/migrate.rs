@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::admin::DUMPS;
-use super::binlog::{OffsetLocator, PREPARED};
+use super::binlog::{OffsetLocator, PREPARED_PREFIX};
 use super::catalog::{Catalog, ServerVersion};
 use super::dump::{DumpRequest, FILE_START};
 use super::gtid::{Gtid, GtidSet};
@@ -25,7 +25,7 @@ pub fn export_offset(position: &BinlogPosition, attachments: &Attachments) -> (O
     if let Some(gtids) = gtids.as_ref().filter(|gtids| !gtids.is_empty()) {
         offset = offset.with("gtids", gtids.to_string());
     }
-    let prepared = attachments.keys().find_map(|name| name.strip_prefix(PREPARED));
+    let prepared = attachments.keys().find_map(|name| name.strip_prefix(PREPARED_PREFIX));
     (offset, prepared.map(|xid| format!("the XA transaction {xid} is prepared, and its rows lie before the offset")))
 }
 

@@ -41,11 +41,11 @@ impl Rewind<'_> {
                         coordinates(&assembler.frames.file, assembler.frames.offset) > coordinates(file, *offset)
                     }
                 };
-                if assembler.has_release() {
+                if assembler.has_ended_transaction() {
                     if has_started {
                         schema_validity.follow(assembler, self.until.is_none_or(|until| committed <= until))?;
                     }
-                    assembler.released();
+                    assembler.take_transaction();
                 }
             }
             if !has_started && assembler.transaction.is_none() && !assembler.frames.file.is_empty() {

@@ -81,7 +81,7 @@ impl BinlogScan {
             }
             if self.dump.is_truncated() {
                 self.dump.skip_truncated_file(&self.assembler.frames.file, None).await?;
-                self.assembler.tear_off();
+                self.assembler.note_torn_file();
             } else {
                 self.dump.wait().await?;
             }
@@ -92,14 +92,14 @@ impl BinlogScan {
     async fn collect_ddl(&mut self, end: (u64, u64), found: &mut Vec<LoggedDdl>) -> Result<()> {
         while self.is_before(end) {
             self.step().await?;
-            if self.assembler.has_release() {
+            if self.assembler.has_ended_transaction() {
                 let after = self.coordinates();
                 let Assembler { spool, frames, .. } = &mut self.assembler;
                 while let Some(entry) = spool.next()? {
                     let statement = LoggedStatement::of(entry, frames.version);
                     found.extend(statement.filter(LoggedStatement::may_be_ddl).map(|statement| (after, statement)));
                 }
-                self.assembler.released();
+                self.assembler.take_transaction();
             }
         }
         Ok(())

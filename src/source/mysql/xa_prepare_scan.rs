@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 
-use super::binlog::Outcome;
+use super::binlog::TransactionEnd;
 use super::position::{coordinates, position_lost};
 use super::scan::BinlogScanner;
 use super::server::binlog_files;
@@ -42,12 +42,12 @@ impl XaPrepareScan<'_> {
         while scan.is_before(coordinates(file, end)) {
             scan.step().await?;
             let assembler = &mut scan.assembler;
-            if assembler.has_release() {
+            if assembler.has_ended_transaction() {
                 let end = assembler.transaction.as_ref().and_then(|transaction| transaction.end.as_ref());
-                if matches!(end, Some((Outcome::Prepare(prepared), _)) if prepared == self.xid) {
+                if matches!(end, Some((TransactionEnd::Prepare(prepared), _)) if prepared == self.xid) {
                     found = Some(assembler.spool.store()?);
                 }
-                assembler.released();
+                assembler.take_transaction();
             }
         }
         Ok(found)

@@ -1,4 +1,4 @@
-//! Groups events into transactions, and holds their rows until it is known that they count.
+//! Groups events into transactions, and holds their rows until they are known to be committed.
 //!
 //! The binlog can contain rows that were undone: by `ROLLBACK TO` or `ROLLBACK` where the server could not cut them
 //! out, by `XA ROLLBACK`, and by a crash before their transaction's last event. So every transaction is held to its end.
@@ -8,13 +8,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::compression::Payload;
-use super::events::{Control, Opening, Statement, prepared_xid};
+use super::compression::CompressedTransaction;
+use super::events::{GtidEvent, QueryEvent, TransactionControl, prepared_xid};
 use super::frames::{Frame, Frames, Header, kind};
 use super::rows::is_rows;
 use super::spool::Spool;
-use super::table_map::MapHead;
-use super::tear::Tear;
+use super::table_map::TableMapHeader;
+use super::torn_file::TornFile;
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::config::Selection;
 use crate::config::mysql::{GtidSources, MysqlSettings};
@@ -27,8 +27,9 @@ use crate::source::mysql::position::position_lost;
 const MAX_PREPARED: u64 = 256 << 20;
 const MAX_REMEMBERED_TABLES: usize = 100_000;
 
+/// How a transaction ends. An XA transaction's two phases are two transactions in the binlog, joined by its XID.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum TransactionEnd {
     Commit,
     Prepare(String),
     CommitPrepared(String),
@@ -37,12 +38,12 @@ pub enum Outcome {
 
 /// The time, in seconds, and the offset of an event.
 #[derive(Clone, Copy, Debug)]
-pub struct Stamp {
+pub struct EventStamp {
     pub time: u32,
     pub offset: u64,
 }
 
-impl Stamp {
+impl EventStamp {
     fn of(frame: &Frame<'_>) -> Self {
         Self { time: frame.header.time, offset: frame.offset }
     }
@@ -58,12 +59,15 @@ pub struct Transaction {
     /// The time of all its records, where they do not each take their event's.
     pub time: Option<i64>,
     /// Its `BEGIN`; a statement that stands alone has none.
-    pub begin: Option<Stamp>,
-    pub end: Option<(Outcome, Stamp)>,
+    pub begin: Option<EventStamp>,
+    pub end: Option<(TransactionEnd, EventStamp)>,
     /// Whether it may hold a write that was logged as a statement.
     pub may_write_by_statement: bool,
+    /// It has written tables whose engine has no rollback.
     non_transactional: bool,
+    /// Its statement is the start or the rollback of MariaDB's two-phase ALTER, and changes nothing.
     without_effect: bool,
+    /// Its rows are not wanted, as when `gtid.source.excludes` names its server.
     without_rows: bool,
 }
 
@@ -73,9 +77,9 @@ pub struct Assembler {
     pub spool: Spool,
     /// The GTIDs before the file, until the decoder takes them.
     pub previous_gtids: Option<GtidSet>,
-    /// The last file's end, if that was torn, until the decoder takes it.
-    pub tear: Option<Tear>,
-    payload: Option<Payload>,
+    /// Set if the last file ended inside a transaction, until the decoder takes it.
+    pub torn_file: Option<TornFile>,
+    payload: Option<CompressedTransaction>,
     /// Events of the first file before this offset were read by an earlier connection.
     read_before: u64,
     /// The spool's size at each savepoint.
@@ -97,7 +101,7 @@ impl Assembler {
             transaction: None,
             spool: Spool::default(),
             previous_gtids: None,
-            tear: None,
+            torn_file: None,
             payload: None,
             read_before,
             savepoints: HashMap::default(),
@@ -111,12 +115,12 @@ impl Assembler {
         }
     }
 
-    /// Passes over all rows, and over the first file up to `offset`.
+    /// Skips all rows, and the first file up to `offset`.
     pub fn keep_only_statements_after(&mut self, offset: u64) {
         (self.keeps_rows, self.include_query, self.read_before) = (false, false, offset);
     }
 
-    /// Takes in one event, from the compressed transaction at hand or else from `next`, and returns its size.
+    /// Reads one event, from the current compressed transaction or else from `next`, and returns its size.
     #[inline]
     pub fn step(&mut self, next: impl FnOnce() -> Result<Option<Bytes>>) -> Result<Option<usize>> {
         let taken = match self.payload.take() {
@@ -134,32 +138,32 @@ impl Assembler {
         self.payload.is_some()
     }
 
-    /// Whether the spool must be read, and then [`Self::released`] called, before the next step.
+    /// Whether a transaction has ended. Its spool must then be read, and [`Self::take_transaction`] called, before the next step.
     #[inline]
-    pub fn has_release(&self) -> bool {
+    pub fn has_ended_transaction(&self) -> bool {
         self.transaction.as_ref().is_some_and(|transaction| transaction.end.is_some())
     }
 
-    /// Forgets what was released, and gives up its transaction.
+    /// Clears the spool, and returns the transaction.
     #[inline]
-    pub fn released(&mut self) -> Option<Transaction> {
+    pub fn take_transaction(&mut self) -> Option<Transaction> {
         self.spool.clear();
         self.transaction.take()
     }
 
-    /// Says that the file at hand ends here, and drops what it has of a last transaction.
+    /// Notes that the current file ends here, and drops its unfinished last transaction.
     #[cold]
-    pub fn tear_off(&mut self) {
+    pub fn note_torn_file(&mut self) {
         let has_rows = self.spool.size() > 0 && self.captured_ids.values().any(|&captured| captured);
-        let torn = self.released();
-        self.tear = Some(Tear {
+        let torn = self.take_transaction();
+        self.torn_file = Some(TornFile {
             file: self.frames.file.clone(),
-            has_lasting_rows: has_rows && torn.as_ref().is_some_and(|torn| torn.non_transactional),
+            has_non_transactional_rows: has_rows && torn.as_ref().is_some_and(|torn| torn.non_transactional),
             gtid: torn.and_then(|torn| torn.gtid),
         });
     }
 
-    fn inflate(&mut self, mut payload: Payload) -> Result<usize> {
+    fn inflate(&mut self, mut payload: CompressedTransaction) -> Result<usize> {
         let frame = payload.next()?;
         self.accept(&frame)?;
         let size = frame.header.size as usize;
@@ -171,7 +175,7 @@ impl Assembler {
     fn receive(&mut self, event: &Bytes) -> Result<()> {
         // No transaction goes on in the next file.
         if Header::read(&mut Cursor(event))?.kind == kind::ROTATE && self.transaction.is_some() {
-            self.tear_off();
+            self.note_torn_file();
         }
         let Some(frame) = self.frames.open(event)? else { return Ok(()) };
         if self.read_before > 0 {
@@ -179,7 +183,7 @@ impl Assembler {
                 self.read_before = 0;
             }
         } else if frame.header.kind == kind::TRANSACTION_PAYLOAD {
-            self.payload = Some(Payload::open(event, &frame)?);
+            self.payload = Some(CompressedTransaction::open(event, &frame)?);
         } else {
             self.accept(&frame)?;
         }
@@ -193,13 +197,13 @@ impl Assembler {
             kind::TABLE_MAP => self.table_map(frame),
             rows if is_rows(rows) => self.rows(frame),
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS if self.include_query => self.hold(frame),
-            kind::XID => self.end(Outcome::Commit, frame),
+            kind::XID => self.end(TransactionEnd::Commit, frame),
             kind::XA_PREPARE => match prepared_xid(frame.body)? {
                 Some(xid) if self.spool.size() > MAX_PREPARED => Err(Error::fatal(
                     format!("the XA transaction {xid} has more than {} MiB of captured rows", MAX_PREPARED >> 20),
                     "Remove the connector's state to snapshot again, and keep XA transactions smaller",
                 )),
-                xid => self.end(xid.map_or(Outcome::Commit, Outcome::Prepare), frame),
+                xid => self.end(xid.map_or(TransactionEnd::Commit, TransactionEnd::Prepare), frame),
             },
             kind::INCIDENT => {
                 let message = frame.body.get(2..).and_then(|rest| Cursor(rest).prefixed(1).ok()).unwrap_or_default();
@@ -212,7 +216,7 @@ impl Assembler {
                 self.previous_gtids = Some(GtidSet::decode(frame.body)?);
                 Ok(())
             }
-            kind::GTID_LIST if self.tear.is_some() => {
+            kind::GTID_LIST if self.torn_file.is_some() => {
                 self.previous_gtids = Some(GtidSet::decode_list(frame.body)?);
                 Ok(())
             }
@@ -230,10 +234,10 @@ impl Assembler {
         if self.transaction.is_some() {
             return Err(Malformed("a transaction that begins within another").into());
         }
-        let opening = Opening::read(frame)?;
+        let gtid_event = GtidEvent::read(frame)?;
         let logged = i64::from(frame.header.time) * 1_000_000;
-        let (committed, first_committed) = opening.commit_times.unwrap_or((logged, 0));
-        let without_rows = self.sources.as_ref().zip(opening.gtid.as_ref()).is_some_and(|(sources, gtid)| {
+        let (committed, first_committed) = gtid_event.commit_times.unwrap_or((logged, 0));
+        let without_rows = self.sources.as_ref().zip(gtid_event.gtid.as_ref()).is_some_and(|(sources, gtid)| {
             !*self.included_sources.entry(gtid.source()).or_insert_with_key(|source| sources.includes(source))
         });
         self.savepoints.clear();
@@ -242,17 +246,17 @@ impl Assembler {
             server_id: frame.header.server_id,
             thread: None,
             committed,
-            time: matches!(opening.gtid, Some(Gtid::Mysql { .. })).then_some(if first_committed == 0 {
+            time: matches!(gtid_event.gtid, Some(Gtid::Mysql { .. })).then_some(if first_committed == 0 {
                 logged
             } else {
                 first_committed
             }),
-            gtid: opening.gtid,
-            begin: opening.begins.then(|| Stamp::of(frame)),
+            gtid: gtid_event.gtid,
+            begin: gtid_event.begins.then(|| EventStamp::of(frame)),
             end: None,
             may_write_by_statement: false,
-            non_transactional: opening.non_transactional,
-            without_effect: opening.without_effect,
+            non_transactional: gtid_event.non_transactional,
+            without_effect: gtid_event.without_effect,
             without_rows: without_rows || !self.keeps_rows,
         });
         Ok(())
@@ -267,31 +271,34 @@ impl Assembler {
         self.spool.push(frame)
     }
 
-    fn end(&mut self, outcome: Outcome, frame: &Frame<'_>) -> Result<()> {
-        self.current()?.end = Some((outcome, Stamp::of(frame)));
+    fn end(&mut self, outcome: TransactionEnd, frame: &Frame<'_>) -> Result<()> {
+        self.current()?.end = Some((outcome, EventStamp::of(frame)));
         Ok(())
     }
 
     fn statement(&mut self, frame: &Frame<'_>) -> Result<()> {
-        let statement = Statement::read(frame.header.kind, frame.body)?;
+        let statement = QueryEvent::read(frame.header.kind, frame.body)?;
         let transaction = self.current()?;
-        let (begin, thread) = (Some(Stamp::of(frame)), Some(statement.thread));
+        let (begin, thread) = (Some(EventStamp::of(frame)), Some(statement.thread));
         match statement.control() {
-            Some(Control::Begin | Control::XaStart) => (transaction.begin, transaction.thread) = (begin, thread),
-            Some(Control::XaEnd) => {}
-            Some(Control::XaCommit(xid)) => {
+            Some(TransactionControl::Begin | TransactionControl::XaStart) => {
+                transaction.begin = begin;
+                transaction.thread = thread;
+            }
+            Some(TransactionControl::XaEnd) => {}
+            Some(TransactionControl::XaCommit(xid)) => {
                 (transaction.begin, transaction.thread) = (begin, thread);
                 transaction.may_write_by_statement = true;
-                self.end(Outcome::CommitPrepared(xid), frame)?;
+                self.end(TransactionEnd::CommitPrepared(xid), frame)?;
             }
-            Some(Control::XaRollback(xid)) => self.end(Outcome::RollbackPrepared(xid), frame)?,
-            Some(Control::Commit) => self.end(Outcome::Commit, frame)?,
-            Some(Control::Rollback) => {
+            Some(TransactionControl::XaRollback(xid)) => self.end(TransactionEnd::RollbackPrepared(xid), frame)?,
+            Some(TransactionControl::Commit) => self.end(TransactionEnd::Commit, frame)?,
+            Some(TransactionControl::Rollback) => {
                 self.spool.undo_since(0);
-                self.end(Outcome::Commit, frame)?;
+                self.end(TransactionEnd::Commit, frame)?;
             }
-            Some(Control::Savepoint(name)) => drop(self.savepoints.insert(name, self.spool.size())),
-            Some(Control::RollbackTo(name)) => {
+            Some(TransactionControl::Savepoint(name)) => drop(self.savepoints.insert(name, self.spool.size())),
+            Some(TransactionControl::RollbackTo(name)) => {
                 let size =
                     self.savepoints.get(&name).ok_or(Malformed("a rollback to a savepoint that was never set"))?;
                 self.spool.undo_since(*size);
@@ -303,7 +310,7 @@ impl Assembler {
                     self.hold(frame)?;
                 }
                 if alone {
-                    self.end(Outcome::Commit, frame)?;
+                    self.end(TransactionEnd::Commit, frame)?;
                 }
             }
         }
@@ -311,7 +318,7 @@ impl Assembler {
     }
 
     fn table_map(&mut self, frame: &Frame<'_>) -> Result<()> {
-        let head = MapHead::read(&mut Cursor(frame.body))?;
+        let head = TableMapHeader::read(&mut Cursor(frame.body))?;
         let captured = match self.captured_names.get(head.names) {
             Some(&captured) => captured,
             None => {

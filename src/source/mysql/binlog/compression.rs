@@ -15,7 +15,7 @@ use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, big_endian};
 const DAMAGED: Malformed = Malformed("compressed data");
 
 /// The events of a compressed transaction, inflated one at a time.
-pub struct Payload {
+pub struct CompressedTransaction {
     content: Box<dyn Read + Send>,
     /// The inflated bytes that are still to come.
     remaining: u64,
@@ -23,7 +23,7 @@ pub struct Payload {
     event: Vec<u8>,
 }
 
-impl Payload {
+impl CompressedTransaction {
     /// `frame` lies within `event`.
     pub fn open(event: &Bytes, frame: &Frame<'_>) -> Decoded<Self> {
         const ZSTD: u64 = 0;

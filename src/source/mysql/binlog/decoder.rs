@@ -1,15 +1,15 @@
 //! Drives the assembler and the emitter, and keeps the position.
 //!
-//! The position describes exactly what has gone into batches. A transaction that is merely held has not begun as far
-//! as it is concerned, and the rows of a prepared one become an attachment in the same batch that moves past them.
+//! The position describes exactly what has gone into batches. It lies before a transaction that is only held in the
+//! spool. The rows of a prepared XA transaction become an attachment in the same batch that moves past them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::assembler::{Assembler, Outcome, Transaction};
-use super::emitter::{Context, Emitter, location};
+use super::assembler::{Assembler, Transaction, TransactionEnd};
+use super::emitter::{Emitter, TransactionContext, location};
 use crate::model::{AttachmentChange, Attachments, Batch, Position, Result, SourceInfo, Table, TableName};
 use crate::source::mysql::catalog::{Catalog, Doubt, Inquiry, Visibility};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
@@ -17,10 +17,10 @@ use crate::source::mysql::position::{self, BinlogPosition, Mark, position_lost};
 use crate::source::mysql::resume::ResumePlan;
 
 /// How the attachment of a prepared XA transaction is named.
-pub const PREPARED: &str = "xa/";
+pub const PREPARED_PREFIX: &str = "xa/";
 
-/// One call takes in about this many bytes at most, so that the position moves while nothing is captured.
-const INTAKE: usize = 4 << 20;
+/// One call reads about this many bytes at most, so that the position moves while nothing is captured.
+const MAX_READ_BYTES: usize = 4 << 20;
 
 /// Why [`Decoder::decode`] returned.
 #[derive(Debug, PartialEq)]
@@ -38,7 +38,7 @@ pub enum Pause {
 pub struct Decoder {
     assembler: Assembler,
     emitter: Emitter,
-    /// Its unfinished part is that of an earlier connection, until that transaction comes again.
+    /// Its partial transaction is what an earlier connection delivered, and stays until that transaction comes again.
     position: BinlogPosition,
     aligned_from: (u64, u64),
     /// Whether the emitter has begun the assembler's transaction.
@@ -51,8 +51,9 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(assembler: Assembler, catalog: Catalog, resume_plan: ResumePlan, attachments: &Attachments) -> Self {
-        let prepared =
-            attachments.iter().filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED)?.into(), rows.clone())));
+        let prepared = attachments
+            .iter()
+            .filter_map(|(name, rows)| Some((name.strip_prefix(PREPARED_PREFIX)?.into(), rows.clone())));
         Self {
             emitter: Emitter::new(catalog),
             assembler,
@@ -78,11 +79,11 @@ impl Decoder {
         batch: &mut Batch,
         limit: Option<&Mark>,
     ) -> Result<Pause> {
-        let mut intake = 0;
-        while !batch.is_full() && intake < INTAKE {
-            if self.assembler.has_release() {
+        let mut read_bytes = 0;
+        while !batch.is_full() && read_bytes < MAX_READ_BYTES {
+            if self.assembler.has_ended_transaction() {
                 if !self.emitting {
-                    self.pass_tear(None)?;
+                    self.check_torn_file(None)?;
                     if self.must_wait(limit) {
                         break;
                     }
@@ -100,7 +101,7 @@ impl Decoder {
                 }
             } else {
                 let Some(size) = self.assembler.step(&mut next)? else { break };
-                intake += size;
+                read_bytes += size;
                 if self.assembler.transaction.is_none() {
                     self.pass_bookkeeping()?;
                 }
@@ -111,7 +112,7 @@ impl Decoder {
 
     /// Whether `decode` has something to do without another event.
     pub fn has_work(&self) -> bool {
-        self.assembler.has_release() || self.assembler.is_inflating()
+        self.assembler.has_ended_transaction() || self.assembler.is_inflating()
     }
 
     /// Answers [`Pause::NeedsPrepared`].
@@ -134,12 +135,12 @@ impl Decoder {
     }
 
     /// Says that the file ends in the middle of an event, and that the next event is of a later file.
-    pub fn tear_off(&mut self) {
-        self.assembler.tear_off();
+    pub fn note_torn_file(&mut self) {
+        self.assembler.note_torn_file();
     }
 
-    /// The file and the offset up to which events have been taken in.
-    pub fn taken_in(&self) -> (&str, u64) {
+    /// The file and the offset up to which events have been read.
+    pub fn read_up_to(&self) -> (&str, u64) {
         (&self.assembler.frames.file, self.assembler.frames.offset)
     }
 
@@ -151,7 +152,7 @@ impl Decoder {
         position
     }
 
-    /// The transaction at hand or the last one, with the position's file and offset.
+    /// The `source` block of the current or the last transaction, with the position's file and offset.
     pub fn origin(&self, now: i64) -> SourceInfo {
         let after = &self.position.after;
         match self.assembler.transaction.as_ref().filter(|_| self.emitting).or(self.last.as_ref()) {
@@ -187,33 +188,33 @@ impl Decoder {
 
     fn unknown_prepared(&self) -> Option<String> {
         match &self.assembler.transaction.as_ref()?.end {
-            Some((Outcome::CommitPrepared(xid), _)) if !self.prepared.contains_key(xid) => Some(xid.clone()),
+            Some((TransactionEnd::CommitPrepared(xid), _)) if !self.prepared.contains_key(xid) => Some(xid.clone()),
             _ => None,
         }
     }
 
-    /// Emits what the assembler has released, as far as the batch takes it or up to a doubt.
+    /// Emits the transaction that has ended, until the batch is full or a row needs an answer from the server.
     fn release(&mut self, batch: &mut Batch) -> Result<Option<Doubt>> {
         let Assembler { transaction: Some(transaction), spool, frames, .. } = &mut self.assembler else {
             return Ok(None);
         };
-        let context = Context { transaction, frames };
+        let context = TransactionContext { transaction, frames };
         let attachment = |xid, content| AttachmentChange { name: format!("{PREPARED}{xid}"), content };
         let committed_xa = match &transaction.end {
-            Some((Outcome::Prepare(xid), _)) => {
+            Some((TransactionEnd::Prepare(xid), _)) => {
                 let rows = spool.store()?;
                 self.prepared.insert(xid.clone(), rows.clone());
                 batch.attachments.push(attachment(xid, Some(rows)));
                 self.finish();
                 return Ok(None);
             }
-            Some((Outcome::RollbackPrepared(xid), _)) => {
+            Some((TransactionEnd::RollbackPrepared(xid), _)) => {
                 batch.attachments.extend(self.prepared.remove(xid).map(|_| attachment(xid, None)));
                 self.finish();
                 return Ok(None);
             }
-            Some((Outcome::CommitPrepared(xid), stamp)) => Some((xid, *stamp)),
-            Some((Outcome::Commit, _)) | None => None,
+            Some((TransactionEnd::CommitPrepared(xid), stamp)) => Some((xid, *stamp)),
+            Some((TransactionEnd::Commit, _)) | None => None,
         };
         if !std::mem::replace(&mut self.emitting, true) {
             let earlier = self
@@ -251,13 +252,13 @@ impl Decoder {
 
     /// Moves the position past the transaction.
     fn finish(&mut self) {
-        let Some(transaction) = self.assembler.released() else { return };
+        let Some(transaction) = self.assembler.take_transaction() else { return };
         match (&mut self.position.after.gtids, &transaction.gtid) {
             (Some(gtids), Some(gtid)) => gtids.insert(gtid),
             (gtids, _) => *gtids = None,
         }
         self.emitting = false;
-        self.move_on();
+        self.advance_position();
         if transaction.begin.is_some() {
             self.last = Some(transaction);
         }
@@ -266,10 +267,10 @@ impl Decoder {
     /// Follows rotations and heartbeats. A dump by GTID starts at the head of a file, and so behind the position.
     fn pass_bookkeeping(&mut self) -> Result<()> {
         let previous_gtids = self.assembler.previous_gtids.take();
-        if self.assembler.tear.is_some() && previous_gtids.is_none() {
+        if self.assembler.torn_file.is_some() && previous_gtids.is_none() {
             return Ok(());
         }
-        self.pass_tear(previous_gtids.as_ref())?;
+        self.check_torn_file(previous_gtids.as_ref())?;
         let (frames, position) = (&self.assembler.frames, &self.position);
         let created = position.file_created.zip(frames.file_created);
         if frames.file == position.after.file && created.is_some_and(|(stored, found)| stored != found) {
@@ -279,7 +280,7 @@ impl Decoder {
             )));
         }
         if position::coordinates(&frames.file, frames.offset) >= position.after.coordinates() {
-            self.move_on();
+            self.advance_position();
             // A change of gtid_mode begins a file. The first transaction without a GTID drops the set again.
             let gtids = &mut self.position.after.gtids;
             *gtids = gtids.take().or(previous_gtids.filter(|previous| !previous.is_empty()));
@@ -289,14 +290,14 @@ impl Decoder {
 
     /// Fails unless the GTIDs before the next file show that nothing was lost with a torn one.
     #[inline]
-    fn pass_tear(&mut self, committed: Option<&GtidSet>) -> Result<()> {
-        let Some(tear) = self.assembler.tear.take() else { return Ok(()) };
-        if let Some(loss) = tear.loss(committed, self.position.after.gtids.as_ref()) {
+    fn check_torn_file(&mut self, committed: Option<&GtidSet>) -> Result<()> {
+        let Some(torn_file) = self.assembler.torn_file.take() else { return Ok(()) };
+        if let Some(loss) = torn_file.loss(committed, self.position.after.gtids.as_ref()) {
             return Err(loss);
         }
-        tracing::info!("{} ends in a transaction that a crash rolled back, so that is passed over", tear.file);
+        tracing::info!("{} ends in a transaction that a crash rolled back, so that is passed over", torn_file.file);
         // MariaDB gives the torn transaction's GTID to the next one.
-        let torn = tear.gtid.as_ref().map(Gtid::text);
+        let torn = torn_file.gtid.as_ref().map(Gtid::text);
         if let Some(published) = self.position.unfinished.take_if(|unfinished| unfinished.gtid == torn) {
             let tables = published.rows.keys().map(|table| &**table).collect::<Vec<_>>().join(", ");
             tracing::warn!(
@@ -306,7 +307,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn move_on(&mut self) {
+    fn advance_position(&mut self) {
         let (frames, position) = (&self.assembler.frames, &mut self.position);
         if position.after.file != frames.file {
             (position.after.file, position.file_created) = (frames.file.clone(), None);

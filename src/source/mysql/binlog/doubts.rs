@@ -1,12 +1,11 @@
-//! Finds the rows that depend on something which the catalog does not know, unless their table map tells it.
+//! Finds the rows that need a definition, character set or label which the catalog lacks and their table map does not give.
 
-use std::sync::Arc;
-
+use super::logged_type::LoggedType;
 use super::rows::RowsEvent;
-use super::table_map::{Layout, MapHead, Stored};
+use super::table_map::{LabelProbe, RowLayout, TableMapHeader};
 use crate::client::mysql::cursor::{Cursor, Decoded, utf8};
 use crate::model::{AttachmentChange, Result, Rows, Value};
-use crate::source::mysql::catalog::{Catalog, Charset, Doubt, Field, Logged, ServerVersion, Shape, Subject};
+use crate::source::mysql::catalog::{Catalog, Charset, Doubt, Logged, ServerVersion, Shape, Subject};
 
 /// The kinds of a map's optional metadata. MySQL 8 always logs character sets, and labels under `FULL`.
 const DEFAULT_CHARSET: u8 = 2;
@@ -14,7 +13,7 @@ const COLUMN_CHARSETS: u8 = 3;
 const SET_LABELS: u8 = 5;
 const ENUM_LABELS: u8 = 6;
 
-/// Teaches the catalog what the map knows, and returns the doubt that is left for all of the table's rows.
+/// Copies the table map's character sets and labels into the catalog, and returns what every row still lacks.
 pub fn of_table(
     map: &[u8],
     catalog: &mut Catalog,
@@ -22,7 +21,7 @@ pub fn of_table(
     attachments: &mut Vec<AttachmentChange>,
 ) -> Result<Option<Doubt>> {
     let mut input = Cursor(map);
-    let head = MapHead::read(&mut input)?;
+    let head = TableMapHeader::read(&mut input)?;
     let table = catalog.name(utf8(head.database)?, utf8(head.table)?);
     if !catalog.captures(&table) {
         return Ok(None);
@@ -32,18 +31,20 @@ pub fn of_table(
         Some(subject) => subject != Subject::Definition,
         None => shape.fields.iter().any(|field| !field.unsure_labels.is_empty()),
     };
-    if can_learn && Layout::new(map, catalog, has_row_ids).is_ok() {
-        let stored = Stored::read_all(&mut input)?;
+    if can_learn && RowLayout::new(map, catalog, has_row_ids).is_ok() {
+        let stored = LoggedType::read_all(&mut input)?;
         catalog.learn(&table, logged(input, &stored, &shape)?, attachments)?;
     }
     Ok(catalog.table(&table)?.doubt.map(|subject| Doubt { table, subject }))
 }
 
-fn logged<'a>(mut input: Cursor<'a>, stored: &[Stored], shape: &Shape) -> Decoded<Logged<'a>> {
+fn logged<'a>(mut input: Cursor<'a>, stored: &[LoggedType], shape: &Shape) -> Decoded<Logged<'a>> {
     // Servers differ on whether spatial and vector columns count among the strings, so the search ends at the first.
     let wanted = (stored.iter().zip(&shape.fields))
-        .take_while(|(stored, _)| !matches!(stored, Stored::Geometry { .. } | Stored::Vector { .. }))
-        .filter(|(stored, _)| matches!(stored, Stored::Char { .. } | Stored::VarChar { .. } | Stored::Blob { .. }))
+        .take_while(|(stored, _)| !matches!(stored, LoggedType::Geometry { .. } | LoggedType::Vector { .. }))
+        .filter(|(stored, _)| {
+            matches!(stored, LoggedType::Char { .. } | LoggedType::VarChar { .. } | LoggedType::Blob { .. })
+        })
         .position(|(_, field)| field.charset == Charset::UNKNOWN);
     let (mut collation, mut labels) = (None, Vec::new());
     while let Ok(what) = input.u8() {
@@ -59,7 +60,10 @@ fn logged<'a>(mut input: Cursor<'a>, stored: &[Stored], shape: &Shape) -> Decode
             (COLUMN_CHARSETS, Some(wanted)) => collation = std::iter::from_fn(|| content.packed().ok()).nth(wanted),
             (SET_LABELS | ENUM_LABELS, _) => {
                 for (column, stored) in stored.iter().enumerate() {
-                    if matches!((what, stored), (SET_LABELS, Stored::Set { .. }) | (ENUM_LABELS, Stored::Enum { .. })) {
+                    if matches!(
+                        (what, stored),
+                        (SET_LABELS, LoggedType::Set { .. }) | (ENUM_LABELS, LoggedType::Enum { .. })
+                    ) {
                         let count = content.packed()?;
                         labels.push((column, (0..count).map(|_| content.packed_bytes()).collect::<Decoded<_>>()?));
                     }
@@ -71,43 +75,18 @@ fn logged<'a>(mut input: Cursor<'a>, stored: &[Stored], shape: &Shape) -> Decode
     Ok(Logged { charset: collation.and_then(|id| Charset::of_collation(id.try_into().ok()?)), labels })
 }
 
-/// Reads rows with each unknown label as its place, and the other labels of its column as nothing.
-pub struct Probe {
-    layout: Layout,
-    /// What the table's layout was made from.
-    pub map: Box<[u8]>,
-}
-
-impl Probe {
-    pub fn new(layout: &Layout, map: &[u8]) -> Option<Box<Self>> {
-        let is_unsure = |field: &Field| !field.unsure_labels.is_empty();
-        layout.shape.fields.iter().any(is_unsure).then(|| {
-            let mut shape = Shape::clone(&layout.shape);
-            for field in shape.fields.iter_mut().filter(|field| is_unsure(field)) {
-                field.labels.fill(String::new());
-                field.unsure_labels.iter().for_each(|&at| field.labels[at] = at.to_string());
-            }
-            let (name, slots, hidden) = (layout.name.clone(), layout.slots.clone(), layout.hidden.clone());
-            Box::new(Self {
-                layout: Layout { name, shape: Arc::new(shape), slots, hidden, probe: None },
-                map: map.into(),
-            })
-        })
-    }
-
-    /// The first unknown label that a row has.
-    pub fn doubt(&self, event: &RowsEvent, server: ServerVersion) -> Result<Option<Doubt>> {
-        let (mut images, mut rows) = (event.images(&self.layout, server)?, Rows::default());
-        while images.next(&mut rows)?.is_some() {}
-        let Shape { table, fields, .. } = &*self.layout.shape;
-        let mut unsure = fields.iter().enumerate().filter(|(_, field)| !field.unsure_labels.is_empty());
-        let subject = unsure.find_map(|(column, _)| {
-            let at = rows.iter().find_map(|row| match row.get(column) {
-                Value::Text(places) => places.split(',').find_map(|place| place.parse().ok()),
-                _ => None,
-            });
-            at.map(|at| Subject::Label { column, at })
+/// The first unknown ENUM or SET label that one of the event's rows has.
+pub fn of_rows(probe: &LabelProbe, event: &RowsEvent, server: ServerVersion) -> Result<Option<Doubt>> {
+    let (mut images, mut rows) = (event.images(&probe.layout, server)?, Rows::default());
+    while images.next(&mut rows)?.is_some() {}
+    let Shape { table, fields, .. } = &*probe.layout.shape;
+    let mut unsure = fields.iter().enumerate().filter(|(_, field)| !field.unsure_labels.is_empty());
+    let subject = unsure.find_map(|(column, _)| {
+        let at = rows.iter().find_map(|row| match row.get(column) {
+            Value::Text(places) => places.split(',').find_map(|place| place.parse().ok()),
+            _ => None,
         });
-        Ok(subject.map(|subject| Doubt { table: table.name.clone(), subject }))
-    }
+        at.map(|at| Subject::Label { column, at })
+    });
+    Ok(subject.map(|subject| Doubt { table: table.name.clone(), subject }))
 }

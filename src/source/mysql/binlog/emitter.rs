@@ -1,16 +1,16 @@
-//! Turns the released events of a transaction into a batch's events, less those that an earlier connection delivered.
+//! Decodes a committed transaction's binlog events into a batch, and skips the rows that an earlier connection delivered.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::assembler::{Stamp, Transaction};
+use super::assembler::{EventStamp, Transaction};
 use super::doubts;
-use super::events::Statement;
+use super::events::QueryEvent;
 use super::frames::{Frames, kind};
 use super::rows::RowsEvent;
-use super::spool::Entry;
-use super::table_map::Layout;
+use super::spool::SpooledEvent;
+use super::table_map::RowLayout;
 use crate::client::mysql::cursor::{Cursor, Malformed};
 use crate::model::{Batch, Change, Event, LogLocation, Result, Rows, SchemaChange, SourceInfo};
 use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
@@ -18,7 +18,7 @@ use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::PartialTransaction;
 
 #[derive(Default)]
-struct Count {
+struct DeliveryCount {
     rows: HashMap<Arc<str>, u64>,
     statements: u64,
 }
@@ -29,45 +29,45 @@ pub struct Emitter {
     pub visibility: Option<Visibility>,
     /// Whether the server may log a row id of its own after a table's columns.
     pub has_row_ids: bool,
-    /// By their table maps, less the id: that changes whenever the server reopens a table, as it does all the time
+    /// Layouts by their table maps, without the table id, which changes whenever the server reopens a table, as it does all the time
     /// with thousands of them. `None` for what the lists name but is no table, as a MariaDB sequence.
-    known: HashMap<Box<[u8]>, Option<Arc<Layout>>>,
-    /// By the table ids of the transaction at hand.
-    layouts: HashMap<u64, Option<Arc<Layout>>>,
-    /// Of the transaction at hand: all that any connection has delivered, and how much of that is still to come again.
-    delivered: Count,
-    repeated: Count,
+    layouts_by_map: HashMap<Box<[u8]>, Option<Arc<RowLayout>>>,
+    /// By the table ids of the current transaction.
+    layouts_by_id: HashMap<u64, Option<Arc<RowLayout>>>,
+    /// What this and earlier connections have delivered of the current transaction.
+    delivered: DeliveryCount,
+    /// How much of that the server has yet to send again, which is skipped.
+    repeated: DeliveryCount,
     query: Option<Arc<str>>,
     checks_foreign_keys: bool,
-    /// The time of the transaction's last origin; `None` if the next event needs a new one.
-    announced: Option<i64>,
+    /// The time in the transaction's last `Event::SourceInfo`; `None` if the next event needs a new one.
+    source_info_time: Option<i64>,
 }
 
 /// The transaction whose events are being emitted, and the file that it lies in.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct TransactionContext<'a> {
     pub transaction: &'a Transaction,
     pub frames: &'a Frames,
 }
 
 impl Emitter {
     pub fn new(catalog: Catalog) -> Self {
-        let (delivered, repeated, known, layouts) = Default::default();
         Self {
             catalog,
             visibility: None,
             has_row_ids: false,
-            known,
-            layouts,
-            delivered,
-            repeated,
+            layouts_by_map: HashMap::default(),
+            layouts_by_id: HashMap::default(),
+            delivered: DeliveryCount::default(),
+            repeated: DeliveryCount::default(),
             query: None,
             checks_foreign_keys: true,
-            announced: None,
+            source_info_time: None,
         }
     }
 
-    pub fn begin(&mut self, context: Context<'_>, earlier: Option<PartialTransaction>, batch: &mut Batch) {
+    pub fn begin(&mut self, context: TransactionContext<'_>, earlier: Option<PartialTransaction>, batch: &mut Batch) {
         for count in [&mut self.delivered, &mut self.repeated] {
             count.rows.clear();
             count.statements = 0;
@@ -76,17 +76,17 @@ impl Emitter {
                 count.statements = earlier.statements;
             }
         }
-        (self.query, self.announced) = (None, None);
-        self.layouts.clear();
+        (self.query, self.source_info_time) = (None, None);
+        self.layouts_by_id.clear();
         if let Some(begin) = context.transaction.begin {
-            self.announce(context, begin, batch);
+            self.emit_source_info(context, begin, batch);
             batch.events.push(Event::Begin { offset: begin.offset, resumed: earlier.is_some() });
         }
     }
 
-    pub fn commit(&mut self, context: Context<'_>, end: Stamp, batch: &mut Batch) {
+    pub fn commit(&mut self, context: TransactionContext<'_>, end: EventStamp, batch: &mut Batch) {
         if context.transaction.begin.is_some() {
-            self.announce(context, end, batch);
+            self.emit_source_info(context, end, batch);
             batch.events.push(Event::Commit { offset: end.offset });
         }
     }
@@ -101,9 +101,14 @@ impl Emitter {
 
     /// With a doubt, nothing of the entry has been emitted. It must come again after [`Self::conclude`].
     #[inline]
-    pub fn emit(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<Option<Doubt>> {
+    pub fn emit(
+        &mut self,
+        context: TransactionContext<'_>,
+        entry: SpooledEvent<'_>,
+        batch: &mut Batch,
+    ) -> Result<Option<Doubt>> {
         match entry.kind {
-            // A statement may have written to tables that know no rollback.
+            // A statement may have written to non-transactional tables.
             kind::QUERY | kind::COMPRESSED_QUERY | kind::EXECUTE_LOAD_QUERY => {
                 self.statement(context, entry, batch).map(|()| None)
             }
@@ -111,7 +116,8 @@ impl Emitter {
             kind::TABLE_MAP => self.table_map(entry.body, batch),
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS => {
                 let text = entry.body.get((entry.kind == kind::ROWS_QUERY).into()..).unwrap_or_default();
-                (self.query, self.announced) = (Some(catalog::shown_query(text, context.frames.version).into()), None);
+                (self.query, self.source_info_time) =
+                    (Some(catalog::shown_query(text, context.frames.version).into()), None);
                 Ok(None)
             }
             _ => self.rows(context, entry, batch),
@@ -120,19 +126,24 @@ impl Emitter {
 
     pub fn conclude(&mut self, inquiry: &Inquiry, batch: &mut Batch) -> Result<()> {
         self.catalog.conclude(inquiry, &mut batch.attachments)?;
-        self.known.clear();
-        for layout in self.layouts.values_mut() {
+        self.layouts_by_map.clear();
+        for layout in self.layouts_by_id.values_mut() {
             if let Some(probe) = layout.as_ref().and_then(|layout| layout.probe.as_ref()) {
-                *layout = Layout::new(&probe.map, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
+                *layout = RowLayout::new(&probe.map, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn announce(&mut self, Context { transaction, frames }: Context<'_>, stamp: Stamp, batch: &mut Batch) {
+    fn emit_source_info(
+        &mut self,
+        TransactionContext { transaction, frames }: TransactionContext<'_>,
+        stamp: EventStamp,
+        batch: &mut Batch,
+    ) {
         let time = transaction.time.unwrap_or(i64::from(stamp.time) * 1_000_000);
-        if self.announced.replace(time) != Some(time) {
+        if self.source_info_time.replace(time) != Some(time) {
             let mut location = location(transaction, frames.file.clone(), self.query.clone());
             if let LogLocation::Mysql { checks_foreign_keys, .. } = &mut location {
                 *checks_foreign_keys = self.checks_foreign_keys;
@@ -144,7 +155,7 @@ impl Emitter {
     fn table_map(&mut self, body: &[u8], batch: &mut Batch) -> Result<Option<Doubt>> {
         let mut map = Cursor(body);
         let id = map.uint(6)?;
-        let layout = match self.known.get(map.0) {
+        let layout = match self.layouts_by_map.get(map.0) {
             Some(layout) => layout.clone(),
             None => {
                 if let doubt @ Some(_) =
@@ -152,24 +163,30 @@ impl Emitter {
                 {
                     return Ok(doubt);
                 }
-                let layout = Layout::new(body, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
-                self.known.entry(map.0.into()).or_insert(layout).clone()
+                let layout = RowLayout::new(body, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
+                self.layouts_by_map.entry(map.0.into()).or_insert(layout).clone()
             }
         };
-        self.layouts.insert(id, layout);
+        self.layouts_by_id.insert(id, layout);
         Ok(None)
     }
 
-    fn rows(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<Option<Doubt>> {
+    fn rows(
+        &mut self,
+        context: TransactionContext<'_>,
+        entry: SpooledEvent<'_>,
+        batch: &mut Batch,
+    ) -> Result<Option<Doubt>> {
         let event = RowsEvent::read(entry.kind, entry.body)?;
         if event.checks_foreign_keys != self.checks_foreign_keys {
-            (self.checks_foreign_keys, self.announced) = (event.checks_foreign_keys, None);
+            (self.checks_foreign_keys, self.source_info_time) = (event.checks_foreign_keys, None);
         }
-        self.announce(context, Stamp { time: entry.time, offset: entry.offset }, batch);
-        let layout = self.layouts.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
+        self.emit_source_info(context, EventStamp { time: entry.time, offset: entry.offset }, batch);
+        let layout =
+            self.layouts_by_id.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
         let Some(layout) = layout else { return Ok(None) };
         if let Some(probe) = &layout.probe
-            && let doubt @ Some(_) = probe.doubt(&event, context.frames.version)?
+            && let doubt @ Some(_) = doubts::of_rows(probe, &event, context.frames.version)?
         {
             return Ok(doubt);
         }
@@ -191,14 +208,14 @@ impl Emitter {
         Ok(None)
     }
 
-    fn statement(&mut self, context: Context<'_>, entry: Entry<'_>, batch: &mut Batch) -> Result<()> {
+    fn statement(&mut self, context: TransactionContext<'_>, entry: SpooledEvent<'_>, batch: &mut Batch) -> Result<()> {
         if self.repeated.statements > 0 {
             self.repeated.statements -= 1;
             return Ok(());
         }
         self.delivered.statements += 1;
         let (offset, server) = (entry.offset, context.frames.version);
-        let mut statement = Statement::read(entry.kind, entry.body)?;
+        let mut statement = QueryEvent::read(entry.kind, entry.body)?;
         statement.spell_emptying_as_truncate(server)?;
         let query = statement.query(server)?;
         if let Some(visibility) = &self.visibility {
@@ -213,9 +230,9 @@ impl Emitter {
             catalog::Statement::Write(_) | catalog::Statement::Ignored => return Ok(()),
         };
         // Each later statement's rows bring their table maps again.
-        self.known.clear();
-        self.layouts.clear();
-        self.announce(context, Stamp { time: entry.time, offset }, batch);
+        self.layouts_by_map.clear();
+        self.layouts_by_id.clear();
+        self.emit_source_info(context, EventStamp { time: entry.time, offset }, batch);
         if let Some(name) = truncated.filter(|name| self.catalog.captures(name)) {
             batch.events.push(Event::Truncate { table: self.catalog.table(&name)?.table.clone(), offset });
         }

@@ -6,27 +6,27 @@ use uuid::Uuid;
 
 use super::compression::inflate_event;
 use super::frames::{Frame, kind};
-use super::spool::Entry;
+use super::spool::SpooledEvent;
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
 use crate::model::Result;
 use crate::source::mysql::catalog::{Query, ServerVersion};
 use crate::source::mysql::gtid::{Gtid, MAX_NUMBER, Series, parse_tag};
 
-/// What the first event of a transaction says.
+/// The GTID event that opens a transaction.
 #[derive(Debug, Default)]
-pub struct Opening {
+pub struct GtidEvent {
     pub gtid: Option<Gtid>,
     /// When it was committed on this server, and on the one where it began, in microseconds; from MySQL 8 on.
     pub commit_times: Option<(i64, i64)>,
-    /// MariaDB's opening stands for `BEGIN` too.
+    /// MariaDB's GTID event stands for `BEGIN` too.
     pub begins: bool,
-    /// MariaDB says that it has written tables which know no rollback.
+    /// MariaDB says that it has written non-transactional tables.
     pub non_transactional: bool,
     /// The start or the rollback of MariaDB's two-phase ALTER, which repeat the statement of its commit.
     pub without_effect: bool,
 }
 
-impl Opening {
+impl GtidEvent {
     pub fn read(frame: &Frame<'_>) -> Decoded<Self> {
         match frame.header.kind {
             kind::MARIADB_GTID => Self::mariadb(Cursor(frame.body), frame.header.server_id),
@@ -111,9 +111,9 @@ pub fn prepared_xid(body: &[u8]) -> Decoded<Option<String>> {
     Ok((one_phase == 0).then(|| format!("x'{}',x'{}',{format}", hex::encode(global), hex::encode(branch))))
 }
 
-/// The statements that steer a transaction. The server writes them itself, so their spelling is fixed.
+/// The statements that control a transaction. The server writes them itself, so their spelling is fixed.
 #[derive(Debug, PartialEq)]
-pub enum Control {
+pub enum TransactionControl {
     Begin,
     Commit,
     Rollback,
@@ -125,14 +125,14 @@ pub enum Control {
     XaRollback(String),
 }
 
-pub struct Statement<'a> {
+pub struct QueryEvent<'a> {
     pub thread: u32,
     pub sql: Cow<'a, [u8]>,
     database: &'a [u8],
     session: &'a [u8],
 }
 
-impl<'a> Statement<'a> {
+impl<'a> QueryEvent<'a> {
     #[inline]
     pub fn read(event_kind: u8, body: &'a [u8]) -> Decoded<Self> {
         let mut input = Cursor(body);
@@ -146,20 +146,20 @@ impl<'a> Statement<'a> {
     }
 
     #[inline]
-    pub fn control(&self) -> Option<Control> {
+    pub fn control(&self) -> Option<TransactionControl> {
         let after =
             |start: &[u8]| self.sql.strip_prefix(start).map(|rest| String::from_utf8_lossy(rest).to_lowercase());
         Some(match &*self.sql {
-            b"BEGIN" => Control::Begin,
-            b"COMMIT" => Control::Commit,
-            b"ROLLBACK" => Control::Rollback,
-            sql if sql.starts_with(b"XA START ") => Control::XaStart,
-            sql if sql.starts_with(b"XA END ") => Control::XaEnd,
+            b"BEGIN" => TransactionControl::Begin,
+            b"COMMIT" => TransactionControl::Commit,
+            b"ROLLBACK" => TransactionControl::Rollback,
+            sql if sql.starts_with(b"XA START ") => TransactionControl::XaStart,
+            sql if sql.starts_with(b"XA END ") => TransactionControl::XaEnd,
             _ => {
-                return (after(b"SAVEPOINT ").map(unquoted).map(Control::Savepoint))
-                    .or_else(|| after(b"ROLLBACK TO ").map(unquoted).map(Control::RollbackTo))
-                    .or_else(|| after(b"XA COMMIT ").map(Control::XaCommit))
-                    .or_else(|| after(b"XA ROLLBACK ").map(Control::XaRollback));
+                return (after(b"SAVEPOINT ").map(unquoted).map(TransactionControl::Savepoint))
+                    .or_else(|| after(b"ROLLBACK TO ").map(unquoted).map(TransactionControl::RollbackTo))
+                    .or_else(|| after(b"XA COMMIT ").map(TransactionControl::XaCommit))
+                    .or_else(|| after(b"XA ROLLBACK ").map(TransactionControl::XaRollback));
             }
         })
     }
@@ -176,7 +176,7 @@ impl<'a> Statement<'a> {
             && (table.ends_with(b"`") || table.ends_with(b"in-memory table */"))
             && !server.mariadb
             && server.number < 8_00_00
-            && self.read_session(server)?.1 == Accessed::Unsaid
+            && self.read_session(server)?.1 == AccessedDatabases::Unsaid
         {
             self.sql = [b"TRUNCATE TABLE `", table].concat().into();
         }
@@ -186,8 +186,8 @@ impl<'a> Statement<'a> {
     /// All databases whose tables it has opened, through triggers and routines too, if the server says so.
     pub fn databases(&self, server: ServerVersion) -> Decoded<Option<Vec<&str>>> {
         Ok(match self.read_session(server)?.1 {
-            Accessed::Databases(databases) => Some(databases),
-            Accessed::Unsaid | Accessed::TooMany => None,
+            AccessedDatabases::Databases(databases) => Some(databases),
+            AccessedDatabases::Unsaid | AccessedDatabases::TooMany => None,
         })
     }
 
@@ -196,9 +196,9 @@ impl<'a> Statement<'a> {
         self.read_session(server).map(|(query, _)| query)
     }
 
-    fn read_session(&self, server: ServerVersion) -> Decoded<(Query<'_>, Accessed<'_>)> {
+    fn read_session(&self, server: ServerVersion) -> Decoded<(Query<'_>, AccessedDatabases<'_>)> {
         const MARIADB_EXPLICIT_DEFAULTS: u32 = 1 << 24;
-        let mut accessed = Accessed::Unsaid;
+        let mut accessed = AccessedDatabases::Unsaid;
         let mut query = Query::new(&self.sql, utf8(self.database)?, server);
         let mut input = Cursor(self.session);
         while let Ok(code) = input.u8() {
@@ -222,10 +222,10 @@ impl<'a> Statement<'a> {
                 11 => drop((input.prefixed(1)?, input.prefixed(1)?)),
                 12 => {
                     accessed = match input.u8()? {
-                        254 => Accessed::TooMany,
-                        count => {
-                            Accessed::Databases((0..count).map(|_| utf8(input.terminated())).collect::<Decoded<_>>()?)
-                        }
+                        254 => AccessedDatabases::TooMany,
+                        count => AccessedDatabases::Databases(
+                            (0..count).map(|_| utf8(input.terminated())).collect::<Decoded<_>>()?,
+                        ),
                     };
                 }
                 13 => drop(input.take(3)?),
@@ -239,7 +239,7 @@ impl<'a> Statement<'a> {
 
 /// What a statement's event says of the databases that it has used.
 #[derive(PartialEq)]
-enum Accessed<'a> {
+enum AccessedDatabases<'a> {
     Unsaid,
     TooMany,
     Databases(Vec<&'a str>),
@@ -253,19 +253,19 @@ pub struct LoggedStatement {
 }
 
 impl LoggedStatement {
-    pub fn of(entry: Entry<'_>, server: ServerVersion) -> Option<Self> {
+    pub fn of(entry: SpooledEvent<'_>, server: ServerVersion) -> Option<Self> {
         let is_statement = matches!(entry.kind, kind::QUERY | kind::COMPRESSED_QUERY);
         is_statement.then(|| Self { kind: entry.kind, body: entry.body.to_vec(), server })
     }
 
     pub fn visit<T>(&self, visit: impl FnOnce(&Query) -> Result<T>) -> Result<T> {
-        visit(&Statement::read(self.kind, &self.body)?.query(self.server)?)
+        visit(&QueryEvent::read(self.kind, &self.body)?.query(self.server)?)
     }
 
     pub fn may_be_ddl(&self) -> bool {
         let writes = [b"INSERT", b"UPDATE", b"DELETE", b"REPLAC"];
         let starts_a_write = |start: &[u8]| writes.iter().any(|word| start.eq_ignore_ascii_case(*word));
-        !Statement::read(self.kind, &self.body).is_ok_and(|it| it.sql.get(..6).is_some_and(starts_a_write))
+        !QueryEvent::read(self.kind, &self.body).is_ok_and(|it| it.sql.get(..6).is_some_and(starts_a_write))
     }
 }
 

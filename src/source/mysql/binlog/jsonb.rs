@@ -32,9 +32,9 @@ const OPAQUE: u8 = 15;
 
 /// A value's type, and the bytes from its start on.
 #[derive(Clone, Copy)]
-pub struct Binary<'a>(u8, &'a [u8]);
+pub struct BinaryValue<'a>(u8, &'a [u8]);
 
-impl<'a> Binary<'a> {
+impl<'a> BinaryValue<'a> {
     /// The server reads an empty value as `null`.
     pub fn of(document: &'a [u8]) -> Self {
         document.split_first().map_or(Self(LITERAL, &[0]), |(&kind, content)| Self(kind, content))
@@ -63,7 +63,7 @@ pub struct Container<'a> {
 
 impl<'a> Container<'a> {
     /// The next key and value; an array's keys are empty.
-    pub fn next(&mut self) -> Decoded<Option<(&'a str, Binary<'a>)>> {
+    pub fn next(&mut self) -> Decoded<Option<(&'a str, BinaryValue<'a>)>> {
         let Ok(kind) = self.values.u8() else { return Ok(None) };
         let from = |offset: u64| self.content.get(offset as usize..).ok_or(MALFORMED);
         let mut key = "";
@@ -72,12 +72,12 @@ impl<'a> Container<'a> {
         }
         let inline = matches!(kind, LITERAL | INT16 | UINT16) || (self.word == 4 && matches!(kind, INT32 | UINT32));
         let content = if inline { self.values.take(self.word)? } else { from(self.values.uint(self.word)?)? };
-        Ok(Some((key, Binary(kind, content))))
+        Ok(Some((key, BinaryValue(kind, content))))
     }
 }
 
 pub fn write(document: &[u8], text: &mut String) -> Decoded<()> {
-    Writer::new(document.len(), text).value(Binary::of(document), 0)
+    Writer::new(document.len(), text).value(BinaryValue::of(document), 0)
 }
 
 pub struct Writer<'t> {
@@ -91,7 +91,7 @@ impl<'t> Writer<'t> {
         Self { max_length: text.len() + (stored + 1) * MAX_GROWTH, text }
     }
 
-    pub fn value(&mut self, value: Binary<'_>, depth: usize) -> Decoded<()> {
+    pub fn value(&mut self, value: BinaryValue<'_>, depth: usize) -> Decoded<()> {
         if depth > MAX_DEPTH {
             return Err(Malformed("a JSON document that nests deeper than the limit of 128"));
         }
@@ -120,7 +120,7 @@ impl<'t> Writer<'t> {
         }
     }
 
-    fn scalar(&mut self, Binary(kind, content): Binary<'_>) -> Decoded<()> {
+    fn scalar(&mut self, BinaryValue(kind, content): BinaryValue<'_>) -> Decoded<()> {
         let mut input = Cursor(content);
         match kind {
             LITERAL => self.text.push_str(["null", "true", "false"].get(usize::from(input.u8()?)).ok_or(MALFORMED)?),

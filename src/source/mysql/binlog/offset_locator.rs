@@ -1,6 +1,6 @@
-//! Where Debezium's offset lies among the binlog's transactions, and which statements have come since.
+//! Finds a Debezium offset among the binlog's transactions, and collects the statements logged after it.
 //!
-//! The offset's `gtids` leave out the transaction at hand. Inside one, `pos` is its BEGIN, which follows its GTID
+//! The offset's `gtids` leave out the current transaction. Inside one, `pos` is its BEGIN, which follows its GTID
 //! event, and `event` counts the events done from there. After a statement that stands alone, `pos` is its end.
 
 use std::sync::Arc;
@@ -22,14 +22,14 @@ pub struct OffsetLocator {
     /// The GTIDs of dumped transactions that the offset lies behind.
     pub passed: Vec<Gtid>,
     /// The first transaction that was not published whole.
-    pub next: Option<Next>,
-    /// Where the transaction at hand starts, and how many of its events have come from its BEGIN on.
+    pub next: Option<NextTransaction>,
+    /// Where the current transaction starts, and how many of its events have come from its BEGIN on.
     open: Option<(u64, u64)>,
     reached: Option<u64>,
     statements: Vec<LoggedStatement>,
 }
 
-pub struct Next {
+pub struct NextTransaction {
     pub file: Arc<str>,
     pub start: u64,
     pub gtid: Option<Gtid>,
@@ -39,18 +39,17 @@ pub struct Next {
 
 impl OffsetLocator {
     pub fn new(file: &str, pos: u64, events_done: u64, by_gtid: bool) -> Self {
-        let (passed, next, open, reached, statements) = Default::default();
         Self {
             file: file.into(),
             pos,
             events_done,
             by_gtid,
             is_on_an_event: false,
-            passed,
-            next,
-            open,
-            reached,
-            statements,
+            passed: Vec::new(),
+            next: None,
+            open: None,
+            reached: None,
+            statements: Vec::new(),
         }
     }
 
@@ -70,7 +69,7 @@ impl OffsetLocator {
             self.reached = self.reached.or((*events == self.events_done && transaction.end.is_none()).then_some(event));
             *events += 1;
         }
-        if !assembler.has_release() {
+        if !assembler.has_ended_transaction() {
             return Ok(());
         }
 
@@ -81,12 +80,12 @@ impl OffsetLocator {
             self.passed.extend(transaction.gtid.clone());
         } else {
             let (file, gtid) = (assembler.frames.file.clone(), transaction.gtid.clone());
-            self.next.get_or_insert(Next { file, start: *start, gtid, reached: self.reached });
+            self.next.get_or_insert(NextTransaction { file, start: *start, gtid, reached: self.reached });
             while let Some(entry) = assembler.spool.next()? {
                 self.statements.extend(LoggedStatement::of(entry, assembler.frames.version));
             }
         }
-        assembler.released();
+        assembler.take_transaction();
         (self.open, self.reached) = (None, None);
         Ok(())
     }

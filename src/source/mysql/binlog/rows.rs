@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use super::compression::inflate_event;
 use super::frames::kind;
 use super::json_diff;
-use super::table_map::Layout;
+use super::table_map::RowLayout;
 use super::values::{Codec, push_value};
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, bit};
 use crate::model::{Error, Operation, Result, RowId, Rows, Value};
 use crate::source::mysql::catalog::ServerVersion;
 
-/// The kind of the insert in this kind's family, which update and delete follow.
+/// Rows events come in triples of insert, update and delete. This gives the insert of the event's triple.
 #[inline]
 fn family(event_kind: u8) -> Option<u8> {
     match event_kind {
@@ -64,8 +64,8 @@ impl<'a> RowsEvent<'a> {
     }
 
     #[inline]
-    pub fn images(&'a self, layout: &'a Layout, server: ServerVersion) -> Result<Images<'a>> {
-        let visible = layout.slots.len();
+    pub fn images(&'a self, layout: &'a RowLayout, server: ServerVersion) -> Result<RowImages<'a>> {
+        let visible = layout.readers.len();
         if self.columns != visible + layout.hidden.len() || visible == 0 {
             return Err(Malformed("rows whose number of columns is not their table map's").into());
         }
@@ -77,7 +77,7 @@ impl<'a> RowsEvent<'a> {
             ));
         }
         let garbles_virtual_json = !server.mariadb && server.number < 5_07_22 && self.operation == Operation::Update;
-        Ok(Images {
+        Ok(RowImages {
             event: self,
             layout,
             input: Cursor(&self.content),
@@ -87,9 +87,9 @@ impl<'a> RowsEvent<'a> {
     }
 }
 
-pub struct Images<'a> {
+pub struct RowImages<'a> {
     event: &'a RowsEvent<'a>,
-    layout: &'a Layout,
+    layout: &'a RowLayout,
     input: Cursor<'a>,
     /// The old row's JSON values by column, for the new row's differences to be applied to.
     old_documents: Vec<(usize, &'a [u8])>,
@@ -97,7 +97,7 @@ pub struct Images<'a> {
     garbles_virtual_json: bool,
 }
 
-impl<'a> Images<'a> {
+impl<'a> RowImages<'a> {
     /// Pushes the next old and new row.
     #[inline]
     pub fn next(&mut self, rows: &mut Rows) -> Result<Option<(Option<RowId>, Option<RowId>)>> {
@@ -123,8 +123,8 @@ impl<'a> Images<'a> {
 
     /// A bit for each JSON column, set where the new row has differences in place of a document.
     fn differences(&mut self) -> Decoded<&'a [u8]> {
-        let Layout { slots, hidden, .. } = self.layout;
-        let documents = slots.iter().filter(|slot| matches!(slot.codec, Codec::Json)).count();
+        let RowLayout { readers, hidden, .. } = self.layout;
+        let documents = readers.iter().filter(|reader| matches!(reader.codec, Codec::Json)).count();
         match self.input.packed()? {
             0 => Ok(&[]),
             1 => self.input.take((documents + hidden.iter().filter(|(_, json)| *json).count()).div_ceil(8)),
@@ -134,33 +134,33 @@ impl<'a> Images<'a> {
 
     #[inline]
     fn image<const PARTIAL: bool>(&mut self, side: usize, differences: &[u8], rows: &mut Rows) -> Result<RowId> {
-        let Layout { slots, hidden, shape, name, .. } = self.layout;
+        let RowLayout { readers, hidden, shape, name, .. } = self.layout;
         let present = self.event.present[side];
-        let hidden = hidden.iter().enumerate().filter(|(index, _)| bit(present, slots.len() + index));
-        let nulls = self.input.take((slots.len() + hidden.clone().count()).div_ceil(8))?;
+        let hidden = hidden.iter().enumerate().filter(|(index, _)| bit(present, readers.len() + index));
+        let nulls = self.input.take((readers.len() + hidden.clone().count()).div_ceil(8))?;
         let mut documents = 0;
-        for (column, (slot, field)) in slots.iter().zip(&shape.fields).enumerate() {
-            let is_document = PARTIAL && matches!(slot.codec, Codec::Json);
+        for (column, (reader, field)) in readers.iter().zip(&shape.fields).enumerate() {
+            let is_document = PARTIAL && matches!(reader.codec, Codec::Json);
             documents += usize::from(is_document);
             let pushed = if bit(nulls, column) {
                 rows.push(Value::Null);
                 Ok(())
             } else if is_document && self.garbles_virtual_json && field.is_virtual {
-                slot.width.take(&mut self.input)?;
+                reader.width.take(&mut self.input)?;
                 rows.push(Value::Absent);
                 Ok(())
             } else if is_document {
-                let stored = slot.width.take(&mut self.input)?;
+                let stored = reader.width.take(&mut self.input)?;
                 self.document(column, stored, bit(differences, documents - 1), rows)
             } else {
-                push_value(*slot, field, &mut self.input, rows)
+                push_value(*reader, field, &mut self.input, rows)
             };
             if let Err(error) = pushed {
                 return Err(error.during(format_args!("in {name}.{}", shape.table.columns[column].name)));
             }
         }
         for (index, (_, (width, _))) in hidden.enumerate() {
-            if !bit(nulls, slots.len() + index) {
+            if !bit(nulls, readers.len() + index) {
                 width.take(&mut self.input)?;
             }
         }

@@ -1,19 +1,19 @@
-//! Whether today's catalog can stand for that of an earlier place in the binlog.
+//! Checks that today's catalog can decode the rows from an earlier binlog position on, as `--from` needs.
 //!
-//! It can for a table until its first DDL, provided that none follows, and for one that is created on the way.
+//! It can for a table that has had no DDL since, and for one whose `CREATE TABLE` is in that stretch of the binlog.
 
 use foldhash::HashMap;
 
 use super::assembler::Assembler;
-use super::events::Statement;
+use super::events::QueryEvent;
 use super::frames::kind;
-use super::table_map::MapHead;
+use super::table_map::TableMapHeader;
 use crate::client::mysql::cursor::{Cursor, utf8};
 use crate::model::{Error, Result, SchemaChange, TableChangeKind, TableName};
 use crate::source::mysql::catalog::{self, Catalog};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Validity {
     /// It has had rows, which are read by today's definition.
     Assumed,
     /// The log has its definition.
@@ -24,31 +24,31 @@ enum Standing {
 pub struct SchemaValidity {
     /// Today's, and used only to tell which tables a statement touches.
     catalog: Catalog,
-    tables: HashMap<TableName, Standing>,
+    tables: HashMap<TableName, Validity>,
     /// The tables with rows that cannot be read for certain.
-    spoilt: Vec<TableName>,
-    /// The place just after it.
+    unreadable: Vec<TableName>,
+    /// The binlog position just after each table's last DDL.
     last_ddl: HashMap<TableName, String>,
 }
 
 impl SchemaValidity {
     pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, tables: HashMap::default(), spoilt: Vec::new(), last_ddl: HashMap::default() }
+        Self { catalog, tables: HashMap::default(), unreadable: Vec::new(), last_ddl: HashMap::default() }
     }
 
-    /// Takes what the assembler has released. Rows count only if they are `wanted`.
+    /// Reads the transaction that has just ended. Rows count only if they are `wanted`.
     pub fn follow(&mut self, Assembler { spool, frames, .. }: &mut Assembler, wanted: bool) -> Result<()> {
         while let Some(entry) = spool.next()? {
             match entry.kind {
                 kind::TABLE_MAP if wanted => {
-                    let head = MapHead::read(&mut Cursor(entry.body))?;
+                    let head = TableMapHeader::read(&mut Cursor(entry.body))?;
                     let table = self.catalog.name(utf8(head.database)?, utf8(head.table)?);
-                    if *self.tables.entry(table.clone()).or_insert(Standing::Assumed) == Standing::Uncertain {
-                        self.spoil(&table);
+                    if *self.tables.entry(table.clone()).or_insert(Validity::Assumed) == Validity::Uncertain {
+                        self.mark_unreadable(&table);
                     }
                 }
                 kind::QUERY | kind::COMPRESSED_QUERY => {
-                    let statement = Statement::read(entry.kind, entry.body)?;
+                    let statement = QueryEvent::read(entry.kind, entry.body)?;
                     let effect = self.catalog.apply(&statement.query(frames.version)?, &mut Vec::new())?;
                     if let catalog::Statement::Schema(changes) = effect {
                         let after = format!("{}:{}", frames.file, frames.offset);
@@ -71,24 +71,24 @@ impl SchemaValidity {
         let creates = change.changes.iter().any(|change| change.kind == TableChangeKind::Create);
         for table in &change.touched {
             let earlier = self.tables.get(table).copied();
-            if earlier == Some(Standing::Assumed) {
-                self.spoil(table);
+            if earlier == Some(Validity::Assumed) {
+                self.mark_unreadable(table);
             }
-            let is_known = is_own && (creates || earlier == Some(Standing::Created));
-            self.tables.insert(table.clone(), if is_known { Standing::Created } else { Standing::Uncertain });
+            let is_known = is_own && (creates || earlier == Some(Validity::Created));
+            self.tables.insert(table.clone(), if is_known { Validity::Created } else { Validity::Uncertain });
             self.last_ddl.insert(table.clone(), after.into());
         }
     }
 
-    fn spoil(&mut self, table: &TableName) {
-        if !self.spoilt.contains(table) {
-            self.spoilt.push(table.clone());
+    fn mark_unreadable(&mut self, table: &TableName) {
+        if !self.unreadable.contains(table) {
+            self.unreadable.push(table.clone());
         }
     }
 
     pub fn verdict(self) -> Result<()> {
         let describe = |table| format!("{table} (last at {})", self.last_ddl.get(table).map_or("", String::as_str));
-        match self.spoilt.iter().map(describe).collect::<Vec<_>>().join(", ") {
+        match self.unreadable.iter().map(describe).collect::<Vec<_>>().join(", ") {
             tables if tables.is_empty() => Ok(()),
             tables => Err(Error::fatal(
                 format!("DDL since --from makes the columns uncertain for the rows of {tables}"),

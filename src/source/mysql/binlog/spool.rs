@@ -1,4 +1,4 @@
-//! A transaction's events while it is unknown whether they count: in memory up to a bound, and beyond it in a file.
+//! An unfinished transaction's events: in memory up to a bound, and beyond it in a file.
 //!
 //! Entries are added, then read once. The file has no name, so nothing is left of it after a crash, and the
 //! position still lies before the transaction then.
@@ -21,7 +21,7 @@ const HEAD: usize = 1 + 4 + 8 + 4;
 const STORED_VERSION: u8 = 1;
 
 #[derive(Clone, Copy)]
-pub struct Entry<'a> {
+pub struct SpooledEvent<'a> {
     pub kind: u8,
     pub time: u32,
     pub offset: u64,
@@ -30,7 +30,7 @@ pub struct Entry<'a> {
     pub undone: bool,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> SpooledEvent<'a> {
     fn read(input: &mut Cursor<'a>, undone: bool) -> Decoded<Self> {
         Ok(Self { kind: input.u8()?, time: input.u32()?, offset: input.u64()?, body: input.prefixed(4)?, undone })
     }
@@ -70,7 +70,7 @@ impl Spool {
             self.spill().map_err(no_room)?;
         }
         let Frame { header, offset, body } = *frame;
-        Entry { kind: header.kind, time: header.time, offset, body, undone: false }.write(&mut self.memory);
+        SpooledEvent { kind: header.kind, time: header.time, offset, body, undone: false }.write(&mut self.memory);
         Ok(())
     }
 
@@ -97,7 +97,7 @@ impl Spool {
     }
 
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Entry<'_>>> {
+    pub fn next(&mut self) -> Result<Option<SpooledEvent<'_>>> {
         if self.is_read() {
             return Ok(None);
         }
@@ -110,7 +110,7 @@ impl Spool {
             }
             _ => &self.memory[(self.read - self.spilled) as usize..],
         };
-        let entry = Entry::read(&mut Cursor(stored), undone)?;
+        let entry = SpooledEvent::read(&mut Cursor(stored), undone)?;
         self.read += (HEAD + entry.body.len()) as u64;
         Ok(Some(entry))
     }
@@ -132,7 +132,7 @@ impl Spool {
         *self = Self { memory, ..Self::default() };
     }
 
-    /// The entries that count, in the form that `restore` takes.
+    /// The entries that were not rolled back, in the form that `restore` takes.
     pub fn store(&mut self) -> Result<Bytes> {
         let mut stored = vec![STORED_VERSION];
         while let Some(entry) = self.next()? {

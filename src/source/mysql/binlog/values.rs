@@ -1,15 +1,21 @@
-//! One stored value to the model's.
+//! Decodes one column value of a row image.
 
 use std::fmt::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::compression::inflate_column;
-use super::table_map::Slot;
-use super::{decimal, hires, jsonb, temporal};
+use super::{decimal, jsonb, legacy_fractions, temporal};
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, little_endian, signed};
 use crate::model::{Result, Rows, Value};
 use crate::source::mysql::catalog::address::spell_inet6;
 use crate::source::mysql::catalog::{Charset, Field};
+
+/// How to read one column's value: where it ends, and what its bytes mean.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnReader {
+    pub width: Width,
+    pub codec: Codec,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Width {
@@ -77,14 +83,14 @@ pub enum Codec {
 }
 
 #[inline(always)]
-pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut Rows) -> Result<()> {
-    let mut stored = slot.width.take(input)?;
+pub fn push_value(reader: ColumnReader, field: &Field, input: &mut Cursor<'_>, rows: &mut Rows) -> Result<()> {
+    let mut stored = reader.width.take(input)?;
     let inflated;
-    if let Width::Compressed(_) = slot.width {
+    if let Width::Compressed(_) = reader.width {
         inflated = inflate_column(stored)?;
         stored = &inflated;
     }
-    match slot.codec {
+    match reader.codec {
         Codec::Signed => rows.push(Value::Int(signed(stored))),
         Codec::Unsigned => rows.push(Value::Int(little_endian(stored) as i64)),
         Codec::UInt64 => rows.push(Value::UInt(little_endian(stored))),
@@ -105,9 +111,9 @@ pub fn push_value(slot: Slot, field: &Field, input: &mut Cursor<'_>, rows: &mut 
         Codec::OldTime => rows.push(Value::Time(temporal::old_time(stored))),
         Codec::OldDateTime => temporal::push_old_datetime(stored, rows),
         Codec::OldTimestamp => temporal::push_instant(little_endian(stored), 0, 0, rows),
-        Codec::HiresTime { precision } => rows.push(Value::Time(hires::time(stored, precision))),
-        Codec::HiresDateTime { precision } => hires::push_datetime(stored, precision, rows),
-        Codec::HiresTimestamp { precision } => hires::push_timestamp(stored, precision, rows),
+        Codec::HiresTime { precision } => rows.push(Value::Time(legacy_fractions::time(stored, precision))),
+        Codec::HiresDateTime { precision } => legacy_fractions::push_datetime(stored, precision, rows),
+        Codec::HiresTimestamp { precision } => legacy_fractions::push_timestamp(stored, precision, rows),
         Codec::Text(charset) => rows.push_text_with(|text| charset.decode(stored, text))?,
         Codec::Bytes => rows.push(Value::Bytes(stored)),
         Codec::Padded(length) => rows.push_bytes_with(|bytes| {

@@ -9,7 +9,7 @@ use crate::model::calendar::MICROS_PER_DAY;
 use crate::source::mysql::catalog::calendar::Civil;
 use crate::source::mysql::dates;
 
-/// What a TIME is raised by, so that the least is positive.
+/// The bias that is added to a TIME, so that the least is positive.
 const TIME_BIAS: i64 = 839 * 3600 * SECOND as i64;
 
 pub fn time_size(precision: u8) -> u8 {
@@ -24,7 +24,7 @@ pub fn timestamp_size(precision: u8) -> u8 {
     4 + temporal::fraction_size(precision)
 }
 
-/// Each counts in its last digit.
+/// The stored number counts in units of the column's last fractional digit.
 fn micros(stored: &[u8], precision: u8) -> u64 {
     big_endian(stored) * 10_u64.pow(6_u8.saturating_sub(precision).into())
 }
