@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::binlog::{Decoder, Pause};
-use super::catalog::Visibility;
+use super::catalog::ProgramVisibility;
 use super::dump::Dump;
-use super::inquiry;
+use super::gap_lookup;
 use super::position::{BinlogPosition, Mark};
 use super::scan::BinlogScanner;
 use super::xa_prepare_scan::XaPrepareScan;
@@ -49,15 +49,16 @@ impl Log for Binlog {
                     let rows = XaPrepareScan { scanner: &self.scanner, xid: &xid }.prepared_rows(file, offset).await?;
                     self.decoder.found_prepared(xid, rows);
                 }
-                Pause::NeedsAnswer(doubt) => {
-                    let mut inquiry = self.decoder.inquire(doubt);
+                Pause::NeedsLookup(gap) => {
+                    let mut gap_lookup = self.decoder.begin_lookup(gap);
                     let (file, offset) = self.decoder.read_up_to();
-                    inquiry::pursue(&self.scanner, &mut inquiry, file, offset).await?;
-                    self.decoder.conclude(&inquiry, batch)?;
+                    gap_lookup::pursue(&self.scanner, &mut gap_lookup, file, offset).await?;
+                    self.decoder.fill_gap(&gap_lookup, batch)?;
                 }
                 Pause::NeedsVisibility => {
                     let BinlogScanner { settings, selection, .. } = &self.scanner;
-                    let query = async { Visibility::of(&mut MysqlSession::connect(settings).await?, selection).await };
+                    let query =
+                        async { ProgramVisibility::of(&mut MysqlSession::connect(settings).await?, selection).await };
                     self.decoder.found_visibility(with_idle_timeout(settings.query_timeout, query).await?);
                 }
             }

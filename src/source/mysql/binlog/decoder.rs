@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::assembler::{Assembler, Transaction, TransactionEnd};
 use super::emitter::{Emitter, TransactionContext, location};
 use crate::model::{AttachmentChange, Attachments, Batch, Position, Result, SourceInfo, Table, TableName};
-use crate::source::mysql::catalog::{Catalog, Doubt, Inquiry, Visibility};
+use crate::source::mysql::catalog::{Catalog, CatalogGap, GapLookup, ProgramVisibility};
 use crate::source::mysql::gtid::{Gtid, GtidSet};
 use crate::source::mysql::position::{self, BinlogPosition, Mark, position_lost};
 use crate::source::mysql::resume::ResumePlan;
@@ -32,7 +32,7 @@ pub enum Pause {
     /// The first write that may have been logged as a statement is next.
     NeedsVisibility,
     /// The next rows cannot be read until the server has been asked about their table.
-    NeedsAnswer(Doubt),
+    NeedsLookup(CatalogGap),
 }
 
 pub struct Decoder {
@@ -96,8 +96,8 @@ impl Decoder {
                         return Ok(Pause::NeedsVisibility);
                     }
                 }
-                if let Some(doubt) = self.release(batch)? {
-                    return Ok(Pause::NeedsAnswer(doubt));
+                if let Some(gap) = self.release(batch)? {
+                    return Ok(Pause::NeedsLookup(gap));
                 }
             } else {
                 let Some(size) = self.assembler.step(&mut next)? else { break };
@@ -120,17 +120,17 @@ impl Decoder {
         self.prepared.insert(xid, rows);
     }
 
-    pub fn inquire(&self, doubt: Doubt) -> Inquiry {
-        self.emitter.catalog.inquire(doubt)
+    pub fn begin_lookup(&self, gap: CatalogGap) -> GapLookup {
+        self.emitter.catalog.begin_lookup(gap)
     }
 
-    /// Answers [`Pause::NeedsAnswer`].
-    pub fn conclude(&mut self, inquiry: &Inquiry, batch: &mut Batch) -> Result<()> {
-        self.emitter.conclude(inquiry, batch)
+    /// Answers [`Pause::NeedsLookup`].
+    pub fn fill_gap(&mut self, gap_lookup: &GapLookup, batch: &mut Batch) -> Result<()> {
+        self.emitter.fill_gap(gap_lookup, batch)
     }
 
     /// Answers [`Pause::NeedsVisibility`].
-    pub fn found_visibility(&mut self, visibility: Visibility) {
+    pub fn found_visibility(&mut self, visibility: ProgramVisibility) {
         self.emitter.visibility = Some(visibility);
     }
 
@@ -166,7 +166,7 @@ impl Decoder {
     }
 
     pub fn table(&mut self, name: &TableName) -> Option<Arc<Table>> {
-        self.emitter.catalog.table(name).ok().map(|shape| shape.table.clone())
+        self.emitter.catalog.table(name).ok().map(|schema| schema.table.clone())
     }
 
     pub fn end_at(&mut self, time: i64) {
@@ -194,12 +194,12 @@ impl Decoder {
     }
 
     /// Emits the transaction that has ended, until the batch is full or a row needs an answer from the server.
-    fn release(&mut self, batch: &mut Batch) -> Result<Option<Doubt>> {
+    fn release(&mut self, batch: &mut Batch) -> Result<Option<CatalogGap>> {
         let Assembler { transaction: Some(transaction), spool, frames, .. } = &mut self.assembler else {
             return Ok(None);
         };
         let context = TransactionContext { transaction, frames };
-        let attachment = |xid, content| AttachmentChange { name: format!("{PREPARED}{xid}"), content };
+        let attachment = |xid, content| AttachmentChange { name: format!("{PREPARED_PREFIX}{xid}"), content };
         let committed_xa = match &transaction.end {
             Some((TransactionEnd::Prepare(xid), _)) => {
                 let rows = spool.store()?;
@@ -231,12 +231,12 @@ impl Decoder {
                 (entry.time, entry.offset) = (commit.time, commit.offset);
             }
             let emitted = self.emitter.emit(context, entry, batch);
-            let doubt = emitted.map_err(|error| {
+            let gap = emitted.map_err(|error| {
                 error.during(format_args!("reading the binlog at {}:{}", frames.file, entry.offset))
             })?;
-            if doubt.is_some() {
+            if gap.is_some() {
                 let length = entry.body.len();
-                return spool.unread(length).map(|()| doubt);
+                return spool.unread(length).map(|()| gap);
             }
             if batch.is_full() && !spool.is_read() {
                 return Ok(None);

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::assembler::{EventStamp, Transaction};
-use super::doubts;
 use super::events::QueryEvent;
 use super::frames::{Frames, kind};
+use super::gaps;
 use super::rows::RowsEvent;
 use super::spool::SpooledEvent;
 use super::table_map::RowLayout;
 use crate::client::mysql::cursor::{Cursor, Malformed};
 use crate::model::{Batch, Change, Event, LogLocation, Result, Rows, SchemaChange, SourceInfo};
-use crate::source::mysql::catalog::{self, Catalog, Doubt, Inquiry, Visibility};
+use crate::source::mysql::catalog::{self, Catalog, CatalogGap, GapLookup, ProgramVisibility};
 use crate::source::mysql::gtid::Gtid;
 use crate::source::mysql::position::PartialTransaction;
 
@@ -26,7 +26,7 @@ struct DeliveryCount {
 pub struct Emitter {
     pub catalog: Catalog,
     /// Asked of the server once a write has been logged as a statement.
-    pub visibility: Option<Visibility>,
+    pub visibility: Option<ProgramVisibility>,
     /// Whether the server may log a row id of its own after a table's columns.
     pub has_row_ids: bool,
     /// Layouts by their table maps, without the table id, which changes whenever the server reopens a table, as it does all the time
@@ -99,14 +99,14 @@ impl Emitter {
         }
     }
 
-    /// With a doubt, nothing of the entry has been emitted. It must come again after [`Self::conclude`].
+    /// With a gap, nothing of the entry has been emitted. It must come again after [`Self::fill_gap`].
     #[inline]
     pub fn emit(
         &mut self,
         context: TransactionContext<'_>,
         entry: SpooledEvent<'_>,
         batch: &mut Batch,
-    ) -> Result<Option<Doubt>> {
+    ) -> Result<Option<CatalogGap>> {
         match entry.kind {
             // A statement may have written to non-transactional tables.
             kind::QUERY | kind::COMPRESSED_QUERY | kind::EXECUTE_LOAD_QUERY => {
@@ -124,8 +124,8 @@ impl Emitter {
         }
     }
 
-    pub fn conclude(&mut self, inquiry: &Inquiry, batch: &mut Batch) -> Result<()> {
-        self.catalog.conclude(inquiry, &mut batch.attachments)?;
+    pub fn fill_gap(&mut self, gap_lookup: &GapLookup, batch: &mut Batch) -> Result<()> {
+        self.catalog.fill_gap(gap_lookup, &mut batch.attachments)?;
         self.layouts_by_map.clear();
         for layout in self.layouts_by_id.values_mut() {
             if let Some(probe) = layout.as_ref().and_then(|layout| layout.probe.as_ref()) {
@@ -152,16 +152,16 @@ impl Emitter {
         }
     }
 
-    fn table_map(&mut self, body: &[u8], batch: &mut Batch) -> Result<Option<Doubt>> {
+    fn table_map(&mut self, body: &[u8], batch: &mut Batch) -> Result<Option<CatalogGap>> {
         let mut map = Cursor(body);
         let id = map.uint(6)?;
         let layout = match self.layouts_by_map.get(map.0) {
             Some(layout) => layout.clone(),
             None => {
-                if let doubt @ Some(_) =
-                    doubts::of_table(body, &mut self.catalog, self.has_row_ids, &mut batch.attachments)?
+                if let gap @ Some(_) =
+                    gaps::of_table(body, &mut self.catalog, self.has_row_ids, &mut batch.attachments)?
                 {
-                    return Ok(doubt);
+                    return Ok(gap);
                 }
                 let layout = RowLayout::new(body, &mut self.catalog, self.has_row_ids)?.map(Arc::new);
                 self.layouts_by_map.entry(map.0.into()).or_insert(layout).clone()
@@ -176,7 +176,7 @@ impl Emitter {
         context: TransactionContext<'_>,
         entry: SpooledEvent<'_>,
         batch: &mut Batch,
-    ) -> Result<Option<Doubt>> {
+    ) -> Result<Option<CatalogGap>> {
         let event = RowsEvent::read(entry.kind, entry.body)?;
         if event.checks_foreign_keys != self.checks_foreign_keys {
             (self.checks_foreign_keys, self.source_info_time) = (event.checks_foreign_keys, None);
@@ -186,9 +186,9 @@ impl Emitter {
             self.layouts_by_id.get(&event.table_id).ok_or(Malformed("rows that came without their table map"))?;
         let Some(layout) = layout else { return Ok(None) };
         if let Some(probe) = &layout.probe
-            && let doubt @ Some(_) = doubts::of_rows(probe, &event, context.frames.version)?
+            && let gap @ Some(_) = gaps::of_rows(probe, &event, context.frames.version)?
         {
-            return Ok(doubt);
+            return Ok(gap);
         }
         let mut images = event.images(layout, context.frames.version)?;
         let mut row = 0;
@@ -200,7 +200,7 @@ impl Emitter {
         }
         let first = row;
         while let Some((before, after)) = images.next(&mut batch.rows)? {
-            let (table, operation) = (layout.shape.table.clone(), event.operation);
+            let (table, operation) = (layout.schema.table.clone(), event.operation);
             batch.events.push(Event::Change(Change { table, operation, before, after, offset: entry.offset, row }));
             row += 1;
         }
@@ -222,12 +222,12 @@ impl Emitter {
             self.catalog.check_indirect_writes(&query, statement.databases(server)?.as_deref(), visibility)?;
         }
         let (truncated, changes) = match self.catalog.apply_and_note_triggers(&query, &mut batch.attachments)? {
-            catalog::Statement::Write(tables) if !tables.is_empty() => {
+            catalog::StatementEffect::Write(tables) if !tables.is_empty() => {
                 return Err(catalog::logged_as_statement(&tables));
             }
-            catalog::Statement::Truncate(table, change) => (Some(table), vec![change]),
-            catalog::Statement::Schema(changes) => (None, changes),
-            catalog::Statement::Write(_) | catalog::Statement::Ignored => return Ok(()),
+            catalog::StatementEffect::Truncate(table, change) => (Some(table), vec![change]),
+            catalog::StatementEffect::Schema(changes) => (None, changes),
+            catalog::StatementEffect::Write(_) | catalog::StatementEffect::Ignored => return Ok(()),
         };
         // Each later statement's rows bring their table maps again.
         self.layouts_by_map.clear();

@@ -4,7 +4,7 @@ use super::values::{Codec, Width};
 use super::{decimal, temporal};
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed};
 use crate::model::Kind;
-use crate::source::mysql::catalog::{BaseType, Field};
+use crate::source::mysql::catalog::{BaseType, ColumnStorage};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LoggedType {
@@ -148,7 +148,7 @@ impl LoggedType {
     }
 
     /// How to read the column; `None` if the catalog's cannot be stored like this.
-    pub fn codec(self, field: &Field, kind: &Kind) -> Option<Codec> {
+    pub fn codec(self, field: &ColumnStorage, kind: &Kind) -> Option<Codec> {
         let digits = match kind {
             Kind::Time { precision } | Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => *precision,
             _ => 0,
@@ -197,7 +197,7 @@ impl LoggedType {
             (Self::Char { .. }, BaseType::Char)
             | (Self::VarChar { .. } | Self::Blob { .. }, BaseType::VarChar | BaseType::Text)
             | (Self::Blob { .. }, BaseType::Json) => Codec::Text(field.charset),
-            (Self::Char { .. }, BaseType::BinaryValue) => Codec::Padded(field.length.min(255) as u8),
+            (Self::Char { .. }, BaseType::Binary) => Codec::Padded(field.length.min(255) as u8),
             (Self::VarChar { .. } | Self::Blob { .. }, BaseType::VarBinary | BaseType::Blob)
             | (Self::Geometry { .. }, BaseType::Geometry) => Codec::Bytes,
             (Self::Enum { .. }, BaseType::Enum) => Codec::Enum,

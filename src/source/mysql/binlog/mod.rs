@@ -7,12 +7,12 @@ mod assembler;
 mod compression;
 mod decimal;
 mod decoder;
-mod doubts;
 mod emitter;
 mod events;
 mod frames;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod gaps;
 mod json_diff;
 mod jsonb;
 mod legacy_fractions;

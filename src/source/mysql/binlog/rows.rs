@@ -134,12 +134,12 @@ impl<'a> RowImages<'a> {
 
     #[inline]
     fn image<const PARTIAL: bool>(&mut self, side: usize, differences: &[u8], rows: &mut Rows) -> Result<RowId> {
-        let RowLayout { readers, hidden, shape, name, .. } = self.layout;
+        let RowLayout { readers, hidden, schema, name, .. } = self.layout;
         let present = self.event.present[side];
         let hidden = hidden.iter().enumerate().filter(|(index, _)| bit(present, readers.len() + index));
         let nulls = self.input.take((readers.len() + hidden.clone().count()).div_ceil(8))?;
         let mut documents = 0;
-        for (column, (reader, field)) in readers.iter().zip(&shape.fields).enumerate() {
+        for (column, (reader, field)) in readers.iter().zip(&schema.fields).enumerate() {
             let is_document = PARTIAL && matches!(reader.codec, Codec::Json);
             documents += usize::from(is_document);
             let pushed = if bit(nulls, column) {
@@ -156,7 +156,7 @@ impl<'a> RowImages<'a> {
                 push_value(*reader, field, &mut self.input, rows)
             };
             if let Err(error) = pushed {
-                return Err(error.during(format_args!("in {name}.{}", shape.table.columns[column].name)));
+                return Err(error.during(format_args!("in {name}.{}", schema.table.columns[column].name)));
             }
         }
         for (index, (_, (width, _))) in hidden.enumerate() {

@@ -50,7 +50,7 @@ impl SchemaValidity {
                 kind::QUERY | kind::COMPRESSED_QUERY => {
                     let statement = QueryEvent::read(entry.kind, entry.body)?;
                     let effect = self.catalog.apply(&statement.query(frames.version)?, &mut Vec::new())?;
-                    if let catalog::Statement::Schema(changes) = effect {
+                    if let catalog::StatementEffect::Schema(changes) = effect {
                         let after = format!("{}:{}", frames.file, frames.offset);
                         changes.iter().for_each(|change| self.note(change, &after));
                     }

@@ -10,7 +10,7 @@ use super::logged_type::LoggedType;
 use super::values::{Codec, ColumnReader, Width};
 use crate::client::mysql::cursor::{Cursor, Decoded, utf8};
 use crate::model::{Column, Error, Result};
-use crate::source::mysql::catalog::{Catalog, Field, Shape};
+use crate::source::mysql::catalog::{Catalog, ColumnStorage, TableSchema};
 
 /// Two kinds of a table map's optional metadata.
 const SIGNS: u8 = 1;
@@ -36,7 +36,7 @@ impl<'a> TableMapHeader<'a> {
 /// How to read the rows that follow a table map.
 pub struct RowLayout {
     pub name: Arc<str>,
-    pub shape: Arc<Shape>,
+    pub schema: Arc<TableSchema>,
     /// One for each of the table's columns.
     pub readers: Vec<ColumnReader>,
     /// The columns after those, which the server keeps for its indexes or as a row id, and whether each is JSON.
@@ -53,20 +53,20 @@ impl RowLayout {
         if !catalog.captures(&name) {
             return Ok(None);
         }
-        let shape = catalog.table(&name)?;
+        let schema = catalog.table(&name)?;
         let stored = LoggedType::read_all(&mut input)?;
 
-        let columns = &shape.table.columns;
+        let columns = &schema.table.columns;
         let row_id = stored.last() == Some(&LoggedType::Integer { bytes: 8 }) && (has_row_ids || names_row_id(input)?);
-        if !(columns.len()..=columns.len() + shape.hidden + usize::from(row_id)).contains(&stored.len()) {
+        if !(columns.len()..=columns.len() + schema.hidden + usize::from(row_id)).contains(&stored.len()) {
             let cause = format!("its rows have {} columns where {} were expected", stored.len(), columns.len());
-            return Err(schema_mismatch(&shape, cause));
+            return Err(schema_mismatch(&schema, cause));
         }
-        let reader = |((stored, field), column): ((&LoggedType, &Field), &Column)| {
+        let reader = |((stored, field), column): ((&LoggedType, &ColumnStorage), &Column)| {
             let codec = stored.codec(field, &column.kind).ok_or_else(|| {
                 let expected = &column.source_type.name;
                 schema_mismatch(
-                    &shape,
+                    &schema,
                     format!("its column {} is logged as {stored:?}, not as {expected}", column.name),
                 )
             })?;
@@ -78,11 +78,11 @@ impl RowLayout {
             };
             Ok(ColumnReader { width, codec })
         };
-        let readers = stored.iter().zip(&shape.fields).zip(columns).map(reader).collect::<Result<Vec<_>>>()?;
-        check_optional_metadata(input, &stored, &shape)?;
+        let readers = stored.iter().zip(&schema.fields).zip(columns).map(reader).collect::<Result<Vec<_>>>()?;
+        check_optional_metadata(input, &stored, &schema)?;
         let hidden =
             stored[readers.len()..].iter().map(|stored| (stored.width(), matches!(stored, LoggedType::Json { .. })));
-        let layout = Self { name: name.to_string().into(), hidden: hidden.collect(), readers, shape, probe: None };
+        let layout = Self { name: name.to_string().into(), hidden: hidden.collect(), readers, schema, probe: None };
         Ok(Some(Self { probe: LabelProbe::new(&layout, map), ..layout }))
     }
 }
@@ -97,16 +97,16 @@ pub struct LabelProbe {
 
 impl LabelProbe {
     fn new(layout: &RowLayout, map: &[u8]) -> Option<Box<Self>> {
-        let is_unsure = |field: &Field| !field.unsure_labels.is_empty();
-        layout.shape.fields.iter().any(is_unsure).then(|| {
-            let mut shape = Shape::clone(&layout.shape);
-            for field in shape.fields.iter_mut().filter(|field| is_unsure(field)) {
+        let is_unsure = |field: &ColumnStorage| !field.unsure_labels.is_empty();
+        layout.schema.fields.iter().any(is_unsure).then(|| {
+            let mut schema = TableSchema::clone(&layout.schema);
+            for field in schema.fields.iter_mut().filter(|field| is_unsure(field)) {
                 field.labels.fill(String::new());
                 field.unsure_labels.iter().for_each(|&at| field.labels[at] = at.to_string());
             }
             let layout = RowLayout {
                 name: layout.name.clone(),
-                shape: Arc::new(shape),
+                schema: Arc::new(schema),
                 readers: layout.readers.clone(),
                 hidden: layout.hidden.clone(),
                 probe: None,
@@ -127,15 +127,15 @@ fn names_row_id(mut metadata: Cursor<'_>) -> Decoded<bool> {
 }
 
 /// Compares what `binlog_row_metadata` adds: signs from MySQL 8 on, and names where it is `FULL`.
-fn check_optional_metadata(mut input: Cursor<'_>, stored: &[LoggedType], shape: &Shape) -> Result<()> {
-    let columns = &shape.table.columns;
+fn check_optional_metadata(mut input: Cursor<'_>, stored: &[LoggedType], schema: &TableSchema) -> Result<()> {
+    let columns = &schema.table.columns;
     while let Ok(what) = input.u8() {
         let mut content = Cursor(input.packed_bytes()?);
         if what == SIGNS {
             // Servers differ on whether YEAR has a bit here, so the comparison ends at the first.
             let described = stored
                 .iter()
-                .zip(&shape.fields)
+                .zip(&schema.fields)
                 .zip(columns)
                 .take_while(|((stored, _), _)| **stored != LoggedType::Year);
             for (index, ((stored, field), column)) in described.filter(|((stored, _), _)| stored.has_sign()).enumerate()
@@ -143,7 +143,7 @@ fn check_optional_metadata(mut input: Cursor<'_>, stored: &[LoggedType], shape: 
                 let unsigned = content.0.get(index / 8).is_some_and(|byte| byte << (index % 8) & 0x80 != 0);
                 if matches!(stored, LoggedType::Integer { .. }) && unsigned != field.unsigned {
                     return Err(schema_mismatch(
-                        shape,
+                        schema,
                         format!("its column {} is logged with another sign", column.name),
                     ));
                 }
@@ -153,7 +153,7 @@ fn check_optional_metadata(mut input: Cursor<'_>, stored: &[LoggedType], shape: 
                 let name = utf8(content.packed_bytes()?)?;
                 if name.to_lowercase() != column.name.to_lowercase() {
                     return Err(schema_mismatch(
-                        shape,
+                        schema,
                         format!("the column {name} is logged where {} was expected", column.name),
                     ));
                 }
@@ -163,9 +163,9 @@ fn check_optional_metadata(mut input: Cursor<'_>, stored: &[LoggedType], shape: 
     Ok(())
 }
 
-fn schema_mismatch(shape: &Shape, cause: String) -> Error {
+fn schema_mismatch(schema: &TableSchema, cause: String) -> Error {
     Error::fatal(
-        format!("the table {} is not as the DDL in the binlog left it: {cause}", shape.table.name),
+        format!("the table {} is not as the DDL in the binlog left it: {cause}", schema.table.name),
         "It may have been altered under sql_log_bin=0. If it has not been altered since this point, start once with \
          snapshot.mode=recovery; else remove the connector's state to snapshot again",
     )

@@ -8,7 +8,7 @@ use super::{decimal, jsonb, legacy_fractions, temporal};
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, little_endian, signed};
 use crate::model::{Result, Rows, Value};
 use crate::source::mysql::catalog::address::spell_inet6;
-use crate::source::mysql::catalog::{Charset, Field};
+use crate::source::mysql::catalog::{Charset, ColumnStorage};
 
 /// How to read one column's value: where it ends, and what its bytes mean.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +83,7 @@ pub enum Codec {
 }
 
 #[inline(always)]
-pub fn push_value(reader: ColumnReader, field: &Field, input: &mut Cursor<'_>, rows: &mut Rows) -> Result<()> {
+pub fn push_value(reader: ColumnReader, field: &ColumnStorage, input: &mut Cursor<'_>, rows: &mut Rows) -> Result<()> {
     let mut stored = reader.width.take(input)?;
     let inflated;
     if let Width::Compressed(_) = reader.width {

@@ -4,27 +4,27 @@
 //! swap names; placements name them as they will be; and table options count wherever they stand.
 
 use super::Charset;
-use super::constant::{self, Rules};
 use super::indexes;
+use super::literal_value::{self, LiteralRules};
 use super::parser::Parsed;
-use super::parser::syntax::{Action, Declared, Literal, Placement};
+use super::parser::syntax::{Action, DeclaredColumn, Literal, Placement};
 use super::spec::{
-    BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, Period, Presumed, TableSpec, same_name,
+    Assumption, BaseType, ColumnDefault, ColumnSpec, Index, IndexKind, IndexPart, Period, TableSpec, same_name,
 };
 
-/// Twice what a server allows.
+/// Twice as many columns as a server allows.
 const MAX_COLUMNS: usize = 8192;
 
-/// What a session adds to a statement's own words.
+/// The session's settings that change what a statement does.
 #[derive(Clone, Copy, Debug)]
-pub struct Session<'a> {
+pub struct SessionSettings<'a> {
     pub database_charset: Charset,
-    pub rules: Rules<'a>,
+    pub rules: LiteralRules<'a>,
     pub explicit_defaults_for_timestamp: bool,
     pub mariadb: bool,
 }
 
-impl Session<'_> {
+impl SessionSettings<'_> {
     /// Whether the column gets the zero date for a default if it is NOT NULL and has none.
     fn defaults_to_zero(&self, column: &ColumnSpec) -> bool {
         self.mariadb && column.automatic && matches!(column.base, BaseType::Timestamp | BaseType::DateTime)
@@ -36,7 +36,7 @@ fn zero_date() -> Literal {
 }
 
 /// A column of the new table.
-struct Slot {
+struct NewColumn {
     spec: ColumnSpec,
     /// Its name before the statement, and whether a clause has claimed it by that name.
     was: Option<String>,
@@ -46,17 +46,18 @@ struct Slot {
     bare: bool,
 }
 
-pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<TableSpec> {
+pub fn alter(old: &TableSpec, actions: &[Action], session: SessionSettings) -> Parsed<TableSpec> {
     let mut table = TableSpec { columns: Vec::new(), indexes: Vec::new(), ..old.clone() };
     let converted = set_options(&mut table, actions, session);
-    let slot = |spec: &ColumnSpec| Slot {
+    let slot = |spec: &ColumnSpec| NewColumn {
         spec: spec.clone(),
         was: Some(spec.name.clone()),
         claimed: false,
         is_declared: false,
         bare: false,
     };
-    let mut edit = Edit { slots: old.columns.iter().map(slot).collect(), charset: table.charset, converted, session };
+    let mut edit =
+        TableEdit { slots: old.columns.iter().map(slot).collect(), charset: table.charset, converted, session };
 
     // A clause that waits for its place, or that names a column which an earlier clause adds.
     let mut pending = Vec::new();
@@ -77,7 +78,7 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
     }
     edit.finish_timestamps();
     if !edit.convert() {
-        table.presumed = Some(Presumed::Effect);
+        table.presumed = Some(Assumption::Effect);
     }
 
     let new_name = |name: &str| {
@@ -97,14 +98,14 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: Session) -> Parsed<Ta
     indexes::settle(&mut table, &old.indexes, kept, added, session.mariadb)?;
     for (column, was_nullable) in table.columns.iter_mut().zip(nullable) {
         if was_nullable && column.not_null && column.default.is_none() && session.defaults_to_zero(column) {
-            column.default = constant::default(&zero_date(), column, session.rules);
+            column.default = literal_value::default(&zero_date(), column, session.rules);
         }
     }
     Ok(table)
 }
 
 /// Returns the character set that all text columns are converted to.
-fn set_options(table: &mut TableSpec, actions: &[Action], session: Session) -> Option<Charset> {
+fn set_options(table: &mut TableSpec, actions: &[Action], session: SessionSettings) -> Option<Charset> {
     let (mut converted, mut default) = (None, None);
     for action in actions {
         match action {
@@ -153,14 +154,14 @@ fn unknown(column: &str) -> String {
     format!("it names the column `{column}`, which the table was not known to have")
 }
 
-struct Edit<'a> {
-    slots: Vec<Slot>,
+struct TableEdit<'a> {
+    slots: Vec<NewColumn>,
     charset: Charset,
     converted: Option<Charset>,
-    session: Session<'a>,
+    session: SessionSettings<'a>,
 }
 
-impl Edit<'_> {
+impl TableEdit<'_> {
     fn position(&self, name: &str) -> Option<usize> {
         self.slots.iter().position(|slot| same_name(&slot.spec.name, name))
     }
@@ -192,10 +193,10 @@ impl Edit<'_> {
         let declared = if let Action::ChangeColumn { column, .. } = action { Some(self.declare(column)) } else { None };
         let slot = &mut self.slots[at];
         match (action, declared) {
-            (_, Some(declared)) => *slot = Slot { was: slot.was.take(), ..declared },
+            (_, Some(declared)) => *slot = NewColumn { was: slot.was.take(), ..declared },
             (Action::RenameColumn { to, .. }, _) => (slot.spec.name, slot.claimed) = (to.clone(), true),
             (Action::SetDefault { default, .. }, _) if !slot.spec.generated => {
-                slot.spec.default = constant::default(default, &slot.spec, self.session.rules);
+                slot.spec.default = literal_value::default(default, &slot.spec, self.session.rules);
             }
             _ => {}
         }
@@ -233,7 +234,7 @@ impl Edit<'_> {
         Ok(true)
     }
 
-    fn place(&mut self, slot: Slot, placement: Option<&Placement>) -> Parsed<()> {
+    fn place(&mut self, slot: NewColumn, placement: Option<&Placement>) -> Parsed<()> {
         let at = match placement {
             None => self.slots.len(),
             Some(Placement::First) => 0,
@@ -243,13 +244,13 @@ impl Edit<'_> {
         Ok(())
     }
 
-    fn declare(&self, column: &Declared) -> Slot {
+    fn declare(&self, column: &DeclaredColumn) -> NewColumn {
         let mut spec = column.spec.clone();
         let charset = spec.charset.take().unwrap_or(self.converted.unwrap_or(self.charset));
         if spec.base.has_charset() {
             set_charset(&mut spec, self.converted.filter(|_| charset != Charset::BINARY).unwrap_or(charset));
         }
-        let labels = column.labels.iter().map(|label| constant::text(label, &spec).unwrap_or_default());
+        let labels = column.labels.iter().map(|label| literal_value::text(label, &spec).unwrap_or_default());
         let padding: &[char] = if charset == Charset::BINARY { &[] } else { &[' '] };
         spec.labels = labels.map(|label| label.trim_end_matches(padding).to_owned()).collect();
         spec.sure_labels = (0..spec.labels.len()).filter(|&at| spec.labels[at].contains('?')).collect();
@@ -265,8 +266,8 @@ impl Edit<'_> {
         } else if spec.not_null && column.compressed {
             default.get_or_insert(Literal::Text(Vec::new(), Charset::LATIN1));
         }
-        spec.default = default.and_then(|default| constant::default(&default, &spec, self.session.rules));
-        Slot {
+        spec.default = default.and_then(|default| literal_value::default(&default, &spec, self.session.rules));
+        NewColumn {
             bare: bare && column.default.is_none() && !spec.automatic,
             spec,
             was: None,
@@ -277,7 +278,7 @@ impl Edit<'_> {
 
     fn finish_timestamps(&mut self) {
         let first_timestamp = self.slots.iter_mut().find(|slot| slot.spec.base == BaseType::Timestamp);
-        if let Some(Slot { spec, bare: true, .. }) = first_timestamp {
+        if let Some(NewColumn { spec, bare: true, .. }) = first_timestamp {
             (spec.default, spec.automatic) = (Some(ColumnDefault::Now), true);
         }
     }
@@ -286,7 +287,7 @@ impl Edit<'_> {
     fn convert(&mut self) -> bool {
         let Some(converted) = self.converted else { return true };
         let mut labels_stay = true;
-        for Slot { spec, .. } in self.slots.iter_mut().filter(|slot| !slot.is_declared) {
+        for NewColumn { spec, .. } in self.slots.iter_mut().filter(|slot| !slot.is_declared) {
             let Some(old) = spec.charset.filter(|&charset| charset != Charset::BINARY) else { continue };
             labels_stay &= old == converted || spec.unsure_labels().is_empty();
             for label in &mut spec.labels {
@@ -314,6 +315,7 @@ pub fn set_charset(spec: &mut ColumnSpec, charset: Charset) {
     };
     spec.charset = None;
     if let Some(ColumnDefault::Constant { text, .. }) = spec.default.take() {
-        spec.default = constant::default(&Literal::Text(text.into(), Charset::UTF8MB4), spec, Rules::default());
+        spec.default =
+            literal_value::default(&Literal::Text(text.into(), Charset::UTF8MB4), spec, LiteralRules::default());
     }
 }

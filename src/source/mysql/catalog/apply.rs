@@ -1,17 +1,17 @@
-//! Following one statement of the binlog.
+//! Applies one statement of the binlog to the catalog.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::alter::{Session, alter};
-use super::constant::{Rules, Zone};
+use super::alter::{SessionSettings, alter};
+use super::literal_value::{LiteralRules, Zone};
 use super::parser::secrets::{self, Redaction};
-use super::parser::syntax::{Action, AlterForm, Body, Rename, Syntax};
-use super::parser::{self, Dialect, Parsed, Reading};
-use super::publish::quote_table;
-use super::spec::{Entry, Presumed, TableSpec};
+use super::parser::syntax::{Action, AlterForm, CreateBody, Rename, Syntax};
+use super::parser::{self, ParseSettings, Parsed, ParsedStatement};
+use super::program::{Program, VIEW};
+use super::schema_changes::quote_table;
+use super::spec::{Assumption, CatalogEntry, TableSpec};
 use super::store::{SYSTEM_ZONE_KEY, database_key, program_key, programs_prefix, table_key, table_prefix};
-use super::write_targets::{Program, VIEW};
 use super::{Catalog, Charset, ServerVersion};
 use crate::model::{AttachmentChange, Result, SchemaChange, TableChangeKind, TableName};
 
@@ -31,14 +31,14 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// From a session of which nothing else is known.
+    /// A statement whose session's settings are not known.
     pub fn new(sql: &'a [u8], database: &'a str, server: ServerVersion) -> Self {
         Self { sql, database, server, ..Self::default() }
     }
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Statement {
+pub enum StatementEffect {
     /// A write whose rows are not in the log, with the captured tables that it may have changed.
     Write(Vec<TableName>),
     Truncate(TableName, SchemaChange),
@@ -48,22 +48,23 @@ pub enum Statement {
 
 impl Catalog {
     /// Only a damaged store is an error. A statement that cannot be read marks its table, and [`Catalog::table`] says so.
-    pub fn apply(&mut self, query: &Query, attachments: &mut Vec<AttachmentChange>) -> Result<Statement> {
-        let dialect = self.dialect(query);
-        let Reading { syntax, span, dialect, presumed } = parser::parse(query.sql, &dialect);
+    pub fn apply(&mut self, query: &Query, attachments: &mut Vec<AttachmentChange>) -> Result<StatementEffect> {
+        let parse_settings = self.parse_settings(query);
+        let ParsedStatement { syntax, span, parse_settings, presumed } = parser::parse(query.sql, &parse_settings);
         let is_shown = !matches!(syntax, Syntax::Other | Syntax::Write(_) | Syntax::CreateProgram { .. });
-        let redactions = if is_shown { secrets::redactions(query.sql, &dialect) } else { Vec::new() };
+        let redactions = if is_shown { secrets::redactions(query.sql, &parse_settings) } else { Vec::new() };
         let time_zone = match query.time_zone.filter(|&zone| zone != "SYSTEM") {
             Some(zone) => Some(zone.into()),
             None => self.store.get(SYSTEM_ZONE_KEY)?,
         };
-        let statement = Step { catalog: self, query, dialect, span, redactions, presumed, time_zone }.run(syntax)?;
+        let statement =
+            StatementRun { catalog: self, query, parse_settings, span, redactions, presumed, time_zone }.run(syntax)?;
         attachments.append(&mut self.store.changes);
         Ok(statement)
     }
 
-    pub(super) fn dialect(&self, query: &Query) -> Dialect {
-        Dialect {
+    pub(super) fn parse_settings(&self, query: &Query) -> ParseSettings {
+        ParseSettings {
             server: query.server,
             sql_mode: query.sql_mode,
             charset: query.client_collation.and_then(Charset::of_collation).unwrap_or(Charset::UTF8MB4),
@@ -77,51 +78,51 @@ impl Catalog {
     }
 }
 
-struct Step<'a> {
+struct StatementRun<'a> {
     catalog: &'a mut Catalog,
     query: &'a Query<'a>,
-    dialect: Dialect,
+    parse_settings: ParseSettings,
     /// The statement without the comments around it.
     span: Range<usize>,
     redactions: Vec<Redaction>,
-    presumed: Option<Presumed>,
+    presumed: Option<Assumption>,
     time_zone: Option<String>,
 }
 
-impl Step<'_> {
-    fn run(&mut self, syntax: Syntax) -> Result<Statement> {
-        Ok(Statement::Schema(match syntax {
-            Syntax::Other => return Ok(Statement::Ignored),
-            Syntax::Write(reach) => return self.catalog.reached(reach).map(Statement::Write),
+impl StatementRun<'_> {
+    fn run(&mut self, syntax: Syntax) -> Result<StatementEffect> {
+        Ok(StatementEffect::Schema(match syntax {
+            Syntax::Other => return Ok(StatementEffect::Ignored),
+            Syntax::Write(targets) => return self.catalog.reached(targets).map(StatementEffect::Write),
             Syntax::Truncate(name) => {
                 let change = self.catalog.table_change(TableChangeKind::Alter, &name, None, None, self.ddl());
-                return Ok(Statement::Truncate(name, SchemaChange { published: false, ..change }));
+                return Ok(StatementEffect::Truncate(name, SchemaChange { published: false, ..change }));
             }
             Syntax::CreateProgram { name, if_absent, program } => {
                 let key = program_key(&program.kind, &name);
                 if !if_absent || !self.catalog.store.documents.contains_key(&key) {
                     self.catalog.store.put(key, &program);
                 }
-                return Ok(Statement::Ignored);
+                return Ok(StatementEffect::Ignored);
             }
             Syntax::DropPrograms(kind, names) => {
                 for name in names {
                     self.catalog.store.remove(program_key(kind, &name));
                 }
-                // Debezium passes these over by their first word, and so publishes those that begin with a comment.
+                // Debezium skips these by their first word, and so publishes those that begin with a comment.
                 if !self.query.sql.trim_ascii_start().starts_with(b"/*") {
-                    return Ok(Statement::Ignored);
+                    return Ok(StatementEffect::Ignored);
                 }
                 vec![self.plain(None)]
             }
             Syntax::CreateTable { name, if_absent: true, .. } if self.catalog.has_table(&name) => {
                 vec![self.plain(None)]
             }
-            Syntax::CreateTable { name, body: Ok(Body::Selected), .. } if self.catalog.captures(&name) => {
-                return Ok(Statement::Write(vec![name]));
+            Syntax::CreateTable { name, body: Ok(CreateBody::Selected), .. } if self.catalog.captures(&name) => {
+                return Ok(StatementEffect::Write(vec![name]));
             }
             Syntax::CreateTable { name, if_absent: true, body } if self.may_have_existed(&name)? => {
-                self.presumed = Some(Presumed::Effect);
+                self.presumed = Some(Assumption::Effect);
                 self.create_table(&name, body)?;
                 vec![self.plain(Some(&name))]
             }
@@ -152,7 +153,7 @@ impl Step<'_> {
                 self.catalog.note_database(&name, false)?;
                 vec![SchemaChange { touched, ..self.catalog.database_change(&name, self.ddl()) }]
             }
-            Syntax::Garbled { mut names, reason } => {
+            Syntax::Unparsed { mut names, reason } => {
                 names.retain(|name| self.catalog.has_table(name));
                 for name in &names {
                     self.catalog.set(name, Some(&unreadable(&reason)));
@@ -168,9 +169,9 @@ impl Step<'_> {
         Ok(!self.query.took_effect && !self.query.server.mariadb && !self.catalog.could_see(&table.namespace)?)
     }
 
-    /// The only way to the statement's text.
+    /// The statement's text with its credentials redacted. Nothing else may read the text.
     fn text(&self, span: Range<usize>) -> String {
-        secrets::show(self.query.sql, span, &self.redactions, &self.dialect)
+        secrets::show(self.query.sql, span, &self.redactions, &self.parse_settings)
     }
 
     fn ddl(&self) -> String {
@@ -182,14 +183,14 @@ impl Step<'_> {
         self.catalog.plain_change(self.query.database, ddl, touched.into_iter().cloned().collect())
     }
 
-    fn session(&self, table: &TableName) -> Result<Session<'_>> {
+    fn session(&self, table: &TableName) -> Result<SessionSettings<'_>> {
         const MYSQL_TRUNCATES: u64 = 1 << 32;
         const MARIADB_ROUNDS: u64 = 1 << 34;
         let Query { server, sql_mode, .. } = *self.query;
         let explicit_by_default = server.number >= if server.mariadb { 101_000 } else { 80000 };
-        Ok(Session {
+        Ok(SessionSettings {
             database_charset: self.catalog.database_charset(&table.namespace)?,
-            rules: Rules {
+            rules: LiteralRules {
                 zone: Zone { name: self.time_zone.as_deref(), system: self.catalog.server.system_offset },
                 shortens_floats: server.mariadb,
                 truncates: if server.mariadb {
@@ -203,15 +204,19 @@ impl Step<'_> {
         })
     }
 
-    fn create_table(&mut self, name: &TableName, body: Parsed<Body>) -> Result<SchemaChange> {
+    fn create_table(&mut self, name: &TableName, body: Parsed<CreateBody>) -> Result<SchemaChange> {
         let session = self.session(name)?;
         let mut entry = match body {
-            Ok(Body::Defined(actions)) => entry(alter(&TableSpec::empty(session.database_charset), &actions, session)),
-            Ok(Body::Like(model)) => self.catalog.entry(&model)?.unwrap_or_else(|| {
-                Entry::Unreadable(format!("it was made LIKE {model}, which the account cannot see"))
+            Ok(CreateBody::Defined(actions)) => {
+                entry(alter(&TableSpec::empty(session.database_charset), &actions, session))
+            }
+            Ok(CreateBody::Like(model)) => self.catalog.entry(&model)?.unwrap_or_else(|| {
+                CatalogEntry::Unreadable(format!("it was made LIKE {model}, which the account cannot see"))
             }),
-            Ok(Body::Selected) => Entry::Unreadable("it was made by a SELECT that was logged as a statement".into()),
-            Ok(Body::Sequence) => Entry::Sequence,
+            Ok(CreateBody::Selected) => {
+                CatalogEntry::Unreadable("it was made by a SELECT that was logged as a statement".into())
+            }
+            Ok(CreateBody::Sequence) => CatalogEntry::Sequence,
             Err(reason) => unreadable(&reason),
         };
         self.presume(Some(&mut entry));
@@ -219,8 +224,8 @@ impl Step<'_> {
         Ok(self.catalog.table_change(TableChangeKind::Create, name, None, Some(&entry), self.ddl()))
     }
 
-    fn presume(&self, entry: Option<&mut Entry>) {
-        if let Some(Entry::Table(spec)) = entry {
+    fn presume(&self, entry: Option<&mut CatalogEntry>) {
+        if let Some(CatalogEntry::Table(spec)) = entry {
             spec.presumed = spec.presumed.max(self.presumed);
         }
     }
@@ -232,10 +237,10 @@ impl Step<'_> {
         actions: Parsed<Vec<Action>>,
     ) -> Result<SchemaChange> {
         let old = self.catalog.entry(name)?;
-        let was_keyless = matches!(&old, Some(Entry::Table(spec)) if spec.key().is_empty());
+        let was_keyless = matches!(&old, Some(CatalogEntry::Table(spec)) if spec.key().is_empty());
         let mut altered = match (old, &actions) {
-            (Some(Entry::Table(spec)), Ok(actions)) => Some(entry(alter(&spec, actions, self.session(name)?))),
-            (Some(Entry::Table(_)), Err(reason)) => Some(unreadable(reason)),
+            (Some(CatalogEntry::Table(spec)), Ok(actions)) => Some(entry(alter(&spec, actions, self.session(name)?))),
+            (Some(CatalogEntry::Table(_)), Err(reason)) => Some(unreadable(reason)),
             (other, _) => other,
         };
         self.presume(altered.as_mut());
@@ -268,7 +273,7 @@ impl Step<'_> {
     }
 
     /// A name that is known not to exist changes nothing: MariaDB's IF EXISTS allows it.
-    fn rename(&mut self, from: &TableName, to: &TableName) -> Result<Option<Entry>> {
+    fn rename(&mut self, from: &TableName, to: &TableName) -> Result<Option<CatalogEntry>> {
         let catalog = &mut *self.catalog;
         for (key, trigger) in catalog.triggers_on(from)? {
             catalog.store.put(key, &Program { table: Some(to.clone()), ..trigger });
@@ -278,7 +283,8 @@ impl Step<'_> {
             catalog.store.remove(program_key(VIEW, from));
             catalog.store.put(program_key(VIEW, to), &view);
         } else if entry.is_none() && !catalog.has_table(to) && !catalog.could_see(&from.namespace)? {
-            entry = Some(Entry::Unreadable(format!("it was renamed from {from}, which the account could not see")));
+            entry =
+                Some(CatalogEntry::Unreadable(format!("it was renamed from {from}, which the account could not see")));
         }
         if entry.is_some() {
             catalog.set(from, None);
@@ -335,23 +341,23 @@ impl Step<'_> {
 
 impl Catalog {
     /// `None` removes the table.
-    pub(super) fn set(&mut self, name: &TableName, entry: Option<&Entry>) {
+    pub(super) fn set(&mut self, name: &TableName, entry: Option<&CatalogEntry>) {
         let changed = match entry {
             Some(entry) => self.store.put(table_key(name), entry),
             None => self.store.remove(table_key(name)),
         };
         if changed {
-            self.shapes.remove(name);
+            self.schemas.remove(name);
         }
     }
 }
 
-fn unreadable(reason: &str) -> Entry {
-    Entry::Unreadable(format!("a statement on it could not be followed: {reason}"))
+fn unreadable(reason: &str) -> CatalogEntry {
+    CatalogEntry::Unreadable(format!("a statement on it could not be followed: {reason}"))
 }
 
-fn entry(spec: Parsed<TableSpec>) -> Entry {
-    spec.map_or_else(|reason| unreadable(&reason), Entry::Table)
+fn entry(spec: Parsed<TableSpec>) -> CatalogEntry {
+    spec.map_or_else(|reason| unreadable(&reason), CatalogEntry::Table)
 }
 
 /// Each change of a statement on several tables names all those of its database in `source.table`.

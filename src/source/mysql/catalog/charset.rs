@@ -69,7 +69,7 @@ static SETS: [(&str, Scheme, &[u16]); 43] = [
 ];
 
 /// Codes from `first` to `last` whose characters count up from `character`, or are all `?`.
-struct Run {
+struct CodeRange {
     first: u32,
     last: u32,
     character: u32,
@@ -302,7 +302,7 @@ impl Charset {
     }
 
     fn exception(self, code: u32) -> Option<char> {
-        static RUNS: [OnceLock<Vec<Run>>; SETS.len()] = [const { OnceLock::new() }; SETS.len()];
+        static RUNS: [OnceLock<Vec<CodeRange>>; SETS.len()] = [const { OnceLock::new() }; SETS.len()];
         let runs = RUNS[self.0].get_or_init(|| runs_of(self.name()));
         let run = runs.get(runs.partition_point(|run| run.last < code)).filter(|run| run.first <= code)?;
         char::from_u32(if run.character == u32::from('?') { run.character } else { run.character + (code - run.first) })
@@ -317,7 +317,7 @@ fn bytes_of(code: u32) -> Vec<u8> {
     code.to_be_bytes()[(code.leading_zeros() as usize / 8).min(3)..].into()
 }
 
-fn runs_of(name: &str) -> Vec<Run> {
+fn runs_of(name: &str) -> Vec<CodeRange> {
     let hex = |digits| u32::from_str_radix(digits, 16).ok();
     let lines = include_str!("charsets.txt").lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
     lines
@@ -325,7 +325,7 @@ fn runs_of(name: &str) -> Vec<Run> {
         .filter_map(|run| {
             let (codes, character) = run.split_once(':')?;
             let (first, last) = codes.split_once('-').unwrap_or((codes, codes));
-            Some(Run { first: hex(first)?, last: hex(last)?, character: hex(character)? })
+            Some(CodeRange { first: hex(first)?, last: hex(last)?, character: hex(character)? })
         })
         .collect()
 }

@@ -12,31 +12,31 @@ pub(super) const MYSQL: &str = "8.4.2";
 pub(super) const MARIADB: &str = "10.11.6-MariaDB-log";
 
 /// A catalog, the session that feeds it, and the attachments that a checkpoint would have.
-pub(super) struct Bench {
+pub(super) struct OfflineCatalog {
     pub(super) catalog: Catalog,
     pub(super) stored: Attachments,
     pub(super) session: Query<'static>,
 }
 
-impl Bench {
+impl OfflineCatalog {
     /// The database `shop` is captured, but for the tables whose names start with `_`.
     pub(super) fn on(version: &str) -> Self {
         let server = ServerVersion::parse(version);
-        let facts = ServerFacts {
+        let facts = ServerSettings {
             mariadb: server.mariadb,
             folds_names: false,
             charset: Charset::UTF8MB4,
             system_offset: 0,
             says_utf8: false,
         };
-        let mut store = Store::default();
+        let mut store = DocumentStore::default();
         store.put(SERVER_KEY.into(), &facts);
         let session =
             Query { client_collation: Some(255), server_collation: Some(255), ..Query::new(b"", "shop", server) };
         Self { catalog: open(&store.documents), stored: store.documents, session }
     }
 
-    pub(super) fn run(&mut self, sql: impl AsRef<[u8]>) -> Statement {
+    pub(super) fn run(&mut self, sql: impl AsRef<[u8]>) -> StatementEffect {
         let mut changes = Vec::new();
         let statement = self.catalog.apply(&Query { sql: sql.as_ref(), ..self.session }, &mut changes).unwrap();
         changes.iter().for_each(|change| change.apply_to(&mut self.stored));
@@ -75,7 +75,7 @@ const SEEDS: &[&str] = &[
 
 /// For each kind of server, what is stored after the first two seeds, and the session.
 static PREPARED: LazyLock<[(Attachments, Query); 3]> = LazyLock::new(|| {
-    [MYSQL, "5.7.20", MARIADB].map(Bench::on).map(|mut bench| {
+    [MYSQL, "5.7.20", MARIADB].map(OfflineCatalog::on).map(|mut bench| {
         bench.run_all(&SEEDS[..2]);
         (bench.stored, bench.session)
     })
@@ -86,13 +86,13 @@ pub const DDL: Target = Target {
     accepts: |input| {
         let [server, collation, zone, mode_0, mode_1, mode_2, statements @ ..] = input else { return false };
         let (stored, session) = PREPARED[usize::from(*server) % PREPARED.len()].clone();
-        let mut bench = Bench { catalog: open(&stored), stored, session };
+        let mut bench = OfflineCatalog { catalog: open(&stored), stored, session };
         bench.session.sql_mode = u32::from_le_bytes([*mode_0, *mode_1, *mode_2, 0]).into();
         bench.session.client_collation = Some([255, 8, 13, 28, 63, 248, 12, 35][usize::from(*collation) % 8]);
         bench.session.time_zone = Some(["SYSTEM", "+99:99", "Europe/Paris"][usize::from(*zone) % 3]);
         let mut readable = true;
         for sql in statements.split(|&byte| byte == b'\n') {
-            let Statement::Schema(changes) = bench.run(sql) else { continue };
+            let StatementEffect::Schema(changes) = bench.run(sql) else { continue };
             for table in changes.into_iter().flat_map(|change| change.touched) {
                 readable &= !bench.catalog.has_table(&table) || bench.catalog.table(&table).is_ok();
             }

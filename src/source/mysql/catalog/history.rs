@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use super::store::{SERVER_KEY, Store, table_key};
-use super::{Catalog, Query, ServerVersion, Statement};
+use super::store::{DocumentStore, SERVER_KEY, table_key};
+use super::{Catalog, Query, ServerVersion, StatementEffect};
 use crate::model::{Error, HistoryRecord, Result, TableName};
 
 /// Visits the binlog's statements from the position on.
-pub type Since<'a> = &'a dyn Fn(&mut dyn FnMut(&Query) -> Result<()>) -> Result<()>;
+pub type StatementsSince<'a> = &'a dyn Fn(&mut dyn FnMut(&Query) -> Result<()>) -> Result<()>;
 
 impl Catalog {
     /// `history` ends at the position. Also returns the captured tables that have changed since.
@@ -18,11 +18,11 @@ impl Catalog {
         &mut self,
         history: &[&HistoryRecord],
         server: ServerVersion,
-        since: Since,
+        since: StatementsSince,
     ) -> Result<(Self, Vec<TableName>)> {
-        let mut recorded = self.with(Store::default());
+        let mut recorded = self.with(DocumentStore::default());
         recorded.store.put(SERVER_KEY.into(), &self.server);
-        // Today's stand in for the databases whose creation the history lacks.
+        // Today's character sets stand in for the databases whose creation the history lacks.
         for key in self.store.keys("database/") {
             recorded.store.documents.extend(self.store.documents.get(&key).map(|charset| (key, charset.clone())));
         }
@@ -55,15 +55,15 @@ impl Catalog {
         Ok((then, changed))
     }
 
-    fn with(&self, store: Store) -> Self {
+    fn with(&self, store: DocumentStore) -> Self {
         Self::new(store, self.server, self.selection.clone(), self.publishing)
     }
 
     /// A copy that has followed the statements, and the tables that they touched.
-    fn after(&self, since: Since) -> Result<(Self, BTreeSet<TableName>)> {
+    fn after(&self, since: StatementsSince) -> Result<(Self, BTreeSet<TableName>)> {
         let (mut copy, mut touched) = (self.with(self.store.clone()), BTreeSet::new());
         since(&mut |query| {
-            if let Statement::Schema(changes) = copy.apply(query, &mut Vec::new())? {
+            if let StatementEffect::Schema(changes) = copy.apply(query, &mut Vec::new())? {
                 touched.extend(changes.into_iter().flat_map(|change| change.touched));
             }
             Ok(())

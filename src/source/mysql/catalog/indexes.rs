@@ -1,4 +1,4 @@
-//! A table's indexes through one statement: their names, their order, and so its key.
+//! What one statement does to a table's indexes: their names, their order, and so the table's key.
 
 use super::Charset;
 use super::parser::Parsed;

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::constant::{self, Rules};
+use super::literal_value::{self, LiteralRules};
 use super::parser::syntax::Literal;
-use super::publish::{quote, quote_table};
+use super::schema_changes::{quote, quote_table};
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, TableSpec};
 use super::{Charset, ServerVersion};
 use crate::client::mysql::{Connection, Row};
@@ -80,7 +80,8 @@ pub async fn complete(
             let answer = ask(conn, &sql).await?.first().and_then(|row| hex::decode(row.bytes(0)).ok());
             let charset = column.charset.unwrap_or(Charset::BINARY);
             let literal = answer.filter(|bytes| !bytes.is_empty()).map(|bytes| Literal::Text(bytes, charset));
-            column.default = literal.and_then(|literal| constant::default(&literal, column, Rules::default()));
+            column.default =
+                literal.and_then(|literal| literal_value::default(&literal, column, LiteralRules::default()));
         }
     }
     Ok(())

@@ -1,23 +1,26 @@
-//! Reading the catalog from a server, as it is now.
+//! Reads today's catalog from a server.
 //!
-//! Tables come from SHOW CREATE TABLE and go through the parser that follows the binlog, so there is one reading of a
-//! definition. Tables that are not captured are read too, since a rename can make them so.
+//! Tables come from SHOW CREATE TABLE and go through the parser that follows the binlog, so a definition is parsed in
+//! one way only. Tables that are not captured are read too, since a rename can make them so.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::alter::{Session, alter};
-use super::constant::Rules;
+use super::alter::{SessionSettings, alter};
+use super::credentials;
 use super::labels;
+use super::listed_databases::ListedDatabases;
+use super::literal_value::LiteralRules;
 use super::parser::secrets;
-use super::parser::syntax::{Action, Body, Literal, Syntax};
-use super::parser::{self, Dialect, Parsed};
-use super::publish::{quote, quote_table};
-use super::sight::Sight;
-use super::spec::{Entry, IndexKind, TableSpec};
-use super::store::{SERVER_KEY, SIGHT_KEY, SYSTEM_ZONE_KEY, Store, database_key, program_key, table_key};
-use super::write_targets::{Program, TRIGGER, VIEW};
-use super::{Catalog, Charset, ServerFacts, ServerVersion, Shape, system_zone};
+use super::parser::syntax::{Action, CreateBody, Literal, Syntax};
+use super::parser::{self, ParseSettings, Parsed};
+use super::program::{Program, TRIGGER, VIEW};
+use super::schema_changes::{quote, quote_table};
+use super::spec::{CatalogEntry, IndexKind, TableSpec};
+use super::store::{
+    DocumentStore, LISTED_DATABASES_KEY, SERVER_KEY, SYSTEM_ZONE_KEY, database_key, program_key, table_key,
+};
+use super::{Catalog, Charset, ServerSettings, ServerVersion, TableSchema, system_zone};
 use crate::client::mysql::{Connection, MysqlSession, Reply, Row};
 use crate::config::Selection;
 use crate::config::mysql::SchemaChangeSettings;
@@ -40,9 +43,9 @@ const SESSION: &str = "SET character_set_results = NULL, sql_quote_show_create =
 
 /// Reads definitions over connections that it has set up.
 #[derive(Clone)]
-pub struct Loader {
+pub struct CatalogLoader {
     version: ServerVersion,
-    facts: ServerFacts,
+    facts: ServerSettings,
     system_zone: tokio::sync::OnceCell<Option<String>>,
     /// Debezium's first schema change.
     announcement: String,
@@ -54,23 +57,23 @@ pub struct Loader {
 
 /// A table as the server lists it.
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct ListedTable {
     pub name: TableName,
     /// Tells a table from another that has taken its name.
     pub created: String,
 }
 
-pub struct Loaded {
+pub struct LoadedCatalog {
     pub catalog: Catalog,
     /// In name order.
-    pub tables: Vec<Listed>,
+    pub tables: Vec<ListedTable>,
     /// Each database's character set and collation, and each table's text, if schema changes are published.
     databases: BTreeMap<String, (String, String)>,
     pub(super) statements: BTreeMap<TableName, String>,
     announcement: String,
 }
 
-impl Loader {
+impl CatalogLoader {
     pub async fn new(
         conn: &mut MysqlSession,
         selection: &Arc<Selection>,
@@ -83,7 +86,7 @@ impl Loader {
         let answer = conn.rows(sql).await?;
         let value = |column| answer.first().map(|row| row.text(column)).unwrap_or_default();
         let version = ServerVersion::parse(&value(0));
-        let facts = ServerFacts {
+        let facts = ServerSettings {
             mariadb: version.mariadb,
             folds_names: value(1) != "0",
             charset: charset(&value(2))?,
@@ -107,12 +110,12 @@ impl Loader {
         conn.execute(SESSION).await
     }
 
-    fn dialect(&self, database: &str) -> Dialect {
+    fn parse_settings(&self, database: &str) -> ParseSettings {
         // The server prints no string in double quotes, and always escapes with backslashes.
         let (server, folds_names) = (self.version, self.facts.folds_names);
-        Dialect {
+        ParseSettings {
             server,
-            sql_mode: Dialect::ANSI_QUOTES,
+            sql_mode: ParseSettings::ANSI_QUOTES,
             charset: Charset::UTF8MB4,
             database: database.into(),
             folds_names,
@@ -124,7 +127,7 @@ impl Loader {
     }
 
     /// The tables that hold rows, sequences too if asked, that pass an SQL condition on `information_schema.tables`.
-    pub async fn list(&self, conn: &mut MysqlSession, condition: &str, sequences: bool) -> Result<Vec<Listed>> {
+    pub async fn list(&self, conn: &mut MysqlSession, condition: &str, sequences: bool) -> Result<Vec<ListedTable>> {
         let system = if self.selection.captures_namespace("mysql") {
             "('information_schema', 'performance_schema')"
         } else {
@@ -135,7 +138,7 @@ impl Loader {
              AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED'{}) AND table_schema NOT IN {system}",
             if sequences { ", 'SEQUENCE'" } else { "" }
         );
-        let listed = |row: &Row| Listed { name: self.name(row, 0), created: row.text(2) };
+        let listed = |row: &Row| ListedTable { name: self.name(row, 0), created: row.text(2) };
         let mut tables: Vec<_> = conn.rows(&sql).await?.iter().map(listed).collect();
         tables.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(tables)
@@ -149,28 +152,28 @@ impl Loader {
     }
 
     /// The table as it is now; `None` if there is none.
-    pub async fn describe(&self, conn: &mut impl Connection, name: &TableName) -> Result<Option<Shape>> {
+    pub async fn describe(&self, conn: &mut impl Connection, name: &TableName) -> Result<Option<TableSchema>> {
         let name = self.facts.name(&name.namespace, &name.name);
-        self.shape(&name, self.definition(conn, &name).await?)
+        self.schema(&name, self.definition(conn, &name).await?)
     }
 
     /// Those of the tables that exist, asked for together. The names are as [`Self::list`] gives them.
-    pub async fn describe_many(&self, conn: &mut MysqlSession, names: &[TableName]) -> Result<Vec<Shape>> {
+    pub async fn describe_many(&self, conn: &mut MysqlSession, names: &[TableName]) -> Result<Vec<TableSchema>> {
         let answers = conn.try_batch(&Vec::from_iter(names.iter().map(show_create))).await?;
-        let mut shapes = Vec::new();
+        let mut schemas = Vec::new();
         for (name, answer) in names.iter().zip(answers) {
-            shapes.extend(self.shape(name, self.read_definition(conn, name, answer).await?)?);
+            schemas.extend(self.schema(name, self.read_definition(conn, name, answer).await?)?);
         }
-        Ok(shapes)
+        Ok(schemas)
     }
 
-    fn shape(&self, name: &TableName, definition: Option<(Entry, String)>) -> Result<Option<Shape>> {
+    fn schema(&self, name: &TableName, definition: Option<(CatalogEntry, String)>) -> Result<Option<TableSchema>> {
         match definition {
-            Some((Entry::Table(spec), _)) => {
-                Ok(Some(Shape::new(name, &spec, self.facts.mariadb, self.publishing.comments)))
+            Some((CatalogEntry::Table(spec), _)) => {
+                Ok(Some(TableSchema::new(name, &spec, self.facts.mariadb, self.publishing.comments)))
             }
-            Some((Entry::Unreadable(reason), _)) => Err(unreadable_now(name, &reason)),
-            Some((Entry::Sequence, _)) | None => Ok(None),
+            Some((CatalogEntry::Unreadable(reason), _)) => Err(unreadable_now(name, &reason)),
+            Some((CatalogEntry::Sequence, _)) | None => Ok(None),
         }
     }
 
@@ -178,7 +181,7 @@ impl Loader {
         &self,
         conn: &mut impl Connection,
         name: &TableName,
-    ) -> Result<Option<(Entry, String)>> {
+    ) -> Result<Option<(CatalogEntry, String)>> {
         let answer = conn.try_rows(&show_create(name)).await?;
         self.read_definition(conn, name, answer).await
     }
@@ -188,7 +191,7 @@ impl Loader {
         conn: &mut impl Connection,
         name: &TableName,
         answer: Reply<Vec<Row>>,
-    ) -> Result<Option<(Entry, String)>> {
+    ) -> Result<Option<(CatalogEntry, String)>> {
         let rows = match answer {
             Ok(rows) => rows,
             Err(error) if is_missing(error.code) => return Ok(None),
@@ -198,21 +201,22 @@ impl Loader {
                 return if error.is_transient() {
                     Err(error)
                 } else {
-                    Ok(Some((Entry::Unreadable(secrets::redacted(error.cause)), String::new())))
+                    Ok(Some((CatalogEntry::Unreadable(credentials::redacted(error.cause)), String::new())))
                 };
             }
         };
         let Some(sql) = rows.first().map(|row| row.bytes(1)) else { return Ok(None) };
-        let dialect = self.dialect(&name.namespace);
-        let Syntax::CreateTable { body, .. } = parser::parse(sql, &dialect).syntax else { return Ok(None) };
-        let mut entry =
-            self.entry(body).unwrap_or_else(|reason| Entry::Unreadable(format!("in SHOW CREATE TABLE, {reason}")));
-        if let Entry::Table(spec) = &mut entry
+        let parse_settings = self.parse_settings(&name.namespace);
+        let Syntax::CreateTable { body, .. } = parser::parse(sql, &parse_settings).syntax else { return Ok(None) };
+        let mut entry = self
+            .entry(body)
+            .unwrap_or_else(|reason| CatalogEntry::Unreadable(format!("in SHOW CREATE TABLE, {reason}")));
+        if let CatalogEntry::Table(spec) = &mut entry
             && labels::is_inexact(spec, self.version)
         {
             self.complete(conn, name, spec).await?;
         }
-        Ok(Some((entry, secrets::show(sql, 0..sql.len(), &secrets::redactions(sql, &dialect), &dialect))))
+        Ok(Some((entry, secrets::show(sql, 0..sql.len(), &secrets::redactions(sql, &parse_settings), &parse_settings))))
     }
 
     /// No table is read that is not captured. Its labels are asked for if a rename ever makes it so.
@@ -231,8 +235,8 @@ impl Loader {
         Ok(())
     }
 
-    fn entry(&self, body: Parsed<Body>) -> Parsed<Entry> {
-        let Body::Defined(mut actions) = body? else { return Ok(Entry::Sequence) };
+    fn entry(&self, body: Parsed<CreateBody>) -> Parsed<CatalogEntry> {
+        let CreateBody::Defined(mut actions) = body? else { return Ok(CatalogEntry::Sequence) };
         mark_implicit_indexes(&mut actions);
         for action in &mut actions {
             let Action::AddColumn { column, .. } = action else { continue };
@@ -243,9 +247,9 @@ impl Loader {
             // It prints a default that DDL would imply, if the column still has it.
             column.default.get_or_insert(Literal::Null);
         }
-        let session = Session {
+        let session = SessionSettings {
             database_charset: self.facts.charset,
-            rules: Rules::default(),
+            rules: LiteralRules::default(),
             explicit_defaults_for_timestamp: true,
             mariadb: self.facts.mariadb,
         };
@@ -253,14 +257,14 @@ impl Loader {
         for column in spec.columns.iter_mut().filter(|column| column.charset.is_some_and(Charset::is_wide)) {
             column.sure_labels.clear();
         }
-        Ok(Entry::Table(spec))
+        Ok(CatalogEntry::Table(spec))
     }
 
-    pub async fn load(&self, conn: &mut MysqlSession) -> Result<Loaded> {
-        let mut store = Store::default();
+    pub async fn load(&self, conn: &mut MysqlSession) -> Result<LoadedCatalog> {
+        let mut store = DocumentStore::default();
         store.put(SERVER_KEY.into(), &self.facts);
-        if let Some(sight) = Sight::of(&Grants::of(conn).await?, self.facts.folds_names) {
-            store.put(SIGHT_KEY.into(), &sight);
+        if let Some(listed) = ListedDatabases::of(&Grants::of(conn).await?, self.facts.folds_names) {
+            store.put(LISTED_DATABASES_KEY.into(), &listed);
         }
         if let Some(zone) = self.system_zone.get_or_try_init(|| system_zone::recognise(conn)).await? {
             store.put(SYSTEM_ZONE_KEY.into(), zone);
@@ -277,21 +281,21 @@ impl Loader {
         for listed in self.list(conn, "TRUE", true).await? {
             let Some((entry, sql)) = self.definition(conn, &listed.name).await? else { continue };
             store.put(table_key(&listed.name), &entry);
-            if self.publishing.schema_changes && matches!(entry, Entry::Table(_)) {
+            if self.publishing.schema_changes && matches!(entry, CatalogEntry::Table(_)) {
                 statements.insert(listed.name.clone(), sql);
             }
-            if entry != Entry::Sequence {
+            if entry != CatalogEntry::Sequence {
                 tables.push(listed);
             }
         }
         self.load_programs(conn, &mut store).await?;
         store.changes.clear();
         let catalog = Catalog::new(store, self.facts, self.selection.clone(), self.publishing);
-        Ok(Loaded { catalog, tables, databases, statements, announcement: self.announcement.clone() })
+        Ok(LoadedCatalog { catalog, tables, databases, statements, announcement: self.announcement.clone() })
     }
 
     /// The server shows a body only to an account with the privilege for its kind.
-    pub(super) async fn load_programs(&self, conn: &mut MysqlSession, store: &mut Store) -> Result<()> {
+    pub(super) async fn load_programs(&self, conn: &mut MysqlSession, store: &mut DocumentStore) -> Result<()> {
         let sources = [
             ("views", format!("'{VIEW}', table_schema, table_name, view_definition"), "table_schema"),
             ("routines", "routine_type, routine_schema, routine_name, routine_definition".into(), "routine_schema"),
@@ -305,10 +309,13 @@ impl Loader {
             let sql = format!("SELECT {columns} FROM information_schema.{source} WHERE {database} NOT IN {SYSTEM}");
             for row in conn.rows(&sql).await? {
                 let (kind, name, body) = (row.text(0).to_lowercase(), self.name(&row, 1), row.text(3));
-                let dialect = Dialect { sql_mode: 0, ..self.dialect(&name.namespace) };
+                let parse_settings = ParseSettings { sql_mode: 0, ..self.parse_settings(&name.namespace) };
                 let read = if kind == VIEW { parser::parse_query } else { parser::parse_body };
                 let table = (kind == TRIGGER).then(|| self.facts.name(&name.namespace, &row.text(4)));
-                store.put(program_key(&kind, &name), &Program { kind, table, reach: read(body.as_bytes(), &dialect) });
+                store.put(
+                    program_key(&kind, &name),
+                    &Program { kind, table, targets: read(body.as_bytes(), &parse_settings) },
+                );
             }
         }
         Ok(())
@@ -354,10 +361,10 @@ fn mark_implicit_indexes(actions: &mut Vec<Action>) {
     }
 }
 
-impl Loaded {
-    /// The captured table's shape, or why it has none today.
-    pub fn shape(&mut self, name: &TableName) -> Result<Arc<Shape>> {
-        if let Some(Entry::Unreadable(reason)) = self.catalog.entry(name)? {
+impl LoadedCatalog {
+    /// The captured table's schema, or why it has none today.
+    pub fn schema(&mut self, name: &TableName) -> Result<Arc<TableSchema>> {
+        if let Some(CatalogEntry::Unreadable(reason)) = self.catalog.entry(name)? {
             return Err(unreadable_now(name, &reason));
         }
         self.catalog.table(name)

@@ -10,20 +10,22 @@ mod alter;
 mod apply;
 pub mod calendar;
 mod charset;
-mod constant;
-mod doubt;
+mod credentials;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod gap;
 mod history;
 mod indexes;
-mod indirect;
+mod indirect_writes;
 mod labels;
+mod listed_databases;
+mod literal_value;
 mod load;
 mod parser;
-mod publish;
+mod program;
 mod replay;
-mod shape;
-mod sight;
+mod schema;
+mod schema_changes;
 mod spec;
 mod store;
 mod system_zone;
@@ -39,18 +41,18 @@ use serde::{Deserialize, Serialize};
 use crate::config::Selection;
 use crate::config::mysql::SchemaChangeSettings;
 use crate::model::{Attachments, Error, Result, TableName};
-pub use apply::{Query, Statement};
+pub use apply::{Query, StatementEffect};
 pub use charset::Charset;
-pub use doubt::{Doubt, Inquiry, Logged, Subject};
-pub use indirect::{Visibility, logged_as_statement};
-pub use load::{Listed, Loaded, Loader, is_missing};
+pub use gap::{CatalogGap, GapLookup, MapMetadata};
+pub use indirect_writes::{ProgramVisibility, logged_as_statement};
+pub use load::{CatalogLoader, ListedTable, LoadedCatalog, is_missing};
 pub use parser::secrets::shown_query;
-pub use publish::{quote, quote_table};
-pub use replay::Reading;
-pub use shape::{Field, Shape};
+pub use replay::FetchedDefinition;
+pub use schema::{ColumnStorage, GapKind, TableSchema};
+pub use schema_changes::{quote, quote_table};
 pub use spec::BaseType;
-use spec::Entry;
-use store::{SERVER_KEY, Store, table_key};
+use spec::CatalogEntry;
+use store::{DocumentStore, SERVER_KEY, table_key};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ServerVersion {
@@ -69,37 +71,42 @@ impl ServerVersion {
     }
 }
 
-/// What statements depend on and the binlog does not say. It is stored.
+/// The server's settings that DDL depends on and the binlog does not show. It is stored.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct ServerFacts {
+struct ServerSettings {
     mariadb: bool,
     /// `lower_case_table_names`.
     folds_names: bool,
     charset: Charset,
-    /// Of the time zone `SYSTEM`, in seconds.
+    /// The UTC offset of the time zone `SYSTEM`, in seconds.
     system_offset: i64,
     /// The server is old enough to call `utf8mb3` `utf8`.
     says_utf8: bool,
 }
 
-impl ServerFacts {
+impl ServerSettings {
     fn name(&self, database: &str, table: &str) -> TableName {
         TableName::new(parser::fold(database, self.folds_names), parser::fold(table, self.folds_names))
     }
 }
 
 pub struct Catalog {
-    store: Store,
-    server: ServerFacts,
-    /// Of the tables that were asked for since they last changed.
-    shapes: HashMap<TableName, Arc<Shape>>,
+    store: DocumentStore,
+    server: ServerSettings,
+    /// The decoded definitions of the tables that were asked for since they last changed.
+    schemas: HashMap<TableName, Arc<TableSchema>>,
     selection: Arc<Selection>,
     publishing: SchemaChangeSettings,
 }
 
 impl Catalog {
-    fn new(store: Store, server: ServerFacts, selection: Arc<Selection>, publishing: SchemaChangeSettings) -> Self {
-        Self { store, server, shapes: HashMap::new(), selection, publishing }
+    fn new(
+        store: DocumentStore,
+        server: ServerSettings,
+        selection: Arc<Selection>,
+        publishing: SchemaChangeSettings,
+    ) -> Self {
+        Self { store, server, schemas: HashMap::new(), selection, publishing }
     }
 
     pub fn from_attachments(
@@ -107,7 +114,7 @@ impl Catalog {
         selection: Arc<Selection>,
         publishing: SchemaChangeSettings,
     ) -> Result<Self> {
-        let store = Store::of(attachments);
+        let store = DocumentStore::of(attachments);
         let server = store.get(SERVER_KEY)?.ok_or_else(|| {
             Error::fatal(
                 "the state has a position but no table definitions",
@@ -129,22 +136,22 @@ impl Catalog {
     /// Whether the table's rows are wanted. Those of a MariaDB sequence never are.
     pub fn captures(&self, name: &TableName) -> bool {
         self.selection.captures_table(name)
-            && !(self.server.mariadb && matches!(self.entry(name), Ok(Some(Entry::Sequence))))
+            && !(self.server.mariadb && matches!(self.entry(name), Ok(Some(CatalogEntry::Sequence))))
     }
 
     /// The same `Arc` until a statement changes the table.
-    pub fn table(&mut self, name: &TableName) -> Result<Arc<Shape>> {
-        if let Some(shape) = self.shapes.get(name) {
-            return Ok(shape.clone());
+    pub fn table(&mut self, name: &TableName) -> Result<Arc<TableSchema>> {
+        if let Some(schema) = self.schemas.get(name) {
+            return Ok(schema.clone());
         }
         let reason = match self.entry(name)? {
-            Some(Entry::Table(spec)) => {
-                let shape = Arc::new(Shape::new(name, &spec, self.server.mariadb, self.publishing.comments));
-                self.shapes.insert(name.clone(), shape.clone());
-                return Ok(shape);
+            Some(CatalogEntry::Table(spec)) => {
+                let schema = Arc::new(TableSchema::new(name, &spec, self.server.mariadb, self.publishing.comments));
+                self.schemas.insert(name.clone(), schema.clone());
+                return Ok(schema);
             }
-            Some(Entry::Unreadable(reason)) => reason,
-            Some(Entry::Sequence) => "it is a sequence".into(),
+            Some(CatalogEntry::Unreadable(reason)) => reason,
+            Some(CatalogEntry::Sequence) => "it is a sequence".into(),
             None => "the account could not see it when the connector first started, or it was made with the binlog off"
                 .into(),
         };
@@ -155,7 +162,7 @@ impl Catalog {
         ))
     }
 
-    fn entry(&self, name: &TableName) -> Result<Option<Entry>> {
+    fn entry(&self, name: &TableName) -> Result<Option<CatalogEntry>> {
         self.store.get(&table_key(name))
     }
 

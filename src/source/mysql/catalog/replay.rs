@@ -1,4 +1,4 @@
-//! Bringing a catalog that was read over some time to one place in the binlog.
+//! Brings a catalog that was read while DDL ran to one position in the binlog.
 //!
 //! A table on which DDL ran meanwhile may have been read on either side of it. So it is marked as unknown, and the DDL
 //! is replayed as the stream would: that makes known what it creates or drops, and spreads the mark to what derives from
@@ -6,25 +6,25 @@
 
 use std::collections::BTreeSet;
 
-use super::spec::Entry;
-use super::{Catalog, Listed, Loaded, Loader, Query, Statement};
+use super::spec::CatalogEntry;
+use super::{Catalog, CatalogLoader, ListedTable, LoadedCatalog, Query, StatementEffect};
 use crate::client::mysql::MysqlSession;
 use crate::model::{Result, TableName};
 
 /// What the server said of a table: its definition and its text, or that there is none.
 #[derive(Default)]
-pub struct Reading(Option<(Entry, String)>);
+pub struct FetchedDefinition(Option<(CatalogEntry, String)>);
 
-impl Loader {
-    pub async fn read(&self, conn: &mut MysqlSession, name: &TableName) -> Result<Reading> {
-        self.definition(conn, name).await.map(Reading)
+impl CatalogLoader {
+    pub async fn read(&self, conn: &mut MysqlSession, name: &TableName) -> Result<FetchedDefinition> {
+        self.definition(conn, name).await.map(FetchedDefinition)
     }
 }
 
 impl Catalog {
     /// Follows a statement of which nothing is published, and adds the tables that it touches.
     pub fn replay(&mut self, query: &Query, touched: &mut BTreeSet<TableName>) -> Result<()> {
-        if let Statement::Schema(changes) = self.apply(query, &mut Vec::new())? {
+        if let StatementEffect::Schema(changes) = self.apply(query, &mut Vec::new())? {
             touched.extend(changes.into_iter().flat_map(|change| change.touched));
         }
         Ok(())
@@ -35,32 +35,32 @@ impl Catalog {
     }
 }
 
-impl Loaded {
-    /// Says of a table that DDL ran on it at about the catalog's position, on a side that is not known.
-    pub fn doubt(&mut self, name: &TableName) {
-        let entry = Entry::Unreadable("it was being changed when the connector first started".into());
+impl LoadedCatalog {
+    /// Marks a table as unknown, since DDL ran on it either just before or just after it was read.
+    pub fn mark_unknown(&mut self, name: &TableName) {
+        let entry = CatalogEntry::Unreadable("it was being changed when the connector first started".into());
         self.catalog.set(name, Some(&entry));
     }
 
     pub fn is_unknown(&self, name: &TableName) -> bool {
-        matches!(self.catalog.entry(name), Ok(Some(Entry::Unreadable(_))))
+        matches!(self.catalog.entry(name), Ok(Some(CatalogEntry::Unreadable(_))))
     }
 
-    pub fn take(&mut self, name: &TableName, reading: &Reading) {
+    pub fn take(&mut self, name: &TableName, reading: &FetchedDefinition) {
         self.catalog.set(name, reading.0.as_ref().map(|(entry, _)| entry));
     }
 
     /// Brings the list of tables and their texts in line with the catalog, for tables that DDL has touched. A text counts
     /// only if it says what the catalog does.
-    pub fn relist(&mut self, touched: Vec<(Listed, Reading)>) -> Result<()> {
+    pub fn relist(&mut self, touched: Vec<(ListedTable, FetchedDefinition)>) -> Result<()> {
         let names: BTreeSet<_> = touched.iter().map(|(table, _)| &table.name).collect();
         self.tables.retain(|table| !names.contains(&table.name));
         self.statements.retain(|name, _| !names.contains(name));
-        for (table, Reading(reading)) in touched {
-            let Some(entry) = self.catalog.entry(&table.name)?.filter(|entry| *entry != Entry::Sequence) else {
+        for (table, FetchedDefinition(reading)) in touched {
+            let Some(entry) = self.catalog.entry(&table.name)?.filter(|entry| *entry != CatalogEntry::Sequence) else {
                 continue;
             };
-            let is_published = self.catalog.publishing.schema_changes && matches!(entry, Entry::Table(_));
+            let is_published = self.catalog.publishing.schema_changes && matches!(entry, CatalogEntry::Table(_));
             if let Some((_, sql)) = reading.filter(|(read, _)| is_published && *read == entry) {
                 self.statements.insert(table.name.clone(), sql);
             }

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Charset;
-use super::parser::secrets::redacted;
+use super::credentials::redacted;
 use crate::model::Scalar;
 
 /// A column's type with all synonyms resolved. The sizes of TEXT and BLOB are not told apart.
@@ -60,7 +60,7 @@ fn stored_comment<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<String>
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Entry {
+pub enum CatalogEntry {
     Table(TableSpec),
     /// MariaDB logs a sequence's progress as rows, which are nobody's data.
     Sequence,
@@ -84,15 +84,16 @@ pub struct TableSpec {
     pub period: Option<Period>,
     /// No row is read until it has been confirmed.
     #[serde(default, skip_serializing_if = "is_unset")]
-    pub presumed: Option<Presumed>,
+    pub presumed: Option<Assumption>,
 }
 
-/// What a statement may have done otherwise than it was taken to.
+/// How far a definition is only assumed, since the statement that made it could be read in more than one way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Presumed {
-    /// Only what a table map shows.
+pub enum Assumption {
+    /// The readings differ only in column types, which a table map shows.
     Types,
+    /// They may differ in anything, so the server must be asked.
     Effect,
 }
 
@@ -120,7 +121,7 @@ pub struct ColumnSpec {
     pub charset: Option<Charset>,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub labels: Vec<String>,
-    /// The places of the labels whose `?` is known to be one, in order.
+    /// The indexes of the labels whose `?` is known to be a true question mark, in order.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub sure_labels: Vec<usize>,
     #[serde(default, skip_serializing_if = "is_unset")]
@@ -230,7 +231,7 @@ impl ColumnSpec {
         self.type_name.split(' ').next().unwrap_or_default()
     }
 
-    /// The places of the labels in which a `?` may stand for a character that the server could not print.
+    /// The indexes of the labels in which a `?` may stand for a character that the server could not print.
     pub fn unsure_labels(&self) -> Vec<usize> {
         let is_unsure = |at: &usize| self.labels[*at].contains('?') && self.sure_labels.binary_search(at).is_err();
         let count = if self.charset.is_some_and(Charset::is_wide) { self.labels.len() } else { 0 };

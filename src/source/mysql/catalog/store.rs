@@ -9,11 +9,11 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::write_targets::{ROUTINE_KINDS, TRIGGER};
+use super::program::{ROUTINE_KINDS, TRIGGER};
 use crate::model::{AttachmentChange, Attachments, Error, Result, TableName};
 
 pub const SERVER_KEY: &str = "catalog";
-pub const SIGHT_KEY: &str = "catalog/sight";
+pub const LISTED_DATABASES_KEY: &str = "catalog/sight";
 pub const SYSTEM_ZONE_KEY: &str = "catalog/zone";
 const PREFIXES: [&str; 4] = [SERVER_KEY, "database/", "table/", "program/"];
 
@@ -47,13 +47,13 @@ pub fn program_key(kind: &str, name: &TableName) -> String {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Store {
+pub struct DocumentStore {
     pub documents: Attachments,
     /// What was put or removed since this was last drained.
     pub changes: Vec<AttachmentChange>,
 }
 
-impl Store {
+impl DocumentStore {
     /// Takes the catalog's own from all of a source's attachments.
     pub fn of(attachments: &Attachments) -> Self {
         let own = attachments.iter().filter(|(key, _)| PREFIXES.iter().any(|prefix| key.starts_with(prefix)));

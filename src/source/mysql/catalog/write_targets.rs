@@ -1,45 +1,22 @@
 //! Which tables a write that was logged as a statement may reach, through views, triggers and routines too.
 
-use std::collections::BTreeSet;
-
-use serde::{Deserialize, Serialize};
-
 use super::Catalog;
-use super::store::{Store, program_key, program_prefix};
+use super::program::{Program, ROUTINE_KINDS, TRIGGER, VIEW, WriteTargets};
+use super::store::{DocumentStore, program_key, program_prefix};
 use crate::model::{Result, TableName};
 
-pub const VIEW: &str = "view";
-pub const TRIGGER: &str = "trigger";
-pub const ROUTINE_KINDS: [&str; 2] = ["function", "procedure"];
-
-/// The names that some SQL may write and call. Not all of them exist.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WriteTargets {
-    pub tables: BTreeSet<TableName>,
-    pub routines: BTreeSet<TableName>,
-}
-
-/// A view, a trigger or a routine. It is stored, without its text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Program {
-    pub kind: String,
-    /// The table that a trigger is on.
-    pub table: Option<TableName>,
-    pub reach: WriteTargets,
-}
-
-/// `reach` with all that it leads to by the programs in `stores`.
-pub(super) fn follow(mut reach: WriteTargets, stores: &[&Store]) -> Result<WriteTargets> {
+/// `targets`, with all that the views, triggers and routines in `stores` write in turn.
+pub(super) fn follow(mut targets: WriteTargets, stores: &[&DocumentStore]) -> Result<WriteTargets> {
     let mut seen = WriteTargets::default();
     loop {
         let mut programs: Vec<Program> = Vec::new();
-        if let Some(table) = reach.tables.pop_first() {
+        if let Some(table) = targets.tables.pop_first() {
             for store in stores.iter().filter(|_| !seen.tables.contains(&table)) {
                 programs.extend(store.get(&program_key(VIEW, &table))?);
                 programs.extend(triggers_on(store, &table)?.into_iter().map(|(_, trigger)| trigger));
             }
             seen.tables.insert(table);
-        } else if let Some(routine) = reach.routines.pop_first() {
+        } else if let Some(routine) = targets.routines.pop_first() {
             for store in stores.iter().filter(|_| !seen.routines.contains(&routine)) {
                 for kind in ROUTINE_KINDS {
                     programs.extend(store.get(&program_key(kind, &routine))?);
@@ -50,13 +27,13 @@ pub(super) fn follow(mut reach: WriteTargets, stores: &[&Store]) -> Result<Write
             return Ok(seen);
         }
         for program in programs {
-            reach.tables.extend(program.reach.tables);
-            reach.routines.extend(program.reach.routines);
+            targets.tables.extend(program.targets.tables);
+            targets.routines.extend(program.targets.routines);
         }
     }
 }
 
-fn triggers_on(store: &Store, table: &TableName) -> Result<Vec<(String, Program)>> {
+fn triggers_on(store: &DocumentStore, table: &TableName) -> Result<Vec<(String, Program)>> {
     let mut triggers = Vec::new();
     for key in store.keys(&program_prefix(TRIGGER, &table.namespace)) {
         let trigger = store.get::<Program>(&key)?;
@@ -66,9 +43,9 @@ fn triggers_on(store: &Store, table: &TableName) -> Result<Vec<(String, Program)
 }
 
 impl Catalog {
-    /// The captured tables among those that `reach` leads to.
-    pub(super) fn reached(&self, reach: WriteTargets) -> Result<Vec<TableName>> {
-        Ok(self.captured_among(follow(reach, &[&self.store])?.tables))
+    /// The captured tables among those that `targets` leads to.
+    pub(super) fn reached(&self, targets: WriteTargets) -> Result<Vec<TableName>> {
+        Ok(self.captured_among(follow(targets, &[&self.store])?.tables))
     }
 
     pub(super) fn captured_among(&self, names: impl IntoIterator<Item = TableName>) -> Vec<TableName> {

@@ -6,7 +6,7 @@ use super::table_swap::changed_by_ddl;
 use super::values::RowDecoder;
 use crate::client::mysql::{Connection, RawConnection};
 use crate::model::{Key, Result, Rows};
-use crate::source::mysql::catalog::Shape;
+use crate::source::mysql::catalog::TableSchema;
 use crate::source::mysql::position::{BinlogPosition, View};
 use crate::source::{Chunk, ChunkRequest, Part};
 
@@ -28,15 +28,16 @@ pub async fn one_key(
 /// `wanted` says for each column whether it is read.
 pub async fn read_chunk(
     conn: &mut RawConnection,
-    shape: &Shape,
+    schema: &TableSchema,
     wanted: &[bool],
     request: &ChunkRequest,
     view: View,
 ) -> Result<Chunk<BinlogPosition>> {
-    let order: Option<Vec<_>> = request.order.iter().map(|name| shape.table.column_index(name)).collect();
-    let mut chunk = Chunk { table: shape.table.clone(), rows: Rows::default(), more_after: None, greatest: None, view };
+    let order: Option<Vec<_>> = request.order.iter().map(|name| schema.table.column_index(name)).collect();
+    let mut chunk =
+        Chunk { table: schema.table.clone(), rows: Rows::default(), more_after: None, greatest: None, view };
     let order = order.ok_or_else(|| changed_by_ddl(&request.table))?;
-    let paging = Paging { shape, order: &order };
+    let paging = Paging { schema, order: &order };
     let mut conditions = Vec::new();
     if let Some(filter) = &request.filter {
         // With no parentheses around it, the condition parses only if it closes none that it did not open.
@@ -62,7 +63,7 @@ pub async fn read_chunk(
     let sql = format!("SELECT {} {} {ending}", selected.join(", "), paging.table_expression(&conditions));
 
     let mut result = conn.select(&sql).await?;
-    let decoder = RowDecoder::new(shape, &result.columns);
+    let decoder = RowDecoder::new(schema, &result.columns);
     while let Some(row) = result.next().await? {
         decoder.push(row, &mut chunk.rows)?;
         if chunk.rows.len() >= max_rows || chunk.rows.size() >= max_bytes {

@@ -9,7 +9,7 @@ use crate::client::mysql::{Connection, MysqlSession, RawConnection, with_idle_ti
 use crate::config::Selection;
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;
-use crate::source::mysql::catalog::Loader;
+use crate::source::mysql::catalog::CatalogLoader;
 use crate::source::mysql::scan::BinlogScanner;
 use crate::source::mysql::server::Server;
 
@@ -32,7 +32,7 @@ const VARIABLES: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ
 pub struct ControlSession {
     pub conn: MysqlSession,
     pub server: Server,
-    pub loader: Loader,
+    pub loader: CatalogLoader,
     pub settings: Arc<MysqlSettings>,
     pub selection: Arc<Selection>,
 }
@@ -42,7 +42,7 @@ impl ControlSession {
         let mut conn = MysqlSession::connect(settings).await?;
         let server = Server::identify(&mut conn).await?;
         set_variables(&mut conn).await?;
-        let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
+        let loader = CatalogLoader::new(&mut conn, selection, settings.publishing).await?;
         Ok(Self { conn, server, loader, settings: settings.clone(), selection: selection.clone() })
     }
 
@@ -96,7 +96,7 @@ async fn open<C: Connection>(settings: &MysqlSettings, server: &Server) -> Resul
     let setup = async {
         server.check_identity(&mut conn).await?;
         set_variables(&mut conn).await?;
-        Loader::set_up(&mut conn).await
+        CatalogLoader::set_up(&mut conn).await
     };
     with_idle_timeout(settings.query_timeout, setup).await?;
     Ok(conn)

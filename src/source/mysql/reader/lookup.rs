@@ -12,7 +12,7 @@ use crate::client::mysql::RawConnection;
 use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Key, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::Civil;
-use crate::source::mysql::catalog::{BaseType, Field};
+use crate::source::mysql::catalog::{BaseType, ColumnStorage};
 
 /// By column and decoded text, the cursors that the table has for it.
 type Candidates = HashMap<(usize, String), Vec<Scalar>>;
@@ -30,21 +30,21 @@ pub async fn keys_condition(conn: &mut RawConnection, paging: &Paging<'_>, keys:
     let mut ambiguous = Vec::new();
     for key in keys {
         for (column, value) in paging.parts(key)? {
-            if let StoredForms::Ambiguous(text) = stored_forms(&paging.shape.fields[column], value) {
+            if let StoredForms::Ambiguous(text) = stored_forms(&paging.schema.fields[column], value) {
                 candidates.insert((column, text.into()), Vec::new());
                 ambiguous.push(key);
             }
         }
     }
     if !ambiguous.is_empty() {
-        let selected = paging.columns_and_cursors(&vec![false; paging.shape.fields.len()]);
+        let selected = paging.columns_and_cursors(&vec![false; paging.schema.fields.len()]);
         let sql = format!(
             "SELECT {} {}",
             selected.join(", "),
             paging.table_expression(&[condition(paging, ambiguous, None)?])
         );
         let mut result = conn.select(&sql).await?;
-        let decoder = RowDecoder::new(paging.shape, &result.columns);
+        let decoder = RowDecoder::new(paging.schema, &result.columns);
         let mut decoded = Rows::default();
         while let Some(row) = result.next().await? {
             decoded.clear();
@@ -74,7 +74,7 @@ fn condition<'k>(
         false => format!("({})", alternatives.join(" OR ")),
     };
     let part = |(column, value): (usize, &Scalar)| {
-        let field = &paging.shape.fields[column];
+        let field = &paging.schema.fields[column];
         let cursors = match (stored_forms(field, value), candidates) {
             (StoredForms::OneOf(cursors), _) => cursors,
             (StoredForms::Ambiguous(text), Some(candidates)) => {
@@ -92,7 +92,7 @@ fn condition<'k>(
 }
 
 /// A condition that an index serves, and that all which decodes to `text` passes.
-fn prefilter(name: &str, field: &Field, text: &str) -> String {
+fn prefilter(name: &str, field: &ColumnStorage, text: &str) -> String {
     if let Some(spellings) = field.charset.spellings(text) {
         // They name no character set, since MySQL 8 would then refuse the surrogates.
         let equals = |bytes| format!("{name} = x'{}'", hex::encode(bytes));
@@ -105,7 +105,7 @@ fn prefilter(name: &str, field: &Field, text: &str) -> String {
     format!("{name} LIKE {}", text_literal(&(prefix + "%")))
 }
 
-fn stored_forms<'a>(field: &Field, value: &'a Scalar) -> StoredForms<'a> {
+fn stored_forms<'a>(field: &ColumnStorage, value: &'a Scalar) -> StoredForms<'a> {
     let count = |label: &str| field.labels.iter().filter(|other| *other == label).count();
     let is_unique = |label: &str| !label.is_empty() && count(label) == 1;
     let overrun = |timestamp: Option<i64>, precision| {

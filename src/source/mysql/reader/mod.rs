@@ -20,7 +20,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 
-use super::catalog::{Loader, Shape, is_missing, quote_table};
+use super::catalog::{CatalogLoader, TableSchema, is_missing, quote_table};
 use super::position::{BinlogPosition, Mark, View};
 use super::server::Server;
 use crate::client::mysql::{Connection, MysqlSession, RawConnection, with_idle_timeout};
@@ -47,7 +47,7 @@ pub struct MysqlReader {
     settings: Arc<MysqlSettings>,
     query_timeout: Duration,
     server: Server,
-    loader: Loader,
+    loader: CatalogLoader,
     selection: Arc<Selection>,
     /// Set if `raw` stays in the transaction of a consistent snapshot.
     swap_detector: Option<Arc<TableSwapDetector>>,
@@ -59,7 +59,7 @@ pub struct MysqlReader {
 }
 
 struct SelectedTable {
-    shape: Shape,
+    schema: TableSchema,
     /// For each column, whether it is read.
     wanted: Vec<bool>,
 }
@@ -118,15 +118,15 @@ impl MysqlReader {
 
     /// The definition of a table that the transaction has locked.
     async fn describe_locked(&mut self, name: &TableName) -> Result<Option<Arc<SelectedTable>>> {
-        let shape = self.loader.describe(self.raw.get().await?, name).await?;
-        Ok(shape.map(|shape| self.intern(shape)))
+        let schema = self.loader.describe(self.raw.get().await?, name).await?;
+        Ok(schema.map(|schema| self.intern(schema)))
     }
 
     /// A definition that has not changed stays the same `Arc`, and its columns are selected once.
-    fn intern(&mut self, shape: Shape) -> Arc<SelectedTable> {
-        let described = self.last_described.take().filter(|last| last.shape == shape).unwrap_or_else(|| {
-            let wanted = self.selection.columns_to_read(&shape.table);
-            Arc::new(SelectedTable { shape, wanted })
+    fn intern(&mut self, schema: TableSchema) -> Arc<SelectedTable> {
+        let described = self.last_described.take().filter(|last| last.schema == schema).unwrap_or_else(|| {
+            let wanted = self.selection.columns_to_read(&schema.table);
+            Arc::new(SelectedTable { schema, wanted })
         });
         self.last_described.insert(described).clone()
     }
@@ -168,9 +168,9 @@ impl MysqlReader {
         let is_same = |now: &Table| {
             if holds_snapshot { now == table } else { names(now) == names(table) && now.key == table.key }
         };
-        let now = now?.filter(|now| is_same(&now.shape.table)).ok_or_else(|| changed_by_ddl(&table.name))?;
+        let now = now?.filter(|now| is_same(&now.schema.table)).ok_or_else(|| changed_by_ddl(&table.name))?;
         // The rows of a table's history were not counted.
-        let may_have_rows = has_rows || now.shape.versioned;
+        let may_have_rows = has_rows || now.schema.versioned;
         Ok((now, may_have_rows))
     }
 
@@ -204,18 +204,18 @@ impl Reader for MysqlReader {
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Arc<Table>>> {
-        let shape =
+        let schema =
             with_idle_timeout(self.query_timeout, self.loader.describe(self.session.get().await?, table)).await?;
-        Ok(shape.map(|shape| self.intern(shape).shape.table.clone()))
+        Ok(schema.map(|schema| self.intern(schema).schema.table.clone()))
     }
 
     async fn describe_all(&mut self) -> Result<Vec<Arc<Table>>> {
         let mut tables = Vec::new();
         for names in self.tables().await?.chunks(TABLES_PER_REQUEST) {
-            let shapes =
+            let schemas =
                 with_idle_timeout(self.query_timeout, self.loader.describe_many(self.session.get().await?, names))
                     .await?;
-            tables.extend(shapes.into_iter().map(|shape| shape.table));
+            tables.extend(schemas.into_iter().map(|schema| schema.table));
         }
         Ok(tables)
     }
@@ -228,7 +228,7 @@ impl Reader for MysqlReader {
         if !may_have_rows {
             return Ok(None);
         }
-        let paging = Paging { shape: &described.shape, order: &table.key };
+        let paging = Paging { schema: &described.schema, order: &table.key };
         let conditions = paging.range(&KeyRange { after: after.cloned(), through: None })?;
         let ending = format!("{} LIMIT 1 OFFSET {}", paging.order_by("ASC"), rows.saturating_sub(1));
         with_idle_timeout(self.query_timeout, one_key(self.raw.get().await?, &paging, &conditions, &ending)).await
@@ -240,7 +240,7 @@ impl Reader for MysqlReader {
             Some(locked) => locked,
             None => with_idle_timeout(query_timeout, self.begin_read_of_unchanged(table, 0)).await?.0,
         };
-        let paging = Paging { shape: &described.shape, order: &table.key };
+        let paging = Paging { schema: &described.schema, order: &table.key };
         let select = |range| -> Result<_> {
             let columns = paging.columns(&described.wanted);
             let columns = if columns.is_empty() { "NULL".into() } else { columns.join(", ") };
@@ -255,7 +255,7 @@ impl Reader for MysqlReader {
             async |rows| out.send(rows).await.map_err(|_| Error::transient("the snapshot was stopped", "Start again"));
 
         let mut result = with_idle_timeout(query_timeout, self.raw.get().await?.select(&sql)).await?;
-        let decoder = RowDecoder::new(&described.shape, &result.columns);
+        let decoder = RowDecoder::new(&described.schema, &result.columns);
         // The time that the sink takes over a piece does not count against the query timeout.
         let mut rows = Rows::default();
         loop {
@@ -283,7 +283,7 @@ impl Reader for MysqlReader {
         let view = if sees_all { View::All } else { self.view().await? };
         let chunk = match with_idle_timeout(self.query_timeout, self.begin_read(&request.table)).await? {
             Some(described) => {
-                let reading = read_chunk(self.raw.get().await?, &described.shape, &described.wanted, request, view);
+                let reading = read_chunk(self.raw.get().await?, &described.schema, &described.wanted, request, view);
                 Some(with_idle_timeout(self.query_timeout, reading).await?)
             }
             None => None,

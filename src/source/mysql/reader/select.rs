@@ -10,7 +10,7 @@ use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Error, Key, Result, Scalar};
 use crate::source::KeyRange;
 use crate::source::mysql::catalog::calendar::{Civil, spell_time};
-use crate::source::mysql::catalog::{BaseType, Field, Shape, quote, quote_table};
+use crate::source::mysql::catalog::{BaseType, ColumnStorage, TableSchema, quote, quote_table};
 
 pub fn text_literal(text: &str) -> String {
     format!("_utf8mb4 x'{}'", hex::encode(text))
@@ -18,20 +18,20 @@ pub fn text_literal(text: &str) -> String {
 
 /// A table, and the columns that its rows are ordered by.
 pub struct Paging<'a> {
-    pub shape: &'a Shape,
+    pub schema: &'a TableSchema,
     pub order: &'a [usize],
 }
 
 impl Paging<'_> {
     pub fn name(&self, column: usize) -> String {
-        quote(&self.shape.table.columns[column].name)
+        quote(&self.schema.table.columns[column].name)
     }
 
     /// The `FROM` and `WHERE` for the rows that pass all `conditions`.
     pub fn table_expression(&self, conditions: &[String]) -> String {
-        let history = if self.shape.versioned { " FOR SYSTEM_TIME ALL" } else { "" };
+        let history = if self.schema.versioned { " FOR SYSTEM_TIME ALL" } else { "" };
         let filter = if conditions.is_empty() { "" } else { " WHERE " };
-        format!("FROM {}{history}{filter}{}", quote_table(&self.shape.table.name), conditions.join(" AND "))
+        format!("FROM {}{history}{filter}{}", quote_table(&self.schema.table.name), conditions.join(" AND "))
     }
 
     /// The select list of the `wanted` columns. `*` would leave out the invisible ones.
@@ -42,7 +42,7 @@ impl Paging<'_> {
 
     /// What `key` needs in a select list: the columns of the order, with labels as their numbers.
     pub fn cursors(&self) -> Vec<String> {
-        let cursor = |&column: &usize| match self.shape.fields[column].base {
+        let cursor = |&column: &usize| match self.schema.fields[column].base {
             BaseType::Enum | BaseType::Set => format!("CAST({} AS UNSIGNED)", self.name(column)),
             _ => self.name(column),
         };
@@ -60,7 +60,7 @@ impl Paging<'_> {
     pub fn key(&self, selected: &[String], row: &BinaryRow) -> Result<Key> {
         let part = |(&column, expression): (&usize, String)| {
             let value = selected.iter().position(|item| *item == expression).and_then(|at| row.get(at));
-            cursor(self.shape, column, value.ok_or_else(|| Error::undecodable("a row without its key"))?)
+            cursor(self.schema, column, value.ok_or_else(|| Error::undecodable("a row without its key"))?)
         };
         self.order.iter().zip(self.cursors()).map(part).collect::<Result<_>>().map(Key)
     }
@@ -96,7 +96,7 @@ impl Paging<'_> {
 
     pub fn compare(&self, column: usize, operator: &str, value: &Scalar) -> Result<String> {
         let name = self.name(column);
-        let field = &self.shape.fields[column];
+        let field = &self.schema.fields[column];
         let literal = literal(field, value).ok_or_else(|| self.key_mismatch())?;
         // An index on an ENUM serves only equality, so the numbers on that side are listed.
         if let (BaseType::Enum, Ok(number), false) = (field.base, literal.parse::<usize>(), operator == "=") {
@@ -112,12 +112,12 @@ impl Paging<'_> {
     }
 
     fn key_mismatch(&self) -> Error {
-        let cause = format!("a key does not fit the key columns that {} has now", self.shape.table.name);
+        let cause = format!("a key does not fit the key columns that {} has now", self.schema.table.name);
         Error::fatal(cause, "Start the table's snapshot again")
     }
 }
 
-fn literal(field: &Field, value: &Scalar) -> Option<String> {
+fn literal(field: &ColumnStorage, value: &Scalar) -> Option<String> {
     let label = |text: &str| field.labels.iter().position(|label| label == text);
     let quoted = |spell: &dyn Fn(&mut String)| {
         let mut text = String::new();

@@ -12,7 +12,7 @@ use super::connections::ControlSession;
 use super::select::text_literal;
 use crate::client::mysql::MysqlSession;
 use crate::model::{Error, Result, TableName};
-use crate::source::mysql::catalog::Loader;
+use crate::source::mysql::catalog::CatalogLoader;
 
 pub fn changed_by_ddl(table: impl Display) -> Error {
     Error::transient(format!("DDL changed {table} during the snapshot"), "If this persists, pause the migrations")
@@ -20,7 +20,7 @@ pub fn changed_by_ddl(table: impl Display) -> Error {
 
 pub struct TableSwapDetector {
     conn: Mutex<MysqlSession>,
-    loader: Loader,
+    loader: CatalogLoader,
     /// Each table's `create_time` at the point.
     created: BTreeMap<TableName, String>,
 }

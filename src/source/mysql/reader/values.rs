@@ -6,7 +6,7 @@
 use crate::client::mysql::{BinaryRow, Column, Datum};
 use crate::model::{Error, Kind, Result, Rows, Scalar, Value};
 use crate::source::mysql::catalog::calendar::{Civil, spell_time};
-use crate::source::mysql::catalog::{BaseType, Charset, Field, Shape};
+use crate::source::mysql::catalog::{BaseType, Charset, ColumnStorage, TableSchema};
 use crate::source::mysql::dates;
 
 #[derive(Clone, Copy)]
@@ -22,23 +22,23 @@ struct ColumnDecoder {
 
 /// Makes a table's rows from those of one result.
 pub struct RowDecoder<'a> {
-    shape: &'a Shape,
+    schema: &'a TableSchema,
     /// For each of the table's columns.
     columns: Vec<Option<ColumnDecoder>>,
 }
 
 impl<'a> RowDecoder<'a> {
     /// Columns are matched by name.
-    pub fn new(shape: &'a Shape, result: &[Column]) -> Self {
+    pub fn new(schema: &'a TableSchema, result: &[Column]) -> Self {
         let names: Vec<_> = result.iter().map(|column| column.name.to_lowercase()).collect();
         let find = |column: usize| {
-            let name = shape.table.columns[column].name.to_lowercase();
+            let name = schema.table.columns[column].name.to_lowercase();
             let at = names.iter().position(|candidate| *candidate == name)?;
             let charset = Charset::of_collation(result[at].collation);
-            let own = column_decoder(shape, column, at);
+            let own = column_decoder(schema, column, at);
             Some(ColumnDecoder { charset: charset.unwrap_or(own.charset), ..own })
         };
-        Self { shape, columns: (0..shape.fields.len()).map(find).collect() }
+        Self { schema, columns: (0..schema.fields.len()).map(find).collect() }
     }
 
     #[inline]
@@ -47,7 +47,7 @@ impl<'a> RowDecoder<'a> {
             if let Some(decoder) = decoder
                 && let Some(value) = row.get(decoder.at)
             {
-                let Some(()) = push(decoder, value, rows) else { return Err(type_mismatch(self.shape, column)) };
+                let Some(()) = push(decoder, value, rows) else { return Err(type_mismatch(self.schema, column)) };
             } else {
                 rows.push(Value::Absent);
             }
@@ -57,9 +57,9 @@ impl<'a> RowDecoder<'a> {
     }
 }
 
-fn column_decoder(shape: &Shape, column: usize, at: usize) -> ColumnDecoder {
-    let Field { base, unsigned, charset, length, .. } = shape.fields[column];
-    let size = match shape.table.columns[column].kind {
+fn column_decoder(schema: &TableSchema, column: usize, at: usize) -> ColumnDecoder {
+    let ColumnStorage { base, unsigned, charset, length, .. } = schema.fields[column];
+    let size = match schema.table.columns[column].kind {
         Kind::Timestamp { precision } | Kind::ZonedTimestamp { precision } => precision,
         _ => length.min(64) as u8,
     };
@@ -67,9 +67,9 @@ fn column_decoder(shape: &Shape, column: usize, at: usize) -> ColumnDecoder {
 }
 
 #[cold]
-fn type_mismatch(shape: &Shape, column: usize) -> Error {
-    let table = &shape.table.name;
-    let column = &shape.table.columns[column];
+fn type_mismatch(schema: &TableSchema, column: usize) -> Error {
+    let table = &schema.table.name;
+    let column = &schema.table.columns[column];
     Error::fatal(
         format!("a value read for {table}.{} is not a valid {}", column.name, column.source_type.name),
         "If a select override computes the column, CAST it to the column's type; otherwise fix the value",
@@ -160,8 +160,8 @@ fn civil(value: Datum) -> Option<Civil> {
 
 /// A key column's value in a form that names its position in the server's order exactly. That is the row's own value,
 /// but for text whose conversion loses something, a date that is on no calendar, and a label, which comes as a number.
-pub fn cursor(shape: &Shape, column: usize, value: Datum) -> Result<Scalar> {
-    let decoder = column_decoder(shape, column, 0);
+pub fn cursor(schema: &TableSchema, column: usize, value: Datum) -> Result<Scalar> {
+    let decoder = column_decoder(schema, column, 0);
     match (value, decoder.base) {
         (Datum::Int(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index.cast_unsigned())),
         (Datum::UInt(index), BaseType::Enum | BaseType::Set) => return Ok(Scalar::UInt(index)),
@@ -179,5 +179,5 @@ pub fn cursor(shape: &Shape, column: usize, value: Datum) -> Result<Scalar> {
     }
     let mut rows = Rows::default();
     let pushed = push(&decoder, value, &mut rows).map(|()| rows.finish_row());
-    pushed.and_then(|row| Scalar::of(rows.row(row).get(0))).ok_or_else(|| type_mismatch(shape, column))
+    pushed.and_then(|row| Scalar::of(rows.row(row).get(0))).ok_or_else(|| type_mismatch(schema, column))
 }

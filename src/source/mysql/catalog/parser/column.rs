@@ -1,10 +1,10 @@
 //! A column's definition: its type, and the attributes that show in rows or records.
 
-use super::cursor::{Cursor, Parsed};
+use super::cursor::{Parsed, TokenCursor};
 use super::literal::literal;
-use super::secrets::redacted;
-use super::syntax::{Declared, Literal};
+use super::syntax::{DeclaredColumn, Literal};
 use crate::source::mysql::catalog::Charset;
+use crate::source::mysql::catalog::credentials::redacted;
 use crate::source::mysql::catalog::spec::{BaseType, ColumnSpec, IndexKind};
 
 /// Every spelling of a type. Of two that start alike, the longer comes first.
@@ -46,8 +46,8 @@ const TYPES: &[(BaseType, &[&str])] = &[
 /// The words after which a column's attributes are over, though its clause is not.
 const AFTER_ATTRIBUTES: &[&str] = &["FIRST", "AFTER", "PARTITION", "REMOVE"];
 
-pub fn column(cursor: &mut Cursor) -> Parsed<Declared> {
-    let mut column = Declared::default();
+pub fn column(cursor: &mut TokenCursor) -> Parsed<DeclaredColumn> {
+    let mut column = DeclaredColumn::default();
     column.spec.name = cursor.column_name()?;
     data_type(cursor, &mut column)?;
     while !cursor.ends_clause() && !cursor.token.is_any(AFTER_ATTRIBUTES) {
@@ -56,10 +56,10 @@ pub fn column(cursor: &mut Cursor) -> Parsed<Declared> {
     Ok(column)
 }
 
-fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
+fn data_type(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()> {
     let schema = ["mariadb_schema .", "oracle_schema .", "maxdb_schema ."].into_iter().find(|name| cursor.eat(name));
-    let oracle = schema.map_or(cursor.dialect.is_oracle(), |name| name.starts_with("oracle"));
-    let maxdb = schema.map_or(cursor.dialect.is_maxdb(), |name| name.starts_with("maxdb"));
+    let oracle = schema.map_or(cursor.parse_settings.is_oracle(), |name| name.starts_with("oracle"));
+    let maxdb = schema.map_or(cursor.parse_settings.is_maxdb(), |name| name.starts_with("maxdb"));
     let mut spellings = TYPES.iter().flat_map(|&(base, names)| names.iter().map(move |&name| (base, name)));
     let (base, name) = spellings.find(|(_, name)| cursor.eat(name)).ok_or_else(|| cursor.expected("a known type"))?;
     let spec = &mut column.spec;
@@ -88,12 +88,12 @@ fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     }
     match name {
         "FLOAT" | "FLOAT4" if spec.scale.is_none() && spec.length > Some(24) => spec.base = BaseType::Double,
-        "REAL" if cursor.dialect.has_real_as_float() => spec.base = BaseType::Float,
+        "REAL" if cursor.parse_settings.has_real_as_float() => spec.base = BaseType::Float,
         "NUMBER" if spec.length.is_none() => spec.base = BaseType::Double,
         "DATE" if oracle => (spec.base, spec.type_name) = (BaseType::DateTime, "DATETIME".into()),
         "TIMESTAMP" if maxdb => (spec.base, spec.type_name) = (BaseType::DateTime, "DATETIME".into()),
         // It is only another name there, of which the table keeps no trace.
-        "JSON" if cursor.dialect.server.mariadb => {
+        "JSON" if cursor.parse_settings.server.mariadb => {
             (spec.base, spec.type_name, spec.charset) = (BaseType::Text, "LONGTEXT".into(), Some(Charset::UTF8MB4));
         }
         "BIT" => spec.length = Some(spec.length.unwrap_or(1).clamp(1, 64)),
@@ -114,7 +114,7 @@ fn data_type(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     Ok(())
 }
 
-fn signedness(cursor: &mut Cursor, spec: &mut ColumnSpec) {
+fn signedness(cursor: &mut TokenCursor, spec: &mut ColumnSpec) {
     let (mut signed, mut zerofill) = (false, false);
     while cursor.token.is_any(&["SIGNED", "UNSIGNED", "ZEROFILL"]) {
         let word = cursor.advance();
@@ -130,13 +130,13 @@ fn signedness(cursor: &mut Cursor, spec: &mut ColumnSpec) {
     };
 }
 
-fn serial(column: &mut Declared) {
+fn serial(column: &mut DeclaredColumn) {
     (column.spec.automatic, column.null) = (true, Some(false));
     column.keys.push(IndexKind::Unique);
 }
 
-/// One that is not known is passed over: the table map of the next row shows whether it mattered.
-fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
+/// One that is not known is skipped: the table map of the next row shows whether it mattered.
+fn attribute(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()> {
     let spec = &mut column.spec;
     if cursor.eat("NOT NULL") {
         (column.null, column.says_not_null) = (Some(false), true);
@@ -184,7 +184,7 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     } else if cursor.eat("REFERENCES") {
         references(cursor)?;
         // Before 9.0 MySQL reads this clause and does nothing with it.
-        if cursor.dialect.server.number >= 90000 {
+        if cursor.parse_settings.server.number >= 90000 {
             column.keys.push(IndexKind::Implicit);
         }
     } else if cursor.eat_any(&["COLUMN_FORMAT", "STORAGE"]) {
@@ -201,10 +201,10 @@ fn attribute(cursor: &mut Cursor, column: &mut Declared) -> Parsed<()> {
     Ok(())
 }
 
-pub fn default(cursor: &mut Cursor) -> Parsed<Literal> {
+pub fn default(cursor: &mut TokenCursor) -> Parsed<Literal> {
     Ok(match literal(cursor)? {
         Literal::Text(bytes, charset)
-            if bytes.is_empty() && charset != Charset::BINARY && cursor.dialect.has_empty_string_as_null() =>
+            if bytes.is_empty() && charset != Charset::BINARY && cursor.parse_settings.has_empty_string_as_null() =>
         {
             Literal::Null
         }
@@ -213,7 +213,7 @@ pub fn default(cursor: &mut Cursor) -> Parsed<Literal> {
 }
 
 /// Its actions have `NULL`, `DEFAULT` and `ON UPDATE` in them, which say nothing about the column.
-fn references(cursor: &mut Cursor) -> Parsed<()> {
+fn references(cursor: &mut TokenCursor) -> Parsed<()> {
     cursor.table_name()?;
     if cursor.token.is("(") {
         cursor.skip()?;

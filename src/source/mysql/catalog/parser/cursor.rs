@@ -1,7 +1,7 @@
-//! The steps that every part of the grammar takes over the tokens.
+//! A cursor over a statement's tokens, with the small rules that all of the grammar shares.
 
-use super::lexer::{Kind, Lexer, Token};
-use super::{Dialect, MAX_DEPTH};
+use super::lexer::{Lexer, Token, TokenKind};
+use super::{MAX_DEPTH, ParseSettings};
 use crate::model::TableName;
 use crate::source::mysql::catalog::Charset;
 
@@ -10,23 +10,23 @@ pub type Parsed<T> = Result<T, String>;
 
 /// Clone it to look further ahead.
 #[derive(Clone)]
-pub struct Cursor<'a> {
+pub struct TokenCursor<'a> {
     lexer: Lexer<'a>,
-    pub dialect: &'a Dialect,
+    pub parse_settings: &'a ParseSettings,
     pub token: Token<'a>,
-    /// Where the last token that was passed ends.
+    /// Where the last token that was consumed ends.
     pub passed: usize,
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(sql: &'a [u8], dialect: &'a Dialect) -> Self {
-        let mut lexer = Lexer::new(sql, dialect);
-        Self { token: lexer.token(), lexer, dialect, passed: 0 }
+impl<'a> TokenCursor<'a> {
+    pub fn new(sql: &'a [u8], parse_settings: &'a ParseSettings) -> Self {
+        let mut lexer = Lexer::new(sql, parse_settings);
+        Self { token: lexer.token(), lexer, parse_settings, passed: 0 }
     }
 
     pub fn advance(&mut self) -> Token<'a> {
         let token = std::mem::replace(&mut self.token, self.lexer.token());
-        if token.kind != Kind::End {
+        if token.kind != TokenKind::End {
             self.passed = token.start + token.bytes.len();
         }
         token
@@ -42,14 +42,14 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn is_done(&self) -> bool {
-        self.token.kind == Kind::End
+        self.token.kind == TokenKind::End
     }
 
     pub fn ends_clause(&self) -> bool {
         self.is_done() || self.token.is_any(&[",", ")", ";"])
     }
 
-    /// Passes `phrase`, whose words and symbols are parted by spaces, if all of it comes next.
+    /// Skips `phrase`, whose words and symbols are parted by spaces, if all of it comes next.
     pub fn eat(&mut self, phrase: &str) -> bool {
         if !phrase.split(' ').next().is_some_and(|first| self.token.is(first)) {
             return false;
@@ -74,11 +74,11 @@ impl<'a> Cursor<'a> {
         format!("{what} was expected at byte {}", self.token.start)
     }
 
-    /// Passes one token, or a whole group in parentheses.
+    /// Skips one token, or a whole group in parentheses.
     pub fn skip(&mut self) -> Parsed<()> {
         let mut depth = 0_usize;
         loop {
-            if matches!(self.token.kind, Kind::End | Kind::Broken) {
+            if matches!(self.token.kind, TokenKind::End | TokenKind::Broken) {
                 return Err(self.expected("a closing quote or parenthesis"));
             }
             let token = self.advance();
@@ -98,7 +98,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Passes all that is left.
+    /// Skips all that is left.
     pub fn finish(&mut self) {
         while !self.is_done() && !self.token.is(";") {
             self.advance();
@@ -114,7 +114,7 @@ impl<'a> Cursor<'a> {
 
     /// The next token's content, however it is quoted.
     pub fn word_or_text(&mut self) -> String {
-        self.dialect.charset.lossy(&self.advance().unquoted(self.dialect))
+        self.parse_settings.charset.lossy(&self.advance().unquoted(self.parse_settings))
     }
 
     /// MySQL 5.7 and MariaDB allow the table and the database in front.
@@ -131,9 +131,9 @@ impl<'a> Cursor<'a> {
         let first = self.name()?;
         if self.token.is(".") && self.second().is_name() {
             self.advance();
-            return Ok(self.dialect.table_name(&first, &self.name()?));
+            return Ok(self.parse_settings.table_name(&first, &self.name()?));
         }
-        Ok(self.dialect.table_name(&self.dialect.database, &first))
+        Ok(self.parse_settings.table_name(&self.parse_settings.database, &first))
     }
 
     /// A length. The server drops a fraction.

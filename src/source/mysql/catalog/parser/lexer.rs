@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 
-use super::Dialect;
+use super::ParseSettings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// A keyword or a bare name.
     Word,
     /// A name in quotes, which are part of the token.
@@ -27,7 +27,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub bytes: &'a [u8],
     pub start: usize,
 }
@@ -43,15 +43,15 @@ impl Token<'_> {
     }
 
     pub fn is_name(&self) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Quoted)
+        matches!(self.kind, TokenKind::Word | TokenKind::Quoted)
     }
 
     /// What stands between the quotes, with its escapes undone.
-    pub fn unquoted(&self, dialect: &Dialect) -> Vec<u8> {
-        let (Kind::Quoted | Kind::Text, [quote, inner @ .., _]) = (self.kind, self.bytes) else {
+    pub fn unquoted(&self, parse_settings: &ParseSettings) -> Vec<u8> {
+        let (TokenKind::Quoted | TokenKind::Text, [quote, inner @ .., _]) = (self.kind, self.bytes) else {
             return self.bytes.to_vec();
         };
-        let escapes = self.kind == Kind::Text && dialect.has_backslash_escapes();
+        let escapes = self.kind == TokenKind::Text && parse_settings.has_backslash_escapes();
         let (mut rest, mut content) = (inner, Vec::with_capacity(inner.len()));
         while !rest.is_empty() {
             let (character, length): (&[u8], _) = match rest {
@@ -66,7 +66,7 @@ impl Token<'_> {
                     _ => (&rest[1..2], 2),
                 },
                 [first, _, ..] if first == quote => (&rest[..1], 2),
-                _ => (&rest[..dialect.charset.width(rest)], dialect.charset.width(rest)),
+                _ => (&rest[..parse_settings.charset.width(rest)], parse_settings.charset.width(rest)),
             };
             content.extend_from_slice(character);
             rest = &rest[length..];
@@ -78,7 +78,7 @@ impl Token<'_> {
 #[derive(Clone)]
 pub struct Lexer<'a> {
     pub sql: &'a [u8],
-    dialect: &'a Dialect,
+    parse_settings: &'a ParseSettings,
     at: usize,
     /// Inside a versioned comment whose content counts.
     versioned: bool,
@@ -95,8 +95,8 @@ fn digits(bytes: &[u8]) -> usize {
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(sql: &'a [u8], dialect: &'a Dialect) -> Self {
-        Self { sql, dialect, at: 0, versioned: false, name_end: None }
+    pub fn new(sql: &'a [u8], parse_settings: &'a ParseSettings) -> Self {
+        Self { sql, parse_settings, at: 0, versioned: false, name_end: None }
     }
 
     pub fn token(&mut self) -> Token<'a> {
@@ -104,19 +104,19 @@ impl<'a> Lexer<'a> {
         let (start, rest) = (self.at, &self.sql[self.at..]);
         let qualified = self.name_end.is_some_and(|end| end + 1 == start && self.sql.get(end) == Some(&b'.'));
         let (kind, length) = match *rest {
-            [] => (Kind::End, 0),
-            [b'`', ..] => self.quoted(rest, Kind::Quoted),
-            [b'"', ..] if self.dialect.has_ansi_quotes() => self.quoted(rest, Kind::Quoted),
-            [b'"' | b'\'', ..] => self.quoted(rest, Kind::Text),
+            [] => (TokenKind::End, 0),
+            [b'`', ..] => self.quoted(rest, TokenKind::Quoted),
+            [b'"', ..] if self.parse_settings.has_ansi_quotes() => self.quoted(rest, TokenKind::Quoted),
+            [b'"' | b'\'', ..] => self.quoted(rest, TokenKind::Text),
             [prefix @ (b'x' | b'X' | b'b' | b'B'), b'\'', ..] => {
-                let kind = if prefix.eq_ignore_ascii_case(&b'x') { Kind::Hex } else { Kind::Bits };
+                let kind = if prefix.eq_ignore_ascii_case(&b'x') { TokenKind::Hex } else { TokenKind::Bits };
                 let (kind, length) = self.quoted(&rest[1..], kind);
                 (kind, length + 1)
             }
             [b'0'..=b'9', ..] if !qualified => self.number(rest),
             [b'.', b'0'..=b'9', ..] if self.name_end != Some(start) => self.number(rest),
-            [first, ..] if in_word(first) => (Kind::Word, self.word(rest)),
-            _ => (Kind::Symbol, 1),
+            [first, ..] if in_word(first) => (TokenKind::Word, self.word(rest)),
+            _ => (TokenKind::Symbol, 1),
         };
         self.at += length;
         let token = Token { kind, bytes: &rest[..length], start };
@@ -130,20 +130,20 @@ impl<'a> Lexer<'a> {
     fn word(&self, rest: &[u8]) -> usize {
         let mut length = 0;
         while rest.get(length).copied().is_some_and(in_word) {
-            length += self.dialect.charset.width(&rest[length..]);
+            length += self.parse_settings.charset.width(&rest[length..]);
         }
         length
     }
 
     /// A number, or a name that starts with a digit.
-    fn number(&self, rest: &[u8]) -> (Kind, usize) {
+    fn number(&self, rest: &[u8]) -> (TokenKind, usize) {
         let word = self.word(rest);
         match &rest[..word] {
             [b'0', b'x', hex @ ..] if !hex.is_empty() && hex.iter().all(u8::is_ascii_hexdigit) => {
-                return (Kind::Hex, word);
+                return (TokenKind::Hex, word);
             }
             [b'0', b'b', bits @ ..] if !bits.is_empty() && bits.iter().all(|bit| b"01".contains(bit)) => {
-                return (Kind::Bits, word);
+                return (TokenKind::Bits, word);
             }
             _ => {}
         }
@@ -157,11 +157,11 @@ impl<'a> Lexer<'a> {
             [b'e' | b'E', exponent @ ..] if digits(exponent) > 0 => length += 1 + digits(exponent),
             _ => {}
         }
-        if length == whole && word > whole { (Kind::Word, word) } else { (Kind::Number, length) }
+        if length == whole && word > whole { (TokenKind::Word, word) } else { (TokenKind::Number, length) }
     }
 
-    fn quoted(&self, rest: &[u8], kind: Kind) -> (Kind, usize) {
-        let escapes = kind == Kind::Text && self.dialect.has_backslash_escapes();
+    fn quoted(&self, rest: &[u8], kind: TokenKind) -> (TokenKind, usize) {
+        let escapes = kind == TokenKind::Text && self.parse_settings.has_backslash_escapes();
         let mut length = 1;
         while let Some(tail) = rest.get(length..) {
             length += match *tail {
@@ -169,13 +169,13 @@ impl<'a> Lexer<'a> {
                 [first, second, ..] if first == rest[0] && second == first => 2,
                 [first, ..] if first == rest[0] => return (kind, length + 1),
                 [b'\\', ..] if escapes => 2,
-                _ => self.dialect.charset.width(tail),
+                _ => self.parse_settings.charset.width(tail),
             };
         }
-        (Kind::Broken, rest.len())
+        (TokenKind::Broken, rest.len())
     }
 
-    /// Passes blanks and the next comment; `None` if a token comes first.
+    /// Skips blanks and the next comment; `None` if a token comes first.
     pub fn comment(&mut self) -> Option<Range<usize>> {
         loop {
             let rest = &self.sql[self.at..];
@@ -209,7 +209,7 @@ impl<'a> Lexer<'a> {
 
     /// The length of a comment's `!80000` or `M!100300`, if this server runs what follows.
     fn marker(&self, comment: &[u8]) -> Option<usize> {
-        let server = self.dialect.server;
+        let server = self.parse_settings.server;
         let (for_mariadb, rest) = match comment {
             [b'!', rest @ ..] => (false, rest),
             [b'M', b'!', rest @ ..] if server.mariadb => (true, rest),

@@ -1,7 +1,7 @@
-//! A label or a default: a constant, or an expression that is passed over.
+//! A label or a default: a constant, or an expression that is skipped.
 
-use super::cursor::{Cursor, Parsed};
-use super::lexer::Kind;
+use super::cursor::{Parsed, TokenCursor};
+use super::lexer::TokenKind;
 use super::syntax::Literal;
 use crate::source::mysql::catalog::Charset;
 use crate::source::mysql::catalog::calendar::{self, Civil};
@@ -10,9 +10,9 @@ use crate::source::mysql::catalog::calendar::{self, Civil};
 const BEFORE_OPERAND: &[&str] =
     &["CASE", "WHEN", "THEN", "ELSE", "AND", "OR", "XOR", "NOT", "BETWEEN", "LIKE", "DIV", "MOD", "BINARY", "INTERVAL"];
 
-pub fn literal(cursor: &mut Cursor) -> Parsed<Literal> {
+pub fn literal(cursor: &mut TokenCursor) -> Parsed<Literal> {
     // MariaDB stores a constant in parentheses as the constant, MySQL as an expression.
-    if cursor.dialect.server.mariadb && cursor.token.is("(") {
+    if cursor.parse_settings.server.mariadb && cursor.token.is("(") {
         let mut inner = cursor.clone();
         if let Some(constant) = enclosed(&mut inner) {
             *cursor = inner;
@@ -23,7 +23,7 @@ pub fn literal(cursor: &mut Cursor) -> Parsed<Literal> {
 }
 
 /// `None` unless only parentheses and a number's signs stand around one value.
-fn enclosed(cursor: &mut Cursor) -> Option<Literal> {
+fn enclosed(cursor: &mut TokenCursor) -> Option<Literal> {
     let (mut depth, mut negative) = (0_usize, false);
     while cursor.token.is_any(&["(", "-", "+"]) {
         let token = cursor.advance();
@@ -39,8 +39,8 @@ fn enclosed(cursor: &mut Cursor) -> Option<Literal> {
     (0..depth).all(|_| cursor.eat(")")).then_some(constant)
 }
 
-fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
-    let dialect = cursor.dialect;
+fn bare_literal(cursor: &mut TokenCursor) -> Parsed<Literal> {
+    let parse_settings = cursor.parse_settings;
     if cursor.eat("{") {
         return escaped_moment(cursor);
     }
@@ -48,7 +48,9 @@ fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
         return Ok(Literal::Expression);
     }
     let (mut charset, mut is_moment) = (None, false);
-    if cursor.token.kind == Kind::Word && matches!(cursor.second().kind, Kind::Text | Kind::Hex | Kind::Bits) {
+    if cursor.token.kind == TokenKind::Word
+        && matches!(cursor.second().kind, TokenKind::Text | TokenKind::Hex | TokenKind::Bits)
+    {
         is_moment = cursor.token.is_any(&["DATE", "TIMESTAMP"]);
         let word = cursor.word_or_text();
         charset = if word.eq_ignore_ascii_case("N") { Some(Charset::UTF8MB3) } else { introducer(&word) };
@@ -56,12 +58,16 @@ fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
     let negative = cursor.eat("-");
     cursor.eat("+");
     let token = cursor.token;
-    if token.kind == Kind::Text {
+    if token.kind == TokenKind::Text {
         let mut bytes = Vec::new();
-        while cursor.token.kind == Kind::Text {
-            bytes.extend(cursor.advance().unquoted(dialect));
+        while cursor.token.kind == TokenKind::Text {
+            bytes.extend(cursor.advance().unquoted(parse_settings));
         }
-        return Ok(if is_moment { moment(&bytes) } else { Literal::Text(bytes, charset.unwrap_or(dialect.charset)) });
+        return Ok(if is_moment {
+            moment(&bytes)
+        } else {
+            Literal::Text(bytes, charset.unwrap_or(parse_settings.charset))
+        });
     }
     if cursor.eat("\\ N") {
         return Ok(Literal::Null);
@@ -78,17 +84,17 @@ fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
     }
     let digits = || token.bytes.iter().skip(2).filter_map(|&digit| char::from(digit).to_digit(16));
     // To MariaDB `x'31'` is always a string, and only `0x31` may be a number.
-    let is_string = dialect.server.mariadb && token.kind == Kind::Hex && token.bytes.ends_with(b"'");
+    let is_string = parse_settings.server.mariadb && token.kind == TokenKind::Hex && token.bytes.ends_with(b"'");
     let binary = |bytes| match charset.or(is_string.then_some(Charset::BINARY)) {
         Some(charset) => Literal::Text(bytes, charset),
         None => Literal::Binary(bytes),
     };
     Ok(match token.kind {
-        Kind::Number => {
+        TokenKind::Number => {
             Literal::Number(format!("{}{}", if negative { "-" } else { "" }, String::from_utf8_lossy(token.bytes)))
         }
-        Kind::Hex => binary(pack(digits().collect(), 4)),
-        Kind::Bits => binary(pack(digits().collect(), 1)),
+        TokenKind::Hex => binary(pack(digits().collect(), 4)),
+        TokenKind::Bits => binary(pack(digits().collect(), 1)),
         _ if token.is("NULL") => Literal::Null,
         _ if token.is_any(&["TRUE", "FALSE"]) => Literal::Truth(String::from_utf8_lossy(token.bytes).into_owned()),
         _ if token.is_any(&["CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"]) => Literal::Now,
@@ -96,8 +102,8 @@ fn bare_literal(cursor: &mut Cursor) -> Parsed<Literal> {
     })
 }
 
-/// Passes one of the expressions of several words that MariaDB takes without parentheses, if one comes next.
-fn pass_expression(cursor: &mut Cursor) -> Parsed<bool> {
+/// Skips one of the expressions of several words that MariaDB takes without parentheses, if one comes next.
+fn pass_expression(cursor: &mut TokenCursor) -> Parsed<bool> {
     if cursor.eat_any(&["NEXT VALUE FOR", "PREVIOUS VALUE FOR"]) {
         cursor.table_name()?;
     } else if cursor.eat_any(&["@ @", "@"]) {
@@ -111,7 +117,8 @@ fn pass_expression(cursor: &mut Cursor) -> Parsed<bool> {
             let token = cursor.token;
             cursor.skip()?;
             depth = depth + usize::from(token.is("CASE")) - usize::from(token.is("END") && !awaits_operand);
-            awaits_operand = token.is_any(BEFORE_OPERAND) || (token.kind == Kind::Symbol && !token.is_any(&["(", "}"]));
+            awaits_operand =
+                token.is_any(BEFORE_OPERAND) || (token.kind == TokenKind::Symbol && !token.is_any(&["(", "}"]));
         }
     } else {
         return Ok(false);
@@ -120,9 +127,9 @@ fn pass_expression(cursor: &mut Cursor) -> Parsed<bool> {
 }
 
 /// ODBC's `{d '2020-01-02'}`, after its brace.
-fn escaped_moment(cursor: &mut Cursor) -> Parsed<Literal> {
+fn escaped_moment(cursor: &mut TokenCursor) -> Parsed<Literal> {
     let is_time = cursor.advance().is("t");
-    let bytes = (cursor.token.kind == Kind::Text).then(|| cursor.advance().unquoted(cursor.dialect));
+    let bytes = (cursor.token.kind == TokenKind::Text).then(|| cursor.advance().unquoted(cursor.parse_settings));
     while !cursor.eat("}") {
         cursor.skip()?;
     }

@@ -15,13 +15,13 @@ mod writes;
 
 use std::ops::Range;
 
-use super::spec::{Index, IndexKind, Presumed};
-use super::write_targets::{Program, ROUTINE_KINDS, TRIGGER, VIEW, WriteTargets};
+use super::program::{Program, ROUTINE_KINDS, TRIGGER, VIEW, WriteTargets};
+use super::spec::{Assumption, Index, IndexKind};
 use super::{Charset, ServerVersion};
 use crate::model::TableName;
-use cursor::Cursor;
 pub use cursor::Parsed;
-use syntax::{Action, AlterForm, Body, Rename, Syntax};
+use cursor::TokenCursor;
+use syntax::{Action, AlterForm, CreateBody, Rename, Syntax};
 
 /// The longest statement on a table that is read, in bytes.
 pub const MAX_LENGTH: usize = 16 << 20;
@@ -29,9 +29,9 @@ pub const MAX_DEPTH: usize = 10_000;
 /// The most columns, indexes and other clauses in one statement. A server allows 4,096 columns.
 pub const MAX_CLAUSES: usize = 10_000;
 
-/// All that decides how a statement's bytes read.
+/// The server's version, `sql_mode` and character set: all that decides how a statement is parsed.
 #[derive(Clone, Debug)]
-pub struct Dialect {
+pub struct ParseSettings {
     pub server: ServerVersion,
     pub sql_mode: u64,
     pub charset: Charset,
@@ -40,7 +40,7 @@ pub struct Dialect {
     pub folds_names: bool,
 }
 
-impl Dialect {
+impl ParseSettings {
     const REAL_AS_FLOAT: u64 = 1;
     pub const ANSI_QUOTES: u64 = 1 << 2;
     const ORACLE: u64 = 1 << 9;
@@ -83,22 +83,26 @@ pub fn fold(name: &str, folds_names: bool) -> String {
     name.chars().map(|letter| letter.to_lowercase().next().filter(|_| folds_names).unwrap_or(letter)).collect()
 }
 
-pub struct Reading {
+pub struct ParsedStatement {
     pub syntax: Syntax,
     /// Where the statement stands between any comments around it.
     pub span: Range<usize>,
-    /// The one that it was read under.
-    pub dialect: Dialect,
-    /// What the server may have read otherwise.
-    pub presumed: Option<Presumed>,
+    /// The settings that it was parsed under.
+    pub parse_settings: ParseSettings,
+    /// Set if the server may have parsed it in another way.
+    pub presumed: Option<Assumption>,
 }
 
-pub fn parse(sql: &[u8], dialect: &Dialect) -> Reading {
-    if modes::sets_mode(sql, dialect) { modes::read_under_any(sql, dialect) } else { read(sql, dialect.clone()) }
+pub fn parse(sql: &[u8], parse_settings: &ParseSettings) -> ParsedStatement {
+    if modes::sets_mode(sql, parse_settings) {
+        modes::read_under_any(sql, parse_settings)
+    } else {
+        read(sql, parse_settings.clone())
+    }
 }
 
-fn read(sql: &[u8], dialect: Dialect) -> Reading {
-    let mut cursor = Cursor::new(sql, &dialect);
+fn read(sql: &[u8], parse_settings: ParseSettings) -> ParsedStatement {
+    let mut cursor = TokenCursor::new(sql, &parse_settings);
     let start = cursor.token.start;
     while cursor.eat("SET STATEMENT") {
         while !cursor.eat("FOR") && cursor.skip().is_ok() {}
@@ -106,37 +110,37 @@ fn read(sql: &[u8], dialect: Dialect) -> Reading {
     let mut beginning = cursor.clone();
     let mut syntax = statement(&mut cursor, sql.len()).unwrap_or_else(|reason| {
         let WriteTargets { tables, routines } = writes::names(&mut beginning);
-        Syntax::Garbled { names: tables.into_iter().chain(routines).collect(), reason }
+        Syntax::Unparsed { names: tables.into_iter().chain(routines).collect(), reason }
     });
     if !matches!(syntax, Syntax::Other) {
         cursor.finish();
     }
-    if matches!(syntax, Syntax::Announced) && mentions_account(Cursor::new(sql, &dialect)) {
+    if matches!(syntax, Syntax::Announced) && mentions_account(TokenCursor::new(sql, &parse_settings)) {
         syntax = Syntax::Other;
     }
     let span = start..cursor.passed.max(start);
-    Reading { syntax, span, dialect, presumed: None }
+    ParsedStatement { syntax, span, parse_settings, presumed: None }
 }
 
 /// What the body of a trigger or a routine writes.
-pub fn parse_body(sql: &[u8], dialect: &Dialect) -> WriteTargets {
-    writes::writes(&mut Cursor::new(sql, dialect))
+pub fn parse_body(sql: &[u8], parse_settings: &ParseSettings) -> WriteTargets {
+    writes::writes(&mut TokenCursor::new(sql, parse_settings))
 }
 
 /// What a view's query names.
-pub fn parse_query(sql: &[u8], dialect: &Dialect) -> WriteTargets {
-    writes::names(&mut Cursor::new(sql, dialect))
+pub fn parse_query(sql: &[u8], parse_settings: &ParseSettings) -> WriteTargets {
+    writes::names(&mut TokenCursor::new(sql, parse_settings))
 }
 
 /// An event's body can hold any statement.
-fn mentions_account(mut cursor: Cursor) -> bool {
+fn mentions_account(mut cursor: TokenCursor) -> bool {
     while !cursor.is_done() && !cursor.token.is_any(&["IDENTIFIED", "PASSWORD"]) {
         cursor.advance();
     }
     !cursor.is_done()
 }
 
-fn statement(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
+fn statement(cursor: &mut TokenCursor, length: usize) -> Parsed<Syntax> {
     const WRITES: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH", "SELECT", "DO", "CALL", "("];
     // MariaDB's `ANALYZE [FORMAT = JSON] statement` runs the statement, and is logged in its place.
     if cursor.eat("ANALYZE") && cursor.eat("FORMAT =") {
@@ -165,13 +169,16 @@ fn within_limit(length: usize) -> Parsed<()> {
     if length > MAX_LENGTH { Err(format!("it is longer than the limit of {} MiB", MAX_LENGTH >> 20)) } else { Ok(()) }
 }
 
-fn create(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
+fn create(cursor: &mut TokenCursor, length: usize) -> Parsed<Syntax> {
     let replaces = cursor.eat("OR REPLACE");
     if cursor.token.is_any(&["TABLE", "SEQUENCE"]) {
         let sequence = cursor.advance().is("SEQUENCE");
         let (if_absent, name) = (cursor.eat("IF NOT EXISTS"), cursor.table_name()?);
-        let body =
-            if sequence { Ok(Body::Sequence) } else { within_limit(length).and_then(|()| table::create_body(cursor)) };
+        let body = if sequence {
+            Ok(CreateBody::Sequence)
+        } else {
+            within_limit(length).and_then(|()| table::create_body(cursor))
+        };
         return Ok(Syntax::CreateTable { name, if_absent, body });
     }
     if cursor.eat_any(&["DATABASE", "SCHEMA"]) {
@@ -201,7 +208,7 @@ fn create(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
     Ok(Syntax::AlterTable { name, form, actions: added.map(|added| replaced.into_iter().chain([added]).collect()) })
 }
 
-fn alter(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
+fn alter(cursor: &mut TokenCursor, length: usize) -> Parsed<Syntax> {
     while cursor.eat_any(&["ONLINE", "IGNORE"]) {}
     if cursor.eat("TABLE") {
         cursor.eat("IF EXISTS");
@@ -215,8 +222,9 @@ fn alter(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
         let unnamed = cursor.token.is_any(&["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ"])
             || (cursor.token.is_any(&["CHARSET", "ENCRYPTION", "COMMENT"])
                 && !cursor.second().is_any(&["DEFAULT", "CHARACTER", "CHARSET", "COLLATE"]));
-        let dialect = cursor.dialect;
-        let name = if unnamed { fold(&dialect.database, dialect.folds_names) } else { database_name(cursor)? };
+        let parse_settings = cursor.parse_settings;
+        let name =
+            if unnamed { fold(&parse_settings.database, parse_settings.folds_names) } else { database_name(cursor)? };
         return Ok(Syntax::AlterDatabase { name, charset: database_charset(cursor)? });
     }
     Ok(match program(cursor) {
@@ -226,12 +234,12 @@ fn alter(cursor: &mut Cursor, length: usize) -> Parsed<Syntax> {
     })
 }
 
-fn database_name(cursor: &mut Cursor) -> Parsed<String> {
-    cursor.name().map(|name| fold(&name, cursor.dialect.folds_names))
+fn database_name(cursor: &mut TokenCursor) -> Parsed<String> {
+    cursor.name().map(|name| fold(&name, cursor.parse_settings.folds_names))
 }
 
 /// `Some(None)` asks for the server's.
-fn database_charset(cursor: &mut Cursor) -> Parsed<Option<Option<Charset>>> {
+fn database_charset(cursor: &mut TokenCursor) -> Parsed<Option<Option<Charset>>> {
     let mut charset = None;
     while !cursor.ends_clause() {
         if cursor.eat_charset_keyword() {
@@ -246,7 +254,7 @@ fn database_charset(cursor: &mut Cursor) -> Parsed<Option<Option<Charset>>> {
 }
 
 /// What else can follow CREATE or ALTER. Nothing here can fail, since none of it changes a table.
-fn program(cursor: &mut Cursor) -> Syntax {
+fn program(cursor: &mut TokenCursor) -> Syntax {
     loop {
         if cursor.eat_any(&["ALGORITHM =", "SQL SECURITY", "DEFINER =", "@"]) {
             cursor.advance();
@@ -261,24 +269,24 @@ fn program(cursor: &mut Cursor) -> Syntax {
     let if_absent = cursor.eat("IF NOT EXISTS");
     let Ok(name) = cursor.table_name() else { return Syntax::Other };
     // Names in a body are those of the program's own database, whichever the session was in.
-    let dialect = Dialect { database: name.namespace.clone(), ..cursor.dialect.clone() };
-    let mut body = Cursor::new(cursor.rest(), &dialect);
+    let parse_settings = ParseSettings { database: name.namespace.clone(), ..cursor.parse_settings.clone() };
+    let mut body = TokenCursor::new(cursor.rest(), &parse_settings);
     let mut table = None;
     if kind == TRIGGER {
         while !body.eat("ON") && body.skip().is_ok() {}
         table = body.table_name().ok();
     }
-    let reach = if kind == VIEW { writes::names(&mut body) } else { writes::writes(&mut body) };
+    let targets = if kind == VIEW { writes::names(&mut body) } else { writes::writes(&mut body) };
     // A trigger lives in its table's database.
     let name = TableName::new(table.as_ref().map_or(name.namespace, |table| table.namespace.clone()), name.name);
-    Syntax::CreateProgram { name, if_absent, program: Program { kind: kind.into(), table, reach } }
+    Syntax::CreateProgram { name, if_absent, program: Program { kind: kind.into(), table, targets } }
 }
 
-fn program_kind(cursor: &mut Cursor) -> Option<&'static str> {
+fn program_kind(cursor: &mut TokenCursor) -> Option<&'static str> {
     [VIEW, TRIGGER].into_iter().chain(ROUTINE_KINDS).find(|kind| cursor.eat(kind))
 }
 
-fn drop_object(cursor: &mut Cursor) -> Parsed<Syntax> {
+fn drop_object(cursor: &mut TokenCursor) -> Parsed<Syntax> {
     if cursor.eat_any(&["TABLE", "TABLES", "SEQUENCE"]) {
         let if_exists = cursor.eat("IF EXISTS");
         Ok(Syntax::DropTables { names: table_names(cursor)?, if_exists })
@@ -298,7 +306,7 @@ fn drop_object(cursor: &mut Cursor) -> Parsed<Syntax> {
     }
 }
 
-fn table_names(cursor: &mut Cursor) -> Parsed<Vec<TableName>> {
+fn table_names(cursor: &mut TokenCursor) -> Parsed<Vec<TableName>> {
     let mut names = vec![cursor.table_name()?];
     while cursor.eat(",") {
         names.push(cursor.table_name()?);
@@ -306,7 +314,7 @@ fn table_names(cursor: &mut Cursor) -> Parsed<Vec<TableName>> {
     Ok(names)
 }
 
-fn rename(cursor: &mut Cursor) -> Parsed<Syntax> {
+fn rename(cursor: &mut TokenCursor) -> Parsed<Syntax> {
     cursor.eat("IF EXISTS");
     let mut renames = Vec::new();
     while renames.is_empty() || cursor.eat(",") {

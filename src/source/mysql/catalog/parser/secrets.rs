@@ -9,39 +9,17 @@ use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 
-use super::Dialect;
-use super::lexer::{Kind, Lexer, Token};
+use super::ParseSettings;
+use super::lexer::{Lexer, Token, TokenKind};
+use crate::source::mysql::catalog::credentials::{MASK, SECRET_WORDS, has_secret, pattern};
 use crate::source::mysql::catalog::{Charset, ServerVersion};
-
-const MASK: &str = "***";
-const SECRET_WORDS: &str = "password|passwd|pwd|secret|token|(?:access|api)_?key";
 
 /// A part of a statement, and what is shown in its place.
 pub type Redaction = (Range<usize>, String);
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?is){source}")).expect("the pattern is a constant")
-}
-
-/// Whether free text has a credential in a form that a program would read: in a URL, as `PWD=x`, as Spider's
-/// `password "x"`, as a member of JSON, or in an account statement. Prose about passwords has none.
-pub fn has_secret(text: &str) -> bool {
-    static FORMS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(
-            r#"://[^\s/:]*:\S*@|identified\s+(?:by|with|via)\W.*['"]|connection\s*=?\s*['"][^'"]*[:=@]|(?:{SECRET_WORDS})(?:\w*`?\s*=|[\s\\(]*(?:"[^"]*"|'[^']*')|\\*"\s*:)"#
-        ))
-    });
-    FORMS.is_match(text).unwrap_or(true)
-}
-
-/// A comment as it may be shown.
-pub fn redacted(text: String) -> String {
-    if has_secret(&text) { MASK.into() } else { text }
-}
-
 /// In the order in which they stand.
-pub fn redactions(sql: &[u8], dialect: &Dialect) -> Vec<Redaction> {
-    let mut lexer = Lexer::new(sql, dialect);
+pub fn redactions(sql: &[u8], parse_settings: &ParseSettings) -> Vec<Redaction> {
+    let mut lexer = Lexer::new(sql, parse_settings);
     let mut found = Vec::new();
     // The last token but `=`, and whether one has followed it.
     let (mut name, mut is_assigned) = (None::<Token>, false);
@@ -51,20 +29,20 @@ pub fn redactions(sql: &[u8], dialect: &Dialect) -> Vec<Redaction> {
     let mut expression_depth = 0_usize;
     loop {
         while let Some(comment) = lexer.comment() {
-            if has_secret(&dialect.charset.lossy(&sql[comment.clone()])) {
+            if has_secret(&parse_settings.charset.lossy(&sql[comment.clone()])) {
                 found.push((comment, format!("/* {MASK} */")));
             }
         }
         let token = lexer.token();
         let follows = |words: &[&str]| name.is_some_and(|name| name.is_any(words));
         let shown = match token.kind {
-            Kind::End => return found,
-            Kind::Broken => Some(MASK.into()),
-            Kind::Text if in_labels || follows(&["DEFAULT"]) => None,
-            Kind::Text => shown_value(name.filter(|_| expression_depth == 0), token, dialect),
+            TokenKind::End => return found,
+            TokenKind::Broken => Some(MASK.into()),
+            TokenKind::Text if in_labels || follows(&["DEFAULT"]) => None,
+            TokenKind::Text => shown_value(name.filter(|_| expression_depth == 0), token, parse_settings),
             // An engine's option takes a bare word or a number too.
-            Kind::Word | Kind::Quoted | Kind::Number if is_assigned && expression_depth == 0 => {
-                shown_value(name, token, dialect)
+            TokenKind::Word | TokenKind::Quoted | TokenKind::Number if is_assigned && expression_depth == 0 => {
+                shown_value(name, token, parse_settings)
             }
             _ => None,
         };
@@ -80,9 +58,9 @@ pub fn redactions(sql: &[u8], dialect: &Dialect) -> Vec<Redaction> {
 }
 
 /// What stands for the value of the option `name`, unless it can be shown as it is.
-fn shown_value(name: Option<Token>, value: Token, dialect: &Dialect) -> Option<String> {
+fn shown_value(name: Option<Token>, value: Token, parse_settings: &ParseSettings) -> Option<String> {
     static SECRET_OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?:{SECRET_WORDS}|^http|^uri)$")));
-    let content = |token: Token| dialect.charset.lossy(&token.unquoted(dialect));
+    let content = |token: Token| parse_settings.charset.lossy(&token.unquoted(parse_settings));
     let name = name.filter(Token::is_name).map(content).unwrap_or_default();
     let value = content(value);
     if name.eq_ignore_ascii_case("CONNECTION") {
@@ -105,17 +83,17 @@ fn shown_connection(value: &str) -> Option<String> {
 
 /// The text that is logged with rows. That of `CREATE TABLE ... SELECT` has the table's options.
 pub fn shown_query(sql: &[u8], server: ServerVersion) -> Cow<'_, str> {
-    let dialect =
-        Dialect { server, sql_mode: 0, charset: Charset::UTF8MB4, database: String::new(), folds_names: false };
-    if Lexer::new(sql, &dialect).token().is_any(&["CREATE", "SET"]) {
-        return show(sql, 0..sql.len(), &redactions(sql, &dialect), &dialect).into();
+    let parse_settings =
+        ParseSettings { server, sql_mode: 0, charset: Charset::UTF8MB4, database: String::new(), folds_names: false };
+    if Lexer::new(sql, &parse_settings).token().is_any(&["CREATE", "SET"]) {
+        return show(sql, 0..sql.len(), &redactions(sql, &parse_settings), &parse_settings).into();
     }
     String::from_utf8_lossy(sql)
 }
 
 /// A part of a statement as it may be shown.
-pub fn show(sql: &[u8], span: Range<usize>, redactions: &[Redaction], dialect: &Dialect) -> String {
-    let plain = |span: Range<usize>| dialect.charset.lossy(sql.get(span).unwrap_or_default());
+pub fn show(sql: &[u8], span: Range<usize>, redactions: &[Redaction], parse_settings: &ParseSettings) -> String {
+    let plain = |span: Range<usize>| parse_settings.charset.lossy(sql.get(span).unwrap_or_default());
     let later = &redactions[redactions.partition_point(|(secret, _)| secret.end <= span.start)..];
     let (mut text, mut at) = (String::new(), span.start);
     for (secret, shown) in later.iter().take_while(|(secret, _)| secret.start < span.end) {

@@ -5,15 +5,15 @@ use std::ops::Range;
 use super::Parsed;
 use crate::model::TableName;
 use crate::source::mysql::catalog::Charset;
+use crate::source::mysql::catalog::program::{Program, WriteTargets};
 use crate::source::mysql::catalog::spec::{ColumnSpec, Index, IndexKind, Period};
-use crate::source::mysql::catalog::write_targets::{Program, WriteTargets};
 
 #[derive(Debug, PartialEq)]
 pub enum Syntax {
     CreateTable {
         name: TableName,
         if_absent: bool,
-        body: Parsed<Body>,
+        body: Parsed<CreateBody>,
     },
     AlterTable {
         name: TableName,
@@ -43,8 +43,8 @@ pub enum Syntax {
     },
     DropPrograms(&'static str, Vec<TableName>),
     Write(WriteTargets),
-    /// DDL on tables that could not even be told: any name in it may be one of them.
-    Garbled {
+    /// DDL whose tables could not be identified: any name in it may be one of them.
+    Unparsed {
         names: Vec<TableName>,
         reason: String,
     },
@@ -54,7 +54,7 @@ pub enum Syntax {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Body {
+pub enum CreateBody {
     Defined(Vec<Action>),
     Like(TableName),
     /// `CREATE ... SELECT` logged as it was typed, so that its rows are not in the log either.
@@ -90,9 +90,9 @@ pub enum Literal {
     Expression,
 }
 
-/// A column as declared, before the table and the session have had their say.
+/// A column as declared, before the table's and the session's defaults are applied.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Declared {
+pub struct DeclaredColumn {
     pub spec: ColumnSpec,
     pub labels: Vec<Literal>,
     /// Whether the last word on it was `NULL` or `NOT NULL`.
@@ -117,13 +117,13 @@ pub enum Placement {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     AddColumn {
-        column: Declared,
+        column: DeclaredColumn,
         placement: Option<Placement>,
         lenient: bool,
     },
     ChangeColumn {
         name: String,
-        column: Declared,
+        column: DeclaredColumn,
         placement: Option<Placement>,
         lenient: bool,
     },

@@ -2,9 +2,9 @@
 
 use super::MAX_CLAUSES;
 use super::column::{column, default};
-use super::cursor::{Cursor, Parsed};
-use super::secrets::redacted;
-use super::syntax::{Action, Body, Literal, Placement};
+use super::cursor::{Parsed, TokenCursor};
+use super::syntax::{Action, CreateBody, Literal, Placement};
+use crate::source::mysql::catalog::credentials::redacted;
 use crate::source::mysql::catalog::spec::{Index, IndexKind, IndexPart, Period};
 
 const QUERY_STARTS: &[&str] = &["SELECT", "WITH", "TABLE", "VALUES", "AS", "("];
@@ -78,9 +78,9 @@ const HARMLESS_TO_THE_END: &[&str] = &[
     "SECONDARY_UNLOAD",
 ];
 
-pub fn create_body(cursor: &mut Cursor) -> Parsed<Body> {
+pub fn create_body(cursor: &mut TokenCursor) -> Parsed<CreateBody> {
     if cursor.eat_any(&["LIKE", "( LIKE"]) {
-        return cursor.table_name().map(Body::Like);
+        return cursor.table_name().map(CreateBody::Like);
     }
     let mut actions = Vec::new();
     if cursor.token.is("(") && !cursor.second().is_any(QUERY_STARTS) {
@@ -90,18 +90,18 @@ pub fn create_body(cursor: &mut Cursor) -> Parsed<Body> {
     while !cursor.is_done() && !cursor.token.is(";") {
         let query = cursor.token.is("(") && cursor.second().is_any(&["SELECT", "WITH", "TABLE"]);
         if query || cursor.token.is_any(&["SELECT", "AS", "TABLE", "VALUES"]) {
-            return Ok(Body::Selected);
+            return Ok(CreateBody::Selected);
         }
         if cursor.eat_any(&["SEQUENCE = 1", "SEQUENCE 1"]) {
-            return Ok(Body::Sequence);
+            return Ok(CreateBody::Sequence);
         }
         partitioned |= cursor.token.is("PARTITION");
         if partitioned { cursor.skip()? } else { option(cursor, &mut actions)? }
     }
-    Ok(Body::Defined(actions))
+    Ok(CreateBody::Defined(actions))
 }
 
-fn definitions(cursor: &mut Cursor, actions: &mut Vec<Action>, lenient: bool) -> Parsed<()> {
+fn definitions(cursor: &mut TokenCursor, actions: &mut Vec<Action>, lenient: bool) -> Parsed<()> {
     cursor.expect("(")?;
     loop {
         if !constraint(cursor, actions)? {
@@ -123,7 +123,7 @@ fn check_count(actions: &[Action]) -> Parsed<()> {
 }
 
 /// Reads an index or a constraint, if one comes next.
-fn constraint(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<bool> {
+fn constraint(cursor: &mut TokenCursor, actions: &mut Vec<Action>) -> Parsed<bool> {
     let (mut symbol, mut lenient) = (String::new(), false);
     if cursor.eat("CONSTRAINT") {
         lenient = cursor.eat("IF NOT EXISTS");
@@ -158,7 +158,7 @@ fn constraint(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<bool> {
 }
 
 /// `None` for that of system versioning, whose columns say so themselves.
-fn period(cursor: &mut Cursor) -> Parsed<Option<Period>> {
+fn period(cursor: &mut TokenCursor) -> Parsed<Option<Period>> {
     let is_system = cursor.token.is("SYSTEM_TIME");
     let name = cursor.name()?;
     cursor.expect("(")?;
@@ -169,26 +169,26 @@ fn period(cursor: &mut Cursor) -> Parsed<Option<Period>> {
     Ok((!is_system).then_some(Period { name, start, end }))
 }
 
-fn skip_to_partitioning(cursor: &mut Cursor) -> Parsed<()> {
+fn skip_to_partitioning(cursor: &mut TokenCursor) -> Parsed<()> {
     while !cursor.ends_clause() && !cursor.token.is("PARTITION") {
         cursor.skip()?;
     }
     Ok(())
 }
 
-/// Passes `USING ...`, and says whether it asks for a hash.
-pub fn index_type(cursor: &mut Cursor) -> bool {
+/// Skips `USING ...`, and says whether it asks for a hash.
+pub fn index_type(cursor: &mut TokenCursor) -> bool {
     cursor.eat_any(&["USING", "TYPE"]) && cursor.advance().is("HASH")
 }
 
 /// What follows an index's name.
-pub fn index(cursor: &mut Cursor, name: String, kind: IndexKind) -> Parsed<Index> {
+pub fn index(cursor: &mut TokenCursor, name: String, kind: IndexKind) -> Parsed<Index> {
     let hashed = index_type(cursor);
     let parts = index_parts(cursor)?;
     Ok(Index { name, kind, parts, hashed: index_type(cursor) || hashed })
 }
 
-fn index_parts(cursor: &mut Cursor) -> Parsed<Vec<IndexPart>> {
+fn index_parts(cursor: &mut TokenCursor) -> Parsed<Vec<IndexPart>> {
     cursor.expect("(")?;
     let mut parts = Vec::new();
     while parts.is_empty() || (parts.len() < 64 && cursor.eat(",")) {
@@ -206,8 +206,8 @@ fn index_parts(cursor: &mut Cursor) -> Parsed<Vec<IndexPart>> {
     cursor.expect(")").map(|()| parts)
 }
 
-/// Reads one table option that matters, or passes a token.
-fn option(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
+/// Reads one table option that matters, or skips a token.
+fn option(cursor: &mut TokenCursor, actions: &mut Vec<Action>) -> Parsed<()> {
     if cursor.eat_charset_keyword() {
         actions.push(Action::Charset(cursor.charset()?));
     } else if cursor.eat("COLLATE") {
@@ -224,7 +224,7 @@ fn option(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
     check_count(actions)
 }
 
-pub fn alter_actions(cursor: &mut Cursor) -> Parsed<Vec<Action>> {
+pub fn alter_actions(cursor: &mut TokenCursor) -> Parsed<Vec<Action>> {
     let mut actions = Vec::new();
     while !cursor.is_done() && !cursor.token.is(";") {
         if cursor.eat_any(HARMLESS_TO_THE_END) {
@@ -239,7 +239,7 @@ pub fn alter_actions(cursor: &mut Cursor) -> Parsed<Vec<Action>> {
     Ok(actions)
 }
 
-fn alter_action(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
+fn alter_action(cursor: &mut TokenCursor, actions: &mut Vec<Action>) -> Parsed<()> {
     if cursor.eat("ADD") {
         return add(cursor, actions);
     } else if cursor.eat("DROP") {
@@ -280,7 +280,7 @@ fn alter_action(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
     Ok(())
 }
 
-fn add(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
+fn add(cursor: &mut TokenCursor, actions: &mut Vec<Action>) -> Parsed<()> {
     if cursor.eat("SYSTEM VERSIONING") {
         actions.push(Action::Versioning(true));
     } else if cursor.eat("COLUMN") || !constraint(cursor, actions)? {
@@ -293,15 +293,15 @@ fn add(cursor: &mut Cursor, actions: &mut Vec<Action>) -> Parsed<()> {
     Ok(())
 }
 
-fn placement(cursor: &mut Cursor) -> Parsed<Option<Placement>> {
+fn placement(cursor: &mut TokenCursor) -> Parsed<Option<Placement>> {
     if cursor.eat("AFTER") {
         return cursor.name().map(|name| Some(Placement::After(name)));
     }
     Ok(cursor.eat("FIRST").then_some(Placement::First))
 }
 
-fn drop_action(cursor: &mut Cursor) -> Parsed<Option<Action>> {
-    let name = |cursor: &mut Cursor| {
+fn drop_action(cursor: &mut TokenCursor) -> Parsed<Option<Action>> {
+    let name = |cursor: &mut TokenCursor| {
         cursor.eat("IF EXISTS");
         cursor.column_name()
     };
@@ -326,7 +326,7 @@ fn drop_action(cursor: &mut Cursor) -> Parsed<Option<Action>> {
     })
 }
 
-fn alter_default(cursor: &mut Cursor) -> Parsed<Option<Action>> {
+fn alter_default(cursor: &mut TokenCursor) -> Parsed<Option<Action>> {
     let mut action = None;
     if !cursor.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]) {
         cursor.eat("COLUMN");
@@ -340,7 +340,7 @@ fn alter_default(cursor: &mut Cursor) -> Parsed<Option<Action>> {
     skip_to_partitioning(cursor).map(|()| action)
 }
 
-fn rename(cursor: &mut Cursor) -> Parsed<Action> {
+fn rename(cursor: &mut TokenCursor) -> Parsed<Action> {
     if cursor.token.is_any(&["COLUMN", "INDEX", "KEY"]) {
         let of_column = cursor.advance().is("COLUMN");
         let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);

@@ -2,16 +2,16 @@
 //!
 //! This is a scan and not a grammar: it may name too much, such as an alias, but not too little.
 
-use super::cursor::Cursor;
+use super::cursor::TokenCursor;
 use crate::model::TableName;
-use crate::source::mysql::catalog::write_targets::WriteTargets;
+use crate::source::mysql::catalog::program::WriteTargets;
 
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "QUICK", "IGNORE", "INTO"];
 
 /// Reads to the end of one statement, or of a routine's body with many.
-pub fn writes(cursor: &mut Cursor) -> WriteTargets {
-    let mut reach = WriteTargets::default();
-    // Whether the names at hand are among the tables of an UPDATE or a DELETE, and the word that ends those.
+pub fn writes(cursor: &mut TokenCursor) -> WriteTargets {
+    let mut targets = WriteTargets::default();
+    // Whether the current names are among the tables of an UPDATE or a DELETE, and the word that ends those.
     let mut listing_until: &[&str] = &[];
     // How deep the parentheses are since it began. A subquery among its tables may have that word too.
     let mut depth = 0_usize;
@@ -31,33 +31,33 @@ pub fn writes(cursor: &mut Cursor) -> WriteTargets {
         } else if cursor.eat_any(&["INSERT", "REPLACE", "INTO TABLE", "TRUNCATE TABLE"]) {
             while cursor.eat_any(MODIFIERS) {}
             cursor.eat("TABLE");
-            reach.tables.extend(cursor.table_name().ok());
+            targets.tables.extend(cursor.table_name().ok());
         } else if cursor.eat("CALL") {
-            reach.routines.extend(cursor.table_name().ok());
+            targets.routines.extend(cursor.table_name().ok());
         } else if let Some(name) = name(cursor) {
             if cursor.token.is("(") {
-                reach.routines.insert(name);
+                targets.routines.insert(name);
             } else if !listing_until.is_empty() {
-                reach.tables.insert(name);
+                targets.tables.insert(name);
             }
         }
     }
-    reach
+    targets
 }
 
 /// Every name that is left, taken as a table's.
-pub fn names(cursor: &mut Cursor) -> WriteTargets {
-    let mut reach = WriteTargets::default();
+pub fn names(cursor: &mut TokenCursor) -> WriteTargets {
+    let mut targets = WriteTargets::default();
     while !cursor.is_done() {
         if let Some(name) = name(cursor) {
-            if cursor.token.is("(") { &mut reach.routines } else { &mut reach.tables }.insert(name);
+            if cursor.token.is("(") { &mut targets.routines } else { &mut targets.tables }.insert(name);
         }
     }
-    reach
+    targets
 }
 
-/// Passes at least one token.
-fn name(cursor: &mut Cursor) -> Option<TableName> {
+/// Skips at least one token.
+fn name(cursor: &mut TokenCursor) -> Option<TableName> {
     if cursor.token.is_name() {
         return cursor.table_name().ok();
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::calendar::Civil;
-use super::fuzzing::{Bench, MARIADB, MYSQL, open};
+use super::fuzzing::{MARIADB, MYSQL, OfflineCatalog, open};
 use super::*;
 use crate::model::calendar::{MICROS_PER_DAY, days_from_civil};
 use crate::model::{Kind, Scalar};
@@ -18,7 +18,7 @@ fn name(table: &str) -> TableName {
     TableName::new(database, table)
 }
 
-impl Bench {
+impl OfflineCatalog {
     fn with(statements: &[&str]) -> Self {
         let mut bench = Self::on(MYSQL);
         bench.run_all(statements);
@@ -27,22 +27,22 @@ impl Bench {
 
     /// As a restarted connector has it, which must be as the running one does.
     #[track_caller]
-    fn shape(&mut self, table: &str) -> Arc<Shape> {
-        let shape = open(&self.stored).table(&name(table)).unwrap();
-        assert_eq!(shape, self.catalog.table(&name(table)).unwrap());
-        shape
+    fn schema(&mut self, table: &str) -> Arc<TableSchema> {
+        let schema = open(&self.stored).table(&name(table)).unwrap();
+        assert_eq!(schema, self.catalog.table(&name(table)).unwrap());
+        schema
     }
 
     #[track_caller]
     fn columns(&mut self, table: &str) -> String {
-        let shape = self.shape(table);
-        shape.table.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(" ")
+        let schema = self.schema(table);
+        schema.table.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(" ")
     }
 
     #[track_caller]
     fn key(&mut self, table: &str) -> String {
-        let shape = self.shape(table);
-        shape.table.column_names(&shape.table.key).join(" ")
+        let schema = self.schema(table);
+        schema.table.column_names(&schema.table.key).join(" ")
     }
 
     #[track_caller]
@@ -55,28 +55,28 @@ impl Bench {
 fn a_catalog_stored_by_the_first_release_still_opens() {
     let documents: BTreeMap<String, serde_json::Value> = serde_json::from_str(include_str!("stored-1.json")).unwrap();
     let stored = documents.into_iter().map(|(key, document)| (key, Bytes::from(document.to_string()))).collect();
-    let mut bench = Bench { catalog: open(&stored), stored, ..Bench::on(MYSQL) };
+    let mut bench = OfflineCatalog { catalog: open(&stored), stored, ..OfflineCatalog::on(MYSQL) };
 
-    let shape = bench.shape("orders");
-    let columns = &shape.table.columns;
+    let schema = bench.schema("orders");
+    let columns = &schema.table.columns;
     assert_eq!(bench.columns("orders"), "id state price made twice");
-    assert_eq!((&columns[0].kind, columns[0].nullable, &shape.table.key[..]), (&Kind::UInt64, false, &[0][..]));
-    assert_eq!((shape.fields[1].charset, &shape.fields[1].labels[1][..]), (Charset::LATIN1, "paid"));
+    assert_eq!((&columns[0].kind, columns[0].nullable, &schema.table.key[..]), (&Kind::UInt64, false, &[0][..]));
+    assert_eq!((schema.fields[1].charset, &schema.fields[1].labels[1][..]), (Charset::LATIN1, "paid"));
     assert_eq!(columns[2].default, Some(Scalar::Decimal("1.50".into())));
     assert_eq!(columns[3].default, Some(Scalar::Timestamp(0)));
     assert!(columns[4].generated);
     assert!(bench.refusal("odd").contains("a known type was expected"));
     assert!(!bench.catalog.captures(&name("tickets")));
-    assert_eq!(bench.run("INSERT INTO _inbox VALUES (1)"), Statement::Write(vec![name("orders")]));
+    assert_eq!(bench.run("INSERT INTO _inbox VALUES (1)"), StatementEffect::Write(vec![name("orders")]));
 
     bench.run_all(&["ALTER TABLE orders DROP PRIMARY KEY", "CREATE TABLE notes (body text)"]);
     assert_eq!(bench.key("orders"), "state");
-    assert_eq!(bench.shape("notes").fields[0].charset.name(), "cp1251");
+    assert_eq!(bench.schema("notes").fields[0].charset.name(), "cp1251");
 }
 
 #[test]
 fn a_statement_rewrites_only_its_own_attachment_among_ten_thousand() {
-    let mut bench = Bench::on(MYSQL);
+    let mut bench = OfflineCatalog::on(MYSQL);
     for number in 0..10_000 {
         bench.run(format!("CREATE TABLE t{number} (id int PRIMARY KEY)"));
     }

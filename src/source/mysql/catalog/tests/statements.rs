@@ -5,7 +5,7 @@ use super::*;
 
 #[test]
 fn account_statements_and_upkeep_leave_no_trace() {
-    let mut bench = Bench::with(&["CREATE TABLE t (a int)"]);
+    let mut bench = OfflineCatalog::with(&["CREATE TABLE t (a int)"]);
     let stored = bench.stored.clone();
     for sql in [
         "ALTER USER u DISCARD OLD PASSWORD",
@@ -23,14 +23,14 @@ fn account_statements_and_upkeep_leave_no_trace() {
         "SOME FUTURE STATEMENT ON t",
         "",
     ] {
-        assert_eq!(bench.run(sql), Statement::Ignored, "for {sql}");
+        assert_eq!(bench.run(sql), StatementEffect::Ignored, "for {sql}");
     }
     assert_eq!(bench.stored, stored);
 }
 
 #[test]
 fn an_unreadable_statement_marks_only_its_table_until_that_is_made_again() {
-    let mut bench = Bench::with(&["CREATE TABLE t (a int)", "CREATE TABLE u (a int)"]);
+    let mut bench = OfflineCatalog::with(&["CREATE TABLE t (a int)", "CREATE TABLE u (a int)"]);
     bench.run("ALTER TABLE t CONNECTION = 'mysql://me:secret@host/db', ADD u quaternion");
     bench.run_all(&["RENAME TABLE t TO v", "CREATE TABLE w LIKE v"]);
     assert_eq!(bench.columns("u"), "a");
@@ -50,7 +50,7 @@ fn an_unreadable_statement_marks_only_its_table_until_that_is_made_again() {
 #[test]
 fn statements_past_a_limit_are_refused_by_naming_it() {
     let nested = |depth| format!("{}1{}", "(".repeat(depth), ")".repeat(depth));
-    let mut bench = Bench::with(&[&format!("CREATE TABLE t (a int DEFAULT {})", nested(MAX_DEPTH))]);
+    let mut bench = OfflineCatalog::with(&[&format!("CREATE TABLE t (a int DEFAULT {})", nested(MAX_DEPTH))]);
     assert_eq!(bench.columns("t"), "a");
     for (sql, limit) in [
         (format!("CREATE TABLE t (a int DEFAULT {})", nested(MAX_DEPTH + 1)), "deeper than the limit of 10000"),
@@ -65,7 +65,7 @@ fn statements_past_a_limit_are_refused_by_naming_it() {
 
 #[test]
 fn a_write_names_the_captured_tables_that_it_can_reach() {
-    let mut bench = Bench::with(&[
+    let mut bench = OfflineCatalog::with(&[
         "CREATE TABLE t (a int)",
         "CREATE TABLE _log (a int)",
         "CREATE TABLE _inbox (a int)",
@@ -88,9 +88,9 @@ fn a_write_names_the_captured_tables_that_it_can_reach() {
         "INSERT INTO _log VALUES (F())",
         "UPDATE _mail SET a = 1",
     ] {
-        assert_eq!(bench.run(sql), Statement::Write(vec![name("t")]), "for {sql}");
+        assert_eq!(bench.run(sql), StatementEffect::Write(vec![name("t")]), "for {sql}");
     }
-    assert_eq!(bench.run("CREATE TABLE u (b int) SELECT a FROM t"), Statement::Write(vec![name("u")]));
+    assert_eq!(bench.run("CREATE TABLE u (b int) SELECT a FROM t"), StatementEffect::Write(vec![name("u")]));
     bench.run("DROP TRIGGER IF EXISTS pass");
     for sql in [
         "REPLACE INTO percona.checksums SELECT COUNT(*) FROM shop.t",
@@ -98,13 +98,13 @@ fn a_write_names_the_captured_tables_that_it_can_reach() {
         "UPDATE _log SET a = (SELECT a FROM t) + peek() WHERE a = 'INSERT INTO t'",
         "UPDATE _mail SET a = 1",
     ] {
-        assert_eq!(bench.run(sql), Statement::Write(Vec::new()), "for {sql}");
+        assert_eq!(bench.run(sql), StatementEffect::Write(Vec::new()), "for {sql}");
     }
 }
 
 #[test]
 fn a_schema_change_names_every_table_that_it_touches() {
-    let mut bench = Bench::with(&["CREATE TABLE t (a int)", "CREATE TABLE u (a int)"]);
+    let mut bench = OfflineCatalog::with(&["CREATE TABLE t (a int)", "CREATE TABLE u (a int)"]);
     for (sql, expected) in [
         ("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u WITHOUT VALIDATION", "t u"),
         ("ALTER TABLE t TRUNCATE PARTITION p", "t"),
@@ -112,9 +112,9 @@ fn a_schema_change_names_every_table_that_it_touches() {
         ("RENAME TABLE t TO old, u TO t", "t old u t"),
         ("DROP DATABASE shop", "old t"),
     ] {
-        let Statement::Schema(changes) = bench.run(sql) else { panic!("{sql} is DDL") };
+        let StatementEffect::Schema(changes) = bench.run(sql) else { panic!("{sql} is DDL") };
         let touched: Vec<_> = changes.iter().flat_map(|change| &change.touched).map(|table| &table.name[..]).collect();
         assert_eq!(touched.join(" "), expected, "for {sql}");
     }
-    assert!(matches!(bench.run("/* x */ truncate `t`"), Statement::Truncate(table, _) if table == name("t")));
+    assert!(matches!(bench.run("/* x */ truncate `t`"), StatementEffect::Truncate(table, _) if table == name("t")));
 }

@@ -10,7 +10,7 @@ use super::super::select::text_literal;
 use super::super::table_swap::changed_by_ddl;
 use crate::client::mysql::Connection;
 use crate::model::{Error, Result, TableName};
-use crate::source::mysql::catalog::{Catalog, Listed, Loaded, Reading, is_missing, quote_table};
+use crate::source::mysql::catalog::{Catalog, FetchedDefinition, ListedTable, LoadedCatalog, is_missing, quote_table};
 use crate::source::mysql::position::Mark;
 use crate::source::mysql::scan::LoggedDdl;
 
@@ -21,7 +21,7 @@ const ROUNDS: usize = 20;
 const NOT_AT_THE_POINT: &str = "changed";
 
 pub struct AlignedCatalog {
-    pub loaded: Loaded,
+    pub loaded: LoadedCatalog,
     /// The tables that DDL has touched since the first was read.
     pub touched: BTreeSet<TableName>,
     /// The catalog's position.
@@ -31,7 +31,7 @@ pub struct AlignedCatalog {
 /// A table as it was at some position after `from` and up to `to`.
 struct DefinitionSample {
     name: TableName,
-    reading: Reading,
+    reading: FetchedDefinition,
     from: (u64, u64),
     to: Mark,
 }
@@ -42,7 +42,7 @@ impl AlignedCatalog {
         let at = server.end_of_log(conn).await?;
         let loaded = loader.load(conn).await?;
         // A table is logged a moment before it is listed, so one may be missing that the binlog will not show.
-        let names = |tables: &[Listed]| tables.iter().map(|table| table.name.clone()).collect::<BTreeSet<_>>();
+        let names = |tables: &[ListedTable]| tables.iter().map(|table| table.name.clone()).collect::<BTreeSet<_>>();
         let listed = loader.list(conn, "TRUE", false).await?;
         let touched = names(&listed).symmetric_difference(&names(&loaded.tables)).cloned().collect();
         let end = server.end_of_log(conn).await?;
@@ -52,7 +52,7 @@ impl AlignedCatalog {
         if !ddl.is_empty() {
             aligned.touched.extend(replay(&mut aligned.loaded.catalog.copy(), &ddl)?);
         }
-        aligned.touched.iter().for_each(|name| aligned.loaded.doubt(name));
+        aligned.touched.iter().for_each(|name| aligned.loaded.mark_unknown(name));
         aligned.follow(&ddl)?;
         aligned.at = end;
         aligned.read_unknown(control).await?;
@@ -99,7 +99,7 @@ impl AlignedCatalog {
                 }
                 let meanwhile = self.follow(up_to(to.coordinates()))?;
                 if meanwhile.contains(&name) {
-                    meanwhile.iter().for_each(|name| self.loaded.doubt(name));
+                    meanwhile.iter().for_each(|name| self.loaded.mark_unknown(name));
                 }
             }
             self.at = end;
@@ -113,7 +113,7 @@ impl AlignedCatalog {
         control: &mut ControlSession,
         mark: &Mark,
         holds_touched: bool,
-    ) -> Result<Loaded> {
+    ) -> Result<LoadedCatalog> {
         let ddl = self.ddl_up_to(control, mark).await?;
         self.follow(&ddl)?;
         self.at = mark.clone();
@@ -128,13 +128,17 @@ impl AlignedCatalog {
             created.extend(listed.into_iter().map(|table| (table.name, table.created)));
         }
         for name in &self.touched {
-            readings.push(if created.contains_key(name) { loader.read(conn, name).await? } else { Reading::default() });
+            readings.push(if created.contains_key(name) {
+                loader.read(conn, name).await?
+            } else {
+                FetchedDefinition::default()
+            });
         }
         let end = server.end_of_log(conn).await?;
         let since = replay(&mut self.loaded.catalog.copy(), &self.ddl_up_to(control, &end).await?)?;
         let listed = self.touched.into_iter().map(|name| {
             let created = created.remove(&name).filter(|_| holds_touched && !since.contains(&name));
-            Listed { name, created: created.unwrap_or_else(|| NOT_AT_THE_POINT.into()) }
+            ListedTable { name, created: created.unwrap_or_else(|| NOT_AT_THE_POINT.into()) }
         });
         self.loaded.relist(listed.zip(readings).collect())?;
         Ok(self.loaded)
@@ -155,7 +159,7 @@ async fn sample(control: &mut ControlSession, name: TableName, after: (u64, u64)
     let opened = conn.try_rows(&format!("SELECT 1 FROM {} LIMIT 0", quote_table(&name))).await?;
     let is_held = opened.is_ok();
     let reading = match opened.map_err(|error| (is_missing(error.code), Error::from(error))) {
-        Err((true, _)) => Reading::default(),
+        Err((true, _)) => FetchedDefinition::default(),
         Err((_, error)) if error.is_transient() => return Err(error),
         Ok(_) | Err(_) => loader.read(conn, &name).await?,
     };

@@ -19,7 +19,7 @@ use crate::config::Selection;
 use crate::config::mysql::{LockingMode, MysqlSettings};
 use crate::model::{Result, TableName};
 use crate::source::SnapshotTable;
-use crate::source::mysql::catalog::{Listed, Loaded};
+use crate::source::mysql::catalog::{ListedTable, LoadedCatalog};
 use crate::source::mysql::position::Mark;
 use catalog::{AlignedCatalog, conditions};
 use lock::{Lock, Locks};
@@ -29,7 +29,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 
 pub struct ConsistentPoint {
     pub mark: Mark,
-    pub loaded: Loaded,
+    pub loaded: LoadedCatalog,
     /// The captured tables, in the order in which they are read.
     pub tables: Vec<SnapshotTable>,
     /// Their `create_time`.
@@ -68,16 +68,16 @@ impl ConsistentPoint {
         let mut listed = captured(&loaded, selection);
         selection.sort(&mut listed, |table| &table.name);
         let mut tables = Vec::new();
-        for Listed { name, .. } in &listed {
+        for ListedTable { name, .. } in &listed {
             let estimated_rows = estimates.get(name).copied().unwrap_or(0);
-            tables.push(SnapshotTable { table: loaded.shape(name)?.table.clone(), estimated_rows });
+            tables.push(SnapshotTable { table: loaded.schema(name)?.table.clone(), estimated_rows });
         }
         let created = listed.into_iter().map(|table| (table.name, table.created)).collect();
         Ok(Self { mark, loaded, tables, created, connections })
     }
 }
 
-fn captured(loaded: &Loaded, selection: &Selection) -> Vec<Listed> {
+fn captured(loaded: &LoadedCatalog, selection: &Selection) -> Vec<ListedTable> {
     loaded.tables.iter().filter(|table| selection.captures_table(&table.name)).cloned().collect()
 }
 
@@ -133,7 +133,7 @@ async fn without_readers(control: &mut ControlSession, readers: &mut Vec<RawConn
     control.server.end_of_log(&mut control.conn).await
 }
 
-async fn estimates(control: &mut ControlSession, tables: &[Listed]) -> Result<BTreeMap<TableName, u64>> {
+async fn estimates(control: &mut ControlSession, tables: &[ListedTable]) -> Result<BTreeMap<TableName, u64>> {
     let mut estimates = BTreeMap::new();
     for condition in conditions(tables.iter().map(|table| &table.name)) {
         estimates.append(&mut control.loader.estimates(&mut control.conn, &condition).await?);

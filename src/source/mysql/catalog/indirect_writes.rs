@@ -7,11 +7,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::parser::syntax::{Body, Syntax};
-use super::spec::Entry;
-use super::store::{Store, program_key, table_prefix};
-use super::write_targets::{Program, VIEW, WriteTargets, follow};
-use super::{Catalog, Loader, Query, Statement, parser, quote, quote_table};
+use super::parser::syntax::{CreateBody, Syntax};
+use super::program::{Program, VIEW, WriteTargets};
+use super::spec::CatalogEntry;
+use super::store::{DocumentStore, program_key, table_prefix};
+use super::write_targets::follow;
+use super::{Catalog, CatalogLoader, Query, StatementEffect, parser, quote, quote_table};
 use crate::client::mysql::MysqlSession;
 use crate::config::Selection;
 use crate::config::mysql::SchemaChangeSettings;
@@ -29,22 +30,22 @@ const KEYWORDS: [&str; 8] = ["VALUES", "VALUE", "IN", "WHERE", "AND", "OR", "ON"
 
 /// What the account sees of the server's views, triggers and routines today, which may be more than at the first start.
 #[derive(Default)]
-pub struct Visibility {
+pub struct ProgramVisibility {
     grants: Grants,
-    programs: Store,
+    programs: DocumentStore,
 }
 
-impl Visibility {
+impl ProgramVisibility {
     pub async fn of(conn: &mut MysqlSession, selection: &Arc<Selection>) -> Result<Self> {
-        let mut visibility = Self { grants: Grants::of(conn).await?, programs: Store::default() };
-        let loader = Loader::new(conn, selection, SchemaChangeSettings::default()).await?;
+        let mut visibility = Self { grants: Grants::of(conn).await?, programs: DocumentStore::default() };
+        let loader = CatalogLoader::new(conn, selection, SchemaChangeSettings::default()).await?;
         loader.load_programs(conn, &mut visibility.programs).await?;
         Ok(visibility)
     }
 }
 
 /// What cannot be seen, and the grant that would show it.
-struct Unseen(String, String);
+struct HiddenObject(String, String);
 
 impl Catalog {
     /// Follows the statement as [`Catalog::apply`] does, and keeps track of the tables that the binlog has created.
@@ -52,14 +53,14 @@ impl Catalog {
         &mut self,
         query: &Query,
         attachments: &mut Vec<AttachmentChange>,
-    ) -> Result<Statement> {
-        let syntax = parser::parse(query.sql, &self.dialect(query)).syntax;
+    ) -> Result<StatementEffect> {
+        let syntax = parser::parse(query.sql, &self.parse_settings(query)).syntax;
         let created = match &syntax {
             Syntax::CreateTable { name, .. } if !self.has_table(name) && !self.captures(name) => Some(name),
             _ => None,
         };
         let statement = self.apply(query, attachments)?;
-        if let Statement::Schema(changes) = &statement {
+        if let StatementEffect::Schema(changes) = &statement {
             for change in
                 changes.iter().filter(|it| it.touched.len() > 1 || !matches!(syntax, Syntax::AlterTable { .. }))
             {
@@ -69,7 +70,8 @@ impl Catalog {
             }
         }
         // It may have existed, with triggers.
-        let is_presumed = |table| matches!(self.entry(table), Ok(Some(Entry::Table(spec))) if spec.presumed.is_some());
+        let is_presumed =
+            |table| matches!(self.entry(table), Ok(Some(CatalogEntry::Table(spec))) if spec.presumed.is_some());
         if let Some(table) = created.filter(|table| !is_presumed(table)) {
             self.store.put(program_key(ALL_TRIGGERS, table), &true);
         }
@@ -82,13 +84,15 @@ impl Catalog {
         &self,
         query: &Query,
         databases: Option<&[&str]>,
-        visibility: &Visibility,
+        visibility: &ProgramVisibility,
     ) -> Result<()> {
-        let (dialect, stores) = (self.dialect(query), [&self.store, &visibility.programs]);
-        let named = || parser::parse_query(query.sql, &dialect);
-        let mut reach = match parser::parse(query.sql, &dialect).syntax {
-            Syntax::Write(reach) => reach,
-            Syntax::CreateTable { body: Ok(Body::Selected), .. } => WriteTargets { tables: BTreeSet::new(), ..named() },
+        let (parse_settings, stores) = (self.parse_settings(query), [&self.store, &visibility.programs]);
+        let named = || parser::parse_query(query.sql, &parse_settings);
+        let mut targets = match parser::parse(query.sql, &parse_settings).syntax {
+            Syntax::Write(targets) => targets,
+            Syntax::CreateTable { body: Ok(CreateBody::Selected), .. } => {
+                WriteTargets { tables: BTreeSet::new(), ..named() }
+            }
             _ => return Ok(()),
         };
         if databases.is_some_and(|databases| !databases.iter().any(|database| self.captures_in(database))) {
@@ -97,14 +101,14 @@ impl Catalog {
         // A view that is only read can still call a function that writes.
         let read = through_views(named().tables, &stores)?;
         for view in &read {
-            reach.routines.extend(queries_of(view, &stores)?.into_iter().flat_map(|query| query.routines));
+            targets.routines.extend(queries_of(view, &stores)?.into_iter().flat_map(|query| query.routines));
         }
-        let written = follow(reach, &stores)?;
+        let written = follow(targets, &stores)?;
         let captured = self.captured_among(written.tables.iter().cloned());
         if !captured.is_empty() {
             return Err(logged_as_statement(&captured));
         }
-        let Some(Unseen(what, grant)) = self.unseen(&written, &read, visibility)? else { return Ok(()) };
+        let Some(HiddenObject(what, grant)) = self.unseen(&written, &read, visibility)? else { return Ok(()) };
         Err(Error::fatal(
             format!(
                 "a write was logged as a statement, so its rows are not in the binlog, and it may have changed \
@@ -121,14 +125,14 @@ impl Catalog {
         &self,
         written: &WriteTargets,
         read: &BTreeSet<TableName>,
-        visibility: &Visibility,
-    ) -> Result<Option<Unseen>> {
+        visibility: &ProgramVisibility,
+    ) -> Result<Option<HiddenObject>> {
         let (grants, stores) = (&visibility.grants, [&self.store, &visibility.programs]);
         for name in written.tables.union(read).filter(|name| !SYSTEM.contains(&name.namespace.as_str())) {
             let queries = queries_of(name, &stores)?;
             if !queries.is_empty() {
                 if queries.iter().all(|query| *query == WriteTargets::default()) {
-                    return Ok(Some(Unseen(
+                    return Ok(Some(HiddenObject(
                         format!("the view {name}"),
                         format!("SELECT, SHOW VIEW ON {}", quote_table(name)),
                     )));
@@ -139,16 +143,16 @@ impl Catalog {
                     && (!self.has_table(name) || self.store.documents.contains_key(&program_key(ALL_TRIGGERS, name)));
                 if !has_no_others && !grants.on_table("TRIGGER", name) {
                     let grant = format!("SELECT, SHOW VIEW, TRIGGER ON {}.*", quote(&name.namespace));
-                    return Ok(Some(Unseen(format!("a trigger on {name}"), grant)));
+                    return Ok(Some(HiddenObject(format!("a trigger on {name}"), grant)));
                 }
             } else if !grants.on_table("SELECT", name) {
-                return Ok(Some(Unseen(format!("a view such as {name}"), "SELECT, SHOW VIEW ON *.*".into())));
+                return Ok(Some(HiddenObject(format!("a view such as {name}"), "SELECT, SHOW VIEW ON *.*".into())));
             }
         }
         let sees_routines = grants.everywhere("SELECT") || grants.everywhere("SHOW_ROUTINE");
         let is_keyword = |name: &TableName| KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(&name.name));
         let called = written.routines.iter().find(|name| !sees_routines && !is_keyword(name));
-        Ok(called.map(|name| Unseen(format!("a function such as {name}"), "SELECT ON *.*".into())))
+        Ok(called.map(|name| HiddenObject(format!("a function such as {name}"), "SELECT ON *.*".into())))
     }
 
     /// Whether the database has a captured table, or may have one that the catalog lacks.
@@ -162,13 +166,13 @@ impl Catalog {
 }
 
 /// What each store has of a view's query; nothing if the name is no view's.
-fn queries_of(name: &TableName, stores: &[&Store]) -> Result<Vec<WriteTargets>> {
+fn queries_of(name: &TableName, stores: &[&DocumentStore]) -> Result<Vec<WriteTargets>> {
     let views = stores.iter().filter_map(|store| store.get::<Program>(&program_key(VIEW, name)).transpose());
-    views.map(|view| Ok(view?.reach)).collect()
+    views.map(|view| Ok(view?.targets)).collect()
 }
 
 /// With the tables and views that the views among `named` name in turn.
-fn through_views(mut named: BTreeSet<TableName>, stores: &[&Store]) -> Result<BTreeSet<TableName>> {
+fn through_views(mut named: BTreeSet<TableName>, stores: &[&DocumentStore]) -> Result<BTreeSet<TableName>> {
     let mut waiting: Vec<_> = named.iter().cloned().collect();
     while let Some(name) = waiting.pop() {
         for table in queries_of(&name, stores)?.into_iter().flat_map(|query| query.tables) {

@@ -1,23 +1,23 @@
 //! Asks the server about a table, and reads ahead in the binlog for the DDL that its answer already reflects.
 
-use super::catalog::{Inquiry, Loader};
+use super::catalog::{CatalogLoader, GapLookup};
 use super::position::Mark;
 use super::scan::BinlogScanner;
 use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::model::Result;
 
-/// The transaction with the doubt ends at `offset` in `file`.
-pub async fn pursue(scanner: &BinlogScanner, inquiry: &mut Inquiry, file: &str, offset: u64) -> Result<()> {
+/// The transaction with the gap ends at `offset` in `file`.
+pub async fn pursue(scanner: &BinlogScanner, gap_lookup: &mut GapLookup, file: &str, offset: u64) -> Result<()> {
     let BinlogScanner { settings, selection, server } = scanner;
     let mut conn = MysqlSession::connect(settings).await?;
     let asking = async {
-        let loader = Loader::new(&mut conn, selection, settings.publishing).await?;
-        inquiry.ask(&loader, &mut conn).await?;
+        let loader = CatalogLoader::new(&mut conn, selection, settings.publishing).await?;
+        gap_lookup.ask(&loader, &mut conn).await?;
         server.end_of_log(&mut conn).await
     };
     let end = with_idle_timeout(settings.query_timeout, asking).await?;
     drop(conn);
     let from = Mark { server: server.identity.clone(), file: file.into(), offset, gtids: None };
     let ddl = scanner.ddl_between(&from, &end).await?;
-    ddl.iter().try_for_each(|(_, statement)| statement.visit(|query| inquiry.follow(query)))
+    ddl.iter().try_for_each(|(_, statement)| statement.visit(|query| gap_lookup.follow(query)))
 }

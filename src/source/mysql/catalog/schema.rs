@@ -4,27 +4,39 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Charset;
-use super::doubt::Subject;
-use super::spec::{BaseType, ColumnDefault, ColumnSpec, IndexKind, Presumed, TableSpec};
+use super::spec::{Assumption, BaseType, ColumnDefault, ColumnSpec, IndexKind, TableSpec};
 use crate::model::{Column, Kind, Scalar, SourceType, Table, TableName};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Shape {
+pub struct TableSchema {
     pub table: Arc<Table>,
     /// One for each of the table's columns.
-    pub fields: Vec<Field>,
+    pub fields: Vec<ColumnStorage>,
     /// How many columns of the server's own a row image may have after those: MariaDB's hashes for unique indexes,
     /// MySQL's for indexes on expressions.
     pub hidden: usize,
     /// MariaDB keeps this table's old rows in it, and logs them as rows.
     pub versioned: bool,
-    /// What must be found out before any row is decoded.
-    pub doubt: Option<Subject>,
+    /// What must be looked up before any row is decoded.
+    pub gap: Option<GapKind>,
+}
+
+/// What the catalog does not know for certain about a table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GapKind {
+    /// A statement on the table had more than one possible effect.
+    Definition,
+    /// The same, but the effects differ only in how columns are stored.
+    Types,
+    /// The table took its character set from a database that the account could not see.
+    Charset,
+    /// The server printed this ENUM or SET label with a `?`, which may stand for another character.
+    Label { column: usize, at: usize },
 }
 
 /// What decoding a column needs beyond the binlog's table map.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Field {
+pub struct ColumnStorage {
     pub base: BaseType,
     pub unsigned: bool,
     /// `binary` for all but text.
@@ -33,11 +45,11 @@ pub struct Field {
     pub length: u32,
     pub labels: Vec<String>,
     pub is_virtual: bool,
-    /// The places of those that must be found out before a row with them is decoded.
+    /// The indexes of the labels that must be looked up before a row with them is decoded.
     pub unsure_labels: Vec<usize>,
 }
 
-impl Shape {
+impl TableSchema {
     pub(super) fn new(name: &TableName, spec: &TableSpec, mariadb: bool, comments: bool) -> Self {
         let specs = all_columns(spec);
         let mut key = spec.key();
@@ -54,10 +66,10 @@ impl Shape {
             fields: specs.iter().map(field).collect(),
             hidden: hidden.sum(),
             versioned: spec.versioned,
-            doubt: match spec.presumed {
-                Some(Presumed::Effect) => Some(Subject::Definition),
-                Some(Presumed::Types) => Some(Subject::Types),
-                None => spec.columns.iter().any(lacks_charset).then_some(Subject::Charset),
+            gap: match spec.presumed {
+                Some(Assumption::Effect) => Some(GapKind::Definition),
+                Some(Assumption::Types) => Some(GapKind::Types),
+                None => spec.columns.iter().any(lacks_charset).then_some(GapKind::Charset),
             },
         }
     }
@@ -86,8 +98,8 @@ fn all_columns(spec: &TableSpec) -> Cow<'_, [ColumnSpec]> {
     spec.columns.iter().cloned().chain(period).collect()
 }
 
-fn field(column: &ColumnSpec) -> Field {
-    Field {
+fn field(column: &ColumnSpec) -> ColumnStorage {
+    ColumnStorage {
         base: column.base,
         unsigned: column.unsigned,
         charset: column.charset.unwrap_or(Charset::BINARY),

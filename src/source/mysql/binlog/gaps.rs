@@ -5,7 +5,7 @@ use super::rows::RowsEvent;
 use super::table_map::{LabelProbe, RowLayout, TableMapHeader};
 use crate::client::mysql::cursor::{Cursor, Decoded, utf8};
 use crate::model::{AttachmentChange, Result, Rows, Value};
-use crate::source::mysql::catalog::{Catalog, Charset, Doubt, Logged, ServerVersion, Shape, Subject};
+use crate::source::mysql::catalog::{Catalog, CatalogGap, Charset, GapKind, MapMetadata, ServerVersion, TableSchema};
 
 /// The kinds of a map's optional metadata. MySQL 8 always logs character sets, and labels under `FULL`.
 const DEFAULT_CHARSET: u8 = 2;
@@ -19,28 +19,28 @@ pub fn of_table(
     catalog: &mut Catalog,
     has_row_ids: bool,
     attachments: &mut Vec<AttachmentChange>,
-) -> Result<Option<Doubt>> {
+) -> Result<Option<CatalogGap>> {
     let mut input = Cursor(map);
     let head = TableMapHeader::read(&mut input)?;
     let table = catalog.name(utf8(head.database)?, utf8(head.table)?);
     if !catalog.captures(&table) {
         return Ok(None);
     }
-    let shape = catalog.table(&table)?;
-    let can_learn = match shape.doubt {
-        Some(subject) => subject != Subject::Definition,
-        None => shape.fields.iter().any(|field| !field.unsure_labels.is_empty()),
+    let schema = catalog.table(&table)?;
+    let can_learn = match schema.gap {
+        Some(subject) => subject != GapKind::Definition,
+        None => schema.fields.iter().any(|field| !field.unsure_labels.is_empty()),
     };
     if can_learn && RowLayout::new(map, catalog, has_row_ids).is_ok() {
         let stored = LoggedType::read_all(&mut input)?;
-        catalog.learn(&table, logged(input, &stored, &shape)?, attachments)?;
+        catalog.learn(&table, logged(input, &stored, &schema)?, attachments)?;
     }
-    Ok(catalog.table(&table)?.doubt.map(|subject| Doubt { table, subject }))
+    Ok(catalog.table(&table)?.gap.map(|subject| CatalogGap { table, subject }))
 }
 
-fn logged<'a>(mut input: Cursor<'a>, stored: &[LoggedType], shape: &Shape) -> Decoded<Logged<'a>> {
+fn logged<'a>(mut input: Cursor<'a>, stored: &[LoggedType], schema: &TableSchema) -> Decoded<MapMetadata<'a>> {
     // Servers differ on whether spatial and vector columns count among the strings, so the search ends at the first.
-    let wanted = (stored.iter().zip(&shape.fields))
+    let wanted = (stored.iter().zip(&schema.fields))
         .take_while(|(stored, _)| !matches!(stored, LoggedType::Geometry { .. } | LoggedType::Vector { .. }))
         .filter(|(stored, _)| {
             matches!(stored, LoggedType::Char { .. } | LoggedType::VarChar { .. } | LoggedType::Blob { .. })
@@ -72,21 +72,21 @@ fn logged<'a>(mut input: Cursor<'a>, stored: &[LoggedType], shape: &Shape) -> De
             _ => {}
         }
     }
-    Ok(Logged { charset: collation.and_then(|id| Charset::of_collation(id.try_into().ok()?)), labels })
+    Ok(MapMetadata { charset: collation.and_then(|id| Charset::of_collation(id.try_into().ok()?)), labels })
 }
 
 /// The first unknown ENUM or SET label that one of the event's rows has.
-pub fn of_rows(probe: &LabelProbe, event: &RowsEvent, server: ServerVersion) -> Result<Option<Doubt>> {
+pub fn of_rows(probe: &LabelProbe, event: &RowsEvent, server: ServerVersion) -> Result<Option<CatalogGap>> {
     let (mut images, mut rows) = (event.images(&probe.layout, server)?, Rows::default());
     while images.next(&mut rows)?.is_some() {}
-    let Shape { table, fields, .. } = &*probe.layout.shape;
+    let TableSchema { table, fields, .. } = &*probe.layout.schema;
     let mut unsure = fields.iter().enumerate().filter(|(_, field)| !field.unsure_labels.is_empty());
     let subject = unsure.find_map(|(column, _)| {
         let at = rows.iter().find_map(|row| match row.get(column) {
             Value::Text(places) => places.split(',').find_map(|place| place.parse().ok()),
             _ => None,
         });
-        at.map(|at| Subject::Label { column, at })
+        at.map(|at| GapKind::Label { column, at })
     });
-    Ok(subject.map(|subject| Doubt { table: table.name.clone(), subject }))
+    Ok(subject.map(|subject| CatalogGap { table: table.name.clone(), subject }))
 }

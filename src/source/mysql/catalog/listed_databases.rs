@@ -1,10 +1,10 @@
-//! Where the catalog is complete: a table that it lacks elsewhere may exist, unseen by the account that read it.
+//! The databases in which the account could list every table. Elsewhere, a table that the catalog lacks may still exist.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::store::SIGHT_KEY;
+use super::store::LISTED_DATABASES_KEY;
 use super::{Catalog, parser};
 use crate::model::Result;
 use crate::source::mysql::grants::Grants;
@@ -12,7 +12,7 @@ use crate::source::mysql::wildcard::is_like;
 
 /// It is stored only for an account that could not see everything.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sight {
+pub struct ListedDatabases {
     /// The patterns, as in `LIKE`, of the databases whose tables were all listed.
     granted: BTreeSet<String>,
     /// Databases that a partial revoke takes out of those.
@@ -23,7 +23,7 @@ pub struct Sight {
     lists_databases: bool,
 }
 
-impl Sight {
+impl ListedDatabases {
     /// `None` if the grants leave nothing unseen.
     pub fn of(grants: &Grants, folds_names: bool) -> Option<Self> {
         let [granted, revoked] = grants
@@ -42,22 +42,25 @@ impl Sight {
 impl Catalog {
     /// Whether a table of this database that the catalog lacks does not exist.
     pub(super) fn could_see(&self, database: &str) -> Result<bool> {
-        Ok(self.store.get::<Sight>(SIGHT_KEY)?.is_none_or(|sight| sight.covers(database)))
+        Ok(self.store.get::<ListedDatabases>(LISTED_DATABASES_KEY)?.is_none_or(|listed| listed.covers(database)))
     }
 
     /// Whether the database does not exist if the catalog lacks it.
     pub(super) fn could_list(&self, database: &str) -> Result<bool> {
-        Ok(self.store.get::<Sight>(SIGHT_KEY)?.is_none_or(|sight| sight.lists_databases || sight.covers(database)))
+        Ok(self
+            .store
+            .get::<ListedDatabases>(LISTED_DATABASES_KEY)?
+            .is_none_or(|listed| listed.lists_databases || listed.covers(database)))
     }
 
     /// The database has just been created, or dropped.
     pub(super) fn note_database(&mut self, database: &str, exists: bool) -> Result<()> {
-        if let Some(mut sight) = self.store.get::<Sight>(SIGHT_KEY)? {
-            sight.created.remove(database);
-            if exists && !sight.covers(database) {
-                sight.created.insert(database.into());
+        if let Some(mut listed) = self.store.get::<ListedDatabases>(LISTED_DATABASES_KEY)? {
+            listed.created.remove(database);
+            if exists && !listed.covers(database) {
+                listed.created.insert(database.into());
             }
-            self.store.put(SIGHT_KEY.into(), &sight);
+            self.store.put(LISTED_DATABASES_KEY.into(), &listed);
         }
         Ok(())
     }

@@ -1,54 +1,44 @@
-//! What a row needs to be read and neither the catalog nor the DDL in the binlog has told for certain.
+//! Looks up what a row needs and the catalog does not know for certain: a definition, a character set or a label.
 //!
-//! The table map may tell it. Otherwise the server does, but only of today. So a copy of the catalog follows the DDL that
-//! lies between the row and today, and an answer counts only for what that DDL has left alone.
+//! The row's table map may have it. Otherwise the server is asked, but it knows only today's table. So a copy of the
+//! catalog follows the DDL between the row and today, and the answer counts only for what that DDL has left alone.
 
 use super::alter::set_charset;
-use super::spec::{ColumnSpec, Entry, Presumed, TableSpec};
-use super::{Catalog, Charset, Loader, Query, Statement, labels};
+use super::schema::GapKind;
+use super::spec::{Assumption, CatalogEntry, ColumnSpec, TableSpec};
+use super::{Catalog, CatalogLoader, Charset, Query, StatementEffect, labels};
 use crate::client::mysql::MysqlSession;
 use crate::model::{AttachmentChange, Error, Result, TableName};
 
+/// What stands between a table's row and its decoding.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Doubt {
+pub struct CatalogGap {
     pub table: TableName,
-    pub subject: Subject,
+    pub subject: GapKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Subject {
-    /// A statement on the table had more than one possible effect.
-    Definition,
-    /// As that, but they differ only in how columns are stored.
-    Types,
-    /// The table took it from a database that the account could not see.
-    Charset,
-    /// It was shown with a `?`.
-    Label { column: usize, at: usize },
-}
-
-/// What a table map says beyond its types, which are the catalog's.
-pub struct Logged<'a> {
-    /// That of the columns for which the catalog has none.
+/// A table map's optional metadata.
+pub struct MapMetadata<'a> {
+    /// The character set of the columns for which the catalog has none.
     pub charset: Option<Charset>,
     /// By column, in the column's character set.
     pub labels: Vec<(usize, Vec<&'a [u8]>)>,
 }
 
-/// A doubt on its way to an answer.
-pub struct Inquiry {
-    doubt: Doubt,
+/// The lookup of one [`CatalogGap`]: ask the server, follow the DDL since the row, then [`Catalog::fill_gap`].
+pub struct GapLookup {
+    gap: CatalogGap,
     today: Option<TableSpec>,
-    /// The catalog after the statements that were given to [`Inquiry::follow`].
+    /// The catalog after the statements that were given to [`GapLookup::follow`].
     followed: Catalog,
     is_touched: bool,
 }
 
-impl Inquiry {
-    pub async fn ask(&mut self, loader: &Loader, conn: &mut MysqlSession) -> Result<()> {
-        let name = &self.doubt.table;
-        let Some((Entry::Table(mut today), _)) = loader.definition(conn, name).await? else { return Ok(()) };
-        if let Subject::Label { column, at } = self.doubt.subject
+impl GapLookup {
+    pub async fn ask(&mut self, loader: &CatalogLoader, conn: &mut MysqlSession) -> Result<()> {
+        let name = &self.gap.table;
+        let Some((CatalogEntry::Table(mut today), _)) = loader.definition(conn, name).await? else { return Ok(()) };
+        if let GapKind::Label { column, at } = self.gap.subject
             && let Some(then) = self.followed.spec(name)?
             && let Some(column) = then.columns.get(column).and_then(|column| today.position(&column.name))
             && today.columns[column].unsure_labels().contains(&at)
@@ -59,31 +49,31 @@ impl Inquiry {
         Ok(())
     }
 
-    /// Takes each statement from the row to the end that the binlog had after [`Inquiry::ask`].
+    /// Takes each statement from the row to the end that the binlog had after [`GapLookup::ask`].
     pub fn follow(&mut self, query: &Query) -> Result<()> {
-        if let Statement::Schema(changes) = self.followed.apply(query, &mut Vec::new())? {
-            self.is_touched |= changes.iter().any(|change| change.touched.contains(&self.doubt.table));
+        if let StatementEffect::Schema(changes) = self.followed.apply(query, &mut Vec::new())? {
+            self.is_touched |= changes.iter().any(|change| change.touched.contains(&self.gap.table));
         }
         Ok(())
     }
 
-    /// The definition as of the row, without the doubt.
+    /// The definition as of the row, with the gap filled.
     fn answer(&self, mut then: TableSpec, followed: &TableSpec, today: &TableSpec) -> Option<TableSpec> {
         let todays = |column: &ColumnSpec| today.position(&column.name).map(|at| &today.columns[at]);
-        match self.doubt.subject {
-            Subject::Definition | Subject::Types if !self.is_touched => Some(today.clone()),
-            Subject::Definition | Subject::Types => {
+        match self.gap.subject {
+            GapKind::Definition | GapKind::Types if !self.is_touched => Some(today.clone()),
+            GapKind::Definition | GapKind::Types => {
                 let is_alike = followed.columns.len() == today.columns.len()
                     && followed.key() == today.key()
                     && followed.columns.iter().zip(&today.columns).all(|(one, other)| is_alike(one, other));
                 is_alike.then_some(TableSpec { presumed: None, ..then })
             }
-            Subject::Charset => {
+            GapKind::Charset => {
                 let left_alone = followed.columns.iter().find(|column| column.charset == Some(Charset::UNKNOWN));
                 fill_charset(&mut then, todays(left_alone?)?.charset.unwrap_or(Charset::BINARY));
                 Some(then)
             }
-            Subject::Label { column, at } => {
+            GapKind::Label { column, at } => {
                 let column = then.columns.get_mut(column)?;
                 let later = &followed.columns[followed.position(&column.name)?];
                 let unsure = column.unsure_labels();
@@ -122,7 +112,7 @@ fn fill_charset(spec: &mut TableSpec, charset: Charset) {
     }
 }
 
-impl Doubt {
+impl CatalogGap {
     fn refusal(&self, then: Option<&TableSpec>) -> Error {
         const ASKED: &str =
             "The server cannot tell either: the account may not read the table, or later DDL has changed it";
@@ -130,20 +120,20 @@ impl Doubt {
             Otherwise remove the connector's state to snapshot again, or leave the table out with table.exclude.list";
         let table = &self.table;
         match self.subject {
-            Subject::Definition | Subject::Types => Error::fatal(
+            GapKind::Definition | GapKind::Types => Error::fatal(
                 format!(
                     "the columns of {table} are not known: the binlog does not show what a statement made of it. {ASKED}"
                 ),
                 REMEDY,
             ),
-            Subject::Charset => Error::fatal(
+            GapKind::Charset => Error::fatal(
                 format!(
                     "the character set of {table} is not known: it is that of a database which the account could not \
                      see when the connector first started. {ASKED}"
                 ),
                 REMEDY,
             ),
-            Subject::Label { column, at } => Error::fatal(
+            GapKind::Label { column, at } => Error::fatal(
                 format!(
                     "label {} of {table}.{} is not known: the server shows it with a `?`, which may stand for an emoji, \
                      and no row that the account can read has it now",
@@ -161,9 +151,14 @@ impl Doubt {
 
 impl Catalog {
     /// Takes from a table map what the catalog lacks.
-    pub fn learn(&mut self, name: &TableName, logged: Logged, attachments: &mut Vec<AttachmentChange>) -> Result<()> {
+    pub fn learn(
+        &mut self,
+        name: &TableName,
+        logged: MapMetadata,
+        attachments: &mut Vec<AttachmentChange>,
+    ) -> Result<()> {
         let Some(mut spec) = self.spec(name)? else { return Ok(()) };
-        spec.presumed.take_if(|presumed| *presumed == Presumed::Types);
+        spec.presumed.take_if(|presumed| *presumed == Assumption::Types);
         if let Some(charset) = logged.charset {
             fill_charset(&mut spec, charset);
         }
@@ -179,25 +174,25 @@ impl Catalog {
         Ok(())
     }
 
-    pub fn inquire(&self, doubt: Doubt) -> Inquiry {
-        Inquiry { doubt, today: None, followed: self.copy(), is_touched: false }
+    pub fn begin_lookup(&self, gap: CatalogGap) -> GapLookup {
+        GapLookup { gap, today: None, followed: self.copy(), is_touched: false }
     }
 
-    /// Ends the doubt, or else the run.
-    pub fn conclude(&mut self, inquiry: &Inquiry, attachments: &mut Vec<AttachmentChange>) -> Result<()> {
-        let name = &inquiry.doubt.table;
-        let (then, followed) = (self.spec(name)?, inquiry.followed.spec(name)?);
-        let answer = || inquiry.answer(then.clone()?, followed.as_ref()?, inquiry.today.as_ref()?);
-        self.amend(name, answer().ok_or_else(|| inquiry.doubt.refusal(then.as_ref()))?, attachments);
+    /// Fills the gap from the lookup, or fails if that could not tell.
+    pub fn fill_gap(&mut self, gap_lookup: &GapLookup, attachments: &mut Vec<AttachmentChange>) -> Result<()> {
+        let name = &gap_lookup.gap.table;
+        let (then, followed) = (self.spec(name)?, gap_lookup.followed.spec(name)?);
+        let answer = || gap_lookup.answer(then.clone()?, followed.as_ref()?, gap_lookup.today.as_ref()?);
+        self.amend(name, answer().ok_or_else(|| gap_lookup.gap.refusal(then.as_ref()))?, attachments);
         Ok(())
     }
 
     fn spec(&self, name: &TableName) -> Result<Option<TableSpec>> {
-        Ok(if let Some(Entry::Table(spec)) = self.entry(name)? { Some(spec) } else { None })
+        Ok(if let Some(CatalogEntry::Table(spec)) = self.entry(name)? { Some(spec) } else { None })
     }
 
     fn amend(&mut self, name: &TableName, spec: TableSpec, attachments: &mut Vec<AttachmentChange>) {
-        self.set(name, Some(&Entry::Table(spec)));
+        self.set(name, Some(&CatalogEntry::Table(spec)));
         attachments.append(&mut self.store.changes);
     }
 }

@@ -1,7 +1,7 @@
 //! Schema changes as Debezium publishes them.
 
-use super::shape::reported_length;
-use super::spec::{BaseType, ColumnDefault, ColumnSpec, Entry, TableSpec};
+use super::schema::reported_length;
+use super::spec::{BaseType, CatalogEntry, ColumnDefault, ColumnSpec, TableSpec};
 use super::{Catalog, Charset};
 use crate::model::{ColumnDefinition, SchemaChange, TableChange, TableChangeKind, TableDefinition, TableName};
 
@@ -46,11 +46,11 @@ impl Catalog {
         kind: TableChangeKind,
         table: &TableName,
         previous: Option<&TableName>,
-        entry: Option<&Entry>,
+        entry: Option<&CatalogEntry>,
         ddl: String,
     ) -> SchemaChange {
         let definition = match entry {
-            Some(Entry::Table(spec)) if self.publishing.schema_changes => Some(self.definition(spec)),
+            Some(CatalogEntry::Table(spec)) if self.publishing.schema_changes => Some(self.definition(spec)),
             _ => None,
         };
         let is_known = definition.is_some() || kind == TableChangeKind::Drop || !self.publishing.schema_changes;

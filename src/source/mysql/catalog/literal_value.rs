@@ -1,4 +1,4 @@
-//! What a column holds once the server has stored a literal in it.
+//! Converts a literal, such as a column's default, to the value that the server would store.
 
 use super::calendar::{self, Civil};
 use super::parser::syntax::Literal;
@@ -15,9 +15,9 @@ pub struct Zone<'a> {
     pub system: i64,
 }
 
-/// What a session adds to a literal.
+/// The session's settings that change what a literal means.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Rules<'a> {
+pub struct LiteralRules<'a> {
     pub zone: Zone<'a>,
     /// Fractions of a second that a column has no room for are cut off, and not rounded.
     pub truncates: bool,
@@ -25,7 +25,7 @@ pub struct Rules<'a> {
     pub shortens_floats: bool,
 }
 
-impl Rules<'_> {
+impl LiteralRules<'_> {
     fn fit(&self, micros: i64, column: &ColumnSpec) -> i64 {
         (if self.truncates { calendar::truncate } else { calendar::round })(micros, column.precision())
     }
@@ -49,7 +49,7 @@ impl Zone<'_> {
 }
 
 /// `None` for NULL, for an expression, and for a constant that is not understood: none of them is a default in a record.
-pub fn default(literal: &Literal, column: &ColumnSpec, rules: Rules) -> Option<ColumnDefault> {
+pub fn default(literal: &Literal, column: &ColumnSpec, rules: LiteralRules) -> Option<ColumnDefault> {
     if *literal == Literal::Now {
         return matches!(column.base, BaseType::DateTime | BaseType::Timestamp).then_some(ColumnDefault::Now);
     }
@@ -95,7 +95,7 @@ fn number_of(bytes: &[u8]) -> Option<u64> {
     bytes.iter().try_fold(0_u64, |number, &byte| Some(number.checked_mul(256)? + u64::from(byte)))
 }
 
-fn constant(literal: &Literal, column: &ColumnSpec, rules: Rules) -> Option<Scalar> {
+fn constant(literal: &Literal, column: &ColumnSpec, rules: LiteralRules) -> Option<Scalar> {
     let text = text(literal, column)?;
     let is_number = matches!(literal, Literal::Number(_) | Literal::Truth(_));
     // A number with an exponent is a double, whose halves go to the even side.
@@ -200,7 +200,7 @@ fn time(text: &str, zone: Zone) -> Option<i64> {
     })
 }
 
-fn moment(text: &str, column: &ColumnSpec, rules: Rules) -> Option<Scalar> {
+fn moment(text: &str, column: &ColumnSpec, rules: LiteralRules) -> Option<Scalar> {
     let zone = rules.zone;
     let (mut civil, given_offset) = Civil::parse(text)?;
     civil.micros = rules.fit(civil.micros, column);
