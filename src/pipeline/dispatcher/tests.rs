@@ -59,7 +59,7 @@ fn advance_to(dispatcher: &mut Dispatcher<Offset>, offset: u32) -> Advance<'_, O
     advance.restart_at(Some(Offset(offset)), Attachments::from([("catalog".into(), offset.to_string().into())]));
     advance.signal_offsets().insert(0, offset.into());
     advance.snapshots.discard_all();
-    advance.snapshots.read_again(TableName::new("public", &format!("t{offset}")));
+    advance.snapshots.read_again(TableName::new("public", format!("t{offset}")));
     advance.publish_heartbeat();
     advance
 }

@@ -18,8 +18,7 @@ impl<P> PriorState<P> {
 
     /// A connector that has nothing but this position.
     pub fn at(position: P) -> Self {
-        let mut state = ConnectorState::default();
-        state.position = Some(position);
+        let state = ConnectorState { position: Some(position), ..ConnectorState::default() };
         Self::Stored(state.into())
     }
 
