@@ -1,7 +1,7 @@
 //! The running connector, and the only place that knows all its parts.
 //!
 //! `runner` is the state machine. Its stages are `start`, `consistent_snapshot` and `stream`, which all commit their
-//! work to the `dispatcher`. That encodes it in the `outbox`, and `delivery` takes it to the sink and the store.
+//! work to the `dispatcher`. That encodes it in the `publisher`, and `delivery` takes it to the sink and the store.
 
 mod clock;
 mod consistent_snapshot;
@@ -12,8 +12,8 @@ mod encoders;
 mod heartbeat;
 mod joining_tables;
 mod lag_monitor;
-mod outbox;
 pub mod prerequisites;
+mod publisher;
 mod reporter;
 mod reselect;
 mod retries;

@@ -2,7 +2,7 @@
 
 use tracing::info;
 
-use super::outbox::Outbox;
+use super::publisher::Publisher;
 use crate::checkpoint::State;
 use crate::config::Config;
 use crate::config::pipeline::NotificationChannels;
@@ -28,7 +28,12 @@ impl SnapshotReporter {
     }
 
     /// Reports the `activity` that has led to `progress`.
-    pub fn report(&mut self, activity: Activity, progress: &Progress, outbox: &mut Outbox<impl State>) -> Result<()> {
+    pub fn report(
+        &mut self,
+        activity: Activity,
+        progress: &Progress,
+        publisher: &mut Publisher<impl State>,
+    ) -> Result<()> {
         let Activity { reports, work } = activity;
         if work.rows > 0 || !reports.is_empty() {
             self.meter.count(work.rows, progress);
@@ -45,7 +50,7 @@ impl SnapshotReporter {
                 );
             }
             if let Some(topic) = topic {
-                outbox.notification(topic, &notification)?;
+                publisher.notification(topic, &notification)?;
             }
         }
         self.monitor.snapshot(work, progress.backlog(), || progress.estimated_rows_left());

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use super::delivery::{Delivery, LastCheckpoint, OpenDelivery};
 use super::lag_monitor::LagMonitor;
-use super::outbox::Outbox;
+use super::publisher::Publisher;
 use super::reporter::SnapshotReporter;
 use super::state::{ConnectorState, SignalOffsets};
 use super::stop::Stop;
@@ -39,7 +39,7 @@ pub struct Dispatcher<P: Position> {
     can_advance: bool,
     is_exactly_once: bool,
     checkpointed: watch::Receiver<Option<P>>,
-    outbox: Outbox<ConnectorState<P>>,
+    publisher: Publisher<ConnectorState<P>>,
     reporter: SnapshotReporter,
     delivery: Delivery,
 }
@@ -70,7 +70,7 @@ impl<P: Position> Dispatcher<P> {
         state.restore(&mut attachments)?;
         durable_position.send_replace(state.position.clone());
         lag_monitor.found(&state.position);
-        let outbox = Outbox::new(config, monitor, queue, state.transaction_counts.clone(), &mut attachments)?;
+        let publisher = Publisher::new(config, monitor, queue, state.transaction_counts.clone(), &mut attachments)?;
         Ok(Self {
             state,
             attachments,
@@ -78,7 +78,7 @@ impl<P: Position> Dispatcher<P> {
             can_advance: true,
             is_exactly_once: config.sink.is_exactly_once(),
             checkpointed,
-            outbox,
+            publisher,
             reporter: SnapshotReporter::new(config, monitor),
             delivery,
         })
@@ -112,7 +112,7 @@ impl<P: Position> Dispatcher<P> {
 
     /// How many cores encode a snapshot's rows.
     pub fn encoders(&self) -> usize {
-        self.outbox.encoders()
+        self.publisher.encoders()
     }
 
     /// False where records may have been lost, so that the run can go on only from the stored state.
@@ -236,24 +236,24 @@ impl<'a, P: Position> Advance<'a, P> {
     /// as the dispatcher's. It waits while the sink is behind, but not until anything is durable.
     pub async fn commit(self) -> Result<()> {
         let Self { dispatcher, mut state, mut snapshots, attachments, content } = self;
-        let Dispatcher { outbox, reporter, .. } = dispatcher;
+        let Dispatcher { publisher, reporter, .. } = dispatcher;
         for content in content {
             match content {
-                Content::Jump => outbox.forget_transaction(),
-                Content::Batch(batch) => outbox.batch(batch)?,
+                Content::Jump => publisher.forget_transaction(),
+                Content::Batch(batch) => publisher.batch(batch)?,
                 Content::SnapshotSchema { tables, changes, origin } => {
-                    outbox.snapshot_schema(tables, changes, origin, snapshots.progress())?;
+                    publisher.snapshot_schema(tables, changes, origin, snapshots.progress())?;
                 }
-                Content::Heartbeat => outbox.heartbeat()?,
+                Content::Heartbeat => publisher.heartbeat()?,
             }
         }
-        outbox.snapshot_rows(&snapshots).await?;
-        let (column_attachments, stale_tables) = outbox.take_column_changes();
+        publisher.snapshot_rows(&snapshots).await?;
+        let (column_attachments, stale_tables) = publisher.take_column_changes();
         stale_tables.into_iter().for_each(|table| snapshots.read_again(table));
         let (progress, activity) = snapshots.into_parts();
-        reporter.report(activity, &progress, outbox)?;
+        reporter.report(activity, &progress, publisher)?;
         state.snapshots = progress;
-        state.transaction_counts = outbox.transaction_counts();
+        state.transaction_counts = publisher.transaction_counts();
 
         let mut changed = attachments.clone();
         changed.extend(column_attachments);
@@ -261,9 +261,9 @@ impl<'a, P: Position> Advance<'a, P> {
             changed.extend(state.attachments_since(&dispatcher.state));
             let between_transactions = state.position.as_ref().is_none_or(P::is_between_transactions);
             let checkpoint = Checkpoint { state: state.clone(), attachments: changed, between_transactions };
-            outbox.send(Some(checkpoint), &state.snapshots).await?;
-        } else if !outbox.is_empty() {
-            outbox.send(None, &state.snapshots).await?;
+            publisher.send(Some(checkpoint), &state.snapshots).await?;
+        } else if !publisher.is_empty() {
+            publisher.send(None, &state.snapshots).await?;
         }
 
         attachments.iter().for_each(|change| change.apply_to(&mut dispatcher.attachments));

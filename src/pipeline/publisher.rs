@@ -19,12 +19,12 @@ use crate::source::SnapshotTable;
 const SLICE_ROWS: usize = 64;
 
 /// A sink of rows gets only rows: no heartbeat, notification, DDL or transaction record.
-pub enum Outbox<C> {
-    Messages(Box<MessageOutbox<C>>),
-    Rows(Box<RowOutbox<C>>),
+pub enum Publisher<C> {
+    Messages(Box<MessagePublisher<C>>),
+    Rows(Box<RowPublisher<C>>),
 }
 
-pub struct MessageOutbox<C> {
+pub struct MessagePublisher<C> {
     encoder: Encoder,
     encoders: Encoders,
     schema_ids: SchemaIdResolver,
@@ -33,14 +33,14 @@ pub struct MessageOutbox<C> {
     monitor: Monitor,
 }
 
-pub struct RowOutbox<C> {
+pub struct RowPublisher<C> {
     projector: RowProjector,
     edits: Edits,
     queue: BatchQueue<Edits, C>,
     monitor: Monitor,
 }
 
-impl<C: State> Outbox<C> {
+impl<C: State> Publisher<C> {
     /// Goes on from a stored state, taking its own parts out of `attachments`.
     pub fn new(
         config: &Config,
@@ -53,7 +53,7 @@ impl<C: State> Outbox<C> {
             SinkQueue::Messages(queue) => {
                 let mut encoder = Encoder::new(&config.connector, &config.record, &config.pipeline.database);
                 encoder.resume(counts);
-                Self::Messages(Box::new(MessageOutbox {
+                Self::Messages(Box::new(MessagePublisher {
                     encoder,
                     encoders: Encoders::new(config),
                     schema_ids: SchemaIdResolver::new(config, monitor)?,
@@ -62,7 +62,7 @@ impl<C: State> Outbox<C> {
                     monitor: monitor.clone(),
                 }))
             }
-            SinkQueue::Rows(queue, rules) => Self::Rows(Box::new(RowOutbox {
+            SinkQueue::Rows(queue, rules) => Self::Rows(Box::new(RowPublisher {
                 projector: RowProjector::new(config, rules).restore(attachments)?,
                 edits: Edits::default(),
                 queue,
@@ -169,7 +169,7 @@ impl<C: State> Outbox<C> {
     }
 }
 
-impl<C: State> MessageOutbox<C> {
+impl<C: State> MessagePublisher<C> {
     async fn snapshot_rows(&mut self, advance: &SnapshotAdvance) -> Result<()> {
         let slices: Vec<_> = advance.slices(SLICE_ROWS).collect();
         let mut slices = &slices[..];
@@ -197,7 +197,7 @@ impl<C: State> MessageOutbox<C> {
     }
 }
 
-impl<C: State> RowOutbox<C> {
+impl<C: State> RowPublisher<C> {
     async fn snapshot_rows(&mut self, advance: &SnapshotAdvance) -> Result<()> {
         for slice in Vec::from_iter(advance.slices(SLICE_ROWS)) {
             let Emission { table, are_gone, .. } = slice.emission;
