@@ -16,7 +16,7 @@ use super::timeouts::MAX_TIMEOUT_SECONDS;
 use super::tls::TlsConfig;
 use super::wire::MAX_PACKET;
 use crate::config::mysql::MysqlSettings;
-use crate::model::Result;
+use crate::model::{ErrorCode, Result};
 
 const LOGIN_RETRIES: usize = 3;
 
@@ -33,26 +33,20 @@ pub struct DriverConnection {
 
 impl DriverConnection {
     pub async fn open(settings: &MysqlSettings, transport: Transport) -> Result<Self> {
-        Conn::new(options(settings, transport)?).await.map(Self::new).map_err(driver_error)
+        let conn = Conn::new(options(settings, transport)?).await.map_err(driver_error)?;
+        Ok(Self { conn: Some(conn), in_request: false })
     }
 
     /// Retries a login that is denied: the driver signs a shortened ed25519 nonce if its last byte is zero, which is
     /// once in 256 times. With a password that may be wrong, retries could lock the account.
     pub async fn open_with_proven_password(settings: &MysqlSettings, transport: Transport) -> Result<Self> {
-        let options = Opts::from(options(settings, transport)?);
-        let mut retries = 0;
-        loop {
-            match Conn::new(options.clone()).await {
-                Err(mysql_async::Error::Server(error)) if error.code == ACCESS_DENIED && retries < LOGIN_RETRIES => {
-                    retries += 1;
-                }
-                outcome => return outcome.map(Self::new).map_err(driver_error),
+        for _ in 0..LOGIN_RETRIES {
+            match Self::open(settings, transport).await {
+                Err(error) if error.code == ErrorCode::Mysql(ACCESS_DENIED) => {}
+                outcome => return outcome,
             }
         }
-    }
-
-    fn new(conn: Conn) -> Self {
-        Self { conn: Some(conn), in_request: false }
+        Self::open(settings, transport).await
     }
 
     pub async fn query(&mut self, sql: &str) -> Result<Results> {

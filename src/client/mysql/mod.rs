@@ -2,7 +2,7 @@
 //!
 //! A [`MysqlSession`] runs ordinary queries through mysql_async. A [`RawConnection`] is our own packet loop, for the
 //! binlog dump and a snapshot's rows only: mysql_async parses each binlog event before it gives it out, inflates a
-//! compressed transaction whole, and allocates each value of a query's rows.
+//! compressed transaction whole, and allocates each value of a query's rows. Both run text queries as a [`Connection`].
 
 mod cache;
 mod connection;

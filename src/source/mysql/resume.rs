@@ -150,6 +150,7 @@ async fn by_file(conn: &mut MysqlSession, server: &Server, stored: &BinlogPositi
 }
 
 fn another_server(server: &Server, stored: &BinlogPosition, why_not: &str) -> Error {
-    let (found, expected) = (&server.identity, &stored.after.server);
+    let found = &server.identity;
+    let expected = &stored.after.server;
     position_lost(format_args!("another server answers at this address ({found}, not {expected}), and {why_not}"))
 }
