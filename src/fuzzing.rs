@@ -60,7 +60,8 @@ mod tests {
     const NUMBERS: [&str; 6] = ["0", "-1", "4294967295", "9223372036854775807", "99999999999999999999", "1e32767"];
 
     fn mutate(input: &mut Vec<u8>, other: &[u8], random: &mut fastrand::Rng) {
-        let (at, from) = (random.usize(..=input.len()), random.usize(..other.len()));
+        let at = random.usize(..=input.len());
+        let from = random.usize(..other.len());
         let old = input.get(at).copied().unwrap_or(0);
         let (removed, added) = match random.u8(..12) {
             0..3 => (1, vec![random.choice([0, 0x7f, 0x80, 0xfe, 0xff]).unwrap()]),
@@ -77,7 +78,8 @@ mod tests {
     }
 
     fn survives_mutations(target: &Target, rounds: usize) {
-        let (seeds, mut random) = ((target.seeds)(), fastrand::Rng::with_seed(1));
+        let seeds = (target.seeds)();
+        let mut random = fastrand::Rng::with_seed(1);
         for seed in &seeds {
             assert!((target.accepts)(seed), "refused the seed {}", seed.escape_ascii());
         }

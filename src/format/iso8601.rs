@@ -38,7 +38,8 @@ pub fn time(micros: i64, digits: u8, out: &mut String) {
 
 /// Like a time of day, but it may be negative or past a day.
 pub fn duration(micros: i64, out: &mut String) {
-    let (sign, seconds) = (if micros < 0 { "-" } else { "" }, (micros / 1_000_000).abs());
+    let sign = if micros < 0 { "-" } else { "" };
+    let seconds = (micros / 1_000_000).abs();
     _ = write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     fraction((micros % 1_000_000).abs(), 0, out);
 }

@@ -39,7 +39,8 @@ impl Console {
     fn half_line(&self) -> Option<u64> {
         let length = self.length?;
         let file = File::open("/dev/stdout").ok()?;
-        let (mut start, mut block) = (length, [0; 4096]);
+        let mut start = length;
+        let mut block = [0; 4096];
         while start > 0 {
             let block = &mut block[..start.min(4096) as usize];
             start -= block.len() as u64;

@@ -117,7 +117,9 @@ impl Assembler {
 
     /// Skips all rows, and the first file up to `offset`.
     pub fn keep_only_statements_after(&mut self, offset: u64) {
-        (self.keeps_rows, self.include_query, self.read_before) = (false, false, offset);
+        self.keeps_rows = false;
+        self.include_query = false;
+        self.read_before = offset;
     }
 
     /// Reads one event, from the current compressed transaction or else from `next`, and returns its size.
@@ -279,7 +281,8 @@ impl Assembler {
     fn statement(&mut self, frame: &Frame<'_>) -> Result<()> {
         let statement = QueryEvent::read(frame.header.kind, frame.body)?;
         let transaction = self.current()?;
-        let (begin, thread) = (Some(EventStamp::of(frame)), Some(statement.thread));
+        let begin = Some(EventStamp::of(frame));
+        let thread = Some(statement.thread);
         match statement.control() {
             Some(TransactionControl::Begin | TransactionControl::XaStart) => {
                 transaction.begin = begin;
@@ -287,7 +290,8 @@ impl Assembler {
             }
             Some(TransactionControl::XaEnd) => {}
             Some(TransactionControl::XaCommit(xid)) => {
-                (transaction.begin, transaction.thread) = (begin, thread);
+                transaction.begin = begin;
+                transaction.thread = thread;
                 transaction.may_write_by_statement = true;
                 self.end(TransactionEnd::CommitPrepared(xid), frame)?;
             }

@@ -29,7 +29,8 @@ impl CompressedTransaction {
         const ZSTD: u64 = 0;
         const NONE: u64 = 255;
         let mut input = Cursor(frame.body);
-        let (mut method, mut size) = (NONE, None);
+        let mut method = NONE;
+        let mut size = None;
         loop {
             match input.packed()? {
                 0 => break,

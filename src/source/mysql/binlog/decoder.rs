@@ -228,7 +228,8 @@ impl Decoder {
         }
         while let Some(mut entry) = spool.next()? {
             if let Some((_, commit)) = committed_xa {
-                (entry.time, entry.offset) = (commit.time, commit.offset);
+                entry.time = commit.time;
+                entry.offset = commit.offset;
             }
             let emitted = self.emitter.emit(context, entry, batch);
             let gap = emitted.map_err(|error| {
@@ -271,7 +272,8 @@ impl Decoder {
             return Ok(());
         }
         self.check_torn_file(previous_gtids.as_ref())?;
-        let (frames, position) = (&self.assembler.frames, &self.position);
+        let frames = &self.assembler.frames;
+        let position = &self.position;
         let created = position.file_created.zip(frames.file_created);
         if frames.file == position.after.file && created.is_some_and(|(stored, found)| stored != found) {
             return Err(position_lost(format_args!(
@@ -308,9 +310,11 @@ impl Decoder {
     }
 
     fn advance_position(&mut self) {
-        let (frames, position) = (&self.assembler.frames, &mut self.position);
+        let frames = &self.assembler.frames;
+        let position = &mut self.position;
         if position.after.file != frames.file {
-            (position.after.file, position.file_created) = (frames.file.clone(), None);
+            position.after.file = frames.file.clone();
+            position.file_created = None;
         }
         position.after.offset = frames.offset;
         position.file_created = frames.file_created.or(position.file_created);

@@ -76,7 +76,8 @@ impl Emitter {
                 count.statements = earlier.statements;
             }
         }
-        (self.query, self.source_info_time) = (None, None);
+        self.query = None;
+        self.source_info_time = None;
         self.layouts_by_id.clear();
         if let Some(begin) = context.transaction.begin {
             self.emit_source_info(context, begin, batch);
@@ -116,8 +117,8 @@ impl Emitter {
             kind::TABLE_MAP => self.table_map(entry.body, batch),
             kind::ROWS_QUERY | kind::ANNOTATE_ROWS => {
                 let text = entry.body.get((entry.kind == kind::ROWS_QUERY).into()..).unwrap_or_default();
-                (self.query, self.source_info_time) =
-                    (Some(catalog::shown_query(text, context.frames.version).into()), None);
+                self.query = Some(catalog::shown_query(text, context.frames.version).into());
+                self.source_info_time = None;
                 Ok(None)
             }
             _ => self.rows(context, entry, batch),
@@ -179,7 +180,8 @@ impl Emitter {
     ) -> Result<Option<CatalogGap>> {
         let event = RowsEvent::read(entry.kind, entry.body)?;
         if event.checks_foreign_keys != self.checks_foreign_keys {
-            (self.checks_foreign_keys, self.source_info_time) = (event.checks_foreign_keys, None);
+            self.checks_foreign_keys = event.checks_foreign_keys;
+            self.source_info_time = None;
         }
         self.emit_source_info(context, EventStamp { time: entry.time, offset: entry.offset }, batch);
         let layout =
@@ -195,12 +197,14 @@ impl Emitter {
         if let Some(repeated) = self.repeated.rows.get_mut(&layout.name) {
             let mut dropped = Rows::default();
             while *repeated > 0 && images.next(&mut dropped)?.is_some() {
-                (*repeated, row) = (*repeated - 1, row + 1);
+                *repeated = *repeated - 1;
+                row = row + 1;
             }
         }
         let first = row;
         while let Some((before, after)) = images.next(&mut batch.rows)? {
-            let (table, operation) = (layout.schema.table.clone(), event.operation);
+            let table = layout.schema.table.clone();
+            let operation = event.operation;
             batch.events.push(Event::Change(Change { table, operation, before, after, offset: entry.offset, row }));
             row += 1;
         }
@@ -214,7 +218,8 @@ impl Emitter {
             return Ok(());
         }
         self.delivered.statements += 1;
-        let (offset, server) = (entry.offset, context.frames.version);
+        let offset = entry.offset;
+        let server = context.frames.version;
         let mut statement = QueryEvent::read(entry.kind, entry.body)?;
         statement.spell_emptying_as_truncate(server)?;
         let query = statement.query(server)?;

@@ -37,7 +37,9 @@ impl GtidEvent {
 
     fn plain(mut input: Cursor<'_>, named: bool) -> Decoded<Self> {
         const ORIGINAL_FOLLOWS: u64 = 1 << 55;
-        let (_flags, uuid, number) = (input.u8()?, Uuid::from_bytes(input.array()?), input.u64()?);
+        let _flags = input.u8()?;
+        let uuid = Uuid::from_bytes(input.array()?);
+        let number = input.u64()?;
         let gtid = named.then(|| mysql_gtid(Series { uuid, tag: None }, number)).transpose()?;
         let commit_times = match input.take(17).and_then(|_logical_clock| input.uint(7)) {
             Ok(here) if here & ORIGINAL_FOLLOWS != 0 => Some(((here ^ ORIGINAL_FOLLOWS) as i64, input.uint(7)? as i64)),
@@ -49,8 +51,14 @@ impl GtidEvent {
 
     /// Numbered fields in order, of which those with their default value may be left out.
     fn tagged(mut input: Cursor<'_>) -> Decoded<Self> {
-        let (_version, _size, _last_required) = (varint(&mut input)?, varint(&mut input)?, varint(&mut input)?);
-        let (mut uuid, mut number, mut tag, mut here, mut original) = ([0; 16], 0, None, 0, None);
+        let _version = varint(&mut input)?;
+        let _size = varint(&mut input)?;
+        let _last_required = varint(&mut input)?;
+        let mut uuid = [0; 16];
+        let mut number = 0;
+        let mut tag = None;
+        let mut here = 0;
+        let mut original = None;
         while !input.is_empty() {
             match varint(&mut input)? {
                 0 | 4 | 5 => drop(varint(&mut input)?),
@@ -77,7 +85,9 @@ impl GtidEvent {
         const PREPARED_XA: u8 = 64;
         const COMPLETED_XA: u8 = 128;
         const START_OR_ROLLBACK_ALTER: u8 = 2 | 8;
-        let (sequence, domain, flags) = (input.u64()?, input.u32()?, input.u8()?);
+        let sequence = input.u64()?;
+        let domain = input.u32()?;
+        let flags = input.u8()?;
         input.take(if flags & HAS_COMMIT_ID != 0 { 8 } else { 0 })?;
         let more_flags = if flags & (PREPARED_XA | COMPLETED_XA) == 0 { input.u8().unwrap_or(0) } else { 0 };
         Ok(Self {
@@ -106,8 +116,12 @@ fn varint(input: &mut Cursor<'_>) -> Decoded<u64> {
 /// The name of a prepared transaction, spelled as in its `XA COMMIT` but in small letters; `None` if it commits at once.
 pub fn prepared_xid(body: &[u8]) -> Decoded<Option<String>> {
     let mut input = Cursor(body);
-    let (one_phase, format, global, branch) = (input.u8()?, input.u32()?, input.u32()?, input.u32()?);
-    let (global, branch) = (input.take(global as usize)?, input.take(branch as usize)?);
+    let one_phase = input.u8()?;
+    let format = input.u32()?;
+    let global = input.u32()?;
+    let branch = input.u32()?;
+    let global = input.take(global as usize)?;
+    let branch = input.take(branch as usize)?;
     Ok((one_phase == 0).then(|| format!("x'{}',x'{}',{format}", hex::encode(global), hex::encode(branch))))
 }
 
@@ -136,10 +150,14 @@ impl<'a> QueryEvent<'a> {
     #[inline]
     pub fn read(event_kind: u8, body: &'a [u8]) -> Decoded<Self> {
         let mut input = Cursor(body);
-        let (thread, _duration, database_length) = (input.u32()?, input.u32()?, input.u8()?);
-        let (_error, session_length) = (input.u16()?, input.u16()?);
+        let thread = input.u32()?;
+        let _duration = input.u32()?;
+        let database_length = input.u8()?;
+        let _error = input.u16()?;
+        let session_length = input.u16()?;
         input.take(if event_kind == kind::EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
-        let (session, database) = (input.take(session_length.into())?, input.take(database_length.into())?);
+        let session = input.take(session_length.into())?;
+        let database = input.take(database_length.into())?;
         input.u8()?;
         let sql = if event_kind == kind::COMPRESSED_QUERY { inflate_event(input.0)?.into() } else { input.0.into() };
         Ok(Self { thread, sql, database, session })
@@ -208,8 +226,11 @@ impl<'a> QueryEvent<'a> {
                 }
                 1 => query.sql_mode = input.u64()?,
                 4 => {
-                    let (client, _connection, server) = (input.u16()?, input.u16()?, input.u16()?);
-                    (query.client_collation, query.server_collation) = (Some(client), Some(server));
+                    let client = input.u16()?;
+                    let _connection = input.u16()?;
+                    let server = input.u16()?;
+                    query.client_collation = Some(client);
+                    query.server_collation = Some(server);
                 }
                 5 => query.time_zone = Some(utf8(input.prefixed(1)?)?),
                 16 => query.explicit_defaults_for_timestamp = Some(input.u8()? != 0),

@@ -131,11 +131,14 @@ impl Frames {
         let mut input = Cursor(body);
         match header.kind {
             kind::ROTATE => {
-                let (offset, file) = (input.u64()?, utf8(input.0)?);
+                let offset = input.u64()?;
+                let file = utf8(input.0)?;
                 if offset > u32::MAX.into() {
                     return Err(Malformed("a rotation into the middle of a file").into());
                 }
-                (self.offset, self.file, self.file_created) = (offset, file.into(), None);
+                self.offset = offset;
+                self.file = file.into();
+                self.file_created = None;
             }
             kind::FORMAT_DESCRIPTION => {
                 if input.u16()? != 4 {

@@ -72,7 +72,8 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn new(mariadb: bool) -> Self {
-        let (mut options, engine) = (Options::default(), Engine::Mysql);
+        let mut options = Options::default();
+        let engine = Engine::Mysql;
         let selection = Arc::new(Selection::read(&mut options, engine));
         let (name, topic_prefix) = Default::default();
         let connector = Connector { name, engine, topic_prefix, ephemeral: false, selection: selection.clone() };
@@ -100,7 +101,8 @@ impl Run {
         let read_before = Some(self.position.after.offset).filter(|&offset| offset > 4).unwrap_or(0);
         let assembler = Assembler::new(&self.settings, self.selection.clone(), ServerVersion::default(), read_before);
         let catalog = Catalog::from_attachments(&self.attachments, self.selection.clone(), self.settings.publishing)?;
-        let (position, request) = (self.position.clone(), DumpRequest::Without(GtidSet::default()));
+        let position = self.position.clone();
+        let request = DumpRequest::Without(GtidSet::default());
         let resume_plan = ResumePlan { position, request, read_before, aligned_from: (0, 0) };
         let mut decoder = Decoder::new(assembler, catalog, resume_plan, &self.attachments);
         decoder.found_visibility(Default::default());
@@ -131,7 +133,8 @@ impl Run {
 const BREAK: &[u8] = b"<~>";
 
 fn pieces(input: &[u8]) -> Vec<&[u8]> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
     for end in memchr::memmem::find_iter(input, BREAK).chain([input.len()]) {
         pieces.push(&input[start..end]);
         start = end + BREAK.len();
@@ -218,7 +221,8 @@ const COLUMNS: &[(&str, u8, &[u8], &[u8])] = &[
 /// A run that knows `t (id int, value ...)`.
 fn with_column(definition: &str) -> Run {
     let mariadb = ["uuid", "inet", "COMPRESSED"].iter().any(|word| definition.contains(word));
-    let (run, server) = (Run::new(mariadb), ServerVersion { number: 10_11_00, mariadb });
+    let run = Run::new(mariadb);
+    let server = ServerVersion { number: 10_11_00, mariadb };
     let mut catalog =
         Catalog::from_attachments(&run.attachments, run.selection.clone(), run.settings.publishing).unwrap();
     let sql = format!("CREATE TABLE t (id int PRIMARY KEY, value {definition})");
@@ -284,7 +288,8 @@ pub const JSONB: Target = Target {
             b"\0\x02\0\x20\0\x12\0\x01\0\x13\0\x01\0\x02\x14\0\x04\x01\0ab\x02\0\x0c\0\x05\x01\0\x0c\x0a\0\x01x";
         let differences = b"\0\x06$.a[0]\x03\x05\x07\0\x01\x05$.\"c\"\x02\x04\0\x02\x09$.a[last]";
         let large_array = b"\x03\x01\0\0\0\x0d\0\0\0\x07\x70\x11\x01\0";
-        let (double, decimal) = (b"\x0b\x48\xaf\xbc\x9a\xf2\xd7\x7a\x3e", b"\x0f\xf6\x04\x03\x02\x81\x32");
+        let double = b"\x0b\x48\xaf\xbc\x9a\xf2\xd7\x7a\x3e";
+        let decimal = b"\x0f\xf6\x04\x03\x02\x81\x32";
         let [datetime, time] = [12, 11].map(|column| [15, column, 8, 0, 0, 0, 0, 0x10, 0xba, 0xb2, 0x19]);
         let patched = [object, BREAK, differences].concat();
         [object, &patched, large_array, double, decimal, &datetime, &time, b"\x0f\xfc\x02hi"].map(<[u8]>::to_vec).into()

@@ -46,14 +46,16 @@ fn logged<'a>(mut input: Cursor<'a>, stored: &[LoggedType], schema: &TableSchema
             matches!(stored, LoggedType::Char { .. } | LoggedType::VarChar { .. } | LoggedType::Blob { .. })
         })
         .position(|(_, field)| field.charset == Charset::UNKNOWN);
-    let (mut collation, mut labels) = (None, Vec::new());
+    let mut collation = None;
+    let mut labels = Vec::new();
     while let Ok(what) = input.u8() {
         let mut content = Cursor(input.packed_bytes()?);
         match (what, wanted) {
             (DEFAULT_CHARSET, Some(wanted)) => {
                 collation = Some(content.packed()?);
                 while !content.is_empty() {
-                    let (column, own) = (content.packed()?, content.packed()?);
+                    let column = content.packed()?;
+                    let own = content.packed()?;
                     collation = Some(own).filter(|_| column == wanted as u64).or(collation);
                 }
             }
@@ -77,7 +79,8 @@ fn logged<'a>(mut input: Cursor<'a>, stored: &[LoggedType], schema: &TableSchema
 
 /// The first unknown ENUM or SET label that one of the event's rows has.
 pub fn of_rows(probe: &LabelProbe, event: &RowsEvent, server: ServerVersion) -> Result<Option<CatalogGap>> {
-    let (mut images, mut rows) = (event.images(&probe.layout, server)?, Rows::default());
+    let mut images = event.images(&probe.layout, server)?;
+    let mut rows = Rows::default();
     while images.next(&mut rows)?.is_some() {}
     let TableSchema { table, fields, .. } = &*probe.layout.schema;
     let mut unsure = fields.iter().enumerate().filter(|(_, field)| !field.unsure_labels.is_empty());

@@ -45,7 +45,8 @@ impl<'a> BinaryValue<'a> {
         let word = if matches!(kind, SMALL_OBJECT | SMALL_ARRAY) { 2 } else { 4 };
         let is_object = matches!(kind, SMALL_OBJECT | LARGE_OBJECT);
         let mut input = Cursor(content);
-        let (count, size) = (input.uint(word)? as usize, input.uint(word)? as usize);
+        let count = input.uint(word)? as usize;
+        let size = input.uint(word)? as usize;
         let keys = Cursor(input.take(if is_object { count * (word + 2) } else { 0 })?);
         let values = Cursor(input.take(count * (word + 1))?);
         Ok(Some(Container { is_object, word, content: Cursor(content).take(size)?, keys, values }))
@@ -187,13 +188,15 @@ impl<'t> Writer<'t> {
         const DECIMAL: u8 = 246;
         let mut input = Cursor(content);
         if column_type == DECIMAL {
-            let (precision, scale) = (input.u8()?, input.u8()?);
+            let precision = input.u8()?;
+            let scale = input.u8()?;
             return decimal::write(input.0, precision, scale, self.text);
         }
         self.text.push('"');
         if matches!(column_type, TIMESTAMP | DATE | TIME | DATETIME) {
             let packed = input.u64()? as i64;
-            let (fields, micros) = (packed.unsigned_abs() >> 24, packed.unsigned_abs() & 0xff_ffff);
+            let fields = packed.unsigned_abs() >> 24;
+            let micros = packed.unsigned_abs() & 0xff_ffff;
             match column_type {
                 DATE => temporal::civil(fields, micros).spell(None, self.text),
                 TIME => spell_time(packed.signum() * temporal::clock(fields, micros), 6, self.text),

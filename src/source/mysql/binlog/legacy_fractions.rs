@@ -35,8 +35,10 @@ pub fn time(stored: &[u8], precision: u8) -> i64 {
 
 /// It counts in years of 13 months, each of 32 days.
 pub fn push_datetime(stored: &[u8], precision: u8, rows: &mut Rows) {
-    let (packed, day) = (micros(stored, precision), MICROS_PER_DAY as u64);
-    let (days, micros) = ((packed / day) as u32, (packed % day) as i64);
+    let packed = micros(stored, precision);
+    let day = MICROS_PER_DAY as u64;
+    let days = (packed / day) as u32;
+    let micros = (packed % day) as i64;
     let civil = Civil { year: days / 32 / 13 % 10_000, month: days / 32 % 13, day: days % 32, micros };
     dates::push(civil, Some(precision), rows);
 }

@@ -66,7 +66,8 @@ pub enum LoggedType {
 impl LoggedType {
     /// All of a map's columns. It leaves `input` at the optional metadata.
     pub fn read_all(input: &mut Cursor<'_>) -> Decoded<Vec<Self>> {
-        let (codes, mut metadata) = (input.packed_bytes()?, Cursor(input.packed_bytes()?));
+        let codes = input.packed_bytes()?;
+        let mut metadata = Cursor(input.packed_bytes()?);
         let _nullable = input.take(codes.len().div_ceil(8))?;
         codes.iter().map(|&code| Self::read(code, &mut metadata)).collect()
     }
@@ -88,7 +89,8 @@ impl LoggedType {
                 Self::Decimal { precision, scale: within(metadata.u8()?, 0, precision)? }
             }
             16 => {
-                let (bits, bytes) = (metadata.u8()?, metadata.u8()?);
+                let bits = metadata.u8()?;
+                let bytes = metadata.u8()?;
                 Self::Bit { bytes: within(bytes.saturating_add((bits > 0).into()), 1, 8)? }
             }
             13 => Self::Year,

@@ -55,10 +55,12 @@ impl OffsetLocator {
 
     /// Call it after each step of the assembler, with the size of the event.
     pub fn note(&mut self, assembler: &mut Assembler, size: usize) -> Result<()> {
-        let (in_file, end) = (assembler.frames.file == self.file, assembler.frames.offset);
+        let in_file = assembler.frames.file == self.file;
+        let end = assembler.frames.offset;
         self.is_on_an_event |= in_file && end == self.pos;
         let Some(transaction) = &assembler.transaction else {
-            (self.open, self.reached) = (None, None);
+            self.open = None;
+            self.reached = None;
             return Ok(());
         };
         let event = end.saturating_sub(size as u64);
@@ -79,14 +81,16 @@ impl OffsetLocator {
         if is_published {
             self.passed.extend(transaction.gtid.clone());
         } else {
-            let (file, gtid) = (assembler.frames.file.clone(), transaction.gtid.clone());
+            let file = assembler.frames.file.clone();
+            let gtid = transaction.gtid.clone();
             self.next.get_or_insert(NextTransaction { file, start: *start, gtid, reached: self.reached });
             while let Some(entry) = assembler.spool.next()? {
                 self.statements.extend(LoggedStatement::of(entry, assembler.frames.version));
             }
         }
         assembler.take_transaction();
-        (self.open, self.reached) = (None, None);
+        self.open = None;
+        self.reached = None;
         Ok(())
     }
 

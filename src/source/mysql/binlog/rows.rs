@@ -48,7 +48,8 @@ impl<'a> RowsEvent<'a> {
         let family = family(event_kind).ok_or(Malformed("an event of an unknown type"))?;
         let operation = [Operation::Insert, Operation::Update, Operation::Delete][usize::from(event_kind - family)];
         let mut input = Cursor(body);
-        let (table_id, flags) = (input.uint(6)?, input.u16()?);
+        let table_id = input.uint(6)?;
+        let flags = input.u16()?;
         let checks_foreign_keys = flags & NO_FOREIGN_KEY_CHECKS == 0;
         if family != kind::WRITE_ROWS_V1 && family != kind::COMPRESSED_WRITE_ROWS_V1 {
             let extra = input.u16()?.saturating_sub(2);

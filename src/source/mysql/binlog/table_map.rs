@@ -27,8 +27,13 @@ pub struct TableMapHeader<'a> {
 impl<'a> TableMapHeader<'a> {
     #[inline]
     pub fn read(input: &mut Cursor<'a>) -> Decoded<Self> {
-        let (id, _flags, mut start) = (input.uint(6)?, input.u16()?, *input);
-        let (database, _, table, _) = (input.prefixed(1)?, input.u8()?, input.prefixed(1)?, input.u8()?);
+        let id = input.uint(6)?;
+        let _flags = input.u16()?;
+        let mut start = *input;
+        let database = input.prefixed(1)?;
+        let _ = input.u8()?;
+        let table = input.prefixed(1)?;
+        let _ = input.u8()?;
         Ok(Self { id, database, table, names: start.take(database.len() + table.len() + 4)? })
     }
 }

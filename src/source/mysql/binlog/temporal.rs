@@ -36,7 +36,8 @@ pub fn clock(fields: u64, micros: u64) -> i64 {
 /// A DATETIME from its bit fields.
 #[inline]
 pub fn civil(fields: u64, micros: u64) -> Civil {
-    let (months, day) = ((fields >> 22 & 0x1_ffff) as u32, (fields >> 17 & 31) as u32);
+    let months = (fields >> 22 & 0x1_ffff) as u32;
+    let day = (fields >> 17 & 31) as u32;
     Civil { year: months / 13, month: months % 13, day, micros: clock(fields & 0x1_ffff, micros) }
 }
 
@@ -90,6 +91,7 @@ pub fn old_time(stored: &[u8]) -> i64 {
 
 pub fn push_old_datetime(stored: &[u8], rows: &mut Rows) {
     let digits = little_endian(stored);
-    let (date, micros) = ((digits / 1_000_000 % 100_000_000) as u32, clock_of_digits(digits % 1_000_000));
+    let date = (digits / 1_000_000 % 100_000_000) as u32;
+    let micros = clock_of_digits(digits % 1_000_000);
     dates::push(Civil { year: date / 10_000, month: date / 100 % 100, day: date % 100, micros }, Some(0), rows);
 }

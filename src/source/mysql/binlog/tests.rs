@@ -50,7 +50,8 @@ fn the_stored_rows_of_a_prepared_transaction_keep_their_form() {
     let mut expected = vec![1];
     // The statement's text, its table map and its rows, which XA END follows.
     for event in &events[prepare - 4..prepare - 1] {
-        let (offset, body) = (u64::from(word(event, 13) - word(event, 9)), &event[HEADER..event.len() - 4]);
+        let offset = u64::from(word(event, 13) - word(event, 9));
+        let body = &event[HEADER..event.len() - 4];
         expected.extend(
             [&event[4..5], &event[..4], &offset.to_le_bytes(), &(body.len() as u32).to_le_bytes(), body].concat(),
         );

@@ -106,7 +106,8 @@ pub fn alter(old: &TableSpec, actions: &[Action], session: SessionSettings) -> P
 
 /// Returns the character set that all text columns are converted to.
 fn set_options(table: &mut TableSpec, actions: &[Action], session: SessionSettings) -> Option<Charset> {
-    let (mut converted, mut default) = (None, None);
+    let mut converted = None;
+    let mut default = None;
     for action in actions {
         match action {
             Action::Charset(charset) => default = Some(charset.unwrap_or(session.database_charset)),
@@ -279,7 +280,8 @@ impl TableEdit<'_> {
     fn finish_timestamps(&mut self) {
         let first_timestamp = self.slots.iter_mut().find(|slot| slot.spec.base == BaseType::Timestamp);
         if let Some(NewColumn { spec, bare: true, .. }) = first_timestamp {
-            (spec.default, spec.automatic) = (Some(ColumnDefault::Now), true);
+            spec.default = Some(ColumnDefault::Now);
+            spec.automatic = true;
         }
     }
 

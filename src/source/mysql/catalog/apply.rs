@@ -245,7 +245,8 @@ impl StatementRun<'_> {
         };
         self.presume(altered.as_mut());
         self.catalog.set(name, altered.as_ref());
-        let (mut new_name, mut others) = (name, Vec::new());
+        let mut new_name = name;
+        let mut others = Vec::new();
         for action in actions.iter().flatten() {
             match action {
                 Action::RenameTo(to) => new_name = to,

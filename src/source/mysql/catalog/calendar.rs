@@ -70,7 +70,9 @@ impl Civil {
             parts.splice(..1, [year].into_iter().chain(pairs));
         }
         let number = |index: usize| parts.get(index).map_or(Some(0), |part| part.parse::<u16>().ok().map(u32::from));
-        let (mut year, month, day) = (number(0)?, number(1)?, number(2)?);
+        let mut year = number(0)?;
+        let month = number(1)?;
+        let day = number(2)?;
         if parts.first()?.len() == 2 && year + month + day > 0 {
             year += if year < 70 { 2000 } else { 1900 };
         }
@@ -81,7 +83,8 @@ impl Civil {
 }
 
 pub fn spell_time(micros: i64, precision: u8, text: &mut String) {
-    let (sign, seconds) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs() / 1_000_000);
+    let sign = if micros < 0 { "-" } else { "" };
+    let seconds = micros.unsigned_abs() / 1_000_000;
     let _ = write!(text, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     if precision > 0 {
         let _ = write!(text, ".{:06}", micros.unsigned_abs() % 1_000_000);

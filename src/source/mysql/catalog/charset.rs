@@ -216,7 +216,8 @@ impl Charset {
     fn codes(self) -> &'static HashMap<char, Option<u32>> {
         static CODES: [OnceLock<HashMap<char, Option<u32>>>; SETS.len()] = [const { OnceLock::new() }; SETS.len()];
         CODES[self.0].get_or_init(|| {
-            let (mut codes, mut text) = (HashMap::default(), String::new());
+            let mut codes = HashMap::default();
+            let mut text = String::new();
             for code in (0..=0xFF_u32).chain(0x8140..=0xFEFE).chain(0x8F_A1A1..=0x8F_FEFE) {
                 let bytes = &bytes_of(code);
                 text.clear();

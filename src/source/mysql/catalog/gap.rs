@@ -181,7 +181,8 @@ impl Catalog {
     /// Fills the gap from the lookup, or fails if that could not tell.
     pub fn fill_gap(&mut self, gap_lookup: &GapLookup, attachments: &mut Vec<AttachmentChange>) -> Result<()> {
         let name = &gap_lookup.gap.table;
-        let (then, followed) = (self.spec(name)?, gap_lookup.followed.spec(name)?);
+        let then = self.spec(name)?;
+        let followed = gap_lookup.followed.spec(name)?;
         let answer = || gap_lookup.answer(then.clone()?, followed.as_ref()?, gap_lookup.today.as_ref()?);
         self.amend(name, answer().ok_or_else(|| gap_lookup.gap.refusal(then.as_ref()))?, attachments);
         Ok(())

@@ -61,7 +61,8 @@ impl Catalog {
 
     /// A copy that has followed the statements, and the tables that they touched.
     fn after(&self, since: StatementsSince) -> Result<(Self, BTreeSet<TableName>)> {
-        let (mut copy, mut touched) = (self.with(self.store.clone()), BTreeSet::new());
+        let mut copy = self.with(self.store.clone());
+        let mut touched = BTreeSet::new();
         since(&mut |query| {
             if let StatementEffect::Schema(changes) = copy.apply(query, &mut Vec::new())? {
                 touched.extend(changes.into_iter().flat_map(|change| change.touched));

@@ -86,7 +86,8 @@ impl Catalog {
         databases: Option<&[&str]>,
         visibility: &ProgramVisibility,
     ) -> Result<()> {
-        let (parse_settings, stores) = (self.parse_settings(query), [&self.store, &visibility.programs]);
+        let parse_settings = self.parse_settings(query);
+        let stores = [&self.store, &visibility.programs];
         let named = || parser::parse_query(query.sql, &parse_settings);
         let mut targets = match parser::parse(query.sql, &parse_settings).syntax {
             Syntax::Write(targets) => targets,
@@ -127,7 +128,8 @@ impl Catalog {
         read: &BTreeSet<TableName>,
         visibility: &ProgramVisibility,
     ) -> Result<Option<HiddenObject>> {
-        let (grants, stores) = (&visibility.grants, [&self.store, &visibility.programs]);
+        let grants = &visibility.grants;
+        let stores = [&self.store, &visibility.programs];
         for name in written.tables.union(read).filter(|name| !SYSTEM.contains(&name.namespace.as_str())) {
             let queries = queries_of(name, &stores)?;
             if !queries.is_empty() {

@@ -53,7 +53,8 @@ pub async fn complete(
 ) -> Result<()> {
     let table = quote_table(name);
     for column in &mut spec.columns {
-        let (quoted, unsure) = (quote(&column.name), column.unsure_labels());
+        let quoted = quote(&column.name);
+        let unsure = column.unsure_labels();
         // One row in which the column has its own type, whether or not the table has any.
         let no_row = format!("(SELECT 1) AS one LEFT JOIN {table} AS t ON FALSE");
         if !unsure.is_empty() {
@@ -98,7 +99,8 @@ pub async fn search(
     let key: Vec<_> = spec.key().iter().map(|&part| format!("{} DESC", quote(&spec.columns[part].name))).collect();
     let order = if key.is_empty() { String::new() } else { format!("ORDER BY {}", key.join(", ")) };
     let column = &mut spec.columns[column];
-    let (quoted, operator) = (quote(&column.name), if column.base == BaseType::Set { "&" } else { "=" });
+    let quoted = quote(&column.name);
+    let operator = if column.base == BaseType::Set { "&" } else { "=" };
     let sql = format!(
         "SELECT CAST({quoted} AS UNSIGNED), HEX({quoted}) FROM {} WHERE {quoted} {operator} {} {order} LIMIT 1",
         quote_table(name),

@@ -182,7 +182,8 @@ fn constant(literal: &Literal, column: &ColumnSpec, rules: LiteralRules) -> Opti
 }
 
 fn label(text: &str, column: &ColumnSpec) -> Option<usize> {
-    let (text, labels) = (text.trim_end_matches(' '), &column.labels);
+    let text = text.trim_end_matches(' ');
+    let labels = &column.labels;
     labels.iter().position(|label| label == text).or_else(|| labels.iter().position(|label| same_name(label, text)))
 }
 

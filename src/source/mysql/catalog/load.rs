@@ -112,7 +112,8 @@ impl CatalogLoader {
 
     fn parse_settings(&self, database: &str) -> ParseSettings {
         // The server prints no string in double quotes, and always escapes with backslashes.
-        let (server, folds_names) = (self.version, self.facts.folds_names);
+        let server = self.version;
+        let folds_names = self.facts.folds_names;
         ParseSettings {
             server,
             sql_mode: ParseSettings::ANSI_QUOTES,
@@ -277,7 +278,8 @@ impl CatalogLoader {
             store.put(database_key(&name), &charset(&row.text(1))?);
             databases.insert(name, (row.text(1), row.text(2)));
         }
-        let (mut tables, mut statements) = (Vec::new(), BTreeMap::new());
+        let mut tables = Vec::new();
+        let mut statements = BTreeMap::new();
         for listed in self.list(conn, "TRUE", true).await? {
             let Some((entry, sql)) = self.definition(conn, &listed.name).await? else { continue };
             store.put(table_key(&listed.name), &entry);
@@ -308,7 +310,9 @@ impl CatalogLoader {
         for (source, columns, database) in sources {
             let sql = format!("SELECT {columns} FROM information_schema.{source} WHERE {database} NOT IN {SYSTEM}");
             for row in conn.rows(&sql).await? {
-                let (kind, name, body) = (row.text(0).to_lowercase(), self.name(&row, 1), row.text(3));
+                let kind = row.text(0).to_lowercase();
+                let name = self.name(&row, 1);
+                let body = row.text(3);
                 let parse_settings = ParseSettings { sql_mode: 0, ..self.parse_settings(&name.namespace) };
                 let read = if kind == VIEW { parser::parse_query } else { parser::parse_body };
                 let table = (kind == TRIGGER).then(|| self.facts.name(&name.namespace, &row.text(4)));

@@ -63,7 +63,8 @@ fn data_type(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()
     let mut spellings = TYPES.iter().flat_map(|&(base, names)| names.iter().map(move |&name| (base, name)));
     let (base, name) = spellings.find(|(_, name)| cursor.eat(name)).ok_or_else(|| cursor.expected("a known type"))?;
     let spec = &mut column.spec;
-    (spec.base, spec.type_name) = (base, name.into());
+    spec.base = base;
+    spec.type_name = name.into();
     if cursor.eat("(") {
         if matches!(base, BaseType::Enum | BaseType::Set) {
             while column.labels.is_empty() || cursor.eat(",") {
@@ -84,7 +85,8 @@ fn data_type(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()
         cursor.expect(")")?;
     }
     if matches!(base, BaseType::Float | BaseType::Double) && (spec.length, spec.scale) == (Some(0), Some(0)) {
-        (spec.length, spec.scale) = (None, None);
+        spec.length = None;
+        spec.scale = None;
     }
     match name {
         "FLOAT" | "FLOAT4" if spec.scale.is_none() && spec.length > Some(24) => spec.base = BaseType::Double,
@@ -94,11 +96,14 @@ fn data_type(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()
         "TIMESTAMP" if maxdb => (spec.base, spec.type_name) = (BaseType::DateTime, "DATETIME".into()),
         // It is only another name there, of which the table keeps no trace.
         "JSON" if cursor.parse_settings.server.mariadb => {
-            (spec.base, spec.type_name, spec.charset) = (BaseType::Text, "LONGTEXT".into(), Some(Charset::UTF8MB4));
+            spec.base = BaseType::Text;
+            spec.type_name = "LONGTEXT".into();
+            spec.charset = Some(Charset::UTF8MB4);
         }
         "BIT" => spec.length = Some(spec.length.unwrap_or(1).clamp(1, 64)),
         _ if base.has_charset() && name.starts_with('N') => {
-            (spec.charset, spec.length) = (Some(Charset::UTF8MB3), spec.length.or(Some(1)));
+            spec.charset = Some(Charset::UTF8MB3);
+            spec.length = spec.length.or(Some(1));
         }
         _ => {}
     }
@@ -108,14 +113,16 @@ fn data_type(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()
     }
     signedness(cursor, spec);
     if name == "SERIAL" {
-        (spec.type_name, spec.unsigned) = ("BIGINT UNSIGNED".into(), true);
+        spec.type_name = "BIGINT UNSIGNED".into();
+        spec.unsigned = true;
         serial(column);
     }
     Ok(())
 }
 
 fn signedness(cursor: &mut TokenCursor, spec: &mut ColumnSpec) {
-    let (mut signed, mut zerofill) = (false, false);
+    let mut signed = false;
+    let mut zerofill = false;
     while cursor.token.is_any(&["SIGNED", "UNSIGNED", "ZEROFILL"]) {
         let word = cursor.advance();
         signed |= word.is("SIGNED");
@@ -131,7 +138,8 @@ fn signedness(cursor: &mut TokenCursor, spec: &mut ColumnSpec) {
 }
 
 fn serial(column: &mut DeclaredColumn) {
-    (column.spec.automatic, column.null) = (true, Some(false));
+    column.spec.automatic = true;
+    column.null = Some(false);
     column.keys.push(IndexKind::Unique);
 }
 
@@ -139,13 +147,15 @@ fn serial(column: &mut DeclaredColumn) {
 fn attribute(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()> {
     let spec = &mut column.spec;
     if cursor.eat("NOT NULL") {
-        (column.null, column.says_not_null) = (Some(false), true);
+        column.null = Some(false);
+        column.says_not_null = true;
     } else if cursor.eat("NULL") {
         column.null = Some(true);
     } else if cursor.eat("DEFAULT") {
         column.default = Some(default(cursor)?);
     } else if cursor.eat("AUTO_INCREMENT") {
-        (spec.automatic, column.null) = (true, Some(false));
+        spec.automatic = true;
+        column.null = Some(false);
     } else if cursor.eat("ON UPDATE") {
         spec.automatic = true;
         literal(cursor)?;
@@ -172,7 +182,9 @@ fn attribute(cursor: &mut TokenCursor, column: &mut DeclaredColumn) -> Parsed<()
     } else if cursor.eat("COMMENT") {
         spec.comment = Some(redacted(cursor.word_or_text())).filter(|comment| !comment.is_empty());
     } else if cursor.eat("AS ROW") {
-        (spec.generated, spec.row_end, column.null) = (true, cursor.advance().is("END"), Some(false));
+        spec.generated = true;
+        spec.row_end = cursor.advance().is("END");
+        column.null = Some(false);
     } else if cursor.eat("AS") {
         spec.generated = true;
     } else if cursor.eat_any(&["STORED", "PERSISTENT"]) {

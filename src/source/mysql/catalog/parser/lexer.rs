@@ -52,7 +52,8 @@ impl Token<'_> {
             return self.bytes.to_vec();
         };
         let escapes = self.kind == TokenKind::Text && parse_settings.has_backslash_escapes();
-        let (mut rest, mut content) = (inner, Vec::with_capacity(inner.len()));
+        let mut rest = inner;
+        let mut content = Vec::with_capacity(inner.len());
         while !rest.is_empty() {
             let (character, length): (&[u8], _) = match rest {
                 [b'\\', escaped, ..] if escapes => match escaped {
@@ -101,7 +102,8 @@ impl<'a> Lexer<'a> {
 
     pub fn token(&mut self) -> Token<'a> {
         while self.comment().is_some() {}
-        let (start, rest) = (self.at, &self.sql[self.at..]);
+        let start = self.at;
+        let rest = &self.sql[self.at..];
         let qualified = self.name_end.is_some_and(|end| end + 1 == start && self.sql.get(end) == Some(&b'.'));
         let (kind, length) = match *rest {
             [] => (TokenKind::End, 0),

@@ -24,7 +24,8 @@ pub fn literal(cursor: &mut TokenCursor) -> Parsed<Literal> {
 
 /// `None` unless only parentheses and a number's signs stand around one value.
 fn enclosed(cursor: &mut TokenCursor) -> Option<Literal> {
-    let (mut depth, mut negative) = (0_usize, false);
+    let mut depth = 0_usize;
+    let mut negative = false;
     while cursor.token.is_any(&["(", "-", "+"]) {
         let token = cursor.advance();
         depth += usize::from(token.is("("));
@@ -47,7 +48,8 @@ fn bare_literal(cursor: &mut TokenCursor) -> Parsed<Literal> {
     if pass_expression(cursor)? {
         return Ok(Literal::Expression);
     }
-    let (mut charset, mut is_moment) = (None, false);
+    let mut charset = None;
+    let mut is_moment = false;
     if cursor.token.kind == TokenKind::Word
         && matches!(cursor.second().kind, TokenKind::Text | TokenKind::Hex | TokenKind::Bits)
     {
@@ -112,7 +114,8 @@ fn pass_expression(cursor: &mut TokenCursor) -> Parsed<bool> {
             cursor.advance();
         }
     } else if cursor.eat("CASE") {
-        let (mut depth, mut awaits_operand) = (1_usize, true);
+        let mut depth = 1_usize;
+        let mut awaits_operand = true;
         while depth > 0 {
             let token = cursor.token;
             cursor.skip()?;

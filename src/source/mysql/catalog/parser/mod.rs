@@ -173,7 +173,8 @@ fn create(cursor: &mut TokenCursor, length: usize) -> Parsed<Syntax> {
     let replaces = cursor.eat("OR REPLACE");
     if cursor.token.is_any(&["TABLE", "SEQUENCE"]) {
         let sequence = cursor.advance().is("SEQUENCE");
-        let (if_absent, name) = (cursor.eat("IF NOT EXISTS"), cursor.table_name()?);
+        let if_absent = cursor.eat("IF NOT EXISTS");
+        let name = cursor.table_name()?;
         let body = if sequence {
             Ok(CreateBody::Sequence)
         } else {
@@ -182,7 +183,8 @@ fn create(cursor: &mut TokenCursor, length: usize) -> Parsed<Syntax> {
         return Ok(Syntax::CreateTable { name, if_absent, body });
     }
     if cursor.eat_any(&["DATABASE", "SCHEMA"]) {
-        let (if_absent, name) = (cursor.eat("IF NOT EXISTS"), database_name(cursor)?);
+        let if_absent = cursor.eat("IF NOT EXISTS");
+        let name = database_name(cursor)?;
         return Ok(Syntax::CreateDatabase { name, if_absent, charset: database_charset(cursor)?.flatten() });
     }
     let start = cursor.token.start;
@@ -195,7 +197,8 @@ fn create(cursor: &mut TokenCursor, length: usize) -> Parsed<Syntax> {
     } else {
         return Ok(program(cursor));
     };
-    let (lenient, index) = (cursor.eat("IF NOT EXISTS"), cursor.name()?);
+    let lenient = cursor.eat("IF NOT EXISTS");
+    let index = cursor.name()?;
     let hashed = table::index_type(cursor);
     while !cursor.eat("ON") {
         cursor.skip()?;
@@ -318,7 +321,8 @@ fn rename(cursor: &mut TokenCursor) -> Parsed<Syntax> {
     cursor.eat("IF EXISTS");
     let mut renames = Vec::new();
     while renames.is_empty() || cursor.eat(",") {
-        let (start, from) = (cursor.token.start, cursor.table_name()?);
+        let start = cursor.token.start;
+        let from = cursor.table_name()?;
         cursor.skip_wait();
         cursor.expect("TO")?;
         renames.push(Rename { from, to: cursor.table_name()?, span: start..cursor.passed });

@@ -22,7 +22,8 @@ pub fn redactions(sql: &[u8], parse_settings: &ParseSettings) -> Vec<Redaction> 
     let mut lexer = Lexer::new(sql, parse_settings);
     let mut found = Vec::new();
     // The last token but `=`, and whether one has followed it.
-    let (mut name, mut is_assigned) = (None::<Token>, false);
+    let mut name = None::<Token>;
+    let mut is_assigned = false;
     // Labels and defaults are a column's values, which its rows show anyway.
     let mut in_labels = false;
     // In an expression, `token = 5` is no option.
@@ -95,7 +96,8 @@ pub fn shown_query(sql: &[u8], server: ServerVersion) -> Cow<'_, str> {
 pub fn show(sql: &[u8], span: Range<usize>, redactions: &[Redaction], parse_settings: &ParseSettings) -> String {
     let plain = |span: Range<usize>| parse_settings.charset.lossy(sql.get(span).unwrap_or_default());
     let later = &redactions[redactions.partition_point(|(secret, _)| secret.end <= span.start)..];
-    let (mut text, mut at) = (String::new(), span.start);
+    let mut text = String::new();
+    let mut at = span.start;
     for (secret, shown) in later.iter().take_while(|(secret, _)| secret.start < span.end) {
         text += &plain(at..secret.start);
         text += shown;

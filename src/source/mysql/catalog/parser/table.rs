@@ -124,7 +124,8 @@ fn check_count(actions: &[Action]) -> Parsed<()> {
 
 /// Reads an index or a constraint, if one comes next.
 fn constraint(cursor: &mut TokenCursor, actions: &mut Vec<Action>) -> Parsed<bool> {
-    let (mut symbol, mut lenient) = (String::new(), false);
+    let mut symbol = String::new();
+    let mut lenient = false;
     if cursor.eat("CONSTRAINT") {
         lenient = cursor.eat("IF NOT EXISTS");
         if !cursor.token.is_any(&["PRIMARY", "UNIQUE", "FOREIGN", "CHECK"]) {
@@ -320,7 +321,8 @@ fn drop_action(cursor: &mut TokenCursor) -> Parsed<Option<Action>> {
         None
     } else {
         cursor.eat("COLUMN");
-        let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
+        let lenient = cursor.eat("IF EXISTS");
+        let name = cursor.column_name()?;
         cursor.eat_any(&["RESTRICT", "CASCADE"]);
         Some(Action::DropColumn { name, lenient })
     })
@@ -330,7 +332,8 @@ fn alter_default(cursor: &mut TokenCursor) -> Parsed<Option<Action>> {
     let mut action = None;
     if !cursor.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]) {
         cursor.eat("COLUMN");
-        let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
+        let lenient = cursor.eat("IF EXISTS");
+        let name = cursor.column_name()?;
         if cursor.eat("SET DEFAULT") {
             action = Some(Action::SetDefault { name, default: default(cursor)?, lenient });
         } else if cursor.eat("DROP DEFAULT") {
@@ -343,7 +346,8 @@ fn alter_default(cursor: &mut TokenCursor) -> Parsed<Option<Action>> {
 fn rename(cursor: &mut TokenCursor) -> Parsed<Action> {
     if cursor.token.is_any(&["COLUMN", "INDEX", "KEY"]) {
         let of_column = cursor.advance().is("COLUMN");
-        let (lenient, name) = (cursor.eat("IF EXISTS"), cursor.column_name()?);
+        let lenient = cursor.eat("IF EXISTS");
+        let name = cursor.column_name()?;
         cursor.expect("TO")?;
         let to = cursor.column_name()?;
         return Ok(if of_column {

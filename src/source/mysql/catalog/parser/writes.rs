@@ -25,9 +25,11 @@ pub fn writes(cursor: &mut TokenCursor) -> WriteTargets {
             listing_until = &[];
             cursor.advance();
         } else if cursor.eat("UPDATE") {
-            (listing_until, depth) = (&["SET"], 0);
+            listing_until = &["SET"];
+            depth = 0;
         } else if cursor.eat("DELETE") {
-            (listing_until, depth) = (&["WHERE"], 0);
+            listing_until = &["WHERE"];
+            depth = 0;
         } else if cursor.eat_any(&["INSERT", "REPLACE", "INTO TABLE", "TRUNCATE TABLE"]) {
             while cursor.eat_any(MODIFIERS) {}
             cursor.eat("TABLE");

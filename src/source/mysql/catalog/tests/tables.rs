@@ -70,7 +70,8 @@ fn quotes_and_backslashes_follow_the_sessions_mode_and_character_set() {
     assert_eq!(schema.fields[1].base, BaseType::Float);
 
     // In Shift JIS the second byte of 表 is a backslash, and that of チ a backquote.
-    (bench.session.sql_mode, bench.session.client_collation) = (0, Some(13));
+    bench.session.sql_mode = 0;
+    bench.session.client_collation = Some(13);
     bench.run(b"CREATE TABLE j (`\x83\x60` enum('\x95\x5C'), b int)");
     assert_eq!((bench.columns("j"), &bench.schema("j").fields[0].labels[0][..]), ("チ b".into(), "表"));
 }
