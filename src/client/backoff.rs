@@ -45,7 +45,7 @@ pub fn admit_retry(fault: Error, retries: u32, max_retries: Option<u32>) -> Resu
     }
     if max_retries.is_some_and(|max_retries| retries >= max_retries) {
         let cause = format!("{}; errors.max.retries allows no further try", fault.cause.trim_end_matches('.'));
-        return Err(Error::fatal(cause, fault.remedy));
+        return Err(Error::fatal(cause, fault.remedy).with_code(fault.code));
     }
     Ok(fault)
 }
