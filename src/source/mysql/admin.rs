@@ -40,7 +40,7 @@ impl MysqlAdmin {
     /// The server drops a replica's connection when another reader comes with its id, and the two then take turns.
     async fn replica_with_our_id(&mut self) -> Option<String> {
         let id = self.settings.replica_id?;
-        let replicas = self.server.replicas(&mut self.conn).await.ok()?;
+        let replicas = self.server.replicas(&mut self.conn, &self.settings).await.ok()?;
         // rowtide's dumps register with no port.
         replicas.iter().any(|replica| replica.text(0) == id.to_string() && replica.text(2) != "0").then(|| {
             format!(
@@ -161,7 +161,7 @@ impl SourceAdmin for MysqlAdmin {
 
     async fn server_objects(&mut self) -> Result<ServerObjects> {
         // Without an id, or the right to list them, any reader with this account may be ours.
-        let reader = match (self.settings.replica_id, self.server.replicas(&mut self.conn).await) {
+        let reader = match (self.settings.replica_id, self.server.replicas(&mut self.conn, &self.settings).await) {
             (Some(id), Ok(replicas)) => (replicas.iter().any(|replica| replica.text(0) == id.to_string()))
                 .then(|| format!("the binlog is being read with the server id {id}")),
             _ => (self.conn.rows(DUMPS).await?.first())

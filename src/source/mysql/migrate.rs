@@ -16,6 +16,7 @@ use super::position::{BinlogPosition, Mark, PartialTransaction, coordinates};
 use super::server::Server;
 use super::{MysqlSource, filters, resume};
 use crate::client::mysql::{Connection, MysqlSession, with_connect_timeout, with_idle_timeout};
+use crate::config::mysql::MysqlSettings;
 use crate::model::{Attachments, Batch, Error, Event, HistoryRecord, Offset, Result};
 use crate::source::{Adoption, DebeziumState, Log, Source};
 
@@ -42,7 +43,7 @@ impl MysqlSource {
         let (mut conn, server) = self.connect().await?;
         with_idle_timeout(settings.query_timeout, filters::check(&mut conn, &server, &self.selection)).await?;
         if !shares_account {
-            with_connect_timeout(settings, check_stopped(&mut conn, &server)).await?;
+            with_connect_timeout(settings, check_stopped(&mut conn, &server, settings)).await?;
         }
         let gtids = gtids_of(offset)?.filter(|_| server.has_gtids && !settings.ignore_gtids);
         // Where Debezium began with no GTIDs, its offsets inside the first transaction already count that as done.
@@ -132,9 +133,9 @@ impl MysqlSource {
 }
 
 /// The server does not tell a reader's id unless it has registered, so Debezium is known only by its account.
-async fn check_stopped(conn: &mut MysqlSession, server: &Server) -> Result<()> {
+async fn check_stopped(conn: &mut MysqlSession, server: &Server, settings: &MysqlSettings) -> Result<()> {
     // rowtide's dumps register with no port.
-    let own = server.replicas(conn).await?.iter().filter(|replica| replica.text(2) == "0").count();
+    let own = server.replicas(conn, settings).await?.iter().filter(|replica| replica.text(2) == "0").count();
     let readers: Vec<_> = conn.rows(DUMPS).await?.iter().map(|reader| reader.text(0)).collect();
     if readers.len() <= own {
         return Ok(());

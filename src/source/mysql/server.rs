@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::catalog::{ServerVersion, quote};
 use super::gtid::GtidSet;
 use super::position::{Mark, View};
-use crate::client::mysql::{Connection, MysqlSession, Row};
+use crate::client::mysql::{Connection, MysqlSession, RawConnection, Row};
+use crate::config::mysql::MysqlSettings;
 use crate::model::{Error, Result};
 
 /// A logged commit has at most this many groups to wait for, its own included: one in each of the sync and commit
@@ -162,9 +163,13 @@ impl Server {
     }
 
     /// The id, host and port of each reader of the binlog that has registered. rowtide does, and Debezium does not.
-    pub async fn replicas(&self, conn: &mut MysqlSession) -> Result<Vec<Row>> {
-        conn.rows(if !self.mariadb && self.version_number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" })
-            .await
+    pub async fn replicas(&self, conn: &mut MysqlSession, settings: &MysqlSettings) -> Result<Vec<Row>> {
+        let sql = if !self.mariadb && self.version_number >= 80022 { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
+        if self.mariadb || self.version_number >= 80400 {
+            return conn.rows(sql).await;
+        }
+        // Older servers may send no last value for a replica without a UUID, and mysql_async breaks on such a row.
+        RawConnection::connect(settings).await?.rows(sql).await
     }
 
     pub async fn executed(&self, conn: &mut MysqlSession) -> Result<GtidSet> {
