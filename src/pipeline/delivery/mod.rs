@@ -98,15 +98,15 @@ impl Delivery {
             };
             let state = stored.as_ref().map(|stored| stored.state.clone());
             match sink {
-                AnySink::Messages(sink) => {
+                AnySink::Messages(mut sink) => {
                     let (queue, inbox) = queue::channel::<Records, C>(queue_failure);
                     let _ = opened.send((queue.control(), SinkQueue::Messages(queue), stored));
-                    worker.run(sink, store, commit_mode, state, inbox);
+                    worker.run(&mut *sink, store, commit_mode, state, inbox);
                 }
-                AnySink::Rows(sink, rules) => {
+                AnySink::Rows(mut sink, rules) => {
                     let (queue, inbox) = queue::channel::<Edits, C>(queue_failure);
                     let _ = opened.send((queue.control(), SinkQueue::Rows(queue, rules), stored));
-                    worker.run(sink, store, commit_mode, state, inbox);
+                    worker.run(&mut *sink, store, commit_mode, state, inbox);
                 }
             }
         });

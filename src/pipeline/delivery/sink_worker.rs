@@ -37,7 +37,7 @@ impl<C: State> SinkWorker<C> {
     /// Returns when the delivery is closed or has failed. `stored` is the state that the store has.
     pub fn run<B: SinkBatch>(
         &self,
-        mut sink: Box<B::Sink>,
+        sink: &mut B::Sink,
         mut store: Option<CheckpointStore>,
         commit_mode: CommitMode,
         stored: Option<C>,
@@ -45,12 +45,12 @@ impl<C: State> SinkWorker<C> {
     ) {
         let scheduler = CommitScheduler::new(commit_mode, stored);
         match commit_mode {
-            CommitMode::Trailing => self.run_trailing(&mut *sink, &mut store, scheduler, &inbox),
+            CommitMode::Trailing => self.run_trailing(sink, &mut store, scheduler, &inbox),
             CommitMode::Transactional { .. } => {
                 let complete = |commit: PendingCommit<C>, sink: &mut B::Sink| {
                     commit.complete_in_transaction(sink, &mut store, &self.on_stored)
                 };
-                let Err(error) = self.write(&mut *sink, scheduler, &inbox, || false, complete);
+                let Err(error) = self.write(sink, scheduler, &inbox, || false, complete);
                 self.fail(error);
             }
         }

@@ -1,6 +1,6 @@
 //! Dates and timestamps as the model's values. The server also stores some that are on no calendar.
 
-use super::catalog::calendar::Civil;
+use super::catalog::datetime::Civil;
 use crate::model::calendar::{MICROS_PER_DAY, days_in_month};
 use crate::model::{Rows, Value};
 

@@ -7,7 +7,7 @@ use crate::client::mysql::{Connection, MysqlSession, with_idle_timeout};
 use crate::model::Result;
 
 /// The transaction with the gap ends at `offset` in `file`.
-pub async fn pursue(scanner: &BinlogScanner, gap_lookup: &mut GapLookup, file: &str, offset: u64) -> Result<()> {
+pub async fn run(scanner: &BinlogScanner, gap_lookup: &mut GapLookup, file: &str, offset: u64) -> Result<()> {
     let BinlogScanner { settings, selection, server } = scanner;
     let mut conn = MysqlSession::connect(settings).await?;
     let asking = async {

@@ -52,7 +52,7 @@ impl Log for Binlog {
                 Pause::NeedsLookup(gap) => {
                     let mut gap_lookup = self.decoder.begin_lookup(gap);
                     let (file, offset) = self.decoder.read_up_to();
-                    gap_lookup::pursue(&self.scanner, &mut gap_lookup, file, offset).await?;
+                    gap_lookup::run(&self.scanner, &mut gap_lookup, file, offset).await?;
                     self.decoder.fill_gap(&gap_lookup, batch)?;
                 }
                 Pause::NeedsVisibility => {

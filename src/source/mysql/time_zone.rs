@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::catalog::calendar::parse_offset;
+use super::catalog::datetime::parse_offset;
 use crate::client::mysql::{Connection, MysqlSession};
 use crate::config::mysql::MysqlSettings;
 use crate::model::Result;

@@ -197,8 +197,8 @@ impl Emitter {
         if let Some(repeated) = self.repeated.rows.get_mut(&layout.name) {
             let mut dropped = Rows::default();
             while *repeated > 0 && images.next(&mut dropped)?.is_some() {
-                *repeated = *repeated - 1;
-                row = row + 1;
+                *repeated -= 1;
+                row += 1;
             }
         }
         let first = row;

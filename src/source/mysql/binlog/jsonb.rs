@@ -6,7 +6,7 @@ use base64::Engine;
 
 use super::{decimal, temporal};
 use crate::client::mysql::cursor::{Cursor, Decoded, Malformed, utf8};
-use crate::source::mysql::catalog::calendar::spell_time;
+use crate::source::mysql::catalog::datetime::spell_time;
 
 /// The server refuses documents nested deeper than 100.
 pub const MAX_DEPTH: usize = 128;

@@ -6,7 +6,7 @@ use super::temporal::{self, SECOND};
 use crate::client::mysql::cursor::big_endian;
 use crate::model::Rows;
 use crate::model::calendar::MICROS_PER_DAY;
-use crate::source::mysql::catalog::calendar::Civil;
+use crate::source::mysql::catalog::datetime::Civil;
 use crate::source::mysql::dates;
 
 /// The bias that is added to a TIME, so that the least is positive.

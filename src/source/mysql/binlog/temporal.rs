@@ -2,7 +2,7 @@
 
 use crate::client::mysql::cursor::{big_endian, little_endian};
 use crate::model::{Rows, Value};
-use crate::source::mysql::catalog::calendar::Civil;
+use crate::source::mysql::catalog::datetime::Civil;
 use crate::source::mysql::dates;
 
 pub const SECOND: u64 = 1_000_000;

@@ -1,6 +1,6 @@
 //! Converts a literal, such as a column's default, to the value that the server would store.
 
-use super::calendar::{self, Civil};
+use super::datetime::{self, Civil};
 use super::parser::syntax::Literal;
 use super::spec::{BaseType, ColumnDefault, ColumnSpec, same_name};
 use super::{Charset, address};
@@ -27,7 +27,7 @@ pub struct LiteralRules<'a> {
 
 impl LiteralRules<'_> {
     fn fit(&self, micros: i64, column: &ColumnSpec) -> i64 {
-        (if self.truncates { calendar::truncate } else { calendar::round })(micros, column.precision())
+        (if self.truncates { datetime::truncate } else { datetime::round })(micros, column.precision())
     }
 
     /// Without the digits beyond a microsecond, if they do not count.
@@ -44,7 +44,7 @@ impl Zone<'_> {
             let local = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_microsecond(local).ok()?);
             Some(i64::from(local.in_tz(name).ok()?.offset().seconds()))
         };
-        self.name.and_then(|name| calendar::parse_offset(name).or_else(|| named(name))).unwrap_or(self.system)
+        self.name.and_then(|name| datetime::parse_offset(name).or_else(|| named(name))).unwrap_or(self.system)
     }
 }
 
@@ -189,8 +189,8 @@ fn label(text: &str, column: &ColumnSpec) -> Option<usize> {
 
 /// A date in front is dropped, unless it has only days.
 fn time(text: &str, zone: Zone) -> Option<i64> {
-    if !calendar::has_date_and_time(text) {
-        return calendar::parse_time(text);
+    if !datetime::has_date_and_time(text) {
+        return datetime::parse_time(text);
     }
     Some(match Civil::parse(text)? {
         (Civil { year: 0, month: 0, day, micros }, _) => i64::from(day) * MICROS_PER_DAY + micros,

@@ -8,9 +8,9 @@
 pub mod address;
 mod alter;
 mod apply;
-pub mod calendar;
 mod charset;
 mod credentials;
+pub mod datetime;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gap;

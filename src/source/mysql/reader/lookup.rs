@@ -11,7 +11,7 @@ use super::values::RowDecoder;
 use crate::client::mysql::RawConnection;
 use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Key, Result, Rows, Scalar, Value};
-use crate::source::mysql::catalog::calendar::Civil;
+use crate::source::mysql::catalog::datetime::Civil;
 use crate::source::mysql::catalog::{BaseType, ColumnStorage};
 
 /// By column and decoded text, the cursors that the table has for it.

@@ -9,7 +9,7 @@ use crate::client::mysql::BinaryRow;
 use crate::model::calendar::MICROS_PER_DAY;
 use crate::model::{Error, Key, Result, Scalar};
 use crate::source::KeyRange;
-use crate::source::mysql::catalog::calendar::{Civil, spell_time};
+use crate::source::mysql::catalog::datetime::{Civil, spell_time};
 use crate::source::mysql::catalog::{BaseType, ColumnStorage, TableSchema, quote, quote_table};
 
 pub fn text_literal(text: &str) -> String {

@@ -5,7 +5,7 @@
 
 use crate::client::mysql::{BinaryRow, Column, Datum};
 use crate::model::{Error, Kind, Result, Rows, Scalar, Value};
-use crate::source::mysql::catalog::calendar::{Civil, spell_time};
+use crate::source::mysql::catalog::datetime::{Civil, spell_time};
 use crate::source::mysql::catalog::{BaseType, Charset, ColumnStorage, TableSchema};
 use crate::source::mysql::dates;
 

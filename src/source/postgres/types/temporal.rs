@@ -22,7 +22,7 @@ impl Cursor<'_> {
             && count < most
         {
             number = number * 10 + i64::from(digit - b'0');
-            count = count + 1;
+            count += 1;
             self.0 = rest;
         }
         (count > 0).then_some((number, count))

@@ -4,7 +4,7 @@ use super::cursor::{Parsed, TokenCursor};
 use super::lexer::TokenKind;
 use super::syntax::Literal;
 use crate::source::mysql::catalog::Charset;
-use crate::source::mysql::catalog::calendar::{self, Civil};
+use crate::source::mysql::catalog::datetime::{self, Civil};
 
 /// The words after which an expression goes on, so that `END` is a column's name.
 const BEFORE_OPERAND: &[&str] =
@@ -150,7 +150,7 @@ fn moment(bytes: &[u8]) -> Literal {
     if let Some((civil, None)) = Civil::parse(&written) {
         let digits = written.rsplit_once('.').filter(|_| written.contains(':')).map_or(0, |(_, digits)| digits.len());
         text.clear();
-        civil.spell(calendar::has_date_and_time(&written).then_some(digits.min(6) as u8), &mut text);
+        civil.spell(datetime::has_date_and_time(&written).then_some(digits.min(6) as u8), &mut text);
     }
     Literal::Text(text.into(), Charset::LATIN1)
 }

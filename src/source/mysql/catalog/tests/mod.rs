@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::calendar::Civil;
+use super::datetime::Civil;
 use super::fuzzing::{MARIADB, MYSQL, OfflineCatalog, open};
 use super::*;
 use crate::model::calendar::{MICROS_PER_DAY, days_from_civil};
