@@ -99,6 +99,10 @@ impl Session {
         self
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
     /// Runs statements that return nothing of interest.
     pub async fn execute(&self, sql: &str) -> Result<()> {
         within(self.timeout, self.client.batch_execute(sql)).await

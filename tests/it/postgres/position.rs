@@ -86,6 +86,16 @@ fn a_sink_that_stalls_past_the_servers_timeout_costs_no_connection() {
 }
 
 #[test]
+fn a_stalled_sink_holds_no_shutdown_up_and_loses_nothing_by_it() {
+    let db = Database::postgres();
+    let rowtide = stalled_in_a_copy(&db, "pgoutput");
+    db.server.stop();
+    db.server.start_again();
+    rowtide.pause_output(false);
+    assert!(ids(&rowtide.wait_for_records(COPIED as usize)).into_iter().eq(1..=COPIED));
+}
+
+#[test]
 fn keepalives_do_not_move_the_slot_past_rows_that_the_sink_has_not_taken() {
     let db = Database::postgres();
     db.sql(ITEMS);

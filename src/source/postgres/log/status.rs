@@ -3,6 +3,9 @@
 //!
 //! The same report makes a synchronous standby of us if the server's setting has changed. So a position is reported as
 //! flushed only after that setting has been checked, and the connection is closed once it matches.
+//!
+//! A server that shuts down ends its sessions, and then waits until all that it has streamed is confirmed. That must not
+//! depend on the sink, so the connection is also closed soon after the session beside it has ended.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -25,6 +28,8 @@ const GAP: Duration = Duration::from_millis(20);
 const RECHECK: Duration = Duration::from_secs(1);
 /// How long an update waits for that check. Without an answer it goes out all the same, and confirms nothing.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the stream outlives its session, so that a healthy sink can have the log's end confirmed before a shutdown.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Shared {
@@ -58,6 +63,7 @@ impl StatusSender {
             let mut next_ping = Instant::now();
             let mut flushed = Lsn(0);
             let mut next_check = Instant::now();
+            let mut session_ended_at = None;
             loop {
                 let closing = state.closing.load(Ordering::Acquire);
                 // A checkpoint from before a new start may name a history that this log has not read.
@@ -84,7 +90,10 @@ impl StatusSender {
                     next_ping = Instant::now() + interval;
                 }
                 outgoing.send_copy_data(&status_update(durable, flushed, ping)).await?;
-                if closing {
+                if session.is_closed() {
+                    session_ended_at.get_or_insert_with(Instant::now);
+                }
+                if closing || session_ended_at.is_some_and(|at| at.elapsed() >= SHUTDOWN_GRACE) {
                     return outgoing.terminate().await;
                 }
                 sleep(GAP).await;
