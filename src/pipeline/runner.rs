@@ -132,6 +132,15 @@ impl<S: Source> Runner<S> {
             Interrupt::Failed(fault) if session.dispatcher.can_advance() => SourceFailed(session, fault),
             interrupt => Draining(session, Err(interrupt)),
         };
+        match &state {
+            Starting(session) | CatchingUp(session, _) | Snapshotting(session, _) => {
+                session.dispatcher.set_point_open(true);
+            }
+            Choosing(session) | Streaming(session) | SourceFailed(session, _) | Draining(session, _) => {
+                session.dispatcher.set_point_open(false);
+            }
+            OpeningSink | SinkFailed(_) | Ended(_) => {}
+        }
         match state {
             OpeningSink => match self.open_sink().await {
                 Ok(session) => Starting(session),

@@ -42,6 +42,7 @@ pub struct Dispatcher<P: Position> {
     publisher: Publisher<ConnectorState<P>>,
     reporter: SnapshotReporter,
     delivery: Delivery,
+    retry: RetryPolicy,
 }
 
 impl<P: Position> Dispatcher<P> {
@@ -64,7 +65,7 @@ impl<P: Position> Dispatcher<P> {
         };
         let retry = RetryPolicy::new(&config.pipeline, monitor, stop.receiver());
         let OpenDelivery { delivery, queue, stored } =
-            Delivery::open(config, retry, last_checkpoint, on_stored).await?;
+            Delivery::open(config, retry.clone(), last_checkpoint, on_stored).await?;
         let is_new = stored.is_none();
         let (mut state, mut attachments) = stored.map(|stored| (stored.state, stored.attachments)).unwrap_or_default();
         state.restore(&mut attachments)?;
@@ -81,6 +82,7 @@ impl<P: Position> Dispatcher<P> {
             publisher,
             reporter: SnapshotReporter::new(config, monitor),
             delivery,
+            retry,
         })
     }
 
@@ -118,6 +120,11 @@ impl<P: Position> Dispatcher<P> {
     /// False where records may have been lost, so that the run can go on only from the stored state.
     pub fn can_advance(&self) -> bool {
         self.can_advance
+    }
+
+    /// A sink's outage is waited out in place, but only for a short time while a snapshot point is open.
+    pub fn set_point_open(&self, is_open: bool) {
+        self.retry.set_point_open(is_open);
     }
 
     /// Begins a change of the state.

@@ -6,6 +6,8 @@
 //! A sink with transactions is not wrapped: a failure loses what it wrote of earlier batches too, so the run goes back
 //! to the stored state. Nor is Kafka's, whose client holds and resends its own records.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
@@ -18,6 +20,10 @@ use crate::monitor::Monitor;
 use crate::sink::{Ack, Ending, MessageSink, RowSink, Sink, SinkContext};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// A snapshot point keeps the source from removing old row versions. So while one is open, an outage this long ends the
+/// delivery, and the run gives the point up and goes back to the stored state.
+const OUTAGE_AT_A_POINT: Duration = Duration::from_secs(30);
+const FULL_PAUSE: Duration = Duration::from_millis(100);
 /// A slow consumer fills its queue again and again, and the log says so no more often than this.
 const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -58,6 +64,7 @@ pub struct RetryPolicy {
     longest_pause: Duration,
     monitor: Monitor,
     stop: watch::Receiver<bool>,
+    is_point_open: Arc<AtomicBool>,
 }
 
 impl RetryPolicy {
@@ -68,7 +75,13 @@ impl RetryPolicy {
             longest_pause: settings.longest_pause,
             monitor: monitor.clone(),
             stop,
+            is_point_open: Arc::default(),
         }
+    }
+
+    /// Tells this policy and its clones whether the run may be holding a snapshot point open.
+    pub fn set_point_open(&self, is_open: bool) {
+        self.is_point_open.store(is_open, Ordering::Relaxed);
     }
 }
 
@@ -93,44 +106,44 @@ impl<S: SynchronousSink> Retrying<S> {
     fn send_until_acked(&mut self, batch: &S::Batch) -> Result<()> {
         let mut progress = Progress::default();
         let mut backoff = Backoff::new(FIRST_PAUSE, self.policy.longest_pause);
-        let mut retries = 0;
+        let mut answered_at = Instant::now();
         loop {
             let acked = progress.acked;
             let outcome = self.sink.send(batch, &mut progress);
-            if progress.acked > acked {
+            if progress.acked > acked || outcome.is_ok() {
                 backoff.reset();
-                retries = 0;
+                answered_at = Instant::now();
             }
-            let (fault, is_logged) = match outcome {
+            match outcome {
                 Ok(Sent::All) => return Ok(()),
-                Ok(Sent::UntilFull(fault)) => {
-                    retries = 0;
-                    (fault, self.is_full_warning_due())
-                }
+                Ok(Sent::UntilFull(reason)) => self.wait_for_room(&reason)?,
                 Err(fault) => {
-                    let fault = admit_retry(fault, retries, self.policy.max_retries)?;
-                    retries = retries.saturating_add(1);
-                    (fault, true)
+                    let fault = admit_retry(fault, backoff.failures(), self.policy.max_retries)?;
+                    if self.policy.is_point_open.load(Ordering::Relaxed) && answered_at.elapsed() >= OUTAGE_AT_A_POINT {
+                        return Err(fault);
+                    }
+                    self.back_off(fault, backoff.next_pause())?;
                 }
-            };
-            let pause = backoff.next_pause();
-            self.policy.monitor.sink_retry(&fault);
-            if is_logged {
-                warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
-            }
-            // At a stop the delivery fails, so the batch is not confirmed and the next run reads it again.
-            if self.halt.wait(is_stopped_within(pause, &mut self.policy.stop))? {
-                return Err(fault);
             }
         }
     }
 
-    fn is_full_warning_due(&mut self) -> bool {
-        let is_due = self.warned_of_full_at.is_none_or(|at| at.elapsed() >= FULL_WARNING_INTERVAL);
-        if is_due {
+    /// At a stop it fails, so the batch is not confirmed and the next run reads it again.
+    fn back_off(&mut self, fault: Error, pause: Duration) -> Result<()> {
+        self.policy.monitor.sink_retry(&fault);
+        warn!("{fault}. Trying again in {:.1} s", pause.as_secs_f64());
+        if self.halt.wait(is_stopped_within(pause, &mut self.policy.stop))? { Err(fault) } else { Ok(()) }
+    }
+
+    /// A slow consumer is no failure: it does not show in the health, and a stop waits for it as for any slow sink.
+    fn wait_for_room(&mut self, reason: &Error) -> Result<()> {
+        self.policy.monitor.sink_retry_ended();
+        if self.warned_of_full_at.is_none_or(|at| at.elapsed() >= FULL_WARNING_INTERVAL) {
             self.warned_of_full_at = Some(Instant::now());
+            warn!("{reason}");
         }
-        is_due
+        std::thread::sleep(FULL_PAUSE);
+        self.halt.check()
     }
 }
 

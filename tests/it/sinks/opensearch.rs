@@ -316,3 +316,25 @@ fn retries_end_at_a_stop_and_at_their_limit_and_lose_nothing() {
     rowtide.catch_up();
     assert_eq!(index.rows(&db, &rowtide), ["1|2"]);
 }
+
+#[test]
+fn a_long_outage_ends_the_snapshots_transaction_and_loses_no_row() {
+    let index = Index::new();
+    let db = Database::on("postgres-17 --tls");
+    // More than the queues before the sink hold.
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, body text)");
+    db.sql("INSERT INTO t SELECT generate_series(1, 20000), repeat('x', 1500)");
+    let overload = Arc::new(Overload { whole_requests: usize::MAX.into(), ..Overload::default() });
+    let rowtide = Rowtide::start(overload.config(&index, &db));
+    rowtide.wait_for_log("429");
+    let holders = "FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND backend_xmin IS NOT NULL";
+    let reader = db.value(&format!("SELECT pid {holders} ORDER BY xact_start LIMIT 1"));
+    rowtide.wait_until("the snapshot's transaction to end", || {
+        db.value(&format!("SELECT count(*) {holders} AND pid = {reader}")) == "0"
+    });
+    overload.whole_requests.store(0, Ordering::SeqCst);
+    rowtide.wait_until("all rows", || {
+        index.ask(Method::POST, "_refresh", "");
+        index.ask(Method::GET, "_count", "")["count"] == 20000
+    });
+}

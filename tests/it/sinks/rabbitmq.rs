@@ -122,8 +122,8 @@ fn each_refusal_names_its_remedy_and_the_row_then_arrives_over_tls() {
     rowtide.wait_until("the row", || queue.rows(&db, &rowtide) == ["1|2"]);
 }
 
-#[test]
-fn a_queue_that_is_shorter_than_a_batch_gets_all_of_it() {
+/// Calls `when_full` with the connector, and only then takes the rows from a queue that is shorter than their batch.
+fn drain_a_short_queue(when_full: impl FnOnce(&Rowtide)) {
     let queue = Queue::new();
     let db = Database::postgres();
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 12)");
@@ -134,8 +134,9 @@ fn a_queue_that_is_shorter_than_a_batch_gets_all_of_it() {
     block_on(declare(&queue.channel, &name, &queue.prefix, limits));
     let rowtide = Rowtide::start(queue.config(&db));
     rowtide.wait_for_log("a queue is full");
+    when_full(&rowtide);
     let mut ids = Vec::new();
-    rowtide.wait_until("all rows in order", || {
+    wait_until("all rows in order", || {
         let message =
             block_on(queue.channel.basic_get(name.as_str().into(), BasicGetOptions { no_ack: true })).unwrap();
         let value = message.map(|message| serde_json::from_slice::<serde_json::Value>(&message.data).unwrap());
@@ -146,4 +147,14 @@ fn a_queue_that_is_shorter_than_a_batch_gets_all_of_it() {
         }
         ids == Vec::from_iter(1..=12)
     });
+}
+
+#[test]
+fn a_queue_that_is_shorter_than_a_batch_gets_all_of_it() {
+    drain_a_short_queue(|_| {});
+}
+
+#[test]
+fn a_stop_waits_for_the_consumer_of_a_full_queue() {
+    drain_a_short_queue(|rowtide| rowtide.signal(libc::SIGTERM));
 }
