@@ -302,7 +302,7 @@ fn retries_end_at_a_stop_and_at_their_limit_and_lose_nothing() {
     let overload = Arc::new(Overload { whole_requests: usize::MAX.into(), ..Overload::default() });
     let mut rowtide = Rowtide::streaming(&db, overload.config(&index, &db));
     db.sql("INSERT INTO t VALUES (1, 2)");
-    rowtide.wait_for_log("429");
+    rowtide.wait_for_log("answered 429");
     rowtide.stop();
     assert!(!rowtide.stderr().contains("has not taken the last records"), "the stop waited out its grace");
 
@@ -326,7 +326,7 @@ fn a_long_outage_ends_the_snapshots_transaction_and_loses_no_row() {
     db.sql("INSERT INTO t SELECT generate_series(1, 20000), repeat('x', 1500)");
     let overload = Arc::new(Overload { whole_requests: usize::MAX.into(), ..Overload::default() });
     let rowtide = Rowtide::start(overload.config(&index, &db));
-    rowtide.wait_for_log("429");
+    rowtide.wait_for_log("answered 429");
     let holders = "FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND backend_xmin IS NOT NULL";
     let reader = db.value(&format!("SELECT pid {holders} ORDER BY xact_start LIMIT 1"));
     rowtide.wait_until("the snapshot's transaction to end", || {
