@@ -41,7 +41,7 @@ const END: &[u8] = b"\xfe\0\0\0\0";
 const MORE: &[u8] = b"\xfe\0\0\x08\0";
 
 fn scripted(answers: Vec<u8>) -> RawConnection {
-    let negotiated = Negotiated { transport: Transport::Plain, uses_sha256_password: false };
+    let negotiated = Negotiated { transport: Transport::Plain, suits_driver: true };
     RawConnection::new(Wire::new(tokio::io::join(std::io::Cursor::new(answers), tokio::io::sink()), 0), negotiated)
 }
 

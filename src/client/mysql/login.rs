@@ -64,7 +64,8 @@ pub enum Transport {
 #[derive(Clone, Copy)]
 pub struct Negotiated {
     pub transport: Transport,
-    pub uses_sha256_password: bool,
+    /// mysql_async lacks `sha256_password`, and follows only one switch of the plugin.
+    pub suits_driver: bool,
 }
 
 pub async fn open_socket(settings: &MysqlSettings) -> Result<TcpStream> {
@@ -101,6 +102,7 @@ pub async fn handshake(socket: TcpStream, settings: &MysqlSettings) -> Result<(W
         password: settings.password.as_ref().map_or("", |password| password.expose_secret()),
         plugin,
         nonce: greeting.nonce(),
+        switches: 0,
         transport,
         mode: settings.tls.mode,
     };
@@ -116,7 +118,8 @@ pub async fn handshake(socket: TcpStream, settings: &MysqlSettings) -> Result<(W
     );
     wire.send(&serialize(&response)).await?;
     login.finish(&mut wire).await?;
-    Ok((wire, Negotiated { transport, uses_sha256_password: login.plugin.as_bytes() == SHA256_PASSWORD }))
+    let suits_driver = login.plugin.as_bytes() != SHA256_PASSWORD && login.switches <= 1;
+    Ok((wire, Negotiated { transport, suits_driver }))
 }
 
 async fn start_tls(mut wire: Wire, capabilities: CapabilityFlags, settings: &MysqlSettings) -> Result<Wire> {
@@ -134,6 +137,8 @@ struct Login<'a> {
     password: &'a str,
     plugin: AuthPlugin<'static>,
     nonce: Vec<u8>,
+    /// MariaDB switches for each of an account's methods (`IDENTIFIED VIA a OR b`) until one succeeds.
+    switches: usize,
     transport: Transport,
     mode: SslMode,
 }
@@ -170,6 +175,7 @@ impl Login<'_> {
 
     /// Not by mysql_common's `AuthSwitchRequest`, which takes a last zero byte of ed25519's nonce for a terminator.
     fn switch_plugin(&mut self, request: &[u8]) -> Result<Vec<u8>> {
+        self.switches += 1;
         let mut input = Cursor(request);
         self.plugin = AuthPlugin::from_bytes(input.terminated()).into_owned();
         let nonce_length = if self.plugin == AuthPlugin::Ed25519 { 32 } else { 20 };

@@ -1,6 +1,6 @@
 //! The connection for ordinary queries: the catalog, checks, watermarks, locks and the sinks' statements.
 //!
-//! It is mysql_async's, except for an account with `sha256_password`, a plugin that the driver lacks.
+//! It is mysql_async's, except for an account that the driver cannot log in to, such as one with `sha256_password`.
 //!
 //! The driver must be told beforehand whether to use TLS, and a wrong guess is an aborted handshake, which the server
 //! logs and counts against the host. So our own handshake goes first, and what it finds is cached for the sessions
@@ -36,7 +36,7 @@ impl Connection for MysqlSession {
         }
         let first = RawConnection::log_in(settings).await?;
         let negotiated = first.negotiated;
-        if negotiated.uses_sha256_password {
+        if !negotiated.suits_driver {
             return Ok(Self(Backend::Raw(first)));
         }
         drop(first);

@@ -100,6 +100,14 @@ fn a_sha256_password_account_works_with_and_without_tls() {
 }
 
 #[test]
+fn an_account_may_have_several_passwords_that_the_server_asks_for_in_turn() {
+    let db = Database::on(MARIADB);
+    db.sql(TABLE);
+    let methods = ["oldest", "older", "secret"].map(|it| format!("mysql_native_password USING PASSWORD('{it}')"));
+    assert_streams(&db, account(&db, "rotating", &format!("IDENTIFIED VIA {}", methods.join(" OR "))));
+}
+
+#[test]
 fn preferring_tls_aborts_no_handshake_with_a_server_that_has_none() {
     let db = Database::on(MARIADB);
     db.sql(TABLE);
