@@ -214,8 +214,13 @@ fn to_pem<'c>(certificates: impl IntoIterator<Item = &'c X509>) -> std::result::
 /// A properties file joins the lines of a PEM block, which Java accepts and OpenSSL does not.
 fn rewrap(text: &str) -> Vec<u8> {
     let mut pem = Vec::new();
-    for block in text.split(PEM_BEGIN).skip(1) {
-        let mut parts = block.split("-----");
+    for (start, _) in text.match_indices(PEM_BEGIN) {
+        let (before, block) = text.split_at(start);
+        // An authority that is commented out must not be trusted.
+        if before.trim_end_matches([' ', '\t']).ends_with('#') {
+            continue;
+        }
+        let mut parts = block[PEM_BEGIN.len()..].split("-----");
         let label = parts.next().unwrap_or_default();
         let body = parts.next().unwrap_or_default();
         pem.extend(format!("{PEM_BEGIN}{label}-----").bytes());

@@ -57,6 +57,17 @@ fn revocation(db: &Database, file: &str) -> Vec<u8> {
 }
 
 #[test]
+fn an_authority_that_is_commented_out_is_passed_over() {
+    let db = secured();
+    let read = |file| std::fs::read_to_string(db.server.certificate(file)).unwrap();
+    let [right, wrong] = ["ca.pem", "other-ca.pem"].map(read);
+    let with = |roots: String| run(&db, "cdc", "sslmode=verify-ca", "ca.pem", &[("root.crt", roots.as_bytes())]);
+    let retired: String = wrong.lines().map(|line| format!("# {line}\n")).collect();
+    let outcomes = [with(retired + &right), with(format!("{wrong}#{right}"))];
+    assert!(matches!(&outcomes, [None, Some(error)] if error.contains("TLS handshake failed")), "{outcomes:?}");
+}
+
+#[test]
 fn an_authority_that_is_given_is_verified_against() {
     let db = secured();
     let [right, wrong] = ["ca.pem", "other-ca.pem"].map(|file| db.server.certificate(file));
