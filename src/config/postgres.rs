@@ -273,11 +273,11 @@ fn read_tls(options: &mut Options) -> TlsSettings {
         needs_1_3,
         root_certificate: path(
             "database.sslrootcert",
-            "The authorities to verify the server with, in PEM, or `system`. Without it, `~/.postgresql/root.crt`.",
+            "The authorities to verify the server with, or `system`. Without it, `~/.postgresql/root.crt`.",
         ),
         revocation_list: path("database.sslcrl", "Revoked certificates, in PEM. Without it, `~/.postgresql/root.crl`."),
         revocation_folder: path("database.sslcrldir", "A folder of revocation lists, prepared by `openssl rehash`."),
-        certificate: path("database.sslcert", "The client's certificate, in PEM."),
+        certificate: path("database.sslcert", "The client's certificate, in PEM or DER."),
         key: path("database.sslkey", "The client's key: PEM, PKCS #8 in DER, or PKCS #12 with the certificate."),
         key_password: options.secret("database.sslpassword", "The password of the client's key."),
     }

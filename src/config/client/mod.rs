@@ -188,7 +188,7 @@ impl JavaProperties {
         }
         for (prefix, doc) in [
             ("sasl.", "`sasl.mechanism` (PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512) and `sasl.jaas.config`, as in Java."),
-            ("ssl.", "Trust store, key store and host name check, as in Java. Stores are PEM or PKCS12."),
+            ("ssl.", "Trust store, key store and host name check, as in Java. Stores are PEM, DER or PKCS #12."),
         ] {
             for (rest, value) in options.family(prefix, "*", doc) {
                 properties.set(options, format!("{prefix}{rest}"), format!("{prefix}{rest}"), value);

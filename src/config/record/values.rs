@@ -117,7 +117,7 @@ impl ValueModes {
                 FAILURES,
                 "fail",
                 &[("warn", false), ("skip", false), ("fail", true)],
-                "`fail` stops at a value that its schema cannot hold. The others publish a wrong value, except in a key.",
+                "`fail` stops at a value that its schema cannot hold. The others publish a wrong value, but stop at a key.",
             ),
         }
     }
