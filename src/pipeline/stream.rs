@@ -11,7 +11,7 @@ use tracing::{info, warn};
 use super::context::RunContext;
 use super::dispatcher::Dispatcher;
 use super::heartbeat::Heartbeat;
-use super::joining_tables::JoiningTables;
+use super::new_tables::NewTables;
 use super::reselect::Reselector;
 use super::signals::{self, SignalChannels, SignalOrigin, Signals};
 use super::stop::{Interrupt, Interruptible};
@@ -34,7 +34,7 @@ pub struct Stream<S: Source> {
     batch: Batch,
     backfill: Backfill<S::Position>,
     chunks: ChunkReader<S>,
-    joining: JoiningTables<S>,
+    new_tables: NewTables<S>,
     channels: SignalChannels,
     heartbeat: Heartbeat<S>,
     reselector: Option<Reselector<S>>,
@@ -64,7 +64,7 @@ impl<S: Source> Stream<S> {
             log.end_at(time);
         }
         info!("streaming from {position}");
-        let joining = stop.unless(JoiningTables::watch(&context, dispatcher.attachments())).await?;
+        let new_tables = stop.unless(NewTables::watch(&context, dispatcher.attachments())).await?;
         let window = &config.snapshot.window;
         // With a window's serial number this makes a UUID, which is what signal tables have room for.
         let window_id_prefix = uuid::Uuid::new_v4().to_string()[..24].to_owned();
@@ -75,7 +75,7 @@ impl<S: Source> Stream<S> {
             batch: reselector.as_ref().map(Reselector::batch).unwrap_or_default(),
             backfill: Backfill::new(window.clone(), config.connector.selection.clone(), window_id_prefix),
             chunks: ChunkReader::new(source.clone(), window.watermarks.clone()),
-            joining,
+            new_tables,
             channels: stop.unless(SignalChannels::open(config, &signal_offsets)).await?,
             heartbeat: Heartbeat::new(&config.pipeline, source.clone()),
             reselector,
@@ -104,20 +104,20 @@ impl<S: Source> Stream<S> {
             }
 
             let progress = dispatcher.snapshots();
-            let owes_rows = progress.has_work() || (point.is_none() && !self.joining.is_settled());
+            let owes_rows = progress.has_work() || (point.is_none() && !self.new_tables.is_settled());
             let end_mark = end.mark().filter(|_| !owes_rows);
             let is_at = |mark| position.has_reached(mark) && position.is_between_transactions();
             if self.log.has_ended() && owes_rows {
                 warn!("a snapshot is unfinished at the time given to --until; the next start resumes it");
             }
             if self.log.has_ended() || end_mark.is_some_and(is_at) {
-                self.joining.ensure_all_streamed()?;
+                self.new_tables.ensure_all_streamed()?;
                 return Ok(Reached::RunEnd);
             }
             if point.map_or(!progress.consistent.is_empty(), is_at) {
                 return Ok(Reached::Snapshot);
             }
-            let limit = point.or(self.backfill.awaited()).or(self.joining.awaited()).or(end_mark).cloned();
+            let limit = point.or(self.backfill.awaited()).or(self.new_tables.awaited()).or(end_mark).cloned();
             if let Some(mark) = limit.as_ref().filter(|_| std::mem::take(&mut self.may_await_another_mark)) {
                 self.log.expect(mark);
             }
@@ -133,7 +133,7 @@ impl<S: Source> Stream<S> {
                     advance.commit().await?;
                     self.may_await_another_mark = true;
                 }
-                report = self.joining.next_report() => {
+                report = self.new_tables.next_report() => {
                     report?;
                     self.may_await_another_mark = true;
                 }
@@ -149,7 +149,7 @@ impl<S: Source> Stream<S> {
                 }
                 () = end.needs_mark() => {
                     context.stop.unless(end.set_mark(&context.source)).await?;
-                    self.joining = context.stop.unless(JoiningTables::watch(&context, dispatcher.attachments())).await?;
+                    self.new_tables = context.stop.unless(NewTables::watch(&context, dispatcher.attachments())).await?;
                     self.may_await_another_mark = true;
                 }
                 fault = dispatcher.failure() => return Err(fault.into()),
@@ -214,7 +214,7 @@ impl<S: Source> Stream<S> {
     ) -> Result<()> {
         loop {
             let mut advance = dispatcher.advance()?;
-            let has_joined = self.joining.apply(&mut advance, position, &self.context.config.snapshot);
+            let has_joined = self.new_tables.apply(&mut advance, position, &self.context.config.snapshot);
             let closes_window = self.backfill.can_close(position);
             if closes_window {
                 let origin = self.log.origin();

@@ -7,10 +7,10 @@
 //! `config/sink/`, declare what it can do and implement its [`SinkFactory`].
 
 mod database;
+mod embedded;
 mod factory;
 pub mod kafka;
 mod opensearch;
-mod program;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod rocketmq;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::catalog::quote_table;
 use super::filters::{FilterFindings, ServerFilters};
-use super::hosting::Hosting;
+use super::managed::Hosting;
 use super::position::{BinlogPosition, coordinates};
 use super::server::{Server, binlog_files, current_account};
 use super::time_zone;

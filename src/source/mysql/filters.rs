@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::hosting::Hosting;
+use super::managed::Hosting;
 use super::prerequisites::{Fault, ensure_no_faults};
 use super::server::Server;
 use super::wildcard::is_like;

@@ -1,7 +1,7 @@
 //! The server's settings and our privileges, with every fault in one message.
 
 use super::grants::Grants;
-use super::hosting::Hosting;
+use super::managed::Hosting;
 use super::server::{Server, current_account};
 use crate::client::mysql::MysqlSession;
 use crate::config::mysql::MysqlSettings;

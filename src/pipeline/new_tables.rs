@@ -10,7 +10,7 @@ use crate::model::{Attachments, Error, Position, Result};
 use crate::monitor::Monitor;
 use crate::source::{MarkOf, Source, TableReport, TableWatch};
 
-pub struct JoiningTables<S: Source> {
+pub struct NewTables<S: Source> {
     watch: Option<TableWatch<MarkOf<S>>>,
     /// A report whose mark the stream has yet to reach.
     pending: Option<TableReport<MarkOf<S>>>,
@@ -19,7 +19,7 @@ pub struct JoiningTables<S: Source> {
     monitor: Monitor,
 }
 
-impl<S: Source> JoiningTables<S> {
+impl<S: Source> NewTables<S> {
     /// Returns with a first report, which is therefore later than any end of the log that the run has been given.
     pub async fn watch(context: &RunContext<S>, attachments: &Attachments) -> Result<Self> {
         // An undo is of a range of the log, and has no place for a snapshot.
