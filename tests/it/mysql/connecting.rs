@@ -114,7 +114,10 @@ fn preferring_tls_aborts_no_handshake_with_a_server_that_has_none() {
     assert_eq!(db.value("SELECT @@have_ssl"), "DISABLED");
     let aborted = || db.rows("SHOW GLOBAL STATUS LIKE 'Aborted_connects'");
     let before = aborted();
-    assert_streams(&db, config(&db));
+    let rowtide = Rowtide::streaming(&db, config(&db));
+    db.sql("INSERT INTO t VALUES (1, 'x')");
+    rowtide.wait_until_folded(&db, "t", &["id"]);
+    // It still runs: an exit may cut short a handshake that a background task has just begun.
     assert_eq!(aborted(), before);
 }
 
